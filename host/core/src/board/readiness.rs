@@ -1,0 +1,64 @@
+//! When jobs that are planned behind others may start.
+
+use foldhash::HashMap;
+
+use super::workspace::occupancy;
+use crate::gates::GateId;
+use crate::state::Entry;
+use crate::{JobId, Placement, State, Time};
+
+#[derive(Debug, Default)]
+pub(super) struct Readiness {
+    /// For each gate: the first link not yet seen booked, and the latest end before it.
+    progress: HashMap<GateId, (usize, Time)>,
+    /// How many jobs of each gate are booked.
+    booked: HashMap<GateId, usize>,
+}
+
+impl Readiness {
+    /// The earliest start that the job's dependencies allow, or an upstream job with no booking.
+    #[inline]
+    pub(super) fn of(
+        &mut self,
+        entry: &Entry,
+        state: &State,
+        placements: &[Placement],
+        positions: &HashMap<JobId, usize>,
+    ) -> Result<Time, JobId> {
+        let Some(id) = entry.gate else { return Ok(state.now) };
+        let (gate, (next, ready)) =
+            (state.gates.get(id), self.progress.entry(id).or_insert((0, state.now)));
+        for &link in gate.behind.range(*next..) {
+            let on = gate.links[link].on;
+            let planned =
+                positions.get(&on).map(|&position| occupancy(state, &placements[position].booking));
+            let window = planned
+                .or_else(|| state.occupancy(state.job(on)?))
+                .filter(|window| !window.is_empty());
+            (*next, *ready) = (link + 1, window.ok_or(on)?.end.max(*ready));
+        }
+        Ok(*ready)
+    }
+
+    pub(super) fn on_booked(&mut self, entry: &Entry) {
+        if let Some(gate) = entry.gate {
+            *self.booked.entry(gate).or_default() += 1;
+        }
+    }
+
+    pub(super) fn on_unbooked(&mut self, entry: &Entry) {
+        if let Some(gate) = entry.gate {
+            *self.booked.entry(gate).or_default() -= 1;
+        }
+        self.progress.clear();
+    }
+
+    /// Whether some booked job is planned behind this one.
+    pub(super) fn is_relied_on(&self, job: JobId, state: &State) -> bool {
+        let mut links = state.gates.watching(job);
+        links.any(|(gate, link)| {
+            self.booked.get(&gate).is_some_and(|&n| n > 0)
+                && state.gates.get(gate).behind.contains(&link)
+        })
+    }
+}

@@ -1,0 +1,63 @@
+//! Asking the `select` policy where a job should go.
+
+use std::sync::Arc;
+
+use crate::matching::Demand;
+use crate::policy::{by_score, check_scores};
+use crate::slots::{Search, SlotSet};
+use crate::{Candidate, Failure, JobId, Notes, Seat, Select, State, UnitSet, Window};
+
+/// The `select` policy, while a `place` policy books.
+pub(crate) struct Selection {
+    pub(crate) seat: Seat<dyn Select>,
+    /// After a failure the policy is not asked again in this call.
+    pub(crate) failure: Option<Failure>,
+    pub(crate) notes: Notes,
+    pub(crate) was_asked: bool,
+    /// Each cell's rank for the current job; `u32::MAX` between jobs.
+    ranks: Vec<u32>,
+}
+
+impl Selection {
+    pub(crate) fn new(seat: Seat<dyn Select>) -> Self {
+        Self { seat, failure: None, notes: Notes::default(), was_asked: false, ranks: Vec::new() }
+    }
+
+    /// `None` leaves the job on the lowest units: the policy failed, or parts of the request get in
+    /// each other's way in the order that it prefers.
+    pub(super) fn choose(
+        &mut self,
+        state: &Arc<State>,
+        job: JobId,
+        demand: &Demand,
+        window: Window,
+        slots: &SlotSet,
+        search: &mut Search,
+    ) -> Option<UnitSet> {
+        if self.failure.is_some() {
+            return None;
+        }
+        let (cluster, brief) = (&state.cluster, state.brief(job)?);
+        let candidate = |(node, free_units)| Candidate {
+            node,
+            free_units,
+            total_units: cluster.node_units(node).len(),
+        };
+        let candidates: Vec<Candidate> =
+            search.candidates(slots, demand, window).into_iter().map(candidate).collect();
+        let answer = self.seat.ask_on_probation(state.now, |policy| {
+            let (scores, notes) = policy.rank(state, &brief, &candidates)?;
+            check_scores(&scores, candidates.len(), "nodes").map(|()| (scores, notes))
+        });
+        self.was_asked = true;
+        let (scores, notes) = answer.map_err(|failure| self.failure = Some(failure)).ok()?;
+        self.notes.append(notes);
+
+        let cell = |index: usize| cluster.node_cell(candidates[index].node) as usize;
+        self.ranks.resize(cluster.all_cells().len() as usize, u32::MAX);
+        (0..).zip(by_score(&scores)).for_each(|(rank, index)| self.ranks[cell(index)] = rank);
+        let units = search.ranked(slots, demand, window, &self.ranks);
+        (0..candidates.len()).for_each(|index| self.ranks[cell(index)] = u32::MAX);
+        units
+    }
+}

@@ -1,0 +1,300 @@
+//! The containment tree, flattened for matching.
+//!
+//! Units are numbered depth first, so every block is one span of units. The tree is cut into
+//! *cells*: each node is one, and so is each largest subtree that has no node in it. Levels at or
+//! above the cut are *outer*, and their blocks are spans of cells. Levels below it are *inner*,
+//! and their blocks are described once for all cells of one layout.
+
+mod build;
+
+use std::collections::BTreeMap;
+
+pub use build::{ClusterError, Group, Shape};
+
+use crate::portion::Portion;
+use crate::{Filter, Properties, Span, UnitSet, bits};
+
+/// The level that jobs run on.
+pub const NODE: &str = "node";
+
+/// A node's position among all nodes of its cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct LevelId(pub(crate) u8);
+
+impl LevelId {
+    pub(crate) fn index(self) -> usize {
+        self.0.into()
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Level {
+    pub(crate) name: String,
+    /// Each block's cells, lowest first. Empty for an inner level.
+    pub(crate) blocks: Vec<Span>,
+    /// Whether the level is outer and each of its blocks is one cell.
+    pub(crate) is_cells: bool,
+    /// The cells that are in, or have in them, a block of this level.
+    pub(crate) cells: Vec<u64>,
+    pub(crate) total: u32,
+    pub(crate) most_in_a_cell: u32,
+    /// A bit for each level that occurs somewhere below this one.
+    pub(crate) below: u64,
+    /// For each leaf level, the fewest of its units in any one block.
+    pub(crate) fewest_units: Vec<u32>,
+}
+
+impl Level {
+    pub(crate) fn is_outer(&self) -> bool {
+        !self.blocks.is_empty()
+    }
+
+    pub(crate) fn blocks_within(&self, cells: Span) -> &[Span] {
+        let from = self.blocks.partition_point(|block| block.start < cells.start);
+        let to = self.blocks.partition_point(|block| block.end <= cells.end);
+        &self.blocks[from..to.max(from)]
+    }
+}
+
+/// Neighbouring blocks of one level and one size within a cell.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Run {
+    pub(crate) units: Span,
+    pub(crate) block_size: u32,
+}
+
+impl Run {
+    pub(crate) fn blocks_within(self, scope: Span) -> impl Iterator<Item = Span> {
+        let Span { start, end } = self.units.clip(scope);
+        (start..end)
+            .step_by(self.block_size as usize)
+            .map(move |first| Span::new(first, first + self.block_size))
+    }
+}
+
+/// The units of one leaf level in a cell.
+#[derive(Debug, Default)]
+pub(crate) struct Leaves {
+    pub(crate) units: Portion,
+    pub(crate) count: u32,
+}
+
+/// The inside of a cell. Both lists are indexed by level.
+#[derive(Debug, Default)]
+pub(crate) struct Layout {
+    pub(crate) runs: Vec<Vec<Run>>,
+    pub(crate) leaves: Vec<Leaves>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cell {
+    pub(crate) units: Span,
+    layout: u32,
+    group: u32,
+    pub(crate) node: Option<NodeId>,
+}
+
+#[derive(Debug)]
+struct Node {
+    name: String,
+    cell: u32,
+}
+
+/// A piece of a set of units, as the slot set stores it.
+pub(crate) enum Piece {
+    /// These cells, entirely.
+    Whole(Span),
+    /// Some, but not all, of one cell.
+    Partial(u32, Portion),
+}
+
+/// A cluster's hardware. It does not change; what is down or busy is kept elsewhere.
+#[derive(Debug, Default)]
+pub struct Cluster {
+    levels: Vec<Level>,
+    layouts: Vec<Layout>,
+    cells: Vec<Cell>,
+    nodes: Vec<Node>,
+    /// The properties of each group, and its cells.
+    groups: Vec<(Properties, Span)>,
+    /// The cell of every `1 << signpost_shift`-th unit, to start the search for a unit's cell.
+    signposts: Vec<u32>,
+    signpost_shift: u32,
+}
+
+impl Cluster {
+    /// Every unit.
+    pub fn units(&self) -> Span {
+        Span::new(0, self.cells.last().map_or(0, |cell| cell.units.end))
+    }
+
+    /// The names of the levels, in the order they first occur.
+    pub fn level_names(&self) -> impl Iterator<Item = &str> {
+        self.levels.iter().map(|level| level.name.as_str())
+    }
+
+    /// How many blocks a level has; 0 if there is no such level.
+    pub fn capacity(&self, level: &str) -> u32 {
+        self.find_level(level).map_or(0, |level| self.level(level).total)
+    }
+
+    /// The units of each block of a level, lowest first.
+    pub fn blocks(&self, level: &str) -> Box<dyn Iterator<Item = Span> + '_> {
+        let Some(id) = self.find_level(level) else { return Box::new(std::iter::empty()) };
+        if self.level(id).is_outer() {
+            return Box::new(self.level(id).blocks.iter().map(|&cells| self.units_in(cells)));
+        }
+        Box::new(self.cells.iter().flat_map(move |cell| {
+            let runs = self.layout(cell).runs[id.index()].iter();
+            runs.flat_map(|run| run.blocks_within(run.units).map(|b| b.offset(cell.units.start)))
+        }))
+    }
+
+    /// Every node, lowest first.
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = NodeId> + use<> {
+        (0..self.nodes.len() as u32).map(NodeId)
+    }
+
+    /// The node with this name.
+    pub fn find_node(&self, name: &str) -> Option<NodeId> {
+        self.nodes().find(|&node| self.node_name(node) == name)
+    }
+
+    /// A node's name.
+    pub fn node_name(&self, node: NodeId) -> &str {
+        &self.nodes[node.0 as usize].name
+    }
+
+    /// All units of a node.
+    pub fn node_units(&self, node: NodeId) -> Span {
+        self.cell(self.node_cell(node)).units
+    }
+
+    /// A node's properties.
+    pub fn node_properties(&self, node: NodeId) -> &Properties {
+        &self.groups[self.cell(self.node_cell(node)).group as usize].0
+    }
+
+    /// The nodes that `units` reach into, lowest first.
+    pub fn nodes_of(&self, units: &UnitSet) -> Vec<NodeId> {
+        let cells =
+            units.spans().iter().flat_map(|s| self.cell_at(s.start)..=self.cell_at(s.end - 1));
+        let mut nodes: Vec<NodeId> = cells.filter_map(|cell| self.cell(cell).node).collect();
+        nodes.dedup();
+        nodes
+    }
+
+    /// How many of `units` belong to each leaf level. Levels with none are left out.
+    pub fn counts(&self, units: &UnitSet) -> BTreeMap<&str, u32> {
+        let mut counts = vec![0; self.levels.len()];
+        self.cut(units, |piece| {
+            for (index, count) in counts.iter_mut().enumerate() {
+                *count += self.count_in(&piece, LevelId(index as u8));
+            }
+        });
+        self.level_names().zip(counts).filter(|&(_, count)| count > 0).collect()
+    }
+
+    pub(crate) fn count_in(&self, piece: &Piece, level: LevelId) -> u32 {
+        match piece {
+            Piece::Whole(cells) => {
+                (cells.start..cells.end).map(|c| self.leaves(c, level).count).sum()
+            }
+            Piece::Partial(cell, portion) => portion.shared(&self.leaves(*cell, level).units),
+        }
+    }
+
+    pub(crate) fn find_level(&self, name: &str) -> Option<LevelId> {
+        self.level_names().position(|level| level == name).map(|index| LevelId(index as u8))
+    }
+
+    pub(crate) fn level(&self, level: LevelId) -> &Level {
+        &self.levels[level.index()]
+    }
+
+    pub(crate) fn level_count(&self) -> usize {
+        self.levels.len()
+    }
+
+    pub(crate) fn all_cells(&self) -> Span {
+        Span::new(0, self.cells.len() as u32)
+    }
+
+    pub(crate) fn words(&self) -> usize {
+        bits::words_for(self.cells.len())
+    }
+
+    pub(crate) fn node_cell(&self, node: NodeId) -> u32 {
+        self.nodes[node.0 as usize].cell
+    }
+
+    pub(crate) fn cell(&self, cell: u32) -> &Cell {
+        &self.cells[cell as usize]
+    }
+
+    pub(crate) fn layout(&self, cell: &Cell) -> &Layout {
+        &self.layouts[cell.layout as usize]
+    }
+
+    pub(crate) fn leaves(&self, cell: u32, level: LevelId) -> &Leaves {
+        &self.layout(self.cell(cell)).leaves[level.index()]
+    }
+
+    pub(crate) fn units_in(&self, cells: Span) -> Span {
+        Span::new(self.cell(cells.start).units.start, self.cell(cells.end - 1).units.end)
+    }
+
+    pub(crate) fn cells_passing(&self, filter: &Filter) -> Vec<u64> {
+        let mut cells = vec![0; self.words()];
+        for (_, span) in self.groups.iter().filter(|(properties, _)| filter.passes(properties)) {
+            bits::insert(&mut cells, *span);
+        }
+        cells
+    }
+
+    fn cell_at(&self, unit: u32) -> u32 {
+        let post = (unit >> self.signpost_shift) as usize;
+        let (from, to) = (self.signposts[post], self.signposts[post + 1]);
+        let between = &self.cells[from as usize..to as usize];
+        from + between.partition_point(|cell| cell.units.end <= unit) as u32
+    }
+
+    /// Cuts `units` along the cells' edges, lowest first.
+    pub(crate) fn cut(&self, units: &UnitSet, mut visit: impl FnMut(Piece)) {
+        let mut open: Option<(u32, Portion)> = None;
+        for &span in units.spans() {
+            let (first, last) = (self.cell_at(span.start), self.cell_at(span.end - 1));
+            let whole = Span::new(
+                first + u32::from(self.cell(first).units.start < span.start),
+                last + u32::from(self.cell(last).units.end == span.end),
+            );
+            if let Some((cell, portion)) = open.take_if(|(cell, _)| *cell < first) {
+                visit(Piece::Partial(cell, portion));
+            }
+            let extend = |open: &mut Option<(u32, Portion)>, cell: u32| {
+                let units = self.cell(cell).units;
+                let piece = span.clip(units);
+                let (_, portion) = open.get_or_insert_with(|| (cell, Portion::default()));
+                portion.insert(Span::new(piece.start - units.start, piece.end - units.start));
+            };
+            if first < whole.start || (first == last && whole.is_empty()) {
+                extend(&mut open, first);
+            }
+            if let Some((cell, portion)) = open.take_if(|_| first < last) {
+                visit(Piece::Partial(cell, portion));
+            }
+            if !whole.is_empty() {
+                visit(Piece::Whole(whole));
+            }
+            if first < last && whole.end == last {
+                extend(&mut open, last);
+            }
+        }
+        if let Some((cell, portion)) = open {
+            visit(Piece::Partial(cell, portion));
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Sorting a group's jobs by the `order` policies.
+
+use std::sync::Arc;
+
+use super::{Draft, QueueGroup};
+use crate::policy::{by_score, check_scores};
+use crate::{
+    Answer, Brief, Failure, Hook, Notes, OnFailure, Order, PolicySet, Recovery, Seat, State, Time,
+};
+
+/// `None` if the group cannot be planned in this cycle; the last fault then says why.
+pub(super) fn sort(
+    state: &Arc<State>,
+    set: &mut PolicySet,
+    group: &mut QueueGroup,
+    draft: &mut Draft,
+) -> Option<()> {
+    let (scores, notes) = match blend(state, &mut set.order, &group.jobs) {
+        Ok(answer) => answer,
+        Err((policy, failure)) if set.on_failure == OnFailure::Pause => {
+            draft.report(state, &group.queues, (Hook::Order, &policy), failure, Recovery::Paused);
+            return None;
+        }
+        Err((policy, failure)) => {
+            let fallback = Arc::clone(set.order_fallback.name());
+            draft.report(
+                state,
+                &group.queues,
+                (Hook::Order, &policy),
+                failure,
+                Recovery::Fallback(Arc::clone(&fallback)),
+            );
+            let report = |failure| {
+                draft.report(
+                    state,
+                    &group.queues,
+                    (Hook::Order, &fallback),
+                    failure,
+                    Recovery::NothingPlanned,
+                )
+            };
+            score(state, &mut set.order_fallback, &group.jobs).map_err(report).ok()?
+        }
+    };
+    draft.cycle.notes.append(notes);
+
+    // Jobs come in order of submission, so those past the limit are the first few.
+    let is_overdue = |job: &Brief| {
+        set.wait_limit.is_some_and(|limit| state.now - job.submitted > Time::from(limit))
+    };
+    let overdue = group.jobs.partition_point(is_overdue);
+    let rest = by_score(&scores[overdue..]).into_iter().map(|index| index + overdue);
+    group.jobs = (0..overdue).chain(rest).map(|index| group.jobs[index]).collect();
+    Some(())
+}
+
+fn score(state: &Arc<State>, seat: &mut Seat<dyn Order>, jobs: &[Brief]) -> Answer<Vec<f64>> {
+    seat.ask(state.now, |policy| {
+        let (scores, notes) = policy.score(state, jobs)?;
+        check_scores(&scores, jobs.len(), "jobs").map(|()| (scores, notes))
+    })
+}
+
+/// Scores of different policies have no common scale, so a blend weighs their standings instead.
+fn blend(
+    state: &Arc<State>,
+    seats: &mut [(f64, Seat<dyn Order>)],
+    jobs: &[Brief],
+) -> Result<(Vec<f64>, Notes), (Arc<str>, Failure)> {
+    let ask = |seat: &mut Seat<dyn Order>| {
+        score(state, seat, jobs).map_err(|failure| (Arc::clone(seat.name()), failure))
+    };
+    if let [(_, only)] = seats {
+        return ask(only);
+    }
+    let (mut blended, mut all_notes) = (vec![0.0; jobs.len()], Notes::default());
+    for (weight, seat) in seats {
+        let (scores, notes) = ask(seat)?;
+        blended
+            .iter_mut()
+            .zip(standings(&scores))
+            .for_each(|(sum, standing)| *sum += *weight * standing);
+        all_notes.append(notes);
+    }
+    Ok((blended, all_notes))
+}
+
+/// For each score, how many others it beats. A tie counts as half.
+fn standings(scores: &[f64]) -> Vec<f64> {
+    let (mut standings, mut left) = (vec![0.0; scores.len()], scores.len());
+    for tied in by_score(scores).chunk_by(|&a, &b| scores[a] == scores[b]) {
+        left -= tied.len();
+        tied.iter()
+            .for_each(|&index| standings[index] = left as f64 + (tied.len() - 1) as f64 / 2.0);
+    }
+    standings
+}

@@ -1,0 +1,50 @@
+//! Compiles each distinct request once.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::matching::{Demand, DemandId, Gauge};
+use crate::{Cluster, Misfit, Request};
+
+pub(crate) type Compiled = Result<Arc<Demand>, Arc<Misfit>>;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Demands {
+    by_text: HashMap<Arc<str>, Compiled>,
+    /// Every gauge that any demand has asked for, sorted.
+    gauges: Vec<Gauge>,
+    next_id: u64,
+    sweep_at: usize,
+}
+
+impl Demands {
+    pub(crate) fn gauges(&self) -> &[Gauge] {
+        &self.gauges
+    }
+
+    pub(crate) fn compile(&mut self, request: &Request, cluster: &Cluster) -> Compiled {
+        if let Some(known) = self.by_text.get(request.text()) {
+            return known.clone();
+        }
+        if self.by_text.len() >= self.sweep_at {
+            self.by_text.retain(|_, compiled| {
+                compiled.as_ref().is_ok_and(|demand| Arc::strong_count(demand) > 1)
+            });
+            self.sweep_at = 4096 + 2 * self.by_text.len();
+        }
+        self.next_id += 1;
+        let compiled = Demand::compile(DemandId(self.next_id), request, cluster)
+            .map(Arc::new)
+            .map_err(Arc::new);
+        for gauge in
+            compiled.iter().flat_map(|demand| &demand.probes).flat_map(|probe| &probe.gauges)
+        {
+            if let Err(index) = self.gauges.binary_search(gauge) {
+                self.gauges.insert(index, *gauge);
+            }
+        }
+        self.by_text.insert(Arc::clone(request.text()), compiled.clone());
+        compiled
+    }
+}

@@ -1,0 +1,50 @@
+//! The scheduling state machine of slotwise.
+//!
+//! A [`Scheduler`] takes [`Event`]s, runs [cycles](Scheduler::cycle) and gives back [`Effect`]s.
+//! It knows no clock, file, socket or sandbox, so the same code plans one moment, replays a log
+//! and runs a cluster. Policies propose through the traits [`Order`], [`Place`], [`Select`] and
+//! [`Depend`]; this crate checks and commits.
+
+mod bits;
+mod board;
+mod cluster;
+mod cycle;
+mod demands;
+mod filter;
+mod gates;
+mod job;
+mod matching;
+mod policy;
+mod portion;
+mod reason;
+mod request;
+mod scheduler;
+mod seat;
+mod slots;
+mod state;
+mod submission;
+mod symbols;
+mod time;
+mod units;
+
+pub use board::{Board, Offer};
+pub use cluster::{Cluster, ClusterError, Group, NODE, NodeId, Shape};
+pub use cycle::{Cycle, Placement, Scope, Unplanned};
+pub use filter::{Comparison, Filter, Properties, Value};
+pub use job::{
+    AFTER_SUCCESS, Alternative, Booking, DEFAULT_QUEUE, Dependency, Ending, Job, JobId, JobState,
+    Outcome, Profile, Progress,
+};
+pub use matching::Misfit;
+pub use policy::{
+    Answer, Brief, Candidate, Cause, Depend, Edge, Failure, Hook, Notes, Order, Place, Policy,
+    Select, Verdict,
+};
+pub use reason::Reason;
+pub use request::{Count, Request, Term};
+pub use scheduler::{Effect, Event, Refusal, Scheduler};
+pub use seat::{Backoff, Fault, Health, OnFailure, Policies, PolicySet, Queue, Recovery, Seat};
+pub use state::{Outage, State};
+pub use symbols::Symbol;
+pub use time::{FOREVER, SECONDS_MAX, Seconds, TIME_MAX, Time, Window};
+pub use units::{Span, UnitSet};

@@ -1,0 +1,167 @@
+//! Finding units that meet a request.
+//!
+//! A [`Request`](crate::Request) is compiled once into a [`Demand`]. The demand says which sets of
+//! cells its [`Probe`]s want to see; the slot set supplies those for a window, and the
+//! [`Matcher`] then chooses units.
+
+mod chain;
+mod compile;
+mod matcher;
+
+pub use compile::Misfit;
+pub(crate) use matcher::{Matcher, Only, Vacancy};
+
+use crate::cluster::LevelId;
+use crate::{Cluster, Span, UnitSet, bits};
+
+/// A fact about a cell at an instant, for which the slot set keeps one bit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Gauge {
+    /// No unit is held.
+    Idle,
+    /// The cell is not held as a whole, so its timeline says which units are.
+    Open,
+    /// At least this many units of a leaf level are free.
+    AtLeast(LevelId, u32),
+}
+
+/// The cells that could serve one need: those in `cells` that pass every gauge.
+#[derive(Debug)]
+pub(crate) struct Probe {
+    pub(crate) gauges: Vec<Gauge>,
+    pub(crate) cells: Vec<u64>,
+    /// With fewer such cells in the whole cluster, the request cannot be met.
+    fewest_cells: u32,
+}
+
+/// How many blocks a need takes, given how many it could.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Quantity {
+    Exactly(u32),
+    Every,
+    Half,
+}
+
+impl Quantity {
+    fn fewest(self) -> u32 {
+        match self {
+            Self::Exactly(count) => count,
+            Self::Every => 1,
+            Self::Half => 2,
+        }
+    }
+
+    fn fewest_taken(self) -> u32 {
+        if self == Self::Half { 1 } else { self.fewest() }
+    }
+
+    fn most(self) -> u32 {
+        if let Self::Exactly(count) = self { count } else { u32::MAX }
+    }
+}
+
+/// A term that is served from a span of cells.
+#[derive(Debug)]
+struct Need {
+    quantity: Quantity,
+    source: Source,
+}
+
+#[derive(Debug)]
+enum Source {
+    /// Blocks of an outer level, each of which supplies `inside`.
+    Blocks { level: LevelId, inside: Vec<Need> },
+    /// Idle blocks of an outer level.
+    IdleBlocks { level: LevelId, probe: usize },
+    /// Idle cells.
+    IdleCells { probe: usize },
+    /// Cells, each of which supplies `inside`.
+    Cells { probe: usize, inside: Vec<InnerNeed> },
+    /// Blocks of an inner level, from as many cells as it takes.
+    Gathered { probe: usize, blocks: InnerBlocks },
+}
+
+/// Blocks of an inner level that each supply `inside`, or are idle if that is empty.
+#[derive(Debug)]
+struct InnerBlocks {
+    level: LevelId,
+    inside: Vec<InnerNeed>,
+}
+
+/// A term that is served from within one cell.
+#[derive(Debug)]
+struct InnerNeed {
+    count: u32,
+    blocks: InnerBlocks,
+}
+
+/// Tells demands apart for as long as a scheduler lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct DemandId(pub(crate) u64);
+
+/// A request, compiled for one cluster.
+#[derive(Debug)]
+pub(crate) struct Demand {
+    pub(crate) id: DemandId,
+    needs: Vec<Need>,
+    pub(crate) probes: Vec<Probe>,
+    /// The fewest idle cells that any match takes.
+    pub(crate) idle_cells: u32,
+    /// The fewest units of each leaf level that any match takes.
+    pub(crate) fewest_units: Vec<u32>,
+    /// Whether two siblings can want the same unit. Since earlier choices are not revisited, such
+    /// a request can fail where it would succeed with fewer units free.
+    pub(crate) competes: bool,
+    chain: Option<chain::Chain>,
+    /// What the request takes from an idle cluster.
+    pub(crate) idle_match: UnitSet,
+    /// False if the siblings get in each other's way on an idle cluster. They may not on a busy one.
+    pub(crate) fits_idle: bool,
+}
+
+impl Demand {
+    /// False only if no choice of units in these cells can meet the request. Cheap.
+    ///
+    /// `found` holds the cells of each probe, one set after another.
+    pub(crate) fn could_fit(&self, cluster: &Cluster, found: &[u64]) -> bool {
+        let mut sets = found.chunks_exact(cluster.words()).zip(&self.probes);
+        let has_blocks =
+            |need: &&Need| matches!(need.source, Source::Blocks { .. } | Source::IdleBlocks { .. });
+        sets.all(|(cells, probe)| bits::count(cells) >= probe.fewest_cells)
+            && self
+                .needs
+                .iter()
+                .filter(has_blocks)
+                .all(|need| need.could_fit(cluster, found, cluster.all_cells()))
+    }
+
+    /// Whether `other` fits wherever this demand does. May say no when unsure.
+    pub(crate) fn implies(&self, other: &Self, cluster: &Cluster) -> bool {
+        matches!((&self.chain, &other.chain), (Some(ours), Some(theirs)) if ours.implies(theirs, cluster))
+    }
+}
+
+impl Need {
+    fn could_fit(&self, cluster: &Cluster, found: &[u64], scope: Span) -> bool {
+        let cells = |probe: usize| &found[probe * cluster.words()..][..cluster.words()];
+        let blocks = |level: LevelId| cluster.level(level).blocks_within(scope).iter();
+        let fewest = self.quantity.fewest();
+        match &self.source {
+            Source::Blocks { level, inside } => blocks(*level)
+                .filter(|&&block| inside.iter().all(|need| need.could_fit(cluster, found, block)))
+                .nth(fewest as usize - 1)
+                .is_some(),
+            Source::IdleBlocks { level, probe } => blocks(*level)
+                .filter(|&&block| bits::covers(cells(*probe), block))
+                .nth(fewest as usize - 1)
+                .is_some(),
+            Source::IdleCells { probe } | Source::Cells { probe, .. } => {
+                bits::reaches(cells(*probe), scope, fewest)
+            }
+            Source::Gathered { probe, blocks } => {
+                let each = cluster.level(blocks.level).most_in_a_cell;
+                bits::reaches(cells(*probe), scope, fewest.div_ceil(each))
+            }
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! The hooks, as the core calls them. Nothing that a policy answers is trusted.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::{Board, JobId, NodeId, Progress, Seconds, State, Symbol, Time};
+
+/// A decision that a policy can make.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Hook {
+    /// Sorts the queue.
+    Order,
+    /// Decides when jobs run.
+    Place,
+    /// Decides where a job runs.
+    Select,
+    /// Decides whether a dependency is met.
+    Depend,
+}
+
+impl Hook {
+    /// Every hook.
+    pub const ALL: [Self; 4] = [Self::Order, Self::Place, Self::Select, Self::Depend];
+
+    /// The word for it in files, flags and the WIT package.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Order => "order",
+            Self::Place => "place",
+            Self::Select => "select",
+            Self::Depend => "depend",
+        }
+    }
+
+    /// The hook with this [`name`](Self::name).
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|hook| hook.name() == name)
+    }
+}
+
+impl fmt::Display for Hook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// What every policy is told about a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Brief {
+    /// The job.
+    pub id: JobId,
+    /// When it was submitted.
+    pub submitted: Time,
+    /// The walltime of its booking, or else of its first alternative.
+    pub walltime: Seconds,
+    /// The units that it holds, or else that its first alternative takes from an idle cluster.
+    pub units: u32,
+    /// Its owner.
+    pub user: Symbol,
+    /// Its project.
+    pub project: Symbol,
+    /// Its queue.
+    pub queue: Symbol,
+    /// Its priority.
+    pub priority: i32,
+    /// Whether all its dependencies are satisfied, so that it could start now.
+    pub ready: bool,
+}
+
+/// A node that could supply some of a job's units.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Candidate {
+    /// The node.
+    pub node: NodeId,
+    /// Its units that are free throughout the job's window.
+    pub free_units: u32,
+    /// All its units.
+    pub total_units: u32,
+}
+
+/// A dependency, for the `depend` policy to judge.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Edge {
+    /// The job that waits, or the first of the tasks that wait together.
+    pub job: JobId,
+    /// The upstream job.
+    pub on: JobId,
+    /// The kind of the dependency.
+    pub kind: Arc<str>,
+    /// How far the upstream job has come.
+    pub upstream: Progress,
+}
+
+/// What the `depend` policy says of an edge. It stands until the upstream job moves on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// The job need not wait for this.
+    Satisfied,
+    /// Not yet, but the job may be planned behind the upstream job's booked end.
+    PlanBehind,
+    /// The job is not planned.
+    Wait,
+    /// The job is cancelled.
+    Never,
+}
+
+/// The ways in which a policy call fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    /// The policy crashed.
+    Trap,
+    /// It ran out of time.
+    Timeout,
+    /// It passed a limit on memory, tables, stack, returned data or log output.
+    Limit,
+    /// It tried something that policies may not do, such as sleeping.
+    Forbidden,
+    /// Its answer made no sense.
+    BadAnswer,
+    /// It asked for a booking that would have made the plan invalid.
+    Refused,
+    /// It returned an error of its own.
+    Error,
+    /// It was not called, because it has failed too often in a row.
+    SetAside,
+}
+
+impl Cause {
+    /// A word for programs to tell causes apart by.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Trap => "trap",
+            Self::Timeout => "timeout",
+            Self::Limit => "limit",
+            Self::Forbidden => "forbidden",
+            Self::BadAnswer => "bad-answer",
+            Self::Refused => "refused",
+            Self::Error => "error",
+            Self::SetAside => "set-aside",
+        }
+    }
+}
+
+/// A policy call that came to nothing.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    /// The way in which it failed.
+    pub cause: Cause,
+    /// What happened, completing "the policy ...". May hold the policy's own text.
+    pub message: String,
+}
+
+impl Failure {
+    /// A failure with this cause and message.
+    pub fn new(cause: Cause, message: impl Into<String>) -> Self {
+        Self { cause, message: message.into() }
+    }
+}
+
+/// What a call leaves behind, if its answer is accepted.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Notes {
+    /// Remarks for the owners of jobs.
+    pub remarks: Vec<(JobId, String)>,
+}
+
+impl Notes {
+    pub(crate) fn append(&mut self, later: Self) {
+        self.remarks.extend(later.remarks);
+    }
+}
+
+/// A call's result, with its notes.
+pub type Answer<T> = Result<(T, Notes), Failure>;
+
+/// What all policies have in common.
+pub trait Policy: Send {
+    /// Its name in reports.
+    fn name(&self) -> &Arc<str>;
+
+    /// Throws away whatever the policy holds in memory. Called after every failure.
+    fn discard(&mut self);
+}
+
+/// Sorts the queue.
+pub trait Order: Policy {
+    /// One score for each job. The highest goes first, and ties keep the given order.
+    fn score(&mut self, state: &Arc<State>, jobs: &[Brief]) -> Answer<Vec<f64>>;
+}
+
+/// Decides when jobs run.
+pub trait Place: Policy {
+    /// Books any of `jobs`, and hands the board back whatever happens.
+    fn plan(
+        &mut self,
+        state: &Arc<State>,
+        jobs: &[Brief],
+        board: Box<Board>,
+    ) -> (Box<Board>, Answer<()>);
+}
+
+/// Decides where a job runs, once its time is known.
+pub trait Select: Policy {
+    /// One score for each candidate. The request is filled from the highest down.
+    fn rank(
+        &mut self,
+        state: &Arc<State>,
+        job: &Brief,
+        candidates: &[Candidate],
+    ) -> Answer<Vec<f64>>;
+}
+
+/// Decides whether dependencies are met.
+pub trait Depend: Policy {
+    /// One verdict for each edge.
+    fn judge(&mut self, state: &Arc<State>, edges: &[Edge]) -> Answer<Vec<Verdict>>;
+}
+
+/// Fails unless there is one answer for each question.
+pub(crate) fn check_length(
+    answers: usize,
+    what: &str,
+    questions: usize,
+    of: &str,
+) -> Result<(), Failure> {
+    if answers == questions {
+        return Ok(());
+    }
+    Err(Failure::new(Cause::BadAnswer, format!("returned {answers} {what} for {questions} {of}")))
+}
+
+/// Fails unless there is one number for each question.
+pub(crate) fn check_scores(scores: &[f64], questions: usize, of: &str) -> Result<(), Failure> {
+    check_length(scores.len(), "scores", questions, of)?;
+    match scores.iter().position(|score| score.is_nan()) {
+        Some(index) => Err(Failure::new(
+            Cause::BadAnswer,
+            format!("returned NaN as score {index} of {questions}"),
+        )),
+        None => Ok(()),
+    }
+}
+
+/// Indexes of `scores`, highest first; ties keep their order. No score is NaN.
+pub(crate) fn by_score(scores: &[f64]) -> Vec<usize> {
+    let mut indexes: Vec<usize> = (0..scores.len()).collect();
+    // Adding zero turns -0 into 0, which `total_cmp` would tell apart.
+    indexes.sort_by(|&a, &b| (scores[b] + 0.0).total_cmp(&(scores[a] + 0.0)));
+    indexes
+}

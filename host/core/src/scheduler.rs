@@ -1,0 +1,268 @@
+//! Everything that can change the state, and what the driver must do about it.
+
+use std::sync::Arc;
+
+use crate::board::Workspace;
+use crate::{
+    Alternative, Booking, Ending, Job, JobId, JobState, Misfit, Outage, Outcome, Reason, State,
+    Time,
+};
+
+/// Something that happened, or that someone asks for.
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// Jobs arrive, in any state. They may depend on each other, in any order.
+    Submit(Vec<Job>),
+    /// A running job has ended.
+    End(JobId, Ending),
+    /// A job is called off. A running one is [stopped](Effect::Stop), and ends when it is reported so.
+    Cancel(JobId),
+    /// A waiting job is no longer to be planned.
+    Hold(JobId),
+    /// A held job is to be planned again.
+    Release(JobId),
+    /// An ended job is to run again.
+    Retry(JobId),
+    /// A job that is not running, and has not succeeded, is given up on.
+    Waive(JobId),
+    /// An ended job is dropped. Jobs that already depend on it still know how it ended.
+    Forget(JobId),
+    /// These are all the outages from now on.
+    SetOutages(Vec<Outage>),
+    /// The queue with this name is not planned, for the given cause.
+    PauseQueue(String, Arc<str>),
+    /// The queue with this name is planned again.
+    ResumeQueue(String),
+    /// The `depend` policies have changed, so no verdict stands.
+    Rejudge,
+}
+
+/// What the driver must do, or know.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Start this job on these units.
+    Start(JobId, Booking),
+    /// Stop this running job, and report when it has ended.
+    Stop(JobId),
+    /// This job has ended, and will not run again unless asked to.
+    Ended {
+        /// The job.
+        job: JobId,
+        /// How it ended.
+        ending: Ending,
+        /// Why it was cancelled, if the scheduler did that by itself.
+        reason: Option<Reason>,
+    },
+    /// This job is waiting or held again, or has gone from one to the other.
+    Queued(JobId),
+    /// Run a cycle at this time, even if nothing happens before. Replaces earlier wishes.
+    WakeAt(Time),
+}
+
+/// Why an event changed nothing.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum Refusal {
+    #[error("there is no job {0}")]
+    UnknownJob(JobId),
+    #[error("two jobs have the id {0}; give each its own")]
+    SameId(JobId),
+    #[error("job {job} {problem}")]
+    Malformed { job: JobId, problem: String },
+    #[error("unit {unit}, but the cluster's units are 0 to {last}")]
+    NoSuchUnit { unit: u32, last: u32 },
+    #[error("jobs {first} and {second} both run on unit {unit}; move one of them")]
+    DoubleBooked { first: JobId, second: JobId, unit: u32 },
+    #[error("jobs wait for each other in a cycle ({}); remove one of these dependencies", ring(.0))]
+    Loop(Vec<JobId>),
+    #[error("job {job} is {state}; only {allowed} can be {action}")]
+    WrongState { job: JobId, state: &'static str, action: &'static str, allowed: &'static str },
+}
+
+fn ring(jobs: &[JobId]) -> String {
+    const SHOWN: usize = 10;
+    let mut names: Vec<String> = jobs.iter().take(SHOWN).map(JobId::to_string).collect();
+    names.extend((jobs.len() > SHOWN).then(|| "...".into()));
+    names.extend(jobs.first().map(JobId::to_string));
+    names.join(" after ")
+}
+
+/// The state machine.
+#[derive(Debug)]
+pub struct Scheduler {
+    /// Shared only while a policy reads it, or while a driver keeps a snapshot.
+    pub(crate) state: Arc<State>,
+    pub(crate) effects: Vec<Effect>,
+    /// The last cycle's slot set, for its memory alone.
+    pub(crate) workspace: Option<Workspace>,
+}
+
+impl Scheduler {
+    /// Takes over a state, which may be another scheduler's snapshot.
+    pub fn new(state: impl Into<Arc<State>>) -> Self {
+        Self { state: state.into(), effects: Vec::new(), workspace: None }
+    }
+
+    /// The state. While a clone of it is kept, the next change copies it.
+    pub fn state(&self) -> &Arc<State> {
+        &self.state
+    }
+
+    pub(crate) fn state_mut(&mut self) -> &mut State {
+        Arc::make_mut(&mut self.state)
+    }
+
+    /// Why a job with these alternatives could never start, even on the idle cluster.
+    pub fn misfit(&mut self, alternatives: &[Alternative]) -> Option<Misfit> {
+        self.state_mut().misfit(alternatives)
+    }
+
+    /// The effects since the last call, oldest first.
+    pub fn take_effects(&mut self) -> Vec<Effect> {
+        std::mem::take(&mut self.effects)
+    }
+
+    /// Applies an event whole, or refuses it. It never plans, so a burst of events shares one cycle.
+    pub fn apply(&mut self, event: Event) -> Result<(), Refusal> {
+        match event {
+            Event::Submit(jobs) => return self.state_mut().submit(jobs),
+            Event::End(job, ending) => return self.on_end(job, ending),
+            Event::Cancel(job) => return self.on_cancel(job),
+            Event::Hold(job) => {
+                self.expect(job, "held", "a waiting job", |state| *state == JobState::Waiting)?;
+                self.queue(job, JobState::Held);
+            }
+            Event::Release(job) => {
+                self.expect(job, "released", "a held job", |state| *state == JobState::Held)?;
+                self.queue(job, JobState::Waiting);
+            }
+            Event::Retry(job) => return self.on_retry(job),
+            Event::Waive(job) => return self.on_waive(job),
+            Event::Forget(job) => return self.on_forget(job),
+            Event::SetOutages(outages) => {
+                outages.iter().try_for_each(|outage| self.state.check_units(&outage.units))?;
+                self.state_mut().outages = outages;
+            }
+            Event::PauseQueue(name, cause) => {
+                let queue = self.state_mut().symbols.intern(&name);
+                self.state_mut().paused.insert(queue, cause);
+            }
+            Event::ResumeQueue(name) => {
+                let queue = self.state.symbols.find(&name);
+                self.state_mut().paused.retain(|&paused, _| Some(paused) != queue);
+            }
+            Event::Rejudge => self.state_mut().gates.reopen_all(),
+        }
+        Ok(())
+    }
+
+    fn expect(
+        &self,
+        id: JobId,
+        action: &'static str,
+        allowed: &'static str,
+        is_allowed: impl Fn(&JobState) -> bool,
+    ) -> Result<&Job, Refusal> {
+        let job = self.state.job(id).ok_or(Refusal::UnknownJob(id))?;
+        if !is_allowed(&job.state) {
+            return Err(Refusal::WrongState { job: id, state: job.state.name(), action, allowed });
+        }
+        Ok(job)
+    }
+
+    fn on_end(&mut self, id: JobId, ending: Ending) -> Result<(), Refusal> {
+        let job = self.expect(id, "reported ended", "a running job", |state| {
+            matches!(state, JobState::Running(_))
+        })?;
+        let is_failure =
+            matches!(ending.outcome, Outcome::Failed | Outcome::TimedOut | Outcome::Lost);
+        if is_failure
+            && job.attempts <= job.profile.retries
+            && job.profile.retries > 0
+            && !job.alternatives.is_empty()
+        {
+            self.requeue(id);
+        } else {
+            self.end(id, ending, None);
+        }
+        Ok(())
+    }
+
+    fn on_cancel(&mut self, id: JobId) -> Result<(), Refusal> {
+        let job = self.expect(id, "cancelled", "a job that has not ended", |state| {
+            !matches!(state, JobState::Ended(_))
+        })?;
+        match job.state {
+            JobState::Running(_) => self.effects.push(Effect::Stop(id)),
+            _ => self.end(id, Outcome::Cancelled.into(), None),
+        }
+        Ok(())
+    }
+
+    fn on_retry(&mut self, id: JobId) -> Result<(), Refusal> {
+        let job = self.expect(id, "retried", "a job that has ended", |state| {
+            matches!(state, JobState::Ended(_))
+        })?;
+        if job.alternatives.is_empty() {
+            return Err(Refusal::Malformed {
+                job: id,
+                problem: "has no request, so it cannot run again".into(),
+            });
+        }
+        self.requeue(id);
+        Ok(())
+    }
+
+    fn on_waive(&mut self, id: JobId) -> Result<(), Refusal> {
+        let job =
+            self.expect(id, "waived", "a job that neither runs nor has succeeded", |state| {
+                match state {
+                    JobState::Ended(ending) => ending.outcome != Outcome::Succeeded,
+                    state => !matches!(state, JobState::Running(_)),
+                }
+            })?;
+        let exit_code =
+            if let JobState::Ended(ending) = job.state { ending.exit_code } else { None };
+        self.end(id, Ending { outcome: Outcome::Waived, exit_code }, None);
+        Ok(())
+    }
+
+    fn on_forget(&mut self, id: JobId) -> Result<(), Refusal> {
+        self.expect(id, "forgotten", "a job that has ended", |state| {
+            matches!(state, JobState::Ended(_))
+        })?;
+        let state = self.state_mut();
+        if let Some(gate) = state.entries.remove(&id).and_then(|entry| entry.gate) {
+            state.gates.leave(gate, id);
+        }
+        Ok(())
+    }
+
+    fn requeue(&mut self, id: JobId) {
+        // A verdict of "never" has cancelled the jobs that waited then; this one needs its own.
+        let state = self.state_mut();
+        if let Some(gate) =
+            state.entries[&id].gate.filter(|&gate| state.gates.get(gate).blocker().is_some())
+        {
+            state.gates.reopen_gate(gate);
+        }
+        self.queue(id, JobState::Waiting);
+    }
+
+    fn queue(&mut self, id: JobId, state: JobState) {
+        self.state_mut().set_state(id, state);
+        self.effects.push(Effect::Queued(id));
+    }
+
+    pub(crate) fn end(&mut self, job: JobId, ending: Ending, reason: Option<Reason>) {
+        self.state_mut().set_state(job, JobState::Ended(ending));
+        self.effects.push(Effect::Ended { job, ending, reason });
+    }
+
+    pub(crate) fn start(&mut self, job: JobId, booking: Booking) {
+        let state = self.state_mut();
+        state.entry_mut(job).job.attempts += 1;
+        state.set_state(job, JobState::Running(booking.clone()));
+        self.effects.push(Effect::Start(job, booking));
+    }
+}

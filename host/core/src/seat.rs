@@ -1,0 +1,200 @@
+//! Policies in office: which queue has which, and what happens when one fails.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::{Cause, Depend, Failure, Hook, Order, Place, Policy, Seconds, Select, Time};
+
+/// When a policy that keeps failing is set aside, so that it stops costing its time limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Backoff {
+    /// How many failures in a row set it aside.
+    pub after_failures: u32,
+    /// For how long at first. Each further failure doubles it.
+    pub first: Seconds,
+    /// For how long at most.
+    pub longest: Seconds,
+}
+
+impl Default for Backoff {
+    fn default() -> Self {
+        Self { after_failures: 3, first: 10, longest: 3600 }
+    }
+}
+
+/// A policy's recent record.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Health {
+    /// Its failures since it last succeeded.
+    pub failures_in_a_row: u32,
+    /// When it will be tried again, if it is set aside.
+    pub set_aside_until: Option<Time>,
+}
+
+/// A policy and its record.
+pub struct Seat<P: ?Sized> {
+    policy: Box<P>,
+    backoff: Backoff,
+    health: Health,
+}
+
+impl<P: Policy + ?Sized> Seat<P> {
+    /// Seats a policy with a clean record.
+    pub fn new(policy: Box<P>, backoff: Backoff) -> Self {
+        Self { policy, backoff, health: Health::default() }
+    }
+
+    /// The policy's name.
+    pub fn name(&self) -> &Arc<str> {
+        self.policy.name()
+    }
+
+    /// The policy's recent record.
+    pub fn health(&self) -> Health {
+        self.health
+    }
+
+    /// Makes one call, which must include the checking of its answer.
+    pub(crate) fn ask<T>(
+        &mut self,
+        now: Time,
+        call: impl FnOnce(&mut P) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let answer = self.ask_on_probation(now, call)?;
+        self.clear_record();
+        Ok(answer)
+    }
+
+    /// As [`Self::ask`], for one call of many: a success does not yet clear the record.
+    pub(crate) fn ask_on_probation<T>(
+        &mut self,
+        now: Time,
+        call: impl FnOnce(&mut P) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let Health { failures_in_a_row: failures, set_aside_until } = &mut self.health;
+        if set_aside_until.is_some_and(|until| now < until) {
+            return Err(Failure::new(
+                Cause::SetAside,
+                format!("is set aside after {failures} failures in a row"),
+            ));
+        }
+        call(&mut self.policy).inspect_err(|_| {
+            self.policy.discard();
+            *failures = failures.saturating_add(1);
+            *set_aside_until = failures.checked_sub(self.backoff.after_failures).map(|doublings| {
+                now + (Time::from(self.backoff.first) << doublings.min(30))
+                    .min(self.backoff.longest.into())
+            });
+        })
+    }
+
+    pub(crate) fn clear_record(&mut self) {
+        self.health = Health::default();
+    }
+}
+
+/// What a queue does when one of its policies fails.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnFailure {
+    /// The hook's fallback decides instead, in the same cycle.
+    #[default]
+    Fallback,
+    /// The queue starts nothing until it is resumed.
+    Pause,
+}
+
+/// The policies that decide for one or more queues.
+pub struct PolicySet {
+    /// At least one, each with its weight in the blend.
+    pub order: Vec<(f64, Seat<dyn Order>)>,
+    /// Sorts the queue when any of `order` fails.
+    pub order_fallback: Seat<dyn Order>,
+    /// Decides when jobs run.
+    pub place: Seat<dyn Place>,
+    /// Plans when `place` fails.
+    pub place_fallback: Seat<dyn Place>,
+    /// Without one, or when it fails, jobs get the lowest units.
+    pub select: Option<Seat<dyn Select>>,
+    /// Has no fallback: when it fails, nothing is released.
+    pub depend: Seat<dyn Depend>,
+    /// What a failure leads to.
+    pub on_failure: OnFailure,
+    /// Jobs that have waited longer than this go first, oldest first, whatever `order` says.
+    pub wait_limit: Option<Seconds>,
+}
+
+/// A queue's place among the others.
+///
+/// Queues that are equal in both fields are merged and ordered together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Queue {
+    /// Higher priorities are planned first.
+    pub priority: i32,
+    /// An index into [`Policies::sets`].
+    pub policy_set: usize,
+}
+
+/// Everything that decides in a cycle. Replacing it between cycles swaps all policies at once.
+pub struct Policies {
+    /// At least one.
+    pub sets: Vec<PolicySet>,
+    /// A queue that is not listed has priority 0 and the first set.
+    pub queues: BTreeMap<String, Queue>,
+}
+
+impl Policies {
+    /// The queue with this name.
+    pub fn queue(&self, name: &str) -> Queue {
+        self.queues.get(name).copied().unwrap_or_default()
+    }
+}
+
+/// What happened in place of a failed call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Recovery {
+    /// The policy with this name decided.
+    Fallback(Arc<str>),
+    /// Jobs got the lowest units that fit.
+    LowestUnits,
+    /// The dependencies stay unmet until they can be judged.
+    NothingReleased,
+    /// The queues were paused.
+    Paused,
+    /// The fallback itself failed, so the queues start nothing in this cycle.
+    NothingPlanned,
+}
+
+impl fmt::Display for Recovery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fallback(policy) => write!(f, "`{policy}` ran in its place"),
+            Self::LowestUnits => f.write_str("jobs got the lowest units instead"),
+            Self::NothingReleased => f.write_str("no dependency was released"),
+            Self::Paused => f.write_str("the queue was paused"),
+            Self::NothingPlanned => f.write_str("the queue was not planned"),
+        }
+    }
+}
+
+/// A policy call that failed, and what was done about it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// The queues that the call was for.
+    pub queues: Vec<Arc<str>>,
+    /// The hook that was called.
+    pub hook: Hook,
+    /// The policy's name.
+    pub policy: Arc<str>,
+    /// What went wrong.
+    pub failure: Failure,
+    /// What happened instead.
+    pub recovery: Recovery,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { hook, policy, failure, recovery, .. } = self;
+        write!(f, "the {hook} policy `{policy}` failed, and {recovery}: it {failure}")
+    }
+}

@@ -1,0 +1,292 @@
+//! The slots themselves, in time order, a few dozen to a page.
+//!
+//! Each slot has a *row* of bits. A page adds two rows of its own, so that a long window costs one
+//! step for each page instead of one for each slot: the *summary* is the intersection of all its
+//! slots, and the *veil* hides bits in all of them at once. A slot's true bits are `row & veil`.
+
+use std::ops::Range;
+
+use super::Change;
+use crate::{Time, Window, bits};
+
+const PAGE_SLOTS: usize = if cfg!(test) { 4 } else { 32 };
+
+pub(super) const TALLIED_LEVELS: usize = 3;
+
+/// The idle cells of a slot, then its free units of each tallied level.
+pub(super) type Tally = [u32; 1 + TALLIED_LEVELS];
+
+fn suffices(have: Tally, wanted: Tally) -> bool {
+    have.iter().zip(wanted).fold(true, |enough, (&have, wanted)| enough & (have >= wanted))
+}
+
+/// Where a slot is. Splitting any slot moves the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Position {
+    page: usize,
+    index: usize,
+}
+
+/// The slots from `first` to `last`, both included.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Slots {
+    first: Position,
+    last: Position,
+}
+
+/// Neighbouring slots of one page.
+#[derive(Clone, Debug)]
+pub(super) struct Stretch {
+    page: usize,
+    indexes: Range<usize>,
+}
+
+impl Stretch {
+    /// Each slot as a stretch of its own, with its position.
+    pub(super) fn slots(&self) -> impl DoubleEndedIterator<Item = (Position, Self)> + use<> {
+        let page = self.page;
+        self.indexes
+            .clone()
+            .map(move |index| (Position { page, index }, Self { page, indexes: index..index + 1 }))
+    }
+}
+
+#[derive(Debug)]
+struct Page {
+    len: usize,
+    /// Rows are named by where they start in [`Pages::bits`].
+    summary: usize,
+    veil: usize,
+    starts: [Time; PAGE_SLOTS],
+    tallies: [Tally; PAGE_SLOTS],
+    rows: [usize; PAGE_SLOTS],
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Pages {
+    /// The start of each page's first slot.
+    starts: Vec<Time>,
+    #[expect(clippy::vec_box, reason = "a new page moves all later ones, which must be cheap")]
+    pages: Vec<Box<Page>>,
+    bits: Vec<u64>,
+    row_words: usize,
+    slot_count: usize,
+}
+
+impl Pages {
+    pub(super) fn new(now: Time, row: &[u64], tally: Tally) -> Self {
+        let mut pages = Self::default();
+        pages.pages.push(Box::new(Page {
+            len: 0,
+            summary: 0,
+            veil: 0,
+            starts: [0; PAGE_SLOTS],
+            tallies: [Tally::default(); PAGE_SLOTS],
+            rows: [0; PAGE_SLOTS],
+        }));
+        pages.reset(now, row, tally);
+        pages
+    }
+
+    /// Leaves one endless slot.
+    pub(super) fn reset(&mut self, now: Time, row: &[u64], tally: Tally) {
+        self.bits.clear();
+        (0..3).for_each(|_| self.bits.extend_from_slice(row));
+        self.starts.clear();
+        self.starts.push(now);
+        self.pages.truncate(1);
+        (self.row_words, self.slot_count) = (row.len(), 1);
+        let page = &mut self.pages[0];
+        (page.len, page.summary, page.veil) = (1, 0, row.len());
+        (page.starts[0], page.tallies[0], page.rows[0]) = (now, tally, 2 * row.len());
+    }
+
+    pub(super) fn now(&self) -> Time {
+        self.starts[0]
+    }
+
+    pub(super) fn slot_count(&self) -> usize {
+        self.slot_count
+    }
+
+    /// The slot that holds an instant, which is not before the first slot.
+    pub(super) fn locate(&self, time: Time) -> Position {
+        let page = self.starts.partition_point(|&start| start <= time) - 1;
+        let Page { starts, len, .. } = &*self.pages[page];
+        Position { page, index: starts[..*len].partition_point(|&start| start <= time) - 1 }
+    }
+
+    pub(super) fn slots_of(&self, window: Window) -> Slots {
+        Slots { first: self.locate(window.start), last: self.locate(window.end - 1) }
+    }
+
+    pub(super) fn start(&self, slot: Position) -> Time {
+        self.pages[slot.page].starts[slot.index]
+    }
+
+    pub(super) fn next(&self, Position { page, index }: Position) -> Option<Position> {
+        if index + 1 < self.pages[page].len {
+            return Some(Position { page, index: index + 1 });
+        }
+        (page + 1 < self.pages.len()).then_some(Position { page: page + 1, index: 0 })
+    }
+
+    /// The start of a slot about halfway through the window's slots, if it has more than one.
+    pub(super) fn edge_inside(&self, window: Window) -> Option<Time> {
+        let Slots { first, last } = self.slots_of(window);
+        let middle = match last.page - first.page {
+            0 if first == last => return None,
+            0 => Position { page: first.page, index: (first.index + last.index).div_ceil(2) },
+            _ => Position { page: (first.page + last.page).div_ceil(2), index: 0 },
+        };
+        Some(self.start(middle))
+    }
+
+    pub(super) fn stretches(&self, slots: Slots) -> impl DoubleEndedIterator<Item = Stretch> + '_ {
+        (slots.first.page..slots.last.page + 1)
+            .map(move |page| stretch(slots, page, &self.pages[page]))
+    }
+
+    /// The first window of `length` whose slots all tally at least `wanted`. It starts at `from`,
+    /// which lies in the slot `at`, or at a later edge up to `latest`.
+    pub(super) fn next_with_room(
+        &self,
+        (at, from): (Position, Time),
+        latest: Time,
+        length: Time,
+        wanted: Tally,
+    ) -> Option<(Time, Slots)> {
+        let mut candidate = Some((from, at));
+        let mut last = at;
+        for (number, page) in self.pages.iter().enumerate().skip(at.page) {
+            for index in if number == at.page { at.index } else { 0 }..page.len {
+                let here = Position { page: number, index };
+                let (start, first) = *candidate.get_or_insert((page.starts[index], here));
+                if start > latest {
+                    return None;
+                }
+                if page.starts[index] >= start + length {
+                    return Some((start, Slots { first, last }));
+                }
+                if !suffices(page.tallies[index], wanted) {
+                    candidate = None;
+                }
+                last = here;
+            }
+        }
+        candidate.map(|(start, first)| (start, Slots { first, last }))
+    }
+
+    /// Narrows `cells` to the bits that are set in every slot of the stretch, from word `offset` on.
+    #[inline]
+    pub(super) fn intersect(&self, stretch: &Stretch, offset: usize, cells: &mut [u64]) {
+        let page = &*self.pages[stretch.page];
+        let words = cells.len();
+        let mut narrow = |row: usize| bits::intersect(cells, &self.bits[row + offset..][..words]);
+        if stretch.indexes.len() == page.len {
+            return narrow(page.summary);
+        }
+        narrow(page.veil);
+        page.rows[stretch.indexes.clone()].iter().copied().for_each(narrow);
+    }
+
+    /// Clears the given bits of the given words for a hold, and sets them for a release.
+    pub(super) fn change_bits(
+        &mut self,
+        change: Change,
+        slots: Slots,
+        words: impl Iterator<Item = (usize, u64)> + Clone,
+    ) {
+        let bits = &mut self.bits;
+        for number in slots.first.page..=slots.last.page {
+            let page = &*self.pages[number];
+            let (all, changed) =
+                (&page.rows[..page.len], &page.rows[stretch(slots, number, page).indexes]);
+            words.clone().for_each(|(word, mask)| match change {
+                Change::Hold => {
+                    bits[page.summary + word] &= !mask;
+                    let rows = if changed.len() == all.len() { &[page.veil] } else { changed };
+                    rows.iter().for_each(|row| bits[row + word] &= !mask);
+                }
+                Change::Release => {
+                    let veil = std::mem::replace(&mut bits[page.veil + word], u64::MAX);
+                    all.iter().for_each(|row| bits[row + word] &= veil);
+                    changed.iter().for_each(|row| bits[row + word] |= mask);
+                    bits[page.summary + word] =
+                        all.iter().fold(u64::MAX, |sum, row| sum & bits[row + word]);
+                }
+            });
+        }
+    }
+
+    pub(super) fn change_tallies(&mut self, change: Change, slots: Slots, amounts: Tally) {
+        let amounts = amounts
+            .map(|amount| if change == Change::Hold { amount.wrapping_neg() } else { amount });
+        for number in slots.first.page..=slots.last.page {
+            let page = &mut *self.pages[number];
+            let indexes = stretch(slots, number, page).indexes;
+            for tally in &mut page.tallies[indexes] {
+                *tally = std::array::from_fn(|index| tally[index].wrapping_add(amounts[index]));
+            }
+        }
+    }
+
+    /// Makes a slot start at `time`.
+    pub(super) fn split(&mut self, time: Time) {
+        let mut slot = self.locate(time);
+        if self.start(slot) == time {
+            return;
+        }
+        if self.pages[slot.page].len == PAGE_SLOTS {
+            self.split_page(slot.page);
+            slot = self.locate(time);
+        }
+        let row = self.copy_row(self.pages[slot.page].rows[slot.index]);
+        let (page, index) = (&mut *self.pages[slot.page], slot.index);
+        page.starts.copy_within(index..page.len, index + 1);
+        page.tallies.copy_within(index..page.len, index + 1);
+        page.rows.copy_within(index..page.len, index + 1);
+        (page.starts[index + 1], page.rows[index + 1]) = (time, row);
+        page.len += 1;
+        self.slot_count += 1;
+    }
+
+    fn split_page(&mut self, number: usize) {
+        const HALF: usize = PAGE_SLOTS / 2;
+        let veil = self.pages[number].veil;
+        let (summary, veil) = (self.copy_row(veil), self.copy_row(veil));
+        self.pages[number].len = HALF;
+        let mut upper = Box::new(Page { summary, veil, ..*self.pages[number] });
+        upper.starts.copy_within(HALF.., 0);
+        upper.tallies.copy_within(HALF.., 0);
+        upper.rows.copy_within(HALF.., 0);
+        self.starts.insert(number + 1, upper.starts[0]);
+        self.pages.insert(number + 1, upper);
+        for page in &self.pages[number..number + 2] {
+            let row = |start: usize| start..start + self.row_words;
+            self.bits.copy_within(row(page.veil), page.summary);
+            for &slot in &page.rows[..HALF] {
+                let rows = self.bits.get_disjoint_mut([row(page.summary), row(slot)]);
+                let [summary, slot] = rows.expect("rows never overlap");
+                bits::intersect(summary, slot);
+            }
+        }
+    }
+
+    fn copy_row(&mut self, row: usize) -> usize {
+        self.bits.extend_from_within(row..row + self.row_words);
+        self.bits.len() - self.row_words
+    }
+
+    /// Every slot's start and tally.
+    #[cfg(test)]
+    pub(super) fn tallies(&self) -> impl Iterator<Item = (Time, Tally)> + '_ {
+        self.pages.iter().flat_map(|page| page.starts.into_iter().zip(page.tallies).take(page.len))
+    }
+}
+
+fn stretch(Slots { first, last }: Slots, number: usize, page: &Page) -> Stretch {
+    let start = if number == first.page { first.index } else { 0 };
+    let end = if number == last.page { last.index + 1 } else { page.len };
+    Stretch { page: number, indexes: start..end }
+}

@@ -1,0 +1,229 @@
+//! Everything that a scheduler knows, and that policies may read.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use crate::demands::{Compiled, Demands};
+use crate::gates::{Gate, GateId, Gates};
+use crate::symbols::Symbols;
+use crate::{
+    Brief, Cluster, Job, JobId, JobState, Misfit, Progress, Seconds, Symbol, Time, UnitSet, Window,
+};
+
+/// Units on which nothing is planned for a time. What already runs on them carries on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outage {
+    /// The units.
+    pub units: UnitSet,
+    /// When they are unavailable. It may end [`FOREVER`](crate::FOREVER).
+    pub window: Window,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub(crate) job: Job,
+    pub(crate) user: Symbol,
+    pub(crate) project: Symbol,
+    pub(crate) queue: Symbol,
+    /// One for each alternative.
+    pub(crate) demands: SmallVec<[Compiled; 1]>,
+    pub(crate) gate: Option<GateId>,
+}
+
+impl Entry {
+    /// What the first alternative that can fit takes from an idle cluster, or why none can.
+    pub(crate) fn idle_match(&self) -> Result<&UnitSet, Option<&Misfit>> {
+        let fitting = self.demands.iter().flatten().next();
+        let misfit = || self.demands.first()?.as_ref().err().map(Arc::as_ref);
+        fitting.map(|demand| &demand.idle_match).ok_or_else(misfit)
+    }
+}
+
+/// A cluster with its jobs. Only a [`Scheduler`](crate::Scheduler) changes it.
+#[derive(Clone, Debug)]
+pub struct State {
+    pub(crate) cluster: Arc<Cluster>,
+    pub(crate) origin: Time,
+    pub(crate) now: Time,
+    pub(crate) guard: Seconds,
+    pub(crate) cycles: u64,
+    pub(crate) entries: HashMap<JobId, Entry>,
+    /// Waiting and held jobs, in order of submission.
+    pub(crate) queued: BTreeSet<(Time, JobId)>,
+    /// Running and reserved jobs, by the end of their walltime.
+    pub(crate) booked: BTreeSet<(Time, JobId)>,
+    pub(crate) outages: Vec<Outage>,
+    /// Paused queues, with the cause.
+    pub(crate) paused: BTreeMap<Symbol, Arc<str>>,
+    pub(crate) gates: Gates,
+    pub(crate) symbols: Symbols,
+    pub(crate) demands: Demands,
+}
+
+impl State {
+    /// An idle cluster whose history begins at `origin`, and that keeps `guard` idle after each job.
+    pub fn new(cluster: Arc<Cluster>, origin: Time, guard: Seconds) -> Self {
+        Self {
+            cluster,
+            origin,
+            now: origin,
+            guard,
+            cycles: 0,
+            entries: HashMap::default(),
+            queued: BTreeSet::new(),
+            booked: BTreeSet::new(),
+            outages: Vec::new(),
+            paused: BTreeMap::new(),
+            gates: Gates::default(),
+            symbols: Symbols::default(),
+            demands: Demands::default(),
+        }
+    }
+
+    /// The hardware.
+    pub fn cluster(&self) -> &Arc<Cluster> {
+        &self.cluster
+    }
+
+    /// When this cluster's history begins.
+    pub fn origin(&self) -> Time {
+        self.origin
+    }
+
+    /// The time of the current cycle, or of the last one.
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// The idle time that plans keep after every job.
+    pub fn guard(&self) -> Seconds {
+        self.guard
+    }
+
+    /// How many cycles have begun.
+    pub fn cycles(&self) -> u64 {
+        self.cycles
+    }
+
+    /// What is unavailable, and when.
+    pub fn outages(&self) -> &[Outage] {
+        &self.outages
+    }
+
+    /// The paused queues, each with the cause.
+    pub fn paused_queues(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.paused.iter().filter_map(|(&queue, cause)| Some((self.text(queue)?, &**cause)))
+    }
+
+    /// The name that a symbol stands for.
+    pub fn text(&self, symbol: Symbol) -> Option<&str> {
+        self.symbols.text(symbol).map(Arc::as_ref)
+    }
+
+    /// A job, unless it was forgotten.
+    pub fn job(&self, id: JobId) -> Option<&Job> {
+        self.entries.get(&id).map(|entry| &entry.job)
+    }
+
+    /// The waiting and held jobs, in order of submission.
+    pub fn queued(&self) -> impl ExactSizeIterator<Item = &Job> {
+        self.queued.iter().map(|(_, id)| &self.entries[id].job)
+    }
+
+    /// The running and reserved jobs, by the end of their walltime.
+    pub fn booked(&self) -> impl DoubleEndedIterator<Item = &Job> + ExactSizeIterator {
+        self.booked.iter().map(|(_, id)| &self.entries[id].job)
+    }
+
+    /// The units that are down now, or that a job runs on.
+    pub fn in_use(&self) -> UnitSet {
+        let running = self.booked().filter(|job| matches!(job.state, JobState::Running(_)));
+        let held = running.filter_map(|job| job.state.booking()).map(|booking| &booking.units);
+        let down = self
+            .outages
+            .iter()
+            .filter(|outage| outage.window.overlaps(Window::lasting(self.now, 1)));
+        held.chain(down.map(|outage| &outage.units)).flat_map(UnitSet::spans).copied().collect()
+    }
+
+    /// How far each job that this one depends on has come; `None` for one that never existed.
+    pub fn upstreams(&self, id: JobId) -> impl Iterator<Item = (JobId, Option<Progress>)> {
+        let gate = self.entries.get(&id).and_then(|entry| self.gate(entry));
+        gate.into_iter().flat_map(|gate| &gate.links).map(|link| (link.on, link.upstream))
+    }
+
+    /// The units that a job holds, or else those that it would take from an idle cluster.
+    pub fn footprint(&self, id: JobId) -> Option<&UnitSet> {
+        footprint(self.entries.get(&id)?)
+    }
+
+    /// What policies are told about a job.
+    pub fn brief(&self, id: JobId) -> Option<Brief> {
+        self.entries.get(&id).map(|entry| self.brief_of(entry))
+    }
+
+    pub(crate) fn brief_of(&self, entry: &Entry) -> Brief {
+        let Entry { job, user, project, queue, .. } = entry;
+        let asked = || job.alternatives.first().map_or(0, |alternative| alternative.walltime);
+        Brief {
+            id: job.id,
+            submitted: job.submitted,
+            walltime: job.state.booking().map_or_else(asked, |booking| booking.walltime),
+            units: footprint(entry).map_or(0, UnitSet::len),
+            user: *user,
+            project: *project,
+            queue: *queue,
+            priority: job.profile.priority,
+            ready: self.gate(entry).is_none_or(Gate::is_open),
+        }
+    }
+
+    pub(crate) fn gate(&self, entry: &Entry) -> Option<&Gate> {
+        entry.gate.map(|gate| self.gates.get(gate))
+    }
+
+    pub(crate) fn queue_name(&self, queue: Symbol) -> &Arc<str> {
+        self.symbols.text(queue).expect("queues are interned")
+    }
+
+    /// When a running or reserved job keeps others off its units, from now on.
+    pub(crate) fn occupancy(&self, job: &Job) -> Option<Window> {
+        let end = job.state.booking()?.end() + Time::from(self.guard);
+        Some(match &job.state {
+            JobState::Reserved(booking) => Window { start: booking.start, end }.since(self.now),
+            // A job that has outlived its walltime is still there.
+            _ => Window { start: self.now, end: end.max(self.now + 1) },
+        })
+    }
+
+    /// Moves a job to another state, and keeps every index in step.
+    pub(crate) fn set_state(&mut self, id: JobId, state: JobState) {
+        self.index(id, false);
+        self.gates.update(id, state.progress());
+        self.entry_mut(id).job.state = state;
+        self.index(id, true);
+    }
+
+    pub(crate) fn entry_mut(&mut self, id: JobId) -> &mut Entry {
+        self.entries.get_mut(&id).expect("the job was looked up first")
+    }
+
+    pub(crate) fn index(&mut self, id: JobId, is_listed: bool) {
+        let job = &self.entries[&id].job;
+        let (index, key) = match &job.state {
+            JobState::Waiting | JobState::Held => (&mut self.queued, (job.submitted, id)),
+            JobState::Reserved(booking) | JobState::Running(booking) => {
+                (&mut self.booked, (booking.end(), id))
+            }
+            JobState::Ended(_) => return,
+        };
+        let _was_changed = if is_listed { index.insert(key) } else { index.remove(&key) };
+    }
+}
+
+fn footprint(entry: &Entry) -> Option<&UnitSet> {
+    entry.job.state.booking().map(|booking| &booking.units).or_else(|| entry.idle_match().ok())
+}

@@ -1,0 +1,166 @@
+//! Taking jobs in: all of a submission, or none of it.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::demands::Compiled;
+use crate::state::Entry;
+use crate::{
+    Alternative, Dependency, Job, JobId, JobState, Misfit, Refusal, SECONDS_MAX, State, TIME_MAX,
+};
+
+impl State {
+    /// Why a job with these alternatives could never start, even on the idle cluster.
+    pub(crate) fn misfit(&mut self, alternatives: &[Alternative]) -> Option<Misfit> {
+        let misfit = |Alternative { request, .. }: &Alternative| match self
+            .demands
+            .compile(request, &self.cluster)
+        {
+            Ok(demand) => (!demand.fits_idle).then(|| Misfit::Arrangement(request.to_string())),
+            Err(misfit) => Some(Misfit::clone(&misfit)),
+        };
+        alternatives.iter().map(misfit).collect::<Option<Vec<_>>>()?.into_iter().next()
+    }
+
+    pub(crate) fn submit(&mut self, jobs: Vec<Job>) -> Result<(), Refusal> {
+        self.check(&jobs)?;
+        self.entries.reserve(jobs.len());
+        let mut gated = Vec::new();
+        for job in jobs {
+            let (id, profile) = (job.id, &job.profile);
+            let compile = |alternative: &Alternative| -> Compiled {
+                self.demands.compile(&alternative.request, &self.cluster)
+            };
+            let demands = job.alternatives.iter().map(compile).collect();
+            let [user, project, queue] = [&profile.user, &profile.project, &profile.queue]
+                .map(|name| self.symbols.intern(name));
+            gated.extend((!job.after.is_empty()).then(|| (id, queue, Arc::clone(&job.after))));
+            self.gates.update(id, job.state.progress());
+            self.entries.insert(id, Entry { job, user, project, queue, demands, gate: None });
+            self.index(id, true);
+        }
+        for together in gated.chunk_by(|a, b| a.1 == b.1 && Arc::ptr_eq(&a.2, &b.2)) {
+            let (_, queue, after) = &together[0];
+            let gate = self.gates.add(*queue, after, |on| {
+                self.entries.get(&on).map(|entry| entry.job.state.progress())
+            });
+            for &(id, ..) in together {
+                self.gates.join(gate, id);
+                self.entry_mut(id).gate = Some(gate);
+            }
+        }
+        Ok(())
+    }
+
+    fn check(&self, jobs: &[Job]) -> Result<(), Refusal> {
+        let mut new = HashMap::with_capacity_and_hasher(jobs.len(), Default::default());
+        for job in jobs {
+            if self.entries.contains_key(&job.id) || new.insert(job.id, job).is_some() {
+                return Err(Refusal::SameId(job.id));
+            }
+            self.check_job(job).map_err(|problem| Refusal::Malformed { job: job.id, problem })?;
+        }
+        if jobs.iter().any(|job| matches!(job.state, JobState::Running(_))) {
+            check_apart(self.booked().chain(jobs))?;
+        }
+        let after = |id| new.get(&id).copied().or_else(|| self.job(id)).map(|job| &*job.after);
+        // Only a job that something already waits for, or that came with others, can close a loop.
+        let suspects = jobs.iter().filter(|job| {
+            !job.after.is_empty()
+                && (jobs.len() > 1
+                    || self.gates.watching(job.id).next().is_some()
+                    || job.after.iter().any(|d| d.on == job.id))
+        });
+        find_loop(suspects.map(|job| job.id), after).map_or(Ok(()), |jobs| Err(Refusal::Loop(jobs)))
+    }
+
+    fn check_job(&self, job: &Job) -> Result<(), String> {
+        let booking = job.state.booking();
+        if job.alternatives.is_empty() && matches!(job.state, JobState::Waiting | JobState::Held) {
+            return Err("asks for nothing; give it a request and a walltime".into());
+        }
+        let mut walltimes =
+            job.alternatives.iter().map(|a| a.walltime).chain(booking.map(|b| b.walltime));
+        if walltimes.any(|walltime| !(1..=SECONDS_MAX).contains(&walltime)) {
+            return Err("needs a walltime between one second and a hundred years".into());
+        }
+        if booking
+            .map(|b| b.start)
+            .into_iter()
+            .chain([job.submitted])
+            .any(|time| !(-TIME_MAX..=TIME_MAX).contains(&time))
+        {
+            return Err(format!("has a time beyond {TIME_MAX}; times are in seconds"));
+        }
+        match booking {
+            Some(booking) if booking.units.is_empty() => Err("holds no units; list them".into()),
+            Some(booking) => {
+                self.check_units(&booking.units).map_err(|refusal| format!("holds {refusal}"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn check_units(&self, units: &crate::UnitSet) -> Result<(), Refusal> {
+        match (units.end(), self.cluster.units().end) {
+            (end, limit) if end > limit => {
+                Err(Refusal::NoSuchUnit { unit: end - 1, last: limit - 1 })
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn check_apart<'a>(jobs: impl Iterator<Item = &'a Job>) -> Result<(), Refusal> {
+    let mut spans = Vec::new();
+    for job in jobs {
+        if let JobState::Running(booking) = &job.state {
+            spans.extend(booking.units.spans().iter().map(|&span| (span, job.id)));
+        }
+    }
+    spans.sort_unstable();
+    match spans.array_windows().find(|[(first, _), (second, _)]| second.start < first.end) {
+        Some(&[(_, first), (span, second)]) => {
+            Err(Refusal::DoubleBooked { first, second, unit: span.start })
+        }
+        None => Ok(()),
+    }
+}
+
+/// Jobs that wait for each other in a ring, if one can be reached from `roots`.
+fn find_loop<'a>(
+    roots: impl Iterator<Item = JobId>,
+    after: impl Fn(JobId) -> Option<&'a [Dependency]>,
+) -> Option<Vec<JobId>> {
+    // Lists are marked by address, so that one shared by a whole array is walked once.
+    let (mut entered, mut cleared) = (HashSet::default(), HashSet::default());
+    let mut path: Vec<(JobId, &[Dependency], usize)> = Vec::new();
+    for root in roots {
+        let mut next = Some(root);
+        loop {
+            let unseen = |(_, list): &(JobId, &[Dependency])| {
+                !list.is_empty() && !cleared.contains(&list.as_ptr())
+            };
+            if let Some((job, list)) = next.and_then(|job| Some((job, after(job)?))).filter(unseen)
+            {
+                if !entered.insert(list.as_ptr()) {
+                    let ring = path
+                        .iter()
+                        .skip_while(|(_, other, _)| other.as_ptr() != list.as_ptr())
+                        .skip(1);
+                    return Some([job].into_iter().chain(ring.map(|&(job, ..)| job)).collect());
+                }
+                path.push((job, list, 0));
+            }
+            let Some((_, list, index)) = path.last_mut() else { break };
+            next = list.get(*index).map(|dependency| dependency.on);
+            *index += 1;
+            if next.is_none() {
+                cleared.insert(list.as_ptr());
+                path.pop();
+            }
+        }
+    }
+    None
+}
