@@ -1,0 +1,56 @@
+//! Generated from the WIT package. Each hook has a world of its own, so that a plugin exports
+//! only those that it names.
+#![allow(
+    missing_docs,
+    unsafe_code,
+    clippy::all,
+    clippy::undocumented_unsafe_blocks,
+    reason = "generated"
+)]
+
+pub mod base {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "base",
+        additional_derives: [PartialEq],
+        pub_export_macro: true,
+        export_macro_name: "export_base",
+    });
+}
+
+macro_rules! hook {
+    ($hook:ident, $world:literal, $export:literal) => {
+        pub mod $hook {
+            wit_bindgen::generate!({
+                path: "../../wit",
+                inline: $world,
+                with: { "slotwise:policy/types@0.1.0": crate::bindings::base::slotwise::policy::types },
+                generate_all,
+                additional_derives: [PartialEq],
+                pub_export_macro: true,
+                export_macro_name: $export,
+            });
+        }
+    };
+}
+
+hook!(
+    order,
+    "package sdk:order; world only-order { export slotwise:policy/order@0.1.0; }",
+    "export_order"
+);
+hook!(
+    place,
+    "package sdk:place; world only-place { export slotwise:policy/place@0.1.0; }",
+    "export_place"
+);
+hook!(
+    select,
+    "package sdk:select; world only-select { export slotwise:policy/select@0.1.0; }",
+    "export_select"
+);
+hook!(
+    depend,
+    "package sdk:depend; world only-depend { export slotwise:policy/depend@0.1.0; }",
+    "export_depend"
+);

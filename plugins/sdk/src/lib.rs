@@ -1,0 +1,66 @@
+//! Write slotwise policies in Rust.
+//!
+//! A plugin is one struct. Its fields are its settings, it implements one trait for each hook that
+//! it decides, and [`plugin!`] exports it:
+//!
+//! ```
+//! use serde::{Deserialize, Serialize};
+//! use slotwise_sdk::{Job, Order, Result, plugin};
+//!
+//! /// Short jobs first, but every hour of waiting counts for some seconds of walltime.
+//! #[derive(Default, Deserialize, Serialize)]
+//! struct Ageing {
+//!     seconds_per_hour: f64,
+//! }
+//!
+//! impl Order for Ageing {
+//!     fn score(&mut self, jobs: &[Job]) -> Result<Vec<f64>> {
+//!         let now = slotwise_sdk::cluster::now();
+//!         let hours = |job: &Job| (now - job.submitted) as f64 / 3600.0;
+//!         Ok(jobs.iter().map(|job| hours(job) * self.seconds_per_hour - f64::from(job.walltime)).collect())
+//!     }
+//! }
+//!
+//! plugin!(Ageing: order);
+//! ```
+//!
+//! The struct lives from call to call, but the host may replace it at any time. Fields marked
+//! `#[serde(skip)]` therefore serve as caches, and as nothing more.
+
+#[doc(hidden)]
+pub mod bindings;
+#[doc(hidden)]
+pub mod export;
+
+pub use bindings::base::slotwise::policy::board::Offer;
+pub use bindings::base::slotwise::policy::types::{Job, JobId, Outcome, Span, Symbol, Time};
+pub use bindings::base::slotwise::policy::{board, cluster, notes};
+pub use bindings::depend::exports::slotwise::policy::depend::{Edge, Progress, Verdict};
+pub use bindings::select::exports::slotwise::policy::select::Candidate;
+
+/// An error fails the call: the host undoes it, reports the error and runs the hook's fallback.
+pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// Sorts the queue.
+pub trait Order {
+    /// One score for each job. The highest goes first, and ties keep the order of submission.
+    fn score(&mut self, jobs: &[Job]) -> Result<Vec<f64>>;
+}
+
+/// Decides when jobs run.
+pub trait Place {
+    /// Books any of the jobs, which come sorted, on the [`board`]. Those booked for now start.
+    fn plan(&mut self, jobs: &[Job]) -> Result;
+}
+
+/// Decides where a job runs, once its time is known.
+pub trait Select {
+    /// One score for each candidate. The host fills the request from the highest down.
+    fn rank(&mut self, job: &Job, candidates: &[Candidate]) -> Result<Vec<f64>>;
+}
+
+/// Decides whether dependencies are met.
+pub trait Depend {
+    /// The verdict on one edge. It stands until the upstream job moves on.
+    fn judge(&mut self, edge: &Edge) -> Result<Verdict>;
+}

@@ -1,0 +1,53 @@
+//! The four usual kinds of dependency.
+
+use serde::{Deserialize, Serialize};
+use slotwise_sdk::{Depend, Edge, Outcome, Progress, Result, Verdict, notes, plugin};
+
+#[derive(Deserialize, Serialize)]
+struct Standard {
+    /// If false, a waived job counts as one that succeeded.
+    only_on_success: bool,
+    /// If false, a job whose upstream ended the wrong way stays, since a retry may release it.
+    cancel_blocked: bool,
+}
+
+impl Default for Standard {
+    fn default() -> Self {
+        Self { only_on_success: true, cancel_blocked: false }
+    }
+}
+
+impl Depend for Standard {
+    fn judge(&mut self, edge: &Edge) -> Result<Verdict> {
+        let blocked = if self.cancel_blocked { Verdict::Never } else { Verdict::Wait };
+        let met_if = |is_met| if is_met { Verdict::Satisfied } else { blocked };
+        let is_success = |outcome| {
+            outcome == Outcome::Succeeded || (outcome == Outcome::Waived && !self.only_on_success)
+        };
+        Ok(match (edge.kind.as_str(), edge.upstream) {
+            ("after-success", Progress::Ended(outcome)) => met_if(is_success(outcome)),
+            ("after-failure", Progress::Ended(outcome)) => met_if(!is_success(outcome)),
+            ("after-any", Progress::Ended(_)) | ("after-start", Progress::Running) => {
+                Verdict::Satisfied
+            }
+            // Only a job that was called off can have ended without running.
+            ("after-start", Progress::Ended(outcome)) => met_if(
+                edge.exit_code.is_some()
+                    || !matches!(outcome, Outcome::Cancelled | Outcome::Waived),
+            ),
+            ("after-success" | "after-any", _) => Verdict::PlanBehind,
+            // Failure is not to be planned for, and a start is not at the upstream job's end.
+            ("after-failure" | "after-start", _) => Verdict::Wait,
+            // One user's slip must not fail the call, which would block everyone's dependencies.
+            _ => {
+                notes::explain(
+                    edge.job,
+                    "the kinds of dependency are after-success, after-any, after-failure and after-start",
+                );
+                blocked
+            }
+        })
+    }
+}
+
+plugin!(Standard: depend);

@@ -1,0 +1,166 @@
+//! A plugin for tests. It commits the misdeed that its settings name in whichever hook it is given,
+//! and otherwise makes decisions that no bundled policy would, so that tests can tell who decided.
+
+use std::hint::black_box;
+
+use serde::{Deserialize, Serialize};
+use slotwise_sdk::{
+    Candidate, Depend, Edge, Job, Offer, Order, Place, Result, Select, Span, Time, Verdict, board,
+    cluster, notes, plugin,
+};
+
+#[allow(
+    missing_docs,
+    unsafe_code,
+    clippy::all,
+    clippy::undocumented_unsafe_blocks,
+    reason = "generated"
+)]
+mod escapes {
+    wit_bindgen::generate!({ path: "wit", world: "escapes", generate_all });
+}
+use escapes::wasi;
+
+#[derive(Default, Deserialize, Serialize)]
+struct Rogue {
+    misdeed: String,
+    /// It behaves from this time on.
+    until: Option<Time>,
+    /// Set by any misdeed, to show whether a failed instance is used again.
+    #[serde(skip)]
+    is_tainted: bool,
+}
+
+impl Rogue {
+    /// Commits the misdeeds that any hook can, and returns the name of any other.
+    fn misbehave(&mut self) -> Result<&str> {
+        if self.until.is_some_and(|until| cluster::now() >= until) {
+            return if self.is_tainted {
+                Err("a failed instance was used again".into())
+            } else {
+                Ok("")
+            };
+        }
+        self.is_tainted = true;
+        match self.misdeed.as_str() {
+            "loop" => loop {
+                black_box(());
+            },
+            "loop-over-host-calls" => loop {
+                black_box(cluster::blocks("core"));
+            },
+            "trap" => panic!("the rogue gave up"),
+            "error" => return Err("the rogue \u{1b}[31mdeclines".into()),
+            "exhaust-memory" => loop {
+                std::mem::forget(black_box(Vec::<u8>::with_capacity(1 << 24)));
+            },
+            "overflow-stack" => drop(black_box(recurse(0))),
+            "flood-log" => loop {
+                notes::log(notes::Level::Debug, "a line");
+            },
+            "flood-stdout" => loop {
+                let _ = wasi::cli::stdout::get_stdout().blocking_write_and_flush(b"a line\n");
+            },
+            "hoard-handles" => loop {
+                std::mem::forget(wasi::cli::stdout::get_stdout());
+            },
+            "ask-for-too-much" => drop(wasi::random::random::get_random_bytes(1 << 40)),
+            "sleep" => wasi::clocks::monotonic_clock::subscribe_duration(3_600_000_000_000).block(),
+            "open-file" => drop(
+                wasi::filesystem::preopens::get_directories()
+                    .pop()
+                    .ok_or("there is no folder to open a file in")?,
+            ),
+            "open-socket" => drop(wasi::sockets::instance_network::instance_network()),
+            "look-around" => {
+                let (variables, clock) = (
+                    wasi::cli::environment::get_environment().len(),
+                    wasi::clocks::wall_clock::now().seconds,
+                );
+                let line = format!(
+                    "{variables} variables, clock {clock}, dice {}\n",
+                    wasi::random::random::get_random_u64()
+                );
+                let _ = wasi::cli::stdout::get_stdout().blocking_write_and_flush(line.as_bytes());
+            }
+            "use-board" => drop(board::free(0, 1)),
+            "explain-unknown-job" => notes::explain(u64::MAX, "who is this?"),
+            _ => {}
+        }
+        Ok(&self.misdeed)
+    }
+
+    /// The last goes first.
+    fn scores(&mut self, count: usize) -> Result<Vec<f64>> {
+        Ok(match self.misbehave()? {
+            "huge-list" => vec![0.0; 16 << 20],
+            "nan" => vec![f64::NAN; count],
+            "wrong-length" => vec![0.0; count + 1],
+            _ => (0..count).map(|index| index as f64).collect(),
+        })
+    }
+}
+
+fn recurse(depth: u64) -> Option<Box<u64>> {
+    if black_box(true) { black_box(recurse(depth + 1)) } else { None }
+}
+
+impl Order for Rogue {
+    fn score(&mut self, jobs: &[Job]) -> Result<Vec<f64>> {
+        self.scores(jobs.len())
+    }
+}
+
+impl Select for Rogue {
+    fn rank(&mut self, _: &Job, candidates: &[Candidate]) -> Result<Vec<f64>> {
+        self.scores(candidates.len())
+    }
+}
+
+impl Place for Rogue {
+    /// Books the last job first, and misbehaves after half of them.
+    fn plan(&mut self, jobs: &[Job]) -> Result {
+        let now = cluster::now();
+        let book = |job: &Job| drop(board::book_earliest(job.id, now, None).map(Box::new));
+        let (early, late) = jobs.split_at(jobs.len().div_ceil(2));
+        late.iter().rev().for_each(book);
+        let (job, at) = (early[0].id, |start| Offer { start, end: start, alternative: 0 });
+        let first_units = [Span { first: 0, last: early[0].units - 1 }];
+        match self.misbehave()? {
+            "unknown-job" => board::book(u64::MAX, at(now)),
+            "double-book" => board::book_on(job, at(now), &first_units),
+            "book-twice" => late.iter().for_each(book),
+            "book-the-past" => board::book(job, at(now - 1)),
+            "book-the-end-of-time" => board::book(job, at(Time::MAX)),
+            "wrong-shape" => {
+                board::book_on(job, at(now + 1_000_000), &[Span { first: 0, last: 0 }])
+            }
+            "outside-the-cluster" => {
+                board::book_on(job, at(now), &[Span { first: 0, last: u32::MAX }])
+            }
+            "unbook-a-stranger" => board::unbook(job),
+            "churn" => (now + 1_000_000..).for_each(|start| {
+                board::book(job, at(start));
+                board::unbook(job);
+            }),
+            "procrastinate" => {
+                return Ok(jobs
+                    .iter()
+                    .take(early.len())
+                    .for_each(|job| board::book(job.id, at(now + 1))));
+            }
+            _ => {}
+        }
+        early.iter().rev().for_each(book);
+        Ok(())
+    }
+}
+
+impl Depend for Rogue {
+    /// Releases everything.
+    fn judge(&mut self, _: &Edge) -> Result<Verdict> {
+        self.misbehave().map(|_| Verdict::Satisfied)
+    }
+}
+
+plugin!(Rogue: order, place, select, depend);
