@@ -1,0 +1,187 @@
+//! Job files: the commands that `slotwise run` executes.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use serde::Deserialize;
+use slotwise_core::{DEFAULT_QUEUE, Dependency, Job, JobId, JobState, Profile, Time};
+
+use crate::cluster::GroupEntry;
+use crate::job::{
+    AfterEntry, AlternativeEntry, DEFAULT_REQUEST, DEFAULT_WALLTIME, JobName, Requests,
+};
+use crate::policy::{Limits, Lineup, PolicyTable, QueueTable};
+use crate::syntax::Length;
+use crate::text::{excerpt, suggest};
+use crate::{Error, document};
+
+/// A job file. The manual's page on running jobs describes each key.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct JobFile {
+    /// What the file is for.
+    pub description: String,
+    /// The hardware to pretend to have; without it, this machine's.
+    pub cluster: Vec<GroupEntry>,
+    policy: PolicyTable,
+    queues: BTreeMap<String, QueueTable>,
+    limits: Limits,
+    jobs: Vec<CommandEntry>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(
+    untagged,
+    expecting = "expected a line for the shell, or a list of a program and its arguments"
+)]
+enum CommandLine {
+    Shell(String),
+    Words(Vec<String>),
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct CommandEntry {
+    id: Option<u64>,
+    name: String,
+    command: Option<CommandLine>,
+    request: Option<String>,
+    walltime: Option<Length>,
+    alternatives: Vec<AlternativeEntry>,
+    after: Vec<AfterEntry>,
+    retries: u32,
+    env: BTreeMap<String, String>,
+    folder: Option<PathBuf>,
+    user: String,
+    project: String,
+    queue: Option<String>,
+    priority: i32,
+    labels: BTreeMap<String, String>,
+}
+
+/// A job and what it executes.
+#[derive(Debug)]
+pub struct Command {
+    /// What the scheduler sees.
+    pub job: Job,
+    /// The program and its arguments; never empty.
+    pub words: Vec<String>,
+    /// Added to the environment.
+    pub env: BTreeMap<String, String>,
+    /// Where it runs, if not in the current folder.
+    pub folder: Option<PathBuf>,
+}
+
+impl JobFile {
+    /// Reads a TOML or JSON file.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        document::read(path)
+    }
+
+    /// The file's policies, with paths taken as relative to `file`.
+    pub fn lineup(&self, file: &Path) -> Lineup {
+        Lineup::new(file, &self.policy, &self.queues, self.limits)
+    }
+
+    /// The jobs, as submitted at `now`. One without an id takes its place in the file.
+    pub fn into_commands(self, now: Time) -> Result<Vec<Command>, String> {
+        if self.jobs.is_empty() {
+            return Err("has no jobs; add a [[jobs]] table with a `command`".into());
+        }
+        let mut ids = HashMap::default();
+        for (entry, place) in self.jobs.iter().zip(1..) {
+            let id = entry.id.unwrap_or(place);
+            ids.insert(JobName::Id(id), JobId(id));
+            if !entry.name.is_empty()
+                && ids.insert(JobName::Name(entry.name.clone()), JobId(id)).is_some()
+            {
+                return Err(format!(
+                    "two jobs are named `{}`; rename one",
+                    excerpt(&entry.name, 60)
+                ));
+            }
+        }
+        let mut requests = Requests::default();
+        let command = |(entry, place): (CommandEntry, u64)| {
+            let id = JobId(entry.id.unwrap_or(place));
+            let label = label(id, &entry.name);
+            entry
+                .into_command(id, now, &ids, &mut requests)
+                .map_err(|error| format!("{label}: {error}"))
+        };
+        self.jobs.into_iter().zip(1..).map(command).collect()
+    }
+}
+
+/// How messages name a job: `job 3 (build)`.
+pub fn label(id: JobId, name: &str) -> String {
+    if name.is_empty() { format!("job {id}") } else { format!("job {id} ({})", excerpt(name, 60)) }
+}
+
+impl CommandEntry {
+    fn into_command(
+        mut self,
+        id: JobId,
+        now: Time,
+        ids: &HashMap<JobName, JobId>,
+        requests: &mut Requests,
+    ) -> Result<Command, String> {
+        let words = match self.command {
+            Some(CommandLine::Shell(line)) => vec!["/bin/sh".into(), "-c".into(), line],
+            Some(CommandLine::Words(words)) if !words.is_empty() => words,
+            _ => return Err("needs a `command`".into()),
+        };
+        if self.alternatives.is_empty() {
+            let request = self.request.unwrap_or_else(|| DEFAULT_REQUEST.into());
+            self.alternatives.push(AlternativeEntry {
+                request,
+                walltime: self.walltime.unwrap_or(Length(DEFAULT_WALLTIME)),
+            });
+        } else if self.request.is_some() || self.walltime.is_some() {
+            return Err(
+                "has `alternatives` as well as `request` or `walltime`; keep one form".into()
+            );
+        }
+        let dependency = |AfterEntry { job, kind }| match (ids.get(&job), job) {
+            (Some(&on), _) => Ok(Dependency { on, kind: kind.into() }),
+            (None, JobName::Id(on)) => Err(format!("is after job {on}, which is not in the file")),
+            (None, JobName::Name(name)) => {
+                let mut names: Vec<&str> = ids
+                    .keys()
+                    .filter_map(
+                        |job| if let JobName::Name(name) = job { Some(&**name) } else { None },
+                    )
+                    .collect();
+                names.sort_unstable();
+                Err(format!(
+                    "is after `{}`, which is not the name of a job; {}",
+                    excerpt(&name, 60),
+                    suggest(&name, names)
+                ))
+            }
+        };
+        let Self { name, user, project, priority, retries, labels, .. } = self;
+        let queue = self.queue.unwrap_or_else(|| DEFAULT_QUEUE.into());
+        let job = Job {
+            id,
+            submitted: now,
+            profile: Arc::new(Profile {
+                name,
+                user,
+                project,
+                queue,
+                priority,
+                retries,
+                labels,
+                types: BTreeMap::new(),
+            }),
+            alternatives: requests.alternatives(self.alternatives)?,
+            after: self.after.into_iter().map(dependency).collect::<Result<_, _>>()?,
+            state: JobState::Waiting,
+            attempts: 0,
+        };
+        Ok(Command { job, words, env: self.env, folder: self.folder })
+    }
+}

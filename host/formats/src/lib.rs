@@ -1,0 +1,18 @@
+//! The files and notations that slotwise reads and writes, to and from the core's types.
+//!
+//! Everything here treats its input as untrusted: a mistake gives an [`Error`] that names the
+//! place, the cause and the fix.
+
+pub mod cluster;
+mod document;
+pub mod job;
+pub mod job_file;
+pub mod plan;
+pub mod policy;
+pub mod scenario;
+pub mod swf;
+pub mod syntax;
+pub mod text;
+pub mod workload;
+
+pub use document::Error;

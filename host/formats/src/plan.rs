@@ -1,0 +1,118 @@
+//! A cycle's result as JSON.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use slotwise_core::{Cluster, Cycle, Fault, Time};
+
+use crate::syntax::Units;
+
+/// What `slotwise plan --json` prints.
+#[derive(Debug, Serialize)]
+pub struct Plan<'a> {
+    /// The waiting jobs that were booked, by start and then by id.
+    pub placements: Vec<PlacementEntry<'a>>,
+    /// The others, by id.
+    pub unplanned: Vec<UnplannedEntry<'a>>,
+    /// The policy calls that failed.
+    pub faults: Vec<FaultEntry>,
+    /// From parsed input and compiled policies to the finished plan.
+    pub cycle_seconds: f64,
+}
+
+/// An entry of `placements`.
+#[derive(Debug, Serialize)]
+#[expect(missing_docs, reason = "the manual is the reference")]
+pub struct PlacementEntry<'a> {
+    pub job: u64,
+    pub start: Time,
+    pub end: Time,
+    pub units: Units,
+    pub alternative: u32,
+    pub counts: BTreeMap<&'a str, u32>,
+    pub nodes: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<&'a str>,
+}
+
+/// An entry of `unplanned`.
+#[derive(Debug, Serialize)]
+#[expect(missing_docs, reason = "the manual is the reference")]
+pub struct UnplannedEntry<'a> {
+    pub job: u64,
+    pub reason: String,
+    pub code: &'static str,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<&'a str>,
+}
+
+/// An entry of `faults`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[expect(missing_docs, reason = "the manual is the reference")]
+pub struct FaultEntry {
+    pub queues: Vec<String>,
+    pub hook: &'static str,
+    pub policy: String,
+    pub cause: &'static str,
+    pub message: String,
+    pub instead: String,
+}
+
+impl From<&Fault> for FaultEntry {
+    fn from(fault: &Fault) -> Self {
+        Self {
+            queues: fault.queues.iter().map(|queue| queue.to_string()).collect(),
+            hook: fault.hook.name(),
+            policy: fault.policy.to_string(),
+            cause: fault.failure.cause.name(),
+            message: fault.failure.message.clone(),
+            instead: fault.recovery.to_string(),
+        }
+    }
+}
+
+impl<'a> Plan<'a> {
+    /// Describes a cycle that took `cycle_seconds`.
+    pub fn new(cycle: &'a Cycle, cluster: &'a Cluster, cycle_seconds: f64) -> Self {
+        let mut remarks = BTreeMap::<_, Vec<&str>>::new();
+        cycle
+            .notes
+            .remarks
+            .iter()
+            .for_each(|(job, remark)| remarks.entry(*job).or_default().push(remark));
+        let mut remarks_on = |job| remarks.remove(&job).unwrap_or_default();
+        let placements = cycle.placements.iter().map(|placement| {
+            let booking = &placement.booking;
+            PlacementEntry {
+                job: placement.job.0,
+                start: booking.start,
+                end: booking.end(),
+                units: Units(booking.units.clone()),
+                alternative: booking.alternative,
+                counts: cluster.counts(&booking.units),
+                nodes: cluster
+                    .nodes_of(&booking.units)
+                    .into_iter()
+                    .map(|node| cluster.node_name(node))
+                    .collect(),
+                remarks: remarks_on(placement.job),
+            }
+        });
+        let mut placements: Vec<_> = placements.collect();
+        placements.sort_by_key(|entry| (entry.start, entry.job));
+        let unplanned = cycle.unplanned.iter().map(|unplanned| UnplannedEntry {
+            job: unplanned.job.0,
+            reason: unplanned.reason.to_string(),
+            code: unplanned.reason.code(),
+            remarks: remarks_on(unplanned.job),
+        });
+        let mut unplanned: Vec<_> = unplanned.collect();
+        unplanned.sort_by_key(|entry| entry.job);
+        Self {
+            placements,
+            unplanned,
+            faults: cycle.faults.iter().map(FaultEntry::from).collect(),
+            cycle_seconds,
+        }
+    }
+}

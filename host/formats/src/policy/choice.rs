@@ -1,0 +1,91 @@
+//! Naming a plugin and its settings: `"sjf"`, or `{ use = "site.wasm", gpu_weight = 2.0 }`.
+
+use std::path::Path;
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::{Map, Value};
+
+/// A plugin with its settings.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Choice {
+    /// A bundled plugin's name, the path of a `.wasm` file, or `none`.
+    #[serde(rename = "use")]
+    pub plugin: String,
+    /// If set, the plugin is refused unless this is its digest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    /// Its share in a blend of `order` policies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub weight: Option<f64>,
+    /// Every other key.
+    #[serde(flatten)]
+    pub settings: Map<String, Value>,
+}
+
+impl Choice {
+    /// The word that leaves a hook without a policy.
+    pub const NONE: &str = "none";
+
+    /// The plugin with its default settings.
+    pub fn of(plugin: &str) -> Self {
+        Self { plugin: plugin.into(), digest: None, weight: None, settings: Map::new() }
+    }
+
+    /// The plugin's file, unless it is a bundled one.
+    pub fn path(&self) -> Option<&Path> {
+        self.plugin.contains(['.', '/']).then(|| Path::new(&self.plugin))
+    }
+
+    fn from_value(value: Value, is_in_blend: bool) -> Result<Self, &'static str> {
+        let mut settings = match value {
+            Value::String(plugin) => return Ok(Self::of(&plugin)),
+            Value::Object(settings) => settings,
+            _ => return Err("expected a policy such as { use = \"fifo\" }"),
+        };
+        let Some(Value::String(plugin)) = settings.remove("use") else {
+            return Err("missing key `use`, with a bundled name or the path of a .wasm file");
+        };
+        let digest = settings
+            .remove("digest")
+            .map(|digest| digest.as_str().map(String::from).ok_or("`digest` belongs in quotes"));
+        let weight = settings.get("weight").filter(|_| is_in_blend).map(|weight| {
+            weight
+                .as_f64()
+                .filter(|weight| (0.0..=1e9).contains(weight))
+                .ok_or("`weight` is a number from 0 to a billion")
+        });
+        if is_in_blend {
+            settings.remove("weight");
+        }
+        Ok(Self { plugin, digest: digest.transpose()?, weight: weight.transpose()?, settings })
+    }
+}
+
+/// What a file says for one hook: one choice, or a list of them to blend.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Choices(pub Vec<Choice>);
+
+impl<'de> Deserialize<'de> for Choices {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let choices = match Value::deserialize(deserializer)? {
+            Value::Array(blend) if !(1..=16).contains(&blend.len()) => {
+                Err("a blend has 1 to 16 policies")
+            }
+            Value::Array(blend) => {
+                blend.into_iter().map(|value| Choice::from_value(value, true)).collect()
+            }
+            value => Choice::from_value(value, false).map(|choice| vec![choice]),
+        };
+        choices.map(Self).map_err(D::Error::custom)
+    }
+}
+
+impl Serialize for Choices {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0.as_slice() {
+            [only] if only.weight.is_none() => only.serialize(serializer),
+            blend => blend.serialize(serializer),
+        }
+    }
+}

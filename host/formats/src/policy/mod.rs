@@ -1,0 +1,159 @@
+//! The `policy`, `queues` and `limits` tables, which say who decides.
+
+mod choice;
+mod limits;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+pub use choice::{Choice, Choices};
+pub use limits::Limits;
+use serde::{Deserialize, Serialize};
+use slotwise_core::Hook;
+
+use crate::scenario::is_default;
+use crate::syntax::Length;
+
+/// The bundled plugin that decides a hook unless another is chosen, and when another fails.
+pub fn default_plugin(hook: Hook) -> &'static str {
+    match hook {
+        Hook::Order => "fifo",
+        Hook::Place => "conservative",
+        Hook::Depend => "standard",
+        Hook::Select => Choice::NONE,
+    }
+}
+
+/// What a queue does when one of its policies fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnFailure {
+    /// The hook's default decides instead.
+    Fallback,
+    /// The queue starts nothing until it is resumed.
+    Pause,
+}
+
+/// A `policy` table. What it leaves out is inherited.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+#[expect(missing_docs, reason = "the manual is the reference")]
+pub struct PolicyTable {
+    #[serde(skip_serializing_if = "is_default")]
+    pub order: Option<Choices>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub place: Option<Choices>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub select: Option<Choices>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub depend: Option<Choices>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub on_failure: Option<OnFailure>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub wait_limit: Option<Length>,
+}
+
+impl PolicyTable {
+    /// What the table itself says for a hook.
+    pub fn entry(&mut self, hook: Hook) -> &mut Option<Choices> {
+        match hook {
+            Hook::Order => &mut self.order,
+            Hook::Place => &mut self.place,
+            Hook::Select => &mut self.select,
+            Hook::Depend => &mut self.depend,
+        }
+    }
+
+    /// What the table says for a hook, after filling in the default.
+    pub fn choices(&mut self, hook: Hook) -> &mut Vec<Choice> {
+        &mut self
+            .entry(hook)
+            .get_or_insert_with(|| Choices(vec![Choice::of(default_plugin(hook))]))
+            .0
+    }
+
+    fn inherit(&mut self, mut parent: Self) {
+        for hook in Hook::ALL {
+            *self.entry(hook) = self.entry(hook).take().or(parent.entry(hook).take());
+        }
+        (self.on_failure, self.wait_limit) =
+            (self.on_failure.or(parent.on_failure), self.wait_limit.or(parent.wait_limit));
+    }
+}
+
+/// An entry of `queues`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct QueueTable {
+    /// Higher priorities are planned first.
+    pub priority: i32,
+    /// What differs from the file's `policy`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub policy: PolicyTable,
+}
+
+/// Who decides for every queue, with nothing left to inherit and no path left relative to a file.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Lineup {
+    /// For queues that are not listed.
+    pub policy: PolicyTable,
+    /// The listed queues.
+    pub queues: BTreeMap<String, QueueTable>,
+    /// For every policy.
+    pub limits: Limits,
+}
+
+impl Default for Lineup {
+    fn default() -> Self {
+        Self::new(Path::new(""), &PolicyTable::default(), &BTreeMap::new(), Limits::default())
+    }
+}
+
+impl Lineup {
+    /// The lineup that `file` describes with these tables.
+    pub fn new(
+        file: &Path,
+        policy: &PolicyTable,
+        queues: &BTreeMap<String, QueueTable>,
+        limits: Limits,
+    ) -> Self {
+        let mut lineup = Self { policy: policy.clone(), queues: queues.clone(), limits };
+        lineup.queues.values_mut().for_each(|queue| queue.policy.inherit(policy.clone()));
+        let folder = file.parent().unwrap_or(Path::new(""));
+        lineup.each_choice(|_, choice| {
+            if let Some(path) = choice.path() {
+                choice.plugin = folder.join(path).to_string_lossy().into_owned();
+            }
+        });
+        lineup
+    }
+
+    /// The table of every queue, listed or not.
+    pub fn tables(&mut self) -> impl Iterator<Item = &mut PolicyTable> {
+        [&mut self.policy]
+            .into_iter()
+            .chain(self.queues.values_mut().map(|queue| &mut queue.policy))
+    }
+
+    /// Visits every choice of every queue.
+    pub fn each_choice(&mut self, mut visit: impl FnMut(Hook, &mut Choice)) {
+        for table in self.tables() {
+            Hook::ALL.into_iter().for_each(|hook| {
+                table.choices(hook).iter_mut().for_each(|choice| visit(hook, choice))
+            });
+        }
+    }
+
+    /// Gives a hook to `plugin` in every queue. Where it has the hook already, it keeps its settings.
+    pub fn choose(&mut self, hook: Hook, plugin: &str) {
+        for choices in self.tables().map(|table| table.choices(hook)) {
+            *choices = vec![
+                choices
+                    .iter()
+                    .find(|choice| choice.plugin == plugin)
+                    .cloned()
+                    .unwrap_or_else(|| Choice::of(plugin)),
+            ];
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! Scenarios: one moment of a cluster, with the plan that should come out.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use slotwise_core::{
+    Booking, DEFAULT_QUEUE, Dependency, Ending, Event, FOREVER, Job, JobId, JobState, Outage,
+    Outcome, Profile, State, Window,
+};
+
+use crate::cluster::{self, GroupEntry};
+use crate::job::{AfterEntry, AlternativeEntry, JobName, Requests};
+use crate::policy::{Limits, Lineup, PolicyTable, QueueTable};
+use crate::syntax::{Instant, Length, Units};
+use crate::text::{excerpt, suggest};
+use crate::{Error, document};
+
+/// Job types that change which units a job may use. Ignoring one would give a wrong plan.
+const UNSUPPORTED_TYPES: [&str; 6] =
+    ["container", "inner", "placeholder", "allow", "timesharing", "besteffort"];
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// A scenario file. The manual's page on scenarios describes each key.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+#[expect(missing_docs, reason = "the manual is the reference")]
+pub struct Scenario {
+    #[serde(skip_serializing_if = "is_default")]
+    pub description: String,
+    pub now: Instant,
+    #[serde(skip_serializing_if = "is_default")]
+    pub origin: Instant,
+    #[serde(skip_serializing_if = "is_default")]
+    pub guard: Length,
+    pub cluster: Vec<GroupEntry>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unavailable: Vec<OutageEntry>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub policy: PolicyTable,
+    #[serde(skip_serializing_if = "is_default")]
+    pub queues: BTreeMap<String, QueueTable>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub limits: Limits,
+    pub jobs: Vec<JobEntry>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub expect: Vec<Expectation>,
+}
+
+/// An entry of `unavailable`.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+#[expect(missing_docs, reason = "the manual is the reference")]
+pub struct OutageEntry {
+    pub units: Units,
+    #[serde(skip_serializing_if = "is_default")]
+    pub from: Option<Instant>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub until: Option<Instant>,
+}
+
+/// An entry of `jobs`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+#[expect(missing_docs, reason = "the manual is the reference")]
+pub struct JobEntry {
+    pub id: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub state: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub submitted: Instant,
+    #[serde(skip_serializing_if = "is_default")]
+    pub request: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub walltime: Option<Length>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub alternatives: Vec<AlternativeEntry>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub start: Option<Instant>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub units: Option<Units>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub exit_code: Option<i32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub user: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub project: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub queue: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub priority: i32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub retries: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub attempts: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub after: Vec<AfterEntry>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub types: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
+}
+
+/// An entry of `expect`. A key that is left out is not checked.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+#[expect(missing_docs, reason = "the manual is the reference")]
+pub struct Expectation {
+    pub job: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub start: Option<Instant>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub units: Option<Units>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub alternative: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub counts: Option<BTreeMap<String, u32>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub nodes: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unplanned: Option<bool>,
+}
+
+impl Scenario {
+    /// Reads a TOML or JSON file.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        document::read(path)
+    }
+
+    /// The scenario's policies, with paths taken as relative to `file`.
+    pub fn lineup(&self, file: &Path) -> Lineup {
+        Lineup::new(file, &self.policy, &self.queues, self.limits)
+    }
+
+    /// The idle cluster, and the events that bring it to the scenario's moment.
+    pub fn into_events(self) -> Result<(State, Vec<Event>), String> {
+        let state =
+            State::new(Arc::new(cluster::build(&self.cluster)?), self.origin.0, self.guard.0);
+        let outage = |(entry, number): (OutageEntry, usize)| {
+            entry.into_outage().map_err(|error| format!("unavailable entry {number}: {error}"))
+        };
+        let outages =
+            self.unavailable.into_iter().zip(1..).map(outage).collect::<Result<_, _>>()?;
+        let mut requests = Requests::default();
+        let job = |(entry, number): (JobEntry, usize)| match entry.id {
+            0 => Err(format!("entry {number} of `jobs` needs an `id`, which is a positive number")),
+            id => entry.into_job(&mut requests).map_err(|error| format!("job {id}: {error}")),
+        };
+        let jobs = self.jobs.into_iter().zip(1..).map(job).collect::<Result<_, _>>()?;
+        Ok((state, vec![Event::SetOutages(outages), Event::Submit(jobs)]))
+    }
+}
+
+impl OutageEntry {
+    fn into_outage(self) -> Result<Outage, &'static str> {
+        let window = Window {
+            start: self.from.map_or(-FOREVER, |from| from.0),
+            end: self.until.map_or(FOREVER, |until| until.0),
+        };
+        if window.end < window.start {
+            return Err("`until` is before `from`; swap them");
+        }
+        Ok(Outage { units: self.units.0, window })
+    }
+}
+
+impl JobEntry {
+    /// The job that the entry describes.
+    pub fn into_job(mut self, requests: &mut Requests) -> Result<Job, String> {
+        if let Some(name) = UNSUPPORTED_TYPES.iter().find(|&&name| self.types.contains_key(name)) {
+            return Err(format!("the type `{name}` is not supported; remove it"));
+        }
+        let state = self.state()?;
+        let only = match (self.request, self.walltime) {
+            (Some(_), _) if !self.alternatives.is_empty() => {
+                return Err("has both `request` and `alternatives`; keep one".into());
+            }
+            (Some(_), None) => return Err("has a `request` but no `walltime`; add one".into()),
+            (request, walltime) => request
+                .zip(walltime)
+                .map(|(request, walltime)| AlternativeEntry { request, walltime }),
+        };
+        let dependency = |AfterEntry { job, kind }| match job {
+            JobName::Id(id) => Ok(Dependency { on: JobId(id), kind: kind.into() }),
+            JobName::Name(name) => {
+                Err(format!("`after` takes ids without quotes, not `{}`", excerpt(&name, 40)))
+            }
+        };
+        let Self { name, user, project, priority, retries, types, labels, .. } = self;
+        let queue = self.queue.unwrap_or_else(|| DEFAULT_QUEUE.into());
+        Ok(Job {
+            id: JobId(self.id),
+            submitted: self.submitted.0,
+            profile: Arc::new(Profile {
+                name,
+                user,
+                project,
+                queue,
+                priority,
+                retries,
+                types,
+                labels,
+            }),
+            alternatives: requests.alternatives(self.alternatives.into_iter().chain(only))?,
+            after: if self.after.is_empty() {
+                Arc::default()
+            } else {
+                self.after.into_iter().map(dependency).collect::<Result<_, _>>()?
+            },
+            state,
+            attempts: self.attempts,
+        })
+    }
+
+    fn state(&mut self) -> Result<JobState, String> {
+        let name = self.state.as_deref().unwrap_or("waiting").trim().to_lowercase();
+        let mut booking = || match (self.start, self.walltime, self.units.take()) {
+            (Some(start), Some(walltime), Some(units)) => {
+                Ok(Booking { start: start.0, walltime: walltime.0, units: units.0, alternative: 0 })
+            }
+            _ => Err(format!("is {name}, so it needs `start`, `walltime` and `units`")),
+        };
+        match name.as_str() {
+            "running" => booking().map(JobState::Running),
+            "reserved" => booking().map(JobState::Reserved),
+            "waiting" | "held" if self.start.is_some() || self.units.is_some() => {
+                Err("has `start` or `units`, which need state = \"running\" or \"reserved\"".into())
+            }
+            "waiting" => Ok(JobState::Waiting),
+            "held" => Ok(JobState::Held),
+            name => Outcome::named(name)
+                .map(|outcome| JobState::Ended(Ending { outcome, exit_code: self.exit_code }))
+                .ok_or_else(|| {
+                    let states = ["waiting", "held", "running", "reserved"]
+                        .into_iter()
+                        .chain(Outcome::ALL.map(Outcome::name));
+                    format!("unknown state `{}`; {}", excerpt(name, 40), suggest(name, states))
+                }),
+        }
+    }
+}

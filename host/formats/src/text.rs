@@ -1,0 +1,55 @@
+//! Other people's text in messages.
+
+/// The text with control characters spelled out, so that it cannot steer a terminal or forge a
+/// line of a log.
+pub fn printable(text: &str) -> String {
+    let is_steering =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut printable = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_steering(c) {
+            printable.extend(c.escape_default());
+        } else {
+            printable.push(c);
+        }
+    }
+    printable
+}
+
+/// The first `most` characters of the text, made [`printable`], with dots if there were more.
+pub fn excerpt(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => printable(&text[..end]) + "...",
+        None => printable(text),
+    }
+}
+
+/// The fix for a word that is none of `known`: the nearest of them, or else the whole list.
+pub fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let (word, known) = (excerpt(word, 64).to_lowercase(), known.into_iter().collect::<Vec<_>>());
+    let likeness = |known: &str| strsim::jaro_winkler(&word, known);
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        None => "there are none".into(),
+        Some(nearest) if likeness(nearest) > 0.8 => {
+            format!("did you mean `{}`?", printable(nearest))
+        }
+        Some(_) => format!("choose from {}", excerpt(&known.join(", "), 400)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_are_spelled_out_and_accents_kept() {
+        assert_eq!(printable("é\u{1b}[2J\n"), "é\\u{1b}[2J\\n");
+        assert_eq!(excerpt("ééé", 2), "éé...");
+    }
+
+    #[test]
+    fn a_near_miss_is_named_and_a_far_one_gets_the_list() {
+        assert_eq!(suggest("Waltime", ["request", "walltime"]), "did you mean `walltime`?");
+        assert_eq!(suggest("x", ["request", "walltime"]), "choose from request, walltime");
+    }
+}
