@@ -149,12 +149,14 @@ pub struct Failure {
     pub cause: Cause,
     /// What happened, completing "the policy ...". May hold the policy's own text.
     pub message: String,
+    /// The functions that the policy was in, innermost first, if it was stopped in one.
+    pub backtrace: Vec<String>,
 }
 
 impl Failure {
     /// A failure with this cause and message.
     pub fn new(cause: Cause, message: impl Into<String>) -> Self {
-        Self { cause, message: message.into() }
+        Self { cause, message: message.into(), backtrace: Vec::new() }
     }
 }
 

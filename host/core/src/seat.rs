@@ -191,10 +191,3 @@ pub struct Fault {
     /// What happened instead.
     pub recovery: Recovery,
 }
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { hook, policy, failure, recovery, .. } = self;
-        write!(f, "the {hook} policy `{policy}` failed, and {recovery}: it {failure}")
-    }
-}

@@ -56,6 +56,7 @@ pub struct FaultEntry {
     pub cause: &'static str,
     pub message: String,
     pub instead: String,
+    pub backtrace: Vec<String>,
 }
 
 impl From<&Fault> for FaultEntry {
@@ -67,6 +68,7 @@ impl From<&Fault> for FaultEntry {
             cause: fault.failure.cause.name(),
             message: fault.failure.message.clone(),
             instead: fault.recovery.to_string(),
+            backtrace: fault.failure.backtrace.clone(),
         }
     }
 }
@@ -114,5 +116,12 @@ impl<'a> Plan<'a> {
             faults: cycle.faults.iter().map(FaultEntry::from).collect(),
             cycle_seconds,
         }
+    }
+}
+
+impl std::fmt::Display for FaultEntry {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { hook, policy, message, instead, .. } = self;
+        write!(f, "the {hook} policy `{policy}` {message}; {instead}")
     }
 }

@@ -51,4 +51,13 @@ impl Workload {
     pub fn skip(&mut self, line: u64, reason: &'static str) {
         self.skipped.entry(reason).or_insert(Skipped { rows: 0, first_line: line }).rows += 1;
     }
+
+    /// Skips the jobs that need more processors than the machine has.
+    pub fn fit_to(&mut self, processors: u32) {
+        let too_wide: Vec<Record> =
+            self.records.extract_if(.., |record| record.processors > processors).collect();
+        too_wide
+            .iter()
+            .for_each(|record| self.skip(record.line, "the job is wider than the machine"));
+    }
 }

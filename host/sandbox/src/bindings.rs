@@ -1,0 +1,23 @@
+//! Generated from the WIT package.
+#![allow(clippy::all, clippy::too_many_lines, reason = "generated")]
+
+// The world's exports are here for their types alone: a plugin has any of them, so each is looked
+// up by name.
+wasmtime::component::bindgen!({
+    path: "../../wit",
+    inline: "
+        package slotwise:host;
+        world everything {
+            include slotwise:policy/base@0.1.0;
+            export slotwise:policy/select@0.1.0;
+            export slotwise:policy/depend@0.1.0;
+        }
+    ",
+    imports: { default: trappable },
+});
+
+pub(crate) use exports::slotwise::policy::{depend, select};
+pub(crate) use slotwise::policy::{board, cluster, notes, types};
+
+pub(crate) const PACKAGE: &str = "slotwise:policy";
+pub(crate) const VERSION: &str = "0.1.0";

@@ -1,0 +1,222 @@
+//! One plugin in one hook: making its instance, calling it, and throwing it away.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use slotwise_core::{Answer, Board, Cause, Failure, Hook, Policy, State};
+use slotwise_formats::text::excerpt;
+use wasmtime::component::{ComponentExportIndex, ComponentNamedList, Instance, Lift, Lower};
+use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
+
+use crate::host::Host;
+use crate::plugin::summary;
+use crate::{LoadError, Plugin};
+
+const ERROR_CHARACTERS_MAX: usize = 1000;
+const FRAMES_MAX: usize = 12;
+
+/// The typed function of one hook.
+pub(crate) trait Export: Copy + Send + 'static {
+    const HOOK: Hook;
+    const FUNCTION: &'static str;
+
+    fn find(
+        store: &mut Store<Host>,
+        instance: &Instance,
+        index: &ComponentExportIndex,
+    ) -> wasmtime::Result<Self>;
+}
+
+/// A call's circumstances.
+pub(crate) struct Call<'a> {
+    pub(crate) state: &'a Arc<State>,
+    /// How many things the call is about, if that may be more than the waiting jobs.
+    pub(crate) items: usize,
+    /// Tells this call's random numbers from those of others in the same cycle.
+    pub(crate) salt: u64,
+    pub(crate) board: Option<&'a mut Option<Box<Board>>>,
+}
+
+impl<'a> Call<'a> {
+    pub(crate) fn new(state: &'a Arc<State>) -> Self {
+        Self { state, items: 0, salt: 0, board: None }
+    }
+}
+
+pub(crate) struct Guest<E> {
+    plugin: Arc<Plugin>,
+    name: Arc<str>,
+    settings: String,
+    /// `None` after a failure, until the next call.
+    instance: Option<(Store<Host>, E)>,
+    /// The cycle that the instance's allowances are for.
+    cycle: Option<u64>,
+}
+
+impl<E: Export> Guest<E> {
+    /// Makes the first instance at once, so that bad settings are refused before any cycle.
+    pub(crate) fn new(plugin: Arc<Plugin>, settings: String) -> Result<Self, LoadError> {
+        let name = plugin.description().name.as_str().into();
+        let mut guest = Self { plugin, name, settings, instance: None, cycle: None };
+        guest.instance = Some(guest.instantiate()?);
+        Ok(guest)
+    }
+
+    fn instantiate(&self) -> Result<(Store<Host>, E), LoadError> {
+        let index = self.plugin.function(E::HOOK.name(), E::FUNCTION)?;
+        let (mut store, instance) = start(&self.plugin)?;
+        let configured: Result<(), String> = call_plugin(
+            &self.plugin,
+            &mut store,
+            &instance,
+            "configure",
+            (self.settings.as_str(),),
+        )?;
+        configured
+            .map_err(|error| LoadError::BadSettings(excerpt(&error, ERROR_CHARACTERS_MAX)))?;
+        let export = E::find(&mut store, &instance, &index).map_err(|error| {
+            LoadError::Mismatch(format!("`{}`: {}", E::FUNCTION, summary(&error)))
+        })?;
+        Ok((store, export))
+    }
+
+    pub(crate) fn call<T>(
+        &mut self,
+        mut call: Call<'_>,
+        invoke: impl FnOnce(&mut Store<Host>, E) -> wasmtime::Result<(Result<T, String>,)>,
+    ) -> Answer<T> {
+        let (store, export) = match &mut self.instance {
+            Some(instance) => instance,
+            None => self.instance.insert(
+                self.instantiate().map_err(|error| Failure::new(Cause::Trap, error.to_string()))?,
+            ),
+        };
+        let (host, state) = (store.data_mut(), call.state);
+        if self.cycle.replace(state.cycles()) != Some(state.cycles()) {
+            let jobs = u32::try_from(call.items.max(state.queued().len())).unwrap_or(u32::MAX);
+            host.meter.allow(
+                host.limits.time.0.saturating_add(host.limits.time_per_job.0.saturating_mul(jobs)),
+            );
+            (host.log_bytes, host.note_bytes) = (0, 0);
+        }
+        host.dice = (state.now() as u64).rotate_left(32) ^ call.salt;
+        (host.state, host.board) =
+            (Some(Arc::clone(state)), call.board.as_deref_mut().and_then(Option::take));
+
+        let result = metered(store, |store| invoke(store, *export));
+
+        let host = store.data_mut();
+        host.state = None;
+        call.board.into_iter().for_each(|board| *board = host.board.take());
+        let notes = std::mem::take(&mut host.notes);
+        let declined = |error: String| {
+            Failure::new(
+                Cause::Error,
+                format!("returned an error: {}", excerpt(&error, ERROR_CHARACTERS_MAX)),
+            )
+        };
+        Ok((result?.0.map_err(declined)?, notes))
+    }
+}
+
+impl<E: Export> Policy for Guest<E> {
+    fn name(&self) -> &Arc<str> {
+        &self.name
+    }
+
+    fn discard(&mut self) {
+        (self.instance, self.cycle) = (None, None);
+    }
+}
+
+pub(crate) fn describe(plugin: &Plugin) -> Result<String, LoadError> {
+    plugin.function("plugin", "describe")?;
+    let (mut store, instance) = start(plugin)?;
+    call_plugin(plugin, &mut store, &instance, "describe", ())
+}
+
+/// Instantiating runs the guest's code, so it is metered like a call.
+fn start(plugin: &Plugin) -> Result<(Store<Host>, Instance), LoadError> {
+    let sandbox = &plugin.sandbox;
+    let mut store =
+        Store::new(&sandbox.engine, Host::new(sandbox, plugin.description().name.as_str().into()));
+    store.limiter(|host| host);
+    store.set_hostcall_fuel(sandbox.limits.returned.as_u64().try_into().unwrap_or(usize::MAX));
+    store.epoch_deadline_callback(|store| {
+        Ok(store.data().meter.check().map(|()| UpdateDeadline::Continue(1))?)
+    });
+    // A tight limit is meant for decisions, and should not keep a language's runtime from starting.
+    store.data_mut().meter.allow(sandbox.limits.time.0.max(std::time::Duration::from_secs(2)));
+    let instance = metered(&mut store, |store| plugin.prepared.instantiate(store))
+        .map_err(LoadError::Failed)?;
+    Ok((store, instance))
+}
+
+fn call_plugin<P: ComponentNamedList + Lower, T>(
+    plugin: &Plugin,
+    store: &mut Store<Host>,
+    instance: &Instance,
+    function: &str,
+    parameters: P,
+) -> Result<T, LoadError>
+where
+    (T,): ComponentNamedList + Lift + 'static,
+{
+    let typed =
+        instance.get_typed_func::<P, (T,)>(&mut *store, plugin.function("plugin", function)?);
+    let typed =
+        typed.map_err(|error| LoadError::Mismatch(format!("`{function}`: {}", summary(&error))))?;
+    Ok(metered(store, |store| typed.call(store, parameters)).map_err(LoadError::Failed)?.0)
+}
+
+fn metered<T>(
+    store: &mut Store<Host>,
+    run: impl FnOnce(&mut Store<Host>) -> wasmtime::Result<T>,
+) -> Result<T, Failure> {
+    store.set_epoch_deadline(1);
+    store.data_mut().last_words.clear();
+    store.data_mut().meter.start_call();
+    let result = run(store);
+    let host = store.data_mut();
+    host.meter.end_call();
+    let flushed = (0..2).try_for_each(|stream| {
+        if host.open_lines[stream].is_empty() { Ok(()) } else { host.flush_stream(stream, true) }
+    });
+    let value =
+        result.and_then(|value| flushed.map(|()| value)).map_err(|error| classify(&error, host))?;
+    // Many calls that each end between two ticks can still add up to too much.
+    host.meter.check().map(|()| value)
+}
+
+fn classify(error: &wasmtime::Error, host: &Host) -> Failure {
+    let (limits, cause) = (&host.limits, error.root_cause().to_string());
+    let mut failure = match (error.downcast_ref::<Failure>(), error.downcast_ref::<Trap>()) {
+        (Some(failure), _) => failure.clone(),
+        (_, Some(Trap::StackOverflow)) => Failure::new(
+            Cause::Limit,
+            format!("overflowed its stack of {} (limits.stack)", limits.stack),
+        ),
+        // Wasmtime keeps the type of this error to itself.
+        _ if cause.contains("fuel allocated for hostcalls") => Failure::new(
+            Cause::Limit,
+            format!("handed the host more than {} at once (limits.returned)", limits.returned),
+        ),
+        _ if !host.last_words.is_empty() => Failure::new(
+            Cause::Trap,
+            format!("crashed: {}", Vec::from(host.last_words.clone()).join(" ")),
+        ),
+        _ => {
+            Failure::new(Cause::Trap, format!("crashed: {}", excerpt(&cause, ERROR_CHARACTERS_MAX)))
+        }
+    };
+    let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
+    for frame in frames.iter().take(FRAMES_MAX) {
+        let mut name = String::new();
+        let _ = match frame.func_name() {
+            Some(mangled) => write!(name, "{:#}", rustc_demangle::demangle(mangled)),
+            None => write!(name, "function {}", frame.func_index()),
+        };
+        failure.backtrace.push(excerpt(&name, 200));
+    }
+    failure
+}

@@ -1,0 +1,126 @@
+//! The core's policy traits, over a component's exports.
+
+use std::sync::Arc;
+
+use slotwise_core::{
+    Answer, Board, Brief, Candidate, Depend, Edge, Hook, Order, Outcome, Place, Progress, Select,
+    State, Verdict,
+};
+use wasmtime::Store;
+use wasmtime::component::{ComponentExportIndex, Instance, TypedFunc};
+
+use crate::bindings::types::{self, Job};
+use crate::bindings::{depend, select};
+use crate::guest::{Call, Export, Guest};
+use crate::host::Host;
+
+macro_rules! export {
+    ($name:ident, $hook:ident, $function:literal, $parameters:ty, $answer:ty) => {
+        #[derive(Clone, Copy)]
+        pub(crate) struct $name(TypedFunc<$parameters, (Result<$answer, String>,)>);
+
+        impl Export for $name {
+            const HOOK: Hook = Hook::$hook;
+            const FUNCTION: &'static str = $function;
+
+            fn find(
+                store: &mut Store<Host>,
+                instance: &Instance,
+                index: &ComponentExportIndex,
+            ) -> wasmtime::Result<Self> {
+                instance.get_typed_func(store, index).map(Self)
+            }
+        }
+    };
+}
+
+export!(Score, Order, "score", (Vec<Job>,), Vec<f64>);
+export!(Plan, Place, "plan", (Vec<Job>,), ());
+export!(Rank, Select, "rank", (Job, Vec<select::Candidate>), Vec<f64>);
+export!(Judge, Depend, "judge", (Vec<depend::Edge>,), Vec<depend::Verdict>);
+
+fn lower(jobs: &[Brief]) -> Vec<Job> {
+    jobs.iter().map(Job::from).collect()
+}
+
+impl Order for Guest<Score> {
+    fn score(&mut self, state: &Arc<State>, jobs: &[Brief]) -> Answer<Vec<f64>> {
+        self.call(Call::new(state), |store, Score(score)| score.call(store, (lower(jobs),)))
+    }
+}
+
+impl Place for Guest<Plan> {
+    fn plan(
+        &mut self,
+        state: &Arc<State>,
+        jobs: &[Brief],
+        board: Box<Board>,
+    ) -> (Box<Board>, Answer<()>) {
+        let mut lent = Some(board);
+        let call = Call { board: Some(&mut lent), ..Call::new(state) };
+        let answer = self.call(call, |store, Plan(plan)| plan.call(store, (lower(jobs),)));
+        (lent.expect("a call hands the board back"), answer)
+    }
+}
+
+impl Select for Guest<Rank> {
+    fn rank(
+        &mut self,
+        state: &Arc<State>,
+        job: &Brief,
+        candidates: &[Candidate],
+    ) -> Answer<Vec<f64>> {
+        let lower = |&Candidate { node, free_units, total_units }: &Candidate| select::Candidate {
+            node: node.0,
+            free_units,
+            total_units,
+        };
+        let call = Call { salt: job.id.0, ..Call::new(state) };
+        self.call(call, |store, Rank(rank)| {
+            rank.call(store, (job.into(), candidates.iter().map(lower).collect()))
+        })
+    }
+}
+
+impl Depend for Guest<Judge> {
+    fn judge(&mut self, state: &Arc<State>, edges: &[Edge]) -> Answer<Vec<Verdict>> {
+        let call = Call { items: edges.len(), ..Call::new(state) };
+        let (verdicts, notes) = self.call(call, |store, Judge(judge)| {
+            judge.call(store, (edges.iter().map(depend::Edge::from).collect(),))
+        })?;
+        let lift = |verdict| match verdict {
+            depend::Verdict::Satisfied => Verdict::Satisfied,
+            depend::Verdict::PlanBehind => Verdict::PlanBehind,
+            depend::Verdict::Wait => Verdict::Wait,
+            depend::Verdict::Never => Verdict::Never,
+        };
+        Ok((verdicts.into_iter().map(lift).collect(), notes))
+    }
+}
+
+impl From<&Edge> for depend::Edge {
+    fn from(edge: &Edge) -> Self {
+        let (upstream, exit_code) = match edge.upstream {
+            Progress::Waiting => (depend::Progress::Waiting, None),
+            Progress::Running => (depend::Progress::Running, None),
+            Progress::Ended(ending) => {
+                (depend::Progress::Ended(ending.outcome.into()), ending.exit_code)
+            }
+        };
+        Self { job: edge.job.0, on: edge.on.0, kind: edge.kind.to_string(), upstream, exit_code }
+    }
+}
+
+impl From<Outcome> for types::Outcome {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Succeeded => Self::Succeeded,
+            Outcome::Failed => Self::Failed,
+            Outcome::Waived => Self::Waived,
+            Outcome::Cancelled => Self::Cancelled,
+            Outcome::TimedOut => Self::TimedOut,
+            Outcome::Preempted => Self::Preempted,
+            Outcome::Lost => Self::Lost,
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! What a store knows: the call in progress, and what the instance has used up.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use slotwise_core::{Board, Cause, Failure, Notes, State};
+use slotwise_formats::policy::Limits;
+use slotwise_formats::text::excerpt;
+use wasmtime::{ResourceLimiter, Result};
+
+use crate::Sandbox;
+use crate::bindings::notes::Level;
+use crate::meter::Meter;
+
+/// What a line of the log, or a note, costs beyond its text.
+pub(crate) const ENTRY_BYTES: u64 = 32;
+const LINE_CHARACTERS_MAX: usize = 500;
+const LAST_WORDS_MAX: usize = 12;
+
+pub(crate) struct Host {
+    pub(crate) name: Arc<str>,
+    pub(crate) limits: Limits,
+    pub(crate) meter: Meter,
+    /// These three are there only during a hook.
+    pub(crate) state: Option<Arc<State>>,
+    pub(crate) board: Option<Box<Board>>,
+    pub(crate) notes: Notes,
+    pub(crate) note_bytes: u64,
+    pub(crate) dice: u64,
+    pub(crate) log_bytes: u64,
+    /// The call's last error lines, which usually say why it then trapped.
+    pub(crate) last_words: VecDeque<String>,
+    /// What standard output and standard error have had since their last line break.
+    pub(crate) open_lines: [Vec<u8>; 2],
+    memory_bytes: u64,
+    table_elements: u64,
+}
+
+pub(crate) fn fail<T>(cause: Cause, message: impl Into<String>) -> Result<T> {
+    Err(Failure::new(cause, message).into())
+}
+
+impl Host {
+    pub(crate) fn new(sandbox: &Sandbox, name: Arc<str>) -> Self {
+        Self {
+            name,
+            limits: sandbox.limits,
+            meter: Meter::new(Arc::clone(&sandbox.ticker)),
+            state: None,
+            board: None,
+            notes: Notes::default(),
+            note_bytes: 0,
+            dice: 0,
+            log_bytes: 0,
+            last_words: VecDeque::new(),
+            open_lines: Default::default(),
+            memory_bytes: 0,
+            table_elements: 0,
+        }
+    }
+
+    /// The way in for every import that reads the cluster.
+    #[inline]
+    pub(crate) fn state(&mut self) -> Result<&Arc<State>> {
+        self.meter.check_if_ticked()?;
+        self.state
+            .as_ref()
+            .map_or_else(|| fail(Cause::Forbidden, "asked about the cluster outside a hook"), Ok)
+    }
+
+    /// The way in for every import of the board.
+    #[inline]
+    pub(crate) fn board(&mut self) -> Result<&mut Board> {
+        self.meter.check_if_ticked()?;
+        self.board
+            .as_deref_mut()
+            .map_or_else(|| fail(Cause::Forbidden, "used the board outside the place hook"), Ok)
+    }
+
+    /// Refuses to build an answer that the guest could not hold anyway.
+    pub(crate) fn check_answer(&self, bytes: u64) -> Result<()> {
+        if bytes > self.limits.memory.as_u64() {
+            return fail(
+                Cause::Limit,
+                format!("asked for more data than fits in {} (limits.memory)", self.limits.memory),
+            );
+        }
+        Ok(())
+    }
+
+    pub(crate) fn charge_log(&mut self, bytes: usize) -> Result<()> {
+        self.meter.check_if_ticked()?;
+        self.log_bytes += bytes as u64;
+        if self.log_bytes > self.limits.log.as_u64() {
+            return fail(
+                Cause::Limit,
+                format!("logged more than {} in one cycle (limits.log)", self.limits.log),
+            );
+        }
+        Ok(())
+    }
+
+    /// Logs text whose bytes have been charged.
+    pub(crate) fn write_log(&mut self, level: Level, text: &str) -> Result<()> {
+        for line in text.lines() {
+            self.charge_log(ENTRY_BYTES as usize)?;
+            let (name, line) = (&self.name, excerpt(line, LINE_CHARACTERS_MAX));
+            match level {
+                Level::Debug => tracing::debug!(target: "policy", "{name}: {line}"),
+                Level::Info => tracing::info!(target: "policy", "{name}: {line}"),
+                Level::Warning => tracing::warn!(target: "policy", "{name}: {line}"),
+                Level::Error => {
+                    tracing::error!(target: "policy", "{name}: {line}");
+                    self.last_words.push_back(line);
+                    self.last_words.drain(..self.last_words.len().saturating_sub(LAST_WORDS_MAX));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Logs the finished lines of standard output (0) or standard error (1), or all if `is_last`.
+    pub(crate) fn flush_stream(&mut self, stream: usize, is_last: bool) -> Result<()> {
+        let open = &mut self.open_lines[stream];
+        let finished = if is_last {
+            open.len()
+        } else {
+            open.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1)
+        };
+        let bytes: Vec<u8> = open.drain(..finished).collect();
+        self.write_log([Level::Info, Level::Error][stream], &String::from_utf8_lossy(&bytes))
+    }
+}
+
+/// Growing past a limit traps, since a guest that is merely told "no" dies without saying why.
+impl ResourceLimiter for Host {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+    ) -> Result<bool> {
+        if maximum.is_some_and(|maximum| desired > maximum) {
+            return Ok(false);
+        }
+        self.memory_bytes = self.memory_bytes.saturating_add((desired - current) as u64);
+        if self.memory_bytes > self.limits.memory.as_u64() {
+            return fail(
+                Cause::Limit,
+                format!("needed more than {} of memory (limits.memory)", self.limits.memory),
+            );
+        }
+        Ok(true)
+    }
+
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+    ) -> Result<bool> {
+        if maximum.is_some_and(|maximum| desired > maximum) {
+            return Ok(false);
+        }
+        self.table_elements = self.table_elements.saturating_add((desired - current) as u64);
+        if self.table_elements > self.limits.table_elements.into() {
+            return fail(
+                Cause::Limit,
+                format!(
+                    "needed more than {} table elements (limits.table_elements)",
+                    self.limits.table_elements
+                ),
+            );
+        }
+        Ok(true)
+    }
+
+    fn instances(&self) -> usize {
+        1000
+    }
+
+    fn tables(&self) -> usize {
+        100
+    }
+
+    /// Each one reserves gigabytes of addresses, however small it is.
+    fn memories(&self) -> usize {
+        8
+    }
+}

@@ -1,0 +1,266 @@
+//! The host's side of `cluster`, `notes` and `board`.
+
+use slotwise_core::{
+    self as core, Cause, Job, JobId, JobState, State, Symbol, UnitSet, Value, Window,
+};
+use slotwise_formats::text::excerpt;
+use wasmtime::Result;
+
+use crate::bindings::board::{self, Offer};
+use crate::bindings::types::{self, Span};
+use crate::bindings::{cluster, notes};
+use crate::host::{ENTRY_BYTES, Host, fail};
+
+const REMARK_CHARACTERS_MAX: usize = 300;
+
+impl From<&core::Brief> for types::Job {
+    fn from(brief: &core::Brief) -> Self {
+        let core::Brief { id, submitted, walltime, units, user, project, queue, priority, ready } =
+            *brief;
+        Self {
+            id: id.0,
+            submitted,
+            walltime,
+            units,
+            user: user.0,
+            project: project.0,
+            queue: queue.0,
+            priority,
+            ready,
+        }
+    }
+}
+
+impl From<core::Offer> for Offer {
+    fn from(core::Offer { start, end, alternative }: core::Offer) -> Self {
+        Self { start, end, alternative }
+    }
+}
+
+impl From<Offer> for core::Offer {
+    fn from(Offer { start, end, alternative }: Offer) -> Self {
+        Self { start, end, alternative }
+    }
+}
+
+impl From<core::Span> for Span {
+    fn from(span: core::Span) -> Self {
+        Self { first: span.start, last: span.end - 1 }
+    }
+}
+
+fn unit_set(spans: &[Span]) -> Result<UnitSet> {
+    let span = |&Span { first, last }: &Span| match first <= last {
+        true => Ok(core::Span::new(first.min(u32::MAX - 1), last.saturating_add(1))),
+        false => fail(Cause::BadAnswer, format!("named the units from {first} down to {last}")),
+    };
+    spans.iter().map(span).collect()
+}
+
+fn job(state: &State, id: u64) -> Result<&Job> {
+    state.job(JobId(id)).map_or_else(
+        || fail(Cause::BadAnswer, format!("named job {id}, which the scheduler does not have")),
+        Ok,
+    )
+}
+
+fn job_text<'a>(job: &'a Job, key: &str) -> Option<&'a str> {
+    match key.split_once('.') {
+        None if key == "name" => Some(&job.profile.name),
+        None if key == "request" => Some(job.alternatives.first()?.request.text()),
+        Some(("label", name)) => job.profile.labels.get(name).map(String::as_str),
+        Some(("type", name)) => job.profile.types.get(name).map(String::as_str),
+        _ => None,
+    }
+}
+
+fn job_number(state: &State, job: &Job, key: &str) -> Option<f64> {
+    match (key, key.split_once('.'), &job.state) {
+        ("started", _, JobState::Running(booking)) => Some(booking.start as f64),
+        ("attempts", ..) => Some(job.attempts.into()),
+        ("nodes", ..) => Some(state.cluster().nodes_of(state.footprint(job.id)?).len() as f64),
+        (_, Some(("count", level)), _) => Some(
+            state
+                .cluster()
+                .counts(state.footprint(job.id)?)
+                .get(level)
+                .map_or(0.0, |&count| count.into()),
+        ),
+        _ => job_text(job, key)
+            .filter(|_| key.starts_with("label."))?
+            .trim()
+            .parse()
+            .ok()
+            .filter(|number: &f64| number.is_finite()),
+    }
+}
+
+impl Host {
+    /// One value for each job. The list is the guest's, so each entry is metered.
+    fn column<T>(
+        &mut self,
+        ids: &[u64],
+        value: impl Fn(&State, &Job) -> T,
+        bytes: impl Fn(&T) -> usize,
+    ) -> Result<Vec<T>> {
+        let mut total = 0;
+        let entry = |&id: &u64| {
+            let state = self.state()?;
+            let value = value(state, job(state, id)?);
+            total += (size_of::<T>() + bytes(&value)) as u64;
+            self.check_answer(total).map(|()| value)
+        };
+        ids.iter().map(entry).collect()
+    }
+}
+
+impl types::Host for Host {}
+
+impl cluster::Host for Host {
+    fn now(&mut self) -> Result<i64> {
+        Ok(self.state()?.now())
+    }
+
+    fn origin(&mut self) -> Result<i64> {
+        Ok(self.state()?.origin())
+    }
+
+    fn text(&mut self, symbol: u32) -> Result<String> {
+        let text = self.state()?.text(Symbol(symbol)).map(String::from);
+        text.map_or_else(
+            || fail(Cause::BadAnswer, format!("named symbol {symbol}, which stands for nothing")),
+            Ok,
+        )
+    }
+
+    fn capacity(&mut self, level: String) -> Result<u32> {
+        Ok(self.state()?.cluster().capacity(&level))
+    }
+
+    fn total_units(&mut self) -> Result<u32> {
+        Ok(self.state()?.cluster().units().len())
+    }
+
+    fn blocks(&mut self, level: String) -> Result<Vec<Span>> {
+        let blocks = self.state()?.cluster().capacity(&level);
+        self.check_answer(u64::from(blocks) * size_of::<Span>() as u64)?;
+        Ok(self.state()?.cluster().blocks(&level).map(Span::from).collect())
+    }
+
+    fn running(&mut self) -> Result<Vec<types::Job>> {
+        let state = self.state()?;
+        let running = state.booked().filter(|job| matches!(job.state, JobState::Running(_)));
+        Ok(running.filter_map(|job| Some((&state.brief(job.id)?).into())).collect())
+    }
+
+    fn job_texts(&mut self, jobs: Vec<u64>, key: String) -> Result<Vec<Option<String>>> {
+        self.column(
+            &jobs,
+            |_, job| job_text(job, &key).map(String::from),
+            |text| text.as_ref().map_or(0, String::len),
+        )
+    }
+
+    fn job_numbers(&mut self, jobs: Vec<u64>, key: String) -> Result<Vec<Option<f64>>> {
+        self.column(&jobs, |state, job| job_number(state, job, &key), |_| 0)
+    }
+
+    fn node_texts(&mut self, key: String) -> Result<Vec<Option<String>>> {
+        let cluster = self.state()?.cluster();
+        let text = |node| match cluster.node_properties(node).get(&key) {
+            Some(Value::Text(text)) => Some(text.clone()),
+            _ => (key == "name").then(|| cluster.node_name(node).into()),
+        };
+        Ok(cluster.nodes().map(text).collect())
+    }
+
+    fn node_numbers(&mut self, key: String) -> Result<Vec<Option<f64>>> {
+        let cluster = self.state()?.cluster();
+        let number = |node| match cluster.node_properties(node).get(&key) {
+            Some(Value::Number(number)) => Some(*number),
+            _ => None,
+        };
+        Ok(cluster.nodes().map(number).collect())
+    }
+}
+
+impl Host {
+    fn charge_note(&mut self, bytes: usize) -> Result<()> {
+        self.note_bytes += bytes as u64 + ENTRY_BYTES;
+        if self.note_bytes > self.limits.returned.as_u64() {
+            return fail(
+                Cause::Limit,
+                format!(
+                    "left more than {} of notes in one cycle (limits.returned)",
+                    self.limits.returned
+                ),
+            );
+        }
+        Ok(())
+    }
+}
+
+impl notes::Host for Host {
+    fn explain(&mut self, id: u64, remark: String) -> Result<()> {
+        let (job, remark) = (job(self.state()?, id)?.id, excerpt(&remark, REMARK_CHARACTERS_MAX));
+        self.charge_note(remark.len())?;
+        self.notes.remarks.push((job, remark));
+        Ok(())
+    }
+
+    fn log(&mut self, level: notes::Level, message: String) -> Result<()> {
+        self.charge_log(message.len())?;
+        self.write_log(level, &message)
+    }
+}
+
+impl board::Host for Host {
+    fn is_forecast(&mut self) -> Result<bool> {
+        Ok(self.board()?.is_forecast())
+    }
+
+    fn earliest(
+        &mut self,
+        job: u64,
+        not_before: i64,
+        not_after: Option<i64>,
+    ) -> Result<Option<Offer>> {
+        Ok(self.board()?.earliest(JobId(job), not_before, not_after)?.map(Offer::from))
+    }
+
+    fn book(&mut self, job: u64, offer: Offer) -> Result<()> {
+        Ok(self.board()?.book(JobId(job), offer.into())?)
+    }
+
+    fn book_earliest(
+        &mut self,
+        job: u64,
+        not_before: i64,
+        not_after: Option<i64>,
+    ) -> Result<Option<Offer>> {
+        let offer = self.earliest(job, not_before, not_after)?;
+        offer.map(|offer| self.book(job, offer).map(|()| offer)).transpose()
+    }
+
+    fn book_on(&mut self, job: u64, offer: Offer, units: Vec<Span>) -> Result<()> {
+        Ok(self.board()?.book_on(JobId(job), offer.into(), unit_set(&units)?)?)
+    }
+
+    fn fits_on(&mut self, job: u64, offer: Offer, units: Vec<Span>) -> Result<bool> {
+        Ok(self.board()?.fits_on(JobId(job), offer.into(), &unit_set(&units)?)?)
+    }
+
+    fn unbook(&mut self, job: u64) -> Result<()> {
+        Ok(self.board()?.unbook(JobId(job))?)
+    }
+
+    fn free(&mut self, start: i64, end: i64) -> Result<Vec<Span>> {
+        Ok(self
+            .board()?
+            .free(Window { start, end })
+            .spans()
+            .iter()
+            .map(|&span| span.into())
+            .collect())
+    }
+}

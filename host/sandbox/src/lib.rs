@@ -1,0 +1,22 @@
+//! Policies as WebAssembly components.
+//!
+//! A [`Sandbox`] compiles a file into a [`Plugin`], and seats plugins behind the core's policy
+//! traits. Whatever a component does, a call ends within its [limits](slotwise_formats::policy::Limits)
+//! with an answer or a [`Failure`](slotwise_core::Failure).
+
+mod bindings;
+mod bundled;
+mod guest;
+mod hooks;
+mod host;
+mod imports;
+mod lineup;
+mod meter;
+mod plugin;
+mod sandbox;
+mod wasi;
+
+pub use bundled::BUNDLED;
+pub use lineup::{Seated, Seating};
+pub use plugin::{Description, Digest, LoadError, Plugin};
+pub use sandbox::{Sandbox, THREAD_STACK_BYTES};

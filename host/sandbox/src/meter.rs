@@ -1,0 +1,119 @@
+//! Measuring a policy's time.
+//!
+//! A thread ticks while any call runs. At each tick guest code stops to let its [`Meter`] read the
+//! clock, and so does every import, since an epoch interrupts only guest code.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use slotwise_core::{Cause, Failure};
+use wasmtime::Engine;
+
+const TICK: Duration = Duration::from_millis(5);
+
+thread_local! {
+    /// All the time that has been charged to policies on this thread. A call is not charged for
+    /// what the calls nested in it add.
+    static CHARGED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+}
+
+#[derive(Default)]
+struct Shared {
+    ticks: AtomicU64,
+    calls: AtomicUsize,
+    is_stopped: AtomicBool,
+}
+
+pub(crate) struct Ticker {
+    shared: Arc<Shared>,
+    thread: Thread,
+}
+
+impl Ticker {
+    pub(crate) fn start(engine: &Engine) -> std::io::Result<Self> {
+        let shared = Arc::new(Shared::default());
+        let (engine, theirs) = (engine.clone(), Arc::clone(&shared));
+        let handle = thread::Builder::new().name("ticker".into()).spawn(move || {
+            while !theirs.is_stopped.load(Ordering::SeqCst) {
+                if theirs.calls.load(Ordering::SeqCst) == 0 {
+                    thread::park();
+                }
+                thread::sleep(TICK);
+                theirs.ticks.fetch_add(1, Ordering::Relaxed);
+                engine.increment_epoch();
+            }
+        })?;
+        Ok(Self { shared, thread: handle.thread().clone() })
+    }
+}
+
+impl Drop for Ticker {
+    fn drop(&mut self) {
+        self.shared.is_stopped.store(true, Ordering::SeqCst);
+        self.thread.unpark();
+    }
+}
+
+/// One hook's time in one cycle.
+pub(crate) struct Meter {
+    ticker: Arc<Ticker>,
+    allowed: Duration,
+    spent: Duration,
+    /// When the current call began, and what had been charged on this thread by then.
+    call: Option<(Instant, Duration)>,
+    last_tick: u64,
+}
+
+impl Meter {
+    pub(crate) fn new(ticker: Arc<Ticker>) -> Self {
+        Self { ticker, allowed: Duration::ZERO, spent: Duration::ZERO, call: None, last_tick: 0 }
+    }
+
+    /// Starts the count from nothing.
+    pub(crate) fn allow(&mut self, allowed: Duration) {
+        (self.allowed, self.spent) = (allowed, Duration::ZERO);
+    }
+
+    pub(crate) fn start_call(&mut self) {
+        self.ticker.shared.calls.fetch_add(1, Ordering::SeqCst);
+        self.ticker.thread.unpark();
+        self.call = Some((Instant::now(), CHARGED.get()));
+    }
+
+    /// Returns the call's own time.
+    pub(crate) fn end_call(&mut self) -> Duration {
+        let own = self.in_call();
+        self.call = None;
+        self.spent += own;
+        CHARGED.set(CHARGED.get() + own);
+        self.ticker.shared.calls.fetch_sub(1, Ordering::SeqCst);
+        own
+    }
+
+    fn in_call(&self) -> Duration {
+        self.call.map_or(Duration::ZERO, |(began, charged)| {
+            began.elapsed().saturating_sub(CHARGED.get() - charged)
+        })
+    }
+
+    /// Reads the clock only if there has been a tick since the last time.
+    #[inline]
+    pub(crate) fn check_if_ticked(&mut self) -> Result<(), Failure> {
+        let tick = self.ticker.shared.ticks.load(Ordering::Relaxed);
+        if std::mem::replace(&mut self.last_tick, tick) == tick { Ok(()) } else { self.check() }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Failure> {
+        if self.spent + self.in_call() <= self.allowed {
+            return Ok(());
+        }
+        let allowed = self.allowed.as_secs_f64();
+        Err(Failure::new(
+            Cause::Timeout,
+            format!("ran for more than {allowed:.3} s (limits.time and limits.time_per_job)"),
+        ))
+    }
+}

@@ -1,0 +1,254 @@
+//! From bytes to a compiled component that is known to speak the interface.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use sha2::{Digest as _, Sha256};
+use slotwise_core::{Failure, Hook};
+use slotwise_formats::text::{excerpt, suggest};
+use wasmtime::Engine;
+use wasmtime::component::types::ComponentItem;
+use wasmtime::component::{Component, ComponentExportIndex, HasSelf, InstancePre, Linker};
+
+use crate::bindings::{Everything, PACKAGE, VERSION};
+use crate::host::Host;
+use crate::{Sandbox, guest, wasi};
+
+/// The largest plugin. One that embeds Python takes about 20 MB.
+pub(crate) const PLUGIN_BYTES_MAX: u64 = 128 << 20;
+
+/// Why a plugin cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum LoadError {
+    #[error("the sandbox cannot start: {0}")]
+    Sandbox(String),
+    #[error("no bundled plugin has this name; {0}")]
+    NotBundled(String),
+    #[error("cannot be read: {0}")]
+    Unreadable(std::io::Error),
+    #[error("is larger than {} MiB, the limit for a plugin", PLUGIN_BYTES_MAX >> 20)]
+    TooLarge,
+    #[error(
+        "has the digest {found}, but is pinned to {pinned}; restore the file or change `digest`"
+    )]
+    WrongDigest { found: Digest, pinned: String },
+    #[error(
+        "is precompiled native code, which would run unchecked; expected the .wasm component that it was made from"
+    )]
+    Precompiled,
+    #[error("is not WebAssembly; expected a built component")]
+    NotWebAssembly,
+    #[error(
+        "is a core WebAssembly module; expected a component, which `wasm-tools component new` makes from it"
+    )]
+    CoreModule,
+    #[error("is not a valid component, or not all of one: {0}")]
+    Invalid(String),
+    #[error(
+        "was built for {PACKAGE}@{0}; expected a version compatible with {VERSION}, so build it again against this host's WIT"
+    )]
+    WrongVersion(String),
+    #[error("imports `{0}`; expected only {PACKAGE} and WASI 0.2")]
+    ForeignImport(String),
+    #[error("does not fit {PACKAGE}@{VERSION}: {0}")]
+    Mismatch(String),
+    #[error("exports {found}; expected {PACKAGE}/{wanted}@{VERSION}")]
+    MissingExport { wanted: &'static str, found: String },
+    #[error("cannot start: it {0}")]
+    Failed(Failure),
+    #[error("describes itself wrongly: {0}")]
+    BadDescription(String),
+    #[error("refuses its settings: {0}")]
+    BadSettings(String),
+    #[error("{0}")]
+    Misplaced(&'static str),
+    #[error("{hook} policy `{plugin}`: {cause}")]
+    Chosen { hook: Hook, plugin: String, cause: Box<LoadError> },
+}
+
+/// The SHA-256 of a plugin's file.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+pub struct Digest(String);
+
+impl Digest {
+    /// The digest of these bytes.
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect())
+    }
+
+    /// Whether `text` spells this digest, with or without `sha256:`.
+    pub fn is(&self, text: &str) -> bool {
+        text.trim().trim_start_matches("sha256:").eq_ignore_ascii_case(&self.0)
+    }
+}
+
+/// As `sha256sum` prints it.
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// What a plugin says about itself.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Description {
+    /// Its name in reports.
+    pub name: String,
+    /// Its own version.
+    #[serde(default)]
+    pub version: String,
+    /// One line on what it does.
+    #[serde(default)]
+    pub summary: String,
+    /// The default of each setting.
+    #[serde(default)]
+    pub settings: Map<String, Value>,
+}
+
+/// A compiled component, of which any number of instances can be made.
+pub struct Plugin {
+    pub(crate) sandbox: Sandbox,
+    pub(crate) prepared: InstancePre<Host>,
+    digest: Digest,
+    description: Description,
+}
+
+impl Plugin {
+    /// Compiles a component, or takes its code from the cache, and asks it to describe itself.
+    pub fn load(sandbox: &Sandbox, bytes: &[u8]) -> Result<Arc<Self>, LoadError> {
+        let component = compile(&sandbox.engine, bytes)?;
+        let prepared = link(&sandbox.engine, &component)?;
+        let description = Description { name: "plugin".into(), ..Description::default() };
+        let mut plugin =
+            Self { sandbox: sandbox.clone(), prepared, digest: Digest::of(bytes), description };
+        let description = serde_json::from_str(&guest::describe(&plugin)?);
+        plugin.description = description
+            .map_err(|error| LoadError::BadDescription(excerpt(&error.to_string(), 200)))?;
+        let name = &plugin.description.name;
+        if !(1..=64).contains(&name.len())
+            || !name.chars().all(|c| c.is_alphanumeric() || "-_. ".contains(c))
+        {
+            return Err(LoadError::BadDescription(
+                "a name is 1 to 64 letters, digits, spaces, dots and dashes".into(),
+            ));
+        }
+        Ok(Arc::new(plugin))
+    }
+
+    /// The digest of its file.
+    pub fn digest(&self) -> &Digest {
+        &self.digest
+    }
+
+    /// What it says about itself.
+    pub fn description(&self) -> &Description {
+        &self.description
+    }
+
+    /// The hooks that it exports.
+    pub fn hooks(&self) -> impl Iterator<Item = Hook> + '_ {
+        Hook::ALL.into_iter().filter(|hook| self.interface(hook.name()).is_some())
+    }
+
+    fn interface(&self, interface: &str) -> Option<ComponentExportIndex> {
+        self.prepared.component().get_export_index(None, format!("{PACKAGE}/{interface}@{VERSION}"))
+    }
+
+    pub(crate) fn function(
+        &self,
+        interface: &'static str,
+        function: &str,
+    ) -> Result<ComponentExportIndex, LoadError> {
+        let component = self.prepared.component();
+        let Some(exported) = self.interface(interface) else {
+            let found = component
+                .component_type()
+                .exports(&self.sandbox.engine)
+                .map(|(name, _)| name)
+                .collect::<Vec<_>>()
+                .join(", ");
+            let found = if found.is_empty() { "nothing".into() } else { excerpt(&found, 400) };
+            return Err(LoadError::MissingExport { wanted: interface, found });
+        };
+        let missing =
+            || LoadError::Mismatch(format!("its `{interface}` has no function `{function}`"));
+        component.get_export_index(Some(&exported), function).ok_or_else(missing)
+    }
+
+    /// The defaults with `chosen` laid over them, as `configure` receives them.
+    pub(crate) fn settings(&self, chosen: &Map<String, Value>) -> Result<String, LoadError> {
+        let defaults = &self.description.settings;
+        let mut settings = defaults.clone();
+        for (key, value) in chosen {
+            let name = excerpt(key, 60);
+            let unknown = || {
+                format!(
+                    "unknown setting `{name}`; {}",
+                    suggest(key, defaults.keys().map(String::as_str))
+                )
+            };
+            let default = defaults.get(key).ok_or_else(|| LoadError::BadSettings(unknown()))?;
+            if !default.is_null()
+                && !value.is_null()
+                && std::mem::discriminant(default) != std::mem::discriminant(value)
+            {
+                let [value, default] =
+                    [value, default].map(|value| excerpt(&value.to_string(), 60));
+                return Err(LoadError::BadSettings(format!(
+                    "`{name}` is {value}; expected a value like its default, {default}"
+                )));
+            }
+            settings.insert(key.clone(), value.clone());
+        }
+        Ok(Value::Object(settings).to_string())
+    }
+}
+
+fn compile(engine: &Engine, bytes: &[u8]) -> Result<Component, LoadError> {
+    match bytes {
+        _ if bytes.len() as u64 > PLUGIN_BYTES_MAX => Err(LoadError::TooLarge),
+        [0x7f, b'E', b'L', b'F', ..] => Err(LoadError::Precompiled),
+        [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => Err(LoadError::CoreModule),
+        [0, b'a', b's', b'm', ..] => Component::from_binary(engine, bytes)
+            .map_err(|error| LoadError::Invalid(summary(&error))),
+        _ => Err(LoadError::NotWebAssembly),
+    }
+}
+
+pub(crate) fn summary(error: &wasmtime::Error) -> String {
+    excerpt(&format!("{error:#}").replace('\n', " "), 600)
+}
+
+/// The part of a version that compatible versions share, by the component model's rule.
+fn compatibility(version: &str) -> Vec<&str> {
+    version.split('.').take(if version.starts_with("0.") { 2 } else { 1 }).collect()
+}
+
+fn link(engine: &Engine, component: &Component) -> Result<InstancePre<Host>, LoadError> {
+    let interface = component.component_type();
+    let is_ours = |name: &str| name.split_once('/').is_some_and(|(package, _)| package == PACKAGE);
+    for (name, _) in
+        interface.imports(engine).chain(interface.exports(engine)).filter(|(name, _)| is_ours(name))
+    {
+        let version = name.split_once('@').map_or("(no version)", |(_, version)| version);
+        if compatibility(version) != compatibility(VERSION) {
+            return Err(LoadError::WrongVersion(excerpt(version, 40)));
+        }
+    }
+    let (mut linker, mismatch) =
+        (Linker::new(engine), |error| LoadError::Mismatch(summary(&error)));
+    Everything::add_to_linker::<Host, HasSelf<Host>>(&mut linker, |host| host).map_err(mismatch)?;
+    for (name, import) in interface.imports(engine).filter(|(name, _)| !is_ours(name)) {
+        match import.ty {
+            ComponentItem::ComponentInstance(imported) if name.starts_with("wasi:") => {
+                wasi::link(&mut linker, engine, name, &imported).map_err(mismatch)?;
+            }
+            ComponentItem::Type(_) => {}
+            _ => return Err(LoadError::ForeignImport(excerpt(name, 100))),
+        }
+    }
+    linker.instantiate_pre(component).map_err(mismatch)
+}

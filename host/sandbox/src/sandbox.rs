@@ -1,0 +1,77 @@
+//! The engine that all plugins of one configuration share.
+
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::Path;
+use std::sync::Arc;
+
+use slotwise_formats::policy::Limits;
+use wasmtime::{Cache, CacheConfig, Config, Engine, WasmBacktraceDetails};
+
+use crate::LoadError;
+use crate::meter::Ticker;
+
+const STACK_BYTES_MIN: u64 = 16 << 10;
+const STACK_BYTES_MAX: u64 = 16 << 20;
+
+/// The stack of any thread that loads or calls policies. WebAssembly runs on the caller's stack,
+/// and a `select` call runs on top of a `place` call.
+pub const THREAD_STACK_BYTES: usize = 3 * STACK_BYTES_MAX as usize;
+
+/// Compiles and runs plugins under one set of limits. Cheap to clone.
+#[derive(Clone)]
+pub struct Sandbox {
+    pub(crate) engine: Engine,
+    pub(crate) limits: Limits,
+    pub(crate) ticker: Arc<Ticker>,
+}
+
+impl Sandbox {
+    /// A sandbox that keeps compiled code in `cache`, if that can be made private to this user.
+    pub fn new(limits: Limits, cache: Option<&Path>) -> Result<Self, LoadError> {
+        let stack = limits.stack.as_u64();
+        if !(STACK_BYTES_MIN..=STACK_BYTES_MAX).contains(&stack) {
+            return Err(LoadError::Sandbox(format!(
+                "limits.stack is {}; choose from 16 KiB to 16 MiB",
+                limits.stack
+            )));
+        }
+        let mut config = Config::new();
+        config
+            .epoch_interruption(true)
+            .max_wasm_stack(stack as usize)
+            .async_stack_size(2 * STACK_BYTES_MAX as usize)
+            .cranelift_nan_canonicalization(true)
+            .relaxed_simd_deterministic(true)
+            .wasm_backtrace_details(WasmBacktraceDetails::Disable)
+            .cache(cache.and_then(|folder| {
+                let warn = |error: &_| {
+                    tracing::warn!("compiled code is not cached in {}: {error:#}", folder.display())
+                };
+                open_cache(folder).inspect_err(warn).ok()
+            }));
+        let engine =
+            Engine::new(&config).map_err(|error| LoadError::Sandbox(format!("{error:#}")))?;
+        let ticker =
+            Ticker::start(&engine).map_err(|error| LoadError::Sandbox(error.to_string()))?;
+        Ok(Self { engine, limits, ticker: Arc::new(ticker) })
+    }
+
+    /// The limits that its plugins run under.
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+}
+
+/// Cached code is run unchecked, so whoever can write to the cache can run anything.
+fn open_cache(folder: &Path) -> wasmtime::Result<Cache> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let metadata = fs::metadata(folder)?;
+    wasmtime::ensure!(
+        metadata.uid() == nix::unistd::geteuid().as_raw() && metadata.mode() & 0o022 == 0,
+        "another user can write there"
+    );
+    let mut config = CacheConfig::new();
+    config.with_directory(folder.canonicalize()?);
+    Cache::new(config)
+}
