@@ -1,0 +1,6 @@
+//! One module for each command.
+
+pub(crate) mod plan;
+pub(crate) mod plugin;
+pub(crate) mod run;
+pub(crate) mod simulate;

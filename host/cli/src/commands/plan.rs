@@ -1,0 +1,125 @@
+//! `slotwise plan`.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::Result;
+use clap::Args;
+use slotwise_core::{Booking, JobId, JobState, Scheduler, Scope, State, Window};
+use slotwise_formats::scenario::Scenario;
+use slotwise_formats::text::excerpt;
+use slotwise_formats::{Error, plan};
+
+use crate::Status;
+use crate::gantt::Gantt;
+use crate::output::{self, counted};
+use crate::policy_flags::{self, PolicyFlags};
+use crate::table::{Table, few};
+
+#[derive(Args)]
+pub(crate) struct Plan {
+    /// A scenario, in TOML or JSON
+    file: PathBuf,
+    /// Print JSON instead of a table
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    policies: PolicyFlags,
+}
+
+impl Plan {
+    pub(crate) fn execute(self) -> Result<Status> {
+        let scenario = Scenario::read(&self.file)?;
+        let (now, lineup) = (scenario.now.0, self.policies.apply(scenario.lineup(&self.file))?);
+        let (state, events) =
+            scenario.into_events().map_err(|error| Error::new(&self.file, error))?;
+        let mut policies = policy_flags::load(&lineup)?;
+
+        let began = Instant::now();
+        let mut scheduler = Scheduler::new(state);
+        events
+            .into_iter()
+            .try_for_each(|event| scheduler.apply(event))
+            .map_err(|refusal| Error::new(&self.file, refusal))?;
+        let cycle = scheduler.cycle(now, &mut policies, Scope::Forecast);
+        let seconds = began.elapsed().as_secs_f64();
+
+        let state = scheduler.state();
+        let plan = plan::Plan::new(&cycle, state.cluster(), seconds);
+        if self.json {
+            output::json(&plan)?;
+        } else {
+            plan.faults.iter().for_each(output::fault);
+            output::text(render(&plan, state))?;
+        }
+        Ok(Status::Success)
+    }
+}
+
+fn render(plan: &plan::Plan<'_>, state: &State) -> String {
+    let name =
+        |job| state.job(JobId(job)).map(|job| excerpt(&job.profile.name, 24)).unwrap_or_default();
+    let fixed = state.booked().filter_map(|job| {
+        let fill = if matches!(job.state, JobState::Running(_)) { '█' } else { '▓' };
+        Some((job.id.0, job.state.name(), fill, job.state.booking()?.clone(), String::new()))
+    });
+    let planned = plan.placements.iter().map(|placed| {
+        let (start, walltime, units) =
+            (placed.start, (placed.end - placed.start) as u32, placed.units.0.clone());
+        let standing = if start == state.now() { "starts" } else { "planned" };
+        (
+            placed.job,
+            standing,
+            '▒',
+            Booking { start, walltime, units, alternative: placed.alternative },
+            placed.remarks.join("; "),
+        )
+    });
+    let mut rows: Vec<_> = fixed.chain(planned).collect();
+    rows.sort_by_key(|(job, .., booking, _)| (booking.start, *job));
+
+    let gantt = Gantt::new(
+        state.now(),
+        rows.iter().map(|(.., booking, _)| booking.end()).max().unwrap_or(0),
+    );
+    let heading = gantt.heading();
+    let mut booked = Table::new([
+        ">JOB", "NAME", "STATE", ">START", ">END", &heading, "UNITS", "NODES", "REMARKS",
+    ]);
+    let mut sections = Vec::new();
+    for (job, standing, fill, booking, remarks) in &rows {
+        let (cluster, window) =
+            (state.cluster(), Window { start: booking.start, end: booking.end() });
+        let nodes: Vec<&str> = cluster
+            .nodes_of(&booking.units)
+            .into_iter()
+            .map(|node| cluster.node_name(node))
+            .collect();
+        let (times, units) = (
+            [window.start, window.end].map(|time| time.to_string()),
+            excerpt(&booking.units.to_string(), 24),
+        );
+        let cells = [job.to_string(), name(*job), standing.to_string()].into_iter().chain(times);
+        booked.row(cells.chain([gantt.bar(window, *fill), units, few(&nodes), remarks.clone()]));
+    }
+    sections.extend((!rows.is_empty()).then(|| booked.to_string()));
+
+    let mut unplanned = Table::new([">JOB", "NAME", "NOT PLANNED BECAUSE IT", "REMARKS"]);
+    plan.unplanned.iter().for_each(|entry| {
+        unplanned.row([
+            entry.job.to_string(),
+            name(entry.job),
+            entry.reason.clone(),
+            entry.remarks.join("; "),
+        ])
+    });
+    sections.extend((!plan.unplanned.is_empty()).then(|| unplanned.to_string()));
+
+    let waiting = counted(plan.placements.len() + plan.unplanned.len(), "waiting job");
+    sections.push(format!(
+        "Planned {} of {waiting} in {:.2} ms.",
+        plan.placements.len(),
+        plan.cycle_seconds * 1e3
+    ));
+    sections.join("\n\n")
+}

@@ -1,0 +1,59 @@
+//! `slotwise plugin`.
+
+use anyhow::Result;
+use clap::Subcommand;
+use serde::Serialize;
+use slotwise_core::Hook;
+use slotwise_formats::policy::{Choice, Limits};
+use slotwise_sandbox::{BUNDLED, Description, Digest};
+
+use crate::table::Table;
+use crate::{Status, output, policy_flags};
+
+#[derive(Subcommand)]
+pub(crate) enum Plugin {
+    /// List the bundled plugins and their settings
+    List {
+        /// Print JSON instead of a table
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+#[derive(Serialize)]
+struct Listed {
+    #[serde(flatten)]
+    description: Description,
+    hooks: Vec<&'static str>,
+    digest: Digest,
+}
+
+impl Plugin {
+    pub(crate) fn execute(self) -> Result<Status> {
+        let Self::List { json } = self;
+        let mut seating = policy_flags::seating(Limits::default())?;
+        let mut listed = Vec::new();
+        for (name, _) in BUNDLED {
+            let plugin = seating.plugin(&Choice::of(name))?;
+            let hooks = plugin.hooks().map(Hook::name).collect();
+            listed.push(Listed {
+                description: plugin.description().clone(),
+                hooks,
+                digest: plugin.digest().clone(),
+            });
+        }
+        if json {
+            output::json(&listed)?;
+            return Ok(Status::Success);
+        }
+        let mut table = Table::new(["NAME", "HOOKS", "SUMMARY"]);
+        for Listed { description, hooks, .. } in listed {
+            table.row([description.name, hooks.join(", "), description.summary]);
+            description.settings.iter().for_each(|(key, default)| {
+                table.row([String::new(), String::new(), format!("  {key} = {default}")])
+            });
+        }
+        output::text(table)?;
+        Ok(Status::Success)
+    }
+}

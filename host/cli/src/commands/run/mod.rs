@@ -1,0 +1,133 @@
+//! `slotwise run`.
+
+mod session;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use slotwise_core::{Event, Hook, Outcome, Refusal, Scheduler, Seconds, State};
+use slotwise_engines::local::{DEFAULT_GRACE, Hardware};
+use slotwise_formats::Error;
+use slotwise_formats::cluster::{self, GroupEntry};
+use slotwise_formats::job_file::{Command, JobFile, label};
+use slotwise_formats::policy::default_plugin;
+use slotwise_formats::syntax::parse_seconds;
+use slotwise_formats::text::printable;
+
+use crate::policy_flags::{self, PolicyFlags};
+use crate::table::Table;
+use crate::{Status, output};
+use session::{Report, Session};
+
+#[derive(Args)]
+pub(crate) struct Run {
+    /// A file of jobs, in TOML or JSON
+    file: PathBuf,
+    /// Where each job's output is kept [default: a new folder in slotwise-output]
+    #[arg(long, value_name = "FOLDER")]
+    output: Option<PathBuf>,
+    /// The time between TERM and KILL [default: 5s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_seconds)]
+    grace: Option<Seconds>,
+    /// Print JSON instead of a table
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    policies: PolicyFlags,
+}
+
+impl Run {
+    pub(crate) fn execute(self) -> Result<Status> {
+        let (mut file, hardware) = (JobFile::read(&self.file)?, Hardware::detect()?);
+        let mut lineup = self.policies.apply(file.lineup(&self.file))?;
+        // Nobody is here to retry a failed job, so whatever it blocks would wait for good.
+        lineup.each_choice(|hook, choice| {
+            if hook == Hook::Depend && choice.plugin == default_plugin(hook) {
+                choice.settings.entry("cancel_blocked").or_insert(true.into());
+            }
+        });
+        if file.cluster.is_empty() {
+            file.cluster.push(GroupEntry::of_shape(hardware.shape()));
+        }
+        let (scheduler, commands) = submit(file).map_err(|error| Error::new(&self.file, error))?;
+        let policies = policy_flags::load(&lineup)?;
+        let folder = self
+            .output_folder()
+            .context("cannot make the folder for the jobs' output; choose another with --output")?;
+
+        let grace = self.grace.map_or(DEFAULT_GRACE, |seconds| Duration::from_secs(seconds.into()));
+        let report = Session::new(scheduler, commands, hardware, &folder, grace)?.run(policies)?;
+        if self.json {
+            output::json(&report)?;
+        } else {
+            output::text(render(&report, &folder))?;
+        }
+        Ok(Status::success_if(report.jobs.iter().all(|job| job.state == Outcome::Succeeded.name())))
+    }
+
+    /// Earlier runs keep their output.
+    fn output_folder(&self) -> std::io::Result<PathBuf> {
+        if let Some(folder) = &self.output {
+            return std::fs::create_dir_all(folder).map(|()| folder.clone());
+        }
+        let (parent, stem) = (
+            Path::new("slotwise-output"),
+            self.file.file_stem().unwrap_or_default().to_string_lossy(),
+        );
+        std::fs::create_dir_all(parent)?;
+        let mut folders = (1..).map(|number| parent.join(format!("{stem}-{number}")));
+        let made = folders.find_map(|folder| match std::fs::create_dir(&folder) {
+            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => None,
+            made => Some(made.map(|()| folder)),
+        });
+        made.expect("the numbers do not run out")
+    }
+}
+
+/// Refuses the whole file before anything runs, if any job of it never could.
+fn submit(file: JobFile) -> Result<(Scheduler, Vec<Command>), String> {
+    let (cluster, now) = (cluster::build(&file.cluster)?, session::now());
+    let mut scheduler = Scheduler::new(State::new(Arc::new(cluster), now, 0));
+    let commands = file.into_commands(now)?;
+    for Command { job, .. } in &commands {
+        if let Some(misfit) = scheduler.misfit(&job.alternatives) {
+            return Err(format!(
+                "{} {}",
+                label(job.id, &job.profile.name),
+                printable(&misfit.to_string())
+            ));
+        }
+    }
+    let submitted = scheduler
+        .apply(Event::Submit(commands.iter().map(|command| command.job.clone()).collect()));
+    submitted.map_err(|refusal| match &refusal {
+        Refusal::Loop(ring) => {
+            let first = commands
+                .iter()
+                .find(|command| command.job.id == ring[0])
+                .map(|command| label(ring[0], &command.job.profile.name));
+            format!("{}: {refusal}", first.unwrap_or_default())
+        }
+        _ => refusal.to_string(),
+    })?;
+    Ok((scheduler, commands))
+}
+
+fn render(report: &Report, folder: &Path) -> String {
+    let mut table = Table::new([">JOB", "NAME", "STATE", ">EXIT", ">TIME", "UNITS", "NOTE"]);
+    for job in &report.jobs {
+        table.row([
+            job.id.to_string(),
+            job.name.clone(),
+            job.state.into(),
+            job.exit_code.map(|code| code.to_string()).unwrap_or_default(),
+            job.seconds.map(|seconds| format!("{seconds:.1}s")).unwrap_or_default(),
+            job.units.clone().unwrap_or_default(),
+            job.reason.clone().unwrap_or_default(),
+        ]);
+    }
+    format!("{table}\n\nEach job's output is in {}", printable(&folder.to_string_lossy()))
+}

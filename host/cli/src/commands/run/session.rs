@@ -1,0 +1,252 @@
+//! The loop of `slotwise run`: the core decides, the local engine executes, signals wake both.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::Result;
+use serde::Serialize;
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::iterator::Signals;
+use slotwise_core::{Booking, Effect, Event, JobId, Policies, Scheduler, Scope, Time};
+use slotwise_engines::local::{Exit, Hardware, Launch, Runner};
+use slotwise_formats::job_file::{Command, label};
+use slotwise_formats::plan::FaultEntry;
+
+use crate::output;
+
+/// How many cycles in a row may start nothing while nothing runs, before the rest is given up.
+const FRUITLESS_CYCLES_MAX: u32 = 5;
+
+#[derive(Serialize)]
+pub(super) struct Report {
+    pub(super) jobs: Vec<JobReport>,
+    faults: Vec<FaultEntry>,
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct JobReport {
+    pub(super) id: u64,
+    pub(super) name: String,
+    pub(super) state: &'static str,
+    pub(super) exit_code: Option<i32>,
+    attempts: u32,
+    pub(super) seconds: Option<f64>,
+    pub(super) units: Option<String>,
+    output: Option<PathBuf>,
+    pub(super) reason: Option<String>,
+}
+
+struct Tracked {
+    command: Command,
+    started: Option<Instant>,
+    report: JobReport,
+}
+
+pub(super) struct Session {
+    scheduler: Scheduler,
+    runner: Runner,
+    hardware: Hardware,
+    jobs: BTreeMap<JobId, Tracked>,
+    faults: Vec<FaultEntry>,
+    output_folder: PathBuf,
+    current_folder: PathBuf,
+    wake_at: Option<Time>,
+    is_interrupted: bool,
+}
+
+pub(super) fn now() -> Time {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as Time
+}
+
+impl Session {
+    pub(super) fn new(
+        scheduler: Scheduler,
+        commands: Vec<Command>,
+        hardware: Hardware,
+        output_folder: &Path,
+        grace: Duration,
+    ) -> Result<Self> {
+        let track = |command: Command| {
+            let report = JobReport {
+                id: command.job.id.0,
+                name: command.job.profile.name.clone(),
+                ..JobReport::default()
+            };
+            (command.job.id, Tracked { command, started: None, report })
+        };
+        Ok(Self {
+            scheduler,
+            runner: Runner::new(grace)?,
+            hardware,
+            jobs: commands.into_iter().map(track).collect(),
+            faults: Vec::new(),
+            output_folder: std::path::absolute(output_folder)?,
+            current_folder: std::env::current_dir()?,
+            wake_at: None,
+            is_interrupted: false,
+        })
+    }
+
+    pub(super) fn run(mut self, mut policies: Policies) -> Result<Report> {
+        let (sender, signals) = mpsc::channel();
+        let mut caught = Signals::new([SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT])?;
+        std::thread::spawn(move || caught.forever().try_for_each(|signal| sender.send(signal)));
+
+        let mut fruitless_cycles = 0;
+        loop {
+            self.cycle(&mut policies);
+            fruitless_cycles = if self.runner.is_idle() { fruitless_cycles + 1 } else { 0 };
+            if self.runner.is_idle()
+                && (self.wake_at.is_none() || fruitless_cycles == FRUITLESS_CYCLES_MAX)
+            {
+                self.give_up(&mut policies)?;
+                return Ok(Report {
+                    jobs: self.jobs.into_values().map(|tracked| tracked.report).collect(),
+                    faults: self.faults,
+                });
+            }
+            let until_wake =
+                self.wake_at.map(|time| Duration::from_secs((time - now()).max(0) as u64));
+            let until_deadline = self
+                .runner
+                .next_deadline()
+                .map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            let first = signals.recv_timeout(
+                until_wake.into_iter().chain(until_deadline).min().unwrap_or(Duration::MAX),
+            );
+            for _ in first.into_iter().chain(signals.try_iter()).filter(|&signal| signal != SIGCHLD)
+            {
+                self.interrupt()?;
+            }
+            self.runner.poll().into_iter().try_for_each(|exit| self.on_exit(exit))?;
+        }
+    }
+
+    fn cycle(&mut self, policies: &mut Policies) {
+        self.wake_at = None;
+        let cycle = self.scheduler.cycle(now(), policies, Scope::Starts);
+        self.scheduler.commit(&cycle);
+        for fault in cycle.faults.iter().map(FaultEntry::from) {
+            if !self.faults.contains(&fault) {
+                output::fault(&fault);
+                self.faults.push(fault);
+            }
+        }
+        for (job, remark) in &cycle.notes.remarks {
+            tracing::debug!("job {job}: {remark}");
+        }
+        self.carry_out_effects();
+    }
+
+    fn carry_out_effects(&mut self) {
+        for effect in self.scheduler.take_effects() {
+            match effect {
+                Effect::Start(job, booking) => self.launch(job, &booking),
+                Effect::Stop(job) => self.runner.stop(job),
+                Effect::WakeAt(time) => self.wake_at = Some(time),
+                Effect::Queued(job) => self.say(job, "failed, and will run again"),
+                Effect::Ended { job, ending, reason } => {
+                    let report = &mut self.tracked(job).report;
+                    (report.state, report.exit_code) = (ending.outcome.name(), ending.exit_code);
+                    report.reason =
+                        reason.map(|reason| reason.to_string()).or(report.reason.take());
+                    self.say(job, ending.outcome.name());
+                }
+            }
+        }
+    }
+
+    fn launch(&mut self, job: JobId, booking: &Booking) {
+        let grant = self.hardware.grant(self.scheduler.state().cluster(), job, booking);
+        let Command { job: described, words, env, folder } = &self.jobs[&job].command;
+        let added = env
+            .clone()
+            .into_iter()
+            .chain(grant.env)
+            .map(|(name, value)| (OsString::from(name), OsString::from(value)));
+        let launch = Launch {
+            job,
+            words: words.clone(),
+            env: std::env::vars_os()
+                .chain([("SLOTWISE_OUTPUT".into(), self.output_folder.clone().into())])
+                .chain(added)
+                .collect(),
+            folder: self
+                .current_folder
+                .join(folder.as_deref().unwrap_or(Path::new("")))
+                .components()
+                .collect(),
+            output: self.output_folder.join(file_name(job, &described.profile.name)),
+            cpus: grant.cpus,
+            walltime: booking.walltime,
+        };
+        self.runner.launch(&launch);
+        let Tracked { started, report, .. } = self.tracked(job);
+        *started = Some(Instant::now());
+        (report.units, report.output) = (Some(booking.units.to_string()), Some(launch.output));
+        report.attempts += 1;
+        self.say(job, &format!("started on units {}", booking.units));
+    }
+
+    fn on_exit(&mut self, Exit { job, ending, problem }: Exit) -> Result<()> {
+        let Tracked { started, report, .. } = self.tracked(job);
+        (report.seconds, report.reason) =
+            (started.map(|started| started.elapsed().as_secs_f64()), problem);
+        self.scheduler.apply(Event::End(job, ending))?;
+        if self.is_interrupted {
+            // It may have been queued to run again.
+            self.cancel_queued(|_| "was interrupted".into())?;
+        }
+        Ok(())
+    }
+
+    fn interrupt(&mut self) -> Result<()> {
+        if std::mem::replace(&mut self.is_interrupted, true) {
+            self.runner.hurry();
+            return Ok(());
+        }
+        output::note("stopping all jobs; interrupt again to kill them at once");
+        let running: Vec<JobId> = self.scheduler.state().booked().map(|job| job.id).collect();
+        running.into_iter().try_for_each(|job| self.scheduler.apply(Event::Cancel(job)))?;
+        self.cancel_queued(|_| "was interrupted".into())
+    }
+
+    /// Cancels the jobs that nothing will ever start, each with the reason.
+    fn give_up(&mut self, policies: &mut Policies) -> Result<()> {
+        let cycle = self.scheduler.cycle(now(), policies, Scope::Forecast);
+        let reasons: BTreeMap<JobId, String> = cycle
+            .unplanned
+            .iter()
+            .map(|unplanned| (unplanned.job, unplanned.reason.to_string()))
+            .collect();
+        self.cancel_queued(|job| {
+            reasons.get(&job).cloned().unwrap_or_else(|| "was always booked for later".into())
+        })
+    }
+
+    fn cancel_queued(&mut self, reason: impl Fn(JobId) -> String) -> Result<()> {
+        for job in self.scheduler.state().queued().map(|job| job.id).collect::<Vec<_>>() {
+            self.tracked(job).report.reason = Some(reason(job));
+            self.scheduler.apply(Event::Cancel(job))?;
+        }
+        self.carry_out_effects();
+        Ok(())
+    }
+
+    fn tracked(&mut self, job: JobId) -> &mut Tracked {
+        self.jobs.get_mut(&job).expect("the scheduler has only the file's jobs")
+    }
+
+    fn say(&self, job: JobId, news: &str) {
+        output::note(format_args!("{} {news}", label(job, &self.jobs[&job].report.name)));
+    }
+}
+
+fn file_name(job: JobId, name: &str) -> String {
+    let name: String =
+        name.chars().take(40).map(|c| if c.is_alphanumeric() { c } else { '-' }).collect();
+    if name.is_empty() { format!("{job}.out") } else { format!("{job}-{name}.out") }
+}

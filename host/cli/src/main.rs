@@ -1,0 +1,92 @@
+//! The `slotwise` binary: arguments in, tables and JSON out.
+
+mod commands;
+mod gantt;
+mod output;
+mod policy_flags;
+mod table;
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+/// A batch scheduler whose policies are sandboxed WebAssembly components
+#[derive(Parser)]
+#[command(version, max_term_width = 100)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Plan one moment of a cluster, from a scenario file
+    Plan(commands::plan::Plan),
+    /// Replay a workload log under chosen policies
+    Simulate(commands::simulate::Simulate),
+    /// Run a file of commands on this machine, to the end
+    Run(commands::run::Run),
+    /// Work with plugins
+    #[command(subcommand)]
+    Plugin(commands::plugin::Plugin),
+}
+
+/// How a command that understood its input came out. Bad input is an error, and exits with 2.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Status {
+    Success,
+    Failure,
+}
+
+impl Status {
+    fn success_if(is_success: bool) -> Self {
+        if is_success { Self::Success } else { Self::Failure }
+    }
+}
+
+impl Command {
+    fn execute(self) -> anyhow::Result<Status> {
+        match self {
+            Self::Plan(plan) => plan.execute(),
+            Self::Simulate(simulate) => simulate.execute(),
+            Self::Run(run) => run.execute(),
+            Self::Plugin(plugin) => plugin.execute(),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let Arguments { command } = Arguments::parse();
+    let filter = EnvFilter::try_from_env("SLOTWISE_LOG")
+        .unwrap_or_else(|_| EnvFilter::new("warn,slotwise=info,policy=info"));
+    let log = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal());
+    log.with_target(false).without_time().init();
+
+    let thread = std::thread::Builder::new()
+        .stack_size(slotwise_sandbox::THREAD_STACK_BYTES)
+        .spawn(|| command.execute());
+    match thread
+        .map_err(anyhow::Error::from)
+        .and_then(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    {
+        Ok(Status::Success) => ExitCode::SUCCESS,
+        Ok(Status::Failure) => ExitCode::from(1),
+        // Whoever reads the output has seen enough.
+        Err(error)
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            output::note(format_args!("error: {error:#}"));
+            ExitCode::from(2)
+        }
+    }
+}

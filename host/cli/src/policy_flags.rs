@@ -1,0 +1,111 @@
+//! The flags that choose policies, and loading what they choose.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow};
+use clap::Args;
+use serde_json::Value;
+use slotwise_core::{Hook, Policies, Seconds};
+use slotwise_formats::policy::{Limits, Lineup, OnFailure};
+use slotwise_formats::syntax::{Length, parse_seconds};
+use slotwise_formats::text::{excerpt, suggest};
+use slotwise_sandbox::{Sandbox, Seating};
+
+/// Each applies to every queue, and overrides the file.
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Policies (a bundled name, or the path of a .wasm file)")]
+pub(crate) struct PolicyFlags {
+    /// Sorts the queue [default: fifo]
+    #[arg(long, value_name = "POLICY")]
+    order: Option<String>,
+    /// Decides when jobs run [default: conservative]
+    #[arg(long, value_name = "POLICY")]
+    place: Option<String>,
+    /// Decides where jobs run [default: none, for the lowest units]
+    #[arg(long, value_name = "POLICY")]
+    select: Option<String>,
+    /// Decides whether dependencies are met [default: standard]
+    #[arg(long, value_name = "POLICY")]
+    depend: Option<String>,
+    /// Passes a setting to a policy; `plugin list` shows them
+    #[arg(long, value_name = "HOOK.KEY=VALUE", value_parser = parse_setting)]
+    set: Vec<(Hook, String, Value)>,
+    /// Puts jobs that have waited longer than this first, whatever the order policy says
+    #[arg(long, value_name = "DURATION", value_parser = parse_seconds)]
+    wait_limit: Option<Seconds>,
+    /// What a queue does when a policy fails [default: fallback]
+    #[arg(long, value_name = "ACTION", value_parser = ["fallback", "pause"])]
+    on_failure: Option<String>,
+    /// Changes a limit of the sandbox, such as time=10s or memory=1GiB
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_pair)]
+    limit: Vec<(String, Value)>,
+}
+
+/// A value is JSON if it can be, and otherwise text.
+fn parse_pair(text: &str) -> Result<(String, Value)> {
+    let (key, value) = text.split_once('=').context("there is no `=` in it")?;
+    Ok((key.trim().into(), serde_json::from_str(value).unwrap_or_else(|_| value.into())))
+}
+
+fn parse_setting(text: &str) -> Result<(Hook, String, Value)> {
+    let (name, value) = parse_pair(text)?;
+    let (hook, key) = name.split_once('.').context("it needs a hook, as in place.depth=10")?;
+    let unknown = || {
+        anyhow!(
+            "unknown hook `{}`; {}",
+            excerpt(hook, 40),
+            suggest(hook, Hook::ALL.map(Hook::name))
+        )
+    };
+    Ok((Hook::named(hook).ok_or_else(unknown)?, key.into(), value))
+}
+
+impl PolicyFlags {
+    pub(crate) fn apply(&self, mut lineup: Lineup) -> Result<Lineup> {
+        let chosen = [
+            (Hook::Order, &self.order),
+            (Hook::Place, &self.place),
+            (Hook::Select, &self.select),
+            (Hook::Depend, &self.depend),
+        ];
+        for (hook, plugin) in chosen {
+            plugin.iter().for_each(|plugin| lineup.choose(hook, plugin));
+        }
+        lineup.each_choice(|hook, choice| {
+            let settings = self.set.iter().filter(|(set, ..)| *set == hook);
+            choice.settings.extend(settings.map(|(_, key, value)| (key.clone(), value.clone())));
+        });
+        let on_failure = self
+            .on_failure
+            .as_ref()
+            .map(|action| if action == "pause" { OnFailure::Pause } else { OnFailure::Fallback });
+        for table in lineup.tables() {
+            table.wait_limit = self.wait_limit.map(Length).or(table.wait_limit);
+            table.on_failure = on_failure.or(table.on_failure);
+        }
+        for (key, value) in &self.limit {
+            lineup
+                .limits
+                .set(key, value.clone())
+                .map_err(|error| anyhow!("--limit {}: {error}", excerpt(key, 40)))?;
+        }
+        Ok(lineup)
+    }
+}
+
+/// Where compiled code is kept between runs.
+pub(crate) fn cache_folder() -> Option<PathBuf> {
+    let variable =
+        |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let all_caches =
+        || variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    variable("SLOTWISE_CACHE").or_else(|| Some(all_caches()?.join("slotwise")))
+}
+
+pub(crate) fn seating(limits: Limits) -> Result<Seating> {
+    Ok(Seating::new(Sandbox::new(limits, cache_folder().as_deref())?))
+}
+
+pub(crate) fn load(lineup: &Lineup) -> Result<Policies> {
+    Ok(seating(lineup.limits)?.policies(lineup)?)
+}

@@ -1,0 +1,3 @@
+//! Who executes the jobs that the scheduler starts.
+
+pub mod local;

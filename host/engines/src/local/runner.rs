@@ -1,0 +1,177 @@
+//! Watching over running jobs: their exits, their walltimes, and what they leave behind.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, killpg};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+use slotwise_core::{Ending, JobId, Outcome};
+
+use super::Launch;
+
+/// The time between TERM and KILL, unless another is chosen.
+pub const DEFAULT_GRACE: Duration = Duration::from_secs(5);
+
+/// How often to look at a group whose leader is gone; its last exit may not be signalled to us.
+const LINGER_POLL: Duration = Duration::from_millis(100);
+
+/// What a shell reports for a command that it cannot run.
+const CANNOT_RUN: i32 = 127;
+
+/// The end of one run of a job.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Exit {
+    /// The job.
+    pub job: JobId,
+    /// How it ended.
+    pub ending: Ending,
+    /// Why it could not be started, if it could not.
+    pub problem: Option<String>,
+}
+
+#[derive(Debug)]
+struct Group {
+    job: JobId,
+    /// When it gets its next signal; `None` once it has been killed.
+    deadline: Option<Instant>,
+    is_terminated: bool,
+    /// Why it was stopped, if that was before its leader exited.
+    stopped_as: Option<Outcome>,
+    /// The leader's, once it has exited.
+    exit_code: Option<i32>,
+}
+
+/// Runs jobs, each as a process group.
+///
+/// It reaps every child of the process, so there can be only one, and nothing else may wait for a
+/// child. Call [`Self::poll`] after each `SIGCHLD` and at [`Self::next_deadline`].
+#[derive(Debug)]
+pub struct Runner {
+    grace: Duration,
+    groups: BTreeMap<Pid, Group>,
+    exits: Vec<Exit>,
+}
+
+impl Runner {
+    /// A runner that leaves `grace` between TERM and KILL.
+    pub fn new(grace: Duration) -> nix::Result<Self> {
+        // Orphans come to us to be reaped. As zombies elsewhere they would keep their group alive.
+        nix::sys::prctl::set_child_subreaper(true)?;
+        Ok(Self { grace, groups: BTreeMap::new(), exits: Vec::new() })
+    }
+
+    /// Whether every job that was launched has been reported ended.
+    pub fn is_idle(&self) -> bool {
+        self.groups.is_empty() && self.exits.is_empty()
+    }
+
+    /// Starts a job. One that cannot be started is reported as failed.
+    pub fn launch(&mut self, launch: &Launch) {
+        let job = launch.job;
+        match launch.spawn() {
+            Ok(leader) => {
+                let deadline = Some(Instant::now() + Duration::from_secs(launch.walltime.into()));
+                self.groups.insert(
+                    leader,
+                    Group {
+                        job,
+                        deadline,
+                        is_terminated: false,
+                        stopped_as: None,
+                        exit_code: None,
+                    },
+                );
+            }
+            Err(problem) => {
+                let ending = Ending { outcome: Outcome::Failed, exit_code: Some(CANNOT_RUN) };
+                self.exits.push(Exit { job, ending, problem: Some(problem) });
+            }
+        }
+    }
+
+    /// Sends a job TERM, and KILL after the grace period. It ends as cancelled.
+    pub fn stop(&mut self, job: JobId) {
+        for (&leader, group) in
+            self.groups.iter_mut().filter(|(_, group)| group.job == job && !group.is_terminated)
+        {
+            group.terminate(leader, Outcome::Cancelled, self.grace);
+        }
+    }
+
+    /// Ends the grace period of every job that is being stopped.
+    pub fn hurry(&mut self) {
+        let stopping = self.groups.values_mut().filter(|group| group.is_terminated);
+        stopping.for_each(|group| group.deadline = group.deadline.and(Some(Instant::now())));
+    }
+
+    /// When [`Self::poll`] next has something to do, even if no child exits.
+    pub fn next_deadline(&self) -> Option<Instant> {
+        let now = Instant::now();
+        let lingering = self
+            .groups
+            .values()
+            .any(|group| group.exit_code.is_some())
+            .then_some(now + LINGER_POLL);
+        let unreported = (!self.exits.is_empty()).then_some(now);
+        self.groups
+            .values()
+            .filter_map(|group| group.deadline)
+            .chain(lingering)
+            .chain(unreported)
+            .min()
+    }
+
+    /// The jobs that have ended since the last call. A job has ended when its whole group has.
+    pub fn poll(&mut self) -> Vec<Exit> {
+        loop {
+            let (child, exit_code) = match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+                Ok(WaitStatus::Exited(child, status)) => (child, status),
+                Ok(WaitStatus::Signaled(child, signal, _)) => (child, 128 + signal as i32),
+                _ => break,
+            };
+            self.groups.entry(child).and_modify(|group| group.exit_code = Some(exit_code));
+        }
+        let now = Instant::now();
+        self.groups.retain(|&leader, group| {
+            let is_due = group.deadline.is_some_and(|deadline| deadline <= now);
+            if group.exit_code.is_some()
+                && (group.deadline.is_none() || killpg(leader, None).is_err())
+            {
+                self.exits.push(group.exit());
+                return false;
+            }
+            if !group.is_terminated && (is_due || group.exit_code.is_some()) {
+                group.terminate(leader, Outcome::TimedOut, self.grace);
+            } else if is_due {
+                let _already_gone = killpg(leader, Signal::SIGKILL);
+                group.deadline = None;
+            }
+            true
+        });
+        std::mem::take(&mut self.exits)
+    }
+}
+
+impl Group {
+    fn terminate(&mut self, leader: Pid, outcome: Outcome, grace: Duration) {
+        // A stopped process would not act on TERM.
+        let _already_gone =
+            killpg(leader, Signal::SIGTERM).and_then(|()| killpg(leader, Signal::SIGCONT));
+        self.stopped_as = self.exit_code.is_none().then_some(outcome);
+        (self.is_terminated, self.deadline) = (true, Some(Instant::now() + grace));
+    }
+
+    fn exit(&self) -> Exit {
+        let by_itself =
+            if self.exit_code == Some(0) { Outcome::Succeeded } else { Outcome::Failed };
+        Exit {
+            job: self.job,
+            ending: Ending {
+                outcome: self.stopped_as.unwrap_or(by_itself),
+                exit_code: self.exit_code,
+            },
+            problem: None,
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! End to end, through the real binary and real components. One executable, so it links once.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod faults;
+mod input;
+mod loading;
+mod plan;
+mod run;
+mod simulate;
+mod support;
