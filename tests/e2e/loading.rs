@@ -62,7 +62,7 @@ fn a_component_for_another_interface_says_what_it_has() {
     check(component(""), "does not fit slotwise:policy@0.1.0: `describe`");
     check(
         bundled("easy"),
-        "exports slotwise:policy/plugin@0.1.0, slotwise:policy/place@0.1.0; expected slotwise:policy/order@0.1.0",
+        "exports slotwise:policy/place@0.1.0, slotwise:policy/plugin@0.1.0; expected slotwise:policy/order@0.1.0",
     );
 }
 

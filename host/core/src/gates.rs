@@ -173,7 +173,7 @@ impl Gates {
         }
     }
 
-    pub(crate) fn unjudged(&self) -> impl Iterator<Item = LinkId> + '_ {
+    pub(crate) fn unjudged(&self) -> impl ExactSizeIterator<Item = LinkId> + '_ {
         self.unjudged.iter().copied()
     }
 

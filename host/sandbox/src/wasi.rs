@@ -65,6 +65,7 @@ pub(crate) fn link(
     Ok(())
 }
 
+#[expect(clippy::too_many_lines, reason = "it is one table")]
 fn define(instance: &mut LinkerInstance<'_, Host>, interface: &str, name: &str) -> Result<()> {
     macro_rules! answer {
         ($function:expr) => {

@@ -155,6 +155,7 @@ impl Scheduler {
                 fault.queues.iter().map(|queue| (state.symbols.intern(queue), Arc::clone(&cause))),
             );
         }
+        let unjudged = self.state.gates.unjudged().len();
         for Placement { job, booking } in
             cycle.placements.iter().filter(|placement| placement.booking.start == now)
         {
@@ -174,7 +175,9 @@ impl Scheduler {
             .filter(|_| !state.queued.is_empty());
         let wake_at =
             wishes.chain(next_reservation).filter(|&time| now < time && time < FOREVER).min();
-        self.effects.extend(wake_at.map(Effect::WakeAt));
+        // A start is news to the jobs that depend on it, and may release them at once.
+        let has_news = state.gates.unjudged().len() > unjudged;
+        self.effects.extend(has_news.then_some(now).or(wake_at).map(Effect::WakeAt));
     }
 
     /// Starts the reservations that are due and whose units are clear; returns when to look again.

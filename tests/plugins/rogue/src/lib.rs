@@ -54,7 +54,7 @@ impl Rogue {
             "exhaust-memory" => loop {
                 std::mem::forget(black_box(Vec::<u8>::with_capacity(1 << 24)));
             },
-            "overflow-stack" => drop(black_box(recurse(0))),
+            "overflow-stack" => drop(black_box(recurse())),
             "flood-log" => loop {
                 notes::log(notes::Level::Debug, "a line");
             },
@@ -101,8 +101,8 @@ impl Rogue {
     }
 }
 
-fn recurse(depth: u64) -> Option<Box<u64>> {
-    if black_box(true) { black_box(recurse(depth + 1)) } else { None }
+fn recurse() -> Option<Box<u64>> {
+    if black_box(true) { black_box(recurse()) } else { None }
 }
 
 impl Order for Rogue {
@@ -139,15 +139,13 @@ impl Place for Rogue {
                 board::book_on(job, at(now), &[Span { first: 0, last: u32::MAX }])
             }
             "unbook-a-stranger" => board::unbook(job),
-            "churn" => (now + 1_000_000..).for_each(|start| {
+            "churn" => (now + 1_000_000..Time::MAX).for_each(|start| {
                 board::book(job, at(start));
                 board::unbook(job);
             }),
             "procrastinate" => {
-                return Ok(jobs
-                    .iter()
-                    .take(early.len())
-                    .for_each(|job| board::book(job.id, at(now + 1))));
+                early.iter().for_each(|job| board::book(job.id, at(now + 1)));
+                return Ok(());
             }
             _ => {}
         }
