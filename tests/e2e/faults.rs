@@ -74,6 +74,7 @@ misdeeds! {
     handles_cannot_be_hoarded: "order", "hoard-handles", "trap", "handle";
     the_host_builds_no_huge_answer: "order", "ask-for-too-much", "limit", "limits.memory";
     a_huge_list_is_not_copied: "order", "huge-list", "limit", "limits.returned";
+    notes_cannot_be_hoarded: "order", "hoard-notes", "limit", "limits.notes";
     nan_is_no_score: "order", "nan", "bad-answer", "NaN";
     nan_is_no_rank: "select", "nan", "bad-answer", "NaN";
     too_many_scores_are_refused: "order", "wrong-length", "bad-answer", "5 scores for 4 jobs";

@@ -64,7 +64,16 @@ fn two_jobs_cannot_run_on_one_unit() {
     };
     check(
         format!("{CLUSTER}{}{}", running(1, "0-2"), running(2, "2-3")),
-        "jobs 1 and 2 both run on unit 2",
+        "jobs 1 and 2 both hold unit 2 at once",
+    );
+    check(
+        format!("{CLUSTER}{}{}", running(1, "0-2"), running(2, "2-3"))
+            .replace("running", "reserved"),
+        "jobs 1 and 2 both hold unit 2",
+    );
+    check(
+        format!("now = -1\n{CLUSTER}{}", running(1, "0")),
+        "job 1: is running, but starts after `now`",
     );
 }
 

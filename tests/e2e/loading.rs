@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
+use crate::daemon::bundled;
 use crate::plan::queue;
-use crate::support::{Folder, outline, try_plan, workspace};
+use crate::support::{Folder, outline, try_plan};
 
 #[track_caller]
 fn check(plugin: impl AsRef<[u8]>, words: &str) {
@@ -12,10 +13,6 @@ fn check(plugin: impl AsRef<[u8]>, words: &str) {
     folder
         .run(&["plan", "s.json", "--order", "p.wasm"])
         .complains(2, &format!("order policy `p.wasm`: {words}"));
-}
-
-fn bundled(name: &str) -> Vec<u8> {
-    std::fs::read(workspace(&format!("plugins/dist/{name}.wasm"))).unwrap()
 }
 
 /// A component whose core module has `body`, with a `describe` that is never reached.

@@ -75,6 +75,24 @@ fn a_failure_cancels_what_it_blocks_and_releases_what_waits_for_it() {
 }
 
 #[test]
+fn a_handler_that_is_not_needed_is_no_failure() {
+    let jobs = json!([{"command": "true"}, {"command": "true", "after": [{"job": 1, "kind": "after-failure"}]}]);
+    assert_eq!(
+        column(&folder_with(jobs).run(&RUN).exits(0).json()["jobs"], "state"),
+        "succeeded cancelled"
+    );
+}
+
+#[test]
+fn a_job_that_any_signal_kills_has_failed() {
+    let report = folder_with(json!([{"command": "kill -9 $$"}, {"command": "kill -34 $$"}]))
+        .run(&RUN)
+        .exits(1)
+        .json();
+    assert_eq!(column(&report["jobs"], "exit_code"), "137 162");
+}
+
+#[test]
 fn after_start_runs_beside_its_upstream_job() {
     let folder = folder_with(json!([
         {"command": "until test -e done; do sleep 0.05; done", "walltime": 100},
@@ -121,6 +139,10 @@ fn a_file_with_a_job_that_could_never_run_runs_nothing() {
         ),
         (json!({"command": "true", "after": ["frist"]}), "did you mean `first`?"),
         (json!({"command": "true", "after": [2]}), "cycle"),
+        (
+            json!({"command": "true", "after": [{"job": 1, "kind": "afterok"}]}),
+            "the kinds of dependency are",
+        ),
         (json!({"name": "idle"}), "job 2 (idle): needs a `command`"),
     ];
     for (job, words) in mistakes {

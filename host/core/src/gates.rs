@@ -135,6 +135,10 @@ impl Gates {
         }
     }
 
+    pub(crate) fn links(&self) -> impl Iterator<Item = &Link> {
+        self.gates.values().flat_map(|gate| &gate.links)
+    }
+
     /// The links that lead to a job.
     pub(crate) fn watching(&self, job: JobId) -> impl Iterator<Item = LinkId> + '_ {
         self.watchers.get(&job).into_iter().flatten().copied()

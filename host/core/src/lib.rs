@@ -14,6 +14,7 @@ mod filter;
 mod gates;
 mod job;
 mod matching;
+mod notes;
 mod policy;
 mod portion;
 mod reason;
@@ -29,16 +30,17 @@ mod units;
 
 pub use board::{Board, Offer};
 pub use cluster::{Cluster, ClusterError, Group, NODE, NodeId, Shape};
-pub use cycle::{Cycle, Placement, Scope, Unplanned};
+pub use cycle::{Cycle, Placement, Ranking, Scope, Unplanned};
 pub use filter::{Comparison, Filter, Properties, Value};
 pub use job::{
     AFTER_SUCCESS, Alternative, Booking, DEFAULT_QUEUE, Dependency, Ending, Job, JobId, JobState,
     Outcome, Profile, Progress,
 };
 pub use matching::Misfit;
+pub use notes::{Note, NoteStore, Notes};
 pub use policy::{
-    Answer, Brief, Candidate, Cause, Depend, Edge, Failure, Hook, Notes, Order, Place, Policy,
-    Select, Verdict,
+    Admission, Admit, Answer, Brief, Candidate, Cause, Depend, Edge, Failure, Hook, Observation,
+    Observe, Order, Place, Policy, Select, Verdict,
 };
 pub use reason::Reason;
 pub use request::{Count, Request, Term};

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Board, JobId, NodeId, Progress, Seconds, State, Symbol, Time};
+use crate::{Board, JobId, NodeId, Notes, Outcome, Progress, Seconds, State, Symbol, Time};
 
 /// A decision that a policy can make.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -16,11 +16,16 @@ pub enum Hook {
     Select,
     /// Decides whether a dependency is met.
     Depend,
+    /// Accepts, amends or refuses a submission.
+    Admit,
+    /// Learns from jobs that have ended.
+    Observe,
 }
 
 impl Hook {
     /// Every hook.
-    pub const ALL: [Self; 4] = [Self::Order, Self::Place, Self::Select, Self::Depend];
+    pub const ALL: [Self; 6] =
+        [Self::Order, Self::Place, Self::Select, Self::Depend, Self::Admit, Self::Observe];
 
     /// The word for it in files, flags and the WIT package.
     pub fn name(self) -> &'static str {
@@ -29,6 +34,8 @@ impl Hook {
             Self::Place => "place",
             Self::Select => "select",
             Self::Depend => "depend",
+            Self::Admit => "admit",
+            Self::Observe => "observe",
         }
     }
 
@@ -160,17 +167,28 @@ impl Failure {
     }
 }
 
-/// What a call leaves behind, if its answer is accepted.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Notes {
-    /// Remarks for the owners of jobs.
-    pub remarks: Vec<(JobId, String)>,
+/// A run of a job that is over, for the `observe` policies to learn from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Observation {
+    /// The job, as it ran.
+    pub job: Brief,
+    /// When it started.
+    pub started: Time,
+    /// When it ended.
+    pub ended: Time,
+    /// How.
+    pub outcome: Outcome,
 }
 
-impl Notes {
-    pub(crate) fn append(&mut self, later: Self) {
-        self.remarks.extend(later.remarks);
-    }
+/// What the `admit` policy says of a submission.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Admission {
+    /// It is taken as it is.
+    Accept,
+    /// It is taken with the changes in this JSON object, if they are valid.
+    Amend(String),
+    /// It is turned away with this message.
+    Refuse(String),
 }
 
 /// A call's result, with its notes.
@@ -211,12 +229,27 @@ pub trait Select: Policy {
         job: &Brief,
         candidates: &[Candidate],
     ) -> Answer<Vec<f64>>;
+
+    /// Runs `work`, which the host does for this policy's sake, and counts it as the policy's.
+    fn on_behalf(&mut self, work: &mut dyn FnMut());
 }
 
 /// Decides whether dependencies are met.
 pub trait Depend: Policy {
     /// One verdict for each edge.
     fn judge(&mut self, state: &Arc<State>, edges: &[Edge]) -> Answer<Vec<Verdict>>;
+}
+
+/// Accepts, amends or refuses submissions.
+pub trait Admit: Policy {
+    /// Reviews a submission, which is a JSON object.
+    fn review(&mut self, state: &Arc<State>, submission: &str) -> Answer<Admission>;
+}
+
+/// Learns from jobs that have ended.
+pub trait Observe: Policy {
+    /// Hears of each run once.
+    fn ended(&mut self, state: &Arc<State>, observations: &[Observation]) -> Answer<()>;
 }
 
 /// Fails unless there is one answer for each question.

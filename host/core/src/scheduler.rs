@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use crate::board::Workspace;
 use crate::{
-    Alternative, Booking, Ending, Job, JobId, JobState, Misfit, Outage, Outcome, Reason, State,
-    Time,
+    Admission, Alternative, Booking, Cluster, Ending, Fault, Hook, Job, JobId, JobState, Misfit,
+    Note, Observation, Outage, Outcome, Policies, Reason, Recovery, Seconds, State, Time, UnitSet,
 };
 
 /// Something that happened, or that someone asks for.
@@ -13,8 +13,8 @@ use crate::{
 pub enum Event {
     /// Jobs arrive, in any state. They may depend on each other, in any order.
     Submit(Vec<Job>),
-    /// A running job has ended.
-    End(JobId, Ending),
+    /// A running job has ended, at this time.
+    End(JobId, Ending, Time),
     /// A job is called off. A running one is [stopped](Effect::Stop), and ends when it is reported so.
     Cancel(JobId),
     /// A waiting job is no longer to be planned.
@@ -35,6 +35,10 @@ pub enum Event {
     ResumeQueue(String),
     /// The `depend` policies have changed, so no verdict stands.
     Rejudge,
+    /// The hardware or the guard has changed. Running jobs keep their unit numbers.
+    Reshape(Arc<Cluster>, Seconds),
+    /// Plugins remembered this earlier.
+    Recall(Vec<Note>),
 }
 
 /// What the driver must do, or know.
@@ -55,6 +59,8 @@ pub enum Effect {
     },
     /// This job is waiting or held again, or has gone from one to the other.
     Queued(JobId),
+    /// A plugin has changed what it remembers.
+    Noted(Note),
     /// Run a cycle at this time, even if nothing happens before. Replaces earlier wishes.
     WakeAt(Time),
 }
@@ -71,7 +77,7 @@ pub enum Refusal {
     Malformed { job: JobId, problem: String },
     #[error("unit {unit}, but the cluster's units are 0 to {last}")]
     NoSuchUnit { unit: u32, last: u32 },
-    #[error("jobs {first} and {second} both run on unit {unit}; move one of them")]
+    #[error("jobs {first} and {second} both hold unit {unit} at once; move one of them")]
     DoubleBooked { first: JobId, second: JobId, unit: u32 },
     #[error("jobs wait for each other in a cycle ({}); remove one of these dependencies", ring(.0))]
     Loop(Vec<JobId>),
@@ -93,6 +99,7 @@ pub struct Scheduler {
     /// Shared only while a policy reads it, or while a driver keeps a snapshot.
     pub(crate) state: Arc<State>,
     pub(crate) effects: Vec<Effect>,
+    pub(crate) unobserved: Vec<Observation>,
     /// The last cycle's slot set, for its memory alone.
     pub(crate) workspace: Option<Workspace>,
 }
@@ -100,7 +107,7 @@ pub struct Scheduler {
 impl Scheduler {
     /// Takes over a state, which may be another scheduler's snapshot.
     pub fn new(state: impl Into<Arc<State>>) -> Self {
-        Self { state: state.into(), effects: Vec::new(), workspace: None }
+        Self { state: state.into(), effects: Vec::new(), unobserved: Vec::new(), workspace: None }
     }
 
     /// The state. While a clone of it is kept, the next change copies it.
@@ -112,9 +119,40 @@ impl Scheduler {
         Arc::make_mut(&mut self.state)
     }
 
-    /// Why a job with these alternatives could never start, even on the idle cluster.
-    pub fn misfit(&mut self, alternatives: &[Alternative]) -> Option<Misfit> {
-        self.state_mut().misfit(alternatives)
+    /// What a job with these alternatives would take from the idle cluster, or why it could never start.
+    pub fn footprint(&mut self, alternatives: &[Alternative]) -> Result<UnitSet, Misfit> {
+        self.state_mut().idle_match(alternatives)
+    }
+
+    /// Puts a submission, as a JSON object, to the `admit` policy of its queue.
+    pub fn review(
+        &mut self,
+        now: Time,
+        policies: &mut Policies,
+        queue: &str,
+        submission: &str,
+    ) -> Result<Admission, Box<Fault>> {
+        let set = policies.queue(queue).policy_set;
+        let Some(seat) = &mut policies.sets[set].admit else { return Ok(Admission::Accept) };
+        self.state_mut().now = now;
+        let answer = seat.ask(now, |policy| policy.review(&self.state, submission));
+        let (queues, policy) = (vec![queue.into()], Arc::clone(seat.name()));
+        let (admission, notes) = answer.map_err(|failure| Fault {
+            queues,
+            hook: Hook::Admit,
+            policy,
+            failure,
+            recovery: Recovery::NothingAdmitted,
+        })?;
+        self.store(notes.writes);
+        Ok(admission)
+    }
+
+    pub(crate) fn store(&mut self, writes: Vec<Note>) {
+        for note in writes {
+            self.state_mut().notes.write(note.clone());
+            self.effects.push(Effect::Noted(note));
+        }
     }
 
     /// The effects since the last call, oldest first.
@@ -126,7 +164,7 @@ impl Scheduler {
     pub fn apply(&mut self, event: Event) -> Result<(), Refusal> {
         match event {
             Event::Submit(jobs) => return self.state_mut().submit(jobs),
-            Event::End(job, ending) => return self.on_end(job, ending),
+            Event::End(job, ending, at) => return self.on_end(job, ending, at),
             Event::Cancel(job) => return self.on_cancel(job),
             Event::Hold(job) => {
                 self.expect(job, "held", "a waiting job", |state| *state == JobState::Waiting)?;
@@ -152,6 +190,13 @@ impl Scheduler {
                 self.state_mut().paused.retain(|&paused, _| Some(paused) != queue);
             }
             Event::Rejudge => self.state_mut().gates.reopen_all(),
+            Event::Reshape(cluster, guard) => {
+                self.state_mut().reshape(cluster, guard);
+                self.workspace = None;
+            }
+            Event::Recall(notes) => {
+                notes.into_iter().for_each(|note| self.state_mut().notes.write(note))
+            }
         }
         Ok(())
     }
@@ -170,17 +215,22 @@ impl Scheduler {
         Ok(job)
     }
 
-    fn on_end(&mut self, id: JobId, ending: Ending) -> Result<(), Refusal> {
+    fn on_end(&mut self, id: JobId, ending: Ending, ended: Time) -> Result<(), Refusal> {
         let job = self.expect(id, "reported ended", "a running job", |state| {
             matches!(state, JobState::Running(_))
         })?;
         let is_failure =
             matches!(ending.outcome, Outcome::Failed | Outcome::TimedOut | Outcome::Lost);
-        if is_failure
-            && job.attempts <= job.profile.retries
-            && job.profile.retries > 0
-            && !job.alternatives.is_empty()
-        {
+        let has_retries =
+            job.attempts.max(1) <= job.profile.retries && !job.alternatives.is_empty();
+        let observe = |(job, booking): (_, &Booking)| Observation {
+            job,
+            started: booking.start,
+            ended,
+            outcome: ending.outcome,
+        };
+        self.unobserved.extend(self.state.brief(id).zip(job.state.booking()).map(observe));
+        if is_failure && has_retries {
             self.requeue(id);
         } else {
             self.end(id, ending, None);

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Cause, Depend, Failure, Hook, Order, Place, Policy, Seconds, Select, Time};
+use crate::{
+    Admit, Cause, Depend, Failure, Hook, Observe, Order, Place, Policy, Seconds, Select, Time,
+};
 
 /// When a policy that keeps failing is set aside, so that it stops costing its time limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,11 +50,6 @@ impl<P: Policy + ?Sized> Seat<P> {
     /// The policy's name.
     pub fn name(&self) -> &Arc<str> {
         self.policy.name()
-    }
-
-    /// The policy's recent record.
-    pub fn health(&self) -> Health {
-        self.health
     }
 
     /// Makes one call, which must include the checking of its answer.
@@ -118,10 +115,28 @@ pub struct PolicySet {
     pub select: Option<Seat<dyn Select>>,
     /// Has no fallback: when it fails, nothing is released.
     pub depend: Seat<dyn Depend>,
+    /// Without one, every valid submission is taken. When it fails, none is.
+    pub admit: Option<Seat<dyn Admit>>,
+    /// Each hears of every job of these queues that ends.
+    pub observers: Vec<Seat<dyn Observe>>,
     /// What a failure leads to.
     pub on_failure: OnFailure,
     /// Jobs that have waited longer than this go first, oldest first, whatever `order` says.
     pub wait_limit: Option<Seconds>,
+}
+
+impl PolicySet {
+    /// The hook, name and record of each policy, but not of the fallbacks.
+    pub fn health(&self) -> impl Iterator<Item = (Hook, &Arc<str>, Health)> {
+        fn of<P: Policy + ?Sized>(hook: Hook, seat: &Seat<P>) -> (Hook, &Arc<str>, Health) {
+            (hook, seat.name(), seat.health)
+        }
+        (self.order.iter().map(|(_, seat)| of(Hook::Order, seat)))
+            .chain([of(Hook::Place, &self.place), of(Hook::Depend, &self.depend)])
+            .chain(self.select.iter().map(|seat| of(Hook::Select, seat)))
+            .chain(self.admit.iter().map(|seat| of(Hook::Admit, seat)))
+            .chain(self.observers.iter().map(|seat| of(Hook::Observe, seat)))
+    }
 }
 
 /// A queue's place among the others.
@@ -159,6 +174,10 @@ pub enum Recovery {
     LowestUnits,
     /// The dependencies stay unmet until they can be judged.
     NothingReleased,
+    /// The submission was turned away.
+    NothingAdmitted,
+    /// The policy does not hear of these jobs again.
+    NothingLearned,
     /// The queues were paused.
     Paused,
     /// The fallback itself failed, so the queues start nothing in this cycle.
@@ -171,6 +190,8 @@ impl fmt::Display for Recovery {
             Self::Fallback(policy) => write!(f, "`{policy}` ran in its place"),
             Self::LowestUnits => f.write_str("jobs got the lowest units instead"),
             Self::NothingReleased => f.write_str("no dependency was released"),
+            Self::NothingAdmitted => f.write_str("the submission was refused"),
+            Self::NothingLearned => f.write_str("it missed those jobs"),
             Self::Paused => f.write_str("the queue was paused"),
             Self::NothingPlanned => f.write_str("the queue was not planned"),
         }

@@ -10,7 +10,8 @@ use crate::demands::{Compiled, Demands};
 use crate::gates::{Gate, GateId, Gates};
 use crate::symbols::Symbols;
 use crate::{
-    Brief, Cluster, Job, JobId, JobState, Misfit, Progress, Seconds, Symbol, Time, UnitSet, Window,
+    Brief, Cluster, Job, JobId, JobState, Misfit, NoteStore, Progress, Seconds, Symbol, Time,
+    UnitSet, Window,
 };
 
 /// Units on which nothing is planned for a time. What already runs on them carries on.
@@ -59,6 +60,7 @@ pub struct State {
     /// Paused queues, with the cause.
     pub(crate) paused: BTreeMap<Symbol, Arc<str>>,
     pub(crate) gates: Gates,
+    pub(crate) notes: NoteStore,
     pub(crate) symbols: Symbols,
     pub(crate) demands: Demands,
 }
@@ -78,6 +80,7 @@ impl State {
             outages: Vec::new(),
             paused: BTreeMap::new(),
             gates: Gates::default(),
+            notes: NoteStore::default(),
             symbols: Symbols::default(),
             demands: Demands::default(),
         }
@@ -118,6 +121,11 @@ impl State {
         self.paused.iter().filter_map(|(&queue, cause)| Some((self.text(queue)?, &**cause)))
     }
 
+    /// What plugins remember.
+    pub fn notes(&self) -> &NoteStore {
+        &self.notes
+    }
+
     /// The name that a symbol stands for.
     pub fn text(&self, symbol: Symbol) -> Option<&str> {
         self.symbols.text(symbol).map(Arc::as_ref)
@@ -149,10 +157,9 @@ impl State {
         held.chain(down.map(|outage| &outage.units)).flat_map(UnitSet::spans).copied().collect()
     }
 
-    /// How far each job that this one depends on has come; `None` for one that never existed.
-    pub fn upstreams(&self, id: JobId) -> impl Iterator<Item = (JobId, Option<Progress>)> {
-        let gate = self.entries.get(&id).and_then(|entry| self.gate(entry));
-        gate.into_iter().flat_map(|gate| &gate.links).map(|link| (link.on, link.upstream))
+    /// How far each job that others depend on has come, in no order; `None` if it never existed.
+    pub fn upstreams(&self) -> impl Iterator<Item = (JobId, Option<Progress>)> {
+        self.gates.links().map(|link| (link.on, link.upstream))
     }
 
     /// The units that a job holds, or else those that it would take from an idle cluster.
@@ -205,6 +212,23 @@ impl State {
         self.gates.update(id, state.progress());
         self.entry_mut(id).job.state = state;
         self.index(id, true);
+    }
+
+    /// Running jobs keep those of their unit numbers that the new cluster has.
+    pub(crate) fn reshape(&mut self, cluster: Arc<Cluster>, guard: Seconds) {
+        (self.cluster, self.guard, self.demands) = (cluster, guard, Demands::default());
+        let all = UnitSet::from(self.cluster.units());
+        self.outages.iter_mut().for_each(|outage| outage.units = outage.units.intersection(&all));
+        for Entry { job, demands, .. } in self.entries.values_mut() {
+            *demands = job
+                .alternatives
+                .iter()
+                .map(|alternative| self.demands.compile(&alternative.request, &self.cluster))
+                .collect();
+            if let JobState::Running(booking) | JobState::Reserved(booking) = &mut job.state {
+                booking.units = booking.units.intersection(&all);
+            }
+        }
     }
 
     pub(crate) fn entry_mut(&mut self, id: JobId) -> &mut Entry {

@@ -8,19 +8,21 @@ use crate::demands::Compiled;
 use crate::state::Entry;
 use crate::{
     Alternative, Dependency, Job, JobId, JobState, Misfit, Refusal, SECONDS_MAX, State, TIME_MAX,
+    UnitSet, Window,
 };
 
 impl State {
-    /// Why a job with these alternatives could never start, even on the idle cluster.
-    pub(crate) fn misfit(&mut self, alternatives: &[Alternative]) -> Option<Misfit> {
-        let misfit = |Alternative { request, .. }: &Alternative| match self
-            .demands
-            .compile(request, &self.cluster)
-        {
-            Ok(demand) => (!demand.fits_idle).then(|| Misfit::Arrangement(request.to_string())),
-            Err(misfit) => Some(Misfit::clone(&misfit)),
-        };
-        alternatives.iter().map(misfit).collect::<Option<Vec<_>>>()?.into_iter().next()
+    /// What the first alternative that fits the idle cluster takes, or else why the last does not.
+    pub(crate) fn idle_match(&mut self, alternatives: &[Alternative]) -> Result<UnitSet, Misfit> {
+        let mut misfit = Misfit::Arrangement(String::new());
+        for Alternative { request, .. } in alternatives {
+            misfit = match self.demands.compile(request, &self.cluster) {
+                Ok(demand) if demand.fits_idle => return Ok(demand.idle_match.clone()),
+                Ok(_) => Misfit::Arrangement(request.to_string()),
+                Err(misfit) => Misfit::clone(&misfit),
+            };
+        }
+        Err(misfit)
     }
 
     pub(crate) fn submit(&mut self, jobs: Vec<Job>) -> Result<(), Refusal> {
@@ -61,7 +63,7 @@ impl State {
             }
             self.check_job(job).map_err(|problem| Refusal::Malformed { job: job.id, problem })?;
         }
-        if jobs.iter().any(|job| matches!(job.state, JobState::Running(_))) {
+        if jobs.iter().any(|job| job.state.booking().is_some()) {
             check_apart(self.booked().chain(jobs))?;
         }
         let after = |id| new.get(&id).copied().or_else(|| self.job(id)).map(|job| &*job.after);
@@ -94,7 +96,6 @@ impl State {
             return Err(format!("has a time beyond {TIME_MAX}; times are in seconds"));
         }
         match booking {
-            Some(booking) if booking.units.is_empty() => Err("holds no units; list them".into()),
             Some(booking) => {
                 self.check_units(&booking.units).map_err(|refusal| format!("holds {refusal}"))
             }
@@ -102,7 +103,7 @@ impl State {
         }
     }
 
-    pub(crate) fn check_units(&self, units: &crate::UnitSet) -> Result<(), Refusal> {
+    pub(crate) fn check_units(&self, units: &UnitSet) -> Result<(), Refusal> {
         match (units.end(), self.cluster.units().end) {
             (end, limit) if end > limit => {
                 Err(Refusal::NoSuchUnit { unit: end - 1, last: limit - 1 })
@@ -112,20 +113,27 @@ impl State {
     }
 }
 
+/// Running jobs all hold their units now. A reservation holds them for its own window.
 fn check_apart<'a>(jobs: impl Iterator<Item = &'a Job>) -> Result<(), Refusal> {
-    let mut spans = Vec::new();
-    for job in jobs {
-        if let JobState::Running(booking) = &job.state {
-            spans.extend(booking.units.spans().iter().map(|&span| (span, job.id)));
+    let mut holds = Vec::new();
+    for (job, booking) in jobs.filter_map(|job| Some((job, job.state.booking()?))) {
+        let (is_running, window) = (
+            matches!(job.state, JobState::Running(_)),
+            Window { start: booking.start, end: booking.end() },
+        );
+        holds.extend(booking.units.spans().iter().map(|&span| (span, job.id, is_running, window)));
+    }
+    holds.sort_unstable_by_key(|&(span, job, ..)| (span, job));
+    for (index, &(span, first, is_running, window)) in holds.iter().enumerate() {
+        let mut neighbours =
+            holds[index + 1..].iter().take_while(|(other, ..)| other.start < span.end);
+        if let Some(&(shared, second, ..)) = neighbours
+            .find(|&&(.., runs_too, theirs)| (is_running && runs_too) || window.overlaps(theirs))
+        {
+            return Err(Refusal::DoubleBooked { first, second, unit: shared.start });
         }
     }
-    spans.sort_unstable();
-    match spans.array_windows().find(|[(first, _), (second, _)]| second.start < first.end) {
-        Some(&[(_, first), (span, second)]) => {
-            Err(Refusal::DoubleBooked { first, second, unit: span.start })
-        }
-        None => Ok(()),
-    }
+    Ok(())
 }
 
 /// Jobs that wait for each other in a ring, if one can be reached from `roots`.

@@ -61,7 +61,8 @@ fn line_of(text: &[u8], offset: usize) -> usize {
     1 + text.iter().take(offset).filter(|&&byte| byte == b'\n').count()
 }
 
-pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+/// Reads JSON that is not in a file. An error names the place, the cause and the fix.
+pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     let describe = |key: String, error: &serde_json::Error| {
         let message = error.to_string();
         let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);

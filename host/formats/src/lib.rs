@@ -3,7 +3,9 @@
 //! Everything here treats its input as untrusted: a mistake gives an [`Error`] that names the
 //! place, the cause and the fix.
 
+mod capture;
 pub mod cluster;
+pub mod config;
 mod document;
 pub mod job;
 pub mod job_file;
@@ -15,4 +17,4 @@ pub mod syntax;
 pub mod text;
 pub mod workload;
 
-pub use document::Error;
+pub use document::{Error, from_json};

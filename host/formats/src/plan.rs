@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use slotwise_core::{Cluster, Cycle, Fault, Time};
 
 use crate::syntax::Units;
@@ -47,13 +47,13 @@ pub struct UnplannedEntry<'a> {
 }
 
 /// An entry of `faults`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[expect(missing_docs, reason = "the manual is the reference")]
 pub struct FaultEntry {
     pub queues: Vec<String>,
-    pub hook: &'static str,
+    pub hook: String,
     pub policy: String,
-    pub cause: &'static str,
+    pub cause: String,
     pub message: String,
     pub instead: String,
     pub backtrace: Vec<String>,
@@ -63,9 +63,9 @@ impl From<&Fault> for FaultEntry {
     fn from(fault: &Fault) -> Self {
         Self {
             queues: fault.queues.iter().map(|queue| queue.to_string()).collect(),
-            hook: fault.hook.name(),
+            hook: fault.hook.name().into(),
             policy: fault.policy.to_string(),
-            cause: fault.failure.cause.name(),
+            cause: fault.failure.cause.name().into(),
             message: fault.failure.message.clone(),
             instead: fault.recovery.to_string(),
             backtrace: fault.failure.backtrace.clone(),

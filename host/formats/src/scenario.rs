@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use slotwise_core::{
-    Booking, DEFAULT_QUEUE, Dependency, Ending, Event, FOREVER, Job, JobId, JobState, Outage,
+    Booking, DEFAULT_QUEUE, Dependency, Ending, Event, FOREVER, Job, JobId, JobState, Note, Outage,
     Outcome, Profile, State, Window,
 };
 
@@ -46,6 +46,10 @@ pub struct Scenario {
     pub queues: BTreeMap<String, QueueTable>,
     #[serde(skip_serializing_if = "is_default")]
     pub limits: Limits,
+    #[serde(skip_serializing_if = "is_default")]
+    pub paused: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub notes: BTreeMap<String, BTreeMap<String, String>>,
     pub jobs: Vec<JobEntry>,
     #[serde(skip_serializing_if = "is_default")]
     pub expect: Vec<Expectation>,
@@ -150,10 +154,38 @@ impl Scenario {
         let mut requests = Requests::default();
         let job = |(entry, number): (JobEntry, usize)| match entry.id {
             0 => Err(format!("entry {number} of `jobs` needs an `id`, which is a positive number")),
+            id if entry.state.as_deref() == Some("running")
+                && entry.start.is_some_and(|start| start.0 > self.now.0) =>
+            {
+                Err(format!(
+                    "job {id}: is running, but starts after `now`, which is {}; set `now`",
+                    self.now.0
+                ))
+            }
             id => entry.into_job(&mut requests).map_err(|error| format!("job {id}: {error}")),
         };
         let jobs = self.jobs.into_iter().zip(1..).map(job).collect::<Result<_, _>>()?;
-        Ok((state, vec![Event::SetOutages(outages), Event::Submit(jobs)]))
+        let mut notes = Vec::new();
+        for (plugin, (key, value)) in self
+            .notes
+            .iter()
+            .flat_map(|(plugin, values)| values.iter().map(move |entry| (plugin, entry)))
+        {
+            let value = hex::decode(value).map_err(|error| {
+                format!("note `{}` is not hexadecimal: {error}", excerpt(key, 40))
+            })?;
+            notes.push(Note {
+                plugin: plugin.as_str().into(),
+                key: key.as_str().into(),
+                value: Some(value.into()),
+            });
+        }
+        let mut events =
+            vec![Event::SetOutages(outages), Event::Recall(notes), Event::Submit(jobs)];
+        events.extend(
+            self.paused.into_iter().map(|(queue, cause)| Event::PauseQueue(queue, cause.into())),
+        );
+        Ok((state, events))
     }
 }
 

@@ -33,7 +33,9 @@ pub fn read(path: &Path) -> Result<Workload, Error> {
                 skipped.first_line
             ),
         )),
-        None => Err(Error::new(path, "has no jobs")),
+        None => {
+            Err(Error::new(path, "has no rows, only comments at most; lines end in LF or CRLF"))
+        }
     }
 }
 

@@ -11,12 +11,14 @@ wasmtime::component::bindgen!({
             include slotwise:policy/base@0.1.0;
             export slotwise:policy/select@0.1.0;
             export slotwise:policy/depend@0.1.0;
+            export slotwise:policy/admit@0.1.0;
+            export slotwise:policy/observe@0.1.0;
         }
     ",
     imports: { default: trappable },
 });
 
-pub(crate) use exports::slotwise::policy::{depend, select};
+pub(crate) use exports::slotwise::policy::{admit, depend, observe, select};
 pub(crate) use slotwise::policy::{board, cluster, notes, types};
 
 pub(crate) const PACKAGE: &str = "slotwise:policy";

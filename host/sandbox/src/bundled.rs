@@ -17,5 +17,6 @@ pub const BUNDLED: &[(&str, &[u8])] = bundle![
     "fcfs",
     "pack",
     "spread",
-    "standard"
+    "standard",
+    "limits"
 ];

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use slotwise_core::{Answer, Board, Cause, Failure, Hook, Policy, State};
 use slotwise_formats::text::excerpt;
@@ -9,8 +10,9 @@ use wasmtime::component::{ComponentExportIndex, ComponentNamedList, Instance, Li
 use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
 
 use crate::host::Host;
+use crate::meter::Allowance;
 use crate::plugin::summary;
-use crate::{LoadError, Plugin};
+use crate::{LoadError, Plugin, Usage};
 
 const ERROR_CHARACTERS_MAX: usize = 1000;
 const FRAMES_MAX: usize = 12;
@@ -34,12 +36,14 @@ pub(crate) struct Call<'a> {
     pub(crate) items: usize,
     /// Tells this call's random numbers from those of others in the same cycle.
     pub(crate) salt: u64,
+    /// Whether the call belongs to no cycle, and so has allowances of its own.
+    pub(crate) is_alone: bool,
     pub(crate) board: Option<&'a mut Option<Box<Board>>>,
 }
 
 impl<'a> Call<'a> {
     pub(crate) fn new(state: &'a Arc<State>) -> Self {
-        Self { state, items: 0, salt: 0, board: None }
+        Self { state, items: 0, salt: 0, is_alone: false, board: None }
     }
 }
 
@@ -47,17 +51,27 @@ pub(crate) struct Guest<E> {
     plugin: Arc<Plugin>,
     name: Arc<str>,
     settings: String,
+    pub(crate) usage: Arc<Usage>,
     /// `None` after a failure, until the next call.
     instance: Option<(Store<Host>, E)>,
-    /// The cycle that the instance's allowances are for.
+    /// The cycle that the allowance is for. A new instance does not renew it.
     cycle: Option<u64>,
+    allowance: Allowance,
 }
 
 impl<E: Export> Guest<E> {
     /// Makes the first instance at once, so that bad settings are refused before any cycle.
     pub(crate) fn new(plugin: Arc<Plugin>, settings: String) -> Result<Self, LoadError> {
         let name = plugin.description().name.as_str().into();
-        let mut guest = Self { plugin, name, settings, instance: None, cycle: None };
+        let mut guest = Self {
+            plugin,
+            name,
+            settings,
+            usage: Arc::default(),
+            instance: None,
+            cycle: None,
+            allowance: Allowance::default(),
+        };
         guest.instance = Some(guest.instantiate()?);
         Ok(guest)
     }
@@ -80,23 +94,38 @@ impl<E: Export> Guest<E> {
         Ok((store, export))
     }
 
+    pub(crate) fn charge(&mut self, work: impl FnOnce()) {
+        let began = Instant::now();
+        work();
+        let time = began.elapsed();
+        self.allowance.spend(time);
+        self.usage.record_time(time);
+    }
+
     pub(crate) fn call<T>(
         &mut self,
         mut call: Call<'_>,
         invoke: impl FnOnce(&mut Store<Host>, E) -> wasmtime::Result<(Result<T, String>,)>,
     ) -> Answer<T> {
+        let (state, limits) = (call.state, &self.plugin.sandbox.limits);
+        let is_new_cycle =
+            self.cycle.replace(state.cycles()) != Some(state.cycles()) || call.is_alone;
+        if is_new_cycle {
+            let jobs = u32::try_from(call.items.max(state.queued().len())).unwrap_or(u32::MAX);
+            let jobs = if call.is_alone { 1 } else { jobs };
+            self.allowance = Allowance::of(
+                limits.time.0.saturating_add(limits.time_per_job.0.saturating_mul(jobs)),
+            );
+        }
         let (store, export) = match &mut self.instance {
             Some(instance) => instance,
             None => self.instance.insert(
                 self.instantiate().map_err(|error| Failure::new(Cause::Trap, error.to_string()))?,
             ),
         };
-        let (host, state) = (store.data_mut(), call.state);
-        if self.cycle.replace(state.cycles()) != Some(state.cycles()) {
-            let jobs = u32::try_from(call.items.max(state.queued().len())).unwrap_or(u32::MAX);
-            host.meter.allow(
-                host.limits.time.0.saturating_add(host.limits.time_per_job.0.saturating_mul(jobs)),
-            );
+        let host = store.data_mut();
+        host.meter.allow(self.allowance);
+        if is_new_cycle {
             (host.log_bytes, host.note_bytes) = (0, 0);
         }
         host.dice = (state.now() as u64).rotate_left(32) ^ call.salt;
@@ -106,9 +135,10 @@ impl<E: Export> Guest<E> {
         let result = metered(store, |store| invoke(store, *export));
 
         let host = store.data_mut();
-        host.state = None;
+        (host.state, self.allowance) = (None, host.meter.allowance());
         call.board.into_iter().for_each(|board| *board = host.board.take());
-        let notes = std::mem::take(&mut host.notes);
+        let notes = host.take_notes();
+        self.usage.record_call(host.meter.last_call(), host.memory_bytes);
         let declined = |error: String| {
             Failure::new(
                 Cause::Error,
@@ -125,7 +155,8 @@ impl<E: Export> Policy for Guest<E> {
     }
 
     fn discard(&mut self) {
-        (self.instance, self.cycle) = (None, None);
+        self.instance = None;
+        self.usage.record_fault();
     }
 }
 
@@ -146,7 +177,7 @@ fn start(plugin: &Plugin) -> Result<(Store<Host>, Instance), LoadError> {
         Ok(store.data().meter.check().map(|()| UpdateDeadline::Continue(1))?)
     });
     // A tight limit is meant for decisions, and should not keep a language's runtime from starting.
-    store.data_mut().meter.allow(sandbox.limits.time.0.max(std::time::Duration::from_secs(2)));
+    store.data_mut().meter.allow(Allowance::of(sandbox.limits.time.0.max(Duration::from_secs(2))));
     let instance = metered(&mut store, |store| plugin.prepared.instantiate(store))
         .map_err(LoadError::Failed)?;
     Ok((store, instance))

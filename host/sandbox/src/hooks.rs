@@ -3,16 +3,19 @@
 use std::sync::Arc;
 
 use slotwise_core::{
-    Answer, Board, Brief, Candidate, Depend, Edge, Hook, Order, Outcome, Place, Progress, Select,
-    State, Verdict,
+    Admission, Admit, Answer, Board, Brief, Candidate, Depend, Edge, Hook, Observation, Observe,
+    Order, Outcome, Place, Progress, Select, State, Verdict,
 };
+use slotwise_formats::text::excerpt;
 use wasmtime::Store;
 use wasmtime::component::{ComponentExportIndex, Instance, TypedFunc};
 
 use crate::bindings::types::{self, Job};
-use crate::bindings::{depend, select};
+use crate::bindings::{admit, depend, observe, select};
 use crate::guest::{Call, Export, Guest};
 use crate::host::Host;
+
+const REFUSAL_CHARACTERS_MAX: usize = 1000;
 
 macro_rules! export {
     ($name:ident, $hook:ident, $function:literal, $parameters:ty, $answer:ty) => {
@@ -39,6 +42,9 @@ export!(Plan, Place, "plan", (Vec<Job>,), ());
 export!(Rank, Select, "rank", (Job, Vec<select::Candidate>), Vec<f64>);
 export!(Judge, Depend, "judge", (Vec<depend::Edge>,), Vec<depend::Verdict>);
 
+export!(Review, Admit, "review", (String,), admit::Admission);
+export!(Ended, Observe, "ended", (Vec<observe::Observation>,), ());
+
 fn lower(jobs: &[Brief]) -> Vec<Job> {
     jobs.iter().map(Job::from).collect()
 }
@@ -64,6 +70,10 @@ impl Place for Guest<Plan> {
 }
 
 impl Select for Guest<Rank> {
+    fn on_behalf(&mut self, work: &mut dyn FnMut()) {
+        self.charge(work);
+    }
+
     fn rank(
         &mut self,
         state: &Arc<State>,
@@ -95,6 +105,34 @@ impl Depend for Guest<Judge> {
             depend::Verdict::Never => Verdict::Never,
         };
         Ok((verdicts.into_iter().map(lift).collect(), notes))
+    }
+}
+
+impl Admit for Guest<Review> {
+    fn review(&mut self, state: &Arc<State>, submission: &str) -> Answer<Admission> {
+        let call = Call { is_alone: true, ..Call::new(state) };
+        let (admission, notes) =
+            self.call(call, |store, Review(review)| review.call(store, (submission.into(),)))?;
+        let admission = match admission {
+            admit::Admission::Accept => Admission::Accept,
+            admit::Admission::Amend(changes) => Admission::Amend(changes),
+            admit::Admission::Refuse(message) => {
+                Admission::Refuse(excerpt(&message, REFUSAL_CHARACTERS_MAX))
+            }
+        };
+        Ok((admission, notes))
+    }
+}
+
+impl Observe for Guest<Ended> {
+    fn ended(&mut self, state: &Arc<State>, observations: &[Observation]) -> Answer<()> {
+        let lower = |&Observation { ref job, started, ended, outcome }: &Observation| {
+            observe::Observation { job: job.into(), started, ended, outcome: outcome.into() }
+        };
+        let call = Call { items: observations.len(), ..Call::new(state) };
+        self.call(call, |store, Ended(ended)| {
+            ended.call(store, (observations.iter().map(lower).collect(),))
+        })
     }
 }
 

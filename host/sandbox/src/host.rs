@@ -1,9 +1,9 @@
 //! What a store knows: the call in progress, and what the instance has used up.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use slotwise_core::{Board, Cause, Failure, Notes, State};
+use slotwise_core::{Board, Cause, Failure, JobId, Note, Notes, State};
 use slotwise_formats::policy::Limits;
 use slotwise_formats::text::excerpt;
 use wasmtime::{ResourceLimiter, Result};
@@ -21,10 +21,13 @@ pub(crate) struct Host {
     pub(crate) name: Arc<str>,
     pub(crate) limits: Limits,
     pub(crate) meter: Meter,
-    /// These three are there only during a hook.
+    /// These two are there only during a hook.
     pub(crate) state: Option<Arc<State>>,
     pub(crate) board: Option<Box<Board>>,
-    pub(crate) notes: Notes,
+    pub(crate) remarks: Vec<(JobId, String)>,
+    /// The call's writes to its store, and how many bytes they add to it.
+    pub(crate) writes: BTreeMap<String, Option<Vec<u8>>>,
+    pub(crate) store_growth: i64,
     pub(crate) note_bytes: u64,
     pub(crate) dice: u64,
     pub(crate) log_bytes: u64,
@@ -32,7 +35,7 @@ pub(crate) struct Host {
     pub(crate) last_words: VecDeque<String>,
     /// What standard output and standard error have had since their last line break.
     pub(crate) open_lines: [Vec<u8>; 2],
-    memory_bytes: u64,
+    pub(crate) memory_bytes: u64,
     table_elements: u64,
 }
 
@@ -48,7 +51,9 @@ impl Host {
             meter: Meter::new(Arc::clone(&sandbox.ticker)),
             state: None,
             board: None,
-            notes: Notes::default(),
+            remarks: Vec::new(),
+            writes: BTreeMap::new(),
+            store_growth: 0,
             note_bytes: 0,
             dice: 0,
             log_bytes: 0,
@@ -75,6 +80,20 @@ impl Host {
         self.board
             .as_deref_mut()
             .map_or_else(|| fail(Cause::Forbidden, "used the board outside the place hook"), Ok)
+    }
+
+    /// What the call that has just ended left behind.
+    pub(crate) fn take_notes(&mut self) -> Notes {
+        self.store_growth = 0;
+        let note = |(key, value): (String, Option<Vec<u8>>)| Note {
+            plugin: Arc::clone(&self.name),
+            key: key.into(),
+            value: value.map(Arc::from),
+        };
+        Notes {
+            remarks: std::mem::take(&mut self.remarks),
+            writes: std::mem::take(&mut self.writes).into_iter().map(note).collect(),
+        }
     }
 
     /// Refuses to build an answer that the guest could not hold anyway.

@@ -1,7 +1,9 @@
 //! The host's side of `cluster`, `notes` and `board`.
 
+use std::sync::Arc;
+
 use slotwise_core::{
-    self as core, Cause, Job, JobId, JobState, State, Symbol, UnitSet, Value, Window,
+    self as core, Cause, Job, JobId, JobState, NoteStore, State, Symbol, UnitSet, Value, Window,
 };
 use slotwise_formats::text::excerpt;
 use wasmtime::Result;
@@ -96,22 +98,24 @@ fn job_number(state: &State, job: &Job, key: &str) -> Option<f64> {
 }
 
 impl Host {
-    /// One value for each job. The list is the guest's, so each entry is metered.
-    fn column<T>(
+    /// Builds a list that may be long, metering each entry. `bytes` gives what one holds on the heap.
+    fn list<T>(
         &mut self,
-        ids: &[u64],
-        value: impl Fn(&State, &Job) -> T,
+        entries: impl Iterator<Item = Result<T>>,
         bytes: impl Fn(&T) -> usize,
     ) -> Result<Vec<T>> {
         let mut total = 0;
-        let entry = |&id: &u64| {
-            let state = self.state()?;
-            let value = value(state, job(state, id)?);
-            total += (size_of::<T>() + bytes(&value)) as u64;
-            self.check_answer(total).map(|()| value)
+        let metered = |entry: Result<T>| {
+            self.meter.check_if_ticked()?;
+            total += (size_of::<T>() + entry.as_ref().map_or(0, &bytes)) as u64;
+            self.check_answer(total).and(entry)
         };
-        ids.iter().map(entry).collect()
+        entries.map(metered).collect()
     }
+}
+
+fn text_bytes(text: &Option<String>) -> usize {
+    text.as_ref().map_or(0, String::len)
 }
 
 impl types::Host for Host {}
@@ -142,9 +146,8 @@ impl cluster::Host for Host {
     }
 
     fn blocks(&mut self, level: String) -> Result<Vec<Span>> {
-        let blocks = self.state()?.cluster().capacity(&level);
-        self.check_answer(u64::from(blocks) * size_of::<Span>() as u64)?;
-        Ok(self.state()?.cluster().blocks(&level).map(Span::from).collect())
+        let cluster = Arc::clone(self.state()?.cluster());
+        self.list(cluster.blocks(&level).map(|block| Ok(block.into())), |_| 0)
     }
 
     fn running(&mut self) -> Result<Vec<types::Job>> {
@@ -154,24 +157,25 @@ impl cluster::Host for Host {
     }
 
     fn job_texts(&mut self, jobs: Vec<u64>, key: String) -> Result<Vec<Option<String>>> {
-        self.column(
-            &jobs,
-            |_, job| job_text(job, &key).map(String::from),
-            |text| text.as_ref().map_or(0, String::len),
+        let state = Arc::clone(self.state()?);
+        self.list(
+            jobs.iter().map(|&id| Ok(job_text(job(&state, id)?, &key).map(String::from))),
+            text_bytes,
         )
     }
 
     fn job_numbers(&mut self, jobs: Vec<u64>, key: String) -> Result<Vec<Option<f64>>> {
-        self.column(&jobs, |state, job| job_number(state, job, &key), |_| 0)
+        let state = Arc::clone(self.state()?);
+        self.list(jobs.iter().map(|&id| Ok(job_number(&state, job(&state, id)?, &key))), |_| 0)
     }
 
     fn node_texts(&mut self, key: String) -> Result<Vec<Option<String>>> {
-        let cluster = self.state()?.cluster();
+        let cluster = Arc::clone(self.state()?.cluster());
         let text = |node| match cluster.node_properties(node).get(&key) {
             Some(Value::Text(text)) => Some(text.clone()),
             _ => (key == "name").then(|| cluster.node_name(node).into()),
         };
-        Ok(cluster.nodes().map(text).collect())
+        self.list(cluster.nodes().map(text).map(Ok), text_bytes)
     }
 
     fn node_numbers(&mut self, key: String) -> Result<Vec<Option<f64>>> {
@@ -201,10 +205,34 @@ impl Host {
 }
 
 impl notes::Host for Host {
+    fn recall(&mut self, key: String) -> Result<Option<Vec<u8>>> {
+        self.state()?;
+        let stored = || self.state.as_ref()?.notes().get(&self.name, &key).map(Vec::from);
+        Ok(self.writes.get(&key).map_or_else(stored, Clone::clone))
+    }
+
+    fn remember(&mut self, key: String, value: Option<Vec<u8>>) -> Result<()> {
+        let (before, after) = (self.recall(key.clone())?, NoteStore::cost(&key, value.as_deref()));
+        let growth = after as i64 - NoteStore::cost(&key, before.as_deref()) as i64;
+        self.store_growth += growth;
+        let stored = self.state.as_ref().map_or(0, |state| state.notes().bytes(&self.name));
+        if growth > 0
+            && (stored as i64 + self.store_growth).max(0) as u64 > self.limits.notes.as_u64()
+        {
+            return fail(
+                Cause::Limit,
+                format!("remembered more than {} (limits.notes)", self.limits.notes),
+            );
+        }
+        self.charge_note(after.max(key.len()))?;
+        self.writes.insert(key, value);
+        Ok(())
+    }
+
     fn explain(&mut self, id: u64, remark: String) -> Result<()> {
         let (job, remark) = (job(self.state()?, id)?.id, excerpt(&remark, REMARK_CHARACTERS_MAX));
         self.charge_note(remark.len())?;
-        self.notes.remarks.push((job, remark));
+        self.remarks.push((job, remark));
         Ok(())
     }
 

@@ -14,9 +14,11 @@ mod lineup;
 mod meter;
 mod plugin;
 mod sandbox;
+mod usage;
 mod wasi;
 
 pub use bundled::BUNDLED;
-pub use lineup::{Seated, Seating};
+pub use lineup::{Office, Seated, Seating};
 pub use plugin::{Description, Digest, LoadError, Plugin};
 pub use sandbox::{Sandbox, THREAD_STACK_BYTES};
+pub use usage::Usage;

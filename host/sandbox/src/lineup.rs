@@ -5,27 +5,40 @@ use std::fs::File;
 use std::io::Read;
 use std::sync::Arc;
 
-use slotwise_core::{self as core, DEFAULT_QUEUE, Hook, Policies, PolicySet, Queue, Seat};
+use slotwise_core::{self as core, Hook, Policies, PolicySet, Queue, Seat};
 use slotwise_formats::policy::{Choice, Lineup, OnFailure, PolicyTable, default_plugin};
-use slotwise_formats::text::{excerpt, suggest};
+use slotwise_formats::text::suggest;
 
 use crate::guest::{Export, Guest};
-use crate::hooks::{Judge, Plan, Rank, Score};
+use crate::hooks::{Ended, Judge, Plan, Rank, Review, Score};
 use crate::plugin::PLUGIN_BYTES_MAX;
-use crate::{BUNDLED, Digest, LoadError, Plugin, Sandbox};
+use crate::{BUNDLED, Digest, LoadError, Plugin, Sandbox, Usage};
 
-/// A plugin that decides a hook for a queue.
+/// A plugin that was chosen for a hook.
 #[derive(Clone)]
 pub struct Seated {
-    /// The queue's name.
-    pub queue: String,
+    /// An index into [`Policies::sets`].
+    pub policy_set: usize,
     /// The hook.
     pub hook: Hook,
+    /// How it was chosen.
+    pub choice: Choice,
     /// The plugin.
     pub plugin: Arc<Plugin>,
+    /// What it has cost in this seat.
+    pub usage: Arc<Usage>,
 }
 
-/// Loads plugins, each one once, and seats them.
+/// Policies for the core, and a view of them for everyone else.
+pub struct Office {
+    /// The policies.
+    pub policies: Policies,
+    /// Each of them but the fallbacks.
+    pub seated: Vec<Seated>,
+}
+
+/// Loads plugins, each one once, and seats them. A clone shares what is loaded so far.
+#[derive(Clone)]
 pub struct Seating {
     sandbox: Sandbox,
     /// By the name or path that chose them.
@@ -56,31 +69,27 @@ impl Seating {
         let mut bytes = Vec::new();
         let read = File::open(path)
             .and_then(|file| file.take(PLUGIN_BYTES_MAX + 1).read_to_end(&mut bytes));
-        read.map_err(LoadError::Unreadable)?;
-        Ok(bytes)
+        read.map(|_| bytes).map_err(LoadError::Unreadable)
     }
 
-    /// The plugin that a choice names.
-    pub fn plugin(&mut self, choice: &Choice) -> Result<Arc<Plugin>, LoadError> {
-        let check = |found: &Digest| match choice.digest.as_ref().filter(|pinned| !found.is(pinned))
-        {
-            Some(pinned) => {
-                Err(LoadError::WrongDigest { found: found.clone(), pinned: excerpt(pinned, 80) })
-            }
-            None => Ok(()),
-        };
-        if let Some(known) = self.plugins.get(&choice.plugin) {
-            return check(known.digest()).map(|()| Arc::clone(known));
-        }
-        let bytes = Self::read(choice)?;
-        check(&Digest::of(&bytes))?;
-        let plugin = Plugin::load(&self.sandbox, &bytes)?;
+    /// Loads `bytes` as the plugin that a choice names, in place of whatever is in its file.
+    pub fn provide(&mut self, choice: &Choice, bytes: &[u8]) -> Result<Arc<Plugin>, LoadError> {
+        Digest::of(bytes).check_pin(choice)?;
+        let plugin = Plugin::load(&self.sandbox, bytes)?;
         self.plugins.insert(choice.plugin.clone(), Arc::clone(&plugin));
         Ok(plugin)
     }
 
+    /// The plugin that a choice names.
+    pub fn plugin(&mut self, choice: &Choice) -> Result<Arc<Plugin>, LoadError> {
+        match self.plugins.get(&choice.plugin) {
+            Some(known) => known.digest().check_pin(choice).map(|()| Arc::clone(known)),
+            None => self.provide(choice, &Self::read(choice)?),
+        }
+    }
+
     /// Fresh instances of all that the lineup names. Queues with equal tables share theirs.
-    pub fn policies(&mut self, lineup: &Lineup) -> Result<Policies, LoadError> {
+    pub fn office(&mut self, lineup: &Lineup) -> Result<Office, LoadError> {
         let mut tables = vec![&lineup.policy];
         let mut queues = BTreeMap::new();
         for (name, queue) in &lineup.queues {
@@ -89,56 +98,76 @@ impl Seating {
             tables.extend((policy_set == tables.len()).then_some(&queue.policy));
             queues.insert(name.clone(), Queue { priority: queue.priority, policy_set });
         }
-        let sets = tables
-            .into_iter()
-            .map(|table| self.policy_set(table.clone()))
-            .collect::<Result<_, _>>()?;
-        Ok(Policies { sets, queues })
-    }
-
-    /// Who decides each hook of each queue, the default queue included.
-    pub fn seated(&mut self, lineup: &Lineup) -> Result<Vec<Seated>, LoadError> {
-        let mut tables: BTreeMap<&str, &PolicyTable> = [(DEFAULT_QUEUE, &lineup.policy)].into();
-        tables.extend(lineup.queues.iter().map(|(name, queue)| (name.as_str(), &queue.policy)));
-        let mut seated = Vec::new();
-        for ((queue, table), hook) in
-            tables.iter().flat_map(|table| Hook::ALL.map(|hook| (table, hook)))
-        {
-            for choice in
-                (*table).clone().choices(hook).iter().filter(|choice| choice.plugin != Choice::NONE)
-            {
-                seated.push(Seated {
-                    queue: queue.to_string(),
-                    hook,
-                    plugin: self.plugin(choice)?,
-                });
-            }
+        let mut office =
+            Office { policies: Policies { sets: Vec::new(), queues }, seated: Vec::new() };
+        for (policy_set, table) in tables.into_iter().enumerate() {
+            let mut usher = Usher { seating: self, policy_set, seated: Vec::new() };
+            office.policies.sets.push(usher.seat_all(table.clone())?);
+            office.seated.extend(usher.seated);
         }
-        Ok(seated)
+        Ok(office)
     }
 
-    fn policy_set(&mut self, mut table: PolicyTable) -> Result<PolicySet, LoadError> {
-        let backoff = self.sandbox.limits.backoff();
+    fn guest<E: Export>(
+        &mut self,
+        choice: &Choice,
+    ) -> Result<(Arc<Plugin>, Box<Guest<E>>), LoadError> {
+        let mut guest = || {
+            if choice.plugin == Choice::NONE {
+                return Err(LoadError::Misplaced(
+                    "there is no policy here to take settings or to decide; name one",
+                ));
+            }
+            let plugin = self.plugin(choice)?;
+            plugin.function(E::HOOK.name(), E::FUNCTION)?;
+            let guest = Guest::new(Arc::clone(&plugin), plugin.settings(&choice.settings)?)?;
+            Ok((plugin, Box::new(guest)))
+        };
+        guest().map_err(|error| error.of(E::HOOK, choice))
+    }
+}
+
+/// Fills the seats of one policy set.
+struct Usher<'a> {
+    seating: &'a mut Seating,
+    policy_set: usize,
+    seated: Vec<Seated>,
+}
+
+impl Usher<'_> {
+    fn seat_all(&mut self, mut table: PolicyTable) -> Result<PolicySet, LoadError> {
+        let backoff = self.seating.sandbox.limits.backoff();
         let mut order = Vec::new();
         for choice in table.choices(Hook::Order) {
             order.push((
                 choice.weight.unwrap_or(1.0),
-                Seat::<dyn core::Order>::new(self.guest::<Score>(choice)?, backoff),
+                Seat::new(self.seat::<Score>(choice)? as _, backoff),
             ));
         }
         let fallback = |hook| Choice::of(default_plugin(hook));
-        let select = Some(only(&mut table, Hook::Select)?)
-            .filter(|choice| **choice != Choice::of(Choice::NONE));
         Ok(PolicySet {
-            select: select
-                .map(|choice| self.guest::<Rank>(choice))
-                .transpose()?
-                .map(|guest| Seat::new(guest as _, backoff)),
             order,
-            order_fallback: Seat::new(self.guest::<Score>(&fallback(Hook::Order))?, backoff),
-            place: Seat::new(self.guest::<Plan>(only(&mut table, Hook::Place)?)?, backoff),
-            place_fallback: Seat::new(self.guest::<Plan>(&fallback(Hook::Place))?, backoff),
-            depend: Seat::new(self.guest::<Judge>(only(&mut table, Hook::Depend)?)?, backoff),
+            order_fallback: Seat::new(
+                self.seating.guest::<Score>(&fallback(Hook::Order))?.1,
+                backoff,
+            ),
+            place: Seat::new(self.seat::<Plan>(only(&mut table, Hook::Place)?)?, backoff),
+            place_fallback: Seat::new(
+                self.seating.guest::<Plan>(&fallback(Hook::Place))?.1,
+                backoff,
+            ),
+            select: self
+                .seat_if_any::<Rank>(&mut table)?
+                .map(|guest| Seat::new(guest as _, backoff)),
+            depend: Seat::new(self.seat::<Judge>(only(&mut table, Hook::Depend)?)?, backoff),
+            admit: self
+                .seat_if_any::<Review>(&mut table)?
+                .map(|guest| Seat::new(guest as _, backoff)),
+            observers: self
+                .seat_observers(&mut table)?
+                .into_iter()
+                .map(|guest| Seat::new(guest as _, backoff))
+                .collect(),
             on_failure: if table.on_failure == Some(OnFailure::Pause) {
                 core::OnFailure::Pause
             } else {
@@ -148,35 +177,52 @@ impl Seating {
         })
     }
 
-    fn guest<E: Export>(&mut self, choice: &Choice) -> Result<Box<Guest<E>>, LoadError> {
-        if choice.plugin == Choice::NONE {
-            return Err(blame(
-                E::HOOK,
-                choice,
-                LoadError::Misplaced(
-                    "there is no policy here to take settings or to decide; name one",
-                ),
-            ));
-        }
-        let guest = self.plugin(choice).and_then(|plugin| {
-            plugin.function(E::HOOK.name(), E::FUNCTION)?;
-            Guest::new(Arc::clone(&plugin), plugin.settings(&choice.settings)?)
+    fn seat<E: Export>(&mut self, choice: &Choice) -> Result<Box<Guest<E>>, LoadError> {
+        let (plugin, guest) = self.seating.guest::<E>(choice)?;
+        let (policy_set, usage) = (self.policy_set, Arc::clone(&guest.usage));
+        self.seated.push(Seated {
+            policy_set,
+            hook: E::HOOK,
+            choice: choice.clone(),
+            plugin,
+            usage,
         });
-        guest.map(Box::new).map_err(|error| blame(E::HOOK, choice, error))
+        Ok(guest)
+    }
+
+    fn seat_if_any<E: Export>(
+        &mut self,
+        table: &mut PolicyTable,
+    ) -> Result<Option<Box<Guest<E>>>, LoadError> {
+        let choice =
+            Some(only(table, E::HOOK)?).filter(|choice| **choice != Choice::of(Choice::NONE));
+        choice.map(|choice| self.seat(choice)).transpose()
+    }
+
+    /// The chosen observer, and each seated plugin that can observe, once for each name.
+    fn seat_observers(
+        &mut self,
+        table: &mut PolicyTable,
+    ) -> Result<Vec<Box<Guest<Ended>>>, LoadError> {
+        let mut observers = Vec::from_iter(self.seat_if_any::<Ended>(table)?);
+        for Seated { choice, plugin, .. } in self.seated.clone() {
+            let is_same = |other: &Seated| {
+                other.hook == Hook::Observe
+                    && other.plugin.description().name == plugin.description().name
+            };
+            if plugin.hooks().any(|hook| hook == Hook::Observe) && !self.seated.iter().any(is_same)
+            {
+                observers.push(self.seat(&choice)?);
+            }
+        }
+        Ok(observers)
     }
 }
 
 fn only(table: &mut PolicyTable, hook: Hook) -> Result<&Choice, LoadError> {
     match table.choices(hook).as_slice() {
         [only] => Ok(only),
-        several => Err(blame(
-            hook,
-            &several[0],
-            LoadError::Misplaced("only order policies can be blended; name one policy"),
-        )),
+        several => Err(LoadError::Misplaced("only order policies can be blended; name one policy")
+            .of(hook, &several[0])),
     }
-}
-
-fn blame(hook: Hook, choice: &Choice, error: LoadError) -> LoadError {
-    LoadError::Chosen { hook, plugin: excerpt(&choice.plugin, 300), cause: Box::new(error) }
 }

@@ -58,23 +58,50 @@ impl Drop for Ticker {
 }
 
 /// One hook's time in one cycle.
-pub(crate) struct Meter {
-    ticker: Arc<Ticker>,
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Allowance {
     allowed: Duration,
     spent: Duration,
+}
+
+impl Allowance {
+    pub(crate) fn of(allowed: Duration) -> Self {
+        Self { allowed, spent: Duration::ZERO }
+    }
+
+    pub(crate) fn spend(&mut self, time: Duration) {
+        self.spent += time;
+        CHARGED.set(CHARGED.get() + time);
+    }
+}
+
+/// Holds an instance's calls to an allowance.
+pub(crate) struct Meter {
+    ticker: Arc<Ticker>,
+    allowance: Allowance,
     /// When the current call began, and what had been charged on this thread by then.
     call: Option<(Instant, Duration)>,
+    last_call: Duration,
     last_tick: u64,
 }
 
 impl Meter {
     pub(crate) fn new(ticker: Arc<Ticker>) -> Self {
-        Self { ticker, allowed: Duration::ZERO, spent: Duration::ZERO, call: None, last_tick: 0 }
+        Self {
+            ticker,
+            allowance: Allowance::default(),
+            call: None,
+            last_call: Duration::ZERO,
+            last_tick: 0,
+        }
     }
 
-    /// Starts the count from nothing.
-    pub(crate) fn allow(&mut self, allowed: Duration) {
-        (self.allowed, self.spent) = (allowed, Duration::ZERO);
+    pub(crate) fn allow(&mut self, allowance: Allowance) {
+        self.allowance = allowance;
+    }
+
+    pub(crate) fn allowance(&self) -> Allowance {
+        self.allowance
     }
 
     pub(crate) fn start_call(&mut self) {
@@ -83,14 +110,16 @@ impl Meter {
         self.call = Some((Instant::now(), CHARGED.get()));
     }
 
-    /// Returns the call's own time.
-    pub(crate) fn end_call(&mut self) -> Duration {
+    pub(crate) fn last_call(&self) -> Duration {
+        self.last_call
+    }
+
+    pub(crate) fn end_call(&mut self) {
         let own = self.in_call();
         self.call = None;
-        self.spent += own;
-        CHARGED.set(CHARGED.get() + own);
+        self.allowance.spend(own);
         self.ticker.shared.calls.fetch_sub(1, Ordering::SeqCst);
-        own
+        self.last_call = own;
     }
 
     fn in_call(&self) -> Duration {
@@ -107,10 +136,10 @@ impl Meter {
     }
 
     pub(crate) fn check(&self) -> Result<(), Failure> {
-        if self.spent + self.in_call() <= self.allowed {
+        if self.allowance.spent + self.in_call() <= self.allowance.allowed {
             return Ok(());
         }
-        let allowed = self.allowed.as_secs_f64();
+        let allowed = self.allowance.allowed.as_secs_f64();
         Err(Failure::new(
             Cause::Timeout,
             format!("ran for more than {allowed:.3} s (limits.time and limits.time_per_job)"),

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sha2::{Digest as _, Sha256};
 use slotwise_core::{Failure, Hook};
+use slotwise_formats::policy::Choice;
 use slotwise_formats::text::{excerpt, suggest};
 use wasmtime::Engine;
 use wasmtime::component::types::ComponentItem;
@@ -69,6 +70,13 @@ pub enum LoadError {
     Chosen { hook: Hook, plugin: String, cause: Box<LoadError> },
 }
 
+impl LoadError {
+    /// The error, with the choice that led to it.
+    pub fn of(self, hook: Hook, choice: &Choice) -> Self {
+        Self::Chosen { hook, plugin: excerpt(&choice.plugin, 300), cause: Box::new(self) }
+    }
+}
+
 /// The SHA-256 of a plugin's file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 pub struct Digest(String);
@@ -76,12 +84,23 @@ pub struct Digest(String);
 impl Digest {
     /// The digest of these bytes.
     pub fn of(bytes: &[u8]) -> Self {
-        Self(Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect())
+        Self(hex::encode(Sha256::digest(bytes)))
     }
 
-    /// Whether `text` spells this digest, with or without `sha256:`.
-    pub fn is(&self, text: &str) -> bool {
-        text.trim().trim_start_matches("sha256:").eq_ignore_ascii_case(&self.0)
+    /// Fails if the choice is pinned to another digest.
+    pub fn check_pin(&self, choice: &Choice) -> Result<(), LoadError> {
+        match choice.digest.as_ref().filter(|pinned| Self::parse(pinned).as_ref() != Some(self)) {
+            Some(pinned) => {
+                Err(LoadError::WrongDigest { found: self.clone(), pinned: excerpt(pinned, 80) })
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The digest that `text` spells, with or without `sha256:`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let bytes = hex::decode(text.trim().trim_start_matches("sha256:")).ok()?;
+        (bytes.len() == 32).then(|| Self(hex::encode(bytes)))
     }
 }
 

@@ -94,7 +94,11 @@ impl Replay {
             let mut apply = |event| scheduler.apply(event).expect("the replay's events are valid");
             while let Some(&Reverse((_, job))) = ends.peek().filter(|end| end.0.0 == now) {
                 ends.pop();
-                apply(Event::End(job, Ending { outcome: Outcome::Succeeded, exit_code: Some(0) }));
+                apply(Event::End(
+                    job,
+                    Ending { outcome: Outcome::Succeeded, exit_code: Some(0) },
+                    now,
+                ));
                 apply(Event::Forget(job));
             }
             if arrivals.next_time() == Some(now) {
@@ -111,7 +115,10 @@ impl Replay {
                         on_start();
                     }
                     Effect::WakeAt(time) => wake_at = Some(time),
-                    Effect::Stop(_) | Effect::Ended { .. } | Effect::Queued(_) => {}
+                    Effect::Stop(_)
+                    | Effect::Ended { .. }
+                    | Effect::Queued(_)
+                    | Effect::Noted(_) => {}
                 }
             }
         }
@@ -123,7 +130,7 @@ impl Replay {
         match self
             .faults
             .iter_mut()
-            .find(|FaultCount { first, .. }| (first.hook, &*first.policy, first.cause) == kind)
+            .find(|FaultCount { first, .. }| (&*first.hook, &*first.policy, &*first.cause) == kind)
         {
             Some(known) => known.count += 1,
             None => self.faults.push(FaultCount { first: fault.into(), first_at: now, count: 1 }),

@@ -54,3 +54,13 @@ hook!(
     "package sdk:depend; world only-depend { export slotwise:policy/depend@0.1.0; }",
     "export_depend"
 );
+hook!(
+    admit,
+    "package sdk:admit; world only-admit { import slotwise:policy/types@0.1.0; export slotwise:policy/admit@0.1.0; }",
+    "export_admit"
+);
+hook!(
+    observe,
+    "package sdk:observe; world only-observe { export slotwise:policy/observe@0.1.0; }",
+    "export_observe"
+);

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use crate::bindings::admit::exports::slotwise::policy::admit::Admission;
 use crate::notes;
 
 /// Exports a type as a plugin with the given hooks: `plugin!(MyPolicy: order, place)`.
@@ -58,6 +59,16 @@ macro_rules! export_hook {
             edges.iter().map(|edge| $crate::Depend::judge(policy, edge)).collect::<$crate::Result<_>>()
         });
     };
+    (admit) => {
+        $crate::export_hook!(admit, export_admit, |policy| review(submission: String) -> $crate::export::Admission {
+            $crate::export::review(policy, &submission)
+        });
+    };
+    (observe) => {
+        $crate::export_hook!(observe, export_observe, |policy| ended(observations: Vec<$crate::Observation>) -> () {
+            $crate::Observe::ended(policy, &observations)
+        });
+    };
     ($hook:ident, $export:ident, |$policy:ident| $function:ident($($name:ident: $type:ty),*) -> $answer:ty { $call:expr }) => {
         impl $crate::bindings::$hook::exports::slotwise::policy::$hook::Guest for Exported {
             fn $function($($name: $type),*) -> ::std::result::Result<$answer, String> {
@@ -91,5 +102,14 @@ pub fn configure<P: DeserializeOwned>(settings: &str) -> Result<P, String> {
         // The place is one in the host's JSON, which the user never saw.
         let message = error.to_string();
         message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).to_owned()
+    })
+}
+
+/// Calls the `admit` hook with JSON on both sides.
+pub fn review(policy: &mut impl crate::Admit, submission: &str) -> crate::Result<Admission> {
+    Ok(match policy.review(&serde_json::from_str(submission)?)? {
+        crate::Admission::Accept => Admission::Accept,
+        crate::Admission::Amend(amendment) => Admission::Amend(serde_json::to_string(&amendment)?),
+        crate::Admission::Refuse(message) => Admission::Refuse(message),
     })
 }

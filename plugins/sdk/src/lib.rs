@@ -27,10 +27,14 @@
 //! The struct lives from call to call, but the host may replace it at any time. Fields marked
 //! `#[serde(skip)]` therefore serve as caches, and as nothing more.
 
+mod admission;
 #[doc(hidden)]
 pub mod bindings;
 #[doc(hidden)]
 pub mod export;
+
+pub use admission::{Admission, Amendment, Submission};
+pub use bindings::observe::exports::slotwise::policy::observe::Observation;
 
 pub use bindings::base::slotwise::policy::board::Offer;
 pub use bindings::base::slotwise::policy::types::{Job, JobId, Outcome, Span, Symbol, Time};
@@ -63,4 +67,16 @@ pub trait Select {
 pub trait Depend {
     /// The verdict on one edge. It stands until the upstream job moves on.
     fn judge(&mut self, edge: &Edge) -> Result<Verdict>;
+}
+
+/// Accepts, amends or refuses jobs as they are submitted.
+pub trait Admit {
+    /// A refusal is an answer. An error is a fault, and lets nothing in either.
+    fn review(&mut self, submission: &Submission) -> Result<Admission>;
+}
+
+/// Learns from jobs that have ended. What must last goes into [`notes`].
+pub trait Observe {
+    /// Hears of each run once, at the start of the next cycle.
+    fn ended(&mut self, observations: &[Observation]) -> Result;
 }

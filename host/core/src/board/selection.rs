@@ -43,21 +43,28 @@ impl Selection {
             free_units,
             total_units: cluster.node_units(node).len(),
         };
-        let candidates: Vec<Candidate> =
-            search.candidates(slots, demand, window).into_iter().map(candidate).collect();
         let answer = self.seat.ask_on_probation(state.now, |policy| {
+            let (mut candidates, mut units) = (Vec::new(), None);
+            policy.on_behalf(&mut || {
+                candidates
+                    .extend(search.candidates(slots, demand, window).into_iter().map(candidate))
+            });
             let (scores, notes) = policy.rank(state, &brief, &candidates)?;
-            check_scores(&scores, candidates.len(), "nodes").map(|()| (scores, notes))
+            check_scores(&scores, candidates.len(), "nodes")?;
+            policy.on_behalf(&mut || {
+                let cell = |index: usize| cluster.node_cell(candidates[index].node) as usize;
+                self.ranks.resize(cluster.all_cells().len() as usize, u32::MAX);
+                (0..)
+                    .zip(by_score(&scores))
+                    .for_each(|(rank, index)| self.ranks[cell(index)] = rank);
+                units = search.ranked(slots, demand, window, &self.ranks);
+                (0..candidates.len()).for_each(|index| self.ranks[cell(index)] = u32::MAX);
+            });
+            Ok((units, notes))
         });
         self.was_asked = true;
-        let (scores, notes) = answer.map_err(|failure| self.failure = Some(failure)).ok()?;
+        let (units, notes) = answer.map_err(|failure| self.failure = Some(failure)).ok()?;
         self.notes.append(notes);
-
-        let cell = |index: usize| cluster.node_cell(candidates[index].node) as usize;
-        self.ranks.resize(cluster.all_cells().len() as usize, u32::MAX);
-        (0..).zip(by_score(&scores)).for_each(|(rank, index)| self.ranks[cell(index)] = rank);
-        let units = search.ranked(slots, demand, window, &self.ranks);
-        (0..candidates.len()).for_each(|index| self.ranks[cell(index)] = u32::MAX);
         units
     }
 }

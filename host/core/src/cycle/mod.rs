@@ -1,6 +1,7 @@
 //! One cycle: judge dependencies, then order and place each group of queues, then start what is due.
 
 mod judge;
+mod observe;
 mod order;
 mod place;
 
@@ -41,6 +42,17 @@ pub struct Unplanned {
     pub reason: Reason,
 }
 
+/// How the jobs of one group of queues were sorted, and by whom they were placed.
+#[derive(Clone, Debug, Default)]
+pub struct Ranking {
+    /// The jobs with their scores, first to last.
+    pub jobs: Vec<(JobId, f64)>,
+    /// How many of the first are there because they have waited past the limit.
+    pub overdue: usize,
+    /// The policies that decided, which are the fallbacks where the chosen ones failed.
+    pub deciders: Vec<(Hook, Arc<str>)>,
+}
+
 /// What a cycle decided.
 #[derive(Clone, Debug, Default)]
 pub struct Cycle {
@@ -50,6 +62,8 @@ pub struct Cycle {
     pub placements: Vec<Placement>,
     /// The others, in a [forecast](Scope::Forecast).
     pub unplanned: Vec<Unplanned>,
+    /// One for each group of queues, highest first, in a forecast.
+    pub rankings: Vec<Ranking>,
     /// The policy calls that failed.
     pub faults: Vec<Fault>,
     /// What the calls that succeeded left behind.
@@ -97,6 +111,15 @@ impl Draft {
         });
     }
 
+    /// Adds a policy to those that decided for the current group.
+    fn credit(&mut self, hook: Hook, policy: &Arc<str>) {
+        self.cycle
+            .rankings
+            .last_mut()
+            .into_iter()
+            .for_each(|ranking| ranking.deciders.push((hook, Arc::clone(policy))));
+    }
+
     /// Why the queues of the last fault go unplanned.
     fn reason_of_fault(&self) -> Reason {
         self.cycle
@@ -112,12 +135,13 @@ fn pause_cause(Fault { hook, policy, recovery, .. }: &Fault) -> Option<Arc<str>>
 }
 
 impl Scheduler {
-    /// Plans the waiting jobs afresh. Nothing starts, and no queue is paused, until the cycle is
+    /// Plans the waiting jobs afresh. Nothing starts, is paused or is noted until the cycle is
     /// [committed](Self::commit); but jobs whose dependencies can never be met are cancelled.
     pub fn cycle(&mut self, now: Time, policies: &mut Policies, scope: Scope) -> Cycle {
         let state = self.state_mut();
         (state.now, state.cycles) = (now, state.cycles + 1);
         let mut draft = Draft { cycle: Cycle { now, ..Cycle::default() }, scope };
+        self.observe(policies, &mut draft);
         self.judge(policies, &mut draft);
 
         let state = &self.state;
@@ -129,6 +153,7 @@ impl Scheduler {
             Board::new(Arc::clone(state), scope, self.workspace.take().unwrap_or_default());
         for ((_, set), mut group) in groups {
             let set = &mut policies.sets[set];
+            draft.cycle.rankings.extend((scope == Scope::Forecast).then(Ranking::default));
             if order::sort(state, set, &mut group, &mut draft).is_some() {
                 board = place::plan(state, set, &group, board, &mut draft);
             } else {
@@ -141,12 +166,20 @@ impl Scheduler {
         Cycle { placements, ..draft.cycle }
     }
 
+    /// Does only the part of a cycle that judges dependencies.
+    pub fn judge_dependencies(&mut self, policies: &mut Policies) -> Notes {
+        let mut draft = Draft { cycle: Cycle::default(), scope: Scope::Starts };
+        self.judge(policies, &mut draft);
+        draft.cycle.notes
+    }
+
     /// Starts what the cycle booked for its own time, and says when the next one is due.
     ///
     /// # Panics
     /// May panic if any event was applied since the cycle was planned.
     pub fn commit(&mut self, cycle: &Cycle) {
         let now = cycle.now;
+        self.store(cycle.notes.writes.clone());
         for (fault, cause) in
             cycle.faults.iter().filter_map(|fault| Some((fault, pause_cause(fault)?)))
         {

@@ -16,7 +16,10 @@ pub(super) fn sort(
     draft: &mut Draft,
 ) -> Option<()> {
     let (scores, notes) = match blend(state, &mut set.order, &group.jobs) {
-        Ok(answer) => answer,
+        Ok(answer) => {
+            set.order.iter().for_each(|(_, seat)| draft.credit(Hook::Order, seat.name()));
+            answer
+        }
         Err((policy, failure)) if set.on_failure == OnFailure::Pause => {
             draft.report(state, &group.queues, (Hook::Order, &policy), failure, Recovery::Paused);
             return None;
@@ -30,6 +33,7 @@ pub(super) fn sort(
                 failure,
                 Recovery::Fallback(Arc::clone(&fallback)),
             );
+            draft.credit(Hook::Order, &fallback);
             let report = |failure| {
                 draft.report(
                     state,
@@ -50,7 +54,12 @@ pub(super) fn sort(
     };
     let overdue = group.jobs.partition_point(is_overdue);
     let rest = by_score(&scores[overdue..]).into_iter().map(|index| index + overdue);
-    group.jobs = (0..overdue).chain(rest).map(|index| group.jobs[index]).collect();
+    let sorted = (0..overdue).chain(rest);
+    if let Some(ranking) = draft.cycle.rankings.last_mut() {
+        (ranking.jobs, ranking.overdue) =
+            (sorted.clone().map(|index| (group.jobs[index].id, scores[index])).collect(), overdue);
+    }
+    group.jobs = sorted.map(|index| group.jobs[index]).collect();
     Some(())
 }
 

@@ -37,6 +37,7 @@ pub(super) fn plan(
         );
         (board, result) = attempt(state, &mut set.place_fallback, &group.jobs, board);
     }
+    draft.credit(Hook::Place, &decider);
     let given_up = if pauses { Recovery::Paused } else { Recovery::NothingPlanned };
     let mut notes = result
         .map_err(|failure| {
@@ -53,7 +54,10 @@ pub(super) fn plan(
                 draft.report(state, &group.queues, (Hook::Select, seat.name()), failure, recovery);
                 notes.take_if(|_| pauses).inspect(|_| board.roll_back());
             }
-            None if was_asked => seat.clear_record(),
+            None if was_asked => {
+                seat.clear_record();
+                draft.credit(Hook::Select, seat.name());
+            }
             None => {}
         }
         notes.iter_mut().for_each(|notes| notes.append(select_notes.clone()));

@@ -44,6 +44,7 @@ impl Demand {
         bits::insert(&mut everywhere, cluster.all_cells());
         compiler.check(request.parts(), None, 1)?;
         let needs = compiler.needs(request.parts(), &everywhere, 1)?;
+        compiler.pool_idle_cells();
         let Compiler { probes, idle_cells, fewest_units, competes, .. } = compiler;
         let chain = Chain::of(request.parts(), cluster);
         let (idle_match, fits_idle) = (UnitSet::default(), false);
@@ -261,6 +262,22 @@ impl Compiler<'_> {
             blocks: InnerBlocks { level: self.level(term), inside: self.inner_needs(&term.inside) },
         };
         terms.iter().map(need).collect()
+    }
+
+    /// Parts that want idle cells from the same ones need enough for all of them together.
+    fn pool_idle_cells(&mut self) {
+        let idle =
+            || self.probes.iter().enumerate().filter(|(_, probe)| probe.gauges == [Gauge::Idle]);
+        let pooled = idle().map(|(index, pool)| {
+            let rivals = idle().filter(|(_, probe)| {
+                probe.cells.iter().zip(&pool.cells).all(|(ours, pool)| ours & !pool == 0)
+            });
+            (index, rivals.map(|(_, probe)| probe.fewest_cells).fold(0, u32::saturating_add))
+        });
+        pooled
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|(index, fewest)| self.probes[index].fewest_cells = fewest);
     }
 
     fn probe(&mut self, gauges: Vec<Gauge>, cells: Vec<u64>, fewest_cells: u32) -> usize {

@@ -261,7 +261,9 @@ impl<'a, V: Vacancy> Matcher<'a, V> {
         held: &Portion,
     ) -> u32 {
         let mut left = most;
-        for run in &self.cluster.layout(cell).runs[blocks.level.index()] {
+        let runs = &self.cluster.layout(cell).runs[blocks.level.index()];
+        let runs = &runs[runs.partition_point(|run| run.units.end <= scope.start)..];
+        for run in runs.iter().take_while(|run| run.units.start < scope.end) {
             if run.block_size == 1 && blocks.inside.is_empty() {
                 let pick = |gap: Span| self.picks.push(gap.offset(cell.units.start));
                 left -= held.lowest_gaps(run.units.clip(scope), left, pick);

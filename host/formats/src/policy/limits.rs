@@ -35,6 +35,9 @@ pub struct Limits {
     /// Log, standard output and standard error of one hook in one cycle. Default: 64 KiB.
     #[serde(serialize_with = "exactly")]
     pub log: ByteSize,
+    /// All that one plugin remembers. Default: 16 MiB.
+    #[serde(serialize_with = "exactly")]
+    pub notes: ByteSize,
     /// How many failures in a row set a policy aside. Default: 3.
     pub set_aside_after: u32,
     /// For how long at first; each further failure doubles it. Default: 10 seconds.
@@ -58,6 +61,7 @@ impl Default for Limits {
             stack: ByteSize::mib(1),
             returned: ByteSize::mib(32),
             log: ByteSize::kib(64),
+            notes: ByteSize::mib(16),
             set_aside_after: backoff.after_failures,
             set_aside_for: Length(backoff.first),
             set_aside_at_most: Length(backoff.longest),

@@ -20,7 +20,7 @@ pub fn default_plugin(hook: Hook) -> &'static str {
         Hook::Order => "fifo",
         Hook::Place => "conservative",
         Hook::Depend => "standard",
-        Hook::Select => Choice::NONE,
+        Hook::Select | Hook::Admit | Hook::Observe => Choice::NONE,
     }
 }
 
@@ -48,6 +48,10 @@ pub struct PolicyTable {
     #[serde(skip_serializing_if = "is_default")]
     pub depend: Option<Choices>,
     #[serde(skip_serializing_if = "is_default")]
+    pub admit: Option<Choices>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub observe: Option<Choices>,
+    #[serde(skip_serializing_if = "is_default")]
     pub on_failure: Option<OnFailure>,
     #[serde(skip_serializing_if = "is_default")]
     pub wait_limit: Option<Length>,
@@ -61,6 +65,8 @@ impl PolicyTable {
             Hook::Place => &mut self.place,
             Hook::Select => &mut self.select,
             Hook::Depend => &mut self.depend,
+            Hook::Admit => &mut self.admit,
+            Hook::Observe => &mut self.observe,
         }
     }
 
@@ -72,12 +78,13 @@ impl PolicyTable {
             .0
     }
 
-    fn inherit(&mut self, mut parent: Self) {
+    pub(crate) fn inheriting(mut self, mut parent: Self) -> Self {
         for hook in Hook::ALL {
             *self.entry(hook) = self.entry(hook).take().or(parent.entry(hook).take());
         }
         (self.on_failure, self.wait_limit) =
             (self.on_failure.or(parent.on_failure), self.wait_limit.or(parent.wait_limit));
+        self
     }
 }
 
@@ -118,14 +125,21 @@ impl Lineup {
         limits: Limits,
     ) -> Self {
         let mut lineup = Self { policy: policy.clone(), queues: queues.clone(), limits };
-        lineup.queues.values_mut().for_each(|queue| queue.policy.inherit(policy.clone()));
-        let folder = file.parent().unwrap_or(Path::new(""));
-        lineup.each_choice(|_, choice| {
+        lineup
+            .queues
+            .values_mut()
+            .for_each(|queue| queue.policy = queue.policy.clone().inheriting(policy.clone()));
+        lineup.resolve_paths(file.parent().unwrap_or(Path::new("")));
+        lineup
+    }
+
+    /// Takes the paths of plugins as relative to `folder`.
+    pub fn resolve_paths(&mut self, folder: &Path) {
+        self.each_choice(|_, choice| {
             if let Some(path) = choice.path() {
                 choice.plugin = folder.join(path).to_string_lossy().into_owned();
             }
         });
-        lineup
     }
 
     /// The table of every queue, listed or not.
@@ -147,13 +161,12 @@ impl Lineup {
     /// Gives a hook to `plugin` in every queue. Where it has the hook already, it keeps its settings.
     pub fn choose(&mut self, hook: Hook, plugin: &str) {
         for choices in self.tables().map(|table| table.choices(hook)) {
-            *choices = vec![
-                choices
-                    .iter()
-                    .find(|choice| choice.plugin == plugin)
-                    .cloned()
-                    .unwrap_or_else(|| Choice::of(plugin)),
-            ];
+            let settings = choices
+                .iter()
+                .find(|choice| choice.plugin == plugin)
+                .map(|choice| choice.settings.clone());
+            *choices =
+                vec![Choice { settings: settings.unwrap_or_default(), ..Choice::of(plugin) }];
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The small notations that people type: requests, shapes, durations and sets of units.
 
 mod duration;
+mod indexes;
 mod request;
 mod units;
 
@@ -8,6 +9,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 pub use duration::{Instant, Length, Precise, format_seconds, parse_seconds};
+pub use indexes::parse_indexes;
 pub use request::{parse_request, parse_shape};
 use serde::de::{self, Deserializer, Visitor};
 pub use units::{Units, parse_units};

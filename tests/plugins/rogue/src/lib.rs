@@ -5,8 +5,8 @@ use std::hint::black_box;
 
 use serde::{Deserialize, Serialize};
 use slotwise_sdk::{
-    Candidate, Depend, Edge, Job, Offer, Order, Place, Result, Select, Span, Time, Verdict, board,
-    cluster, notes, plugin,
+    Admission, Admit, Amendment, Candidate, Depend, Edge, Job, Observation, Observe, Offer, Order,
+    Place, Result, Select, Span, Submission, Time, Verdict, board, cluster, notes, plugin,
 };
 
 #[allow(
@@ -26,6 +26,10 @@ struct Rogue {
     misdeed: String,
     /// It behaves from this time on.
     until: Option<Time>,
+    /// If set, it behaves unless a running job has this walltime.
+    trigger: Option<u32>,
+    /// If set, `order` and `place` each log it.
+    tag: Option<u32>,
     /// Set by any misdeed, to show whether a failed instance is used again.
     #[serde(skip)]
     is_tainted: bool,
@@ -40,6 +44,12 @@ impl Rogue {
             } else {
                 Ok("")
             };
+        }
+        if self
+            .trigger
+            .is_some_and(|trigger| cluster::running().iter().all(|job| job.walltime != trigger))
+        {
+            return Ok("");
         }
         self.is_tainted = true;
         match self.misdeed.as_str() {
@@ -83,11 +93,20 @@ impl Rogue {
                 );
                 let _ = wasi::cli::stdout::get_stdout().blocking_write_and_flush(line.as_bytes());
             }
+            "hoard-notes" => {
+                (0..u32::MAX).for_each(|key| notes::remember(&key.to_string(), Some(&[0; 1000])))
+            }
             "use-board" => drop(board::free(0, 1)),
             "explain-unknown-job" => notes::explain(u64::MAX, "who is this?"),
             _ => {}
         }
         Ok(&self.misdeed)
+    }
+
+    fn sign(&self, hook: &str) {
+        self.tag
+            .iter()
+            .for_each(|tag| notes::log(notes::Level::Info, &format!("signed {hook} {tag}")));
     }
 
     /// The last goes first.
@@ -107,6 +126,7 @@ fn recurse() -> Option<Box<u64>> {
 
 impl Order for Rogue {
     fn score(&mut self, jobs: &[Job]) -> Result<Vec<f64>> {
+        self.sign("order");
         self.scores(jobs.len())
     }
 }
@@ -120,6 +140,7 @@ impl Select for Rogue {
 impl Place for Rogue {
     /// Books the last job first, and misbehaves after half of them.
     fn plan(&mut self, jobs: &[Job]) -> Result {
+        self.sign("place");
         let now = cluster::now();
         let book = |job: &Job| drop(board::book_earliest(job.id, now, None).map(Box::new));
         let (early, late) = jobs.split_at(jobs.len().div_ceil(2));
@@ -161,4 +182,24 @@ impl Depend for Rogue {
     }
 }
 
-plugin!(Rogue: order, place, select, depend);
+impl Admit for Rogue {
+    /// Labels each job with the number of jobs that it has seen end.
+    fn review(&mut self, _: &Submission) -> Result<Admission> {
+        let request = (self.misbehave()? == "amend-too-large").then(|| "core=1000000".into());
+        let labels = Some([("seen".into(), seen().to_string())].into());
+        Ok(Admission::Amend(Amendment { request, labels, ..Amendment::default() }))
+    }
+}
+
+impl Observe for Rogue {
+    fn ended(&mut self, observations: &[Observation]) -> Result {
+        observations.iter().for_each(|_| notes::remember("seen", Some(&[seen().wrapping_add(1)])));
+        if self.misdeed == "forget-itself" { Err("it has lost count".into()) } else { Ok(()) }
+    }
+}
+
+fn seen() -> u8 {
+    notes::recall("seen").map_or(0, |bytes| bytes[0])
+}
+
+plugin!(Rogue: order, place, select, depend, admit, observe);

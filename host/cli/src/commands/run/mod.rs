@@ -4,11 +4,10 @@ mod session;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use slotwise_core::{Event, Hook, Outcome, Refusal, Scheduler, Seconds, State};
+use slotwise_core::{Effect, Event, Hook, Policies, Refusal, Scheduler, Seconds, State};
 use slotwise_engines::local::{DEFAULT_GRACE, Hardware};
 use slotwise_formats::Error;
 use slotwise_formats::cluster::{self, GroupEntry};
@@ -53,19 +52,21 @@ impl Run {
             file.cluster.push(GroupEntry::of_shape(hardware.shape()));
         }
         let (scheduler, commands) = submit(file).map_err(|error| Error::new(&self.file, error))?;
-        let policies = policy_flags::load(&lineup)?;
+        let mut policies = policy_flags::load(&lineup)?;
+        check_dependencies(&scheduler, &mut policies)
+            .map_err(|error| Error::new(&self.file, error))?;
         let folder = self
             .output_folder()
             .context("cannot make the folder for the jobs' output; choose another with --output")?;
 
-        let grace = self.grace.map_or(DEFAULT_GRACE, |seconds| Duration::from_secs(seconds.into()));
+        let grace = self.grace.unwrap_or(DEFAULT_GRACE);
         let report = Session::new(scheduler, commands, hardware, &folder, grace)?.run(policies)?;
         if self.json {
             output::json(&report)?;
         } else {
             output::text(render(&report, &folder))?;
         }
-        Ok(Status::success_if(report.jobs.iter().all(|job| job.state == Outcome::Succeeded.name())))
+        Ok(Status::success_if(report.succeeded))
     }
 
     /// Earlier runs keep their output.
@@ -89,11 +90,11 @@ impl Run {
 
 /// Refuses the whole file before anything runs, if any job of it never could.
 fn submit(file: JobFile) -> Result<(Scheduler, Vec<Command>), String> {
-    let (cluster, now) = (cluster::build(&file.cluster)?, session::now());
+    let (cluster, now) = (cluster::build(&file.cluster)?, slotwise_engines::now());
     let mut scheduler = Scheduler::new(State::new(Arc::new(cluster), now, 0));
     let commands = file.into_commands(now)?;
     for Command { job, .. } in &commands {
-        if let Some(misfit) = scheduler.misfit(&job.alternatives) {
+        if let Err(misfit) = scheduler.footprint(&job.alternatives) {
             return Err(format!(
                 "{} {}",
                 label(job.id, &job.profile.name),
@@ -114,6 +115,24 @@ fn submit(file: JobFile) -> Result<(Scheduler, Vec<Command>), String> {
         _ => refusal.to_string(),
     })?;
     Ok((scheduler, commands))
+}
+
+/// A dependency that can never be met, though nothing has run yet, is a mistake in the file.
+fn check_dependencies(scheduler: &Scheduler, policies: &mut Policies) -> Result<(), String> {
+    let mut rehearsal = Scheduler::new(Arc::clone(scheduler.state()));
+    let remarks = rehearsal.judge_dependencies(policies).remarks;
+    let Some(Effect::Ended { job, reason: Some(reason), .. }) =
+        rehearsal.take_effects().into_iter().next()
+    else {
+        return Ok(());
+    };
+    let name = scheduler.state().job(job).map_or("", |job| &job.profile.name);
+    let remarks: String = remarks
+        .iter()
+        .filter(|(on, _)| *on == job)
+        .map(|(_, remark)| format!("; {remark}"))
+        .collect();
+    Err(printable(&format!("{} could never run: it {reason}{remarks}", label(job, name))))
 }
 
 fn render(report: &Report, folder: &Path) -> String {

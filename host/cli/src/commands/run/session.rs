@@ -1,17 +1,19 @@
 //! The loop of `slotwise run`: the core decides, the local engine executes, signals wake both.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde::Serialize;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
-use slotwise_core::{Booking, Effect, Event, JobId, Policies, Scheduler, Scope, Time};
-use slotwise_engines::local::{Exit, Hardware, Launch, Runner};
+use slotwise_core::{
+    Booking, Effect, Event, JobId, Outcome, Policies, Scheduler, Scope, Seconds, Time,
+};
+use slotwise_engines::local::{Attempt, Exit, Hardware, Launch, Runner};
+use slotwise_engines::now;
 use slotwise_formats::job_file::{Command, label};
 use slotwise_formats::plan::FaultEntry;
 
@@ -22,6 +24,7 @@ const FRUITLESS_CYCLES_MAX: u32 = 5;
 
 #[derive(Serialize)]
 pub(super) struct Report {
+    pub(super) succeeded: bool,
     pub(super) jobs: Vec<JobReport>,
     faults: Vec<FaultEntry>,
 }
@@ -48,6 +51,7 @@ struct Tracked {
 pub(super) struct Session {
     scheduler: Scheduler,
     runner: Runner,
+    grace: Seconds,
     hardware: Hardware,
     jobs: BTreeMap<JobId, Tracked>,
     faults: Vec<FaultEntry>,
@@ -55,10 +59,7 @@ pub(super) struct Session {
     current_folder: PathBuf,
     wake_at: Option<Time>,
     is_interrupted: bool,
-}
-
-pub(super) fn now() -> Time {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as Time
+    is_success: bool,
 }
 
 impl Session {
@@ -67,7 +68,7 @@ impl Session {
         commands: Vec<Command>,
         hardware: Hardware,
         output_folder: &Path,
-        grace: Duration,
+        grace: Seconds,
     ) -> Result<Self> {
         let track = |command: Command| {
             let report = JobReport {
@@ -79,7 +80,8 @@ impl Session {
         };
         Ok(Self {
             scheduler,
-            runner: Runner::new(grace)?,
+            runner: Runner::new()?,
+            grace,
             hardware,
             jobs: commands.into_iter().map(track).collect(),
             faults: Vec::new(),
@@ -87,12 +89,15 @@ impl Session {
             current_folder: std::env::current_dir()?,
             wake_at: None,
             is_interrupted: false,
+            is_success: true,
         })
     }
 
     pub(super) fn run(mut self, mut policies: Policies) -> Result<Report> {
         let (sender, signals) = mpsc::channel();
-        let mut caught = Signals::new([SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT])?;
+        let hangup = (!ignores_hangups()).then_some(SIGHUP);
+        let mut caught =
+            Signals::new([SIGCHLD, SIGINT, SIGTERM, SIGQUIT].into_iter().chain(hangup))?;
         std::thread::spawn(move || caught.forever().try_for_each(|signal| sender.send(signal)));
 
         let mut fruitless_cycles = 0;
@@ -106,6 +111,7 @@ impl Session {
                 return Ok(Report {
                     jobs: self.jobs.into_values().map(|tracked| tracked.report).collect(),
                     faults: self.faults,
+                    succeeded: self.is_success,
                 });
             }
             let until_wake =
@@ -135,9 +141,6 @@ impl Session {
                 self.faults.push(fault);
             }
         }
-        for (job, remark) in &cycle.notes.remarks {
-            tracing::debug!("job {job}: {remark}");
-        }
         self.carry_out_effects();
     }
 
@@ -145,10 +148,13 @@ impl Session {
         for effect in self.scheduler.take_effects() {
             match effect {
                 Effect::Start(job, booking) => self.launch(job, &booking),
+                Effect::Noted(_) => {}
                 Effect::Stop(job) => self.runner.stop(job),
                 Effect::WakeAt(time) => self.wake_at = Some(time),
                 Effect::Queued(job) => self.say(job, "failed, and will run again"),
                 Effect::Ended { job, ending, reason } => {
+                    // If nothing has failed, the scheduler cancels only what was there in case something did.
+                    self.is_success &= ending.outcome == Outcome::Succeeded || reason.is_some();
                     let report = &mut self.tracked(job).report;
                     (report.state, report.exit_code) = (ending.outcome.name(), ending.exit_code);
                     report.reason =
@@ -162,18 +168,14 @@ impl Session {
     fn launch(&mut self, job: JobId, booking: &Booking) {
         let grant = self.hardware.grant(self.scheduler.state().cluster(), job, booking);
         let Command { job: described, words, env, folder } = &self.jobs[&job].command;
-        let added = env
-            .clone()
-            .into_iter()
-            .chain(grant.env)
-            .map(|(name, value)| (OsString::from(name), OsString::from(value)));
+        let output = ("SLOTWISE_OUTPUT".into(), self.output_folder.to_string_lossy().into());
         let launch = Launch {
-            job,
+            attempt: Attempt::new(job, self.jobs[&job].report.attempts + 1),
+            owner: None,
+            inherits_env: true,
+            grace: self.grace,
             words: words.clone(),
-            env: std::env::vars_os()
-                .chain([("SLOTWISE_OUTPUT".into(), self.output_folder.clone().into())])
-                .chain(added)
-                .collect(),
+            env: env.clone().into_iter().chain(grant.env).chain([output]).collect(),
             folder: self
                 .current_folder
                 .join(folder.as_deref().unwrap_or(Path::new("")))
@@ -191,11 +193,12 @@ impl Session {
         self.say(job, &format!("started on units {}", booking.units));
     }
 
-    fn on_exit(&mut self, Exit { job, ending, problem }: Exit) -> Result<()> {
+    fn on_exit(&mut self, exit: Exit) -> Result<()> {
+        let (job, ending) = (exit.attempt.job(), exit.ending());
         let Tracked { started, report, .. } = self.tracked(job);
         (report.seconds, report.reason) =
-            (started.map(|started| started.elapsed().as_secs_f64()), problem);
-        self.scheduler.apply(Event::End(job, ending))?;
+            (started.map(|started| started.elapsed().as_secs_f64()), exit.problem);
+        self.scheduler.apply(Event::End(job, ending, exit.at))?;
         if self.is_interrupted {
             // It may have been queued to run again.
             self.cancel_queued(|_| "was interrupted".into())?;
@@ -243,6 +246,15 @@ impl Session {
     fn say(&self, job: JobId, news: &str) {
         output::note(format_args!("{} {news}", label(job, &self.jobs[&job].report.name)));
     }
+}
+
+/// Whether this process runs under `nohup`.
+fn ignores_hangups() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status
+        .lines()
+        .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored.is_some_and(|signals| signals >> (SIGHUP - 1) & 1 == 1)
 }
 
 fn file_name(job: JobId, name: &str) -> String {

@@ -1,0 +1,115 @@
+//! Writing a live state down as a scenario.
+
+use std::collections::BTreeMap;
+
+use slotwise_core::{
+    DEFAULT_QUEUE, FOREVER, Job, JobId, JobState, Outage, Progress, State, TIME_MAX,
+};
+
+use crate::cluster::GroupEntry;
+use crate::job::{AfterEntry, AlternativeEntry, JobName};
+use crate::policy::Lineup;
+use crate::scenario::{JobEntry, OutageEntry, Scenario};
+use crate::syntax::{Instant, Length, Units};
+
+impl Scenario {
+    /// The scenario whose plan is that of the state's next cycle. `cluster` describes its hardware.
+    pub fn capture(state: &State, cluster: Vec<GroupEntry>, lineup: Lineup) -> Self {
+        let live = || state.booked().chain(state.queued());
+        let mut jobs: BTreeMap<JobId, JobEntry> = live().map(|job| (job.id, job.into())).collect();
+        for (id, progress) in state.upstreams() {
+            if let Some(Progress::Ended(ending)) = progress {
+                let state = Some(ending.outcome.name().into());
+                jobs.insert(
+                    id,
+                    JobEntry {
+                        id: id.0,
+                        state,
+                        exit_code: ending.exit_code,
+                        ..JobEntry::default()
+                    },
+                );
+            }
+        }
+        let mut notes = BTreeMap::<String, BTreeMap<_, _>>::new();
+        for (plugin, key, value) in state.notes().iter() {
+            notes.entry(plugin.into()).or_default().insert(key.into(), hex::encode(value));
+        }
+        Self {
+            now: Instant(state.now()),
+            origin: Instant(state.origin()),
+            guard: Length(state.guard()),
+            cluster,
+            unavailable: state.outages().iter().map(OutageEntry::from).collect(),
+            policy: lineup.policy,
+            queues: lineup.queues,
+            limits: lineup.limits,
+            paused: state
+                .paused_queues()
+                .map(|(queue, cause)| (queue.into(), cause.into()))
+                .collect(),
+            notes,
+            jobs: jobs.into_values().collect(),
+            ..Self::default()
+        }
+    }
+}
+
+impl From<&Outage> for OutageEntry {
+    fn from(Outage { units, window }: &Outage) -> Self {
+        Self {
+            units: Units(units.clone()),
+            from: (window.start >= -TIME_MAX).then_some(Instant(window.start)),
+            until: (window.end < FOREVER).then_some(Instant(window.end)),
+        }
+    }
+}
+
+impl From<&Job> for JobEntry {
+    fn from(job: &Job) -> Self {
+        let (profile, booking) = (&*job.profile, job.state.booking());
+        let only = job.alternatives.first().filter(|first| {
+            job.alternatives.len() == 1 && booking.is_none_or(|b| b.walltime == first.walltime)
+        });
+        Self {
+            id: job.id.0,
+            name: profile.name.clone(),
+            state: (job.state != JobState::Waiting).then(|| job.state.name().into()),
+            submitted: Instant(job.submitted),
+            request: only.map(|only| only.request.to_string()),
+            walltime: booking
+                .map(|booking| booking.walltime)
+                .or(only.map(|only| only.walltime))
+                .map(Length),
+            alternatives: job
+                .alternatives
+                .iter()
+                .filter(|_| only.is_none())
+                .map(AlternativeEntry::from)
+                .collect(),
+            start: booking.map(|booking| Instant(booking.start)),
+            units: booking.map(|booking| Units(booking.units.clone())),
+            exit_code: if let JobState::Ended(ending) = job.state {
+                ending.exit_code
+            } else {
+                None
+            },
+            user: profile.user.clone(),
+            project: profile.project.clone(),
+            queue: (profile.queue != DEFAULT_QUEUE).then(|| profile.queue.clone()),
+            priority: profile.priority,
+            retries: profile.retries,
+            attempts: job.attempts,
+            after: job
+                .after
+                .iter()
+                .map(|after| AfterEntry {
+                    job: JobName::Id(after.on.0),
+                    kind: after.kind.to_string(),
+                })
+                .collect(),
+            types: profile.types.clone(),
+            labels: profile.labels.clone(),
+        }
+    }
+}
