@@ -1,10 +1,16 @@
 //! End to end, through the real binary and real components. One executable, so it links once.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod access;
+mod api;
+mod daemon;
+mod durability;
 mod faults;
 mod input;
+mod jobs;
 mod loading;
 mod plan;
 mod run;
 mod simulate;
 mod support;
+mod swap;

@@ -38,6 +38,7 @@ impl Folder {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_slotwise"));
         command.args(arguments).current_dir(self.0.path()).env_remove("SLOTWISE_LOG");
+        command.env("SLOTWISE_STATE", self.path("state"));
         command.env("SLOTWISE_CACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
         command
     }
@@ -128,7 +129,7 @@ pub fn column(entries: &Value, key: &str) -> String {
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
-        assert!(began.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        assert!(began.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
 }

@@ -1,5 +1,6 @@
 //! The `slotwise` binary: arguments in, tables and JSON out.
 
+mod client;
 mod commands;
 mod gantt;
 mod output;
@@ -7,9 +8,12 @@ mod policy_flags;
 mod table;
 
 use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use client::Client;
+use slotwise_server::StateFolder;
 use tracing_subscriber::EnvFilter;
 
 /// A batch scheduler whose policies are sandboxed WebAssembly components
@@ -18,6 +22,9 @@ use tracing_subscriber::EnvFilter;
 struct Arguments {
     #[command(subcommand)]
     command: Command,
+    /// The daemon's state folder [default: ~/.local/state/slotwise, or /var/lib/slotwise]
+    #[arg(long, global = true, env = "SLOTWISE_STATE", value_name = "DIR", hide_env_values = true)]
+    state: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -31,6 +38,13 @@ enum Command {
     /// Work with plugins
     #[command(subcommand)]
     Plugin(commands::plugin::Plugin),
+    /// Run the daemon, in the foreground
+    Serve(commands::serve::Serve),
+    /// Run a daemon's jobs; the daemon starts this itself
+    #[command(hide = true)]
+    Keeper,
+    #[command(flatten)]
+    Remote(commands::remote::Remote),
 }
 
 /// How a command that understood its input came out. Bad input is an error, and exits with 2.
@@ -47,29 +61,40 @@ impl Status {
 }
 
 impl Command {
-    fn execute(self) -> anyhow::Result<Status> {
+    fn execute(self, state: Option<PathBuf>) -> anyhow::Result<Status> {
+        let state = state.as_deref().map(StateFolder::at).transpose()?;
         match self {
             Self::Plan(plan) => plan.execute(),
             Self::Simulate(simulate) => simulate.execute(),
             Self::Run(run) => run.execute(),
             Self::Plugin(plugin) => plugin.execute(),
+            Self::Serve(serve) => serve.execute(state.unwrap_or_else(StateFolder::own)),
+            Self::Keeper => commands::serve::keep(&state.unwrap_or_else(StateFolder::own)),
+            Self::Remote(remote) => {
+                remote.execute(&Client::new(state.unwrap_or_else(StateFolder::nearest))?)
+            }
         }
     }
 }
 
 fn main() -> ExitCode {
-    let Arguments { command } = Arguments::parse();
+    let Arguments { command, state } = Arguments::parse();
     let filter = EnvFilter::try_from_env("SLOTWISE_LOG")
         .unwrap_or_else(|_| EnvFilter::new("warn,slotwise=info,policy=info"));
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(io::stderr)
+        .log_internal_errors(false)
         .with_ansi(io::stderr().is_terminal());
-    log.with_target(false).without_time().init();
+    if matches!(command, Command::Serve(_)) {
+        log.with_target(false).init();
+    } else {
+        log.with_target(false).without_time().init();
+    }
 
     let thread = std::thread::Builder::new()
         .stack_size(slotwise_sandbox::THREAD_STACK_BYTES)
-        .spawn(|| command.execute());
+        .spawn(|| command.execute(state));
     match thread
         .map_err(anyhow::Error::from)
         .and_then(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
@@ -86,7 +111,16 @@ fn main() -> ExitCode {
         }
         Err(error) => {
             output::note(format_args!("error: {error:#}"));
-            ExitCode::from(2)
+            ExitCode::from(
+                if error
+                    .downcast_ref::<client::Failed>()
+                    .is_some_and(|failed| !failed.is_bad_input())
+                {
+                    1
+                } else {
+                    2
+                },
+            )
         }
     }
 }

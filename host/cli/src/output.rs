@@ -33,3 +33,30 @@ pub(crate) fn fault(fault: &FaultEntry) {
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
+
+/// JSON if that is asked for, and otherwise what `render` makes of the value.
+pub(crate) fn either<T: Serialize, R: Display>(
+    is_json: bool,
+    value: &T,
+    render: impl FnOnce(&T) -> R,
+) -> io::Result<()> {
+    if is_json { json(value) } else { text(render(value)) }
+}
+
+/// An instant in this machine's time zone, with the date unless that is today's.
+pub(crate) fn time_of_day(time: i64) -> String {
+    let Ok(instant) = jiff::Timestamp::from_second(time) else { return "far off".into() };
+    let zoned = instant.to_zoned_datetime(jiff::tz::TimeZone::system());
+    zoned
+        .strftime(if zoned.date() == jiff::ZonedDateTime::now().date() {
+            "%H:%M:%S"
+        } else {
+            "%Y-%m-%d %H:%M:%S"
+        })
+        .to_string()
+}
+
+/// The value as text, or nothing.
+pub(crate) fn or_blank(value: Option<impl Display>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}

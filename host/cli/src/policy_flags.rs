@@ -107,5 +107,5 @@ pub(crate) fn seating(limits: Limits) -> Result<Seating> {
 }
 
 pub(crate) fn load(lineup: &Lineup) -> Result<Policies> {
-    Ok(seating(lineup.limits)?.policies(lineup)?)
+    Ok(seating(lineup.limits)?.office(lineup)?.policies)
 }

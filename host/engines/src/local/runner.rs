@@ -1,17 +1,19 @@
 //! Watching over running jobs: their exits, their walltimes, and what they leave behind.
 
 use std::collections::BTreeMap;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, killpg};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
-use slotwise_core::{Ending, JobId, Outcome};
+use serde::{Deserialize, Serialize};
+use slotwise_core::{Ending, JobId, Outcome, Seconds, Time};
 
-use super::Launch;
+use super::{Attempt, Launch};
 
 /// The time between TERM and KILL, unless another is chosen.
-pub const DEFAULT_GRACE: Duration = Duration::from_secs(5);
+pub const DEFAULT_GRACE: Seconds = 5;
 
 /// How often to look at a group whose leader is gone; its last exit may not be signalled to us.
 const LINGER_POLL: Duration = Duration::from_millis(100);
@@ -20,19 +22,41 @@ const LINGER_POLL: Duration = Duration::from_millis(100);
 const CANNOT_RUN: i32 = 127;
 
 /// The end of one run of a job.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Exit {
-    /// The job.
-    pub job: JobId,
-    /// How it ended.
-    pub ending: Ending,
-    /// Why it could not be started, if it could not.
+    /// The run.
+    pub attempt: Attempt,
+    outcome: String,
+    exit_code: Option<i32>,
+    /// When it ended.
+    pub at: Time,
+    /// Why it could not be started, or was lost.
     pub problem: Option<String>,
+}
+
+impl Exit {
+    pub(super) fn new(
+        attempt: Attempt,
+        outcome: Outcome,
+        exit_code: Option<i32>,
+        problem: Option<String>,
+    ) -> Self {
+        Self { attempt, outcome: outcome.name().into(), exit_code, at: crate::now(), problem }
+    }
+
+    /// How it ended.
+    pub fn ending(&self) -> Ending {
+        Ending {
+            outcome: Outcome::named(&self.outcome).unwrap_or(Outcome::Lost),
+            exit_code: self.exit_code,
+        }
+    }
 }
 
 #[derive(Debug)]
 struct Group {
-    job: JobId,
+    attempt: Attempt,
+    grace: Duration,
     /// When it gets its next signal; `None` once it has been killed.
     deadline: Option<Instant>,
     is_terminated: bool,
@@ -48,17 +72,16 @@ struct Group {
 /// child. Call [`Self::poll`] after each `SIGCHLD` and at [`Self::next_deadline`].
 #[derive(Debug)]
 pub struct Runner {
-    grace: Duration,
     groups: BTreeMap<Pid, Group>,
     exits: Vec<Exit>,
 }
 
 impl Runner {
-    /// A runner that leaves `grace` between TERM and KILL.
-    pub fn new(grace: Duration) -> nix::Result<Self> {
+    /// A runner with no jobs. The thread that launches them must outlive them.
+    pub fn new() -> nix::Result<Self> {
         // Orphans come to us to be reaped. As zombies elsewhere they would keep their group alive.
         nix::sys::prctl::set_child_subreaper(true)?;
-        Ok(Self { grace, groups: BTreeMap::new(), exits: Vec::new() })
+        Ok(Self { groups: BTreeMap::new(), exits: Vec::new() })
     }
 
     /// Whether every job that was launched has been reported ended.
@@ -68,14 +91,15 @@ impl Runner {
 
     /// Starts a job. One that cannot be started is reported as failed.
     pub fn launch(&mut self, launch: &Launch) {
-        let job = launch.job;
+        let (attempt, grace) = (launch.attempt, Duration::from_secs(launch.grace.into()));
         match launch.spawn() {
             Ok(leader) => {
                 let deadline = Some(Instant::now() + Duration::from_secs(launch.walltime.into()));
                 self.groups.insert(
                     leader,
                     Group {
-                        job,
+                        attempt,
+                        grace,
                         deadline,
                         is_terminated: false,
                         stopped_as: None,
@@ -84,18 +108,24 @@ impl Runner {
                 );
             }
             Err(problem) => {
-                let ending = Ending { outcome: Outcome::Failed, exit_code: Some(CANNOT_RUN) };
-                self.exits.push(Exit { job, ending, problem: Some(problem) });
+                self.exits.push(Exit::new(
+                    attempt,
+                    Outcome::Failed,
+                    Some(CANNOT_RUN),
+                    Some(problem),
+                ));
             }
         }
     }
 
     /// Sends a job TERM, and KILL after the grace period. It ends as cancelled.
     pub fn stop(&mut self, job: JobId) {
-        for (&leader, group) in
-            self.groups.iter_mut().filter(|(_, group)| group.job == job && !group.is_terminated)
+        for (&leader, group) in self
+            .groups
+            .iter_mut()
+            .filter(|(_, group)| group.attempt.job() == job && !group.is_terminated)
         {
-            group.terminate(leader, Outcome::Cancelled, self.grace);
+            group.terminate(leader, Outcome::Cancelled);
         }
     }
 
@@ -124,12 +154,7 @@ impl Runner {
 
     /// The jobs that have ended since the last call. A job has ended when its whole group has.
     pub fn poll(&mut self) -> Vec<Exit> {
-        loop {
-            let (child, exit_code) = match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-                Ok(WaitStatus::Exited(child, status)) => (child, status),
-                Ok(WaitStatus::Signaled(child, signal, _)) => (child, 128 + signal as i32),
-                _ => break,
-            };
+        while let Some((child, exit_code)) = reap() {
             self.groups.entry(child).and_modify(|group| group.exit_code = Some(exit_code));
         }
         let now = Instant::now();
@@ -142,7 +167,7 @@ impl Runner {
                 return false;
             }
             if !group.is_terminated && (is_due || group.exit_code.is_some()) {
-                group.terminate(leader, Outcome::TimedOut, self.grace);
+                group.terminate(leader, Outcome::TimedOut);
             } else if is_due {
                 let _already_gone = killpg(leader, Signal::SIGKILL);
                 group.deadline = None;
@@ -153,25 +178,33 @@ impl Runner {
     }
 }
 
+/// Any child that has exited, with its status as a shell reports it.
+#[expect(
+    unsafe_code,
+    reason = "nix's `waitpid` reaps a child that a real-time signal killed, and then loses it"
+)]
+fn reap() -> Option<(Pid, i32)> {
+    let mut status = 0;
+    // SAFETY: the pointer is to a local that outlives the call.
+    let child = unsafe { nix::libc::waitpid(-1, &raw mut status, nix::libc::WNOHANG) };
+    let status = ExitStatus::from_raw(status);
+    (child > 0).then(|| {
+        (Pid::from_raw(child), status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)))
+    })
+}
+
 impl Group {
-    fn terminate(&mut self, leader: Pid, outcome: Outcome, grace: Duration) {
+    fn terminate(&mut self, leader: Pid, outcome: Outcome) {
         // A stopped process would not act on TERM.
         let _already_gone =
             killpg(leader, Signal::SIGTERM).and_then(|()| killpg(leader, Signal::SIGCONT));
         self.stopped_as = self.exit_code.is_none().then_some(outcome);
-        (self.is_terminated, self.deadline) = (true, Some(Instant::now() + grace));
+        (self.is_terminated, self.deadline) = (true, Some(Instant::now() + self.grace));
     }
 
     fn exit(&self) -> Exit {
         let by_itself =
             if self.exit_code == Some(0) { Outcome::Succeeded } else { Outcome::Failed };
-        Exit {
-            job: self.job,
-            ending: Ending {
-                outcome: self.stopped_as.unwrap_or(by_itself),
-                exit_code: self.exit_code,
-            },
-            problem: None,
-        }
+        Exit::new(self.attempt, self.stopped_as.unwrap_or(by_itself), self.exit_code, None)
     }
 }

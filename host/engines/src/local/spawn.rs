@@ -1,6 +1,6 @@
 //! Starting one job's process.
 
-use std::ffi::{CString, OsString};
+use std::ffi::CString;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
@@ -10,18 +10,59 @@ use std::process::{Command, Stdio};
 use nix::fcntl::{self, FcntlArg, OFlag};
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::stat::Mode;
-use nix::unistd::{self, Pid};
+use nix::unistd::{self, Gid, Pid, User};
+use serde::{Deserialize, Serialize};
 use slotwise_core::{JobId, Seconds};
 
-/// Everything that it takes to run a job once.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Launch {
+/// One run of a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub struct Attempt {
+    job: u64,
+    number: u32,
+}
+
+impl Attempt {
+    /// The job's run with this number, counting from 1.
+    pub fn new(job: JobId, number: u32) -> Self {
+        Self { job: job.0, number }
+    }
+
     /// The job.
-    pub job: JobId,
+    pub fn job(self) -> JobId {
+        JobId(self.job)
+    }
+}
+
+/// Whom a job runs as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Owner {
+    /// The user.
+    pub uid: u32,
+    /// The primary group.
+    pub gid: u32,
+}
+
+impl Owner {
+    /// The groups that the user is in now, which need not be those at submission.
+    fn groups(self) -> nix::Result<Vec<Gid>> {
+        let name = User::from_uid(self.uid.into())?.and_then(|user| CString::new(user.name).ok());
+        name.map_or(Ok(vec![self.gid.into()]), |name| unistd::getgrouplist(&name, self.gid.into()))
+    }
+}
+
+/// Everything that it takes to run a job once.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Launch {
+    /// The run.
+    pub attempt: Attempt,
+    /// Whom it runs as, and who opens its output, if not this process's own user.
+    pub owner: Option<Owner>,
     /// The program and its arguments.
     pub words: Vec<String>,
-    /// The whole environment. Later entries win.
-    pub env: Vec<(OsString, OsString)>,
+    /// Added to the environment, which is otherwise empty or this process's. Later entries win.
+    pub env: Vec<(String, String)>,
+    /// Whether it is this process's.
+    pub inherits_env: bool,
     /// Where it runs.
     pub folder: PathBuf,
     /// The absolute path of the file that its standard output and standard error are added to.
@@ -30,18 +71,28 @@ pub struct Launch {
     pub cpus: Vec<usize>,
     /// When it is stopped.
     pub walltime: Seconds,
+    /// The time between TERM and KILL.
+    pub grace: Seconds,
 }
 
 impl Launch {
     /// Starts the job in a session, and so a process group, of its own.
     pub(super) fn spawn(&self) -> Result<Pid, String> {
         self.try_spawn().map_err(|error| match (self.words.first(), self.output.parent()) {
+            _ if error.kind() == io::ErrorKind::InvalidInput => {
+                format!("its command or environment is unusable: {error}")
+            }
             _ if !self.folder.is_dir() => {
                 format!("its folder, {}, does not exist", self.folder.display())
             }
             (_, Some(folder)) if !self.output.exists() => {
                 format!("its output cannot be written in {}: {error}", folder.display())
             }
+            _ if error.kind() == io::ErrorKind::PermissionDenied => format!(
+                "it may not enter {} or run `{}`",
+                self.folder.display(),
+                self.words.join(" ")
+            ),
             (program, _) => {
                 format!("`{}` cannot be run: {error}", program.map_or("", String::as_str))
             }
@@ -56,9 +107,19 @@ impl Launch {
         self.cpus.iter().try_for_each(|&cpu| cpus.set(cpu))?;
         let cpus = (!self.cpus.is_empty()).then_some(cpus);
 
+        let owner =
+            self.owner.map(|owner| owner.groups().map(|groups| (owner, groups))).transpose()?;
+
         let prepare = move || {
             unistd::setsid()?;
             cpus.map_or(Ok(()), |cpus| sched_setaffinity(Pid::from_raw(0), &cpus))?;
+            if let Some((Owner { uid, gid }, groups)) = &owner {
+                unistd::setgroups(groups)?;
+                unistd::setgid((*gid).into())?;
+                unistd::setuid((*uid).into())?;
+            }
+            // Nobody would enforce its walltime any more. Changing user clears this, so it comes after.
+            nix::sys::prctl::set_pdeathsig(nix::sys::signal::SIGKILL)?;
             // The parent waits for this, so a pipe that nobody reads must not block the opening.
             let flags = OFlag::O_WRONLY
                 | OFlag::O_CREAT
@@ -73,9 +134,11 @@ impl Launch {
             Ok(unistd::chdir(folder.as_c_str())?)
         };
         let mut command = Command::new(program);
+        if !self.inherits_env {
+            command.env_clear();
+        }
         command
             .args(arguments)
-            .env_clear()
             .envs(self.env.iter().cloned())
             .env("PWD", &self.folder)
             .stdin(Stdio::null());

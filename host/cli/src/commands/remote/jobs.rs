@@ -1,0 +1,190 @@
+//! `slotwise jobs` and `slotwise explain`.
+
+use anyhow::Result;
+use clap::Args;
+use slotwise_engines::now;
+use slotwise_formats::syntax::format_seconds;
+use slotwise_formats::text::excerpt;
+use slotwise_server::wire::{Explanation, JobPage, JobQuery, JobRef, JobView};
+
+use crate::client::{Client, Failed};
+use crate::output::{self, or_blank, time_of_day};
+use crate::table::Table;
+
+const PAGE: u32 = 10_000;
+
+#[derive(Args)]
+pub(crate) struct Jobs {
+    /// Only this job, or each task of this array
+    #[arg(value_name = "ID")]
+    job: Option<JobRef>,
+    /// Ended jobs too
+    #[arg(short, long)]
+    all: bool,
+    /// Only this user's
+    #[arg(short, long)]
+    user: Option<String>,
+    /// Only this queue's
+    #[arg(short, long)]
+    queue: Option<String>,
+    /// Only those in this state, such as running or failed
+    #[arg(long, value_name = "STATE")]
+    only: Option<String>,
+    /// Print JSON instead of a table
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn fetch(client: &Client, mut query: JobQuery) -> Result<Vec<JobView>, Failed> {
+    let mut jobs = Vec::new();
+    query.limit = Some(PAGE);
+    loop {
+        let page: JobPage = client.call(client.get(&["jobs"]).query(&query))?;
+        jobs.extend(page.jobs);
+        let Some(next) = page.next else { return Ok(jobs) };
+        query.after = next;
+    }
+}
+
+impl Jobs {
+    pub(super) fn execute(self, client: &Client) -> Result<()> {
+        let Self { job, all, user, queue, only: state, json } = self;
+        let jobs = fetch(client, JobQuery { job, all, user, queue, state, ..JobQuery::default() })?;
+        Ok(output::either(json, &jobs, |jobs| render(jobs, job.is_none()))?)
+    }
+}
+
+/// With `folds`, neighbouring tasks of an array that are in one state share a row.
+fn render(jobs: &[JobView], folds: bool) -> Table {
+    let mut table = Table::new([
+        ">ID",
+        "NAME",
+        "USER",
+        "QUEUE",
+        "STATE",
+        "REQUEST",
+        ">WALLTIME",
+        "START",
+        ">TIME",
+        ">EXIT",
+        "NOTE",
+    ]);
+    let are_alike = |a: &JobView, b: &JobView| {
+        folds
+            && a.array.is_some()
+            && (a.array, &a.state, a.exit_code) == (b.array, &b.state, b.exit_code)
+    };
+    for tasks in jobs.chunk_by(are_alike) {
+        let (job, last) = (&tasks[0], &tasks[tasks.len() - 1]);
+        let program =
+            job.command.as_ref().filter(|_| job.name.is_empty()).map(|command| command.join(" "));
+        table.row([
+            format!(
+                "{}{}",
+                job.reference(),
+                or_blank(last.task.filter(|_| tasks.len() > 1).map(|last| format!("-{last}")))
+            ),
+            excerpt(program.as_ref().unwrap_or(&job.name), 24),
+            job.user.clone(),
+            job.queue.clone(),
+            job.state.clone(),
+            excerpt(&job.request, 30),
+            format_seconds(job.walltime.into()),
+            or_blank(
+                job.started
+                    .map(time_of_day)
+                    .or(job.predicted_start.map(|start| format!("~{}", time_of_day(start)))),
+            ),
+            or_blank(
+                job.started.map(|started| format_seconds(job.ended.unwrap_or_else(now) - started)),
+            ),
+            or_blank(job.exit_code),
+            excerpt(job.reason.as_deref().unwrap_or_default(), 80),
+        ]);
+    }
+    table
+}
+
+#[derive(Args)]
+pub(crate) struct Explain {
+    /// A job, or a task of an array as ID.INDEX
+    #[arg(value_name = "ID")]
+    job: JobRef,
+    /// Print JSON instead of text
+    #[arg(long)]
+    json: bool,
+}
+
+impl Explain {
+    pub(super) fn execute(self, client: &Client) -> Result<()> {
+        let explanation = client.call(client.get(&["jobs", &self.job.to_string()]))?;
+        Ok(output::either(self.json, &explanation, explain)?)
+    }
+}
+
+fn explain(explanation: &Explanation) -> Table {
+    let Explanation {
+        job,
+        rank,
+        ranked,
+        score,
+        overdue,
+        decided_by,
+        generation,
+        waits_for,
+        predicted_units,
+        remarks,
+        ..
+    } = explanation;
+    let list = |items: Vec<String>| (!items.is_empty()).then(|| items.join(", "));
+    let rank = rank.zip(*ranked).zip(*score).map(|((rank, ranked), score)| {
+        format!(
+            "{rank} of {ranked}, with a score of {score}{}",
+            if *overdue { ", and past the wait limit" } else { "" }
+        )
+    });
+    let deciders =
+        list(decided_by.iter().map(|(hook, policy)| format!("{hook} {policy}")).collect());
+    let start = job.predicted_start.zip(predicted_units.as_ref());
+    let pending = (job.state == "waiting")
+        .then(|| "is not in the last forecast yet; ask again in a moment".to_owned());
+    let rows = [
+        ("job", Some(format!("{} {}", job.reference(), job.name))),
+        ("state", Some(format!("{} in queue {}", job.state, job.queue))),
+        ("asks for", Some(format!("{} for {}", job.request, format_seconds(job.walltime.into())))),
+        ("because it", job.reason.clone().or(pending)),
+        ("waits for", list(waits_for.iter().map(|job| format!("job {job}")).collect())),
+        ("rank", rank),
+        (
+            "decided by",
+            deciders
+                .zip(*generation)
+                .map(|(deciders, generation)| format!("{deciders}, in generation {generation}")),
+        ),
+        (
+            "predicted start",
+            start.map(|(start, units)| {
+                format!(
+                    "{}, in {}, on units {units}",
+                    time_of_day(start),
+                    format_seconds((start - now()).max(0))
+                )
+            }),
+        ),
+        (
+            "started",
+            job.started.map(|started| {
+                format!("{}, on units {}", time_of_day(started), or_blank(job.units.as_ref()))
+            }),
+        ),
+        ("ended", job.ended.map(time_of_day)),
+        ("exit code", job.exit_code.map(|code| code.to_string())),
+    ];
+    let mut table = Table::new(["", ""]);
+    let remarks = remarks.iter().map(|remark| ("remark", Some(remark.clone())));
+    rows.into_iter()
+        .chain(remarks)
+        .filter_map(|(name, value)| Some([name.into(), value?]))
+        .for_each(|row| table.row(row));
+    table
+}

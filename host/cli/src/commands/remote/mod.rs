@@ -1,0 +1,110 @@
+//! The commands that talk to a daemon.
+
+mod jobs;
+mod nodes;
+mod policy;
+mod submit;
+mod watch;
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use slotwise_server::wire::{Acted, Action, JobRef};
+
+use crate::client::{Client, Failed};
+use crate::{Status, output};
+
+#[derive(Subcommand)]
+pub(crate) enum Remote {
+    /// Submit a job, or an array of them, and print its id
+    Submit(Box<submit::Submit>),
+    /// List jobs, with their predicted starts
+    Jobs(jobs::Jobs),
+    /// Say why a job waits, who decided that, and when it should start
+    Explain(jobs::Explain),
+    /// Wait until jobs have ended; fail if any did not succeed
+    Wait(watch::Wait),
+    /// Print a job's output
+    Logs(watch::Logs),
+    /// Call jobs off, stopping those that run
+    Cancel(Targets),
+    /// Keep waiting jobs from starting
+    Hold(Targets),
+    /// Let held jobs start
+    Release(Targets),
+    /// Run ended jobs again
+    Retry(Targets),
+    /// Give up on jobs, so that they count as finished
+    Waive(Targets),
+    /// List the nodes
+    Nodes(Json),
+    /// Start nothing more on nodes
+    Drain(nodes::Drain),
+    /// Put drained nodes, or a paused queue, back in use
+    Resume(nodes::Resume),
+    /// Look at the daemon's policies, try others, or swap them
+    #[command(subcommand)]
+    Policy(policy::Policy),
+    /// Print the cluster at this moment as a JSON scenario, for `plan`
+    Capture,
+    /// Print what happens, one JSON object to a line, until interrupted
+    Events,
+}
+
+#[derive(Args)]
+pub(crate) struct Json {
+    /// Print JSON instead of a table
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Targets {
+    /// A job or an array by its id, or a task of an array as ID.INDEX
+    #[arg(required = true, value_name = "ID")]
+    jobs: Vec<JobRef>,
+}
+
+impl Remote {
+    pub(crate) fn execute(self, client: &Client) -> Result<Status> {
+        match self {
+            Self::Submit(submit) => submit.execute(client)?,
+            Self::Jobs(jobs) => jobs.execute(client)?,
+            Self::Explain(explain) => explain.execute(client)?,
+            Self::Wait(wait) => return wait.execute(client),
+            Self::Logs(logs) => logs.execute(client)?,
+            Self::Cancel(targets) => return targets.apply(client, Action::Cancel),
+            Self::Hold(targets) => return targets.apply(client, Action::Hold),
+            Self::Release(targets) => return targets.apply(client, Action::Release),
+            Self::Retry(targets) => return targets.apply(client, Action::Retry),
+            Self::Waive(targets) => return targets.apply(client, Action::Waive),
+            Self::Nodes(Json { json }) => nodes::list(client, json)?,
+            Self::Drain(drain) => drain.execute(client)?,
+            Self::Resume(resume) => resume.execute(client)?,
+            Self::Policy(policy) => return policy.execute(client),
+            Self::Capture => output::text(client.send(client.get(&["capture"]))?.text()?)?,
+            Self::Events => watch::events(client)?,
+        }
+        Ok(Status::Success)
+    }
+}
+
+impl Targets {
+    /// A job that is refused does not keep the others from being tried.
+    fn apply(self, client: &Client, action: Action) -> Result<Status> {
+        let (mut status, action) = (Status::Success, serde_json::to_value(action)?);
+        for job in self.jobs {
+            match client.call::<Acted>(client.post(&[
+                "jobs",
+                &job.to_string(),
+                action.as_str().unwrap_or_default(),
+            ])) {
+                Err(refused @ Failed::Refused(..)) => {
+                    output::note(format_args!("error: {refused}"));
+                    status = Status::Failure;
+                }
+                acted => drop(acted?),
+            }
+        }
+        Ok(status)
+    }
+}

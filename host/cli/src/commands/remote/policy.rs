@@ -1,0 +1,198 @@
+//! `slotwise policy`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Subcommand;
+use slotwise_formats::config::Config;
+use slotwise_formats::syntax::format_seconds;
+use slotwise_formats::text::{excerpt, printable};
+use slotwise_server::wire::{Comparison, Move, PolicyStatus, Rollback, Swap};
+
+use super::Json;
+use crate::Status;
+use crate::client::Client;
+use crate::output::{self, or_blank, time_of_day};
+use crate::policy_flags::PolicyFlags;
+use crate::table::Table;
+
+const MOVES_SHOWN: usize = 20;
+
+#[derive(Subcommand)]
+pub(crate) enum Policy {
+    /// Show the policies in office, what they cost, and why the last swap failed if it did
+    Status(Json),
+    /// Read the configuration and its plugins again, try them, and swap them in
+    Reload(Json),
+    /// Bring back the policies that the current ones replaced
+    Rollback {
+        /// Bring back those of this generation instead
+        #[arg(long, value_name = "GENERATION")]
+        to: Option<u64>,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Show which jobs would start earlier or later under other policies, changing nothing
+    Try {
+        /// Take the policies of this configuration, instead of those in office, before the flags
+        #[arg(long, value_name = "FILE")]
+        config: Option<PathBuf>,
+        #[command(flatten)]
+        json: Json,
+        #[command(flatten)]
+        policies: Box<PolicyFlags>,
+    },
+    /// List the swaps, and those that were refused
+    History(Json),
+}
+
+impl Policy {
+    pub(super) fn execute(self, client: &Client) -> Result<Status> {
+        let (request, Json { json }) = match self {
+            Self::Status(json) => (client.get(&["policy"]), json),
+            Self::Reload(json) => (client.post(&["policy", "reload"]), json),
+            Self::Rollback { to, json } => {
+                (client.post(&["policy", "rollback"]).json(&Rollback { to }), json)
+            }
+            Self::Try { config, json: Json { json }, policies } => {
+                return try_out(client, config, &policies, json);
+            }
+            Self::History(Json { json }) => {
+                output::either(
+                    json,
+                    &client.call::<Vec<Swap>>(client.get(&["policy", "history"]))?,
+                    |swaps| render_history(swaps),
+                )?;
+                return Ok(Status::Success);
+            }
+        };
+        output::either(json, &client.call(request)?, render_status)?;
+        Ok(Status::Success)
+    }
+}
+
+fn try_out(
+    client: &Client,
+    config: Option<PathBuf>,
+    flags: &PolicyFlags,
+    json: bool,
+) -> Result<Status> {
+    let base = match config {
+        Some(file) => Config::read(&file)?.lineup,
+        None => client.call::<PolicyStatus>(client.get(&["policy"]))?.lineup,
+    };
+    let (mut lineup, here) = (flags.apply(base)?, std::env::current_dir()?);
+    lineup.resolve_paths(&here);
+    let comparison: Comparison = client.call(client.post(&["policy", "try"]).json(&lineup))?;
+    comparison.faults.iter().for_each(output::fault);
+    output::either(json, &comparison, |comparison| {
+        let mut table = Table::new([">JOB", "NAME", "USER", "START", "WOULD START", ">CHANGE"]);
+        for Move { id, name, user, start, candidate_start } in
+            comparison.moves.iter().take(MOVES_SHOWN)
+        {
+            let time = |time: &Option<i64>| time.map_or_else(|| "unplanned".into(), time_of_day);
+            let change = start.zip(*candidate_start).map(|(start, other)| signed(other - start));
+            table.row([
+                id.to_string(),
+                excerpt(name, 24),
+                user.clone(),
+                time(start),
+                time(candidate_start),
+                or_blank(change),
+            ]);
+        }
+        or_blank((!comparison.moves.is_empty()).then(|| format!("{table}\n\n")))
+            + &summarise(comparison)
+    })?;
+    Ok(Status::success_if(comparison.faults.is_empty()))
+}
+
+fn signed(seconds: i64) -> String {
+    format!("{}{}", if seconds > 0 { "+" } else { "" }, format_seconds(seconds))
+}
+
+fn summarise(comparison: &Comparison) -> String {
+    let Comparison { earlier, later, same, newly_planned, no_longer_planned, mean_shift, .. } =
+        comparison;
+    let others = [(newly_planned, "newly planned"), (no_longer_planned, "no longer planned")];
+    let others: String = others
+        .iter()
+        .filter(|(count, _)| **count > 0)
+        .map(|(count, what)| format!(", {count} {what}"))
+        .collect();
+    format!(
+        "{earlier} earlier, {later} later, {same} the same{others}; the mean start moves by {}.",
+        signed(mean_shift.round() as i64)
+    )
+}
+
+fn render_status(status: &PolicyStatus) -> String {
+    let mut table = Table::new([
+        "QUEUE", "HOOK", "POLICY", "DIGEST", ">CALLS", ">TIME", ">FAULTS", "SETTINGS", "NOTE",
+    ]);
+    for policy in &status.active {
+        table.row([
+            policy.queue.clone(),
+            policy.hook.clone(),
+            policy.name.clone(),
+            policy.digest.chars().take(12).collect(),
+            policy.calls.to_string(),
+            format!("{:.3}s", policy.seconds),
+            policy.faults.to_string(),
+            excerpt(
+                &policy
+                    .settings
+                    .iter()
+                    .map(|(key, value)| format!("{key}={value}"))
+                    .collect::<Vec<_>>()
+                    .join(" "),
+                60,
+            ),
+            or_blank(
+                policy
+                    .set_aside_until
+                    .map(|until| format!("SET ASIDE until {}", time_of_day(until))),
+            ),
+        ]);
+    }
+    let mut notes = Vec::from_iter(
+        status.last_error.iter().map(|error| format!("The last swap was refused: {error}")),
+    );
+    notes.extend(status.paused.iter().map(|(queue, cause)| format!("Queue {queue} is paused, since {cause}; swap that, or `slotwise resume --queue {queue}`.")));
+    if let Some(last) = &status.last_fault {
+        notes.push(format!("The last fault was at {}: {}", time_of_day(last.at), last.fault));
+        notes.extend(
+            last.capture.iter().map(|capture| format!("`slotwise plan {capture}` reproduces it.")),
+        );
+    }
+    if let Some(shadow) = &status.shadow {
+        notes.push(format!(
+            "Under the shadow policies, at {}: {}",
+            time_of_day(shadow.at),
+            summarise(shadow)
+        ));
+        notes.extend(shadow.faults.iter().map(|fault| format!("In the shadow, {fault}")));
+    }
+    let notes: String = notes.iter().map(|note| format!("\n{}", printable(note))).collect();
+    format!(
+        "Generation {}\n\n{table}{}{notes}",
+        status.generation,
+        if notes.is_empty() { "" } else { "\n" }
+    )
+}
+
+fn render_history(swaps: &[Swap]) -> Table {
+    let mut table = Table::new(["AT", ">GENERATION", "TRIGGER", "BY", "WHAT"]);
+    for Swap { at, trigger, user, generation, error, changes } in swaps {
+        let what =
+            error.as_ref().map_or_else(|| changes.join("; "), |error| format!("REFUSED: {error}"));
+        table.row([
+            time_of_day(*at),
+            generation.to_string(),
+            trigger.clone(),
+            or_blank(user.as_ref()),
+            what,
+        ]);
+    }
+    table
+}

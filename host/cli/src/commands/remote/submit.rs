@@ -1,0 +1,169 @@
+//! `slotwise submit`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow};
+use clap::Args;
+use slotwise_core::{AFTER_SUCCESS, DEFAULT_QUEUE, Seconds};
+use slotwise_formats::job::{DEFAULT_REQUEST, DEFAULT_WALLTIME};
+use slotwise_formats::syntax::{Length, parse_seconds};
+use slotwise_server::wire::{After, IDEMPOTENCY_KEY, JobRef, Submission, Submitted};
+
+use crate::client::Client;
+use crate::output;
+
+#[derive(Args)]
+pub(crate) struct Submit {
+    /// What it needs, such as core=4 or "node=1/(core=2 + gpu=1)"
+    #[arg(short = 'l', long, default_value = DEFAULT_REQUEST)]
+    request: String,
+    /// How long it may run, such as 90, 1:30:00 or 1h30m [default: 1h]
+    #[arg(short = 't', long, value_name = "DURATION", value_parser = parse_seconds)]
+    walltime: Option<Seconds>,
+    /// Where it waits
+    #[arg(short, long, default_value = DEFAULT_QUEUE)]
+    queue: String,
+    /// Make one task for each index, such as 1-100, 0-30:5 or 1,4,9; it is in $SLOTWISE_TASK
+    #[arg(long, value_name = "RANGE")]
+    array: Option<String>,
+    /// Do not start it until it is released
+    #[arg(long)]
+    hold: bool,
+    /// A name for people
+    #[arg(short, long)]
+    name: Option<String>,
+    /// What it is charged to
+    #[arg(long)]
+    project: Option<String>,
+    /// For policies to weigh; higher is more urgent
+    #[arg(long, default_value_t = 0, allow_negative_numbers = true)]
+    priority: i32,
+    /// An annotation for policies to read
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_pair)]
+    label: Vec<(String, String)>,
+    /// How often to run it again if it fails, times out or is lost
+    #[arg(long, value_name = "COUNT", default_value_t = 0)]
+    retries: u32,
+    /// Add a variable to its environment, which is otherwise this command's
+    #[arg(short, long, value_name = "NAME=VALUE", value_parser = parse_pair)]
+    env: Vec<(String, String)>,
+    /// Do not pass on this command's environment
+    #[arg(long)]
+    clean_env: bool,
+    /// Where it runs [default: here]
+    #[arg(short = 'C', long, visible_alias = "cwd", value_name = "DIR")]
+    folder: Option<PathBuf>,
+    /// Submitting the same job with this key again prints the first id, and adds no job
+    #[arg(long)]
+    key: Option<String>,
+    /// Print JSON instead of the id
+    #[arg(long)]
+    json: bool,
+    /// The program and its arguments; for a shell, write: sh -c '...'
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<String>,
+    #[command(flatten)]
+    dependencies: Dependencies,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Dependencies")]
+struct Dependencies {
+    /// Start once these jobs have succeeded
+    #[arg(long, visible_alias = AFTER_SUCCESS, value_name = "ID", value_delimiter = ',')]
+    after: Vec<JobRef>,
+    /// Start once these jobs have ended in any way
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    after_any: Vec<JobRef>,
+    /// Start once these jobs have ended without success
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    after_failure: Vec<JobRef>,
+    /// Start once these jobs have started
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    after_start: Vec<JobRef>,
+    /// A dependency of a kind that the site's own depend policy knows
+    #[arg(long, value_name = "KIND=ID", value_parser = parse_after)]
+    after_kind: Vec<After>,
+}
+
+fn parse_pair(text: &str) -> Result<(String, String)> {
+    text.split_once('=')
+        .map(|(key, value)| (key.into(), value.into()))
+        .context("there is no `=` in it")
+}
+
+fn parse_after(text: &str) -> Result<After> {
+    let (kind, job) = parse_pair(text)?;
+    Ok(After { kind, job: job.parse().map_err(|error: String| anyhow!(error))? })
+}
+
+impl Dependencies {
+    fn into_list(self) -> Vec<After> {
+        let kinds = [
+            (AFTER_SUCCESS, self.after),
+            ("after-any", self.after_any),
+            ("after-failure", self.after_failure),
+            ("after-start", self.after_start),
+        ];
+        let usual = kinds
+            .into_iter()
+            .flat_map(|(kind, jobs)| jobs.into_iter().map(|job| After { job, kind: kind.into() }));
+        usual.chain(self.after_kind).collect()
+    }
+}
+
+impl Submit {
+    pub(super) fn execute(self, client: &Client) -> Result<()> {
+        let folder = std::path::absolute(self.folder.unwrap_or_else(|| ".".into()))?;
+        anyhow::ensure!(folder.is_dir(), "{} is not a folder", folder.display());
+        let as_text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            let pair = name
+                .to_str()
+                .zip(value.to_str())
+                .map(|(name, value)| (name.to_owned(), value.to_owned()));
+            pair.or_else(|| {
+                output::note(format_args!(
+                    "the job will not have the variable {name:?}, which is not UTF-8"
+                ));
+                None
+            })
+        };
+        // A job that submits others must not hand down what was meant for it alone.
+        let is_own = |name: &str| ["SLOTWISE_TASK", "SLOTWISE_ARRAY_ID"].contains(&name);
+        let inherited = std::env::vars_os()
+            .filter(|_| !self.clean_env)
+            .filter_map(as_text)
+            .filter(|(name, _)| !is_own(name));
+        let submission = Submission {
+            command: self.command,
+            request: self.request,
+            walltime: Length(self.walltime.unwrap_or(DEFAULT_WALLTIME)),
+            queue: self.queue,
+            name: self.name.unwrap_or_default(),
+            project: self.project.unwrap_or_default(),
+            priority: self.priority,
+            labels: self.label.into_iter().collect(),
+            retries: self.retries,
+            hold: self.hold,
+            after: self.dependencies.into_list(),
+            array: self.array,
+            env: inherited.chain(self.env).collect(),
+            folder: Some(
+                folder
+                    .to_str()
+                    .context("the folder's path is not UTF-8; choose another with --folder")?
+                    .into(),
+            ),
+        };
+        let mut request = client.post(&["jobs"]).json(&submission);
+        if let Some(key) = self.key {
+            request = request.header(
+                IDEMPOTENCY_KEY,
+                reqwest::header::HeaderValue::try_from(key).context("--key")?,
+            );
+        }
+        Ok(output::either(self.json, &client.call::<Submitted>(request)?, |submitted| {
+            submitted.id
+        })?)
+    }
+}

@@ -1,0 +1,38 @@
+//! The keeper: a small process that runs a daemon's jobs, so that they outlive the daemon.
+//!
+//! The daemon records a start and then sends the [`Order`]. After a break it sends the order again
+//! for each job that it has down as running. The keeper knows every attempt from its launch until
+//! the daemon has recorded its [`Exit`](super::Exit), so it can tell which of those it never got.
+//! Messages are lines of JSON on a Unix socket.
+
+mod journal;
+mod link;
+mod process;
+
+pub use link::{Link, News, connect};
+pub use process::keep;
+use serde::{Deserialize, Serialize};
+
+use super::{Attempt, Launch};
+
+const SOCKET: &str = "socket";
+
+/// What the daemon tells the keeper.
+#[derive(Debug, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Order {
+    /// Run this, unless it is known already.
+    Launch(Box<Launch>),
+    /// Every launch from before this connection has been sent again.
+    CaughtUp,
+    /// Stop this run.
+    Stop(Attempt),
+    /// This run's exit is on the daemon's disk.
+    Forget(Attempt),
+}
+
+fn line(message: &impl Serialize) -> Vec<u8> {
+    let mut line = serde_json::to_vec(message).expect("messages hold only text and numbers");
+    line.push(b'\n');
+    line
+}

@@ -1,0 +1,123 @@
+//! The keeper's own loop.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+use std::sync::mpsc::{self, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use signal_hook::consts::SIGCHLD;
+use signal_hook::iterator::Signals;
+
+use super::journal::{Journal, lost};
+use super::{Order, SOCKET, line};
+use crate::SocketPath;
+use crate::local::{Exit, Runner};
+
+/// How long a keeper with nothing to do waits for a daemon, or for room to write its journal.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+enum Input {
+    Connected(UnixStream),
+    Order(Order),
+    Disconnected,
+    ChildExited,
+}
+
+/// Keeps the jobs of the daemon that uses `folder`, until it has neither jobs nor a daemon.
+/// Returns at once if another keeper is there.
+pub fn keep(folder: &Path) -> io::Result<()> {
+    // Signals for the daemon's terminal or process group are not for its jobs.
+    let _already_a_leader = nix::unistd::setsid();
+    let lock = File::create(folder.join("lock"))?;
+    if lock.try_lock().is_err() {
+        return Ok(());
+    }
+    let mut keeper =
+        Keeper { runner: Runner::new()?, journal: Journal::open(folder), daemon: None };
+    let _none_was_left = fs::remove_file(folder.join(SOCKET));
+    let listener = UnixListener::bind(SocketPath::new(folder, SOCKET)?)?;
+
+    let (sender, inputs) = mpsc::channel();
+    let (mut signals, theirs) = (Signals::new([SIGCHLD])?, sender.clone());
+    thread::spawn(move || signals.forever().try_for_each(|_| theirs.send(Input::ChildExited)).ok());
+    thread::spawn(move || {
+        listener.incoming().flatten().try_for_each(|daemon| listen_to(daemon, &sender))
+    });
+    loop {
+        let is_needed = keeper.daemon.is_some() || !keeper.runner.is_idle();
+        let until_deadline = keeper
+            .runner
+            .next_deadline()
+            .map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let first = inputs.recv_timeout(if is_needed {
+            until_deadline.unwrap_or(Duration::MAX)
+        } else {
+            PATIENCE
+        });
+        first.into_iter().chain(inputs.try_iter()).for_each(|input| keeper.handle(input));
+        keeper.report_exits();
+        if keeper.daemon.is_none() && keeper.runner.is_idle() && keeper.journal.close() {
+            return Ok(());
+        }
+    }
+}
+
+/// One daemon at a time, so that all orders of a dead one come before any of the next.
+fn listen_to(daemon: UnixStream, sender: &Sender<Input>) -> Option<()> {
+    sender.send(Input::Connected(daemon.try_clone().ok()?)).ok()?;
+    let lines = BufReader::new(daemon).lines().map_while(Result::ok);
+    lines
+        .map_while(|line| serde_json::from_str(&line).ok())
+        .try_for_each(|order| sender.send(Input::Order(order)).ok())?;
+    sender.send(Input::Disconnected).ok()
+}
+
+struct Keeper {
+    runner: Runner,
+    journal: Journal,
+    daemon: Option<UnixStream>,
+}
+
+impl Keeper {
+    fn handle(&mut self, input: Input) {
+        match input {
+            Input::Connected(daemon) => {
+                self.daemon = Some(daemon);
+                self.journal.exits().for_each(|exit| self.tell(exit));
+            }
+            Input::Disconnected => self.daemon = None,
+            Input::ChildExited => self.report_exits(),
+            Input::Order(Order::Launch(launch)) if self.journal.knows(launch.attempt) => {}
+            Input::Order(Order::Launch(launch)) if !self.journal.is_complete() => {
+                self.record(lost(launch.attempt))
+            }
+            Input::Order(Order::Launch(launch)) => {
+                self.journal.launched(launch.attempt);
+                self.runner.launch(&launch);
+            }
+            Input::Order(Order::CaughtUp) => self.journal.mark_complete(),
+            Input::Order(Order::Stop(attempt)) => self.runner.stop(attempt.job()),
+            Input::Order(Order::Forget(attempt)) => self.journal.forget(attempt),
+        }
+    }
+
+    fn report_exits(&mut self) {
+        self.runner.poll().into_iter().for_each(|exit| self.record(exit));
+    }
+
+    fn record(&mut self, exit: Exit) {
+        self.journal.exited(exit.clone());
+        self.tell(&exit);
+        if self.daemon.is_none() {
+            self.journal.sync();
+        }
+    }
+
+    /// If the daemon is gone, the next one is told when it connects.
+    fn tell(&self, exit: &Exit) {
+        let _told = self.daemon.as_ref().map(|mut daemon| daemon.write_all(&line(exit)));
+    }
+}

@@ -1,0 +1,142 @@
+//! Who is calling, and what they may do.
+
+use std::sync::Arc;
+
+use axum::extract::connect_info::Connected;
+use axum::extract::{ConnectInfo, FromRequestParts, Request, State};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::middleware::Next;
+use axum::response::Response;
+use axum::serve::IncomingStream;
+use nix::unistd::{User, getegid, geteuid};
+use slotwise_engines::local::Owner;
+use slotwise_formats::config::Tcp;
+use subtle::ConstantTimeEq;
+use tokio::net::UnixListener;
+use tokio::sync::OnceCell;
+
+use crate::problem::{Problem, Result};
+use crate::shared::Shared;
+
+const TOKEN_BYTES_MIN: usize = 16;
+
+/// The other end of a connection. The kernel vouches for it, or a token does.
+#[derive(Clone)]
+pub(super) struct Peer {
+    owner: Option<Owner>,
+    account: Arc<OnceCell<Option<User>>>,
+}
+
+impl Connected<IncomingStream<'_, UnixListener>> for Peer {
+    fn connect_info(stream: IncomingStream<'_, UnixListener>) -> Self {
+        let owner =
+            stream.io().peer_cred().ok().map(|peer| Owner { uid: peer.uid(), gid: peer.gid() });
+        Self { owner, account: Arc::default() }
+    }
+}
+
+pub(super) struct Token {
+    secret: String,
+    peer: Peer,
+}
+
+impl Token {
+    pub(super) fn read(tcp: &Tcp) -> std::result::Result<Self, String> {
+        let secret = std::fs::read_to_string(&tcp.token_file)
+            .map_err(|error| format!("cannot be read: {error}"))?
+            .trim()
+            .to_owned();
+        if secret.len() < TOKEN_BYTES_MIN {
+            return Err(format!(
+                "a token has at least {TOKEN_BYTES_MIN} characters; make one with `head -c 24 /dev/urandom | base64`"
+            ));
+        }
+        let mut owner = Owner { uid: geteuid().as_raw(), gid: getegid().as_raw() };
+        if let Some(name) = &tcp.user {
+            let user = User::from_name(name)
+                .ok()
+                .flatten()
+                .ok_or_else(|| format!("is for the user `{name}`, who does not exist"))?;
+            owner = Owner { uid: user.uid.as_raw(), gid: user.gid.as_raw() };
+        }
+        Ok(Self { secret, peer: Peer { owner: Some(owner), account: Arc::default() } })
+    }
+}
+
+pub(super) async fn require_token(
+    State(token): State<Arc<Token>>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response> {
+    let header = request
+        .headers()
+        .get(header::AUTHORIZATION)
+        .and_then(|value| value.to_str().ok()?.split_once(' '));
+    let given = header
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map_or("", |(_, given)| given.trim());
+    if !bool::from(given.as_bytes().ct_eq(token.secret.as_bytes())) {
+        return Err(Problem::new(
+            StatusCode::UNAUTHORIZED,
+            "send the token as `Authorization: Bearer TOKEN`",
+        ));
+    }
+    request.extensions_mut().insert(ConnectInfo(token.peer.clone()));
+    Ok(next.run(request).await)
+}
+
+pub(super) struct Caller {
+    pub(super) owner: Owner,
+    /// The uid as text, for a user with no account.
+    pub(super) name: String,
+    pub(super) home: String,
+    pub(super) is_admin: bool,
+}
+
+impl FromRequestParts<Arc<Shared>> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self> {
+        let peer = parts
+            .extensions
+            .get::<ConnectInfo<Peer>>()
+            .and_then(|ConnectInfo(peer)| Some((peer.owner?, &peer.account)));
+        let (owner, account) =
+            peer.ok_or_else(|| Problem::forbidden("the caller cannot be identified"))?;
+        // A directory service may be slow.
+        let look_up =
+            || super::blocking(move || Ok(User::from_uid(owner.uid.into()).ok().flatten()));
+        let account = account.get_or_try_init(look_up).await?.as_ref();
+        let name = account.map_or_else(|| owner.uid.to_string(), |account| account.name.clone());
+        let home = account
+            .map_or_else(|| "/".into(), |account| account.dir.to_string_lossy().into_owned());
+        let is_admin = [0, geteuid().as_raw()].contains(&owner.uid)
+            || shared.active().generation.config.admins.contains(&name);
+        Ok(Self { owner, name, home, is_admin })
+    }
+}
+
+impl Caller {
+    pub(super) fn may_touch(&self, uid: u32) -> bool {
+        self.is_admin || self.owner.uid == uid
+    }
+}
+
+/// A caller who may change policies and nodes.
+pub(super) struct Admin(pub(super) Caller);
+
+impl FromRequestParts<Arc<Shared>> for Admin {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self> {
+        let caller = Caller::from_request_parts(parts, shared).await?;
+        if !caller.is_admin {
+            return Err(Problem::forbidden(format_args!(
+                "only an admin may do this, and `{}` is not in the configuration's `admins`",
+                caller.name
+            )));
+        }
+        Ok(Self(caller))
+    }
+}

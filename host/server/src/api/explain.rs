@@ -1,0 +1,165 @@
+//! A stored job together with what the last forecast says of it.
+
+use axum::Json;
+use axum::extract::{Path, State};
+use slotwise_core::{Booking, Reason};
+use slotwise_formats::syntax::parse_units;
+
+use super::access::Caller;
+use super::{App, Given, jobs};
+use crate::advisor::{Forecast, Mention};
+use crate::problem::{Problem, Result};
+use crate::store::{JobRow, Store};
+use crate::wire::{Explanation, JobRef, JobView};
+
+const WAITS_FOR_MAX: usize = 10;
+
+/// A forecast may be older than the job's state, and then says nothing of it.
+fn mention(row: &JobRow, forecast: &Forecast) -> Mention {
+    forecast.mentions.get(&row.id).copied().filter(|_| row.state == "waiting").unwrap_or_default()
+}
+
+fn booking<'a>(row: &JobRow, forecast: &'a Forecast) -> Option<&'a Booking> {
+    Some(&forecast.cycle.placements[mention(row, forecast).placement?].booking)
+}
+
+fn reason<'a>(row: &JobRow, forecast: &'a Forecast) -> Option<&'a Reason> {
+    if row.state == "held" {
+        return Some(&Reason::Held);
+    }
+    Some(&forecast.cycle.unplanned[mention(row, forecast).unplanned?].reason)
+        .filter(|&reason| *reason != Reason::Held)
+}
+
+pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Forecast) -> JobView {
+    let (submission, spec) = (&row.submission, &row.submission.spec);
+    let is_visible = caller.may_touch(submission.owner.uid);
+    let predicted_start = booking(&row, forecast).map(|booking| booking.start);
+    let why = match (reason(&row, forecast), predicted_start) {
+        (Some(reason), _) => Some(reason.to_string()),
+        (_, Some(_)) if !spec.after.is_empty() => {
+            Some("waits for its dependencies, or for units".into())
+        }
+        (_, Some(_)) => Some("waits for units".into()),
+        _ if row.is_stopping => Some("is being stopped".into()),
+        // It may quote the command or the folder.
+        _ => row.reason.filter(|_| is_visible),
+    };
+    JobView {
+        id: row.id.0,
+        state: row.state,
+        array: row.task.map(|_| submission.id.0),
+        task: row.task,
+        name: spec.name.clone(),
+        user: submission.user.clone(),
+        project: spec.project.clone(),
+        queue: spec.queue.clone(),
+        priority: spec.priority,
+        request: spec.request.clone(),
+        walltime: spec.walltime.0,
+        command: is_visible.then(|| spec.command.clone()),
+        labels: is_visible.then(|| spec.labels.clone()),
+        submitted: submission.submitted,
+        predicted_start,
+        started: row.started,
+        ended: row.ended,
+        units: row.units,
+        exit_code: row.exit_code,
+        attempts: row.attempts,
+        reason: why,
+    }
+}
+
+/// A job, and why it waits if it does. For an array, its first task that is still live.
+#[utoipa::path(get, path = "/v1/jobs/{job}", params(("job" = String, Path)), responses((status = 200, body = Explanation)))]
+pub(super) async fn explain(
+    State(shared): App,
+    caller: Caller,
+    Given(Path(job)): Given<Path<JobRef>>,
+) -> Result<Json<Explanation>> {
+    let (ids, forecast) =
+        (jobs::owned(&shared, &caller, job).await?, shared.current_forecast().await);
+    let explain = move |store: &Store| {
+        let row = store.foremost(&ids)?.ok_or_else(Problem::stopping)?;
+        let (cycle, booking) = (&forecast.cycle, booking(&row, &forecast));
+        let ranking =
+            mention(&row, &forecast).rank.map(|(group, index)| (&cycle.rankings[group], index));
+        let mut decided_by = std::collections::BTreeMap::<String, String>::new();
+        for (hook, policy) in ranking.iter().flat_map(|(ranking, _)| &ranking.deciders) {
+            decided_by
+                .entry(hook.name().into())
+                .and_modify(|blend| *blend += &format!(" + {policy}"))
+                .or_insert_with(|| policy.to_string());
+        }
+        let is_about = |job| {
+            row.state == "waiting"
+                && (job == row.id || (job == row.submission.id && booking.is_none()))
+        };
+        Ok(Json(Explanation {
+            code: reason(&row, &forecast)
+                .map(Reason::code)
+                .or(booking.map(|_| "planned"))
+                .map(String::from),
+            rank: ranking.map(|(_, index)| index + 1),
+            ranked: ranking.map(|(ranking, _)| ranking.jobs.len()),
+            // JSON has no infinity.
+            score: ranking.map(|(ranking, index)| ranking.jobs[index].1.clamp(f64::MIN, f64::MAX)),
+            overdue: ranking.is_some_and(|(ranking, index)| index < ranking.overdue),
+            generation: ranking.map(|_| forecast.generation),
+            decided_by,
+            waits_for: waits_for(store, &row, &forecast)?,
+            predicted_units: booking.map(|booking| booking.units.to_string()),
+            remarks: cycle
+                .notes
+                .remarks
+                .iter()
+                .filter(|(job, _)| is_about(*job))
+                .map(|(_, remark)| remark.clone())
+                .collect(),
+            job: view(row, &caller, &forecast),
+        }))
+    };
+    shared.query(explain).await
+}
+
+/// Its live dependencies, and then the jobs that leave its planned units last.
+fn waits_for(store: &Store, row: &JobRow, forecast: &Forecast) -> Result<Vec<u64>> {
+    let mut jobs = Vec::new();
+    for after in row
+        .submission
+        .spec
+        .after
+        .iter()
+        .filter(|_| row.ended.is_none() && row.started.is_none())
+        .take(WAITS_FOR_MAX)
+    {
+        jobs.extend(store.first_live(&store.resolve(after.job)?.0)?);
+    }
+    let Some(own) = booking(row, forecast) else { return Ok(jobs) };
+    let planned = forecast.cycle.placements.iter().filter(|other| {
+        other.booking.start < own.start && other.booking.units.overlaps(&own.units)
+    });
+    let mut in_the_way: Vec<_> = planned.map(|other| (other.booking.end(), other.job.0)).collect();
+    for running in store.running_jobs()? {
+        if running
+            .units
+            .as_deref()
+            .and_then(|units| parse_units(units).ok())
+            .is_some_and(|units| units.overlaps(&own.units))
+        {
+            in_the_way.push((
+                running.started.unwrap_or(0) + i64::from(running.submission.spec.walltime.0),
+                running.id.0,
+            ));
+        }
+    }
+    in_the_way.sort_unstable();
+    let others: Vec<u64> = in_the_way
+        .iter()
+        .rev()
+        .map(|&(_, job)| job)
+        .filter(|job| !jobs.contains(job))
+        .take(WAITS_FOR_MAX)
+        .collect();
+    Ok(jobs.into_iter().chain(others).take(WAITS_FOR_MAX).collect())
+}

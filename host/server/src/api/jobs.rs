@@ -1,0 +1,233 @@
+//! Submitting, listing, changing and waiting for jobs.
+
+use std::collections::BTreeMap;
+use std::fs::OpenOptions;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::IntoResponse;
+use nix::libc::{O_NOCTTY, O_NOFOLLOW, O_NONBLOCK};
+use nix::unistd::geteuid;
+use serde::Deserialize;
+use slotwise_core::{JobId, Outcome, Time};
+use slotwise_formats::text::{excerpt, suggest};
+use slotwise_sandbox::Digest;
+
+use super::access::Caller;
+use super::{App, Body, Given, blocking, explain};
+use crate::daemon::{Intake, Message};
+use crate::problem::{Problem, Result};
+use crate::shared::{Shared, ask};
+use crate::store::{Ids, Store, Waiter};
+use crate::wire::{
+    Acted, Action, IDEMPOTENCY_KEY, JOB_ENDED, JobPage, JobQuery, JobRef, Submission, Submitted,
+    Wait, Waited,
+};
+
+const PAGE_DEFAULT: u32 = 1000;
+const PAGE_MAX: u32 = 10_000;
+const KEY_BYTES_MAX: usize = 200;
+const LOG_PIECE_BYTES: u64 = 1 << 20;
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+/// However fast jobs end, a waiter looks no more often than this.
+const WAIT_PACE: Duration = Duration::from_millis(10);
+
+/// Submits a job or an array. The answer comes once it is on disk.
+#[utoipa::path(post, path = "/v1/jobs", request_body = Submission, responses((status = 201, body = Submitted)),
+    params(("idempotency-key" = Option<String>, Header, description = "A repetition with the same key returns the first one's id")))]
+pub(super) async fn submit(
+    State(shared): App,
+    caller: Caller,
+    headers: HeaderMap,
+    Body(mut spec): Body<Submission>,
+) -> Result<impl IntoResponse> {
+    if !geteuid().is_root() && caller.owner.uid != geteuid().as_raw() {
+        return Err(Problem::forbidden(
+            "this daemon is not root, so it could run a job only as its own user; only that user may submit",
+        ));
+    }
+    let key = headers.get(IDEMPOTENCY_KEY).map(|key| {
+        key.to_str().ok().filter(|key| (1..=KEY_BYTES_MAX).contains(&key.len())).map(String::from)
+    });
+    let key = key
+        .map(|key| {
+            key.ok_or_else(|| Problem::bad("an idempotency key is 1 to 200 ASCII characters"))
+        })
+        .transpose()?;
+    // A repetition may come from another shell, whose environment differs in ways that mean nothing.
+    let env = std::mem::take(&mut spec.env);
+    let fingerprint = key
+        .as_ref()
+        .map(|_| Digest::of(&serde_json::to_vec(&spec).unwrap_or_default()).to_string())
+        .unwrap_or_default();
+
+    let Caller { owner, name: user, home, .. } = caller;
+    let basics = [("HOME", &*home), ("USER", &user), ("LOGNAME", &user), ("PATH", DEFAULT_PATH)];
+    spec.env =
+        basics.map(|(name, value)| (name.into(), value.into())).into_iter().chain(env).collect();
+    spec.folder.get_or_insert(home);
+    let intake = Box::new(Intake { spec, owner, user, key, fingerprint });
+    Ok((
+        StatusCode::CREATED,
+        Json(ask(&shared.daemon, |reply| Message::Submit(intake, reply)).await?),
+    ))
+}
+
+/// Lists the live jobs, or others, a page at a time.
+#[utoipa::path(get, path = "/v1/jobs", params(JobQuery), responses((status = 200, body = JobPage)))]
+pub(super) async fn list(
+    State(shared): App,
+    caller: Caller,
+    Given(Query(query)): Given<Query<JobQuery>>,
+) -> Result<Json<JobPage>> {
+    let states = ["waiting", "held", "running"].into_iter().chain(Outcome::ALL.map(Outcome::name));
+    if let Some(unknown) =
+        query.state.as_ref().filter(|&wanted| states.clone().all(|state| state != wanted))
+    {
+        return Err(Problem::bad(format_args!(
+            "unknown state `{}`; {}",
+            excerpt(unknown, 40),
+            suggest(unknown, states)
+        )));
+    }
+    let (limit, forecast) =
+        (query.limit.unwrap_or(PAGE_DEFAULT).clamp(1, PAGE_MAX), shared.current_forecast().await);
+    let page = move |store: &Store| {
+        let rows = store.page(&query, limit)?;
+        let next = rows.last().filter(|_| rows.len() == limit as usize).map(|last| last.id.0);
+        Ok(Json(JobPage {
+            jobs: rows.into_iter().map(|row| explain::view(row, &caller, &forecast)).collect(),
+            next,
+        }))
+    };
+    shared.query(page).await
+}
+
+/// The ids that a reference stands for, if they are the caller's to touch.
+pub(super) async fn owned(shared: &Arc<Shared>, caller: &Caller, job: JobRef) -> Result<Ids> {
+    let (ids, uid) = shared.query(move |store| store.resolve(job)).await?;
+    if caller.may_touch(uid) {
+        Ok(ids)
+    } else {
+        Err(Problem::forbidden(format_args!("job {job} belongs to another user")))
+    }
+}
+
+/// Cancels, holds, releases, retries or waives a job, or those tasks of an array that it can.
+#[utoipa::path(post, path = "/v1/jobs/{job}/{action}", params(("job" = String, Path), ("action" = Action, Path)), responses((status = 200, body = Acted)))]
+pub(super) async fn act(
+    State(shared): App,
+    caller: Caller,
+    Given(Path((job, action))): Given<Path<(JobRef, Action)>>,
+) -> Result<Json<Acted>> {
+    let ids = owned(&shared, &caller, job).await?;
+    ask(&shared.daemon, |reply| Message::Act(action, ids, reply)).await.map(Json)
+}
+
+/// Answers once the jobs have ended.
+#[utoipa::path(post, path = "/v1/wait", request_body = Wait, responses((status = 200, body = Waited)))]
+pub(super) async fn wait(
+    State(shared): App,
+    caller: Caller,
+    Body(Wait { jobs }): Body<Wait>,
+) -> Result<Json<Waited>> {
+    let mut endings = Vec::new();
+    if jobs.is_empty() {
+        let (waiter, since) = (
+            Waiter { uid: (!caller.is_admin).then_some(caller.owner.uid) },
+            slotwise_engines::now(),
+        );
+        if let Some(first) = until_none(&shared, move |store| store.first_live_of(waiter)).await? {
+            endings = shared
+                .query(move |store| Ok(store.endings(&(first..=u64::MAX), waiter, since)?))
+                .await?;
+        }
+    }
+    for job in jobs {
+        let (ids, _) = shared.query(move |store| store.resolve(job)).await?;
+        let same = ids.clone();
+        until_none(&shared, move |store| store.first_live(&same)).await?;
+        endings.extend(
+            shared
+                .query(move |store| Ok(store.endings(&ids, Waiter { uid: None }, Time::MIN)?))
+                .await?,
+        );
+    }
+    let mut states = BTreeMap::new();
+    endings.into_iter().for_each(|(state, count)| *states.entry(state).or_default() += count);
+    Ok(Json(Waited { states }))
+}
+
+/// Waits until `live` finds no job, and returns the one that it found at first.
+async fn until_none(
+    shared: &Arc<Shared>,
+    live: impl Fn(&Store) -> rusqlite::Result<Option<u64>> + Clone + Send + 'static,
+) -> Result<Option<u64>> {
+    let (mut versions, mut first) = (shared.version.subscribe(), None);
+    loop {
+        let live = live.clone();
+        let Some(job) = shared.query(move |store| Ok(live(store)?)).await? else {
+            return Ok(first);
+        };
+        first.get_or_insert(job);
+        tokio::time::sleep(WAIT_PACE).await;
+        versions.changed().await.map_err(|_| Problem::stopping())?;
+    }
+}
+
+#[derive(Default, Deserialize, utoipa::IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct LogQuery {
+    /// How many bytes to skip.
+    offset: u64,
+}
+
+/// Up to 1 MiB of a job's output. It is all there once a piece is empty and `slotwise-job-ended` is `true`.
+#[utoipa::path(get, path = "/v1/jobs/{job}/log", params(("job" = String, Path), LogQuery), responses((status = 200, content_type = "application/octet-stream")))]
+pub(super) async fn log(
+    State(shared): App,
+    caller: Caller,
+    Given(Path(job)): Given<Path<JobRef>>,
+    Given(Query(LogQuery { offset })): Given<Query<LogQuery>>,
+) -> Result<impl IntoResponse> {
+    let id = *owned(&shared, &caller, job).await?.start();
+    let row = shared
+        .query(move |store| store.jobs(&(id..=id))?.pop().ok_or_else(Problem::stopping))
+        .await?;
+    let (uid, path) =
+        (row.submission.owner.uid, shared.folder.log(row.submission.owner.uid, JobId(id)));
+    let bytes = blocking(move || match read_log(&path, uid, offset) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        read => read.map_err(|error| {
+            Problem::refused(format_args!("the output of job {job} cannot be read: {error}"))
+        }),
+    });
+    let headers = [
+        (header::CONTENT_TYPE.as_str(), "application/octet-stream"),
+        (JOB_ENDED, if row.ended.is_some() { "true" } else { "false" }),
+    ];
+    Ok((headers, bytes.await?))
+}
+
+/// The folder is the user's, so what is in it may be a link to a file that only root can read.
+fn read_log(path: &std::path::Path, uid: u32, offset: u64) -> io::Result<Vec<u8>> {
+    let mut file = OpenOptions::new()
+        .read(true)
+        .custom_flags(O_NOFOLLOW | O_NONBLOCK | O_NOCTTY)
+        .open(path)?;
+    let (metadata, mut bytes) = (file.metadata()?, Vec::new());
+    if !metadata.is_file() || metadata.uid() != uid {
+        return Err(io::Error::other(
+            "it has been replaced by something that is not its owner's file",
+        ));
+    }
+    file.seek(SeekFrom::Start(offset.min(metadata.len())))?;
+    file.take(LOG_PIECE_BYTES).read_to_end(&mut bytes).map(|_| bytes)
+}

@@ -1,0 +1,174 @@
+//! HTTP and JSON, on the Unix socket and optionally on TCP.
+
+mod access;
+mod cluster;
+mod explain;
+mod jobs;
+mod policy;
+mod service;
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+
+use access::{Peer, Token};
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Request};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::routing::{get, post};
+use axum::{Router, middleware};
+use serde::de::DeserializeOwned;
+use tokio::net::{TcpListener, UnixListener};
+
+use crate::StartError;
+use crate::problem::{Problem, Result};
+use crate::shared::Shared;
+use crate::store::Store;
+
+const BODY_BYTES_MAX: usize = 1 << 20;
+
+type App = axum::extract::State<Arc<Shared>>;
+
+#[derive(utoipa::OpenApi)]
+#[openapi(
+    info(
+        title = "slotwise",
+        description = "On the Unix socket, a caller is known by peer credentials. On TCP, every request needs `Authorization: Bearer TOKEN`. \
+            Every failure has an `ErrorBody`: 400 for a malformed request, 401 and 403 for access, 404, 409 for a refusal, \
+            413 for a body over 1 MiB, 503 for a failed admit policy, and 507 for a full disk."
+    ),
+    paths(
+        jobs::submit,
+        jobs::list,
+        jobs::act,
+        jobs::wait,
+        jobs::log,
+        explain::explain,
+        cluster::nodes,
+        cluster::drain,
+        cluster::resume,
+        cluster::resume_queue,
+        cluster::capture,
+        policy::status,
+        policy::reload,
+        policy::rollback,
+        policy::try_out,
+        policy::history,
+        service::health,
+        service::metrics,
+        service::events,
+        service::openapi,
+    ),
+    components(schemas(crate::wire::ErrorBody, crate::wire::Action))
+)]
+struct Document;
+
+fn router(shared: &Arc<Shared>) -> Router {
+    Router::new()
+        .route("/v1/jobs", get(jobs::list).post(jobs::submit))
+        .route("/v1/jobs/{job}", get(explain::explain))
+        .route("/v1/jobs/{job}/log", get(jobs::log))
+        .route("/v1/jobs/{job}/{action}", post(jobs::act))
+        .route("/v1/wait", post(jobs::wait))
+        .route("/v1/nodes", get(cluster::nodes))
+        .route("/v1/nodes/{node}/drain", post(cluster::drain))
+        .route("/v1/nodes/{node}/resume", post(cluster::resume))
+        .route("/v1/queues/{queue}/resume", post(cluster::resume_queue))
+        .route("/v1/capture", get(cluster::capture))
+        .route("/v1/policy", get(policy::status))
+        .route("/v1/policy/reload", post(policy::reload))
+        .route("/v1/policy/rollback", post(policy::rollback))
+        .route("/v1/policy/try", post(policy::try_out))
+        .route("/v1/policy/history", get(policy::history))
+        .route("/v1/events", get(service::events))
+        .route("/health", get(service::health))
+        .route("/metrics", get(service::metrics))
+        .route("/openapi.json", get(service::openapi))
+        .fallback(async || Problem::not_found("there is no such route; /openapi.json lists them"))
+        .method_not_allowed_fallback(async || {
+            Problem::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "the route takes another method; see /openapi.json",
+            )
+        })
+        .layer(DefaultBodyLimit::max(BODY_BYTES_MAX))
+        .with_state(Arc::clone(shared))
+}
+
+/// Serves in the background from when it returns.
+pub(crate) async fn listen(shared: &Arc<Shared>) -> std::result::Result<(), StartError> {
+    if let Some(tcp) = &shared.active().generation.config.tcp {
+        let token = Token::read(tcp).map_err(StartError::at(tcp.token_file.display()))?;
+        let listener = TcpListener::bind(tcp.listen).await.map_err(StartError::at(tcp.listen))?;
+        tracing::info!("listening on {}", listener.local_addr().unwrap_or(tcp.listen));
+        let guarded = router(shared)
+            .layer(middleware::from_fn_with_state(Arc::new(token), access::require_token));
+        tokio::spawn(axum::serve(listener, guarded).into_future());
+    }
+    let bind = || {
+        let socket = shared.folder.socket()?;
+        let _none_was_left = fs::remove_file(&socket);
+        let listener = UnixListener::bind(&socket)?;
+        // Anyone who can reach the folder may connect; what they may do depends on who they are.
+        fs::set_permissions(&socket, Permissions::from_mode(0o666)).map(|()| listener)
+    };
+    let listener = bind().map_err(StartError::at(shared.folder.path().display()))?;
+    tokio::spawn(
+        axum::serve(listener, router(shared).into_make_service_with_connect_info::<Peer>())
+            .into_future(),
+    );
+    Ok(())
+}
+
+impl Shared {
+    /// Reads the store, off the I/O threads.
+    async fn query<T: Send + 'static>(
+        self: &Arc<Self>,
+        query: impl FnOnce(&Store) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let shared = Arc::clone(self);
+        blocking(move || shared.readers.read(query)).await
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|_| Problem::stopping())?
+}
+
+/// A JSON body, whose mistakes are told like those in a file. An empty one stands for `{}`.
+struct Body<T>(T);
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
+        let bytes =
+            Bytes::from_request(request, state).await.map_err(|rejection| {
+                match rejection.status() {
+                    StatusCode::PAYLOAD_TOO_LARGE => {
+                        Problem::new(rejection.status(), "a request has at most 1 MiB")
+                    }
+                    status => Problem::new(status, rejection.body_text()),
+                }
+            })?;
+        let text =
+            str::from_utf8(if bytes.is_empty() { b"{}" } else { &bytes }).map_err(Problem::bad)?;
+        slotwise_formats::from_json(text).map(Self).map_err(Problem::bad)
+    }
+}
+
+/// Axum's `Path` or `Query`, with its rejection as JSON like every other.
+struct Given<T>(T);
+
+impl<S: Send + Sync, T: FromRequestParts<S, Rejection: std::fmt::Display>> FromRequestParts<S>
+    for Given<T>
+{
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        T::from_request_parts(parts, state).await.map(Self).map_err(Problem::bad)
+    }
+}

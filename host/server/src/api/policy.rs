@@ -1,0 +1,56 @@
+//! Looking at policies, and swapping them.
+
+use axum::Json;
+use axum::extract::State;
+use slotwise_formats::policy::Lineup;
+
+use super::access::Admin;
+use super::{App, Body};
+use crate::problem::Result;
+use crate::shared::ask;
+use crate::swap::{Request, Trigger};
+use crate::wire::{Comparison, PolicyStatus, Rollback, Swap};
+
+const HISTORY_MAX: u32 = 1000;
+
+/// The policies in office, with their cost and their faults.
+#[utoipa::path(get, path = "/v1/policy", responses((status = 200, body = PolicyStatus)))]
+pub(super) async fn status(State(shared): App) -> Json<PolicyStatus> {
+    Json(shared.policy_status())
+}
+
+/// Reads the configuration and its plugins again, tries them, and swaps them in. For admins.
+#[utoipa::path(post, path = "/v1/policy/reload", responses((status = 200, body = PolicyStatus)))]
+pub(super) async fn reload(State(shared): App, Admin(admin): Admin) -> Result<Json<PolicyStatus>> {
+    ask(&shared.loader, |reply| Request::Reload(Trigger::Reload(admin.name), reply))
+        .await
+        .map(|()| Json(shared.policy_status()))
+}
+
+/// Brings back the policies of an earlier generation, from their stored components. For admins.
+#[utoipa::path(post, path = "/v1/policy/rollback", request_body = Rollback, responses((status = 200, body = PolicyStatus)))]
+pub(super) async fn rollback(
+    State(shared): App,
+    Admin(admin): Admin,
+    Body(Rollback { to }): Body<Rollback>,
+) -> Result<Json<PolicyStatus>> {
+    ask(&shared.loader, |reply| Request::Rollback { user: admin.name, to, reply })
+        .await
+        .map(|()| Json(shared.policy_status()))
+}
+
+/// Compares other policies, given like the status's `lineup`, with those in office. Changes nothing. For admins.
+#[utoipa::path(post, path = "/v1/policy/try", request_body = Object, responses((status = 200, body = Comparison)))]
+pub(super) async fn try_out(
+    State(shared): App,
+    _: Admin,
+    Body(lineup): Body<Lineup>,
+) -> Result<Json<Comparison>> {
+    ask(&shared.loader, |reply| Request::Try(Box::new(lineup), reply)).await.map(Json)
+}
+
+/// The last 1,000 swaps and refused swaps, oldest first.
+#[utoipa::path(get, path = "/v1/policy/history", responses((status = 200, body = Vec<Swap>)))]
+pub(super) async fn history(State(shared): App) -> Result<Json<Vec<Swap>>> {
+    shared.query(|store| Ok(Json(store.swaps(HISTORY_MAX)?))).await
+}

@@ -1,0 +1,60 @@
+//! What monitoring needs: health, metrics, events, and the API's own description.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::response::sse::{Event, KeepAlive, Sse};
+use tokio::sync::broadcast::error::RecvError;
+use utoipa::OpenApi;
+
+use super::{App, Document};
+use crate::wire::{Announcement, Health};
+
+/// Whether the daemon can take and start jobs.
+#[utoipa::path(get, path = "/health", responses((status = 200, body = Health), (status = 503, body = Health)))]
+pub(super) async fn health(State(shared): App) -> impl IntoResponse {
+    let problem = shared.status().unwritten.clone();
+    let status = if problem.is_none() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    (
+        status,
+        Json(Health {
+            version: env!("CARGO_PKG_VERSION").into(),
+            healthy: problem.is_none(),
+            problem,
+        }),
+    )
+}
+
+/// Metrics in Prometheus's text format.
+#[utoipa::path(get, path = "/metrics", responses((status = 200, content_type = "text/plain")))]
+pub(super) async fn metrics(State(shared): App) -> impl IntoResponse {
+    let counters = shared.status().counters.clone();
+    (
+        [(header::CONTENT_TYPE, "text/plain; version=0.0.4")],
+        crate::metrics::render(&counters, &shared.policy_status()),
+    )
+}
+
+/// Server-sent events, each with one announcement as its data.
+#[utoipa::path(get, path = "/v1/events", responses((status = 200, body = Announcement, content_type = "text/event-stream")))]
+pub(super) async fn events(State(shared): App) -> impl IntoResponse {
+    let stream = futures_util::stream::unfold(
+        shared.announcements.subscribe(),
+        async |mut announcements| {
+            let announcement = match announcements.recv().await {
+                Ok(announcement) => announcement,
+                Err(RecvError::Lagged(count)) => Announcement::Missed { count },
+                Err(RecvError::Closed) => return None,
+            };
+            Some((Event::default().json_data(announcement), announcements))
+        },
+    );
+    Sse::new(stream).keep_alive(KeepAlive::default())
+}
+
+/// This document.
+#[utoipa::path(get, path = "/openapi.json", responses((status = 200, body = Object)))]
+pub(super) async fn openapi() -> impl IntoResponse {
+    Json(Document::openapi())
+}

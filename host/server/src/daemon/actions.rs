@@ -1,0 +1,110 @@
+//! What users do to jobs, and admins to nodes and queues.
+
+use slotwise_core::{Event, FOREVER, JobId, JobState, Outage, Outcome, Window};
+use slotwise_formats::text::{excerpt, suggest};
+
+use super::Daemon;
+use crate::problem::{Problem, Result};
+use crate::store::{Change, Ids};
+use crate::wire::{Acted, Action};
+
+impl Daemon {
+    /// On an array it applies to the tasks that it can, and is refused only if there are none.
+    pub(super) fn act(&mut self, action: Action, ids: &Ids) -> Result<Acted> {
+        let mut archived = Vec::new();
+        if ids.clone().any(|id| !self.known.contains_key(&JobId(id))) {
+            archived = self.store.jobs(ids)?;
+            archived.retain(|row| !self.known.contains_key(&row.id));
+        }
+        let revived: Vec<JobId> = archived.iter().map(|row| row.id).collect();
+        self.take_up(archived)?;
+
+        let (mut acted, mut refusal, mut untouched) = (0, None, Vec::new());
+        for job in ids.clone().map(JobId) {
+            let state = self.scheduler.state().job(job).map(|job| &job.state);
+            let has_succeeded = matches!(state, Some(JobState::Ended(ending)) if ending.outcome == Outcome::Succeeded);
+            let result = match action {
+                Action::Retry if has_succeeded && ids.start() < ids.end() => {
+                    Err(format!("all tasks of job {} are live or have succeeded", ids.start()))
+                }
+                _ => {
+                    self.scheduler.apply(event(action, job)).map_err(|refusal| refusal.to_string())
+                }
+            };
+            match result {
+                Ok(()) => acted += 1,
+                Err(message) => {
+                    refusal.get_or_insert(message);
+                    untouched.extend(revived.binary_search(&job).is_ok().then_some(job));
+                }
+            }
+            let is_running = self
+                .scheduler
+                .state()
+                .job(job)
+                .is_some_and(|job| matches!(job.state, JobState::Running(_)));
+            self.known
+                .entry(job)
+                .and_modify(|known| known.is_stopping |= is_running && action == Action::Cancel);
+        }
+        self.absorb_effects_now();
+        untouched.into_iter().for_each(|job| self.archive(job));
+        match refusal {
+            Some(message) if acted == 0 => Err(Problem::refused(message)),
+            _ => Ok(Acted { jobs: acted }),
+        }
+    }
+
+    pub(super) fn drain(&mut self, node: String, reason: Option<String>) -> Result<()> {
+        let cluster = &self.active.cluster;
+        if cluster.find_node(&node).is_none() && !self.drained.contains_key(&node) {
+            let fix = suggest(&node, cluster.nodes().map(|node| cluster.node_name(node)));
+            return Err(Problem::not_found(format_args!(
+                "there is no node `{}`; {fix}",
+                excerpt(&node, 60)
+            )));
+        }
+        self.drained.remove(&node);
+        self.drained.extend(reason.clone().map(|reason| (node.clone(), reason)));
+        self.unwritten.push(Change::Drained { node, reason });
+        self.set_outages();
+        Ok(())
+    }
+
+    pub(super) fn set_outages(&mut self) {
+        let cluster = &self.active.cluster;
+        let drained =
+            cluster.nodes().filter(|&node| self.drained.contains_key(cluster.node_name(node)));
+        let outage = Outage {
+            units: drained.map(|node| cluster.node_units(node)).collect(),
+            window: Window { start: -FOREVER, end: FOREVER },
+        };
+        self.apply(Event::SetOutages(if outage.units.is_empty() {
+            Vec::new()
+        } else {
+            vec![outage]
+        }));
+    }
+
+    pub(super) fn resume_queue(&mut self, queue: String) -> Result<()> {
+        if self.scheduler.state().paused_queues().all(|(paused, _)| paused != queue) {
+            return Err(Problem::refused(format_args!(
+                "queue `{}` is not paused",
+                excerpt(&queue, 60)
+            )));
+        }
+        self.apply(Event::ResumeQueue(queue.clone()));
+        self.unwritten.push(Change::Paused { queue, cause: None });
+        Ok(())
+    }
+}
+
+fn event(action: Action, job: JobId) -> Event {
+    match action {
+        Action::Cancel => Event::Cancel(job),
+        Action::Hold => Event::Hold(job),
+        Action::Release => Event::Release(job),
+        Action::Retry => Event::Retry(job),
+        Action::Waive => Event::Waive(job),
+    }
+}

@@ -1,0 +1,160 @@
+//! Checking a submission, and putting it to the `admit` policy.
+
+use std::collections::BTreeMap;
+
+use axum::http::StatusCode;
+use serde::Deserialize;
+use slotwise_core::{Admission, Alternative, Misfit, UnitSet};
+use slotwise_engines::now;
+use slotwise_formats::plan::FaultEntry;
+use slotwise_formats::syntax::{Length, parse_request};
+use slotwise_formats::text::{excerpt, suggest};
+
+use super::Daemon;
+use crate::problem::{Problem, Result};
+use crate::wire::Submission;
+
+pub(super) const NAME_BYTES_MAX: usize = 1024;
+const LABEL_BYTES_MAX: usize = 16 << 10;
+const COMMAND_BYTES_MAX: usize = 128 << 10;
+
+/// The JSON that the policy reviews. It has no environment, which may hold secrets.
+pub(crate) fn shown_to_admit(
+    spec: &Submission,
+    user: &str,
+    (tasks, user_jobs): (u64, u64),
+    counts: BTreeMap<&str, u32>,
+) -> String {
+    let shown = serde_json::json!({
+        "user": user, "user_jobs": user_jobs, "command": spec.command, "tasks": tasks,
+        "units": counts.values().sum::<u32>(), "counts": counts,
+        "name": spec.name, "project": spec.project, "queue": spec.queue, "priority": spec.priority,
+        "request": spec.request, "walltime": spec.walltime, "labels": spec.labels,
+        "retries": spec.retries, "hold": spec.hold,
+    });
+    shown.to_string()
+}
+
+/// What an `admit` policy may change.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Amendment {
+    name: Option<String>,
+    project: Option<String>,
+    queue: Option<String>,
+    priority: Option<i32>,
+    request: Option<String>,
+    walltime: Option<Length>,
+    labels: Option<BTreeMap<String, String>>,
+    retries: Option<u32>,
+    hold: Option<bool>,
+}
+
+impl Amendment {
+    fn apply(self, spec: Submission) -> Submission {
+        Submission {
+            name: self.name.unwrap_or(spec.name),
+            project: self.project.unwrap_or(spec.project),
+            queue: self.queue.unwrap_or(spec.queue),
+            priority: self.priority.unwrap_or(spec.priority),
+            request: self.request.unwrap_or(spec.request),
+            walltime: self.walltime.unwrap_or(spec.walltime),
+            labels: self.labels.unwrap_or(spec.labels),
+            retries: self.retries.unwrap_or(spec.retries),
+            hold: self.hold.unwrap_or(spec.hold),
+            ..spec
+        }
+    }
+}
+
+impl Daemon {
+    /// A policy that moves the job to another queue hands it to that queue's policy.
+    pub(super) fn admit(
+        &mut self,
+        mut spec: Submission,
+        user: &str,
+        tasks: u64,
+        user_jobs: u64,
+    ) -> Result<Submission> {
+        let (mut asked, mut footprint) = (Vec::new(), self.check(&spec)?);
+        loop {
+            let set = self.policies.queue(&spec.queue).policy_set;
+            if self.policies.sets[set].admit.is_none() || asked.contains(&set) {
+                return footprint.map(|_| spec).map_err(|misfit| {
+                    Problem::refused(format_args!("the job could never run: it {misfit}"))
+                });
+            }
+            asked.push(set);
+            let units = footprint.clone().unwrap_or_default();
+            let shown =
+                shown_to_admit(&spec, user, (tasks, user_jobs), self.active.cluster.counts(&units));
+            let admission = self.scheduler.review(now(), &mut self.policies, &spec.queue, &shown);
+            self.report(admission.as_ref().err().map_or(&[], |fault| std::slice::from_ref(fault)));
+            self.absorb_effects_now();
+            let broken = |cause: &dyn std::fmt::Display| {
+                Problem::new(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    format_args!("{cause}; tell an admin"),
+                )
+            };
+            match admission.map_err(|fault| broken(&FaultEntry::from(&*fault)))? {
+                Admission::Accept => {}
+                Admission::Refuse(message) => return Err(Problem::refused(message)),
+                Admission::Amend(changes) => {
+                    let spoilt = |cause: &dyn std::fmt::Display| {
+                        broken(&format_args!("the admit policy made the job invalid: {cause}"))
+                    };
+                    spec = serde_json::from_str::<Amendment>(&changes)
+                        .map_err(|error| spoilt(&error))?
+                        .apply(spec);
+                    footprint = self.check(&spec).map_err(|problem| spoilt(&problem))?;
+                }
+            }
+        }
+    }
+
+    /// A request that does not fit is no error yet, since the `admit` policy may still change it.
+    fn check(&mut self, spec: &Submission) -> Result<std::result::Result<UnitSet, Misfit>> {
+        let label_bytes: usize =
+            spec.labels.iter().map(|(key, value)| key.len() + value.len()).sum();
+        let mut texts =
+            spec.command.iter().chain(spec.env.keys()).chain(spec.env.values()).chain(&spec.folder);
+        let flaws = [
+            (spec.command.first().is_none_or(String::is_empty), "`command` needs a program"),
+            (
+                spec.command.iter().map(|word| word.len() + 1).sum::<usize>() > COMMAND_BYTES_MAX,
+                "a command has at most 128 KiB; put it in a script",
+            ),
+            (
+                texts.any(|text| text.contains('\0')),
+                "a command, an environment or a folder cannot hold a NUL character",
+            ),
+            (
+                spec.env.keys().any(|name| name.is_empty() || name.contains('=')),
+                "the name of a variable cannot be empty or hold `=`",
+            ),
+            (
+                spec.folder.as_ref().is_some_and(|folder| !folder.starts_with('/')),
+                "`folder` must be an absolute path",
+            ),
+            (
+                spec.name.len().max(spec.project.len()) > NAME_BYTES_MAX,
+                "a name or a project has at most 1 KiB",
+            ),
+            (label_bytes > LABEL_BYTES_MAX, "labels have at most 16 KiB together"),
+            (spec.walltime.0 == 0, "a walltime is at least one second"),
+        ];
+        if let Some((_, flaw)) = flaws.iter().find(|(is_flawed, _)| *is_flawed) {
+            return Err(Problem::bad(flaw));
+        }
+        let request = parse_request(&spec.request).map_err(Problem::bad)?;
+        if !self.active.policy_sets.contains_key(&spec.queue) {
+            let fix = suggest(&spec.queue, self.active.policy_sets.keys().map(String::as_str));
+            return Err(Problem::refused(format_args!(
+                "there is no queue `{}`; {fix}",
+                excerpt(&spec.queue, 60)
+            )));
+        }
+        Ok(self.scheduler.footprint(&[Alternative { request, walltime: spec.walltime.0 }]))
+    }
+}

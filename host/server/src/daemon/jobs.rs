@@ -1,0 +1,139 @@
+//! Moving jobs between the store and the core, which holds only those that are live.
+
+use std::sync::Arc;
+
+use slotwise_core::{
+    Alternative, Booking, Dependency, Ending, Event, Job, JobId, JobState, Outcome, Profile,
+    UnitSet,
+};
+use slotwise_formats::syntax::{parse_request, parse_units};
+
+use super::Daemon;
+use crate::problem::{Problem, Result};
+use crate::store::{Ids, JobRow, SubmissionRow};
+
+/// What the daemon knows of a job beyond what the core does.
+pub(super) struct Known {
+    pub(super) submission: Arc<SubmissionRow>,
+    pub(super) task: Option<u32>,
+    pub(super) is_stopping: bool,
+}
+
+impl Daemon {
+    /// Gives jobs to the core, and lets their dependencies see the ended jobs that they name.
+    pub(super) fn take_up(&mut self, rows: Vec<JobRow>) -> Result<()> {
+        let (mut jobs, mut upstreams) = (Vec::with_capacity(rows.len()), Vec::new());
+        for tasks in rows.chunk_by(|a, b| a.submission.id == b.submission.id) {
+            let template = self.template(&tasks[0].submission, &mut upstreams)?;
+            for row in tasks {
+                jobs.push(Job {
+                    id: row.id,
+                    attempts: row.attempts,
+                    state: self.state_of(row)?,
+                    ..template.clone()
+                });
+            }
+        }
+        let is_absent = |id: JobId| {
+            self.scheduler.state().job(id).is_none()
+                && rows.binary_search_by_key(&id, |row| row.id).is_err()
+        };
+        upstreams.sort_by_key(|ids: &Ids| (*ids.start(), *ids.end()));
+        upstreams.dedup();
+        let mut visitors = std::collections::BTreeMap::new();
+        for ids in upstreams.iter().filter(|&ids| ids.clone().map(JobId).any(is_absent)) {
+            for row in self.store.jobs(ids)?.iter().filter(|row| is_absent(row.id)) {
+                let (profile, alternatives, after) = Default::default();
+                visitors.insert(
+                    row.id,
+                    Job {
+                        id: row.id,
+                        submitted: 0,
+                        profile,
+                        alternatives,
+                        after,
+                        state: self.state_of(row)?,
+                        attempts: 0,
+                    },
+                );
+            }
+        }
+        let visiting: Vec<JobId> = visitors.keys().copied().collect();
+        jobs.extend(visitors.into_values());
+        self.scheduler.apply(Event::Submit(jobs)).map_err(Problem::internal)?;
+        visiting.into_iter().for_each(|job| self.apply(Event::Forget(job)));
+        for JobRow { id, submission, task, is_stopping, .. } in rows {
+            *self.jobs_by_uid.entry(submission.owner.uid).or_default() += 1;
+            self.known.insert(id, Known { submission, task, is_stopping });
+        }
+        Ok(())
+    }
+
+    /// Drops a job from memory, unless it has been given another try meanwhile.
+    pub(super) fn archive(&mut self, job: JobId) {
+        if self.scheduler.apply(Event::Forget(job)).is_ok()
+            && let Some(Known { submission, .. }) = self.known.remove(&job)
+        {
+            self.jobs_by_uid.entry(submission.owner.uid).and_modify(|count| *count -= 1);
+        }
+    }
+
+    /// What all tasks of a submission have in common.
+    fn template(&self, submission: &SubmissionRow, upstreams: &mut Vec<Ids>) -> Result<Job> {
+        let spec = &submission.spec;
+        let mut after = Vec::new();
+        for dependency in &spec.after {
+            let (ids, kind) =
+                (self.store.resolve(dependency.job)?.0, Arc::<str>::from(dependency.kind.as_str()));
+            after.extend(
+                ids.clone().map(|on| Dependency { on: JobId(on), kind: Arc::clone(&kind) }),
+            );
+            upstreams.push(ids);
+        }
+        let profile = Profile {
+            name: spec.name.clone(),
+            user: submission.user.clone(),
+            project: spec.project.clone(),
+            queue: spec.queue.clone(),
+            priority: spec.priority,
+            retries: spec.retries,
+            labels: spec.labels.clone(),
+            ..Profile::default()
+        };
+        let alternative = Alternative {
+            request: parse_request(&spec.request).map_err(Problem::internal)?,
+            walltime: spec.walltime.0,
+        };
+        Ok(Job {
+            after: after.into(),
+            ..Job::waiting(submission.id, submission.submitted, Arc::new(profile), alternative)
+        })
+    }
+
+    fn state_of(&self, row: &JobRow) -> Result<JobState> {
+        let damaged =
+            || Problem::internal(format_args!("the stored state of job {} makes no sense", row.id));
+        Ok(match row.state.as_str() {
+            "waiting" => JobState::Waiting,
+            "held" => JobState::Held,
+            "running" => {
+                let (start, units) = row
+                    .started
+                    .zip(row.units.as_deref().and_then(|units| parse_units(units).ok()))
+                    .ok_or_else(damaged)?;
+                // The cluster may have shrunk while the daemon was down.
+                let units = units.intersection(&UnitSet::from(self.active.cluster.units()));
+                JobState::Running(Booking {
+                    start,
+                    walltime: row.submission.spec.walltime.0,
+                    units,
+                    alternative: 0,
+                })
+            }
+            ended => JobState::Ended(Ending {
+                outcome: Outcome::named(ended).ok_or_else(damaged)?,
+                exit_code: row.exit_code,
+            }),
+        })
+    }
+}

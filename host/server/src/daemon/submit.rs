@@ -1,0 +1,180 @@
+//! Taking submissions in: checked, admitted, written, and only then acknowledged.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use slotwise_core::JobId;
+use slotwise_engines::local::Owner;
+use slotwise_engines::now;
+use slotwise_formats::syntax::parse_indexes;
+
+use super::Daemon;
+use super::admit::NAME_BYTES_MAX;
+use crate::problem::{Problem, Result};
+use crate::shared::{Reply, answer};
+use crate::store::{JobRow, SubmissionRow};
+use crate::wire::{Announcement, Submission, Submitted};
+
+const LIVE_JOBS_MAX: u64 = 1_000_000;
+const UPSTREAM_JOBS_MAX: u64 = 1_000_000;
+
+/// A submission, with who made it.
+pub(crate) struct Intake {
+    pub(crate) spec: Submission,
+    pub(crate) owner: Owner,
+    pub(crate) user: String,
+    pub(crate) key: Option<String>,
+    /// Tells a repetition from another submission under the same key.
+    pub(crate) fingerprint: String,
+}
+
+/// A submission that is about to be written.
+struct Accepted {
+    rows: Vec<JobRow>,
+    env: BTreeMap<String, String>,
+    key: Option<String>,
+    fingerprint: String,
+}
+
+impl Accepted {
+    fn receipt(&self) -> Submitted {
+        Submitted { id: self.rows[0].id.0, tasks: self.rows.len() as u64 }
+    }
+
+    fn uid(&self) -> u32 {
+        self.rows[0].submission.owner.uid
+    }
+}
+
+impl Daemon {
+    /// All that arrive together share one write to the disk.
+    pub(super) fn submit_all(&mut self, submissions: Vec<(Intake, Reply<Submitted>)>) {
+        let (mut batch, mut receipts) = (Vec::new(), Vec::new());
+        for (intake, reply) in submissions {
+            match self.accept(intake, &mut batch) {
+                Ok(receipt) => receipts.push((reply, receipt)),
+                Err(problem) => answer(reply, Err(problem)),
+            }
+        }
+        let written = if batch.is_empty() { Ok(()) } else { self.write_batch(batch) };
+        for (reply, receipt) in receipts {
+            answer(reply, written.clone().map(|()| receipt));
+        }
+    }
+
+    fn write_batch(&mut self, batch: Vec<Accepted>) -> Result<()> {
+        let insert = |store: &crate::store::Store| {
+            batch.iter().try_for_each(|new| {
+                store.insert(&new.rows, &new.env, new.key.as_deref(), &new.fingerprint)
+            })
+        };
+        self.store
+            .transact(insert)
+            .map_err(Problem::unwritten)
+            .inspect_err(|problem| tracing::warn!("{problem}"))?;
+        let receipts: Vec<Submitted> = batch.iter().map(Accepted::receipt).collect();
+        let rows: Vec<JobRow> = batch.into_iter().flat_map(|new| new.rows).collect();
+        self.last_id += rows.len() as u64;
+        self.shared.status().counters.submitted += rows.len() as u64;
+        self.take_up(rows).expect("what was just checked and written can be read back");
+        receipts.into_iter().for_each(|Submitted { id, tasks }| {
+            self.shared.announce(Announcement::Submitted { id, tasks })
+        });
+        self.publish_counts();
+        self.pace.request();
+        Ok(())
+    }
+
+    fn accept(&mut self, intake: Intake, batch: &mut Vec<Accepted>) -> Result<Submitted> {
+        if let Some(receipt) = self.repeated(&intake, batch)? {
+            return Ok(receipt);
+        }
+        let Intake { spec, owner, user, key, fingerprint } = intake;
+        let tasks: Vec<Option<u32>> = match &spec.array {
+            Some(range) => {
+                parse_indexes(range).map_err(Problem::bad)?.into_iter().map(Some).collect()
+            }
+            None => vec![None],
+        };
+        let pending = |uid: Option<u32>| {
+            batch
+                .iter()
+                .filter(|new| uid.is_none_or(|uid| new.uid() == uid))
+                .map(|new| new.rows.len() as u64)
+                .sum::<u64>()
+        };
+        let (count, first) = (tasks.len() as u64, self.last_id + pending(None) + 1);
+        if self.known.len() as u64 + pending(None) + count > LIVE_JOBS_MAX {
+            return Err(Problem::refused(format_args!(
+                "the daemon holds at most {LIVE_JOBS_MAX} live jobs; submit again when some have ended"
+            )));
+        }
+        self.check_dependencies(&spec)?;
+        let user_jobs = self.jobs_by_uid.get(&owner.uid).unwrap_or(&0) + pending(Some(owner.uid));
+        let mut spec = self.admit(spec, &user, count, user_jobs)?;
+        self.shared.folder.make_log_folder(owner).map_err(Problem::unwritten)?;
+
+        let (env, state) =
+            (std::mem::take(&mut spec.env), if spec.hold { "held" } else { "waiting" });
+        let submission = Arc::new(SubmissionRow {
+            id: JobId(first),
+            tasks: count,
+            submitted: now(),
+            owner,
+            user,
+            spec,
+        });
+        let row = |(id, task)| JobRow {
+            id: JobId(id),
+            submission: Arc::clone(&submission),
+            task,
+            state: state.into(),
+            attempts: 0,
+            is_stopping: false,
+            started: None,
+            units: None,
+            ended: None,
+            exit_code: None,
+            reason: None,
+        };
+        batch.push(Accepted {
+            rows: (first..).zip(tasks).map(row).collect(),
+            env,
+            key,
+            fingerprint,
+        });
+        Ok(Submitted { id: first, tasks: count })
+    }
+
+    fn repeated(&self, intake: &Intake, batch: &[Accepted]) -> Result<Option<Submitted>> {
+        let Some(key) = &intake.key else { return Ok(None) };
+        let pending =
+            batch.iter().find(|new| new.uid() == intake.owner.uid && new.key == intake.key);
+        match pending
+            .map(|new| (new.receipt(), new.fingerprint.clone()))
+            .or(self.store.submitted_with(intake.owner.uid, key)?)
+        {
+            Some((first, fingerprint)) if fingerprint != intake.fingerprint => {
+                Err(Problem::refused(format_args!(
+                    "job {} was submitted with this key, and differs from this one; use a new key",
+                    first.id
+                )))
+            }
+            first => Ok(first.map(|(first, _)| first)),
+        }
+    }
+
+    fn check_dependencies(&self, spec: &Submission) -> Result<()> {
+        let mut upstream_jobs = 0;
+        for after in &spec.after {
+            let (ids, _) = self.store.resolve(after.job)?;
+            upstream_jobs += ids.end() - ids.start() + 1;
+            if upstream_jobs > UPSTREAM_JOBS_MAX || after.kind.len() > NAME_BYTES_MAX {
+                return Err(Problem::bad(format_args!(
+                    "a job depends on at most {UPSTREAM_JOBS_MAX} others, by kinds of at most {NAME_BYTES_MAX} bytes"
+                )));
+            }
+        }
+        Ok(())
+    }
+}

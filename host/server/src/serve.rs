@@ -1,0 +1,194 @@
+//! Starting the daemon, and stopping it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Arc, Mutex, mpsc};
+
+use slotwise_core::Policies;
+use slotwise_engines::local::{Hardware, keeper};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{broadcast, watch};
+
+use crate::daemon::{Daemon, Message};
+use crate::shared::{Active, Shared, Status, ask, spawn};
+use crate::store::{Generation, Readers, Store};
+use crate::swap::{Loader, Request, Sources, Trigger, Workshop};
+use crate::{StateFolder, advisor, api};
+
+/// How many announcements a listener may fall behind by.
+const ANNOUNCEMENTS_KEPT: usize = 16_384;
+/// Threads for queries. Each has a connection to the database.
+const QUERY_THREADS_MAX: usize = 16;
+
+/// What a daemon is started with.
+#[derive(Debug)]
+pub struct Options {
+    /// Where its state is.
+    pub folder: StateFolder,
+    /// Its configuration, if it has one.
+    pub config_file: Option<PathBuf>,
+    /// Where compiled plugins are cached.
+    pub cache: Option<PathBuf>,
+    /// Starts a process that calls [`keeper::keep`] on [`StateFolder::keeper`].
+    pub keeper: Command,
+}
+
+/// Why a daemon could not start.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StartError(String);
+
+impl StartError {
+    fn of(error: impl std::fmt::Display) -> Self {
+        Self(error.to_string())
+    }
+
+    pub(crate) fn at<E: std::fmt::Display>(
+        place: impl std::fmt::Display,
+    ) -> impl FnOnce(E) -> Self {
+        move |error| Self(format!("{place}: {error}"))
+    }
+}
+
+/// Serves until `SIGTERM` or `SIGINT`. Running jobs carry on afterwards.
+///
+/// The calling thread loads plugins, so it needs the [stack](slotwise_sandbox::THREAD_STACK_BYTES) for that.
+pub fn serve(Options { folder, config_file, cache, keeper }: Options) -> Result<(), StartError> {
+    // A daemon that has lost a thread would look alive and do nothing. Its state is safe on disk.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .max_blocking_threads(QUERY_THREADS_MAX)
+        .enable_all()
+        .build();
+    let runtime = runtime.map_err(StartError::of)?;
+    let signals = runtime.block_on(async {
+        // Passing a limit on file sizes must fail the write, as a full disk does, and not end the process.
+        let too_large = SignalKind::from_raw(nix::libc::SIGXFSZ);
+        [SignalKind::hangup(), SignalKind::terminate(), SignalKind::interrupt(), too_large]
+            .map(signal)
+    });
+    let [Ok(mut hangup), Ok(mut terminate), Ok(mut interrupt), Ok(_)] = signals else {
+        return Err(StartError::of("signals cannot be caught"));
+    };
+
+    let hardware = Hardware::detect().map_err(StartError::of)?;
+    let config_file = config_file.map(std::path::absolute).transpose().map_err(StartError::of)?;
+    let workshop =
+        Workshop { folder: folder.clone(), config_file, cache, own_shape: hardware.shape() };
+    workshop.read_config().map_err(StartError)?;
+    let _lock = folder.lock().map_err(StartError::at(folder.path().display()))?;
+    let (shared, daemon) = start_threads(workshop, hardware)?;
+
+    runtime.block_on(async {
+        // Edits made while the daemon was down come first: no cycle runs until there is a keeper.
+        let _reported = ask(&shared.loader, |reply| Request::Reload(Trigger::Start, reply)).await;
+        api::listen(&shared).await?;
+        let to_daemon = shared.daemon.clone();
+        keeper::connect(folder.keeper(), keeper, move |news| to_daemon.send(Message::Keeper(news)).is_ok()).map_err(StartError::of)?;
+        let active = shared.active();
+        let shapes: Vec<&str> = active.generation.config.cluster.iter().map(|group| group.shape.as_str()).take(3).collect();
+        tracing::info!("serving {} from {}, in generation {}", shapes.join(", "), folder.path().display(), active.generation.number);
+        loop {
+            tokio::select! {
+                _ = hangup.recv() => drop(shared.loader.send(Request::Reload(Trigger::Signal, tokio::sync::oneshot::channel().0))),
+                _ = terminate.recv() => return Ok(()),
+                _ = interrupt.recv() => return Ok(()),
+            }
+        }
+    })?;
+    tracing::info!("stopping; running jobs carry on");
+    let _gone_already = folder.socket().and_then(std::fs::remove_file);
+    let _stopped = shared.daemon.send(Message::Stop).map(|()| daemon.join());
+    runtime.shutdown_background();
+    Ok(())
+}
+
+fn start_threads(
+    workshop: Workshop,
+    hardware: Hardware,
+) -> Result<(Arc<Shared>, std::thread::JoinHandle<()>), StartError> {
+    let (folder, database) = (workshop.folder.clone(), workshop.folder.database());
+    let store = Store::open(&database, slotwise_engines::now())
+        .map_err(StartError::at(database.display()))?;
+    folder.furnish().map_err(StartError::at(folder.path().display()))?;
+    let generations = store.generations().map_err(StartError::at(database.display()))?;
+    let (active, policies) = first_office(&workshop, &store, generations.first())?;
+    let last_seen = [&active.generation]
+        .into_iter()
+        .chain(&generations)
+        .find(|generation| !generation.is_rollback);
+    let last_seen = last_seen.map(|generation| generation.config.clone());
+
+    let ((daemon, messages), (loader, requests), (advisor, nudges)) =
+        (mpsc::channel(), mpsc::channel(), mpsc::channel());
+    let status = Status {
+        active: Arc::new(active),
+        last_error: None,
+        last_fault: None,
+        set_aside: BTreeMap::new(),
+        paused: BTreeMap::new(),
+        shadow: None,
+        unwritten: None,
+        counters: Default::default(),
+    };
+    let shared = Arc::new(Shared {
+        readers: Readers::new(database.clone()),
+        status: Mutex::new(status),
+        version: watch::Sender::new(0),
+        forecast: watch::Sender::default(),
+        announcements: broadcast::Sender::new(ANNOUNCEMENTS_KEPT),
+        folder,
+        hardware,
+        daemon,
+        loader,
+        advisor,
+    });
+    let daemon = Daemon::restore(Arc::clone(&shared), store, policies)
+        .map_err(StartError::at(database.display()))?;
+    let loader = Loader::new(Arc::clone(&shared), workshop, last_seen);
+    advisor::start(&shared, nudges)
+        .and_then(|()| spawn("loader", move || loader.run(&requests)))
+        .map_err(StartError::of)?;
+    Ok((shared, spawn("daemon", move || daemon.run(&messages)).map_err(StartError::of)?))
+}
+
+/// The last generation again, from its stored components; or else a first one from the files.
+fn first_office(
+    workshop: &Workshop,
+    store: &Store,
+    last: Option<&Generation>,
+) -> Result<(Active, Policies), StartError> {
+    if let Some(last) = last {
+        match workshop
+            .gather(last.config.clone(), Sources::Stored)
+            .and_then(|candidate| workshop.build(last.clone(), &candidate))
+        {
+            Ok(office) => return Ok(office),
+            Err(error) => tracing::warn!("generation {} no longer loads: {error}", last.number),
+        }
+    }
+    let candidate = workshop
+        .read_config()
+        .and_then(|config| workshop.gather(config, Sources::Files))
+        .map_err(StartError)?;
+    let number = last.map_or(1, |last| last.number + 1);
+    let generation =
+        Generation { number, replaced: None, is_rollback: false, config: candidate.config.clone() };
+    let office = workshop.build(generation.clone(), &candidate).map_err(StartError)?;
+    workshop.store_components(&candidate).map_err(StartError)?;
+    let record = |store: &Store| {
+        store
+            .add_generation(&generation)
+            .and_then(|()| store.add_swap(&Trigger::Start.entry(number, None, Vec::new())))
+    };
+    store
+        .transact(record)
+        .map(|()| office)
+        .map_err(StartError::at(workshop.folder.database().display()))
+}

@@ -1,0 +1,169 @@
+//! What the daemon's threads can see of each other without waiting.
+
+use std::collections::BTreeMap;
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use slotwise_core::{Cluster, Hook, Policies, State, Time};
+use slotwise_engines::local::Hardware;
+use slotwise_sandbox::{LoadError, Seated, Seating};
+use tokio::sync::{broadcast, oneshot, watch};
+
+use crate::advisor::{Forecast, Nudge};
+use crate::daemon::Message;
+use crate::metrics::Counters;
+use crate::problem::{Problem, Result};
+use crate::store::{Generation, Readers};
+use crate::wire::{ActivePolicy, Announcement, Comparison, LastFault, PolicyStatus};
+use crate::{StateFolder, swap};
+
+/// Where an answer goes. Both tasks and threads can wait for it.
+pub(crate) type Reply<T> = oneshot::Sender<Result<T>>;
+
+/// A panic in any of the daemon's threads ends the process, so a poisoned lock needs no care.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A generation, compiled and in office.
+pub(crate) struct Active {
+    pub(crate) generation: Generation,
+    pub(crate) cluster: Arc<Cluster>,
+    /// Has every plugin loaded, so that more instances cost no compiling.
+    pub(crate) seating: Seating,
+    pub(crate) seated: Vec<Seated>,
+    /// The policy set of each queue, the default one included.
+    pub(crate) policy_sets: BTreeMap<String, usize>,
+}
+
+impl Active {
+    /// More instances of the same policies, for plans that decide nothing.
+    pub(crate) fn understudies(&self) -> std::result::Result<Policies, LoadError> {
+        Ok(self.seating.clone().office(&self.generation.config.lineup)?.policies)
+    }
+}
+
+/// The live state, which its receiver may plan on without changing it.
+pub(crate) struct Snapshot {
+    pub(crate) state: Arc<State>,
+    pub(crate) active: Arc<Active>,
+    pub(crate) version: u64,
+}
+
+pub(crate) struct Status {
+    pub(crate) active: Arc<Active>,
+    pub(crate) last_error: Option<String>,
+    pub(crate) last_fault: Option<LastFault>,
+    /// Until when, by policy set, hook and name.
+    pub(crate) set_aside: BTreeMap<(usize, Hook, Arc<str>), Time>,
+    pub(crate) paused: BTreeMap<String, String>,
+    pub(crate) shadow: Option<Comparison>,
+    /// Why changes are not reaching the disk, if they are not.
+    pub(crate) unwritten: Option<String>,
+    pub(crate) counters: Counters,
+}
+
+pub(crate) struct Shared {
+    pub(crate) folder: StateFolder,
+    pub(crate) hardware: Hardware,
+    pub(crate) readers: Readers,
+    pub(crate) daemon: Sender<Message>,
+    pub(crate) loader: Sender<swap::Request>,
+    pub(crate) advisor: Sender<Nudge>,
+    pub(crate) status: Mutex<Status>,
+    /// Goes up whenever a change has reached the disk.
+    pub(crate) version: watch::Sender<u64>,
+    pub(crate) forecast: watch::Sender<Arc<Forecast>>,
+    pub(crate) announcements: broadcast::Sender<Announcement>,
+}
+
+impl Shared {
+    pub(crate) fn status(&self) -> MutexGuard<'_, Status> {
+        lock(&self.status)
+    }
+
+    pub(crate) fn active(&self) -> Arc<Active> {
+        Arc::clone(&self.status().active)
+    }
+
+    pub(crate) fn announce(&self, announcement: Announcement) {
+        let _nobody_listens = self.announcements.send(announcement);
+    }
+
+    /// Tells whoever waits for jobs, and the advisor, that the state has moved on.
+    pub(crate) fn advance(&self) {
+        self.version.send_modify(|version| *version += 1);
+        let _stopped = self.advisor.send(Nudge::Changed);
+    }
+
+    /// Blocks until the daemon is between two cycles.
+    pub(crate) fn snapshot(&self) -> Result<Snapshot> {
+        ask_blocking(&self.daemon, Message::Snapshot)
+    }
+
+    pub(crate) fn policy_status(&self) -> PolicyStatus {
+        let status = self.status();
+        let Active { generation, seated, policy_sets, .. } = &*status.active;
+        let mut active = Vec::new();
+        for (queue, &set) in policy_sets {
+            for Seated { hook, choice, plugin, usage, .. } in
+                seated.iter().filter(|seated| seated.policy_set == set)
+            {
+                let name = plugin.description().name.as_str();
+                active.push(ActivePolicy {
+                    queue: queue.clone(),
+                    hook: hook.name().into(),
+                    name: name.into(),
+                    digest: plugin.digest().to_string(),
+                    source: choice.plugin.clone(),
+                    settings: choice.settings.clone(),
+                    calls: usage.calls(),
+                    faults: usage.faults(),
+                    seconds: usage.time().as_secs_f64(),
+                    memory_bytes: usage.memory_bytes(),
+                    set_aside_until: status.set_aside.get(&(set, *hook, name.into())).copied(),
+                });
+            }
+        }
+        PolicyStatus {
+            generation: generation.number,
+            last_error: status.last_error.clone(),
+            active,
+            paused: status.paused.clone(),
+            last_fault: status.last_fault.clone(),
+            shadow: status.shadow.clone(),
+            lineup: generation.config.lineup.clone(),
+        }
+    }
+}
+
+fn send<M, T>(to: &Sender<M>, message: impl FnOnce(Reply<T>) -> M) -> oneshot::Receiver<Result<T>> {
+    let (reply, answer) = oneshot::channel();
+    let _the_reply_is_dropped_with_it = to.send(message(reply));
+    answer
+}
+
+/// Puts a question to one of the daemon's threads.
+pub(crate) async fn ask<M, T>(to: &Sender<M>, message: impl FnOnce(Reply<T>) -> M) -> Result<T> {
+    send(to, message).await.map_err(|_| Problem::stopping())?
+}
+
+/// As [`ask`], from another of them.
+pub(crate) fn ask_blocking<M, T>(to: &Sender<M>, message: impl FnOnce(Reply<T>) -> M) -> Result<T> {
+    send(to, message).blocking_recv().map_err(|_| Problem::stopping())?
+}
+
+pub(crate) fn answer<T>(reply: Reply<T>, result: Result<T>) {
+    let _the_asker_has_gone = reply.send(result);
+}
+
+/// Starts a thread on which policies can run.
+pub(crate) fn spawn(
+    name: &str,
+    work: impl FnOnce() + Send + 'static,
+) -> std::io::Result<std::thread::JoinHandle<()>> {
+    std::thread::Builder::new()
+        .name(name.into())
+        .stack_size(slotwise_sandbox::THREAD_STACK_BYTES)
+        .spawn(work)
+}

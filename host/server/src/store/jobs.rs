@@ -1,0 +1,294 @@
+//! Jobs, and the other things that events change.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use rusqlite::{Result, Row, params};
+use slotwise_core::{Booking, Ending, JobId, Note, Time};
+use slotwise_engines::local::Owner;
+
+use super::{Store, from_json, to_json, unsigned};
+use crate::problem::{self, Problem};
+use crate::wire::{JobQuery, JobRef, Submission, Submitted};
+
+/// The ids of a job, or of the tasks of an array.
+pub(crate) type Ids = RangeInclusive<u64>;
+
+const COLUMNS: &str = "j.id, task, state, attempts, is_stopping, started, units, ended, exit_code, reason, s.id, tasks, submitted, uid, gid, user, spec";
+
+/// What the tasks of an array share, but for their environment.
+#[derive(Debug)]
+pub(crate) struct SubmissionRow {
+    pub(crate) id: JobId,
+    pub(crate) tasks: u64,
+    pub(crate) submitted: Time,
+    pub(crate) owner: Owner,
+    pub(crate) user: String,
+    pub(crate) spec: Submission,
+}
+
+#[derive(Debug)]
+pub(crate) struct JobRow {
+    pub(crate) id: JobId,
+    pub(crate) submission: Arc<SubmissionRow>,
+    pub(crate) task: Option<u32>,
+    pub(crate) state: String,
+    pub(crate) attempts: u32,
+    pub(crate) is_stopping: bool,
+    pub(crate) started: Option<Time>,
+    pub(crate) units: Option<String>,
+    pub(crate) ended: Option<Time>,
+    pub(crate) exit_code: Option<i32>,
+    pub(crate) reason: Option<String>,
+}
+
+/// Something that has happened in memory and must reach the disk.
+#[derive(Debug)]
+pub(crate) enum Change {
+    Queued { job: JobId, state: &'static str },
+    Started { job: JobId, attempts: u32, booking: Booking },
+    Stopping(JobId),
+    Ended { job: JobId, ending: Ending, at: Time, reason: Option<String> },
+    Noted(Note),
+    Drained { node: String, reason: Option<String> },
+    Paused { queue: String, cause: Option<String> },
+}
+
+/// Whose jobs to wait for, when no ids are given.
+#[derive(Clone, Copy)]
+pub(crate) struct Waiter {
+    /// `None` for everyone's.
+    pub(crate) uid: Option<u32>,
+}
+
+fn signed(number: u64) -> i64 {
+    number.min(i64::MAX as u64) as i64
+}
+
+/// Reads rows of [`COLUMNS`], parsing each submission once for all its tasks.
+fn job_reader() -> impl FnMut(&Row<'_>) -> Result<JobRow> {
+    let mut last: Option<Arc<SubmissionRow>> = None;
+    move |row| {
+        let id = JobId(unsigned(row, 10)?);
+        let submission = match last.take().filter(|last| last.id == id) {
+            Some(same) => same,
+            None => {
+                let (tasks, owner) =
+                    (unsigned(row, 11)?, Owner { uid: row.get(13)?, gid: row.get(14)? });
+                Arc::new(SubmissionRow {
+                    id,
+                    tasks,
+                    submitted: row.get(12)?,
+                    owner,
+                    user: row.get(15)?,
+                    spec: from_json(row, 16)?,
+                })
+            }
+        };
+        Ok(JobRow {
+            id: JobId(unsigned(row, 0)?),
+            submission: Arc::clone(last.insert(submission)),
+            task: row.get(1)?,
+            state: row.get(2)?,
+            attempts: row.get(3)?,
+            is_stopping: row.get(4)?,
+            started: row.get(5)?,
+            units: row.get(6)?,
+            ended: row.get(7)?,
+            exit_code: row.get(8)?,
+            reason: row.get(9)?,
+        })
+    }
+}
+
+impl Store {
+    fn jobs_where(
+        &self,
+        condition: &str,
+        parameters: impl rusqlite::Params,
+    ) -> Result<Vec<JobRow>> {
+        // The cross join keeps `jobs` as the outer table, which is in the order wanted.
+        let sql = format!(
+            "SELECT {COLUMNS} FROM jobs j CROSS JOIN submissions s ON s.id = j.submission WHERE {condition}"
+        );
+        self.rows(&sql, parameters, job_reader())
+    }
+
+    pub(crate) fn live_jobs(&self) -> Result<Vec<JobRow>> {
+        self.jobs_where("ended IS NULL ORDER BY j.id", [])
+    }
+
+    pub(crate) fn running_jobs(&self) -> Result<Vec<JobRow>> {
+        self.jobs_where("state = 'running' ORDER BY j.id", [])
+    }
+
+    pub(crate) fn jobs(&self, ids: &Ids) -> Result<Vec<JobRow>> {
+        self.jobs_where(
+            "j.id BETWEEN ? AND ? ORDER BY j.id",
+            [signed(*ids.start()), signed(*ids.end())],
+        )
+    }
+
+    /// The first live one of the jobs, or else the first.
+    pub(crate) fn foremost(&self, ids: &Ids) -> Result<Option<JobRow>> {
+        let live = self.first_live(ids)?.unwrap_or(*ids.start());
+        Ok(self.jobs(&(live..=live))?.pop())
+    }
+
+    pub(crate) fn page(&self, query: &JobQuery, limit: u32) -> problem::Result<Vec<JobRow>> {
+        let ids =
+            query.job.map_or(Ok(0..=u64::MAX), |job| self.resolve(job).map(|(ids, _)| ids))?;
+        let is_live_only = !query.all && query.job.is_none() && query.state.is_none();
+        let condition = format!(
+            "j.id BETWEEN ?1 AND ?2 {} AND (?3 IS NULL OR user = ?3) AND (?4 IS NULL OR queue = ?4) AND (?5 IS NULL OR state = ?5) ORDER BY j.id LIMIT ?6",
+            if is_live_only { "AND ended IS NULL" } else { "" }
+        );
+        let from = query.after.saturating_add(1).max(*ids.start());
+        Ok(self.jobs_where(
+            &condition,
+            params![signed(from), signed(*ids.end()), query.user, query.queue, query.state, limit],
+        )?)
+    }
+
+    /// The ids that a reference stands for, and whose they are.
+    pub(crate) fn resolve(&self, job: JobRef) -> problem::Result<(Ids, u32)> {
+        let unknown = || Problem::not_found(format_args!("there is no job {job}"));
+        let sql = "SELECT s.id, tasks, uid FROM jobs j JOIN submissions s ON s.id = j.submission WHERE j.id = ?";
+        let found = self.first(sql, [signed(job.id)], |row| {
+            Ok((unsigned(row, 0)?, unsigned(row, 1)?, row.get(2)?))
+        })?;
+        let (first, tasks, uid) = found.ok_or_else(unknown)?;
+        let ids = job.id..=if job.id == first { first + tasks - 1 } else { job.id };
+        let Some(task) = job.task else { return Ok((ids, uid)) };
+        let sql = "SELECT id FROM jobs WHERE id BETWEEN ? AND ? AND task = ?";
+        let id = self
+            .first(sql, params![signed(*ids.start()), signed(*ids.end()), task], |row| {
+                unsigned(row, 0)
+            })?
+            .ok_or_else(unknown)?;
+        Ok((id..=id, uid))
+    }
+
+    pub(crate) fn first_live(&self, ids: &Ids) -> Result<Option<u64>> {
+        let sql = "SELECT id FROM jobs WHERE id BETWEEN ? AND ? AND ended IS NULL ORDER BY id";
+        self.first(sql, [signed(*ids.start()), signed(*ids.end())], |row| unsigned(row, 0))
+    }
+
+    pub(crate) fn first_live_of(&self, waiter: Waiter) -> Result<Option<u64>> {
+        let sql = "SELECT j.id FROM jobs j CROSS JOIN submissions s ON s.id = j.submission WHERE ended IS NULL AND (?1 IS NULL OR uid = ?1) ORDER BY j.id";
+        self.first(sql, [waiter.uid], |row| unsigned(row, 0))
+    }
+
+    /// How many of the jobs ended in each state, at `since` or later.
+    pub(crate) fn endings(
+        &self,
+        ids: &Ids,
+        waiter: Waiter,
+        since: Time,
+    ) -> Result<Vec<(String, u64)>> {
+        let sql = "SELECT state, count(*) FROM jobs j CROSS JOIN submissions s ON s.id = j.submission
+            WHERE j.id BETWEEN ?1 AND ?2 AND (?3 IS NULL OR uid = ?3) AND ended >= ?4 GROUP BY state";
+        self.rows(
+            sql,
+            params![signed(*ids.start()), signed(*ids.end()), waiter.uid, since],
+            |row| Ok((row.get(0)?, unsigned(row, 1)?)),
+        )
+    }
+
+    pub(crate) fn last_id(&self) -> Result<u64> {
+        self.0.query_row("SELECT coalesce(max(id), 0) FROM jobs", [], |row| unsigned(row, 0))
+    }
+
+    /// The earlier submission with this key, and its fingerprint.
+    pub(crate) fn submitted_with(
+        &self,
+        uid: u32,
+        key: &str,
+    ) -> Result<Option<(Submitted, String)>> {
+        let sql =
+            "SELECT id, tasks, fingerprint FROM submissions WHERE uid = ? AND idempotency_key = ?";
+        self.first(sql, params![uid, key], |row| {
+            Ok((Submitted { id: unsigned(row, 0)?, tasks: unsigned(row, 1)? }, row.get(2)?))
+        })
+    }
+
+    pub(crate) fn env(&self, submission: JobId) -> Result<BTreeMap<String, String>> {
+        self.0
+            .prepare_cached("SELECT env FROM submissions WHERE id = ?")?
+            .query_row([signed(submission.0)], |row| from_json(row, 0))
+    }
+
+    pub(crate) fn notes(&self) -> Result<Vec<Note>> {
+        self.rows("SELECT plugin, key, value FROM notes", [], |row| {
+            Ok(Note {
+                plugin: row.get(0)?,
+                key: row.get(1)?,
+                value: Some(row.get::<_, Vec<u8>>(2)?.into()),
+            })
+        })
+    }
+
+    pub(crate) fn drained_nodes(&self) -> Result<BTreeMap<String, String>> {
+        self.rows("SELECT name, reason FROM drained_nodes", [], |row| row.try_into())
+    }
+
+    pub(crate) fn paused_queues(&self) -> Result<BTreeMap<String, String>> {
+        self.rows("SELECT name, cause FROM paused_queues", [], |row| row.try_into())
+    }
+
+    /// `rows` are all the jobs of one submission.
+    pub(crate) fn insert(
+        &self,
+        rows: &[JobRow],
+        env: &BTreeMap<String, String>,
+        key: Option<&str>,
+        fingerprint: &str,
+    ) -> Result<()> {
+        let SubmissionRow { id, tasks, submitted, owner, user, spec } = &*rows[0].submission;
+        self.execute(
+            "INSERT INTO submissions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                signed(id.0),
+                signed(*tasks),
+                submitted,
+                owner.uid,
+                owner.gid,
+                user,
+                spec.queue,
+                key,
+                fingerprint,
+                to_json(spec)?,
+                to_json(env)?
+            ],
+        )?;
+        let sql = "INSERT INTO jobs (id, submission, task, state) VALUES (?, ?, ?, ?)";
+        rows.iter().try_for_each(|row| {
+            self.execute(sql, params![signed(row.id.0), signed(id.0), row.task, row.state])
+        })
+    }
+
+    pub(crate) fn record(&self, change: &Change) -> Result<()> {
+        match change {
+            Change::Queued { job, state } => self.execute(
+                "UPDATE jobs SET state = ?, is_stopping = 0, started = NULL, units = NULL, ended = NULL, exit_code = NULL, reason = NULL WHERE id = ?",
+                params![state, signed(job.0)],
+            ),
+            Change::Started { job, attempts, booking } => self.execute(
+                "UPDATE jobs SET state = 'running', attempts = ?, started = ?, units = ? WHERE id = ?",
+                params![attempts, booking.start, booking.units.to_string(), signed(job.0)],
+            ),
+            Change::Stopping(job) => self.execute("UPDATE jobs SET is_stopping = 1 WHERE id = ?", [signed(job.0)]),
+            Change::Ended { job, ending, at, reason } => self.execute(
+                "UPDATE jobs SET state = ?, is_stopping = 0, ended = coalesce(ended, ?), exit_code = ?, reason = ? WHERE id = ?",
+                params![ending.outcome.name(), at, ending.exit_code, reason, signed(job.0)],
+            ),
+            Change::Noted(Note { plugin, key, value: Some(value) }) => self.execute("REPLACE INTO notes VALUES (?, ?, ?)", params![plugin, key, &**value]),
+            Change::Noted(Note { plugin, key, .. }) => self.execute("DELETE FROM notes WHERE plugin = ? AND key = ?", params![plugin, key]),
+            Change::Drained { node, reason: Some(reason) } => self.execute("REPLACE INTO drained_nodes VALUES (?, ?)", [node, reason]),
+            Change::Drained { node, .. } => self.execute("DELETE FROM drained_nodes WHERE name = ?", [node]),
+            Change::Paused { queue, cause: Some(cause) } => self.execute("REPLACE INTO paused_queues VALUES (?, ?)", [queue, cause]),
+            Change::Paused { queue, .. } => self.execute("DELETE FROM paused_queues WHERE name = ?", [queue]),
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! The SQLite database. One thread writes it; any number read it without waiting for that one.
+
+mod jobs;
+mod policy;
+
+use std::fs::{self, File, OpenOptions};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+pub(crate) use jobs::{Change, Ids, JobRow, SubmissionRow, Waiter};
+pub(crate) use policy::Generation;
+use rusqlite::config::DbConfig;
+use rusqlite::types::Type;
+use rusqlite::{Connection, OpenFlags, Result, Row};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use slotwise_core::Time;
+
+/// "slot" in ASCII.
+const APPLICATION_ID: i32 = 0x736c_6f74;
+
+/// Each takes the schema from the version of its index to the next. A released one never changes.
+const MIGRATIONS: &[&str] = &[include_str!("v1.sql")];
+
+/// A connection, with the daemon's queries.
+pub(crate) struct Store(Connection);
+
+impl Store {
+    /// Opens the database for writing, or says why not without having touched it.
+    pub(crate) fn open(path: &Path, now: Time) -> std::result::Result<Self, String> {
+        if !path.exists() {
+            create(path, now).map_err(|error| format!("cannot be created: {error}"))?;
+        }
+        let version = inspect(path)?;
+        let open = || {
+            let mut connection = Connection::open(path)?;
+            connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864")?;
+            migrate(&mut connection, version).map(|()| Self(connection))
+        };
+        open().map_err(|error| format!("cannot be opened: {error}"))
+    }
+
+    pub(crate) fn origin(&self) -> Result<Time> {
+        self.0.query_row("SELECT origin FROM cluster", [], |row| row.get(0))
+    }
+
+    /// Runs `work` in one transaction, which is on the disk when this returns.
+    pub(crate) fn transact<T>(&self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let transaction = self.0.unchecked_transaction()?;
+        let value = work(self)?;
+        transaction.commit().map(|()| value)
+    }
+
+    fn execute(&self, sql: &str, parameters: impl rusqlite::Params) -> Result<()> {
+        self.0.prepare_cached(sql)?.execute(parameters).map(drop)
+    }
+
+    fn rows<T, C: FromIterator<T>>(
+        &self,
+        sql: &str,
+        parameters: impl rusqlite::Params,
+        read: impl FnMut(&Row<'_>) -> Result<T>,
+    ) -> Result<C> {
+        self.0.prepare_cached(sql)?.query_map(parameters, read)?.collect()
+    }
+
+    fn first<T>(
+        &self,
+        sql: &str,
+        parameters: impl rusqlite::Params,
+        read: impl FnMut(&Row<'_>) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.0.prepare_cached(sql)?.query_map(parameters, read)?.next().transpose()
+    }
+}
+
+/// A crash leaves a whole database or none, so an empty file can only be damage.
+fn create(path: &Path, now: Time) -> std::result::Result<(), Box<dyn std::error::Error>> {
+    let new = path.with_extension("new");
+    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&new)?;
+    let mut connection = Connection::open(&new)?;
+    migrate(&mut connection, 0)?;
+    connection.pragma_update(None, "application_id", APPLICATION_ID)?;
+    connection.execute("INSERT INTO cluster VALUES (?)", [now])?;
+    drop(connection);
+    fs::rename(new, path)?;
+    Ok(File::open(path.with_file_name(""))?.sync_all()?)
+}
+
+fn migrate(connection: &mut Connection, from: usize) -> Result<()> {
+    for (version, sql) in (1..).zip(MIGRATIONS).skip(from) {
+        let transaction = connection.transaction()?;
+        transaction.execute_batch(sql)?;
+        transaction.pragma_update(None, "user_version", version)?;
+        transaction.commit()?;
+    }
+    Ok(())
+}
+
+/// The version of a sound database's schema.
+fn inspect(path: &Path) -> std::result::Result<usize, String> {
+    let damaged = |cause: &dyn std::fmt::Display| {
+        format!(
+            "is damaged ({cause}), and was left as it is; restore a backup, or move the folder away to start afresh"
+        )
+    };
+    let read = || {
+        // Even a reader creates the files of the write-ahead log, unless it is told that there is none.
+        let escaped =
+            path.to_string_lossy().replace('%', "%25").replace('?', "%3f").replace('#', "%23");
+        let uri = format!(
+            "file:{escaped}?immutable={}",
+            u8::from(!path.with_extension("db-wal").exists())
+        );
+        let connection = Connection::open_with_flags(
+            uri,
+            OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI,
+        )?;
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        let number = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
+        let verdict: String =
+            connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        Ok::<_, rusqlite::Error>((
+            number("application_id")?,
+            number("user_version")? as usize,
+            verdict,
+        ))
+    };
+    match read().map_err(|error| damaged(&error))? {
+        (id, ..) if id != APPLICATION_ID => Err(damaged(&"it is not a slotwise database")),
+        (_, version, _) if version > MIGRATIONS.len() => Err(format!(
+            "has schema version {version}, from a newer slotwise; this one knows up to {}, and left it as it is. Run the newer one",
+            MIGRATIONS.len()
+        )),
+        (_, version, verdict) if verdict == "ok" => Ok(version),
+        (.., verdict) => Err(damaged(&verdict.replace('\n', " "))),
+    }
+}
+
+/// Connections for queries, made as they are needed.
+pub(crate) struct Readers {
+    path: PathBuf,
+    idle: Mutex<Vec<Store>>,
+}
+
+impl Readers {
+    pub(crate) fn new(path: PathBuf) -> Self {
+        Self { path, idle: Mutex::default() }
+    }
+
+    pub(crate) fn read<T, E: From<rusqlite::Error>>(
+        &self,
+        query: impl FnOnce(&Store) -> std::result::Result<T, E>,
+    ) -> std::result::Result<T, E> {
+        let open =
+            || Connection::open_with_flags(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY).map(Store);
+        let idle = crate::shared::lock(&self.idle).pop();
+        let store = idle.map_or_else(open, Ok)?;
+        let result = query(&store);
+        crate::shared::lock(&self.idle).push(store);
+        result
+    }
+}
+
+fn to_json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value)
+        .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
+}
+
+fn from_json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> Result<T> {
+    serde_json::from_str(row.get_ref(column)?.as_str()?).map_err(|error| {
+        rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error.into())
+    })
+}
+
+/// SQLite's integers are signed. No id or count here comes near the difference.
+fn unsigned(row: &Row<'_>, column: usize) -> Result<u64> {
+    row.get::<_, i64>(column).map(i64::cast_unsigned)
+}

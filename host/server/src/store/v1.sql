@@ -1,0 +1,56 @@
+-- One row: when this cluster's history begins.
+CREATE TABLE cluster (origin INTEGER NOT NULL) STRICT;
+
+-- What the tasks of an array share. `id` is that of the first task; the others follow it.
+CREATE TABLE submissions (
+    id INTEGER PRIMARY KEY,
+    tasks INTEGER NOT NULL,
+    submitted INTEGER NOT NULL,
+    uid INTEGER NOT NULL,
+    gid INTEGER NOT NULL,
+    user TEXT NOT NULL,
+    queue TEXT NOT NULL,
+    idempotency_key TEXT,
+    fingerprint TEXT NOT NULL, -- of what was sent, before the admit policy saw it
+    spec TEXT NOT NULL, -- JSON: the submission as admitted, without its environment
+    env TEXT NOT NULL -- JSON; last, so that listing jobs does not read it
+) STRICT;
+CREATE UNIQUE INDEX submissions_by_key ON submissions (uid, idempotency_key)
+    WHERE idempotency_key IS NOT NULL;
+
+-- Rows with an `ended` are the archive, which the daemon does not keep in memory.
+CREATE TABLE jobs (
+    id INTEGER PRIMARY KEY,
+    submission INTEGER NOT NULL REFERENCES submissions,
+    task INTEGER,
+    state TEXT NOT NULL,
+    attempts INTEGER NOT NULL DEFAULT 0,
+    is_stopping INTEGER NOT NULL DEFAULT 0,
+    started INTEGER,
+    units TEXT,
+    ended INTEGER,
+    exit_code INTEGER,
+    reason TEXT
+) STRICT;
+CREATE INDEX live_jobs ON jobs (id) WHERE ended IS NULL;
+CREATE INDEX running_jobs ON jobs (id) WHERE state = 'running';
+
+CREATE TABLE notes (
+    plugin TEXT NOT NULL,
+    key TEXT NOT NULL,
+    value BLOB NOT NULL,
+    PRIMARY KEY (plugin, key)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE drained_nodes (name TEXT PRIMARY KEY, reason TEXT NOT NULL) STRICT;
+CREATE TABLE paused_queues (name TEXT PRIMARY KEY, cause TEXT NOT NULL) STRICT;
+
+CREATE TABLE generations (
+    number INTEGER PRIMARY KEY,
+    replaced INTEGER, -- where a rollback from this one leads
+    is_rollback INTEGER NOT NULL,
+    config TEXT NOT NULL -- JSON, with every plugin file pinned to its digest
+) STRICT;
+
+-- The audit trail.
+CREATE TABLE swaps (id INTEGER PRIMARY KEY, swap TEXT NOT NULL) STRICT;

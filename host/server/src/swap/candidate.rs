@@ -1,0 +1,163 @@
+//! A configuration together with the bytes of its plugins, and building a generation from that.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use slotwise_core::{DEFAULT_QUEUE, Hook, Policies};
+use slotwise_formats::cluster::{self, GroupEntry};
+use slotwise_formats::config::Config;
+use slotwise_formats::policy::Choice;
+use slotwise_sandbox::{Digest, LoadError, Office, Sandbox, Seating};
+
+use crate::StateFolder;
+use crate::folder::write_durably;
+use crate::shared::Active;
+use crate::store::Generation;
+
+/// Where a pinned plugin is looked for first.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Sources {
+    Files,
+    Stored,
+}
+
+/// Each file is read once, so that what is tried is what is stored and put in office.
+pub(crate) struct Candidate {
+    /// With every plugin file pinned to its digest.
+    pub(crate) config: Config,
+    files: BTreeMap<String, (Hook, Choice, Vec<u8>)>,
+}
+
+/// What it takes to build generations.
+pub(crate) struct Workshop {
+    pub(crate) folder: StateFolder,
+    pub(crate) config_file: Option<PathBuf>,
+    pub(crate) cache: Option<PathBuf>,
+    /// This machine, for a configuration that describes no cluster.
+    pub(crate) own_shape: String,
+}
+
+fn each_file_choice(config: &mut Config, mut visit: impl FnMut(Hook, &mut Choice)) {
+    for lineup in config.lineups() {
+        lineup.each_choice(|hook, choice| {
+            if choice.path().is_some() {
+                visit(hook, choice);
+            }
+        });
+    }
+}
+
+pub(super) fn plugin_files(config: &mut Config) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    each_file_choice(config, |_, choice| files.push(choice.plugin.clone().into()));
+    files
+}
+
+impl Workshop {
+    pub(crate) fn read_config(&self) -> Result<Config, String> {
+        let mut config = Config::default();
+        if let Some(path) = &self.config_file {
+            // An empty file would be valid, but is far more likely one that is being written.
+            if fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() == 0) {
+                return Err(format!(
+                    "{}: is empty; for all the defaults, put a comment in it",
+                    path.display()
+                ));
+            }
+            config = Config::read(path).map_err(|error| error.to_string())?;
+        }
+        if config.cluster.is_empty() {
+            config.cluster.push(GroupEntry::of_shape(self.own_shape.clone()));
+        }
+        let in_file =
+            |error| format!("{}: {error}", self.config_file.clone().unwrap_or_default().display());
+        cluster::build(&config.cluster).map(|_| config).map_err(in_file)
+    }
+
+    pub(crate) fn gather(&self, mut config: Config, sources: Sources) -> Result<Candidate, String> {
+        let (mut files, mut error) = (BTreeMap::new(), None);
+        each_file_choice(&mut config, |hook, choice| {
+            if !files.contains_key(&choice.plugin) {
+                match self.read_plugin(choice, sources) {
+                    Ok(bytes) => {
+                        drop(files.insert(choice.plugin.clone(), (hook, choice.clone(), bytes)))
+                    }
+                    Err(cause) => drop(error.get_or_insert(cause.of(hook, choice).to_string())),
+                }
+            }
+            if let Some((.., bytes)) = files.get(&choice.plugin) {
+                choice.digest.get_or_insert_with(|| Digest::of(bytes).to_string());
+            }
+        });
+        error.map_or(Ok(Candidate { config, files }), Err)
+    }
+
+    fn read_plugin(&self, choice: &Choice, sources: Sources) -> Result<Vec<u8>, LoadError> {
+        let stored =
+            || fs::read(self.folder.component(&Digest::parse(choice.digest.as_ref()?)?)).ok();
+        let first = if sources == Sources::Stored { stored() } else { None };
+        let bytes = first
+            .map_or_else(|| Seating::read(choice), Ok)
+            .or_else(|error| stored().ok_or(error))?;
+        Digest::of(&bytes).check_pin(choice).map(|()| bytes)
+    }
+
+    pub(crate) fn build(
+        &self,
+        generation: Generation,
+        candidate: &Candidate,
+    ) -> Result<(Active, Policies), String> {
+        let config = &candidate.config;
+        let cluster = Arc::new(cluster::build(&config.cluster)?);
+        let seat = || {
+            let mut seating =
+                Seating::new(Sandbox::new(config.lineup.limits, self.cache.as_deref())?);
+            for (hook, choice, bytes) in candidate.files.values() {
+                seating.provide(choice, bytes).map_err(|error| error.of(*hook, choice))?;
+            }
+            config.shadow.iter().try_for_each(|shadow| seating.office(shadow).map(drop))?;
+            seating.office(&config.lineup).map(|office| (seating, office))
+        };
+        let (seating, Office { policies, seated }) =
+            seat().map_err(|error: LoadError| error.to_string())?;
+        let queues = policies.queues.keys().map(String::as_str).chain([DEFAULT_QUEUE]);
+        let policy_sets =
+            queues.map(|queue| (queue.to_owned(), policies.queue(queue).policy_set)).collect();
+        Ok((Active { generation, cluster, seating, seated, policy_sets }, policies))
+    }
+
+    pub(crate) fn store_components(&self, candidate: &Candidate) -> Result<(), String> {
+        for (.., bytes) in candidate.files.values() {
+            let path = self.folder.component(&Digest::of(bytes));
+            if !fs::read(&path).is_ok_and(|stored| stored == *bytes) {
+                write_durably(&path, bytes)
+                    .map_err(|error| format!("{} cannot be written: {error}", path.display()))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes the components that none of these generations uses.
+    pub(super) fn sweep_components(&self, generations: Vec<Generation>) {
+        let mut used = BTreeSet::new();
+        for mut generation in generations {
+            each_file_choice(&mut generation.config, |_, choice| {
+                used.extend(
+                    choice
+                        .digest
+                        .as_deref()
+                        .and_then(Digest::parse)
+                        .map(|digest| self.folder.component(&digest)),
+                );
+            });
+        }
+        let stored = fs::read_dir(self.folder.components())
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        stored.filter(|path| !used.contains(path)).for_each(|path| drop(fs::remove_file(path)));
+    }
+}

@@ -1,0 +1,64 @@
+//! The audit trail's account of a swap.
+
+use std::collections::BTreeSet;
+
+use slotwise_core::Hook;
+use slotwise_formats::config::Config;
+use slotwise_formats::policy::Choice;
+
+/// What differs, in words.
+pub(super) fn changes(old: &Config, new: &Config) -> Vec<String> {
+    let mut changes = Vec::new();
+    let describe = |choices: &[Choice]| {
+        let one = |choice: &Choice| {
+            let digest = choice
+                .digest
+                .iter()
+                .map(|digest| format!("@{}", digest.chars().take(12).collect::<String>()));
+            let settings = choice.settings.iter().map(|(key, value)| format!(" {key}={value}"));
+            [choice.plugin.clone()]
+                .into_iter()
+                .chain(digest)
+                .chain(choice.weight.map(|weight| format!(" weight={weight}")))
+                .chain(settings)
+                .collect::<String>()
+        };
+        choices.iter().map(one).collect::<Vec<_>>().join(" + ")
+    };
+    let queues: BTreeSet<&String> =
+        old.lineup.queues.keys().chain(new.lineup.queues.keys()).collect();
+    for queue in [None].into_iter().chain(queues.into_iter().map(Some)) {
+        let [(old_priority, mut old), (new_priority, mut new)] =
+            [&old.lineup, &new.lineup].map(|lineup| {
+                queue
+                    .and_then(|queue| lineup.queues.get(queue))
+                    .map_or((None, lineup.policy.clone()), |table| {
+                        (Some(table.priority), table.policy.clone())
+                    })
+            });
+        let place = queue.map_or_else(String::new, |queue| format!("queue {queue}: "));
+        for hook in Hook::ALL {
+            let (old, new) = (describe(old.choices(hook)), describe(new.choices(hook)));
+            changes.extend((old != new).then(|| format!("{place}{hook} {old} -> {new}")));
+        }
+        let others = [
+            ("priority", old_priority != new_priority),
+            ("on_failure", old.on_failure != new.on_failure),
+            ("wait_limit", old.wait_limit != new.wait_limit),
+        ];
+        changes.extend(
+            others.iter().filter(|(_, differs)| *differs).map(|(key, _)| format!("{place}{key}")),
+        );
+    }
+    let others = [
+        ("limits", old.lineup.limits != new.lineup.limits),
+        ("shadow", old.shadow != new.shadow),
+        ("cluster", old.cluster != new.cluster),
+        ("guard", old.guard != new.guard),
+        ("grace", old.grace != new.grace),
+        ("admins", old.admins != new.admins),
+        ("tcp", old.tcp != new.tcp),
+    ];
+    changes.extend(others.iter().filter(|(_, differs)| *differs).map(|(key, _)| key.to_string()));
+    changes.iter().map(|change| slotwise_formats::text::excerpt(change, 500)).collect()
+}

@@ -1,0 +1,93 @@
+//! Trying a candidate on a copy of the live state.
+
+use std::sync::Arc;
+
+use slotwise_core::{
+    AFTER_SUCCESS, Alternative, Dependency, Event, Job, JobId, Outcome, Profile, Request,
+    Scheduler, Scope, State, Term,
+};
+use slotwise_engines::now;
+use slotwise_formats::plan::FaultEntry;
+
+use crate::daemon::shown_to_admit;
+use crate::shared::Active;
+use crate::wire::Submission;
+
+/// Far above the ids of real jobs, and still exact in a language that has only doubles.
+const FIRST_PROBE_ID: u64 = 1 << 52;
+const PROBE_USER: &str = "trial";
+
+/// Fails if any call of any hook does. A few made-up jobs in each queue see to it that every hook is
+/// called even on an idle cluster.
+pub(super) fn run(state: Arc<State>, candidate: &Active) -> Result<(), String> {
+    let mut policies = candidate.understudies().map_err(|error| error.to_string())?;
+    let (mut scheduler, now) = (Scheduler::new(state), now());
+    let mut events = vec![
+        Event::Reshape(Arc::clone(&candidate.cluster), candidate.generation.config.guard.0),
+        Event::Rejudge,
+    ];
+    let leaf = candidate
+        .cluster
+        .counts(&slotwise_core::Span::new(0, 1).into())
+        .into_keys()
+        .next()
+        .unwrap_or_default();
+    let alternative =
+        Alternative { request: Request::new(vec![Term::whole(leaf, 1)]), walltime: 60 };
+    for (queue, first) in candidate.policy_sets.keys().zip((FIRST_PROBE_ID..).step_by(4)) {
+        let profile = Arc::new(Profile {
+            user: PROBE_USER.into(),
+            queue: queue.clone(),
+            ..Profile::default()
+        });
+        let mut jobs: Vec<Job> = (first..first + 4)
+            .map(|id| Job::waiting(JobId(id), now, Arc::clone(&profile), alternative.clone()))
+            .collect();
+        jobs[2].after = [Dependency { on: JobId(first), kind: AFTER_SUCCESS.into() }].into();
+        let booking = slotwise_core::Booking {
+            start: now - 30,
+            walltime: 60,
+            units: Default::default(),
+            alternative: 0,
+        };
+        jobs[3].state = slotwise_core::JobState::Running(booking);
+        events.extend([
+            Event::ResumeQueue(queue.clone()),
+            Event::Submit(jobs),
+            Event::End(JobId(first + 3), Outcome::Succeeded.into(), now),
+        ]);
+    }
+    events
+        .into_iter()
+        .try_for_each(|event| scheduler.apply(event))
+        .map_err(|refusal| refusal.to_string())?;
+
+    let faults =
+        tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), || {
+            let mut faults = scheduler.cycle(now, &mut policies, Scope::Forecast).faults;
+            for queue in candidate.policy_sets.keys() {
+                let spec = Submission {
+                    command: vec!["true".into()],
+                    queue: queue.clone(),
+                    request: alternative.request.to_string(),
+                    ..Submission::default()
+                };
+                let shown = shown_to_admit(
+                    &spec,
+                    PROBE_USER,
+                    (1, 0),
+                    candidate.cluster.counts(&slotwise_core::Span::new(0, 1).into()),
+                );
+                faults.extend(
+                    scheduler.review(now, &mut policies, queue, &shown).err().map(|fault| *fault),
+                );
+            }
+            faults
+        });
+    match faults.first().map(FaultEntry::from) {
+        Some(FaultEntry { hook, policy, message, .. }) => Err(format!(
+            "in a trial on a copy of the live state, the {hook} policy `{policy}` {message}"
+        )),
+        None => Ok(()),
+    }
+}

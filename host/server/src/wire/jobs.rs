@@ -1,0 +1,256 @@
+//! Submitting jobs and asking about them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use slotwise_core::{AFTER_SUCCESS, DEFAULT_QUEUE};
+use slotwise_formats::job::{DEFAULT_REQUEST, DEFAULT_WALLTIME, JobName};
+use slotwise_formats::syntax::Length;
+use slotwise_formats::text::excerpt;
+use utoipa::{IntoParams, ToSchema};
+
+/// A job's id, which for the first task of an array stands for the whole array; or `ID.INDEX`,
+/// one task of an array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(try_from = "JobName", into = "String")]
+pub struct JobRef {
+    pub id: u64,
+    pub task: Option<u32>,
+}
+
+impl FromStr for JobRef {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (id, task) = text
+            .trim()
+            .split_once(['.', '_'])
+            .map_or((text.trim(), None), |(id, task)| (id, Some(task)));
+        match (id.parse::<i64>(), task.map(str::parse).transpose()) {
+            (Ok(id @ 0..), Ok(task)) => Ok(Self { id: id as u64, task }),
+            _ => Err(format!(
+                "`{}` is not a job; give an id such as 12, or 12.3 for a task of an array",
+                excerpt(text, 40)
+            )),
+        }
+    }
+}
+
+impl TryFrom<JobName> for JobRef {
+    type Error = String;
+
+    fn try_from(name: JobName) -> Result<Self, String> {
+        match name {
+            JobName::Id(id) => id.to_string().parse(),
+            JobName::Name(text) => text.parse(),
+        }
+    }
+}
+
+impl fmt::Display for JobRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.id)?;
+        self.task.map_or(Ok(()), |task| write!(f, ".{task}"))
+    }
+}
+
+impl From<JobRef> for String {
+    fn from(job: JobRef) -> Self {
+        job.to_string()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct After {
+    /// An id, or `ID.INDEX` for one task of an array.
+    #[schema(value_type = String)]
+    pub job: JobRef,
+    /// `after-success` by default.
+    #[serde(default = "after_success")]
+    pub kind: String,
+}
+
+fn after_success() -> String {
+    AFTER_SUCCESS.into()
+}
+
+/// A job, or an array of jobs. Only `command` is required.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Submission {
+    /// The program and its arguments. No shell is involved.
+    pub command: Vec<String>,
+    /// In OAR's `-l` syntax.
+    pub request: String,
+    /// In seconds, or as text such as `1h30m`.
+    #[schema(value_type = u32)]
+    pub walltime: Length,
+    pub queue: String,
+    pub name: String,
+    pub project: String,
+    pub priority: i32,
+    pub labels: BTreeMap<String, String>,
+    /// How often each job runs again after failing, timing out or being lost.
+    pub retries: u32,
+    pub hold: bool,
+    pub after: Vec<After>,
+    /// The indexes of its tasks, such as `1-100` or `0-30:5`.
+    pub array: Option<String>,
+    /// The job's environment, beside `HOME`, `USER`, `LOGNAME` and `PATH`. It is never shown.
+    pub env: BTreeMap<String, String>,
+    /// An absolute path; by default the submitter's home.
+    pub folder: Option<String>,
+}
+
+impl Default for Submission {
+    fn default() -> Self {
+        Self {
+            command: Vec::new(),
+            request: DEFAULT_REQUEST.into(),
+            walltime: Length(DEFAULT_WALLTIME),
+            queue: DEFAULT_QUEUE.into(),
+            name: String::new(),
+            project: String::new(),
+            priority: 0,
+            labels: BTreeMap::new(),
+            retries: 0,
+            hold: false,
+            after: Vec::new(),
+            array: None,
+            env: BTreeMap::new(),
+            folder: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, ToSchema)]
+pub struct Submitted {
+    /// The job's id. The tasks of an array have this one and those after it.
+    pub id: u64,
+    pub tasks: u64,
+}
+
+/// Times are in seconds since the Unix epoch.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, ToSchema)]
+pub struct JobView {
+    pub id: u64,
+    /// `waiting`, `held`, `running`, `succeeded`, `failed`, `timed-out`, `lost`, `cancelled` or `waived`.
+    pub state: String,
+    /// The id of its array, if it is a task of one.
+    pub array: Option<u64>,
+    /// Its index in that array.
+    pub task: Option<u32>,
+    pub name: String,
+    pub user: String,
+    pub project: String,
+    pub queue: String,
+    pub priority: i32,
+    pub request: String,
+    pub walltime: u32,
+    /// Only for its owner and for admins.
+    pub command: Option<Vec<String>>,
+    /// Only for its owner and for admins.
+    pub labels: Option<BTreeMap<String, String>>,
+    pub submitted: i64,
+    pub predicted_start: Option<i64>,
+    pub started: Option<i64>,
+    pub ended: Option<i64>,
+    pub units: Option<String>,
+    /// Its exit status, or 128 plus the signal that killed it.
+    pub exit_code: Option<i32>,
+    /// How often it has been started.
+    pub attempts: u32,
+    /// Why it waits, or why it could not run.
+    pub reason: Option<String>,
+}
+
+impl JobView {
+    /// How commands name this job alone.
+    pub fn reference(&self) -> JobRef {
+        JobRef { id: self.array.unwrap_or(self.id), task: self.task }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct JobQuery {
+    /// Ended jobs too.
+    pub all: bool,
+    /// Only this job or array, even if it has ended.
+    #[param(value_type = Option<String>)]
+    pub job: Option<JobRef>,
+    pub user: Option<String>,
+    pub queue: Option<String>,
+    /// Only jobs in this state, even if it is an end.
+    pub state: Option<String>,
+    /// Only ids above this one: the `next` of the page before.
+    pub after: u64,
+    /// At most 10,000; by default 1,000.
+    pub limit: Option<u32>,
+}
+
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct JobPage {
+    /// By id.
+    pub jobs: Vec<JobView>,
+    /// The `after` of the next page, if there may be one.
+    pub next: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Cancel,
+    Hold,
+    Release,
+    Retry,
+    Waive,
+}
+
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct Acted {
+    /// How many jobs it applied to.
+    pub jobs: u64,
+}
+
+#[derive(Debug, Default, Deserialize, Serialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Wait {
+    /// If empty: all of the caller's jobs, or for an admin everyone's.
+    #[schema(value_type = Vec<String>)]
+    pub jobs: Vec<JobRef>,
+}
+
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct Waited {
+    /// How many of the jobs that it waited for ended in each state.
+    pub states: BTreeMap<String, u64>,
+}
+
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct Explanation {
+    #[serde(flatten)]
+    pub job: JobView,
+    /// A word for `reason`: `planned`, or one of those in the output of `plan`.
+    pub code: Option<String>,
+    /// Its place in the order of its group of queues, from 1.
+    pub rank: Option<usize>,
+    /// How many jobs were ranked there.
+    pub ranked: Option<usize>,
+    pub score: Option<f64>,
+    /// Whether it is ahead of its score because it has waited past the limit.
+    pub overdue: bool,
+    /// The policies that decided, by hook.
+    pub decided_by: BTreeMap<String, String>,
+    /// Their generation.
+    pub generation: Option<u64>,
+    /// Some of the jobs that are on its planned units until it starts.
+    pub waits_for: Vec<u64>,
+    pub predicted_units: Option<String>,
+    /// What the policies said about it.
+    pub remarks: Vec<String>,
+}

@@ -1,0 +1,71 @@
+//! The JSON of the API, for the daemon and its clients alike.
+#![expect(
+    missing_docs,
+    reason = "comments here go into the OpenAPI document, where a name often says it all"
+)]
+
+mod jobs;
+mod policy;
+
+pub use jobs::*;
+pub use policy::*;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// The header whose value makes a repeated submission return the first one's id.
+pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
+
+/// The header of a piece of a log that says whether the job had ended before the piece was read.
+pub const JOB_ENDED: &str = "slotwise-job-ended";
+
+/// The body of every response that is not a success.
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct ErrorBody {
+    /// The cause and the fix.
+    pub error: String,
+}
+
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct Health {
+    pub version: String,
+    /// Whether the daemon can take and start jobs.
+    pub healthy: bool,
+    pub problem: Option<String>,
+}
+
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct NodeView {
+    pub name: String,
+    /// `idle`, `busy`, `draining` (drained, with jobs still running) or `drained`.
+    pub state: String,
+    pub units: String,
+    /// How many units of each leaf level it has.
+    pub total: std::collections::BTreeMap<String, u32>,
+    /// How many of them jobs hold.
+    pub used: std::collections::BTreeMap<String, u32>,
+    pub jobs: Vec<u64>,
+    /// Why it was drained.
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize, Serialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Drain {
+    pub reason: String,
+}
+
+/// An entry of the event stream.
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
+#[serde(tag = "event", rename_all = "kebab-case")]
+pub enum Announcement {
+    /// Jobs from `id` on were submitted.
+    Submitted { id: u64, tasks: u64 },
+    /// A job's state has changed, and is on disk.
+    Job { id: u64, state: String, generation: u64 },
+    /// The policies were swapped, or a swap was refused.
+    Swap { generation: u64, error: Option<String> },
+    /// A policy call failed.
+    Fault { hook: String, policy: String, cause: String },
+    /// The listener was too slow, and missed this many entries.
+    Missed { count: u64 },
+}

@@ -1,0 +1,105 @@
+//! Policies in office, swaps and comparisons.
+
+use serde::{Deserialize, Serialize};
+use slotwise_formats::plan::FaultEntry;
+use slotwise_formats::policy::Lineup;
+use utoipa::ToSchema;
+
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
+pub struct PolicyStatus {
+    /// Goes up by one with every swap, a rollback included.
+    pub generation: u64,
+    /// Why the last swap was refused, if it was.
+    pub last_error: Option<String>,
+    pub active: Vec<ActivePolicy>,
+    /// The paused queues, each with the cause.
+    pub paused: std::collections::BTreeMap<String, String>,
+    pub last_fault: Option<LastFault>,
+    /// How the shadow policies would differ, if there are any.
+    pub shadow: Option<Comparison>,
+    /// The active policies as `policy`, `queues` and `limits`, which is what `try` takes.
+    #[schema(value_type = Object)]
+    pub lineup: Lineup,
+}
+
+/// Its figures count from the last swap.
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
+pub struct ActivePolicy {
+    pub queue: String,
+    pub hook: String,
+    /// What the plugin calls itself.
+    pub name: String,
+    /// The SHA-256 of its file.
+    pub digest: String,
+    /// Its bundled name, or its path.
+    pub source: String,
+    #[schema(value_type = Object)]
+    pub settings: serde_json::Map<String, serde_json::Value>,
+    pub calls: u64,
+    pub faults: u64,
+    pub seconds: f64,
+    pub memory_bytes: u64,
+    /// When it is tried again, if it has failed too often in a row.
+    pub set_aside_until: Option<i64>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
+pub struct LastFault {
+    pub at: i64,
+    #[schema(value_type = Object)]
+    pub fault: FaultEntry,
+    /// The scenario that reproduces it, once that has been written.
+    pub capture: Option<String>,
+}
+
+/// An entry of the audit trail.
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
+pub struct Swap {
+    pub at: i64,
+    /// `start`, `edit`, `signal`, `reload` or `rollback`.
+    pub trigger: String,
+    /// Who asked, for the last two.
+    pub user: Option<String>,
+    /// The generation that was in office afterwards.
+    pub generation: u64,
+    /// Why it was refused, if it was.
+    pub error: Option<String>,
+    /// What it changed.
+    pub changes: Vec<String>,
+}
+
+#[derive(Debug, Default, Deserialize, Serialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rollback {
+    /// The generation whose policies come back; by default those that the current ones replaced.
+    pub to: Option<u64>,
+}
+
+/// How the plan of the waiting jobs differs under other policies.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, ToSchema)]
+pub struct Comparison {
+    pub at: i64,
+    pub earlier: u64,
+    pub later: u64,
+    pub same: u64,
+    /// Jobs that only the other policies plan.
+    pub newly_planned: u64,
+    /// Jobs that only the active policies plan.
+    pub no_longer_planned: u64,
+    /// The mean change of start among the jobs that both plan, in seconds; below 0 is earlier.
+    pub mean_shift: f64,
+    /// The jobs that move furthest: 1,000 at most.
+    pub moves: Vec<Move>,
+    /// The other policies' faults.
+    #[schema(value_type = Vec<Object>)]
+    pub faults: Vec<FaultEntry>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
+pub struct Move {
+    pub id: u64,
+    pub name: String,
+    pub user: String,
+    pub start: Option<i64>,
+    pub candidate_start: Option<i64>,
+}

@@ -1,0 +1,147 @@
+//! The HTTP API, as programs use it.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+
+use serde_json::{Value, json};
+
+use crate::daemon::{Daemon, TWO_CORES, exchange};
+use crate::support::{Finished, column};
+
+fn parse((status, body): (u16, String)) -> (u16, Value) {
+    (status, serde_json::from_str(&body).unwrap_or_else(|_| panic!("{status} is not JSON: {body}")))
+}
+
+#[test]
+fn a_key_makes_a_submission_safe_to_repeat() {
+    let daemon = Daemon::with(TWO_CORES);
+    let submit =
+        |body| parse(exchange(daemon.connect(), "POST /v1/jobs", "Idempotency-Key: k\r\n", body));
+    for _ in 0..2 {
+        assert_eq!(
+            submit(r#"{"command": ["env"], "walltime": "1m"}"#),
+            (201, json!({"id": 1, "tasks": 1}))
+        );
+    }
+    assert_eq!(submit(r#"{"command": ["false"]}"#).0, 409);
+    daemon.reaches("succeeded");
+    assert!(
+        !daemon.ok(&["logs", "1"]).contains("SLOTWISE_STATE"),
+        "the daemon's own environment stays its own"
+    );
+}
+
+#[test]
+fn pages_cover_every_job_once() {
+    let daemon = Daemon::with(TWO_CORES);
+    daemon.submit(&["--hold", "--array", "1-5"], &["true"]);
+    daemon.ok(&["cancel", "1.2"]);
+    let page = |query: &str| {
+        let (_, page) = parse(daemon.http(&format!("GET /v1/jobs?{query}"), ""));
+        (column(&page["jobs"], "id"), page["next"].as_u64())
+    };
+    assert_eq!(page("limit=3"), ("1 3 4".into(), Some(4)));
+    assert_eq!(page("limit=3&after=4"), ("5".into(), None));
+    assert_eq!(page("state=cancelled"), ("2".into(), None));
+    assert_eq!(page("all=true&user=%27%20OR%201=1"), (String::new(), None));
+}
+
+#[test]
+fn every_mistake_gets_a_status_and_a_cause_in_json() {
+    let daemon = Daemon::with(TWO_CORES);
+    let mistakes = [
+        ("POST /v1/jobs", r#"{"comand": ["true"]}"#, 400, "did you mean `command`?"),
+        ("POST /v1/jobs", "{", 400, "line 1"),
+        ("POST /v1/jobs", "", 400, "needs a program"),
+        ("POST /v1/jobs", r#"{"command": ["a\u0000"]}"#, 400, "NUL"),
+        ("POST /v1/jobs", &" ".repeat(2 << 20), 413, "1 MiB"),
+        ("GET /v1/jobs?state=runing", "", 400, "did you mean `running`?"),
+        ("GET /v1/jobs/x", "", 400, "is not a job"),
+        ("GET /v1/jobs/9223372036854775807", "", 404, "there is no job"),
+        ("DELETE /v1/jobs", "", 405, "another method"),
+        ("GET /v2", "", 404, "no such route"),
+    ];
+    for (request, body, status, words) in mistakes {
+        let (got, answer) = parse(daemon.http(request, body));
+        assert!(
+            got == status && answer["error"].as_str().unwrap().contains(words),
+            "{request}: {got} {answer}"
+        );
+    }
+}
+
+#[test]
+fn every_route_in_the_openapi_document_exists() {
+    let daemon = Daemon::with(TWO_CORES);
+    let (_, document) = parse(daemon.http("GET /openapi.json", ""));
+    let paths = document["paths"].as_object().unwrap();
+    assert!(paths.contains_key("/v1/jobs"));
+    for (path, methods) in paths.iter().filter(|(path, _)| *path != "/v1/events") {
+        for method in methods.as_object().unwrap().keys() {
+            let (status, body) = daemon
+                .http(&format!("{} {}", method.to_uppercase(), path.replace(['{', '}'], "")), "");
+            assert!(
+                status != 405 && status < 500 && !body.contains("no such route"),
+                "{method} {path}: {body}"
+            );
+        }
+    }
+    for reference in document.to_string().split("#/components/schemas/").skip(1) {
+        assert!(
+            document["components"]["schemas"][reference.split('"').next().unwrap()].is_object(),
+            "{reference:.30}"
+        );
+    }
+}
+
+#[test]
+fn events_and_metrics_follow_a_job() {
+    let daemon = Daemon::with(TWO_CORES);
+    let mut stream = daemon.connect();
+    write!(stream, "GET /v1/events HTTP/1.0\r\n\r\n").unwrap();
+    let mut lines = BufReader::new(stream).lines().map(Result::unwrap);
+    assert_eq!(lines.next().unwrap(), "HTTP/1.0 200 OK");
+    daemon.submit(&[], &["true"]);
+    let events = Value::from_iter(
+        lines
+            .filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data: ")?).ok())
+            .take(3),
+    );
+    assert_eq!(
+        (column(&events, "event"), column(&events, "state")),
+        ("submitted job job".into(), "null running succeeded".into())
+    );
+    let (_, metrics) = daemon.http("GET /metrics", "");
+    for sample in [
+        "jobs_ended_total{state=\"succeeded\"} 1\n",
+        "plugin_calls_total{queue=\"default\",hook=\"order\",plugin=\"fifo\"} 1\n",
+        "cycle_seconds_bucket{le=\"+Inf\"}",
+    ] {
+        assert!(metrics.contains(&format!("\nslotwise_{sample}")), "{metrics}");
+    }
+}
+
+#[test]
+fn tcp_needs_a_long_token_and_the_right_one() {
+    let mut daemon = Daemon::stopped(&format!(
+        "{TWO_CORES}[tcp]\nlisten = \"127.0.0.1:0\"\ntoken_file = \"token\""
+    ));
+    daemon.write("token", "short");
+    Finished::from(daemon.serve().output().unwrap()).complains(2, "at least 16 characters");
+    daemon.write("token", "0123456789abcdef\r\n");
+    daemon.start();
+    let log = daemon.read("daemon.log");
+    let address = log.lines().find_map(|line| Some(line.split_once("listening on ")?.1)).unwrap();
+    let get =
+        |headers| exchange(TcpStream::connect(address).unwrap(), "GET /v1/jobs", headers, "").0;
+    assert_eq!(
+        [
+            "",
+            "Authorization: Bearer \r\n",
+            "Authorization: Bearer 0123456789abcdeX\r\n",
+            "Authorization: Bearer 0123456789abcdef\r\n"
+        ]
+        .map(get),
+        [401, 401, 401, 200]
+    );
+}
