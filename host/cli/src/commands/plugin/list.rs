@@ -1,7 +1,7 @@
-//! `slotwise plugin`.
+//! `slotwise plugin list`.
 
 use anyhow::Result;
-use clap::Subcommand;
+use clap::Args;
 use serde::Serialize;
 use slotwise_core::Hook;
 use slotwise_formats::policy::{Choice, Limits};
@@ -10,14 +10,11 @@ use slotwise_sandbox::{BUNDLED, Description, Digest};
 use crate::table::Table;
 use crate::{Status, output, policy_flags};
 
-#[derive(Subcommand)]
-pub(crate) enum Plugin {
-    /// List the bundled plugins and their settings
-    List {
-        /// Print JSON instead of a table
-        #[arg(long)]
-        json: bool,
-    },
+#[derive(Args)]
+pub(crate) struct List {
+    /// Print JSON instead of a table
+    #[arg(long)]
+    json: bool,
 }
 
 #[derive(Serialize)]
@@ -28,9 +25,8 @@ struct Listed {
     digest: Digest,
 }
 
-impl Plugin {
+impl List {
     pub(crate) fn execute(self) -> Result<Status> {
-        let Self::List { json } = self;
         let mut seating = policy_flags::seating(Limits::default())?;
         let mut listed = Vec::new();
         for (name, _) in BUNDLED {
@@ -42,7 +38,7 @@ impl Plugin {
                 digest: plugin.digest().clone(),
             });
         }
-        if json {
+        if self.json {
             output::json(&listed)?;
             return Ok(Status::Success);
         }
