@@ -61,3 +61,26 @@ fn start_until_one_waits<'a>(
 }
 
 plugin!(Easy: place);
+
+#[cfg(test)]
+mod tests {
+    use slotwise_sdk::testing::{self, job};
+
+    use super::*;
+
+    #[test]
+    fn the_shortest_backfills_first_if_asked_and_the_promise_holds() {
+        testing::with_world(|world| {
+            world.total_units = 3;
+            world.running = vec![(Job { units: 2, walltime: 100, ..job(9) }, 0)];
+        });
+        let jobs = [(1, 3, 10), (2, 1, 101), (3, 1, 90), (4, 1, 20)]
+            .map(|(id, units, walltime)| Job { units, walltime, ..job(id) });
+        for (backfill, winner) in [(Backfill::Queue, 3), (Backfill::Shortest, 4)] {
+            assert_eq!(
+                testing::plan(&mut Easy { backfill }, &jobs).unwrap(),
+                [(1, 100), (winner, 0)].into()
+            );
+        }
+    }
+}

@@ -32,15 +32,21 @@ mod admission;
 pub mod bindings;
 #[doc(hidden)]
 pub mod export;
+#[cfg(not(target_arch = "wasm32"))]
+pub mod testing;
 
 pub use admission::{Admission, Amendment, Submission};
 pub use bindings::observe::exports::slotwise::policy::observe::Observation;
 
 pub use bindings::base::slotwise::policy::board::Offer;
 pub use bindings::base::slotwise::policy::types::{Job, JobId, Outcome, Span, Symbol, Time};
+#[cfg(target_arch = "wasm32")]
 pub use bindings::base::slotwise::policy::{board, cluster, notes};
 pub use bindings::depend::exports::slotwise::policy::depend::{Edge, Progress, Verdict};
 pub use bindings::select::exports::slotwise::policy::select::Candidate;
+#[cfg(not(target_arch = "wasm32"))]
+#[doc(inline)]
+pub use testing::{board, cluster, notes};
 
 /// An error fails the call: the host undoes it, reports the error and runs the hook's fallback.
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;

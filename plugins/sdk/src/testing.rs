@@ -1,0 +1,304 @@
+//! Unit tests that run natively, with `cargo test`.
+//!
+//! Outside WebAssembly, [`cluster`](crate::cluster), [`notes`](crate::notes) and
+//! [`board`](crate::board) read and write a [`World`], of which each test's thread has its own:
+//!
+//! ```
+//! use slotwise_sdk::{Job, cluster, testing};
+//!
+//! testing::with_world(|world| world.now = 3600);
+//! let job = Job { walltime: 600, user: testing::symbol("ops"), ..testing::job(1) };
+//! assert_eq!((cluster::now() - job.submitted, cluster::text(job.user)), (3600, "ops".into()));
+//! ```
+//!
+//! Its board has interchangeable units and no dependencies. For more than that, run the built
+//! plugin on scenarios with `slotwise test`.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use crate::{Job, JobId, Place, Result, Span, Symbol, Time};
+
+/// What the host would know, and what the policy has left behind.
+#[derive(Clone, Debug, Default)]
+pub struct World {
+    /// The cycle's time.
+    pub now: Time,
+    /// When the cluster's history begins.
+    pub origin: Time,
+    /// How many units the board has.
+    pub total_units: u32,
+    /// The blocks of each level.
+    pub blocks: BTreeMap<String, Vec<Span>>,
+    /// The running jobs, each with its start. They hold the lowest units, one after another.
+    pub running: Vec<(Job, Time)>,
+    /// By job and key, such as `(1, "label.kind")`.
+    pub job_texts: BTreeMap<(JobId, &'static str), String>,
+    /// By job and key, such as `(1, "count.gpu")`.
+    pub job_numbers: BTreeMap<(JobId, &'static str), f64>,
+    /// By key, with a value for each node.
+    pub node_texts: BTreeMap<&'static str, Vec<Option<String>>>,
+    /// By key, with a value for each node.
+    pub node_numbers: BTreeMap<&'static str, Vec<Option<f64>>>,
+    /// If true, the board says that only the jobs that start now matter.
+    pub wants_starts_only: bool,
+    /// What the policy remembers.
+    pub notes: BTreeMap<String, Vec<u8>>,
+    /// What it has said about jobs.
+    pub remarks: Vec<(JobId, String)>,
+    symbols: Vec<String>,
+    waiting: Vec<Job>,
+    bookings: BTreeMap<JobId, Hold>,
+}
+
+#[derive(Clone, Debug)]
+struct Hold {
+    start: Time,
+    end: Time,
+    units: Vec<u32>,
+}
+
+thread_local!(static WORLD: RefCell<World> = RefCell::default());
+
+/// Reads or changes this thread's world.
+pub fn with_world<T>(visit: impl FnOnce(&mut World) -> T) -> T {
+    WORLD.with_borrow_mut(visit)
+}
+
+/// The symbol for a name.
+pub fn symbol(text: &str) -> Symbol {
+    with_world(|world| {
+        let known = world.symbols.iter().position(|known| known == text);
+        known.unwrap_or_else(|| {
+            world.symbols.push(text.into());
+            world.symbols.len() - 1
+        }) as Symbol
+    })
+}
+
+/// A job of one unit and one hour, submitted at time 0 to the default queue.
+pub fn job(id: JobId) -> Job {
+    let (nobody, queue) = (symbol(""), symbol("default"));
+    Job {
+        id,
+        submitted: 0,
+        walltime: 3600,
+        units: 1,
+        user: nobody,
+        project: nobody,
+        queue,
+        priority: 0,
+        ready: true,
+    }
+}
+
+/// Lets a policy plan `jobs` on an empty board, and returns the start of each job that it booked.
+///
+/// # Panics
+/// If the policy makes a booking that the host would refuse.
+pub fn plan(policy: &mut impl Place, jobs: &[Job]) -> Result<BTreeMap<JobId, Time>> {
+    with_world(|world| (world.waiting, world.bookings) = (jobs.to_vec(), BTreeMap::new()));
+    policy.plan(jobs)?;
+    Ok(with_world(|world| world.bookings.iter().map(|(&job, hold)| (job, hold.start)).collect()))
+}
+
+impl World {
+    fn holds(&self) -> Vec<Hold> {
+        let mut next = 0;
+        let running = self.running.iter().map(|(job, started)| {
+            next += job.units;
+            let end = (started + Time::from(job.walltime)).max(self.now + 1);
+            Hold { start: self.now, end, units: (next - job.units..next).collect() }
+        });
+        running.chain(self.bookings.values().cloned()).collect()
+    }
+
+    fn free(&self, start: Time, end: Time) -> Vec<u32> {
+        let holds: Vec<Hold> =
+            self.holds().into_iter().filter(|hold| hold.start < end && start < hold.end).collect();
+        (0..self.total_units)
+            .filter(|unit| holds.iter().all(|hold| !hold.units.contains(unit)))
+            .collect()
+    }
+
+    fn unbooked(&self, id: JobId) -> Job {
+        let job = self.waiting.iter().find(|job| job.id == id && !self.bookings.contains_key(&id));
+        *job.unwrap_or_else(|| panic!("job {id} is not in this call, or is booked already"))
+    }
+}
+
+#[doc(hidden)]
+pub mod cluster {
+    use super::with_world;
+    use crate::{Job, JobId, Span, Symbol, Time};
+
+    pub fn now() -> Time {
+        with_world(|world| world.now)
+    }
+
+    pub fn origin() -> Time {
+        with_world(|world| world.origin)
+    }
+
+    pub fn text(symbol: Symbol) -> String {
+        with_world(|world| world.symbols[symbol as usize].clone())
+    }
+
+    pub fn capacity(level: &str) -> u32 {
+        blocks(level).len() as u32
+    }
+
+    pub fn total_units() -> u32 {
+        with_world(|world| world.total_units)
+    }
+
+    pub fn blocks(level: &str) -> Vec<Span> {
+        with_world(|world| world.blocks.get(level).cloned().unwrap_or_default())
+    }
+
+    pub fn running() -> Vec<Job> {
+        let mut running = with_world(|world| world.running.clone());
+        running.sort_by_key(|(job, started)| started + Time::from(job.walltime));
+        running.into_iter().map(|(job, _)| job).collect()
+    }
+
+    pub fn job_texts(jobs: &[JobId], key: &str) -> Vec<Option<String>> {
+        let texts = with_world(|world| world.job_texts.clone());
+        jobs.iter()
+            .map(|&job| {
+                texts.iter().find(|(known, _)| **known == (job, key)).map(|(_, text)| text.clone())
+            })
+            .collect()
+    }
+
+    pub fn job_numbers(jobs: &[JobId], key: &str) -> Vec<Option<f64>> {
+        let mut numbers = with_world(|world| world.job_numbers.clone());
+        with_world(|world| {
+            numbers.extend(
+                world.running.iter().map(|(job, started)| ((job.id, "started"), *started as f64)),
+            )
+        });
+        jobs.iter()
+            .map(|&job| {
+                numbers.iter().find(|(known, _)| **known == (job, key)).map(|(_, &number)| number)
+            })
+            .collect()
+    }
+
+    pub fn node_texts(key: &str) -> Vec<Option<String>> {
+        with_world(|world| world.node_texts.get(key).cloned())
+            .unwrap_or_else(|| vec![None; capacity("node") as usize])
+    }
+
+    pub fn node_numbers(key: &str) -> Vec<Option<f64>> {
+        with_world(|world| world.node_numbers.get(key).cloned())
+            .unwrap_or_else(|| vec![None; capacity("node") as usize])
+    }
+}
+
+#[doc(hidden)]
+pub mod notes {
+    use super::with_world;
+    use crate::JobId;
+    pub use crate::bindings::base::slotwise::policy::notes::Level;
+
+    pub fn recall(key: &str) -> Option<Vec<u8>> {
+        with_world(|world| world.notes.get(key).cloned())
+    }
+
+    pub fn remember(key: &str, value: Option<&[u8]>) {
+        with_world(|world| match value {
+            Some(value) => world.notes.insert(key.into(), value.into()),
+            None => world.notes.remove(key),
+        });
+    }
+
+    pub fn explain(job: JobId, remark: &str) {
+        with_world(|world| world.remarks.push((job, remark.into())));
+    }
+
+    pub fn log(level: Level, message: &str) {
+        eprintln!("{level:?}: {message}");
+    }
+}
+
+#[doc(hidden)]
+pub mod board {
+    use super::{Hold, with_world};
+    use crate::{JobId, Offer, Span, Time};
+
+    fn units_of(spans: &[Span]) -> Vec<u32> {
+        spans.iter().flat_map(|span| span.first..=span.last).collect()
+    }
+
+    pub fn is_forecast() -> bool {
+        with_world(|world| !world.wants_starts_only)
+    }
+
+    pub fn earliest(job: JobId, not_before: Time, not_after: Option<Time>) -> Option<Offer> {
+        with_world(|world| {
+            let (job, from) = (world.unbooked(job), not_before.max(world.now));
+            let starts = world.holds().into_iter().map(|hold| hold.end).chain([from]);
+            let offers =
+                starts.filter(|start| (from..=not_after.unwrap_or(Time::MAX)).contains(start));
+            let offers = offers.map(|start| Offer {
+                start,
+                end: start + Time::from(job.walltime),
+                alternative: 0,
+            });
+            offers
+                .filter(|offer| world.free(offer.start, offer.end).len() >= job.units as usize)
+                .min_by_key(|offer| offer.start)
+        })
+    }
+
+    pub fn book(job: JobId, offer: Offer) {
+        let (units, free) =
+            with_world(|world| (world.unbooked(job).units, world.free(offer.start, offer.end)));
+        book_on(
+            job,
+            offer,
+            &free
+                .into_iter()
+                .take(units as usize)
+                .map(|unit| Span { first: unit, last: unit })
+                .collect::<Vec<_>>(),
+        );
+    }
+
+    pub fn book_earliest(job: JobId, not_before: Time, not_after: Option<Time>) -> Option<Offer> {
+        earliest(job, not_before, not_after).inspect(|&offer| book(job, offer))
+    }
+
+    pub fn book_on(job: JobId, offer: Offer, units: &[Span]) {
+        assert!(fits_on(job, offer, units), "job {job} does not fit at {}", offer.start);
+        with_world(|world| {
+            world
+                .bookings
+                .insert(job, Hold { start: offer.start, end: offer.end, units: units_of(units) })
+        });
+    }
+
+    pub fn fits_on(job: JobId, offer: Offer, units: &[Span]) -> bool {
+        with_world(|world| {
+            let (units, free) = (units_of(units), world.free(offer.start, offer.end));
+            offer.start >= world.now
+                && units.len() == world.unbooked(job).units as usize
+                && units.iter().all(|unit| free.contains(unit))
+        })
+    }
+
+    pub fn unbook(job: JobId) {
+        assert!(
+            with_world(|world| world.bookings.remove(&job)).is_some(),
+            "job {job} is not booked"
+        );
+    }
+
+    pub fn free(start: Time, end: Time) -> Vec<Span> {
+        let free = with_world(|world| world.free(start.max(world.now), end));
+        free.chunk_by(|a, b| a + 1 == *b)
+            .map(|run| Span { first: run[0], last: run[run.len() - 1] })
+            .collect()
+    }
+}
