@@ -46,7 +46,6 @@ pub struct World {
     pub notes: BTreeMap<String, Vec<u8>>,
     /// What it has said about jobs.
     pub remarks: Vec<(JobId, String)>,
-    symbols: Vec<String>,
     waiting: Vec<Job>,
     bookings: BTreeMap<JobId, Hold>,
 }
@@ -58,7 +57,11 @@ struct Hold {
     units: Vec<u32>,
 }
 
-thread_local!(static WORLD: RefCell<World> = RefCell::default());
+thread_local! {
+    static WORLD: RefCell<World> = RefCell::default();
+    /// Apart from the world, so that jobs can be made while that is being changed.
+    static SYMBOLS: RefCell<Vec<String>> = RefCell::default();
+}
 
 /// Reads or changes this thread's world.
 pub fn with_world<T>(visit: impl FnOnce(&mut World) -> T) -> T {
@@ -67,11 +70,11 @@ pub fn with_world<T>(visit: impl FnOnce(&mut World) -> T) -> T {
 
 /// The symbol for a name.
 pub fn symbol(text: &str) -> Symbol {
-    with_world(|world| {
-        let known = world.symbols.iter().position(|known| known == text);
+    SYMBOLS.with_borrow_mut(|symbols| {
+        let known = symbols.iter().position(|known| known == text);
         known.unwrap_or_else(|| {
-            world.symbols.push(text.into());
-            world.symbols.len() - 1
+            symbols.push(text.into());
+            symbols.len() - 1
         }) as Symbol
     })
 }
@@ -141,7 +144,7 @@ pub mod cluster {
     }
 
     pub fn text(symbol: Symbol) -> String {
-        with_world(|world| world.symbols[symbol as usize].clone())
+        super::SYMBOLS.with_borrow(|symbols| symbols[symbol as usize].clone())
     }
 
     pub fn capacity(level: &str) -> u32 {
