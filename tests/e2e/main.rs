@@ -11,6 +11,7 @@ mod jobs;
 mod loading;
 mod plan;
 mod run;
+mod scaffold;
 mod simulate;
 mod support;
 mod swap;

@@ -1,6 +1,8 @@
 //! `slotwise plugin`.
 
+mod build;
 mod list;
+mod new;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -9,6 +11,10 @@ use crate::Status;
 
 #[derive(Subcommand)]
 pub(crate) enum Plugin {
+    /// Start a plugin of your own, in Rust, Python, JavaScript or C
+    New(new::New),
+    /// Compile a project into DIR/plugin.wasm
+    Build(build::Build),
     /// List the bundled plugins and their settings
     List(list::List),
 }
@@ -16,6 +22,8 @@ pub(crate) enum Plugin {
 impl Plugin {
     pub(crate) fn execute(self) -> Result<Status> {
         match self {
+            Self::New(new) => new.execute(),
+            Self::Build(build) => build.execute(),
             Self::List(list) => list.execute(),
         }
     }

@@ -1,0 +1,49 @@
+//! The languages that a project can be in.
+
+/// A language that a project can be in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Language {
+    /// With the SDK, built by Cargo.
+    Rust,
+    /// Built by componentize-py.
+    Python,
+    /// Built by ComponentizeJS.
+    JavaScript,
+    /// Built by Clang.
+    C,
+}
+
+impl Language {
+    /// Every language.
+    pub const ALL: [Self; 4] = [Self::Rust, Self::Python, Self::JavaScript, Self::C];
+
+    /// The word for it in flags, and its folder of templates.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Rust => "rust",
+            Self::Python => "python",
+            Self::JavaScript => "js",
+            Self::C => "c",
+        }
+    }
+
+    /// The language with this [`name`](Self::name).
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|language| language.name() == name)
+    }
+
+    /// The file that holds the policy.
+    pub fn source(self) -> &'static str {
+        match self {
+            Self::Rust => "src/lib.rs",
+            Self::Python => "policy.py",
+            Self::JavaScript => "policy.js",
+            Self::C => "policy.c",
+        }
+    }
+
+    /// The file by which a project is known to be in this language.
+    pub(crate) fn marker(self) -> &'static str {
+        if self == Self::Rust { "Cargo.toml" } else { self.source() }
+    }
+}
