@@ -2,8 +2,10 @@
 
 use std::io::Write;
 
+use nix::sys::signal::Signal;
 use serde_json::json;
 
+use crate::daemon::Daemon;
 use crate::support::{Finished, Folder, column, rogue};
 
 /// Rows of `(submitted, runtime, processors, walltime)`.
@@ -19,7 +21,7 @@ fn simulate(log: &str, flags: &[&str]) -> Finished {
 }
 
 /// The first job ends early, the second is wide, and the third fits beside the first.
-const JOBS: [(u32, u32, u32, u32); 3] = [(0, 100, 3, 200), (10, 50, 4, 50), (20, 150, 1, 150)];
+pub const JOBS: [(u32, u32, u32, u32); 3] = [(0, 100, 3, 200), (10, 50, 4, 50), (20, 150, 1, 150)];
 
 #[test]
 fn the_figures_of_a_small_log_are_those_worked_out_on_paper() {
@@ -75,7 +77,10 @@ fn an_unsorted_gzipped_log_replays_the_same_and_counts_what_it_skips() {
 #[test]
 fn a_log_without_a_size_or_without_jobs_says_so() {
     simulate(&log(4, &JOBS).replace("MaxProcs", "Note"), &[]).complains(2, "pass --processors");
-    simulate("JobID|User\n1|x\n", &[]).complains(2, "expected the Standard Workload Format");
+    simulate("1,0,5\n", &[]).complains(2, "expected the Standard Workload Format");
+    simulate("JobID|User\n1|x\n", &[]).complains(2, "line 1: the header lacks Submit");
+    simulate(&log(4, &JOBS), &["--format", "sacct"]).complains(2, "has no header");
+    simulate(&log(4, &JOBS[..1]), &["--cluster", "node=2"]).complains(2, "no job fits");
 }
 
 #[test]
@@ -96,4 +101,100 @@ fn a_replay_that_cannot_finish_fails_with_the_reason() {
         .complains(1, "is in a paused queue");
     simulate(&log, &["--place", &rogue, "--set=place.misdeed=procrastinate"])
         .complains(1, "is always booked for later");
+}
+
+/// [`JOBS`] as Slurm would tell them, with a step.
+const EXPORT: &str = "\
+JobID|JobName|User|Partition|Submit|Start|Elapsed|Timelimit|AllocTRES|State
+1|=1+1|@u1|long|2024-03-01T00:00:00|2024-03-01T00:00:00|00:01:40|00:03:20|cpu=3,node=1|COMPLETED
+1.batch|batch|||2024-03-01T00:00:00|2024-03-01T00:00:00|00:01:40||cpu=3,node=1|COMPLETED
+2|a,\"b\"|u2|long|2024-03-01T00:00:10|2024-03-01T00:01:40|00:00:55|00:00:50|cpu=4,node=2|TIMEOUT
+3_7|c|u2|quick|2024-03-01T00:00:20|2024-03-01T00:02:35|00:02:30|00:02:30|cpu=1,node=1|FAILED
+";
+
+#[test]
+fn a_sacct_export_and_a_batsim_workload_replay_like_the_same_log() {
+    let export = simulate(EXPORT, &[]).exits(0);
+    assert!(export.stderr.contains("replaying on 4 processors"), "{export:?}");
+    assert_eq!([&export.json()["total_wait"], &export.json()["skipped"]], [160, 1]);
+
+    let jobs = JOBS.map(|(subtime, runtime, res, walltime)| {
+        json!({"id": subtime, "subtime": subtime, "res": res, "walltime": walltime, "profile": runtime})
+    });
+    let delay = |delay| json!({"type": "delay", "delay": delay});
+    let profiles = json!({"100": delay(100), "50": delay(50), "150": delay(150)});
+    let workload = json!({"nb_res": 4, "jobs": jobs, "profiles": profiles}).to_string();
+    assert_eq!(simulate(&workload, &[]).exits(0).json()["total_wait"], 160);
+}
+
+#[test]
+fn on_a_real_shape_jobs_keep_their_nodes() {
+    let small = simulate(EXPORT, &["--cluster", "node=2/core=2"]).exits(0).json();
+    assert_eq!(
+        small["skipped_because"]["the job does not fit the cluster's shape"]["first_line"],
+        2
+    );
+    let mixed = simulate(EXPORT, &["--cluster=node=1/core=3", "--cluster=node=2/core=2"]).json();
+    assert_eq!([&mixed["processors"], &mixed["jobs"], &mixed["total_wait"]], [7, 3, 40]);
+}
+
+#[test]
+fn a_configuration_gives_the_cluster_the_policies_and_the_queues() {
+    let folder = Folder::new();
+    let config = "cluster = [{ shape = 'node=4' }]\npolicy.place = 'fcfs'\n";
+    let total_wait = |config: &str| {
+        folder.write("jobs.txt", EXPORT).write("site.toml", config);
+        folder.run(&["simulate", "jobs.txt", "--config=site.toml", "--json"]).json()["total_wait"]
+            .clone()
+    };
+    assert_eq!(total_wait(config), 220);
+    assert_eq!(total_wait(&format!("{config}queues.quick.priority = 1")), 160);
+}
+
+#[test]
+fn the_csv_has_a_row_for_each_job_in_which_text_stays_text() {
+    let folder = Folder::new();
+    folder.write("x", EXPORT).write("out.csv", "old\n".repeat(1000));
+    folder.run(&["simulate", "x", "--csv", "out.csv"]).exits(0);
+    let csv = folder.read("out.csv");
+    assert!(csv.starts_with("job_id,workload_name,profile,submission_time,requested_number_of_"));
+    let expected = [
+        "1,x,'=1+1,0,3,200,1,COMPLETED_SUCCESSFULLY,0,100,100,0,100,1.000000,0-2,-1,'@u1",
+        r#"2,x,"a,""b""",10,4,50,0,COMPLETED_WALLTIME_REACHED,170,50,220,160,210,4.200000,0-3,-1,u2"#,
+        "3_7,x,c,20,1,150,1,COMPLETED_SUCCESSFULLY,20,150,170,0,150,1.000000,3,-1,u2",
+    ];
+    assert_eq!(csv.lines().skip(1).collect::<Vec<_>>(), expected);
+    folder.run(&["simulate", "x", "--csv", "./x"]).complains(2, "is an input of this replay");
+    folder.run(&["simulate", "x", "--csv", "no/out.csv"]).complains(2, "cannot be written");
+}
+
+#[test]
+fn a_daemons_history_is_replayed_with_its_real_requests_whether_it_runs_or_not() {
+    let mut daemon = Daemon::with("[[cluster]]\nshape = 'node=1/core=2'\n");
+    daemon.run(&["simulate", "state"]).complains(2, "has no jobs");
+    daemon.submit(&["-l", "node=1"], &["--", "true"]);
+    daemon.submit(&["--hold"], &["--", "true"]);
+    daemon.reaches("succeeded held");
+    daemon.write("jobs.json", daemon.ok(&["jobs", "--all", "--json"]));
+    let check = |daemon: &Daemon, flags: &[&str], processors: u32| {
+        let replay = daemon.json(&[&["simulate"], flags].concat());
+        assert_eq!(
+            [&replay["jobs"], &replay["skipped"], &replay["processors"]],
+            [1, 1, processors]
+        );
+        assert_eq!(replay["utilisation"], 1.0, "the job has its whole node");
+    };
+    check(&daemon, &["state"], 2);
+    check(&daemon, &["jobs.json", "--cluster", "node=1/core=8"], 8);
+    daemon.run(&["simulate", "jobs.json"]).complains(2, "pass --cluster or --config");
+
+    daemon.stop_with(Signal::SIGKILL);
+    let store = || {
+        ["db", "db-wal"]
+            .map(|end| std::fs::read(daemon.path("state/state").with_extension(end)).ok())
+    };
+    let before = store();
+    check(&daemon, &["state"], 2);
+    assert!(store() == before, "reading changed the store");
+    daemon.run(&["simulate", "."]).complains(2, "a daemon's state folder");
 }

@@ -5,7 +5,9 @@ mod commands;
 mod gantt;
 mod output;
 mod policy_flags;
+mod replaying;
 mod table;
+mod trace_flags;
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;

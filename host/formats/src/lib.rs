@@ -12,9 +12,9 @@ pub mod job_file;
 pub mod plan;
 pub mod policy;
 pub mod scenario;
-pub mod swf;
 pub mod syntax;
 pub mod text;
+pub mod trace;
 pub mod workload;
 
 pub use document::{Error, from_json};

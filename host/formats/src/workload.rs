@@ -4,24 +4,73 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
-use slotwise_core::{Profile, Seconds, Time};
+use slotwise_core::{Profile, Request, SECONDS_MAX, Seconds, TIME_MAX, Time};
+
+use crate::cluster::GroupEntry;
 
 /// The most jobs in one workload. The largest public logs have about ten million.
 pub const JOBS_MAX: usize = 20_000_000;
 
+pub(crate) const DID_NOT_RUN: &str = "the job did not run";
+pub(crate) const NOT_ENDED: &str = "the job had not ended";
+
+/// What a job asked for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Size {
+    /// Amounts, which a machine turns into a request in its own terms.
+    Counted(Counts),
+    /// A request in the terms of the cluster that it was made for.
+    Requested(Request),
+}
+
+/// The amounts that a log gives for a job.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Counts {
+    /// How many processors in all.
+    pub processors: u32,
+    /// On how many nodes; 0 if the log does not say.
+    pub nodes: u32,
+    /// How many GPUs in all.
+    pub gpus: u32,
+}
+
+impl Size {
+    /// This many processors, anywhere.
+    pub fn of_processors(count: i64) -> Self {
+        let processors = count.clamp(0, u32::MAX.into()) as u32;
+        Self::Counted(Counts { processors, ..Counts::default() })
+    }
+}
+
+/// A job as a log gives it, before the conventions that all formats share.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Row {
+    pub(crate) id: Box<str>,
+    pub(crate) submitted: Time,
+    pub(crate) size: Size,
+    /// Not positive if there was none.
+    pub(crate) limit: i64,
+    pub(crate) runtime: i64,
+    pub(crate) profile: Arc<Profile>,
+}
+
 /// One job of a history.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
-    /// The line that it came from.
+    /// Where it came from, as [`Workload::numbering`] counts.
     pub line: u64,
+    /// What the log calls it.
+    pub id: Box<str>,
     /// When it was submitted.
     pub submitted: Time,
-    /// How many processors it asked for.
-    pub processors: u32,
+    /// What it asked for.
+    pub size: Size,
     /// How long it asked for.
     pub walltime: Seconds,
     /// How long it ran, which is no longer than that. Policies never see it beforehand.
     pub runtime: Seconds,
+    /// Whether it ran longer than its walltime in the log.
+    pub is_cut: bool,
     /// Its owner, project and queue.
     pub profile: Arc<Profile>,
 }
@@ -31,33 +80,117 @@ pub struct Record {
 pub struct Skipped {
     /// How many.
     pub rows: u64,
-    /// The line of the first.
+    /// The place of the first, as [`Workload::numbering`] counts.
     pub first_line: u64,
+}
+
+/// How the rows of a workload are numbered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Numbering {
+    /// By their lines in a text.
+    #[default]
+    Line,
+    /// By their places in a JSON list, from 1.
+    Entry,
+    /// By their ids in a daemon's store.
+    Job,
+}
+
+impl Numbering {
+    /// The word that goes before a number.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Line => "line",
+            Self::Entry => "entry",
+            Self::Job => "job",
+        }
+    }
+}
+
+/// What a log says about the machine that it came from.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Hardware {
+    /// Nothing.
+    #[default]
+    Unknown,
+    /// It had this many processors.
+    Processors(u32),
+    /// This many processors were busy at once, so it had no fewer.
+    AtLeast(u32),
+    /// Its whole shape, and the guard that its plans kept.
+    Cluster(Vec<GroupEntry>, Seconds),
 }
 
 /// A history of jobs.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Workload {
-    /// The size of the machine, if the file gives it.
-    pub processors: Option<u32>,
+    /// The machine.
+    pub hardware: Hardware,
+    /// When the history begins: 0, unless its times are dates.
+    pub origin: Time,
     /// The jobs, in the file's order.
     pub records: Vec<Record>,
+    /// How many jobs had no time limit, and so ask for exactly their runtime.
+    pub unlimited: u64,
     /// The rows that cannot be replayed, by reason.
     pub skipped: BTreeMap<&'static str, Skipped>,
+    /// What the numbers of rows count.
+    pub numbering: Numbering,
 }
 
 impl Workload {
+    /// Takes in a row, or counts why not. Fails only when the workload is full.
+    pub(crate) fn add(&mut self, line: u64, row: Result<Row, &'static str>) -> Result<(), String> {
+        if self.records.len() == JOBS_MAX {
+            return Err(format!("has more than {JOBS_MAX} jobs; replay a part of it"));
+        }
+        match row.and_then(check) {
+            Err(reason) => self.skip(line, reason),
+            Ok(Row { id, submitted, size, limit, runtime, profile }) => {
+                self.unlimited += u64::from(limit <= 0);
+                let walltime = if limit > 0 { limit } else { runtime };
+                self.records.push(Record {
+                    line,
+                    id,
+                    submitted,
+                    size,
+                    walltime: walltime as Seconds,
+                    runtime: runtime.min(walltime) as Seconds,
+                    is_cut: runtime > walltime,
+                    profile,
+                });
+            }
+        }
+        Ok(())
+    }
+
     /// Counts a row that cannot be replayed.
     pub fn skip(&mut self, line: u64, reason: &'static str) {
         self.skipped.entry(reason).or_insert(Skipped { rows: 0, first_line: line }).rows += 1;
     }
 
-    /// Skips the jobs that need more processors than the machine has.
-    pub fn fit_to(&mut self, processors: u32) {
-        let too_wide: Vec<Record> =
-            self.records.extract_if(.., |record| record.processors > processors).collect();
-        too_wide
-            .iter()
-            .for_each(|record| self.skip(record.line, "the job is wider than the machine"));
+    pub(crate) fn begin_at_first_submission(&mut self) {
+        self.origin = self.records.iter().map(|record| record.submitted).min().unwrap_or(0);
+    }
+
+    /// Why rows were skipped, one sentence for each reason.
+    pub fn reasons(&self) -> impl Iterator<Item = String> {
+        let noun = self.numbering.noun();
+        self.skipped.iter().map(move |(reason, Skipped { rows, first_line })| {
+            format!("{rows} because {reason}, first on {noun} {first_line}")
+        })
+    }
+}
+
+fn check(row: Row) -> Result<Row, &'static str> {
+    let walltime = if row.limit > 0 { row.limit } else { row.runtime };
+    match row.size {
+        _ if row.submitted < 0 => Err("the submit time is missing"),
+        _ if row.runtime <= 0 => Err(DID_NOT_RUN),
+        Size::Counted(Counts { processors: 0, .. }) => Err("the job has no processors"),
+        _ if row.submitted > TIME_MAX || walltime > SECONDS_MAX.into() => {
+            Err("a time is out of range")
+        }
+        _ => Ok(row),
     }
 }

@@ -21,3 +21,4 @@ pub mod wire;
 
 pub use folder::StateFolder;
 pub use serve::{Options, StartError, serve};
+pub use store::read_history;

@@ -1,9 +1,13 @@
 //! Replays a workload through the real core and real policies, on a virtual clock.
 
+mod jobs_csv;
 mod machine;
 mod metrics;
 mod replay;
+mod stage;
 
+pub use jobs_csv::write_jobs_csv;
 pub use machine::Machine;
 pub use metrics::Metrics;
 pub use replay::{FaultCount, Replay, Run, Stalled};
+pub use stage::Stage;

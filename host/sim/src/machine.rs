@@ -2,50 +2,108 @@
 
 use std::sync::Arc;
 
-use slotwise_core::{Cluster, NODE, Request, Term};
+use slotwise_core::{Cluster, NODE, Request, Seconds, Span, Term, UnitSet};
 use slotwise_formats::cluster::{self, GroupEntry};
+use slotwise_formats::workload::Counts;
 
 /// A slot has a bit for each node, so more processors than this are grouped into nodes.
 const NODES_MAX: u32 = 1024;
 const CORES_PER_NODE: u32 = 64;
+const PROCESSORS_MAX: u32 = 1 << 24;
+const CORE: &str = "core";
+const GPU: &str = "gpu";
 
 /// A cluster, and the level of it whose blocks are a log's processors.
 #[derive(Clone, Debug)]
 pub struct Machine {
     pub(crate) cluster: Arc<Cluster>,
+    pub(crate) guard: Seconds,
     level: &'static str,
+    /// The units of each processor.
+    blocks: Vec<Span>,
+    /// Whether its nodes are real ones, and not only a way to store processors.
+    has_real_nodes: bool,
 }
 
 impl Machine {
     /// A machine of interchangeable processors.
-    pub fn of_processors(count: u32) -> Result<Self, String> {
-        if count <= NODES_MAX {
-            return Self::of_groups(&[GroupEntry::of_shape(format!("node={count}"))]);
-        }
-        let groups = [(count / CORES_PER_NODE, CORES_PER_NODE), (1, count % CORES_PER_NODE)];
-        let shapes = groups
-            .iter()
-            .filter(|(_, cores)| *cores > 0)
-            .map(|(nodes, cores)| format!("node={nodes}/core={cores}"));
-        Self::of_groups(&shapes.map(GroupEntry::of_shape).collect::<Vec<_>>())
+    pub fn of_processors(count: u32, guard: Seconds) -> Result<Self, String> {
+        let shapes = if count <= NODES_MAX {
+            vec![format!("node={count}")]
+        } else {
+            let groups = [(count / CORES_PER_NODE, CORES_PER_NODE), (1, count % CORES_PER_NODE)];
+            let groups = groups.iter().filter(|(_, cores)| *cores > 0);
+            groups.map(|(nodes, cores)| format!("node={nodes}/core={cores}")).collect()
+        };
+        let groups: Vec<_> = shapes.into_iter().map(GroupEntry::of_shape).collect();
+        Ok(Self { has_real_nodes: false, ..Self::of_groups(&groups, guard)? })
     }
 
     /// A machine whose processors are its cores, or its nodes if it has no cores.
-    pub fn of_groups(groups: &[GroupEntry]) -> Result<Self, String> {
+    pub fn of_groups(groups: &[GroupEntry], guard: Seconds) -> Result<Self, String> {
         let cluster = cluster::build(groups)?;
-        let level = ["core", NODE].into_iter().find(|level| cluster.capacity(level) > 0);
-        Ok(Self {
-            cluster: Arc::new(cluster),
-            level: level.ok_or("the cluster needs a level named `core` or `node`")?,
-        })
+        let level = [CORE, NODE].into_iter().find(|level| cluster.capacity(level) > 0);
+        let level = level.ok_or("the cluster needs a level named `core` or `node`")?;
+        if cluster.capacity(level) > PROCESSORS_MAX {
+            return Err(format!("a replay may have at most {PROCESSORS_MAX} processors"));
+        }
+        let blocks = cluster.blocks(level).collect();
+        Ok(Self { cluster: Arc::new(cluster), guard, level, blocks, has_real_nodes: true })
     }
 
     /// How many processors it has.
     pub fn processors(&self) -> u32 {
-        self.cluster.capacity(self.level)
+        self.blocks.len() as u32
     }
 
-    pub(crate) fn request(&self, processors: u32) -> Request {
-        Request::new(vec![Term::whole(self.level, processors)])
+    /// The processors that these units are in, numbered from 0 without gaps for GPUs or memory.
+    pub(crate) fn processors_of(&self, units: &UnitSet) -> UnitSet {
+        let numbers = units.spans().iter().map(|span| {
+            let first = self.blocks.partition_point(|block| block.end <= span.start);
+            let end = self.blocks.partition_point(|block| block.start < span.end);
+            Span::new(first as u32, end as u32)
+        });
+        numbers.filter(|span| !span.is_empty()).collect()
+    }
+
+    /// A job keeps its number of nodes if it divides evenly among them, and its GPUs if there are any.
+    pub(crate) fn request(&self, Counts { processors, nodes, gpus }: Counts) -> Request {
+        let gpus = if self.level == CORE && self.cluster.capacity(GPU) > 0 { gpus } else { 0 };
+        let share = |among: u32| {
+            let amounts = [(self.level, processors / among), (GPU, gpus / among)];
+            let amounts = amounts.into_iter().filter(|&(_, count)| count > 0);
+            amounts.map(|(level, count)| Term::whole(level, count)).collect()
+        };
+        let has_nodes =
+            self.has_real_nodes && self.level == CORE && self.cluster.capacity(NODE) > 0;
+        if has_nodes && nodes > 0 && processors % nodes == 0 && gpus % nodes == 0 {
+            Request::new(vec![Term { inside: share(nodes), ..Term::whole(NODE, nodes) }])
+        } else {
+            Request::new(share(1))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn machine() -> Machine {
+        Machine::of_groups(&[GroupEntry::of_shape("node=2/(core=4+gpu=2)".into())], 0).unwrap()
+    }
+
+    #[test]
+    fn nodes_and_gpus_are_kept_only_where_the_machine_has_them() {
+        let counts = Counts { processors: 4, nodes: 2, gpus: 2 };
+        let text = |machine: Machine, counts| machine.request(counts).to_string();
+        assert_eq!(text(machine(), counts), "node=2/(core=2+gpu=1)");
+        assert_eq!(text(machine(), Counts { processors: 5, ..counts }), "core=5+gpu=2");
+        assert_eq!(text(Machine::of_processors(2048, 0).unwrap(), counts), "core=4");
+    }
+
+    #[test]
+    fn processors_are_numbered_past_other_units() {
+        assert_eq!(machine().processors_of(&Span::new(3, 8).into()).to_string(), "3-5");
+        assert!(machine().processors_of(&Span::new(4, 6).into()).is_empty());
     }
 }

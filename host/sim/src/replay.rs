@@ -4,16 +4,16 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use serde::Serialize;
 use slotwise_core::{
-    Alternative, Effect, Ending, Event, Fault, Job, JobId, JobState, Outcome, Policies, Scheduler,
-    Scope, Seconds, State, Time, UnitSet,
+    Effect, Ending, Event, Fault, Job, JobId, JobState, Outcome, Policies, Scheduler, Scope, State,
+    Time, UnitSet,
 };
 use slotwise_formats::plan::FaultEntry;
+use slotwise_formats::text::excerpt;
 use slotwise_formats::workload::Record;
 
-use crate::Machine;
+use crate::Stage;
 
 /// A policy that only ever books jobs for later would otherwise keep the clock running for good.
 const IDLE_CYCLES_MAX: u32 = 10_000;
@@ -23,8 +23,8 @@ const IDLE_CYCLES_MAX: u32 = 10_000;
 pub struct Run {
     /// When it started.
     pub start: Time,
-    /// Its units.
-    pub units: UnitSet,
+    /// Its processors, which the machine numbers from 0.
+    pub processors: UnitSet,
 }
 
 /// One kind of fault, and how often it occurred.
@@ -41,13 +41,11 @@ pub struct FaultCount {
 
 /// A replay in which jobs were left waiting with nothing more to come.
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "the replay stalled at time {now} with {waiting} jobs waiting; the job of line {line} {reason}"
-)]
+#[error("the replay stalled at time {now} with {waiting} jobs waiting; job {job} {reason}")]
 pub struct Stalled {
     now: Time,
     waiting: usize,
-    line: u64,
+    job: String,
     reason: String,
     /// The faults up to then.
     pub faults: Vec<FaultCount>,
@@ -72,15 +70,16 @@ fn index_of(job: JobId) -> usize {
 }
 
 impl Replay {
-    /// Replays records that each fit the machine. `on_start` is called for each job that starts.
+    /// Replays the jobs of a stage. `on_start` is called for each job that starts.
     pub fn of(
-        records: &[Record],
-        machine: &Machine,
+        stage: &Stage,
         policies: &mut Policies,
         mut on_start: impl FnMut(),
     ) -> Result<Self, Stalled> {
-        let mut scheduler = Scheduler::new(State::new(Arc::clone(&machine.cluster), 0, 0));
-        let mut arrivals = Arrivals::new(records, machine);
+        let (records, machine) = (&stage.workload().records, stage.machine());
+        let state =
+            State::new(Arc::clone(&machine.cluster), stage.workload().origin, machine.guard);
+        let (mut scheduler, mut arrivals) = (Scheduler::new(state), Arrivals::new(stage));
         let mut ends = BinaryHeap::<Reverse<(Time, JobId)>>::new();
         let mut replay = Self { runs: vec![Run::default(); records.len()], faults: Vec::new() };
         let (mut wake_at, mut idle_cycles) = (None, 0);
@@ -111,7 +110,8 @@ impl Replay {
                 match effect {
                     Effect::Start(job, booking) => {
                         ends.push(Reverse((now + Time::from(records[index_of(job)].runtime), job)));
-                        replay.runs[index_of(job)] = Run { start: now, units: booking.units };
+                        let processors = machine.processors_of(&booking.units);
+                        replay.runs[index_of(job)] = Run { start: now, processors };
                         on_start();
                     }
                     Effect::WakeAt(time) => wake_at = Some(time),
@@ -156,7 +156,7 @@ impl Replay {
         Err(Stalled {
             now,
             waiting,
-            line: records[index_of(job)].line,
+            job: excerpt(&records[index_of(job)].id, 40),
             reason,
             faults: self.faults,
         })
@@ -165,17 +165,17 @@ impl Replay {
 
 struct Arrivals<'a> {
     records: &'a [Record],
-    machine: &'a Machine,
+    stage: &'a Stage,
     /// Indexes of the records still to come, the next one last.
     pending: Vec<usize>,
-    alternatives: HashMap<(u32, Seconds), Arc<[Alternative]>>,
 }
 
 impl<'a> Arrivals<'a> {
-    fn new(records: &'a [Record], machine: &'a Machine) -> Self {
+    fn new(stage: &'a Stage) -> Self {
+        let records = &stage.workload().records;
         let mut pending: Vec<usize> = (0..records.len()).collect();
         pending.sort_by_key(|&index| Reverse((records[index].submitted, index)));
-        Self { records, machine, pending, alternatives: HashMap::default() }
+        Self { records, stage, pending }
     }
 
     fn next_time(&self) -> Option<Time> {
@@ -185,18 +185,12 @@ impl<'a> Arrivals<'a> {
     fn take(&mut self, now: Time) -> Vec<Job> {
         let mut jobs = Vec::new();
         while let Some(index) = self.pending.pop_if(|index| self.records[*index].submitted == now) {
-            let Record { processors, walltime, ref profile, .. } = self.records[index];
-            let only =
-                || Arc::from([Alternative { request: self.machine.request(processors), walltime }]);
-            let alternatives =
-                Arc::clone(self.alternatives.entry((processors, walltime)).or_insert_with(only));
-            let (profile, after) = (Arc::clone(profile), Arc::default());
             jobs.push(Job {
                 id: id_of(index),
                 submitted: now,
-                profile,
-                alternatives,
-                after,
+                profile: Arc::clone(&self.records[index].profile),
+                alternatives: Arc::clone(&self.stage.alternatives[index]),
+                after: Arc::default(),
                 state: JobState::Waiting,
                 attempts: 0,
             });

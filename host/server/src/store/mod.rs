@@ -1,5 +1,6 @@
 //! The SQLite database. One thread writes it; any number read it without waiting for that one.
 
+mod history;
 mod jobs;
 mod policy;
 
@@ -8,6 +9,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+pub use history::read_history;
 pub(crate) use jobs::{Change, Ids, JobRow, SubmissionRow, Waiter};
 pub(crate) use policy::Generation;
 use rusqlite::config::DbConfig;
@@ -98,6 +100,21 @@ fn migrate(connection: &mut Connection, from: usize) -> Result<()> {
     Ok(())
 }
 
+/// A connection that leaves the folder as it is, whether or not a daemon is using it.
+fn open_untouched(path: &Path) -> Result<Connection> {
+    // Even a reader creates the files of the write-ahead log, unless it is told that there is none.
+    let escaped =
+        path.to_string_lossy().replace('%', "%25").replace('?', "%3f").replace('#', "%23");
+    let uri =
+        format!("file:{escaped}?immutable={}", u8::from(!path.with_extension("db-wal").exists()));
+    let connection = Connection::open_with_flags(
+        uri,
+        OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI,
+    )?;
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    Ok(connection)
+}
+
 /// The version of a sound database's schema.
 fn inspect(path: &Path) -> std::result::Result<usize, String> {
     let damaged = |cause: &dyn std::fmt::Display| {
@@ -106,18 +123,7 @@ fn inspect(path: &Path) -> std::result::Result<usize, String> {
         )
     };
     let read = || {
-        // Even a reader creates the files of the write-ahead log, unless it is told that there is none.
-        let escaped =
-            path.to_string_lossy().replace('%', "%25").replace('?', "%3f").replace('#', "%23");
-        let uri = format!(
-            "file:{escaped}?immutable={}",
-            u8::from(!path.with_extension("db-wal").exists())
-        );
-        let connection = Connection::open_with_flags(
-            uri,
-            OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI,
-        )?;
-        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        let connection = open_untouched(path)?;
         let number = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
         let verdict: String =
             connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;

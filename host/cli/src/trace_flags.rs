@@ -1,0 +1,131 @@
+//! The flags that say what is replayed, and on which machine.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+use clap::Args;
+use slotwise_core::SECONDS_MAX;
+use slotwise_formats::Error;
+use slotwise_formats::cluster::GroupEntry;
+use slotwise_formats::config::Config;
+use slotwise_formats::policy::Lineup;
+use slotwise_formats::syntax::Length;
+use slotwise_formats::trace::{self, Format};
+use slotwise_formats::workload::{Hardware, Size, Workload};
+use slotwise_server::{StateFolder, read_history};
+use slotwise_sim::{Machine, Stage};
+
+use crate::output::{self, counted};
+use crate::replaying::Destination;
+
+#[derive(Args)]
+pub(crate) struct TraceFlags {
+    /// An SWF log, `sacct --parsable2` export or Batsim workload, plain or .gz; a daemon's state
+    /// folder; or the output of `jobs --all --json`
+    trace: PathBuf,
+    /// swf, sacct, batsim or jobs [default: what the contents look like]
+    #[arg(long)]
+    format: Option<Format>,
+    /// Replays on this many interchangeable processors [default: what the log says]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
+    processors: Option<u32>,
+    /// Replays on this hardware, such as node=16/core=32; repeat it for each group of nodes
+    #[arg(long, value_name = "SHAPE", conflicts_with = "processors")]
+    cluster: Vec<String>,
+    /// Takes the cluster, queues and policies from a daemon's configuration; flags override it
+    #[arg(long, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+}
+
+impl TraceFlags {
+    /// The trace's name, without its folder.
+    pub(crate) fn name(&self) -> String {
+        self.trace.file_name().unwrap_or(self.trace.as_os_str()).to_string_lossy().into_owned()
+    }
+
+    /// Opens a file for results, which must not replace what they are made from.
+    pub(crate) fn destination<'a>(&self, path: &'a Path) -> Result<Destination<'a>, Error> {
+        let Ok(target) = path.canonicalize() else { return Destination::open(path) };
+        let mut inputs = [&self.trace].into_iter().chain(&self.config);
+        if inputs.any(|input| input.canonicalize().is_ok_and(|input| target.starts_with(input))) {
+            return Err(Error::new(path, "is an input of this replay; write to another file"));
+        }
+        Destination::open(path)
+    }
+
+    pub(crate) fn config(&self) -> Result<Config, Error> {
+        self.config.as_deref().map_or_else(|| Ok(Config::default()), Config::read)
+    }
+
+    /// Reads the trace. At least one of its jobs fits the machine.
+    pub(crate) fn stage(&self, config: &Config) -> Result<Stage> {
+        let workload = if self.trace.is_dir() {
+            read_history(&StateFolder::at(&self.trace)?)?
+        } else {
+            trace::read(&self.trace, self.format)?
+        };
+        let machine = self.machine(&workload, config)?;
+        let stage = Stage::new(workload, machine);
+        let workload = stage.workload();
+        if workload.records.is_empty() {
+            let reasons = workload.reasons().collect::<Vec<_>>().join("; ");
+            let fix = "pass a larger --processors or --cluster";
+            return Err(self.bad(&format!("no job fits the machine (skipped {reasons}); {fix}")));
+        }
+        if workload.unlimited > 0 {
+            output::note(format_args!(
+                "note: the real runtime stands in for the missing time limit of {}, which flatters backfilling",
+                counted(workload.unlimited as usize, "job")
+            ));
+        }
+        Ok(stage)
+    }
+
+    fn machine(&self, workload: &Workload, config: &Config) -> Result<Machine> {
+        let has_requests =
+            workload.records.iter().any(|job| matches!(job.size, Size::Requested(_)));
+        let guard = match workload.hardware {
+            Hardware::Cluster(_, guard) if self.config.is_none() => guard,
+            _ => config.guard.0,
+        };
+        if !self.cluster.is_empty() {
+            let groups: Vec<_> = self.cluster.iter().cloned().map(GroupEntry::of_shape).collect();
+            return Machine::of_groups(&groups, guard)
+                .map_err(|error| anyhow!("--cluster: {error}"));
+        }
+        if let (Some(path), None, [_, ..]) = (&self.config, self.processors, &*config.cluster) {
+            let machine = Machine::of_groups(&config.cluster, guard);
+            return Ok(machine.map_err(|error| Error::new(path, error))?);
+        }
+        let machine = match (self.processors, &workload.hardware) {
+            (None, Hardware::Cluster(groups, _)) => Machine::of_groups(groups, guard),
+            _ if has_requests => {
+                Err("its requests need a cluster's shape; pass --cluster or --config".into())
+            }
+            (Some(count), _) | (None, &Hardware::Processors(count)) => {
+                Machine::of_processors(count, guard)
+            }
+            (None, &Hardware::AtLeast(count)) => {
+                output::note(format_args!(
+                    "note: replaying on {}, the most that were busy at once; pass --cluster or --processors for the real machine",
+                    counted(count as usize, "processor")
+                ));
+                Machine::of_processors(count, guard)
+            }
+            (None, Hardware::Unknown) => {
+                Err("does not give the size of its machine; pass --processors or --cluster".into())
+            }
+        };
+        machine.map_err(|error| self.bad(&error))
+    }
+
+    fn bad(&self, message: &str) -> anyhow::Error {
+        Error::new(&self.trace, message).into()
+    }
+}
+
+/// Years pass in seconds here, so a policy that is tried again every hour would never be rid of.
+pub(crate) fn for_replay(mut lineup: Lineup) -> Lineup {
+    lineup.limits.set_aside_at_most = Length(SECONDS_MAX);
+    lineup
+}

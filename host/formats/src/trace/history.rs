@@ -1,0 +1,81 @@
+//! A daemon's own jobs, from its store or from the output of `slotwise jobs --all --json`.
+
+use std::collections::BTreeMap;
+use std::io::BufRead;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use slotwise_core::{Profile, Seconds, Time};
+
+use super::{input, with_jobs};
+use crate::job::{AlternativeEntry, Requests};
+use crate::syntax::Length;
+use crate::workload::{DID_NOT_RUN, NOT_ENDED, Numbering, Row, Size, Workload};
+
+/// What a replay needs to know of a daemon's job.
+#[derive(Deserialize)]
+#[expect(missing_docs, reason = "the fields are those of the API's jobs")]
+pub struct Entry {
+    pub id: u64,
+    pub name: String,
+    pub user: String,
+    pub project: String,
+    pub queue: String,
+    pub priority: i32,
+    pub labels: Option<BTreeMap<String, String>>,
+    pub request: String,
+    pub walltime: Seconds,
+    pub submitted: Time,
+    pub started: Option<Time>,
+    pub ended: Option<Time>,
+}
+
+/// Collects a daemon's jobs into a workload.
+#[derive(Default)]
+pub struct History {
+    workload: Workload,
+    requests: Requests,
+}
+
+impl History {
+    /// Takes in a job under a number for messages, or counts why not.
+    pub fn add(&mut self, number: u64, entry: Entry) -> Result<(), String> {
+        let row = self.row(entry);
+        self.workload.add(number, row)
+    }
+
+    /// The workload of jobs that were numbered by their ids, if any of them is usable.
+    pub fn finish(self) -> Result<Workload, String> {
+        with_jobs(self.numbered(Numbering::Job), "only jobs that have run and ended are replayed")
+    }
+
+    fn numbered(mut self, numbering: Numbering) -> Workload {
+        self.workload.begin_at_first_submission();
+        Workload { numbering, ..self.workload }
+    }
+
+    fn row(&mut self, entry: Entry) -> Result<Row, &'static str> {
+        let Entry { name, user, project, queue, priority, request, walltime, .. } = entry;
+        let (ended, started) = (entry.ended.ok_or(NOT_ENDED)?, entry.started.ok_or(DID_NOT_RUN)?);
+        let asked = [AlternativeEntry { request, walltime: Length(walltime) }];
+        let asked = self.requests.alternatives(asked).map_err(|_| "its request is malformed")?;
+        let labels = entry.labels.unwrap_or_default();
+        let profile =
+            Profile { name, user, project, queue, priority, labels, ..Profile::default() };
+        Ok(Row {
+            id: entry.id.to_string().into(),
+            submitted: entry.submitted,
+            size: Size::Requested(asked[0].request.clone()),
+            limit: walltime.into(),
+            // A job that began and ended within one second did run.
+            runtime: ended.saturating_sub(started).max(1),
+            profile: Arc::new(profile),
+        })
+    }
+}
+
+pub(super) fn parse(input: impl BufRead) -> Result<Workload, String> {
+    let (entries, mut history): (Vec<Entry>, _) = (input::json(input)?, History::default());
+    entries.into_iter().zip(1..).try_for_each(|(entry, number)| history.add(number, entry))?;
+    Ok(history.numbered(Numbering::Entry))
+}

@@ -1,0 +1,58 @@
+//! The jobs of a state folder as a workload, for replays.
+
+use std::error::Error as StdError;
+use std::fs::File;
+
+use slotwise_formats::Error;
+use slotwise_formats::trace::history::{Entry, History};
+use slotwise_formats::workload::{Hardware, Workload};
+
+use super::{JobRow, Store, inspect, open_untouched};
+use crate::StateFolder;
+
+/// Jobs are read this many at a time, so that their commands are never all in memory.
+const BATCH: u64 = 10_000;
+
+/// The jobs that have run, and the cluster as it was last configured. It only reads, and sees one
+/// moment of a daemon that is running.
+pub fn read_history(folder: &StateFolder) -> Result<Workload, Error> {
+    let path = folder.database();
+    File::open(&path).map_err(|error| {
+        let fix = "give a log, or a daemon's state folder that you may read";
+        Error::new(&path, format_args!("cannot be read: {error}; {fix}"))
+    })?;
+    let read = || -> Result<Workload, Box<dyn StdError>> {
+        inspect(&path)?;
+        let store = Store(open_untouched(&path)?);
+        let _one_moment = store.0.unchecked_transaction()?;
+        let mut history = History::default();
+        for first in (0..=store.last_id()?).step_by(BATCH as usize) {
+            for job in store.jobs(&(first..=first + BATCH - 1))? {
+                history.add(job.id.0, entry(&job))?;
+            }
+        }
+        let newest = store.generations()?.into_iter().next().map(|generation| generation.config);
+        let hardware = newest
+            .map_or(Hardware::Unknown, |config| Hardware::Cluster(config.cluster, config.guard.0));
+        Ok(Workload { hardware, origin: store.origin()?, ..history.finish()? })
+    };
+    read().map_err(|error| Error::new(&path, error))
+}
+
+fn entry(job: &JobRow) -> Entry {
+    let spec = &job.submission.spec;
+    Entry {
+        id: job.id.0,
+        name: spec.name.clone(),
+        user: job.submission.user.clone(),
+        project: spec.project.clone(),
+        queue: spec.queue.clone(),
+        priority: spec.priority,
+        labels: Some(spec.labels.clone()),
+        request: spec.request.clone(),
+        walltime: spec.walltime.0,
+        submitted: job.submission.submitted,
+        started: job.started,
+        ended: job.ended,
+    }
+}

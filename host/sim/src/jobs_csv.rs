@@ -1,0 +1,55 @@
+//! Each job's result in the columns of Batsim's `jobs.csv`, which evalys plots.
+
+use std::io::{self, Write};
+
+use slotwise_core::Time;
+use slotwise_formats::text::printable;
+
+use crate::{Replay, Stage};
+
+const COLUMNS: &str = "job_id,workload_name,profile,submission_time,requested_number_of_resources,\
+    requested_time,success,final_state,starting_time,execution_time,finish_time,waiting_time,\
+    turnaround_time,stretch,allocated_resources,consumed_energy,metadata";
+
+/// Writes a row for each job. Times count from the workload's origin.
+pub fn write_jobs_csv(
+    out: impl Write,
+    name: &str,
+    stage: &Stage,
+    replay: &Replay,
+) -> io::Result<()> {
+    let (mut csv, workload) = (csv::Writer::from_writer(out), stage.workload());
+    csv.write_record(COLUMNS.split(','))?;
+    for (record, run) in workload.records.iter().zip(&replay.runs) {
+        let (submitted, start) = (record.submitted - workload.origin, run.start - workload.origin);
+        let end = start + Time::from(record.runtime);
+        let state =
+            if record.is_cut { "COMPLETED_WALLTIME_REACHED" } else { "COMPLETED_SUCCESSFULLY" };
+        csv.write_record([
+            inert(&record.id),
+            inert(name),
+            inert(&record.profile.name),
+            submitted.to_string(),
+            run.processors.len().to_string(),
+            record.walltime.to_string(),
+            u8::from(!record.is_cut).to_string(),
+            state.into(),
+            start.to_string(),
+            record.runtime.to_string(),
+            end.to_string(),
+            (start - submitted).to_string(),
+            (end - submitted).to_string(),
+            format!("{:.6}", (end - submitted) as f64 / f64::from(record.runtime)),
+            run.processors.to_string(),
+            "-1".into(),
+            inert(&record.profile.user),
+        ])?;
+    }
+    csv.flush()
+}
+
+/// A spreadsheet would run a cell that begins like a formula.
+fn inert(text: &str) -> String {
+    let text = printable(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
+}
