@@ -3,6 +3,7 @@
 
 mod access;
 mod api;
+mod compare;
 mod daemon;
 mod durability;
 mod faults;

@@ -35,6 +35,8 @@ enum Command {
     Plan(commands::plan::Plan),
     /// Replay a workload log under chosen policies
     Simulate(commands::simulate::Simulate),
+    /// Replay a workload log under several sets of policies, side by side
+    Compare(commands::compare::Compare),
     /// Run a file of commands on this machine, to the end
     Run(commands::run::Run),
     /// Work with plugins
@@ -68,6 +70,7 @@ impl Command {
         match self {
             Self::Plan(plan) => plan.execute(),
             Self::Simulate(simulate) => simulate.execute(),
+            Self::Compare(compare) => compare.execute(),
             Self::Run(run) => run.execute(),
             Self::Plugin(plugin) => plugin.execute(),
             Self::Serve(serve) => serve.execute(state.unwrap_or_else(StateFolder::own)),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use serde_json::Value;
 use slotwise_core::{Hook, Policies, Seconds};
@@ -61,6 +61,38 @@ fn parse_setting(text: &str) -> Result<(Hook, String, Value)> {
 }
 
 impl PolicyFlags {
+    /// The names of the flags that [`Self::take`] knows.
+    pub(crate) const WORDS: [&str; 6] =
+        ["order", "place", "select", "depend", "wait-limit", "on-failure"];
+
+    /// Takes one more flag as a word such as `order=sjf`, `place.depth=10` or `limit.time=10s`.
+    /// Returns whether the key is one of a flag.
+    pub(crate) fn take(&mut self, key: &str, value: &str) -> Result<bool> {
+        match key {
+            "order" => self.order = Some(value.into()),
+            "place" => self.place = Some(value.into()),
+            "select" => self.select = Some(value.into()),
+            "depend" => self.depend = Some(value.into()),
+            "wait-limit" => self.wait_limit = Some(parse_seconds(value)?),
+            "on-failure" => {
+                ensure!(matches!(value, "fallback" | "pause"), "on-failure is fallback or pause");
+                self.on_failure = Some(value.into());
+            }
+            _ => match key.split_once('.') {
+                Some(("limit", key)) => self.limit.push(parse_pair(&format!("{key}={value}"))?),
+                Some(_) => self.set.push(parse_setting(&format!("{key}={value}"))?),
+                None => return Ok(false),
+            },
+        }
+        Ok(true)
+    }
+
+    /// Whether any flag names a policy or passes one a setting.
+    pub(crate) fn chooses(&self) -> bool {
+        let policies = [&self.order, &self.place, &self.select, &self.depend];
+        policies.iter().any(|policy| policy.is_some()) || !self.set.is_empty()
+    }
+
     pub(crate) fn apply(&self, mut lineup: Lineup) -> Result<Lineup> {
         let chosen = [
             (Hook::Order, &self.order),

@@ -1,5 +1,6 @@
 //! One module for each command.
 
+pub(crate) mod compare;
 pub(crate) mod plan;
 pub(crate) mod plugin;
 pub(crate) mod remote;

@@ -1,0 +1,98 @@
+//! The sets of policies to compare, from what was typed.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use slotwise_core::Hook;
+use slotwise_formats::config::Config;
+use slotwise_formats::policy::Lineup;
+use slotwise_formats::text::{excerpt, suggest};
+use slotwise_sandbox::BUNDLED;
+
+use crate::policy_flags::PolicyFlags;
+use crate::trace_flags::for_replay;
+
+/// Each is loaded before any runs, and keeps a result for every job.
+const CONTENDERS_MAX: usize = 64;
+const LABEL_CHARS_MAX: usize = 80;
+
+/// Pairs of order and place. EASY is first, since it is the usual yardstick.
+const USUAL: [[&str; 2]; 6] = [
+    ["fifo", "easy"],
+    ["fifo", "fcfs"],
+    ["fifo", "conservative"],
+    ["sjf", "easy"],
+    ["saf", "easy"],
+    ["adaptive", "adaptive"],
+];
+
+pub(super) struct Contender {
+    pub(super) label: String,
+    pub(super) lineup: Lineup,
+}
+
+/// `configured` is the file of `--config`, with its policies.
+pub(super) fn all(
+    sets: &[String],
+    flags: &PolicyFlags,
+    configured: Option<(&Path, &Lineup)>,
+) -> Result<Vec<Contender>> {
+    ensure!(sets.len() <= CONTENDERS_MAX, "--with may be given at most {CONTENDERS_MAX} times");
+    let base = configured.map(|(_, lineup)| lineup.clone()).unwrap_or_default();
+    let parse = |set: &String| {
+        parse(set, flags.clone(), &base).with_context(|| format!("--with `{}`", excerpt(set, 200)))
+    };
+    if !sets.is_empty() {
+        return sets.iter().map(parse).collect();
+    }
+    let as_it_is = |flags: &PolicyFlags| -> Result<Contender> {
+        let mut lineup = flags.apply(for_replay(base.clone()))?;
+        let label = match configured {
+            Some((path, _)) => excerpt(&path.to_string_lossy(), LABEL_CHARS_MAX),
+            None => describe(&mut lineup),
+        };
+        Ok(Contender { label, lineup })
+    };
+    if flags.chooses() {
+        return Ok(vec![as_it_is(&PolicyFlags::default())?, parse(&String::new())?]);
+    }
+    let is_bundled = |name: &&str| BUNDLED.iter().any(|(bundled, _)| bundled == name);
+    let usual = USUAL.iter().filter(|pair| pair.iter().all(is_bundled));
+    let usual = usual.map(|[order, place]| parse(&format!("order={order} place={place}")));
+    configured.map(|_| as_it_is(flags)).into_iter().chain(usual).collect()
+}
+
+fn parse(set: &str, mut flags: PolicyFlags, base: &Lineup) -> Result<Contender> {
+    let words = shlex::split(set).context("a quote is not closed")?;
+    let (mut label, mut lineup) = (None, base.clone());
+    for word in &words {
+        let Some((key, value)) = word.split_once('=') else {
+            bail!("`{}` has no `=`; write a set as 'order=sjf place=easy'", excerpt(word, 60));
+        };
+        match key {
+            "label" => label = Some(value.to_owned()),
+            "config" => lineup = Config::read(Path::new(value))?.lineup,
+            _ if flags.take(key, value)? => {}
+            _ => {
+                let keys = PolicyFlags::WORDS.into_iter().chain(["label", "config"]);
+                bail!("unknown key `{}`; {}", excerpt(key, 40), suggest(key, keys));
+            }
+        }
+    }
+    let mut lineup = flags.apply(for_replay(lineup))?;
+    let typed = || if words.is_empty() { describe(&mut lineup) } else { words.join(" ") };
+    Ok(Contender { label: excerpt(&label.unwrap_or_else(typed), LABEL_CHARS_MAX), lineup })
+}
+
+/// The words that would choose the lineup's main policies.
+fn describe(lineup: &mut Lineup) -> String {
+    let mut words = Vec::new();
+    for hook in [Hook::Order, Hook::Place, Hook::Select] {
+        for choice in lineup.policy.choices(hook).iter().filter(|choice| choice.plugin != "none") {
+            words.push(format!("{}={}", hook.name(), choice.plugin));
+            let settings = choice.settings.iter();
+            words.extend(settings.map(|(key, value)| format!("{}.{key}={value}", hook.name())));
+        }
+    }
+    words.join(" ")
+}

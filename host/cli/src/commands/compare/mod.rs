@@ -1,0 +1,93 @@
+//! `slotwise compare`.
+
+mod contender;
+mod race;
+mod report;
+mod summary;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use serde::Serialize;
+
+use crate::Status;
+use crate::output::{self, counted};
+use crate::policy_flags::PolicyFlags;
+use crate::replaying::{Coverage, report_fault};
+use crate::trace_flags::TraceFlags;
+
+#[derive(Args)]
+#[command(after_help = "\
+Policy flags apply to every set. With no --with, they are compared with the default policies, or
+with those of --config. With neither, the usual bundled policies are compared.
+
+Example:
+  slotwise compare week.swf --with place=easy --with 'order=sjf place=easy' --report week.html")]
+pub(crate) struct Compare {
+    #[command(flatten)]
+    trace: TraceFlags,
+    /// One set of policies, such as 'order=sjf place=easy'; repeat it, with the baseline first.
+    /// Also takes HOOK.KEY=VALUE, wait-limit=, on-failure=, limit.KEY=, config=FILE and label=
+    #[arg(long, value_name = "SET")]
+    with: Vec<String>,
+    /// Writes charts to this file, which needs nothing but a browser
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
+    /// Print JSON instead of a table
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    policies: PolicyFlags,
+}
+
+#[derive(Serialize)]
+struct Comparison<'a> {
+    jobs: usize,
+    #[serde(flatten)]
+    coverage: Coverage<'a>,
+    results: &'a [race::Outcome],
+}
+
+impl Compare {
+    pub(crate) fn execute(self) -> Result<Status> {
+        let config = self.trace.config()?;
+        let configured = self.trace.config.as_deref().map(|path| (path, &config.lineup));
+        let contenders = contender::all(&self.with, &self.policies, configured)?;
+        let stage = self.trace.stage(&config)?;
+        let jobs = stage.workload().records.len();
+        let entrants = race::seat(contenders)?;
+        let destination = self.report.as_deref().map(|path| -> Result<_> {
+            report::check_size(jobs, entrants.len())?;
+            Ok(self.trace.destination(path)?)
+        });
+        let destination = destination.transpose()?;
+
+        let results = race::run(&stage, entrants)?;
+        let coverage = Coverage::of(&stage);
+        let mut caption = vec![format!(
+            "{} on {}, {} skipped",
+            counted(jobs, "job"),
+            counted(coverage.processors as usize, "processor"),
+            counted(coverage.skipped as usize, "row")
+        )];
+        caption.extend(stage.workload().reasons());
+        if let Some(destination) = destination {
+            let name = self.trace.name();
+            destination.fill(|out| report::write(out, &name, &caption, &stage, &results))?;
+        }
+        results.iter().for_each(report_trouble);
+        output::either(self.json, &Comparison { jobs, coverage, results: &results }, |_| {
+            format!("{}\n\n{}", caption.join("\n  "), summary::table(&results))
+        })?;
+        Ok(Status::success_if(results.iter().all(|outcome| outcome.error.is_none())))
+    }
+}
+
+fn report_trouble(outcome: &race::Outcome) {
+    if !outcome.faults.is_empty() || outcome.error.is_some() {
+        output::note(format_args!("under {}:", outcome.label));
+    }
+    outcome.faults.iter().for_each(report_fault);
+    outcome.error.iter().for_each(|error| output::note(format_args!("error: {error}")));
+}

@@ -1,0 +1,153 @@
+//! A comparison as one HTML file that asks the network for nothing.
+
+use std::collections::BTreeMap;
+use std::io::{BufWriter, Write};
+
+use anyhow::{Result, ensure};
+use base64::Engine;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use minijinja::{Environment, Value, context};
+use serde::Serialize;
+use slotwise_core::{Seconds, Time};
+use slotwise_formats::text::{excerpt, printable};
+use slotwise_sim::Stage;
+
+use super::race::Outcome;
+use super::summary::{self, MEASURES, Measure};
+
+const PAGE: &str = include_str!("../../../assets/report.html");
+const STYLE: &str = include_str!("../../../assets/report.css");
+const SCRIPTS: [&str; 3] = [
+    include_str!("../../../assets/charts.js"),
+    include_str!("../../../assets/figures.js"),
+    include_str!("../../../assets/report.js"),
+];
+
+/// Jobs times sets. The page unpacks them all as one text, and browsers limit that to 512 MiB.
+const RESULTS_MAX: usize = 8_000_000;
+const NAME_CHARS_MAX: usize = 60;
+
+/// What the charts are drawn from, column by column, since that compresses best.
+#[derive(Default, Serialize)]
+struct Data<'a> {
+    processors: u32,
+    users: Vec<String>,
+    id: Vec<String>,
+    /// Indexes into `users`.
+    user: Vec<usize>,
+    /// From the submission before, or for the first from the origin.
+    gap: Vec<Time>,
+    runtime: Vec<Seconds>,
+    sets: Vec<Set<'a>>,
+}
+
+#[derive(Serialize)]
+struct Set<'a> {
+    label: &'a str,
+    /// Its row in the table, whose colour it has.
+    row: usize,
+    wait: Vec<Time>,
+    /// How many ranges of processors each job has.
+    ranges: Vec<usize>,
+    /// The first processor and the length of each of those ranges.
+    bounds: Vec<u32>,
+}
+
+pub(super) fn check_size(jobs: usize, sets: usize) -> Result<()> {
+    ensure!(
+        jobs * sets <= RESULTS_MAX,
+        "--report: {jobs} jobs times {sets} sets is over the limit of {RESULTS_MAX}; compare fewer sets, or a part of the log"
+    );
+    Ok(())
+}
+
+pub(super) fn write(
+    out: &mut dyn Write,
+    name: &str,
+    caption: &[String],
+    stage: &Stage,
+    outcomes: &[Outcome],
+) -> Result<()> {
+    let mut packed = BufWriter::new(GzEncoder::new(Vec::new(), Compression::new(4)));
+    serde_json::to_writer(&mut packed, &data(stage, outcomes))?;
+    let packed = packed.into_inner().map_err(|error| error.into_error())?.finish()?;
+    let values = context! {
+        name => printable(name),
+        caption,
+        titles => MEASURES.map(|measure| measure.title),
+        rows => outcomes.iter().map(|outcome| row(outcome, outcomes)).collect::<Vec<_>>(),
+        version => env!("CARGO_PKG_VERSION"),
+        style => Value::from_safe_string(STYLE.into()),
+        script => Value::from_safe_string(SCRIPTS.join("\n")),
+        data => Value::from_safe_string(base64::prelude::BASE64_STANDARD.encode(packed)),
+    };
+    // The name's ending is what turns escaping on.
+    let page = Environment::new().render_named_str("report.html", PAGE, values)?;
+    Ok(out.write_all(page.as_bytes())?)
+}
+
+fn row(outcome: &Outcome, all: &[Outcome]) -> Value {
+    let costs = outcome.policies.iter().map(|cost| {
+        context! {
+            hook => cost.hook,
+            policy => printable(&cost.policy),
+            calls => cost.calls,
+            time => summary::spell_cost(cost.seconds),
+            each => format!("{:.1} µs", cost.seconds * 1e6 / cost.calls as f64),
+            memory => format!("{:.1} MiB", cost.memory_bytes as f64 / f64::from(1 << 20)),
+        }
+    });
+    let faults = outcome.faults.iter().map(|fault| printable(&fault.first.to_string()));
+    context! {
+        label => outcome.label,
+        cells => MEASURES.map(|measure| cell(&measure, outcome, all)),
+        faults => summary::faults(outcome),
+        cost => summary::cost(outcome),
+        costs => costs.collect::<Vec<_>>(),
+        troubles => faults.chain(outcome.error.clone()).collect::<Vec<_>>(),
+    }
+}
+
+/// A figure, and how it differs from the baseline's.
+fn cell(measure: &Measure, outcome: &Outcome, all: &[Outcome]) -> Value {
+    let Some(value) = measure.of(outcome) else { return context! { text => "–" } };
+    let ratio = measure.of(&all[0]).filter(|&base| base > 0.0).map_or(1.0, |base| value / base);
+    let change = match ratio {
+        10.0.. => format!("×{ratio:.0}"),
+        _ if (ratio - 1.0).abs() < 0.005 => String::new(),
+        _ => format!("{:+.0}%", (ratio - 1.0) * 100.0).replace('-', "−"),
+    };
+    let verdict = if (ratio > 1.0) == measure.is_more_better { "gain" } else { "loss" };
+    context! { text => (measure.spell)(value), change, verdict }
+}
+
+fn data<'a>(stage: &Stage, outcomes: &'a [Outcome]) -> Data<'a> {
+    let workload = stage.workload();
+    let mut data = Data { processors: stage.machine().processors(), ..Data::default() };
+    let (mut users, mut previous) = (BTreeMap::new(), workload.origin);
+    for record in &workload.records {
+        let user = *users.entry(&record.profile.user).or_insert_with(|| {
+            data.users.push(excerpt(&record.profile.user, NAME_CHARS_MAX));
+            data.users.len() - 1
+        });
+        data.id.push(excerpt(&record.id, NAME_CHARS_MAX));
+        data.user.push(user);
+        data.gap.push(record.submitted - previous);
+        data.runtime.push(record.runtime);
+        previous = record.submitted;
+    }
+    let finished = outcomes.iter().enumerate().filter(|(_, outcome)| outcome.error.is_none());
+    for (row, Outcome { label, runs, .. }) in finished {
+        let waits = runs.iter().zip(&workload.records).map(|(run, job)| run.start - job.submitted);
+        let spans = || runs.iter().map(|run| run.processors.spans());
+        data.sets.push(Set {
+            label,
+            row,
+            wait: waits.collect(),
+            ranges: spans().map(<[_]>::len).collect(),
+            bounds: spans().flatten().flat_map(|span| [span.start, span.len()]).collect(),
+        });
+    }
+    data
+}
