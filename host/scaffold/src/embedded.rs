@@ -1,6 +1,6 @@
 //! The WIT, the SDK and the templates, as the binary carries them: each a path and its text.
 
-use toml::{Table, Value};
+use toml::Table;
 
 use crate::error::{Error, Result};
 
@@ -18,7 +18,7 @@ pub(crate) fn sdk_manifest() -> Result<String> {
         for (key, value) in entries.as_table_mut().into_iter().flatten() {
             if value.get("workspace").is_some() {
                 let inherited = root["workspace"].get(section).and_then(|table| table.get(key));
-                *value = inherited.map(Value::clone).ok_or_else(|| {
+                *value = inherited.cloned().ok_or_else(|| {
                     Error::embedded(format_args!("the workspace has no {section}.{key}"))
                 })?;
             }

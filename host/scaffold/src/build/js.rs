@@ -9,14 +9,19 @@ use crate::{Project, tool};
 
 pub(crate) const VERSION: &str = "0.23.0";
 const PACKAGE: &str = "@bytecodealliance/componentize-js";
+const ENTRY: &str = include_str!("../../support/entry.js");
 const SCRIPT: &str = include_str!("../../support/componentize.mjs");
 
 pub(crate) fn build(project: &Project) -> Result<Vec<u8>> {
     let scratch = project.scratch()?;
-    let [script, world, component] =
-        ["componentize.mjs", "world.wit", "plugin.wasm"].map(|name| scratch.path().join(name));
+    let [script, entry, wit, component] =
+        ["componentize.mjs", "entry.js", "world.wit", "plugin.wasm"]
+            .map(|name| scratch.path().join(name));
+    let world = World::of(project)?;
+    let exports = world.hooks().map(|hook| format!("export const {hook} = guard(\"{hook}\");\n"));
+    write(&entry, ENTRY.to_owned() + &exports.collect::<String>())?;
     write(&script, SCRIPT)?;
-    write(&world, World::of(project)?.text)?;
+    write(&wit, &world.text)?;
 
     let node = tool::on_path("node").ok_or_else(|| Error::Missing {
         what: "Node.js 20 or later",
@@ -29,7 +34,7 @@ pub(crate) fn build(project: &Project) -> Result<Vec<u8>> {
             tool::quoted(&project.folder)
         ),
     })?;
-    project.run(project.command(node).args([&script, &package, &world, &component]))?;
+    project.run(project.command(node).args([&script, &package, &entry, &wit, &component]))?;
     read(&component)
 }
 
