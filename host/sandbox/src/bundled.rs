@@ -15,6 +15,7 @@ pub const BUNDLED: &[(&str, &[u8])] = bundle![
     "conservative",
     "easy",
     "fcfs",
+    "adaptive",
     "pack",
     "spread",
     "standard",

@@ -1,0 +1,165 @@
+//! Who starts now. A job may pass those that must wait if it gains more than they are likely to lose.
+//!
+//! Delays are found by booking the job and asking the board again, so they hold for any shape of
+//! cluster and request. As in `easy`, those that wait are promised a time, but no particular units.
+
+use slotwise_sdk::{Job, Offer, board, notes};
+
+use crate::outlook::Outlook;
+
+/// An overdue job's start may be put off until it has waited this many times the patience.
+const GRACE: f64 = 2.0;
+
+/// A job that cannot start now, and when it could.
+#[derive(Clone, Copy)]
+struct Waiter<'a> {
+    job: &'a Job,
+    offer: Offer,
+}
+
+impl Waiter<'_> {
+    /// The same job once `booked` is on the board, or `None` if that leaves it no time at all.
+    fn after(self, booked: Offer) -> Option<Self> {
+        if booked.end <= self.offer.start {
+            return Some(self);
+        }
+        Some(Self { offer: board::earliest(self.job.id, self.offer.start, None)?, ..self })
+    }
+}
+
+struct Pass<'a> {
+    outlook: Outlook,
+    /// The oldest overdue job that must wait.
+    guarded: Option<Waiter<'a>>,
+    /// The first jobs in the queue that must wait.
+    waiters: Vec<Waiter<'a>>,
+}
+
+pub fn plan(jobs: &[Job], mut outlook: Outlook, depth: usize) {
+    let now = outlook.now;
+    let (mut overdue, others): (Vec<&Job>, Vec<&Job>) =
+        jobs.iter().filter(|job| job.ready).partition(|job| outlook.is_overdue(job));
+
+    overdue.sort_by_key(|job| (job.submitted, job.id));
+    let mut overdue = overdue.into_iter();
+    let guarded = overdue.find_map(|job| {
+        let offer = board::earliest(job.id, now, None)?;
+        if offer.start > now {
+            return Some(Waiter { job, offer });
+        }
+        board::book(job.id, offer);
+        None
+    });
+
+    // Behind the guarded job, being overdue gives no privilege: a long queue would otherwise be
+    // served in order of submission, just when order matters most.
+    let overdue = guarded.map(|guarded| guarded.job).into_iter().chain(overdue);
+    let queue = merge(overdue, others, |job| outlook.rank(job));
+
+    let mut pass = Pass { outlook, guarded, waiters: Vec::new() };
+    let is_forecast = board::is_forecast();
+    for job in queue {
+        if let Some(guarded) = pass.guarded.filter(|guarded| guarded.job.id == job.id) {
+            pass.waiters.extend((pass.waiters.len() < depth).then_some(guarded));
+            continue;
+        }
+        let not_after = (pass.waiters.len() >= depth).then_some(now);
+        let Some(offer) = board::earliest(job.id, now, not_after) else { continue };
+        if offer.start > now {
+            pass.waiters.push(Waiter { job, offer });
+        } else if let Err(remark) = pass.try_start(job, offer)
+            && is_forecast
+        {
+            notes::explain(job.id, remark);
+        }
+    }
+
+    // The booking gives it a predicted start, and keeps queues of lower priority off that.
+    if let Some(first) = pass.guarded.as_ref().or(pass.waiters.first()) {
+        board::book_earliest(first.job.id, first.offer.start, None);
+    }
+}
+
+impl<'a> Pass<'a> {
+    /// Books the job, or says why not.
+    fn try_start(&mut self, job: &Job, offer: Offer) -> Result<(), &'static str> {
+        board::book(job.id, offer);
+        let verdict = self.guarded_after(job, offer).and_then(|guarded| {
+            let waiters = self.waiters_after(job, offer);
+            Ok((guarded, waiters.ok_or("fits now, but would delay more urgent jobs")?))
+        });
+        (self.guarded, self.waiters) = verdict.inspect_err(|_| board::unbook(job.id))?;
+        Ok(())
+    }
+
+    /// A job that should end in time may risk delaying the guarded one, but only within the grace.
+    /// That is reckoned by walltimes, so wrong forecasts starve nobody.
+    fn guarded_after(
+        &mut self,
+        job: &Job,
+        offer: Offer,
+    ) -> Result<Option<Waiter<'a>>, &'static str> {
+        let Some(before) = self.guarded else { return Ok(None) };
+        let gap = (before.offer.start - offer.start) as f64;
+        let should_end_in_time = self.outlook.forecast(job).mean <= gap;
+        let is_acceptable = |after: &Waiter| {
+            let wait = (after.offer.start - after.job.submitted) as f64;
+            after.offer.end <= before.offer.end
+                || should_end_in_time && wait <= GRACE * self.outlook.patience
+        };
+        let after = before.after(offer).filter(is_acceptable);
+        after.map(Some).ok_or("fits now, but would delay an overdue job")
+    }
+
+    /// Weighs the slowdown that the waiters can expect from the job against what it would suffer
+    /// itself by letting them go first.
+    fn waiters_after(&mut self, job: &Job, offer: Offer) -> Option<Vec<Waiter<'a>>> {
+        let (mut harm, mut time_saved) = (0.0, 0.0_f64);
+        let mut waiters = Vec::with_capacity(self.waiters.len());
+        for before in &self.waiters {
+            let after = before.after(offer)?;
+            if after.offer.end > before.offer.end {
+                let gap = (before.offer.start - offer.start) as f64;
+                let delay =
+                    self.outlook.overrun(job, gap, (after.offer.end - before.offer.end) as f64);
+                let waiter = self.outlook.forecast(before.job);
+                harm += delay * waiter.urgency;
+                time_saved = time_saved.max(gap + waiter.mean);
+            }
+            waiters.push(after);
+        }
+        (harm <= time_saved * self.outlook.claim(job)).then_some(waiters)
+    }
+}
+
+/// Slots `loose` into `sorted`, highest rank first. `sorted` keeps its order, which may be another
+/// policy's.
+fn merge<T: Copy>(
+    loose: impl Iterator<Item = T>,
+    sorted: Vec<T>,
+    mut rank: impl FnMut(T) -> f64,
+) -> Vec<T> {
+    let mut loose: Vec<_> = loose.map(|item| (rank(item), item)).collect();
+    loose.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let mut merged = Vec::with_capacity(loose.len() + sorted.len());
+    let mut loose = loose.into_iter().peekable();
+    for item in sorted {
+        while let Some((_, ahead)) = loose.next_if(|&(other, _)| other >= rank(item)) {
+            merged.push(ahead);
+        }
+        merged.push(item);
+    }
+    merged.extend(loose.map(|(_, item)| item));
+    merged
+}
+
+#[cfg(test)]
+mod tests {
+    use super::merge;
+
+    #[test]
+    fn merging_ranks_the_loose_items_and_keeps_the_order_of_the_rest() {
+        assert_eq!(merge([1, 9, 5].into_iter(), vec![8, 4], f64::from), [9, 8, 5, 4, 1]);
+        assert_eq!(merge([5].into_iter(), vec![6, 2, 7], f64::from), [6, 5, 2, 7]);
+    }
+}
