@@ -63,24 +63,16 @@ impl Config {
         let ConfigFile { cluster, guard, grace, policy, queues, limits, shadow, admins, mut tcp } =
             document::read(path)?;
         let path = &std::path::absolute(path).map_err(|error| Error::new(path, error))?;
-        let shadow = shadow.map(|shadow| {
-            let over = |table: &PolicyTable| shadow.clone().inheriting(table.clone());
-            let queues = queues.iter().map(|(name, queue)| {
-                (name.clone(), QueueTable { policy: over(&queue.policy), ..*queue })
-            });
-            Lineup::new(path, &over(&policy), &queues.collect(), limits)
+        let lineup = Lineup::new(path, &policy, &queues, limits);
+        let shadow = shadow.map(|over| {
+            let mut shadow = lineup.clone();
+            shadow.overlay(&over);
+            shadow.resolve_paths(&path.with_file_name(""));
+            shadow
         });
         tcp.iter_mut()
             .for_each(|tcp| tcp.token_file = path.with_file_name("").join(&tcp.token_file));
-        Ok(Self {
-            cluster,
-            guard,
-            grace,
-            lineup: Lineup::new(path, &policy, &queues, limits),
-            shadow,
-            admins,
-            tcp,
-        })
+        Ok(Self { cluster, guard, grace, lineup, shadow, admins, tcp })
     }
 
     /// The real lineup and the shadow one.

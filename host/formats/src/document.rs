@@ -30,13 +30,46 @@ impl Error {
     }
 }
 
-/// Reads a file that ends in `.json` as JSON, and any other as TOML.
+/// A file's format, by the end of its name.
+#[derive(PartialEq)]
+pub(crate) enum Kind {
+    Toml,
+    Json,
+    JsonLines,
+}
+
+impl Kind {
+    pub(crate) fn of(path: &Path) -> Self {
+        match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("json") => Self::Json,
+            Some("jsonl") => Self::JsonLines,
+            _ => Self::Toml,
+        }
+    }
+}
+
 pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
-    let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+    let is_json = Kind::of(path) != Kind::Toml;
     let text = read_text(path, if is_json { JSON_BYTES_MAX } else { TOML_BYTES_MAX })?;
     let text = text.trim_start_matches('\u{feff}');
     if is_json { from_json(text) } else { from_toml(text) }
         .map_err(|message| Error::new(path, message))
+}
+
+pub(crate) fn read_all<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>, Error> {
+    if Kind::of(path) != Kind::JsonLines {
+        return read(path).map(|only| vec![only]);
+    }
+    let text = read_text(path, JSON_BYTES_MAX)?;
+    let lines = text
+        .trim_start_matches('\u{feff}')
+        .lines()
+        .zip(1..)
+        .filter(|(line, _)| !line.trim().is_empty());
+    let place = |message: String, number: u64| {
+        Error::new(path, message.replacen("line 1", &format!("line {number}"), 1))
+    };
+    lines.map(|(line, number)| from_json(line).map_err(|message| place(message, number))).collect()
 }
 
 fn read_text(path: &Path, bytes_max: u64) -> Result<String, Error> {

@@ -3,6 +3,7 @@
 //! Everything here treats its input as untrusted: a mistake gives an [`Error`] that names the
 //! place, the cause and the fix.
 
+pub mod admission;
 mod capture;
 pub mod cluster;
 pub mod config;
@@ -11,7 +12,9 @@ pub mod job;
 pub mod job_file;
 pub mod plan;
 pub mod policy;
+mod rewrite;
 pub mod scenario;
+pub mod steps;
 pub mod syntax;
 pub mod text;
 pub mod trace;

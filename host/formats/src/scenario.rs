@@ -13,6 +13,7 @@ use slotwise_core::{
 use crate::cluster::{self, GroupEntry};
 use crate::job::{AfterEntry, AlternativeEntry, JobName, Requests};
 use crate::policy::{Limits, Lineup, PolicyTable, QueueTable};
+use crate::steps::{Expectation, Step};
 use crate::syntax::{Instant, Length, Units};
 use crate::text::{excerpt, suggest};
 use crate::{Error, document};
@@ -53,6 +54,8 @@ pub struct Scenario {
     pub jobs: Vec<JobEntry>,
     #[serde(skip_serializing_if = "is_default")]
     pub expect: Vec<Expectation>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub steps: Vec<Step>,
 }
 
 /// An entry of `unavailable`.
@@ -111,30 +114,15 @@ pub struct JobEntry {
     pub labels: BTreeMap<String, String>,
 }
 
-/// An entry of `expect`. A key that is left out is not checked.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-#[expect(missing_docs, reason = "the manual is the reference")]
-pub struct Expectation {
-    pub job: u64,
-    #[serde(skip_serializing_if = "is_default")]
-    pub start: Option<Instant>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub units: Option<Units>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub alternative: Option<u32>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub counts: Option<BTreeMap<String, u32>>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub nodes: Option<Vec<String>>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub unplanned: Option<bool>,
-}
-
 impl Scenario {
     /// Reads a TOML or JSON file.
     pub fn read(path: &Path) -> Result<Self, Error> {
         document::read(path)
+    }
+
+    /// Reads a file with one scenario, or a `.jsonl` file with one on each line.
+    pub fn read_all(path: &Path) -> Result<Vec<Self>, Error> {
+        document::read_all(path)
     }
 
     /// The scenario's policies, with paths taken as relative to `file`.

@@ -16,6 +16,8 @@ use crate::{LoadError, Plugin, Usage};
 
 const ERROR_CHARACTERS_MAX: usize = 1000;
 const FRAMES_MAX: usize = 12;
+/// About what the host spends on one entry of a list, in instructions.
+const FUEL_PER_ENTRY: u64 = 100;
 
 /// The typed function of one hook.
 pub(crate) trait Export: Copy + Send + 'static {
@@ -132,12 +134,19 @@ impl<E: Export> Guest<E> {
         (host.state, host.board) =
             (Some(Arc::clone(state)), call.board.as_deref_mut().and_then(Option::take));
 
+        let counts_fuel = self.plugin.sandbox.counts_fuel;
+        let fuel =
+            |store: &Store<Host>| if counts_fuel { store.get_fuel().unwrap_or(0) } else { 0 };
+        let fuel_before = fuel(store);
         let result = metered(store, |store| invoke(store, *export));
+        let fuel_burnt = fuel_before - fuel(store);
 
         let host = store.data_mut();
         (host.state, self.allowance) = (None, host.meter.allowance());
         call.board.into_iter().for_each(|board| *board = host.board.take());
         let notes = host.take_notes();
+        self.usage
+            .record_fuel(fuel_burnt + FUEL_PER_ENTRY * std::mem::take(&mut host.entries_built));
         self.usage.record_call(host.meter.last_call(), host.memory_bytes);
         let declined = |error: String| {
             Failure::new(
@@ -172,6 +181,10 @@ fn start(plugin: &Plugin) -> Result<(Store<Host>, Instance), LoadError> {
     let mut store =
         Store::new(&sandbox.engine, Host::new(sandbox, plugin.description().name.as_str().into()));
     store.limiter(|host| host);
+    if sandbox.counts_fuel {
+        // Fuel only measures; time is what limits.
+        store.set_fuel(u64::MAX).map_err(|error| LoadError::Sandbox(summary(&error)))?;
+    }
     store.set_hostcall_fuel(sandbox.limits.returned.as_u64().try_into().unwrap_or(usize::MAX));
     store.epoch_deadline_callback(|store| {
         Ok(store.data().meter.check().map(|()| UpdateDeadline::Continue(1))?)

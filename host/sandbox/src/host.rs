@@ -30,6 +30,8 @@ pub(crate) struct Host {
     pub(crate) store_growth: i64,
     pub(crate) note_bytes: u64,
     pub(crate) dice: u64,
+    /// The entries of all lists that the host has built for the current call.
+    pub(crate) entries_built: u64,
     pub(crate) log_bytes: u64,
     /// The call's last error lines, which usually say why it then trapped.
     pub(crate) last_words: VecDeque<String>,
@@ -56,6 +58,7 @@ impl Host {
             store_growth: 0,
             note_bytes: 0,
             dice: 0,
+            entries_built: 0,
             log_bytes: 0,
             last_words: VecDeque::new(),
             open_lines: Default::default(),

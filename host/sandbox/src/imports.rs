@@ -107,6 +107,7 @@ impl Host {
         let mut total = 0;
         let metered = |entry: Result<T>| {
             self.meter.check_if_ticked()?;
+            self.entries_built += 1;
             total += (size_of::<T>() + entry.as_ref().map_or(0, &bytes)) as u64;
             self.check_answer(total).and(entry)
         };
@@ -151,9 +152,9 @@ impl cluster::Host for Host {
     }
 
     fn running(&mut self) -> Result<Vec<types::Job>> {
-        let state = self.state()?;
+        let state = Arc::clone(self.state()?);
         let running = state.booked().filter(|job| matches!(job.state, JobState::Running(_)));
-        Ok(running.filter_map(|job| Some((&state.brief(job.id)?).into())).collect())
+        self.list(running.filter_map(|job| Some(Ok((&state.brief(job.id)?).into()))), |_| 0)
     }
 
     fn job_texts(&mut self, jobs: Vec<u64>, key: String) -> Result<Vec<Option<String>>> {

@@ -51,6 +51,11 @@ impl Seating {
         Self { sandbox, plugins: BTreeMap::new() }
     }
 
+    /// The limits that its plugins run under.
+    pub fn limits(&self) -> &slotwise_formats::policy::Limits {
+        &self.sandbox.limits
+    }
+
     /// The bytes of the bundled plugin or the file that a choice names.
     pub fn read(choice: &Choice) -> Result<Vec<u8>, LoadError> {
         let Some(path) = choice.path() else {

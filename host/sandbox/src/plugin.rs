@@ -167,6 +167,16 @@ impl Plugin {
         &self.description
     }
 
+    /// The interfaces that it imports.
+    pub fn imports(&self) -> Vec<String> {
+        self.prepared
+            .component()
+            .component_type()
+            .imports(&self.sandbox.engine)
+            .map(|(name, _)| excerpt(name, 100))
+            .collect()
+    }
+
     /// The hooks that it exports.
     pub fn hooks(&self) -> impl Iterator<Item = Hook> + '_ {
         Hook::ALL.into_iter().filter(|hook| self.interface(hook.name()).is_some())

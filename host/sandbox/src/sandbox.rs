@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use slotwise_formats::policy::Limits;
@@ -23,12 +23,31 @@ pub const THREAD_STACK_BYTES: usize = 3 * STACK_BYTES_MAX as usize;
 pub struct Sandbox {
     pub(crate) engine: Engine,
     pub(crate) limits: Limits,
+    pub(crate) counts_fuel: bool,
     pub(crate) ticker: Arc<Ticker>,
 }
 
 impl Sandbox {
     /// A sandbox that keeps compiled code in `cache`, if that can be made private to this user.
     pub fn new(limits: Limits, cache: Option<&Path>) -> Result<Self, LoadError> {
+        Self::build(limits, cache, false)
+    }
+
+    /// A sandbox that also counts [fuel](crate::Usage::fuel), which makes plugins a little slower.
+    pub fn counting_fuel(limits: Limits, cache: Option<&Path>) -> Result<Self, LoadError> {
+        Self::build(limits, cache, true)
+    }
+
+    /// Where compiled code is kept between runs, unless the caller knows better.
+    pub fn usual_cache() -> Option<PathBuf> {
+        let variable =
+            |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let all_caches =
+            || variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
+        variable("SLOTWISE_CACHE").or_else(|| Some(all_caches()?.join("slotwise")))
+    }
+
+    fn build(limits: Limits, cache: Option<&Path>, counts_fuel: bool) -> Result<Self, LoadError> {
         let stack = limits.stack.as_u64();
         if !(STACK_BYTES_MIN..=STACK_BYTES_MAX).contains(&stack) {
             return Err(LoadError::Sandbox(format!(
@@ -39,6 +58,7 @@ impl Sandbox {
         let mut config = Config::new();
         config
             .epoch_interruption(true)
+            .consume_fuel(counts_fuel)
             .max_wasm_stack(stack as usize)
             .async_stack_size(2 * STACK_BYTES_MAX as usize)
             .cranelift_nan_canonicalization(true)
@@ -54,12 +74,7 @@ impl Sandbox {
             Engine::new(&config).map_err(|error| LoadError::Sandbox(format!("{error:#}")))?;
         let ticker =
             Ticker::start(&engine).map_err(|error| LoadError::Sandbox(error.to_string()))?;
-        Ok(Self { engine, limits, ticker: Arc::new(ticker) })
-    }
-
-    /// The limits that its plugins run under.
-    pub fn limits(&self) -> &Limits {
-        &self.limits
+        Ok(Self { engine, limits, counts_fuel, ticker: Arc::new(ticker) })
     }
 }
 

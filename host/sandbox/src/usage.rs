@@ -10,6 +10,7 @@ pub struct Usage {
     faults: AtomicU64,
     nanoseconds: AtomicU64,
     memory_bytes: AtomicU64,
+    fuel: AtomicU64,
 }
 
 impl Usage {
@@ -31,6 +32,17 @@ impl Usage {
     /// The size of its memory after the last call.
     pub fn memory_bytes(&self) -> u64 {
         self.memory_bytes.load(Relaxed)
+    }
+
+    /// The instructions that it has run, with an allowance for the lists that the host built for it.
+    /// Unlike time, it is the same in every run. Only [`Sandbox::counting_fuel`](crate::Sandbox::counting_fuel)
+    /// counts the instructions.
+    pub fn fuel(&self) -> u64 {
+        self.fuel.load(Relaxed)
+    }
+
+    pub(crate) fn record_fuel(&self, fuel: u64) {
+        self.fuel.fetch_add(fuel, Relaxed);
     }
 
     pub(crate) fn record_call(&self, time: Duration, memory_bytes: u64) {

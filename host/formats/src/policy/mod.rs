@@ -78,7 +78,19 @@ impl PolicyTable {
             .0
     }
 
-    pub(crate) fn inheriting(mut self, mut parent: Self) -> Self {
+    /// Takes the paths of plugins as relative to `folder`.
+    pub fn resolve_paths(&mut self, folder: &Path) {
+        for hook in Hook::ALL {
+            for choice in self.entry(hook).iter_mut().flat_map(|choices| &mut choices.0) {
+                choice.plugin = choice.path().map_or_else(
+                    || choice.plugin.clone(),
+                    |path| folder.join(path).to_string_lossy().into_owned(),
+                );
+            }
+        }
+    }
+
+    fn inheriting(mut self, mut parent: Self) -> Self {
         for hook in Hook::ALL {
             *self.entry(hook) = self.entry(hook).take().or(parent.entry(hook).take());
         }
@@ -130,16 +142,16 @@ impl Lineup {
             .values_mut()
             .for_each(|queue| queue.policy = queue.policy.clone().inheriting(policy.clone()));
         lineup.resolve_paths(file.parent().unwrap_or(Path::new("")));
+        // Visiting fills in the defaults, so that tables that mean the same are equal.
+        lineup.each_choice(|_, _| {});
         lineup
     }
 
     /// Takes the paths of plugins as relative to `folder`.
     pub fn resolve_paths(&mut self, folder: &Path) {
-        self.each_choice(|_, choice| {
-            if let Some(path) = choice.path() {
-                choice.plugin = folder.join(path).to_string_lossy().into_owned();
-            }
-        });
+        for table in self.tables() {
+            table.resolve_paths(folder);
+        }
     }
 
     /// The table of every queue, listed or not.
@@ -156,6 +168,11 @@ impl Lineup {
                 table.choices(hook).iter_mut().for_each(|choice| visit(hook, choice))
             });
         }
+    }
+
+    /// Lays a table over that of every queue.
+    pub fn overlay(&mut self, over: &PolicyTable) {
+        self.tables().for_each(|table| *table = over.clone().inheriting(table.clone()));
     }
 
     /// Gives a hook to `plugin` in every queue. Where it has the hook already, it keeps its settings.

@@ -1,13 +1,11 @@
 //! Checking a submission, and putting it to the `admit` policy.
 
-use std::collections::BTreeMap;
-
 use axum::http::StatusCode;
-use serde::Deserialize;
 use slotwise_core::{Admission, Alternative, Misfit, UnitSet};
 use slotwise_engines::now;
+use slotwise_formats::admission::{Review, Terms};
 use slotwise_formats::plan::FaultEntry;
-use slotwise_formats::syntax::{Length, parse_request};
+use slotwise_formats::syntax::parse_request;
 use slotwise_formats::text::{excerpt, suggest};
 
 use super::Daemon;
@@ -18,53 +16,16 @@ pub(super) const NAME_BYTES_MAX: usize = 1024;
 const LABEL_BYTES_MAX: usize = 16 << 10;
 const COMMAND_BYTES_MAX: usize = 128 << 10;
 
-/// The JSON that the policy reviews. It has no environment, which may hold secrets.
-pub(crate) fn shown_to_admit(
-    spec: &Submission,
-    user: &str,
-    (tasks, user_jobs): (u64, u64),
-    counts: BTreeMap<&str, u32>,
-) -> String {
-    let shown = serde_json::json!({
-        "user": user, "user_jobs": user_jobs, "command": spec.command, "tasks": tasks,
-        "units": counts.values().sum::<u32>(), "counts": counts,
-        "name": spec.name, "project": spec.project, "queue": spec.queue, "priority": spec.priority,
-        "request": spec.request, "walltime": spec.walltime, "labels": spec.labels,
-        "retries": spec.retries, "hold": spec.hold,
-    });
-    shown.to_string()
+fn terms_of(spec: &Submission) -> Terms {
+    let Submission {
+        name, project, queue, priority, request, walltime, labels, retries, hold, ..
+    } = spec.clone();
+    Terms { name, project, queue, priority, request, walltime, labels, retries, hold }
 }
 
-/// What an `admit` policy may change.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Amendment {
-    name: Option<String>,
-    project: Option<String>,
-    queue: Option<String>,
-    priority: Option<i32>,
-    request: Option<String>,
-    walltime: Option<Length>,
-    labels: Option<BTreeMap<String, String>>,
-    retries: Option<u32>,
-    hold: Option<bool>,
-}
-
-impl Amendment {
-    fn apply(self, spec: Submission) -> Submission {
-        Submission {
-            name: self.name.unwrap_or(spec.name),
-            project: self.project.unwrap_or(spec.project),
-            queue: self.queue.unwrap_or(spec.queue),
-            priority: self.priority.unwrap_or(spec.priority),
-            request: self.request.unwrap_or(spec.request),
-            walltime: self.walltime.unwrap_or(spec.walltime),
-            labels: self.labels.unwrap_or(spec.labels),
-            retries: self.retries.unwrap_or(spec.retries),
-            hold: self.hold.unwrap_or(spec.hold),
-            ..spec
-        }
-    }
+fn with_terms(spec: Submission, terms: Terms) -> Submission {
+    let Terms { name, project, queue, priority, request, walltime, labels, retries, hold } = terms;
+    Submission { name, project, queue, priority, request, walltime, labels, retries, hold, ..spec }
 }
 
 impl Daemon {
@@ -86,8 +47,9 @@ impl Daemon {
             }
             asked.push(set);
             let units = footprint.clone().unwrap_or_default();
+            let (terms, counts) = (&terms_of(&spec), self.active.cluster.counts(&units));
             let shown =
-                shown_to_admit(&spec, user, (tasks, user_jobs), self.active.cluster.counts(&units));
+                Review { terms, user, user_jobs, command: &spec.command, tasks, counts }.to_json();
             let admission = self.scheduler.review(now(), &mut self.policies, &spec.queue, &shown);
             self.report(admission.as_ref().err().map_or(&[], |fault| std::slice::from_ref(fault)));
             self.absorb_effects_now();
@@ -104,9 +66,8 @@ impl Daemon {
                     let spoilt = |cause: &dyn std::fmt::Display| {
                         broken(&format_args!("the admit policy made the job invalid: {cause}"))
                     };
-                    spec = serde_json::from_str::<Amendment>(&changes)
-                        .map_err(|error| spoilt(&error))?
-                        .apply(spec);
+                    spec =
+                        with_terms(spec, terms.amended(&changes).map_err(|error| spoilt(&error))?);
                     footprint = self.check(&spec).map_err(|problem| spoilt(&problem))?;
                 }
             }

@@ -15,7 +15,6 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-pub(crate) use admit::shown_to_admit;
 use slotwise_core::{Effect, Event, JobId, Policies, Scheduler, State, Time};
 use slotwise_engines::local::keeper::News;
 use slotwise_engines::now;

@@ -7,11 +7,11 @@ use slotwise_core::{
     Scheduler, Scope, State, Term,
 };
 use slotwise_engines::now;
+use slotwise_formats::admission::{Review, Terms};
 use slotwise_formats::plan::FaultEntry;
+use slotwise_formats::syntax::Length;
 
-use crate::daemon::shown_to_admit;
 use crate::shared::Active;
-use crate::wire::Submission;
 
 /// Far above the ids of real jobs, and still exact in a language that has only doubles.
 const FIRST_PROBE_ID: u64 = 1 << 52;
@@ -66,18 +66,13 @@ pub(super) fn run(state: Arc<State>, candidate: &Active) -> Result<(), String> {
         tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), || {
             let mut faults = scheduler.cycle(now, &mut policies, Scope::Forecast).faults;
             for queue in candidate.policy_sets.keys() {
-                let spec = Submission {
-                    command: vec!["true".into()],
-                    queue: queue.clone(),
-                    request: alternative.request.to_string(),
-                    ..Submission::default()
-                };
-                let shown = shown_to_admit(
-                    &spec,
-                    PROBE_USER,
-                    (1, 0),
-                    candidate.cluster.counts(&slotwise_core::Span::new(0, 1).into()),
-                );
+                let (request, walltime) =
+                    (alternative.request.to_string(), Length(alternative.walltime));
+                let terms = &Terms { queue: queue.clone(), request, walltime, ..Terms::default() };
+                let (command, counts) = (&["true".into()], [(leaf, 1)].into());
+                let shown =
+                    Review { terms, user: PROBE_USER, user_jobs: 0, command, tasks: 1, counts }
+                        .to_json();
                 faults.extend(
                     scheduler.review(now, &mut policies, queue, &shown).err().map(|fault| *fault),
                 );

@@ -33,6 +33,8 @@ struct Rogue {
     /// Set by any misdeed, to show whether a failed instance is used again.
     #[serde(skip)]
     is_tainted: bool,
+    #[serde(skip)]
+    calls: u32,
 }
 
 impl Rogue {
@@ -111,10 +113,16 @@ impl Rogue {
 
     /// The last goes first.
     fn scores(&mut self, count: usize) -> Result<Vec<f64>> {
-        Ok(match self.misbehave()? {
+        self.calls += 1;
+        Ok(match self.misbehave()?.to_owned().as_str() {
             "huge-list" => vec![0.0; 16 << 20],
             "nan" => vec![f64::NAN; count],
             "wrong-length" => vec![0.0; count + 1],
+            "moody" if self.calls > 2 => vec![0.0; count],
+            "quadratic" => (0..count)
+                .map(|index| (0..count).filter(|&other| black_box(other) < index).count() as f64)
+                .collect(),
+            "trap-on-seven" if count == 7 => panic!("seven is unlucky"),
             _ => (0..count).map(|index| index as f64).collect(),
         })
     }
@@ -142,6 +150,12 @@ impl Place for Rogue {
     fn plan(&mut self, jobs: &[Job]) -> Result {
         self.sign("place");
         let now = cluster::now();
+        if self.misdeed == "greedy" || self.misdeed == "picky" {
+            for job in jobs.iter().filter(|job| self.misdeed == "greedy" || job.units != 3) {
+                board::book_earliest(job.id, now, (self.misdeed == "greedy").then_some(now));
+            }
+            return Ok(());
+        }
         let book = |job: &Job| drop(board::book_earliest(job.id, now, None).map(Box::new));
         let (early, late) = jobs.split_at(jobs.len().div_ceil(2));
         late.iter().rev().for_each(book);

@@ -1,0 +1,60 @@
+//! The JSON that passes between the host and an `admit` policy.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::document::reword;
+use crate::syntax::Length;
+
+/// What a policy may amend.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+#[expect(missing_docs, reason = "the manual is the reference")]
+pub struct Terms {
+    pub name: String,
+    pub project: String,
+    pub queue: String,
+    pub priority: i32,
+    pub request: String,
+    pub walltime: Length,
+    pub labels: BTreeMap<String, String>,
+    pub retries: u32,
+    pub hold: bool,
+}
+
+/// What a policy is shown. It has no environment, which may hold secrets.
+#[derive(Debug, Serialize)]
+#[expect(missing_docs, reason = "the manual is the reference")]
+pub struct Review<'a> {
+    #[serde(flatten)]
+    pub terms: &'a Terms,
+    pub user: &'a str,
+    pub user_jobs: u64,
+    pub command: &'a [String],
+    pub tasks: u64,
+    pub counts: BTreeMap<&'a str, u32>,
+}
+
+impl Review<'_> {
+    /// The argument of `review`.
+    pub fn to_json(&self) -> String {
+        let mut shown = serde_json::json!(self);
+        shown["units"] = self.counts.values().sum::<u32>().into();
+        shown.to_string()
+    }
+}
+
+impl Terms {
+    /// The terms with a policy's changes. A null changes nothing.
+    pub fn amended(&self, changes: &str) -> Result<Self, String> {
+        let changes: Map<String, Value> = crate::from_json(changes)?;
+        let mut terms = serde_json::json!(self);
+        changes
+            .into_iter()
+            .filter(|(_, value)| !value.is_null())
+            .for_each(|(key, value)| terms[key] = value);
+        serde_json::from_value(terms).map_err(|error| reword(&error.to_string()))
+    }
+}

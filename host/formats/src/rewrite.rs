@@ -1,0 +1,116 @@
+//! Writing scenarios, and changing the expectations in one while leaving the rest as it was typed.
+
+use std::path::Path;
+
+use serde::Serialize;
+use toml_edit::ser::ValueSerializer;
+use toml_edit::{Array, DocumentMut, InlineTable, Item, TableLike, Value};
+
+use crate::scenario::Scenario;
+use crate::steps::Expectation;
+use crate::{Error, document};
+
+/// TOML has no null, and no integers above 2⁶³; neither can have been read from it.
+pub(crate) fn inline(value: &impl Serialize) -> InlineTable {
+    value
+        .serialize(ValueSerializer::new())
+        .ok()
+        .and_then(|value| value.as_inline_table().cloned())
+        .unwrap_or_default()
+}
+
+fn one_to_a_line(mut entries: Array) -> Array {
+    entries.iter_mut().for_each(|entry| entry.decor_mut().set_prefix("\n    "));
+    entries.set_trailing("\n");
+    entries.set_trailing_comma(true);
+    entries
+}
+
+/// Puts each entry of a list of tables on a line of its own.
+fn spread(table: &mut toml_edit::Table) {
+    for (_, item) in table.iter_mut() {
+        if let Some(entries) =
+            item.as_array_mut().filter(|entries| entries.iter().any(Value::is_inline_table))
+        {
+            *entries = one_to_a_line(entries.clone());
+        }
+    }
+}
+
+impl Scenario {
+    /// The scenario as a TOML file.
+    pub fn to_toml(&self) -> String {
+        let mut document = DocumentMut::from(inline(self).into_table());
+        if let Some(mut steps) =
+            document.remove("steps").and_then(|steps| steps.into_array_of_tables().ok())
+        {
+            steps.iter_mut().for_each(spread);
+            document.insert("steps", Item::ArrayOfTables(steps));
+        }
+        spread(&mut document);
+        document.to_string()
+    }
+
+    /// Makes the file that this scenario was read from expect what the scenario now does.
+    pub fn write_expectations(&self, path: &Path) -> Result<(), Error> {
+        let text = match document::Kind::of(path) {
+            document::Kind::Json => {
+                serde_json::to_string_pretty(self).map_err(|error| Error::new(path, error))? + "\n"
+            }
+            document::Kind::JsonLines => {
+                return Err(Error::new(
+                    path,
+                    "holds many scenarios, so it cannot be blessed; give each a file",
+                ));
+            }
+            document::Kind::Toml => {
+                let (old, text) = (
+                    Self::read(path)?,
+                    std::fs::read_to_string(path).map_err(|error| Error::new(path, error))?,
+                );
+                let mut document: DocumentMut =
+                    text.parse().map_err(|error| Error::new(path, error))?;
+                update(document.as_table_mut(), &old.expect, &self.expect);
+                for (index, (old, new)) in old.steps.iter().zip(&self.steps).enumerate() {
+                    document["steps"][index]
+                        .as_table_like_mut()
+                        .into_iter()
+                        .for_each(|step| update(step, &old.expect, &new.expect));
+                }
+                document.to_string()
+            }
+        };
+        std::fs::write(path, text)
+            .map_err(|error| Error::new(path, format_args!("cannot be written: {error}")))
+    }
+}
+
+/// Entries keep their places, and values that are still right keep their spelling and their comments.
+fn update(table: &mut dyn TableLike, old: &[Expectation], new: &[Expectation]) {
+    if old.len() != new.len() {
+        table.insert("expect", Item::Value(one_to_a_line(new.iter().map(inline).collect()).into()));
+        return;
+    }
+    for (index, (old, new)) in old.iter().map(inline).zip(new.iter().map(inline)).enumerate() {
+        let Some(entry) =
+            table.get_mut("expect").and_then(|entries| entries[index].as_table_like_mut())
+        else {
+            continue;
+        };
+        old.iter()
+            .filter(|(key, _)| !new.contains_key(key))
+            .for_each(|(key, _)| drop(entry.remove(key)));
+        for (key, value) in new
+            .iter()
+            .filter(|(key, value)| old.get(key).map(Value::to_string) != Some(value.to_string()))
+        {
+            let mut value = value.clone();
+            *value.decor_mut() = entry
+                .get(key)
+                .and_then(Item::as_value)
+                .map(|old| old.decor().clone())
+                .unwrap_or_default();
+            *entry.entry(key).or_insert(Item::None) = Item::Value(value);
+        }
+    }
+}

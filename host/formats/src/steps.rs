@@ -1,0 +1,86 @@
+//! What a scenario says happens next, and what it expects.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::policy::PolicyTable;
+use crate::scenario::{JobEntry, is_default};
+use crate::syntax::{Instant, Units};
+
+/// An entry of `steps`. Time moves on to `at`, the rest happens in the order of the fields, and then
+/// cycles run until nothing more is due.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+#[expect(missing_docs, reason = "the manual is the reference")]
+pub struct Step {
+    #[serde(skip_serializing_if = "is_default")]
+    pub at: Option<Instant>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub policy: Option<PolicyTable>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub end: Vec<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub fail: Vec<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub down: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub up: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub submit: Vec<JobEntry>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub cancel: Vec<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub waive: Vec<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub retry: Vec<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub hold: Vec<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub release: Vec<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub expect: Vec<Expectation>,
+}
+
+/// An entry of `expect`: about a job, about the usage of a user, project or queue, or about a fault.
+/// A key that is left out is not checked.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+#[expect(missing_docs, reason = "the manual is the reference")]
+pub struct Expectation {
+    #[serde(skip_serializing_if = "is_default")]
+    pub job: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub user: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub project: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub queue: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub fault: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub state: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unplanned: Option<bool>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub reason: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub start: Option<Instant>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub units: Option<Units>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub alternative: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub counts: Option<BTreeMap<String, u32>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub nodes: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub usage: Option<u64>,
+}
+
+/// On one line, as a TOML file would have it.
+impl std::fmt::Display for Expectation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&crate::text::printable(&crate::rewrite::inline(self).to_string()))
+    }
+}

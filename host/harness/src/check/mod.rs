@@ -1,0 +1,217 @@
+//! Putting a plugin through generated clusters and queues, to find what would hurt in production.
+
+mod generate;
+mod probes;
+mod shrink;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Serialize;
+use slotwise_core::Hook;
+use slotwise_formats::policy::{Choice, Choices, Limits, PolicyTable};
+use slotwise_formats::scenario::Scenario;
+use slotwise_sandbox::{Description, Digest, Sandbox, Seating};
+
+use probes::Prober;
+
+/// The queues on which cost is measured. Each is four times the one before.
+const QUEUE_LENGTHS: [u64; 3] = [100, 400, 1600];
+
+/// Sorting grows with a power of about 1.15, and comparing all pairs with one of 2.
+const EXPONENT_MAX: f64 = 1.5;
+
+/// What to check, and how hard.
+#[derive(Clone, Debug)]
+pub struct Check {
+    /// The plugin and its settings.
+    pub choice: Choice,
+    /// The hooks to check; if empty, all that it has.
+    pub hooks: Vec<Hook>,
+    /// The limits that it will run under.
+    pub limits: Limits,
+    /// Chooses the generated scenarios.
+    pub seed: u64,
+    /// How many there are.
+    pub scenarios: u64,
+}
+
+/// The kinds of [`Finding`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    /// A call failed: it trapped, passed a limit, gave a bad answer or had a booking refused.
+    Fault,
+    /// A job that could run does not.
+    Starvation,
+    /// A job waits for as long as others keep coming, unless the host's wait limit is set. Many
+    /// policies mean to do that, so it is only a warning.
+    NeedsWaitLimit,
+    /// An instance that has run before answers otherwise than a new one.
+    Forgetful,
+    /// The cost grows much faster than the queue.
+    Growth,
+}
+
+/// Something that is wrong with a plugin.
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    /// Its kind.
+    pub kind: Kind,
+    /// What happened, and what to do about it.
+    pub message: String,
+    /// Where a fault happened, innermost first.
+    pub backtrace: Vec<String>,
+    /// A small scenario that shows it. Except for [`Kind::Growth`], it fails as a test until that is fixed.
+    #[serde(skip)]
+    pub scenario: Scenario,
+}
+
+/// How one hook's cost follows the length of the queue.
+#[derive(Clone, Debug, Serialize)]
+pub struct Growth {
+    /// The fuel of one cycle, by the number of waiting jobs.
+    pub fuel: BTreeMap<u64, u64>,
+    /// The power of that number which the fuel grows with.
+    pub exponent: f64,
+}
+
+/// What a plugin is, and what is wrong with it.
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    /// What it says about itself.
+    #[serde(flatten)]
+    pub description: Description,
+    /// The digest of its file.
+    pub digest: Digest,
+    /// The hooks that it exports.
+    pub hooks: Vec<&'static str>,
+    /// The interfaces that it imports.
+    pub imports: Vec<String>,
+    /// By hook. Cost is not measured for a plugin with faults.
+    pub growth: BTreeMap<&'static str, Growth>,
+    /// The first of each kind.
+    pub findings: Vec<Finding>,
+}
+
+impl Report {
+    /// Whether there are no findings but warnings.
+    pub fn is_fit(&self) -> bool {
+        self.findings.iter().all(|finding| finding.kind == Kind::NeedsWaitLimit)
+    }
+}
+
+impl Check {
+    /// The usual check of a bundled plugin or a `.wasm` file, with its default settings.
+    pub fn of(plugin: impl AsRef<Path>) -> Self {
+        Self {
+            choice: Choice::of(&plugin.as_ref().to_string_lossy()),
+            hooks: Vec::new(),
+            limits: Limits::default(),
+            seed: 1,
+            scenarios: 30,
+        }
+    }
+
+    /// Fails if the plugin cannot be loaded at all.
+    pub fn run(&self) -> Result<Report, String> {
+        // The plugin's log would repeat for every scenario. What it says before a trap is in the finding.
+        crate::with_stack(|| {
+            tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), || {
+                self.run_quietly()
+            })
+        })
+    }
+
+    fn run_quietly(&self) -> Result<Report, String> {
+        let sandbox = Sandbox::counting_fuel(self.limits, Sandbox::usual_cache().as_deref());
+        let mut seating = Seating::new(sandbox.map_err(|error| error.to_string())?);
+        let plugin = seating.plugin(&self.choice).map_err(|error| error.to_string())?;
+        let hooks =
+            if self.hooks.is_empty() { plugin.hooks().collect() } else { self.hooks.clone() };
+        if hooks.is_empty() {
+            return Err("exports no hook; expected at least one of order, place, select, depend, admit and observe".into());
+        }
+        let mut policy = PolicyTable::default();
+        hooks
+            .iter()
+            .for_each(|&hook| *policy.entry(hook) = Some(Choices(vec![self.choice.clone()])));
+        let cast = |scenario| Scenario { policy: policy.clone(), limits: self.limits, ..scenario };
+        let mut prober = Prober::new(seating);
+        let mut report = Report {
+            description: plugin.description().clone(),
+            digest: plugin.digest().clone(),
+            hooks: plugin.hooks().map(Hook::name).collect(),
+            imports: plugin.imports(),
+            growth: BTreeMap::new(),
+            findings: Vec::new(),
+        };
+
+        let generated: Vec<Scenario> =
+            (0..self.scenarios).map(|number| cast(generate::history(self.seed, number))).collect();
+        let (stream, queues) = (
+            cast(generate::stream()),
+            QUEUE_LENGTHS.map(|jobs| cast(generate::long_queue(self.seed, jobs))),
+        );
+        // After a fault the fallback decides, so nothing else that is seen would be the plugin's doing.
+        report
+            .findings
+            .extend(shrink::first(generated.iter().chain([&stream]).chain(&queues), |scenario| {
+                prober.fault(scenario)
+            })?);
+        if !report.findings.is_empty() {
+            return Ok(report);
+        }
+        let stall = shrink::first(&generated, |scenario| prober.stall(scenario))?;
+        report
+            .findings
+            .extend(stall.map_or_else(|| prober.overtaking(&stream), |stall| Ok(Some(stall)))?);
+        report
+            .findings
+            .extend(shrink::first(&generated, |scenario| prober.forgetfulness(scenario))?);
+        let fuel =
+            queues.iter().map(|scenario| prober.fuel(scenario)).collect::<Result<Vec<_>, _>>()?;
+        for hook in hooks.into_iter().filter(|hook| ![Hook::Admit, Hook::Observe].contains(hook)) {
+            let growth =
+                Growth::of([0, 1, 2].map(|index| fuel[index].get(&hook).copied().unwrap_or(0)));
+            report.findings.extend(
+                (growth.exponent > EXPONENT_MAX).then(|| growth.finding(hook, queues[0].clone())),
+            );
+            report.growth.insert(hook.name(), growth);
+        }
+        Ok(report)
+    }
+}
+
+impl Growth {
+    /// Differences drop a fixed cost, which would hide growth; the plain ratio keeps noise in a cost
+    /// that hardly grows from looking like it.
+    fn of(fuel: [u64; 3]) -> Self {
+        let [short, medium, long] = fuel.map(|fuel| fuel as f64);
+        let (marginal, plain) =
+            ((long - medium).max(1.0) / (medium - short).max(1.0), long.max(1.0) / medium.max(1.0));
+        Self {
+            fuel: QUEUE_LENGTHS.into_iter().zip(fuel).collect(),
+            exponent: marginal.min(plain * plain).log(4.0).max(0.0),
+        }
+    }
+
+    fn finding(&self, hook: Hook, scenario: Scenario) -> Finding {
+        let message = format!(
+            "the cost of `{hook}` grows with the queue to the power {:.1}, so a deep queue will time out; look for a loop over jobs inside another",
+            self.exponent
+        );
+        Finding::new(Kind::Growth, message, scenario)
+    }
+}
+
+impl Finding {
+    fn new(kind: Kind, message: String, scenario: Scenario) -> Self {
+        Self {
+            kind,
+            scenario: Scenario { description: message.clone(), ..scenario },
+            message,
+            backtrace: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! The questions that a check asks of one scenario.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use slotwise_core::{AFTER_SUCCESS, Hook, JobId, JobState, Outcome, Progress, Reason};
+use slotwise_formats::plan::FaultEntry;
+use slotwise_formats::scenario::Scenario;
+use slotwise_formats::steps::Expectation;
+use slotwise_formats::syntax::{Instant, Length, format_seconds};
+use slotwise_sandbox::Seating;
+
+use super::generate::{DAY, VICTIM};
+use super::{Finding, Kind};
+use crate::stage::{Direction, INVALID_AMENDMENT, Stage};
+
+type Probed = Result<Option<Finding>, String>;
+
+pub(super) struct Prober(Seating);
+
+/// The expectations after the last step, or of the first cycle if there are no steps.
+fn last_expectations(scenario: &mut Scenario) -> &mut Vec<Expectation> {
+    scenario.steps.last_mut().map_or(&mut scenario.expect, |step| &mut step.expect)
+}
+
+fn expecting_state(scenario: &Scenario, job: JobId, state: &str) -> Scenario {
+    let mut scenario = scenario.clone();
+    last_expectations(&mut scenario).push(Expectation {
+        job: Some(job.0),
+        state: Some(state.into()),
+        ..Expectation::default()
+    });
+    scenario
+}
+
+impl Prober {
+    pub(super) fn new(seating: Seating) -> Self {
+        Self(seating)
+    }
+
+    /// Plays the scenario to its end, or to its first fault.
+    fn play(&mut self, scenario: &Scenario, is_always_fresh: bool) -> Result<Stage<'_>, String> {
+        let (file, direction) =
+            (Path::new(""), Direction { is_always_fresh, stops_at_a_fault: true });
+        let mut stage = Stage::open(scenario, file, scenario.lineup(file), &mut self.0, direction)?;
+        for step in &scenario.steps {
+            if stage.faults.is_empty() {
+                stage.play(step)?;
+            }
+        }
+        Ok(stage)
+    }
+
+    pub(super) fn fault(&mut self, scenario: &Scenario) -> Probed {
+        let stage = self.play(scenario, false)?;
+        if let Some(FaultEntry { hook, message, backtrace, .. }) =
+            stage.faults.first().map(FaultEntry::from)
+        {
+            // Any fault fails a test, but one must expect something to pass once the fault is gone.
+            let mut scenario = scenario.clone();
+            last_expectations(&mut scenario).push(Expectation {
+                user: Some("nobody".into()),
+                usage: Some(0),
+                ..Expectation::default()
+            });
+            return Ok(Some(Finding {
+                backtrace,
+                ..Finding::new(Kind::Fault, format!("in `{hook}` it {message}"), scenario)
+            }));
+        }
+        let invalid =
+            stage.refused.iter().find(|(_, refusal)| refusal.starts_with(INVALID_AMENDMENT));
+        Ok(invalid.map(|(&job, refusal)| {
+            Finding::new(
+                Kind::Fault,
+                refusal.clone(),
+                expecting_state(scenario, job, Outcome::Succeeded.name()),
+            )
+        }))
+    }
+
+    /// A job that is still waiting on an idle cluster, with nothing else in its way.
+    pub(super) fn stall(&mut self, scenario: &Scenario) -> Probed {
+        let stage = self.play(scenario, false)?;
+        let is_excused = |job| match stage.reason(job) {
+            Some(Reason::Blocked { kind, upstream: Progress::Ended(ending), .. }) => {
+                ending.outcome != Outcome::Succeeded || &**kind != AFTER_SUCCESS
+            }
+            Some(Reason::PassedOver { .. }) | None => false,
+            Some(_) => true,
+        };
+        let state = stage.scheduler.state();
+        let is_long_idle = state.booked().len() == 0
+            && scenario
+                .steps
+                .last()
+                .is_some_and(|step| step.at >= Some(Instant(scenario.now.0 + 100 * DAY)));
+        let stalled = state
+            .queued()
+            .find(|job| job.state == JobState::Waiting && is_long_idle && !is_excused(job.id));
+        Ok(stalled.map(|job| {
+            let why = stage
+                .reason(job.id)
+                .map_or_else(|| "is always booked for later".into(), Reason::to_string);
+            let message =
+                format!("job {} never starts, though the cluster is idle: it {why}", job.id);
+            Finding::new(
+                Kind::Starvation,
+                message,
+                expecting_state(scenario, job.id, Outcome::Succeeded.name()),
+            )
+        }))
+    }
+
+    /// A wide job that smaller ones keep passing.
+    pub(super) fn overtaking(&mut self, stream: &Scenario) -> Probed {
+        let mut guarded = stream.clone();
+        guarded.policy.wait_limit = Some(Length(DAY as u32));
+        let cases = [
+            (
+                &guarded,
+                Kind::Starvation,
+                "even the host's wait limit does not help; book the first job that must wait",
+            ),
+            (
+                stream,
+                Kind::NeedsWaitLimit,
+                "set `wait_limit` where this policy runs, or let waiting raise a score",
+            ),
+        ];
+        for (scenario, kind, fix) in cases {
+            let stage = self.play(scenario, false)?;
+            if stage.scheduler.state().job(VICTIM).is_some_and(|job| job.state == JobState::Waiting)
+            {
+                let (passed, waited) = (
+                    stage.runs.iter().filter(|(job, ..)| *job > VICTIM).count(),
+                    format_seconds(stage.now),
+                );
+                let message = format!(
+                    "a job for the whole cluster still waits after {waited}, while {passed} later ones have run: {fix}"
+                );
+                return Ok(Some(Finding::new(
+                    kind,
+                    message,
+                    expecting_state(scenario, VICTIM, Outcome::Succeeded.name()),
+                )));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn forgetfulness(&mut self, scenario: &Scenario) -> Probed {
+        let warm = self.play(scenario, false)?.runs;
+        let fresh = self.play(scenario, true)?;
+        let differs =
+            |run: &&(_, _, _)| !warm.iter().any(|other| (other.0, &other.1) == (run.0, &run.1));
+        let Some((job, ..)) = fresh
+            .runs
+            .iter()
+            .find(differs)
+            .or_else(|| warm.iter().find(|run| !fresh.runs.contains(run)))
+        else {
+            return Ok(None);
+        };
+        let mut scenario = scenario.clone();
+        *last_expectations(&mut scenario) = fresh.describe(&[*job].into());
+        let message = format!(
+            "job {job} runs otherwise if the instance is new, as it is after a swap, a restart or a fault; keep in `notes` whatever must last"
+        );
+        Ok(Some(Finding::new(Kind::Forgetful, message, scenario)))
+    }
+
+    pub(super) fn fuel(&mut self, scenario: &Scenario) -> Result<BTreeMap<Hook, u64>, String> {
+        Ok(self
+            .play(scenario, false)?
+            .office
+            .seated
+            .iter()
+            .map(|seated| (seated.hook, seated.usage.fuel()))
+            .collect())
+    }
+}

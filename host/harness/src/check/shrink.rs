@@ -1,0 +1,98 @@
+//! Making a scenario smaller while it still shows the same kind of finding.
+
+use slotwise_formats::scenario::{JobEntry, Scenario};
+
+use super::Finding;
+
+/// A finding on a long queue may need all of it, and each try may take a time limit.
+const TRIES_MAX: u32 = 400;
+
+type Probe<'a> = &'a mut dyn FnMut(&Scenario) -> Result<Option<Finding>, String>;
+
+/// The finding of the first scenario that has one, shrunk.
+pub(super) fn first<'a>(
+    scenarios: impl IntoIterator<Item = &'a Scenario>,
+    mut probe: impl FnMut(&Scenario) -> Result<Option<Finding>, String>,
+) -> Result<Option<Finding>, String> {
+    for scenario in scenarios {
+        if let Some(finding) = probe(scenario)? {
+            let mut shrinker = Shrinker {
+                scenario: scenario.clone(),
+                finding,
+                probe: &mut probe,
+                tries_left: TRIES_MAX,
+            };
+            while shrinker.round() {}
+            return Ok(Some(shrinker.finding));
+        }
+    }
+    Ok(None)
+}
+
+struct Shrinker<'a> {
+    scenario: Scenario,
+    finding: Finding,
+    probe: Probe<'a>,
+    tries_left: u32,
+}
+
+fn each_job(scenario: &mut Scenario) -> impl Iterator<Item = &mut JobEntry> {
+    scenario.jobs.iter_mut().chain(scenario.steps.iter_mut().flat_map(|step| &mut step.submit))
+}
+
+impl Shrinker<'_> {
+    /// Returns whether anything could be left out.
+    fn round(&mut self) -> bool {
+        let before = self.scenario.clone();
+        self.thin(|scenario| &mut scenario.steps);
+        self.thin(|scenario| &mut scenario.jobs);
+        (0..self.scenario.steps.len())
+            .for_each(|step| self.thin(|scenario| &mut scenario.steps[step].submit));
+        self.thin(|scenario| &mut scenario.unavailable);
+        self.thin(|scenario| &mut scenario.cluster);
+        let plainer: [fn(&mut JobEntry); 6] = [
+            |job| job.after.clear(),
+            |job| job.labels.clear(),
+            |job| (job.name, job.project) = Default::default(),
+            |job| job.user.clear(),
+            |job| (job.priority, job.retries) = (0, 0),
+            |job| job.queue = None,
+        ];
+        for simplify in plainer {
+            self.attempt(|scenario| each_job(scenario).for_each(simplify));
+        }
+        self.attempt(|scenario| scenario.guard = Default::default());
+        self.attempt(|scenario| {
+            scenario.steps.iter_mut().for_each(|step| (step.down, step.up) = Default::default())
+        });
+        self.scenario != before
+    }
+
+    /// Drops the whole list if it can, then halves of it, then quarters...
+    fn thin<T>(&mut self, list: impl Fn(&mut Scenario) -> &mut Vec<T>) {
+        let mut size = list(&mut self.scenario).len();
+        while size > 0 {
+            let mut start = 0;
+            while start < list(&mut self.scenario).len() && self.tries_left > 0 {
+                let end = (start + size).min(list(&mut self.scenario).len());
+                if !self.attempt(|scenario| drop(list(scenario).drain(start..end))) {
+                    start = end;
+                }
+            }
+            size /= 2;
+        }
+    }
+
+    /// Keeps a change if the finding survives it. One that makes the scenario invalid does not.
+    fn attempt(&mut self, change: impl FnOnce(&mut Scenario)) -> bool {
+        let mut smaller = self.scenario.clone();
+        change(&mut smaller);
+        if smaller == self.scenario || self.tries_left == 0 {
+            return false;
+        }
+        self.tries_left -= 1;
+        let Ok(Some(finding)) = (self.probe)(&smaller) else { return false };
+        (self.scenario, self.finding) = (smaller, finding);
+        true
+    }
+}

@@ -1,0 +1,189 @@
+//! What a stage shows, in the shape of an expectation, so that the two can be compared.
+
+use std::collections::BTreeSet;
+
+use slotwise_core::{Booking, JobId, JobState, Profile, Reason};
+use slotwise_formats::steps::Expectation;
+use slotwise_formats::syntax::{Instant, Units};
+
+use crate::stage::Stage;
+
+const REFUSED: &str = "refused";
+
+impl Stage<'_> {
+    /// `expected` with each of its keys set to what is so.
+    pub(crate) fn actual(&self, expected: &Expectation) -> Result<Expectation, String> {
+        let Expectation { job, user, project, queue, fault, usage, .. } = expected.clone();
+        let owners = Expectation { user, project, queue, usage, ..Expectation::default() };
+        match (job, fault) {
+            (Some(job), None)
+                if owners == Expectation { usage, ..Expectation::default() }
+                    && *expected != Expectation { job: Some(job), ..Expectation::default() } =>
+            {
+                Ok(self.actual_of_job(JobId(job), expected))
+            }
+            (None, Some(cause))
+                if *expected
+                    == Expectation { fault: Some(cause.clone()), ..Expectation::default() } =>
+            {
+                Ok(if self.faults.iter().any(|fault| fault.failure.cause.name() == cause) {
+                    expected.clone()
+                } else {
+                    Expectation::default()
+                })
+            }
+            (None, None) if usage.is_some() && *expected == owners => {
+                let is = |wanted: &Option<String>, name: &String| {
+                    wanted.as_ref().is_none_or(|wanted| wanted == name)
+                };
+                let usage = self.usage(|_, job| {
+                    is(&owners.user, &job.user)
+                        && is(&owners.project, &job.project)
+                        && is(&owners.queue, &job.queue)
+                });
+                Ok(Expectation { usage: Some(usage), ..owners })
+            }
+            _ => Err(format!(
+                "{expected} checks nothing; give `job` and what to check, or `usage` with any of `user`, `project` and `queue`, or `fault` alone"
+            )),
+        }
+    }
+
+    /// Expectations that pin down every job that waits or runs, or that has just ended.
+    pub(crate) fn describe(&self, was_live: &BTreeSet<JobId>) -> Vec<Expectation> {
+        let describe = |job: &JobId| {
+            let (placed, some) = (self.booking(*job).is_some(), Some(String::new()));
+            let (start, units) = (placed.then_some(Instant(0)), placed.then(Units::default));
+            let all = Expectation {
+                job: Some(job.0),
+                state: some,
+                start,
+                units,
+                reason: (!placed).then(|| "\0".into()),
+                ..Expectation::default()
+            };
+            self.actual_of_job(*job, &all)
+        };
+        was_live.union(&self.live()).map(describe).collect()
+    }
+
+    pub(crate) fn live(&self) -> BTreeSet<JobId> {
+        let state = self.scheduler.state();
+        state.queued().chain(state.booked()).map(|job| job.id).collect()
+    }
+
+    pub(crate) fn reason(&self, job: JobId) -> Option<&Reason> {
+        let unplanned = || {
+            self.plan
+                .unplanned
+                .iter()
+                .find(|unplanned| unplanned.job == job)
+                .map(|unplanned| &unplanned.reason)
+        };
+        self.cancelled.get(&job).or_else(unplanned)
+    }
+
+    /// Where a job is planned, runs, or last ran.
+    fn booking(&self, id: JobId) -> Option<&Booking> {
+        match &self.scheduler.state().job(id)?.state {
+            JobState::Waiting | JobState::Held => self
+                .plan
+                .placements
+                .iter()
+                .find(|placed| placed.job == id)
+                .map(|placed| &placed.booking),
+            JobState::Ended(_) => {
+                self.runs.iter().rev().find(|(job, ..)| *job == id).map(|(_, booking, _)| booking)
+            }
+            state => state.booking(),
+        }
+    }
+
+    /// Unit-seconds so far.
+    fn usage(&self, counts: impl Fn(JobId, &Profile) -> bool) -> u64 {
+        let runs = self.runs.iter().filter(|(id, ..)| {
+            self.scheduler.state().job(*id).is_some_and(|job| counts(*id, &job.profile))
+        });
+        let area = |(_, booking, ended): &(_, Booking, Option<i64>)| {
+            u64::from(booking.units.len())
+                .saturating_mul((ended.unwrap_or(self.now) - booking.start).max(0) as u64)
+        };
+        runs.map(area).fold(0, u64::saturating_add)
+    }
+
+    fn actual_of_job(&self, id: JobId, expected: &Expectation) -> Expectation {
+        let (job, cluster, booking) =
+            (self.scheduler.state().job(id), self.scheduler.state().cluster(), self.booking(id));
+        let Some(state) =
+            job.map(|job| job.state.name()).or(self.refused.contains_key(&id).then_some(REFUSED))
+        else {
+            return Expectation {
+                job: Some(id.0),
+                state: Some("unknown".into()),
+                ..Expectation::default()
+            };
+        };
+        let (reason, refusal) = (self.reason(id), self.refused.get(&id).filter(|_| job.is_none()));
+        let code = reason.map(|reason| reason.code().to_owned()).or(refusal.cloned());
+        let texts = reason
+            .map(Reason::to_string)
+            .into_iter()
+            .chain(code.clone())
+            .chain(self.remarks.get(&id).into_iter().flatten().cloned());
+        let texts: Vec<String> = texts.collect();
+        let wants_a_place = [
+            expected.start.is_some(),
+            expected.units.is_some(),
+            expected.alternative.is_some(),
+            expected.counts.is_some(),
+            expected.nodes.is_some(),
+        ];
+        // What was expected of the one says nothing of the other, so more is shown.
+        let lost_its_place = booking.is_none() && wants_a_place.contains(&true);
+        let found_a_place = booking.is_some() && expected.unplanned == Some(true);
+        let counts = |levels: &std::collections::BTreeMap<String, u32>, booking: &Booking| {
+            let held = cluster.counts(&booking.units);
+            levels
+                .keys()
+                .map(|level| (level.clone(), held.get(level.as_str()).copied().unwrap_or(0)))
+                .collect()
+        };
+        Expectation {
+            job: Some(id.0),
+            state: expected.state.as_ref().map(|_| state.into()),
+            unplanned: (lost_its_place || (expected.unplanned.is_some() && !found_a_place))
+                .then_some(booking.is_none()),
+            reason: match &expected.reason {
+                Some(wanted) if texts.iter().any(|text| text.contains(wanted)) => {
+                    Some(wanted.clone())
+                }
+                wanted => {
+                    code.or(texts.first().cloned()).filter(|_| wanted.is_some() || lost_its_place)
+                }
+            },
+            start: booking
+                .filter(|_| expected.start.is_some() || found_a_place)
+                .map(|booking| Instant(booking.start)),
+            units: booking
+                .filter(|_| expected.units.is_some() || found_a_place)
+                .map(|booking| Units(booking.units.clone())),
+            alternative: booking
+                .filter(|_| expected.alternative.is_some())
+                .map(|booking| booking.alternative),
+            counts: expected
+                .counts
+                .as_ref()
+                .zip(booking)
+                .map(|(levels, booking)| counts(levels, booking)),
+            nodes: booking.filter(|_| expected.nodes.is_some()).map(|booking| {
+                cluster
+                    .nodes_of(&booking.units)
+                    .into_iter()
+                    .map(|node| cluster.node_name(node).into())
+                    .collect()
+            }),
+            usage: expected.usage.map(|_| self.usage(|job, _| job == id)),
+            ..Expectation::default()
+        }
+    }
+}

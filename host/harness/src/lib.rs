@@ -1,0 +1,38 @@
+//! Testing policies, for `slotwise test`, `slotwise plugin check` and your own `cargo test`.
+//!
+//! ```no_run
+//! #[test]
+//! fn the_scenarios_hold() {
+//!     slotwise_harness::assert_scenarios("tests");
+//! }
+//!
+//! #[test]
+//! fn the_plugin_is_fit_to_deploy() {
+//!     let report = slotwise_harness::Check::of("plugin.wasm").run().unwrap();
+//!     assert!(report.is_fit(), "{:#?}", report.findings);
+//! }
+//! ```
+#![expect(clippy::test_attr_in_doctest, reason = "the example is of tests")]
+
+mod check;
+mod expectations;
+mod junit;
+mod stage;
+mod suite;
+
+pub use check::{Check, Finding, Growth, Kind, Report};
+pub use junit::junit;
+pub use suite::{Case, Suite, Verdict, assert_scenarios};
+
+/// Policies run on the caller's stack, and a test's thread has too little of it.
+fn with_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new()
+            .stack_size(slotwise_sandbox::THREAD_STACK_BYTES)
+            .spawn_scoped(scope, work);
+        thread
+            .expect("a thread can be started")
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}

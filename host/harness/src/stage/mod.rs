@@ -1,0 +1,262 @@
+//! Playing a scenario through time, on the real core and real components.
+
+mod submit;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use slotwise_core::{
+    Booking, Cycle, Effect, Ending, Event, FOREVER, Fault, JobId, JobState, NodeId, Outage,
+    Outcome, Reason, Scheduler, Scope, Time, UnitSet, Window,
+};
+use slotwise_formats::policy::{Lineup, PolicyTable};
+use slotwise_formats::scenario::Scenario;
+use slotwise_formats::steps::Step;
+use slotwise_formats::text::{excerpt, suggest};
+use slotwise_sandbox::{Office, Seating};
+pub(crate) use submit::INVALID_AMENDMENT;
+
+/// A policy that only ever books jobs for later would otherwise keep one step going for good.
+const IDLE_CYCLES_MAX: u32 = 1000;
+
+/// How a stage treats its policies.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Direction {
+    /// Every cycle gets new instances.
+    pub(crate) is_always_fresh: bool,
+    /// Nothing more is planned after the first fault.
+    pub(crate) stops_at_a_fault: bool,
+}
+
+pub(crate) struct Stage<'a> {
+    seating: &'a mut Seating,
+    lineup: Lineup,
+    /// What paths in a step's `policy` are relative to.
+    folder: PathBuf,
+    direction: Direction,
+    pub(crate) office: Office,
+    pub(crate) scheduler: Scheduler,
+    pub(crate) now: Time,
+    wake_at: Option<Time>,
+    outages: Vec<Outage>,
+    down: BTreeSet<NodeId>,
+    /// The last cycle.
+    pub(crate) plan: Cycle,
+    /// Every run so far, with its end if it has one.
+    pub(crate) runs: Vec<(JobId, Booking, Option<Time>)>,
+    /// Why jobs were turned away.
+    pub(crate) refused: BTreeMap<JobId, String>,
+    /// Why the scheduler cancelled jobs.
+    pub(crate) cancelled: BTreeMap<JobId, Reason>,
+    pub(crate) remarks: BTreeMap<JobId, Vec<String>>,
+    /// Those since the last step began.
+    pub(crate) faults: Vec<Fault>,
+}
+
+impl<'a> Stage<'a> {
+    /// Runs the scenario's first cycle, which is the one that `slotwise plan` shows.
+    pub(crate) fn open(
+        scenario: &Scenario,
+        file: &Path,
+        lineup: Lineup,
+        seating: &'a mut Seating,
+        direction: Direction,
+    ) -> Result<Self, String> {
+        let (state, events) = scenario.clone().into_events()?;
+        let mut scheduler = Scheduler::new(state);
+        events
+            .into_iter()
+            .try_for_each(|event| scheduler.apply(event))
+            .map_err(|refusal| refusal.to_string())?;
+        let running =
+            scheduler.state().booked().filter(|job| matches!(job.state, JobState::Running(_)));
+        let mut stage = Self {
+            office: seating.office(&lineup).map_err(|error| error.to_string())?,
+            runs: running
+                .filter_map(|job| Some((job.id, job.state.booking()?.clone(), None)))
+                .collect(),
+            outages: scheduler.state().outages().to_vec(),
+            folder: file.with_file_name(""),
+            now: scenario.now.0,
+            wake_at: None,
+            down: BTreeSet::new(),
+            plan: Cycle::default(),
+            refused: BTreeMap::new(),
+            cancelled: BTreeMap::new(),
+            remarks: BTreeMap::new(),
+            faults: Vec::new(),
+            seating,
+            lineup,
+            direction,
+            scheduler,
+        };
+        stage.cycle()?;
+        Ok(stage)
+    }
+
+    pub(crate) fn play(&mut self, step: &Step) -> Result<(), String> {
+        self.faults.clear();
+        let at = step.at.map_or(self.now, |at| at.0);
+        if at < self.now {
+            return Err(format!(
+                "`at` is {at}, but the time is already {}; steps go forward, and `at` counts from 0",
+                self.now
+            ));
+        }
+        self.run_until(at)?;
+        self.now = at;
+        step.policy.iter().try_for_each(|policy| self.swap(policy))?;
+        step.end.iter().try_for_each(|&job| self.end(JobId(job), Outcome::Succeeded))?;
+        step.fail.iter().try_for_each(|&job| self.end(JobId(job), Outcome::Failed))?;
+        self.end_what_is_due()?;
+        self.set_nodes(&step.down, &step.up)?;
+        step.submit.iter().try_for_each(|entry| {
+            self.submit(entry.clone()).map_err(|error| format!("job {}: {error}", entry.id))
+        })?;
+        let actions = [
+            (&step.cancel, Event::Cancel as fn(JobId) -> Event),
+            (&step.waive, Event::Waive),
+            (&step.retry, Event::Retry),
+            (&step.hold, Event::Hold),
+            (&step.release, Event::Release),
+        ];
+        for (jobs, event) in actions {
+            jobs.iter().try_for_each(|&job| self.apply(event(JobId(job))))?;
+        }
+        self.wake_at = Some(at);
+        self.run_until(at + 1)
+    }
+
+    /// Runs each cycle that is due before `limit`. A job that nothing ends succeeds at its walltime.
+    fn run_until(&mut self, limit: Time) -> Result<(), String> {
+        let mut idle_cycles = 0;
+        loop {
+            let running = self
+                .scheduler
+                .state()
+                .booked()
+                .filter(|job| matches!(job.state, JobState::Running(_)));
+            let next_end =
+                running.filter_map(|job| Some(job.state.booking()?.end().max(self.now))).next();
+            let wake = self.wake_at.filter(|_| idle_cycles < IDLE_CYCLES_MAX);
+            let Some(now) = next_end.into_iter().chain(wake).min().filter(|&now| now < limit)
+            else {
+                return Ok(());
+            };
+            let runs = self.runs.len();
+            self.now = now;
+            self.end_what_is_due()?;
+            self.cycle()?;
+            idle_cycles = if self.runs.len() > runs { 0 } else { idle_cycles + 1 };
+        }
+    }
+
+    fn cycle(&mut self) -> Result<(), String> {
+        self.wake_at = None;
+        if self.direction.stops_at_a_fault && !self.faults.is_empty() {
+            return Ok(());
+        }
+        if self.direction.is_always_fresh {
+            self.office = self.seating.office(&self.lineup).map_err(|error| error.to_string())?;
+        }
+        self.plan = self.scheduler.cycle(self.now, &mut self.office.policies, Scope::Forecast);
+        self.scheduler.commit(&self.plan);
+        self.faults.extend(self.plan.faults.iter().cloned());
+        for (job, _) in &self.plan.notes.remarks {
+            self.remarks.remove(job);
+        }
+        self.plan
+            .notes
+            .remarks
+            .iter()
+            .for_each(|(job, remark)| self.remarks.entry(*job).or_default().push(remark.clone()));
+        self.carry_out_effects()
+    }
+
+    fn apply(&mut self, event: Event) -> Result<(), String> {
+        self.scheduler.apply(event).map_err(|refusal| refusal.to_string())?;
+        self.carry_out_effects()
+    }
+
+    fn carry_out_effects(&mut self) -> Result<(), String> {
+        for effect in self.scheduler.take_effects() {
+            match effect {
+                Effect::Start(job, booking) => self.runs.push((job, booking, None)),
+                Effect::Stop(job) => self.end(job, Outcome::Cancelled)?,
+                Effect::Ended { job, reason, .. } => {
+                    self.cancelled.extend(reason.map(|reason| (job, reason)))
+                }
+                Effect::Queued(job) => drop(self.cancelled.remove(&job)),
+                Effect::WakeAt(time) => self.wake_at = Some(time),
+                Effect::Noted(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, job: JobId, outcome: Outcome) -> Result<(), String> {
+        let exit_code = Some((outcome != Outcome::Succeeded).into());
+        let run = self
+            .runs
+            .iter_mut()
+            .rev()
+            .find(|(running, _, ended)| *running == job && ended.is_none());
+        run.into_iter().for_each(|(.., ended)| *ended = Some(self.now));
+        self.apply(Event::End(job, Ending { outcome, exit_code }, self.now))
+    }
+
+    fn running_where(&self, is_wanted: impl Fn(&Booking) -> bool) -> Vec<JobId> {
+        self.scheduler
+            .state()
+            .booked()
+            .filter(|job| matches!(&job.state, JobState::Running(booking) if is_wanted(booking)))
+            .map(|job| job.id)
+            .collect()
+    }
+
+    fn end_what_is_due(&mut self) -> Result<(), String> {
+        self.running_where(|booking| booking.end() <= self.now)
+            .into_iter()
+            .try_for_each(|job| self.end(job, Outcome::Succeeded))
+    }
+
+    /// As in the daemon, dependencies are judged again and paused queues resume.
+    fn swap(&mut self, policy: &PolicyTable) -> Result<(), String> {
+        let mut policy = policy.clone();
+        policy.resolve_paths(&self.folder);
+        self.lineup.overlay(&policy);
+        self.office = self.seating.office(&self.lineup).map_err(|error| error.to_string())?;
+        let paused: Vec<Event> = self
+            .scheduler
+            .state()
+            .paused_queues()
+            .map(|(queue, _)| Event::ResumeQueue(queue.into()))
+            .collect();
+        paused.into_iter().chain([Event::Rejudge]).try_for_each(|event| self.apply(event))
+    }
+
+    /// The jobs on a node that goes down are lost.
+    fn set_nodes(&mut self, down: &[String], up: &[String]) -> Result<(), String> {
+        let cluster = self.scheduler.state().cluster().clone();
+        for (name, is_down) in
+            down.iter().map(|name| (name, true)).chain(up.iter().map(|name| (name, false)))
+        {
+            let unknown = || {
+                format!(
+                    "there is no node `{}`; {}",
+                    excerpt(name, 60),
+                    suggest(name, cluster.nodes().map(|node| cluster.node_name(node)))
+                )
+            };
+            let node = cluster.find_node(name).ok_or_else(unknown)?;
+            let _was_so_already =
+                if is_down { self.down.insert(node) } else { self.down.remove(&node) };
+        }
+        let units: UnitSet = self.down.iter().map(|&node| cluster.node_units(node)).collect();
+        self.running_where(|booking| booking.units.overlaps(&units))
+            .into_iter()
+            .try_for_each(|job| self.end(job, Outcome::Lost))?;
+        let outage = Outage { units, window: Window { start: -FOREVER, end: FOREVER } };
+        self.apply(Event::SetOutages(self.outages.iter().cloned().chain([outage]).collect()))
+    }
+}

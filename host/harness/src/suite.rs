@@ -1,0 +1,267 @@
+//! Running scenario files, and checking or rewriting their expectations.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use slotwise_core::JobId;
+use slotwise_formats::plan::FaultEntry;
+use slotwise_formats::policy::Lineup;
+use slotwise_formats::scenario::Scenario;
+use slotwise_formats::steps::Expectation;
+use slotwise_formats::text::{excerpt, printable};
+use slotwise_sandbox::{Sandbox, Seating};
+
+use crate::stage::{Direction, Stage};
+
+/// What a plugin's project has beside its scenarios.
+const NOT_SCENARIOS: [&str; 7] = [
+    "Cargo.toml",
+    "pyproject.toml",
+    "package.json",
+    "package-lock.json",
+    "target",
+    "node_modules",
+    "venv",
+];
+
+/// How a scenario came out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// All that it expects is so.
+    Passed,
+    /// Its expectations were rewritten to what is so.
+    Blessed,
+    /// The differences, as lines for people.
+    Failed(Vec<String>),
+    /// It could not be run, for this reason.
+    Broken(String),
+}
+
+/// A scenario that has been run.
+#[derive(Clone, Debug)]
+pub struct Case {
+    /// Its file.
+    pub file: PathBuf,
+    /// What it says it is about.
+    pub description: String,
+    /// How it came out.
+    pub verdict: Verdict,
+    /// How long it took.
+    pub time: Duration,
+    /// The files of the plugins that it uses.
+    pub plugins: BTreeSet<PathBuf>,
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (word, lines) = match &self.verdict {
+            Verdict::Passed => ("ok", &[][..]),
+            Verdict::Blessed => ("blessed", &[][..]),
+            Verdict::Failed(lines) => ("FAILED", &lines[..]),
+            Verdict::Broken(error) => ("BROKEN", std::slice::from_ref(error)),
+        };
+        write!(f, "{word:7} {}", printable(&self.file.to_string_lossy()))?;
+        if !self.description.is_empty() {
+            write!(f, ": {}", excerpt(&self.description, 200))?;
+        }
+        lines.iter().try_for_each(|line| write!(f, "\n        {}", printable(line)))
+    }
+}
+
+type Adjust<'a> = &'a (dyn Fn(Lineup) -> Result<Lineup, String> + Sync);
+
+/// How to run scenarios.
+#[derive(Default)]
+pub struct Suite<'a> {
+    /// Whether to rewrite expectations that do not hold, and to write those that are missing.
+    pub blesses: bool,
+    /// Changes each scenario's policies before it runs.
+    pub adjust: Option<Adjust<'a>>,
+}
+
+/// Runs the scenarios in a file or a folder.
+///
+/// # Panics
+/// With the differences, unless there is at least one scenario and all pass.
+#[track_caller]
+pub fn assert_scenarios(path: impl AsRef<Path>) {
+    let files = Suite::files(&[path.as_ref().into()]);
+    assert!(!files.is_empty(), "there are no scenarios in {}", path.as_ref().display());
+    let failed: Vec<String> = Suite::default()
+        .run(&files, |_| {})
+        .iter()
+        .filter(|case| case.verdict != Verdict::Passed)
+        .map(Case::to_string)
+        .collect();
+    assert!(failed.is_empty(), "\n{}", failed.join("\n"));
+}
+
+impl Suite<'_> {
+    /// The given files, and the TOML and JSON files anywhere in the given folders, by name.
+    pub fn files(paths: &[PathBuf]) -> Vec<PathBuf> {
+        let is_wanted = |entry: &std::fs::DirEntry| {
+            let (name, is_folder) = (
+                entry.file_name().to_string_lossy().into_owned(),
+                entry.file_type().is_ok_and(|kind| kind.is_dir()),
+            );
+            let is_scenario = [".toml", ".json", ".jsonl"]
+                .iter()
+                .any(|ending| name.to_lowercase().ends_with(ending))
+                && !entry.path().is_dir();
+            (is_folder || is_scenario)
+                && !name.starts_with('.')
+                && !NOT_SCENARIOS.contains(&name.as_str())
+        };
+        let expand = |path: &PathBuf| match path.read_dir() {
+            Ok(entries) => Self::files(
+                &entries
+                    .flatten()
+                    .filter(is_wanted)
+                    .map(|entry| entry.path())
+                    .collect::<BTreeSet<_>>()
+                    .into_iter()
+                    .collect::<Vec<_>>(),
+            ),
+            Err(_) => vec![path.clone()],
+        };
+        paths.iter().flat_map(expand).collect()
+    }
+
+    /// Runs every scenario in the files, and shows each to `on_case` as it ends.
+    pub fn run(&self, files: &[PathBuf], mut on_case: impl FnMut(&Case) + Send) -> Vec<Case> {
+        crate::with_stack(|| {
+            let (mut cases, mut seating) = (Vec::new(), None);
+            for file in files {
+                let case = || Case {
+                    file: file.clone(),
+                    description: String::new(),
+                    verdict: Verdict::Passed,
+                    time: Duration::ZERO,
+                    plugins: BTreeSet::new(),
+                };
+                let scenarios = Scenario::read_all(file).map_or_else(
+                    |error| vec![Err(error.message)],
+                    |all| all.into_iter().map(Ok).collect(),
+                );
+                for scenario in scenarios {
+                    let (mut case, began) = (case(), Instant::now());
+                    case.verdict = scenario
+                        .and_then(|scenario| self.judge(scenario, &mut case, &mut seating))
+                        .unwrap_or_else(Verdict::Broken);
+                    case.time = began.elapsed();
+                    on_case(&case);
+                    cases.push(case);
+                }
+            }
+            cases
+        })
+    }
+
+    fn judge(
+        &self,
+        scenario: Scenario,
+        case: &mut Case,
+        seating: &mut Option<Seating>,
+    ) -> Result<Verdict, String> {
+        case.description.clone_from(&scenario.description);
+        let mut lineup = self.adjust.unwrap_or(&Ok)(scenario.lineup(&case.file))?;
+        lineup.each_choice(|_, choice| case.plugins.extend(choice.path().map(PathBuf::from)));
+        let seating = match seating.take().filter(|seating| *seating.limits() == lineup.limits) {
+            Some(same) => seating.insert(same),
+            None => seating.insert(Seating::new(
+                Sandbox::new(lineup.limits, Sandbox::usual_cache().as_deref())
+                    .map_err(|error| error.to_string())?,
+            )),
+        };
+        let is_blank =
+            scenario.expect.is_empty() && scenario.steps.iter().all(|step| step.expect.is_empty());
+        let mut stage = Stage::open(&scenario, &case.file, lineup, seating, Direction::default())?;
+        let (mut blessed, mut lines, mut has_faults) = (scenario.clone(), Vec::new(), false);
+        let mut was_live = BTreeSet::new();
+        for (number, step) in [None].into_iter().chain(scenario.steps.iter().map(Some)).enumerate()
+        {
+            let place =
+                |error: String| if number == 0 { error } else { format!("step {number}: {error}") };
+            was_live.extend(
+                step.iter().flat_map(|step| step.submit.iter().map(|entry| JobId(entry.id))),
+            );
+            step.map_or(Ok(()), |step| stage.play(step)).map_err(place)?;
+            let expected = if number == 0 {
+                &mut blessed.expect
+            } else {
+                &mut blessed.steps[number - 1].expect
+            };
+            let mut differences = unexpected_faults(&stage, expected);
+            has_faults |= !differences.is_empty();
+            differences.extend(correct(&stage, expected).map_err(place)?);
+            if is_blank {
+                *expected = stage.describe(&was_live);
+            }
+            let heading = if number == 0 {
+                format!("at time {}:", stage.now)
+            } else {
+                format!("after step {number}, at time {}:", stage.now)
+            };
+            lines.extend(
+                (!differences.is_empty()).then_some(heading).into_iter().chain(differences),
+            );
+            was_live = stage.live();
+        }
+        if is_blank && !(self.blesses && blessed != scenario) {
+            lines
+                .push("it expects nothing; add `expect`, or let --bless write what happens".into());
+        }
+        match () {
+            () if self.blesses && !has_faults && blessed != scenario => blessed
+                .write_expectations(&case.file)
+                .map(|()| Verdict::Blessed)
+                .map_err(|error| error.message),
+            () if lines.is_empty() => Ok(Verdict::Passed),
+            () => Ok(Verdict::Failed(lines)),
+        }
+    }
+}
+
+/// A plan that a fallback made says nothing about the policy, so a fault fails unless it is expected.
+fn unexpected_faults(stage: &Stage<'_>, expected: &[Expectation]) -> Vec<String> {
+    let is_expected = |fault: &FaultEntry| {
+        expected.iter().any(|expectation| expectation.fault.as_ref() == Some(&fault.cause))
+    };
+    let first =
+        stage.faults.iter().map(FaultEntry::from).find(|fault| {
+            !is_expected(fault) && fault.cause != slotwise_core::Cause::SetAside.name()
+        });
+    first
+        .iter()
+        .flat_map(|fault| {
+            [format!("! {fault}")]
+                .into_iter()
+                .chain(fault.backtrace.iter().map(|frame| format!("    in {frame}")))
+        })
+        .collect()
+}
+
+/// Replaces each expectation by what is so, and returns the differences.
+fn correct(stage: &Stage<'_>, expected: &mut Vec<Expectation>) -> Result<Vec<String>, String> {
+    let mut lines = Vec::new();
+    for expectation in expected.iter_mut() {
+        let actual = stage.actual(expectation)?;
+        if actual != *expectation {
+            let why = actual
+                .job
+                .and_then(|job| stage.reason(JobId(job)))
+                .map(|reason| format!("  # it {reason}"));
+            lines.extend([
+                format!("- {expectation}"),
+                format!("+ {actual}{}", why.unwrap_or_default()),
+            ]);
+            *expectation = actual;
+        }
+    }
+    expected.retain(|expectation| {
+        *expectation != Expectation { job: expectation.job, ..Expectation::default() }
+    });
+    Ok(lines)
+}
