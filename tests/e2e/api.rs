@@ -47,6 +47,14 @@ fn pages_cover_every_job_once() {
 }
 
 #[test]
+fn a_page_of_long_commands_ends_early() {
+    let daemon = Daemon::with(TWO_CORES);
+    daemon.submit(&["--hold", "--array", "1-50"], &["echo", &"x".repeat(100_000)]);
+    assert_eq!(parse(daemon.http("GET /v1/jobs", "")).1["next"], 41);
+    assert_eq!(daemon.json(&["jobs"])[49]["id"], 50);
+}
+
+#[test]
 fn every_mistake_gets_a_status_and_a_cause_in_json() {
     let daemon = Daemon::with(TWO_CORES);
     let mistakes = [

@@ -61,6 +61,7 @@ fn jobs_end_and_are_held_to_their_walltime_while_no_daemon_runs() {
     daemon.submit(&["--after-any", "1"], &["true"]);
     daemon.ok(&["drain", "node0"]);
     eventually("it has begun", || daemon.read("keeper").ends_with('\n'));
+    kill(Pid::from_raw(daemon.read("keeper").trim().parse().unwrap()), Signal::SIGTERM).unwrap();
     daemon.stop_with(Signal::SIGTERM);
     daemon.write("go", "");
     eventually("the keeper has left", || !is_alive(&daemon.read("keeper")));
@@ -153,16 +154,19 @@ fn a_full_disk_refuses_submissions_and_loses_nothing() {
             .status();
         assert!(limited.unwrap().success());
     };
-    daemon.submit(&["-l", "core=2"], &UNTIL_GO);
+    daemon.submit(&["-l", "core=2"], &shell(&format!("echo $$ > pid; {}", UNTIL_GO[3])));
     daemon.submit(&[], &shell("echo ran >> runs"));
     daemon.reaches("running waiting");
     limit(&daemon, "0");
     daemon.try_submit(&[], &["true"]).complains(1, "cannot write its state");
-    daemon.write("go", "");
-    eventually("it says so", || daemon.http("GET /health", "").0 == 503);
+    eventually("it says so", || {
+        daemon.http("GET /health", "").0 == 503 && daemon.read("pid").ends_with('\n')
+    });
+    daemon.run(&["cancel", "1"]).complains(1, "The change is made");
+    eventually("the job is stopped", || !is_alive(&daemon.read("pid")));
     assert_eq!((daemon.states(), daemon.read("runs")), ("running waiting".into(), String::new()));
     limit(&daemon, "unlimited");
-    daemon.reaches("succeeded succeeded");
+    daemon.reaches("cancelled succeeded");
     daemon.stop_with(Signal::SIGKILL);
     daemon.start();
     assert_eq!((daemon.submit(&[], &["true"]), daemon.read("runs")), ("3".into(), "ran\n".into()));

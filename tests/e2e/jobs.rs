@@ -178,7 +178,8 @@ fn the_limits_policy_refuses_with_its_reason() {
     let array = daemon.submit(&["--hold", "--array", "1-3"], &["true"]);
     daemon.try_submit(&[], &["true"]).complains(1, "at most 3 live jobs for one user, not 4");
     daemon.ok(&["cancel", &array]);
-    daemon.submit(&[], &["true"]);
+    daemon.submit(&["--hold"], &["true"]);
+    daemon.run(&["retry", &array]).complains(1, "at most 3 live jobs for one user, not 4");
 }
 
 #[test]

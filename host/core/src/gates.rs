@@ -79,6 +79,7 @@ pub(crate) struct Gates {
     watchers: HashMap<JobId, BTreeSet<LinkId>>,
     unjudged: BTreeSet<LinkId>,
     next_id: u64,
+    pub(crate) link_count: usize,
 }
 
 impl Gates {
@@ -98,6 +99,7 @@ impl Gates {
     ) -> GateId {
         let id = GateId(self.next_id);
         self.next_id += 1;
+        self.link_count += after.len();
         let mut links = Vec::with_capacity(after.len());
         for (index, Dependency { on, kind }) in after.iter().cloned().enumerate() {
             let upstream = progress(on);
@@ -126,6 +128,7 @@ impl Gates {
         for (index, link) in
             self.gates.remove(&id).into_iter().flat_map(|gate| gate.links).enumerate()
         {
+            self.link_count -= 1;
             self.unjudged.remove(&(id, index));
             let watchers = self.watchers.entry(link.on).or_default();
             watchers.remove(&(id, index));

@@ -265,9 +265,11 @@ impl Scheduler {
 
     fn on_waive(&mut self, id: JobId) -> Result<(), Refusal> {
         let job =
-            self.expect(id, "waived", "a job that neither runs nor has succeeded", |state| {
+            self.expect(id, "waived", "a job that waits, or has ended without success", |state| {
                 match state {
-                    JobState::Ended(ending) => ending.outcome != Outcome::Succeeded,
+                    JobState::Ended(ending) => {
+                        !matches!(ending.outcome, Outcome::Succeeded | Outcome::Waived)
+                    }
                     state => !matches!(state, JobState::Running(_)),
                 }
             })?;

@@ -157,6 +157,11 @@ impl State {
         held.chain(down.map(|outage| &outage.units)).flat_map(UnitSet::spans).copied().collect()
     }
 
+    /// How many dependencies it holds, counting once those that tasks share.
+    pub fn dependency_count(&self) -> usize {
+        self.gates.link_count
+    }
+
     /// How far each job that others depend on has come, in no order; `None` if it never existed.
     pub fn upstreams(&self) -> impl Iterator<Item = (JobId, Option<Progress>)> {
         self.gates.links().map(|link| (link.on, link.upstream))

@@ -171,7 +171,7 @@ impl Usher<'_> {
             observers: self
                 .seat_observers(&mut table)?
                 .into_iter()
-                .map(|guest| Seat::new(guest as _, backoff))
+                .map(|observer| Seat::new(observer, backoff))
                 .collect(),
             on_failure: if table.on_failure == Some(OnFailure::Pause) {
                 core::OnFailure::Pause
@@ -208,8 +208,10 @@ impl Usher<'_> {
     fn seat_observers(
         &mut self,
         table: &mut PolicyTable,
-    ) -> Result<Vec<Box<Guest<Ended>>>, LoadError> {
-        let mut observers = Vec::from_iter(self.seat_if_any::<Ended>(table)?);
+    ) -> Result<Vec<Box<dyn core::Observe>>, LoadError> {
+        let mut observers = Vec::<Box<dyn core::Observe>>::from_iter(
+            self.seat_if_any::<Ended>(table)?.map(|guest| guest as _),
+        );
         for Seated { choice, plugin, .. } in self.seated.clone() {
             let is_same = |other: &Seated| {
                 other.hook == Hook::Observe
@@ -217,7 +219,7 @@ impl Usher<'_> {
             };
             if plugin.hooks().any(|hook| hook == Hook::Observe) && !self.seated.iter().any(is_same)
             {
-                observers.push(self.seat(&choice)?);
+                observers.push(self.seat::<Ended>(&choice)?);
             }
         }
         Ok(observers)

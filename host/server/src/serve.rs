@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, Mutex, mpsc};
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use slotwise_core::Policies;
 use slotwise_engines::local::{Hardware, keeper};
 use tokio::signal::unix::{SignalKind, signal};
@@ -54,7 +55,9 @@ impl StartError {
 /// Serves until `SIGTERM` or `SIGINT`. Running jobs carry on afterwards.
 ///
 /// The calling thread loads plugins, so it needs the [stack](slotwise_sandbox::THREAD_STACK_BYTES) for that.
-pub fn serve(Options { folder, config_file, cache, keeper }: Options) -> Result<(), StartError> {
+pub fn serve(
+    Options { folder, config_file, cache, mut keeper }: Options,
+) -> Result<(), StartError> {
     // A daemon that has lost a thread would look alive and do nothing. Its state is safe on disk.
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -76,6 +79,11 @@ pub fn serve(Options { folder, config_file, cache, keeper }: Options) -> Result<
     let [Ok(mut hangup), Ok(mut terminate), Ok(mut interrupt), Ok(_)] = signals else {
         return Err(StartError::of("signals cannot be caught"));
     };
+
+    // Every client that waits holds a descriptor.
+    let (usual, most) = getrlimit(Resource::RLIMIT_NOFILE).map_err(StartError::of)?;
+    let _stays_as_it_was = setrlimit(Resource::RLIMIT_NOFILE, most, most);
+    keeper.env(keeper::OPEN_FILES_VARIABLE, usual.to_string());
 
     let hardware = Hardware::detect().map_err(StartError::of)?;
     let config_file = config_file.map(std::path::absolute).transpose().map_err(StartError::of)?;

@@ -31,6 +31,7 @@ use crate::wire::{
 
 const PAGE_DEFAULT: u32 = 1000;
 const PAGE_MAX: u32 = 10_000;
+const PAGE_BYTES_MAX: usize = 4 << 20;
 const KEY_BYTES_MAX: usize = 200;
 const LOG_PIECE_BYTES: u64 = 1 << 20;
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -99,8 +100,15 @@ pub(super) async fn list(
     let (limit, forecast) =
         (query.limit.unwrap_or(PAGE_DEFAULT).clamp(1, PAGE_MAX), shared.current_forecast().await);
     let page = move |store: &Store| {
-        let rows = store.page(&query, limit)?;
-        let next = rows.last().filter(|_| rows.len() == limit as usize).map(|last| last.id.0);
+        let (mut rows, mut bytes) = (store.page(&query, limit)?, 0);
+        // The tasks of an array share one command here, but each has its own copy in the answer.
+        let fitting = rows.iter().position(|row| {
+            bytes += row.submission.spec.shown_bytes();
+            bytes > PAGE_BYTES_MAX
+        });
+        let is_full = fitting.is_some() || rows.len() == limit as usize;
+        rows.truncate(fitting.unwrap_or(usize::MAX));
+        let next = rows.last().filter(|_| is_full).map(|last| last.id.0);
         Ok(Json(JobPage {
             jobs: rows.into_iter().map(|row| explain::view(row, &caller, &forecast)).collect(),
             next,

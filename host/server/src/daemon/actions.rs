@@ -5,7 +5,7 @@ use slotwise_formats::text::{excerpt, suggest};
 
 use super::Daemon;
 use crate::problem::{Problem, Result};
-use crate::store::{Change, Ids};
+use crate::store::{Change, Ids, JobRow};
 use crate::wire::{Acted, Action};
 
 impl Daemon {
@@ -15,6 +15,9 @@ impl Daemon {
         if ids.clone().any(|id| !self.known.contains_key(&JobId(id))) {
             archived = self.store.jobs(ids)?;
             archived.retain(|row| !self.known.contains_key(&row.id));
+        }
+        if action == Action::Retry {
+            self.readmit(&archived, ids.start() < ids.end())?;
         }
         let revived: Vec<JobId> = archived.iter().map(|row| row.id).collect();
         self.take_up(archived)?;
@@ -53,6 +56,19 @@ impl Daemon {
             Some(message) if acted == 0 => Err(Problem::refused(message)),
             _ => Ok(Acted { jobs: acted }),
         }
+    }
+
+    /// A retry is held to the limits of a submission, but keeps the terms that it was admitted on.
+    fn readmit(&mut self, rows: &[JobRow], is_array: bool) -> Result<()> {
+        let count =
+            rows.iter().filter(|row| !is_array || row.state != Outcome::Succeeded.name()).count()
+                as u64;
+        let Some(submission) = rows.first().map(|row| &row.submission).filter(|_| count > 0) else {
+            return Ok(());
+        };
+        self.check_room(count, [&submission.spec])?;
+        let user_jobs = self.jobs_by_uid.get(&submission.owner.uid).copied().unwrap_or(0);
+        self.admit(submission.spec.clone(), &submission.user, count, user_jobs).map(drop)
     }
 
     pub(super) fn drain(&mut self, node: String, reason: Option<String>) -> Result<()> {

@@ -12,7 +12,7 @@ use super::Daemon;
 use crate::problem::{Problem, Result};
 use crate::wire::Submission;
 
-pub(super) const NAME_BYTES_MAX: usize = 1024;
+const NAME_BYTES_MAX: usize = 1024;
 const LABEL_BYTES_MAX: usize = 16 << 10;
 const COMMAND_BYTES_MAX: usize = 128 << 10;
 
@@ -99,8 +99,11 @@ impl Daemon {
                 "`folder` must be an absolute path",
             ),
             (
-                spec.name.len().max(spec.project.len()) > NAME_BYTES_MAX,
-                "a name or a project has at most 1 KiB",
+                [&spec.name, &spec.project]
+                    .into_iter()
+                    .chain(spec.after.iter().map(|after| &after.kind))
+                    .any(|name| name.len() > NAME_BYTES_MAX),
+                "a name, a project or a kind of dependency has at most 1 KiB",
             ),
             (label_bytes > LABEL_BYTES_MAX, "labels have at most 16 KiB together"),
             (spec.walltime.0 == 0, "a walltime is at least one second"),

@@ -81,6 +81,15 @@ impl Daemon {
         self.keeper.link.iter_mut().for_each(|link| link.send(&orders));
     }
 
+    /// A job that is cancelled may be the one that fills the disk. Its exit waits in the keeper.
+    pub(super) fn stop_unrecorded(&mut self) {
+        let stopping = self.unwritten.iter().filter_map(|change| {
+            if let Change::Stopping(job) = change { self.running(*job) } else { None }
+        });
+        let orders: Vec<Order> = stopping.map(attempt).map(Order::Stop).collect();
+        self.keeper.link.iter_mut().for_each(|link| link.send(&orders));
+    }
+
     fn running(&self, job: JobId) -> Option<&Job> {
         self.scheduler.state().job(job).filter(|job| matches!(job.state, JobState::Running(_)))
     }

@@ -221,6 +221,7 @@ impl Daemon {
         )
         .is_some();
         if let Some(problem) = problem {
+            self.stop_unrecorded();
             if !was_blocked {
                 tracing::error!("{problem}; nothing starts until then");
             }
@@ -255,6 +256,7 @@ impl Daemon {
                 (job, ending.outcome.name())
             }
             Change::Stopping(_)
+            | Change::Probe
             | Change::Noted(_)
             | Change::Drained { .. }
             | Change::Paused { .. } => return,

@@ -9,14 +9,14 @@ use slotwise_engines::now;
 use slotwise_formats::syntax::parse_indexes;
 
 use super::Daemon;
-use super::admit::NAME_BYTES_MAX;
 use crate::problem::{Problem, Result};
 use crate::shared::{Reply, answer};
-use crate::store::{JobRow, SubmissionRow};
+use crate::store::{Change, JobRow, SubmissionRow};
 use crate::wire::{Announcement, Submission, Submitted};
 
 const LIVE_JOBS_MAX: u64 = 1_000_000;
-const UPSTREAM_JOBS_MAX: u64 = 1_000_000;
+/// One for each submission and each job that it waits for. They take about 200 bytes each.
+const LIVE_DEPENDENCIES_MAX: u64 = 2_000_000;
 
 /// A submission, with who made it.
 pub(crate) struct Intake {
@@ -57,6 +57,7 @@ impl Daemon {
             }
         }
         let written = if batch.is_empty() { Ok(()) } else { self.write_batch(batch) };
+        self.unwritten.extend(written.is_err().then_some(Change::Probe));
         for (reply, receipt) in receipts {
             answer(reply, written.clone().map(|()| receipt));
         }
@@ -104,12 +105,8 @@ impl Daemon {
                 .sum::<u64>()
         };
         let (count, first) = (tasks.len() as u64, self.last_id + pending(None) + 1);
-        if self.known.len() as u64 + pending(None) + count > LIVE_JOBS_MAX {
-            return Err(Problem::refused(format_args!(
-                "the daemon holds at most {LIVE_JOBS_MAX} live jobs; submit again when some have ended"
-            )));
-        }
-        self.check_dependencies(&spec)?;
+        let specs = batch.iter().map(|new| &new.rows[0].submission.spec).chain([&spec]);
+        self.check_room(pending(None) + count, specs)?;
         let user_jobs = self.jobs_by_uid.get(&owner.uid).unwrap_or(&0) + pending(Some(owner.uid));
         let mut spec = self.admit(spec, &user, count, user_jobs)?;
         self.shared.folder.make_log_folder(owner).map_err(Problem::unwritten)?;
@@ -164,17 +161,26 @@ impl Daemon {
         }
     }
 
-    fn check_dependencies(&self, spec: &Submission) -> Result<()> {
-        let mut upstream_jobs = 0;
-        for after in &spec.after {
+    /// Fails unless this many more jobs, with the dependencies of these submissions, may be live.
+    pub(super) fn check_room<'a>(
+        &self,
+        jobs: u64,
+        specs: impl IntoIterator<Item = &'a Submission>,
+    ) -> Result<()> {
+        let mut dependencies = self.scheduler.state().dependency_count() as u64;
+        for after in specs.into_iter().flat_map(|spec| &spec.after) {
             let (ids, _) = self.store.resolve(after.job)?;
-            upstream_jobs += ids.end() - ids.start() + 1;
-            if upstream_jobs > UPSTREAM_JOBS_MAX || after.kind.len() > NAME_BYTES_MAX {
-                return Err(Problem::bad(format_args!(
-                    "a job depends on at most {UPSTREAM_JOBS_MAX} others, by kinds of at most {NAME_BYTES_MAX} bytes"
-                )));
-            }
+            dependencies += ids.end() - ids.start() + 1;
         }
-        Ok(())
+        let bounds = [
+            (self.known.len() as u64 + jobs, LIVE_JOBS_MAX, "jobs"),
+            (dependencies, LIVE_DEPENDENCIES_MAX, "dependencies"),
+        ];
+        match bounds.iter().find(|(count, most, _)| count > most) {
+            Some((_, most, what)) => Err(Problem::refused(format_args!(
+                "the daemon holds at most {most} live {what}; try again when some jobs have ended"
+            ))),
+            None => Ok(()),
+        }
     }
 }

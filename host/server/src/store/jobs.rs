@@ -46,13 +46,33 @@ pub(crate) struct JobRow {
 /// Something that has happened in memory and must reach the disk.
 #[derive(Debug)]
 pub(crate) enum Change {
-    Queued { job: JobId, state: &'static str },
-    Started { job: JobId, attempts: u32, booking: Booking },
+    Queued {
+        job: JobId,
+        state: &'static str,
+    },
+    Started {
+        job: JobId,
+        attempts: u32,
+        booking: Booking,
+    },
     Stopping(JobId),
-    Ended { job: JobId, ending: Ending, at: Time, reason: Option<String> },
+    Ended {
+        job: JobId,
+        ending: Ending,
+        at: Time,
+        reason: Option<String>,
+    },
     Noted(Note),
-    Drained { node: String, reason: Option<String> },
-    Paused { queue: String, cause: Option<String> },
+    /// Changes nothing, and shows whether the disk takes writes again.
+    Probe,
+    Drained {
+        node: String,
+        reason: Option<String>,
+    },
+    Paused {
+        queue: String,
+        cause: Option<String>,
+    },
 }
 
 /// Whose jobs to wait for, when no ids are given.
@@ -278,6 +298,7 @@ impl Store {
                 "UPDATE jobs SET state = 'running', attempts = ?, started = ?, units = ? WHERE id = ?",
                 params![attempts, booking.start, booking.units.to_string(), signed(job.0)],
             ),
+            Change::Probe => self.execute("REPLACE INTO cluster (rowid, origin) SELECT rowid, origin FROM cluster", []),
             Change::Stopping(job) => self.execute("UPDATE jobs SET is_stopping = 1 WHERE id = ?", [signed(job.0)]),
             Change::Ended { job, ending, at, reason } => self.execute(
                 "UPDATE jobs SET state = ?, is_stopping = 0, ended = coalesce(ended, ?), exit_code = ?, reason = ? WHERE id = ?",

@@ -14,7 +14,7 @@ pub(crate) use jobs::{Change, Ids, JobRow, SubmissionRow, Waiter};
 pub(crate) use policy::Generation;
 use rusqlite::config::DbConfig;
 use rusqlite::types::Type;
-use rusqlite::{Connection, OpenFlags, Result, Row};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Result, Row};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use slotwise_core::Time;
@@ -40,7 +40,7 @@ impl Store {
             connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864")?;
             migrate(&mut connection, version).map(|()| Self(connection))
         };
-        open().map_err(|error| format!("cannot be opened: {error}"))
+        open().map_err(cannot_open)
     }
 
     pub(crate) fn origin(&self) -> Result<Time> {
@@ -115,6 +115,10 @@ fn open_untouched(path: &Path) -> Result<Connection> {
     Ok(connection)
 }
 
+fn cannot_open(error: rusqlite::Error) -> String {
+    format!("cannot be opened ({error}); if its disk is full, free some space")
+}
+
 /// The version of a sound database's schema.
 fn inspect(path: &Path) -> std::result::Result<usize, String> {
     let damaged = |cause: &dyn std::fmt::Display| {
@@ -133,7 +137,13 @@ fn inspect(path: &Path) -> std::result::Result<usize, String> {
             verdict,
         ))
     };
-    match read().map_err(|error| damaged(&error))? {
+    let unreadable = |error: rusqlite::Error| match error.sqlite_error_code() {
+        Some(ErrorCode::SystemIoFailure | ErrorCode::DiskFull | ErrorCode::CannotOpen) => {
+            cannot_open(error)
+        }
+        _ => damaged(&error),
+    };
+    match read().map_err(unreadable)? {
         (id, ..) if id != APPLICATION_ID => Err(damaged(&"it is not a slotwise database")),
         (_, version, _) if version > MIGRATIONS.len() => Err(format!(
             "has schema version {version}, from a newer slotwise; this one knows up to {}, and left it as it is. Run the newer one",

@@ -37,6 +37,17 @@ pub(super) fn changes(old: &Config, new: &Config) -> Vec<String> {
                     })
             });
         let place = queue.map_or_else(String::new, |queue| format!("queue {queue}: "));
+        if old_priority.is_some() != new_priority.is_some() {
+            changes.push(
+                place
+                    + if new_priority.is_some() {
+                        "added"
+                    } else {
+                        "removed, so its jobs go by the default policies"
+                    },
+            );
+            continue;
+        }
         for hook in Hook::ALL {
             let (old, new) = (describe(old.choices(hook)), describe(new.choices(hook)));
             changes.extend((old != new).then(|| format!("{place}{hook} {old} -> {new}")));

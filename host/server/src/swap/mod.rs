@@ -222,14 +222,16 @@ impl Loader {
         Ok(())
     }
 
-    fn refuse(&self, trigger: &Trigger, error: String) -> Problem {
+    fn refuse(&mut self, trigger: &Trigger, error: String) -> Problem {
         let generation = self.shared.active().generation.number;
         let problem =
             Problem::refused(format_args!("generation {generation} stays in office: {error}"));
         tracing::error!("{problem}");
         let entry = trigger.entry(generation, Some(error.clone()), Vec::new());
-        let _logged_at_least =
-            ask_blocking(&self.shared.daemon, |reply| Message::Swap(entry, None, reply));
+        if ask_blocking(&self.shared.daemon, |reply| Message::Swap(entry, None, reply)).is_err() {
+            // The disk is to blame and not the files, so touching them must be worth another try.
+            self.last_seen = None;
+        }
         self.shared.announce(Announcement::Swap { generation, error: Some(error.clone()) });
         let mut status = self.shared.status();
         (status.last_error, status.counters.swaps_refused) =

@@ -105,6 +105,19 @@ pub struct Submission {
     pub folder: Option<String>,
 }
 
+impl Submission {
+    /// About how much of its text is in the view of one job.
+    pub(crate) fn shown_bytes(&self) -> usize {
+        let labels = self.labels.iter().flat_map(|(key, value)| [key, value]);
+        self.command
+            .iter()
+            .chain(labels)
+            .chain([&self.name, &self.project, &self.request])
+            .map(|text| text.len() + 8)
+            .sum()
+    }
+}
+
 impl Default for Submission {
     fn default() -> Self {
         Self {

@@ -126,7 +126,7 @@ impl Journal {
     fn append(&mut self, entry: &Entry) {
         self.entries += 1;
         let is_due = self.entries > REWRITE_AFTER_ENTRIES + self.attempts.len();
-        if !self.file.as_mut().is_some_and(|file| file.write_all(&line(entry)).is_ok()) || is_due {
+        if self.file.as_mut().is_none_or(|file| file.write_all(&line(entry)).is_err()) || is_due {
             self.rewrite();
         }
     }

@@ -15,6 +15,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Attempt, Launch};
 
+/// In the keeper's environment: the soft limit on open files that jobs get.
+pub const OPEN_FILES_VARIABLE: &str = "SLOTWISE_OPEN_FILES";
+
 const SOCKET: &str = "socket";
 
 /// What the daemon tells the keeper.

@@ -8,11 +8,12 @@ use std::sync::mpsc::{self, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use signal_hook::consts::SIGCHLD;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::journal::{Journal, lost};
-use super::{Order, SOCKET, line};
+use super::{OPEN_FILES_VARIABLE, Order, SOCKET, line};
 use crate::SocketPath;
 use crate::local::{Exit, Runner};
 
@@ -31,6 +32,11 @@ enum Input {
 pub fn keep(folder: &Path) -> io::Result<()> {
     // Signals for the daemon's terminal or process group are not for its jobs.
     let _already_a_leader = nix::unistd::setsid();
+    if let Some(files) =
+        std::env::var(OPEN_FILES_VARIABLE).ok().and_then(|files| files.parse().ok())
+    {
+        setrlimit(Resource::RLIMIT_NOFILE, files, getrlimit(Resource::RLIMIT_NOFILE)?.1)?;
+    }
     let lock = File::create(folder.join("lock"))?;
     if lock.try_lock().is_err() {
         return Ok(());
@@ -41,7 +47,8 @@ pub fn keep(folder: &Path) -> io::Result<()> {
     let listener = UnixListener::bind(SocketPath::new(folder, SOCKET)?)?;
 
     let (sender, inputs) = mpsc::channel();
-    let (mut signals, theirs) = (Signals::new([SIGCHLD])?, sender.clone());
+    // A signal meant for the daemon must not cost the jobs, so each only makes the keeper look at them.
+    let (mut signals, theirs) = (Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGTERM])?, sender.clone());
     thread::spawn(move || signals.forever().try_for_each(|_| theirs.send(Input::ChildExited)).ok());
     thread::spawn(move || {
         listener.incoming().flatten().try_for_each(|daemon| listen_to(daemon, &sender))
