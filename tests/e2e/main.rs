@@ -3,10 +3,12 @@
 
 mod access;
 mod api;
+mod check;
 mod compare;
 mod daemon;
 mod durability;
 mod faults;
+mod harness;
 mod input;
 mod jobs;
 mod loading;

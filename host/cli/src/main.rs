@@ -39,6 +39,8 @@ enum Command {
     Compare(commands::compare::Compare),
     /// Run a file of commands on this machine, to the end
     Run(commands::run::Run),
+    /// Run scenarios and check their expectations
+    Test(commands::test::Test),
     /// Work with plugins
     #[command(subcommand)]
     Plugin(commands::plugin::Plugin),
@@ -72,6 +74,7 @@ impl Command {
             Self::Simulate(simulate) => simulate.execute(),
             Self::Compare(compare) => compare.execute(),
             Self::Run(run) => run.execute(),
+            Self::Test(test) => test.execute(),
             Self::Plugin(plugin) => plugin.execute(),
             Self::Serve(serve) => serve.execute(state.unwrap_or_else(StateFolder::own)),
             Self::Keeper => commands::serve::keep(&state.unwrap_or_else(StateFolder::own)),

@@ -42,7 +42,7 @@ pub(crate) struct PolicyFlags {
 }
 
 /// A value is JSON if it can be, and otherwise text.
-fn parse_pair(text: &str) -> Result<(String, Value)> {
+pub(crate) fn parse_pair(text: &str) -> Result<(String, Value)> {
     let (key, value) = text.split_once('=').context("there is no `=` in it")?;
     Ok((key.trim().into(), serde_json::from_str(value).unwrap_or_else(|_| value.into())))
 }
@@ -50,14 +50,18 @@ fn parse_pair(text: &str) -> Result<(String, Value)> {
 fn parse_setting(text: &str) -> Result<(Hook, String, Value)> {
     let (name, value) = parse_pair(text)?;
     let (hook, key) = name.split_once('.').context("it needs a hook, as in place.depth=10")?;
+    Ok((parse_hook(hook)?, key.into(), value))
+}
+
+pub(crate) fn parse_hook(name: &str) -> Result<Hook> {
     let unknown = || {
         anyhow!(
             "unknown hook `{}`; {}",
-            excerpt(hook, 40),
-            suggest(hook, Hook::ALL.map(Hook::name))
+            excerpt(name, 40),
+            suggest(name, Hook::ALL.map(Hook::name))
         )
     };
-    Ok((Hook::named(hook).ok_or_else(unknown)?, key.into(), value))
+    Hook::named(name).ok_or_else(unknown)
 }
 
 impl PolicyFlags {
@@ -127,11 +131,7 @@ impl PolicyFlags {
 
 /// Where compiled code is kept between runs.
 pub(crate) fn cache_folder() -> Option<PathBuf> {
-    let variable =
-        |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let all_caches =
-        || variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
-    variable("SLOTWISE_CACHE").or_else(|| Some(all_caches()?.join("slotwise")))
+    Sandbox::usual_cache()
 }
 
 pub(crate) fn seating(limits: Limits) -> Result<Seating> {

@@ -111,6 +111,18 @@ impl Stage<'_> {
         runs.map(area).fold(0, u64::saturating_add)
     }
 
+    /// The code of its reason, the reason itself or why it was refused, and the policies' remarks.
+    fn texts_about(&self, id: JobId) -> Vec<String> {
+        let reason = self
+            .reason(id)
+            .into_iter()
+            .flat_map(|reason| [reason.code().into(), reason.to_string()]);
+        let refusal = self.refused.get(&id).filter(|_| self.scheduler.state().job(id).is_none());
+        reason
+            .chain(refusal.into_iter().chain(self.remarks.get(&id).into_iter().flatten()).cloned())
+            .collect()
+    }
+
     fn actual_of_job(&self, id: JobId, expected: &Expectation) -> Expectation {
         let (job, cluster, booking) =
             (self.scheduler.state().job(id), self.scheduler.state().cluster(), self.booking(id));
@@ -123,14 +135,7 @@ impl Stage<'_> {
                 ..Expectation::default()
             };
         };
-        let (reason, refusal) = (self.reason(id), self.refused.get(&id).filter(|_| job.is_none()));
-        let code = reason.map(|reason| reason.code().to_owned()).or(refusal.cloned());
-        let texts = reason
-            .map(Reason::to_string)
-            .into_iter()
-            .chain(code.clone())
-            .chain(self.remarks.get(&id).into_iter().flatten().cloned());
-        let texts: Vec<String> = texts.collect();
+        let texts = self.texts_about(id);
         let wants_a_place = [
             expected.start.is_some(),
             expected.units.is_some(),
@@ -157,9 +162,7 @@ impl Stage<'_> {
                 Some(wanted) if texts.iter().any(|text| text.contains(wanted)) => {
                     Some(wanted.clone())
                 }
-                wanted => {
-                    code.or(texts.first().cloned()).filter(|_| wanted.is_some() || lost_its_place)
-                }
+                wanted => texts.first().cloned().filter(|_| wanted.is_some() || lost_its_place),
             },
             start: booking
                 .filter(|_| expected.start.is_some() || found_a_place)

@@ -12,7 +12,6 @@
 //!     assert!(report.is_fit(), "{:#?}", report.findings);
 //! }
 //! ```
-#![expect(clippy::test_attr_in_doctest, reason = "the example is of tests")]
 
 mod check;
 mod expectations;

@@ -41,9 +41,13 @@ impl Test {
             }
             output::note("waiting for a change");
             let plugins = cases.iter().flat_map(|case| &case.plugins);
-            let stamps = || Suite::files(&self.paths).iter().chain(plugins.clone()).map(|file| file.metadata().and_then(|file| file.modified()).ok()).collect::<Vec<_>>();
+            let stamps = || -> Vec<Option<SystemTime>> {
+                let files = Suite::files(&self.paths).into_iter().chain(plugins.clone().cloned());
+                files.map(|file| file.metadata().and_then(|file| file.modified()).ok()).collect()
+            };
             let seen = stamps();
-            let changed_meanwhile = seen.iter().flatten().any(|time| (began..SystemTime::now()).contains(time));
+            let changed_meanwhile =
+                seen.iter().flatten().any(|time| (began..SystemTime::now()).contains(time));
             while !changed_meanwhile && stamps() == seen {
                 std::thread::sleep(WATCH_PACE);
             }
@@ -55,11 +59,16 @@ impl Test {
 
     fn run(&self, files: &[PathBuf]) -> Result<Vec<Case>> {
         let adjust = |lineup| self.policies.apply(lineup).map_err(|error| error.to_string());
-        let cases = Suite { blesses: self.bless, adjust: Some(&adjust) }.run(files, |case| drop(output::text(case)));
-        let passed = cases.iter().filter(|case| matches!(case.verdict, Verdict::Passed | Verdict::Blessed)).count();
+        let cases = Suite { blesses: self.bless, adjust: Some(&adjust) }
+            .run(files, |case| drop(output::text(case)));
+        let passed = cases
+            .iter()
+            .filter(|case| matches!(case.verdict, Verdict::Passed | Verdict::Blessed))
+            .count();
         output::text(format_args!("{passed} passed, {} failed", cases.len() - passed))?;
         if let Some(path) = &self.junit {
-            std::fs::write(path, junit(&cases)).with_context(|| format!("cannot write {}", path.display()))?;
+            std::fs::write(path, junit(&cases))
+                .with_context(|| format!("cannot write {}", path.display()))?;
         }
         Ok(cases)
     }
@@ -67,7 +76,9 @@ impl Test {
 
 fn status(cases: &[Case]) -> Result<Status> {
     ensure!(!cases.is_empty(), "there are no scenarios there; they end in .toml, .json or .jsonl");
-    if let Some(Case { file, verdict: Verdict::Broken(error), .. }) = cases.iter().find(|case| matches!(case.verdict, Verdict::Broken(_))) {
+    if let Some(Case { file, verdict: Verdict::Broken(error), .. }) =
+        cases.iter().find(|case| matches!(case.verdict, Verdict::Broken(_)))
+    {
         bail!(slotwise_formats::Error::new(file, slotwise_formats::text::printable(error)));
     }
     Ok(Status::success_if(cases.iter().all(|case| !matches!(case.verdict, Verdict::Failed(_)))))

@@ -7,7 +7,7 @@ use slotwise_core::{AFTER_SUCCESS, Hook, JobId, JobState, Outcome, Progress, Rea
 use slotwise_formats::plan::FaultEntry;
 use slotwise_formats::scenario::Scenario;
 use slotwise_formats::steps::Expectation;
-use slotwise_formats::syntax::{Instant, Length, format_seconds};
+use slotwise_formats::syntax::{Length, format_seconds};
 use slotwise_sandbox::Seating;
 
 use super::generate::{DAY, VICTIM};
@@ -94,7 +94,7 @@ impl Prober {
             && scenario
                 .steps
                 .last()
-                .is_some_and(|step| step.at >= Some(Instant(scenario.now.0 + 100 * DAY)));
+                .is_some_and(|step| step.at.is_some_and(|at| at.0 >= scenario.now.0 + 100 * DAY));
         let stalled = state
             .queued()
             .find(|job| job.state == JobState::Waiting && is_long_idle && !is_excused(job.id));

@@ -1,6 +1,7 @@
 //! `slotwise plugin`.
 
 mod build;
+mod check;
 mod list;
 mod new;
 
@@ -15,6 +16,8 @@ pub(crate) enum Plugin {
     New(new::New),
     /// Compile a project into DIR/plugin.wasm
     Build(build::Build),
+    /// Put a plugin through generated clusters and queues; succeed only if it is fit to deploy
+    Check(check::Check),
     /// List the bundled plugins and their settings
     List(list::List),
 }
@@ -24,6 +27,7 @@ impl Plugin {
         match self {
             Self::New(new) => new.execute(),
             Self::Build(build) => build.execute(),
+            Self::Check(check) => check.execute(),
             Self::List(list) => list.execute(),
         }
     }
