@@ -251,6 +251,8 @@ class Report {
     const queues = pair.map((set) => queueLength(log, set, view, bins));
     draw("utilisation", pair.map((set) => utilisation(log, set, view, bins)), shareAxis());
     draw("queue", queues, countAxis(Math.max(1, ...queues[0], ...queues[1]) * 1.05));
+    const [shown, whole] = [view.to - view.from, log.last - log.first].map(spellSeconds);
+    byId("stretch").textContent = shown === whole ? `all ${whole}` : `zoomed to ${shown} of ${whole}`;
     byId("averaging").textContent = `in means over ${spellSeconds(Math.max(1, (view.to - view.from) / bins))}`;
     legend("pair-legend", pair.map((set, side) => [set.label, colours[side]]));
   }
