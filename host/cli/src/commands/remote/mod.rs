@@ -102,7 +102,7 @@ impl Targets {
                     output::note(format_args!("error: {refused}"));
                     status = Status::Failure;
                 }
-                acted => drop(acted?),
+                acted => acted.map(drop)?,
             }
         }
         Ok(status)
