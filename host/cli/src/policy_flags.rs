@@ -1,7 +1,5 @@
 //! The flags that choose policies, and loading what they choose.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use serde_json::Value;
@@ -129,13 +127,8 @@ impl PolicyFlags {
     }
 }
 
-/// Where compiled code is kept between runs.
-pub(crate) fn cache_folder() -> Option<PathBuf> {
-    Sandbox::usual_cache()
-}
-
 pub(crate) fn seating(limits: Limits) -> Result<Seating> {
-    Ok(Seating::new(Sandbox::new(limits, cache_folder().as_deref())?))
+    Ok(Seating::new(Sandbox::new(limits, Sandbox::usual_cache().as_deref())?))
 }
 
 pub(crate) fn load(lineup: &Lineup) -> Result<Policies> {

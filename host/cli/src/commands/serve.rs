@@ -7,9 +7,10 @@ use std::process::Command;
 use anyhow::Result;
 use clap::Args;
 use slotwise_engines::local::keeper;
+use slotwise_sandbox::Sandbox;
 use slotwise_server::{Options, StateFolder};
 
-use crate::{Status, policy_flags};
+use crate::Status;
 
 #[derive(Args)]
 pub(crate) struct Serve {
@@ -26,7 +27,7 @@ impl Serve {
         slotwise_server::serve(Options {
             folder,
             config_file: self.config,
-            cache: policy_flags::cache_folder(),
+            cache: Sandbox::usual_cache(),
             keeper,
         })?;
         Ok(Status::Success)

@@ -9,7 +9,7 @@ use slotwise_formats::policy::Limits;
 use slotwise_sandbox::{Plugin, Sandbox};
 use slotwise_scaffold::Project;
 
-use crate::{Status, output, policy_flags};
+use crate::{Status, output};
 
 #[derive(Args)]
 pub(crate) struct Build {
@@ -24,7 +24,7 @@ impl Build {
         let component = project.build()?;
         // Loading comes first, so that a plugin that works is never replaced by one that cannot.
         // It also leaves the compiled code in the cache, for whatever runs the plugin next.
-        let sandbox = Sandbox::new(Limits::default(), policy_flags::cache_folder().as_deref())?;
+        let sandbox = Sandbox::new(Limits::default(), Sandbox::usual_cache().as_deref())?;
         let built = format!("the plugin built from {}", self.folder.display());
         let plugin = Plugin::load(&sandbox, &component).with_context(|| built.clone())?;
         let hooks: Vec<_> = plugin.hooks().map(Hook::name).collect();
