@@ -13,6 +13,7 @@ mod demands;
 mod filter;
 mod gates;
 mod job;
+mod ledger;
 mod matching;
 mod notes;
 mod policy;
@@ -21,6 +22,7 @@ mod reason;
 mod request;
 mod scheduler;
 mod seat;
+mod shrink;
 mod slots;
 mod state;
 mod submission;
@@ -35,6 +37,9 @@ pub use filter::{Comparison, Filter, Properties, Value};
 pub use job::{
     AFTER_SUCCESS, Alternative, Booking, DEFAULT_QUEUE, Dependency, Ending, Job, JobId, JobState,
     Outcome, Profile, Progress,
+};
+pub use ledger::{
+    Account, Charge, Grouping, Holding, INSTANCE_TYPE, Part, Totals, USAGE_RETENTION, Usage,
 };
 pub use matching::Misfit;
 pub use notes::{Note, NoteStore, Notes};

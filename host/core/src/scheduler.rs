@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::board::Workspace;
+use crate::ledger::{Charge, Usage, Zones};
 use crate::{
     Admission, Alternative, Booking, Cluster, Ending, Fault, Hook, Job, JobId, JobState, Misfit,
     Note, Observation, Outage, Outcome, Policies, Reason, Recovery, Seconds, State, Time, UnitSet,
@@ -39,6 +40,12 @@ pub enum Event {
     Reshape(Arc<Cluster>, Seconds),
     /// Plugins remembered this earlier.
     Recall(Vec<Note>),
+    /// This was charged earlier.
+    RecallUsage(Vec<Usage>),
+    /// From now on, this node property gives the instance type of a charge.
+    SetInstanceProperty(String),
+    /// A running job returns these units, at this time. If they are its last, it is cancelled.
+    Shrink(JobId, UnitSet, Time),
 }
 
 /// What the driver must do, or know.
@@ -61,6 +68,10 @@ pub enum Effect {
     Queued(JobId),
     /// A plugin has changed what it remembers.
     Noted(Note),
+    /// Units have left a job. This comes before the effect that says how.
+    Charged(Charge),
+    /// This running job now holds only these units.
+    Shrunk(JobId, UnitSet),
     /// Run a cycle at this time, even if nothing happens before. Replaces earlier wishes.
     WakeAt(Time),
 }
@@ -189,6 +200,11 @@ impl Scheduler {
                 let queue = self.state.symbols.find(&name);
                 self.state_mut().paused.retain(|&paused, _| Some(paused) != queue);
             }
+            Event::RecallUsage(days) => {
+                days.iter().for_each(|day| self.state_mut().recall_usage(day))
+            }
+            Event::SetInstanceProperty(name) => self.state_mut().ledger.zones = Zones::by(name),
+            Event::Shrink(job, units, at) => return self.on_shrink(job, &units, at),
             Event::Rejudge => self.state_mut().gates.reopen_all(),
             Event::Reshape(cluster, guard) => {
                 self.state_mut().reshape(cluster, guard);
@@ -230,6 +246,7 @@ impl Scheduler {
             outcome: ending.outcome,
         };
         self.unobserved.extend(self.state.brief(id).zip(job.state.booking()).map(observe));
+        self.charge_run(id, ending.outcome, ended);
         if is_failure && has_retries {
             self.requeue(id);
         } else {

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use crate::demands::{Compiled, Demands};
 use crate::gates::{Gate, GateId, Gates};
+use crate::ledger::Ledger;
 use crate::symbols::Symbols;
 use crate::{
     Brief, Cluster, Job, JobId, JobState, Misfit, NoteStore, Progress, Seconds, Symbol, Time,
@@ -61,6 +62,7 @@ pub struct State {
     pub(crate) paused: BTreeMap<Symbol, Arc<str>>,
     pub(crate) gates: Gates,
     pub(crate) notes: NoteStore,
+    pub(crate) ledger: Ledger,
     pub(crate) symbols: Symbols,
     pub(crate) demands: Demands,
 }
@@ -81,6 +83,7 @@ impl State {
             paused: BTreeMap::new(),
             gates: Gates::default(),
             notes: NoteStore::default(),
+            ledger: Ledger::default(),
             symbols: Symbols::default(),
             demands: Demands::default(),
         }

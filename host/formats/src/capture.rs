@@ -49,6 +49,7 @@ impl Scenario {
                 .map(|(queue, cause)| (queue.into(), cause.into()))
                 .collect(),
             notes,
+            usage: crate::usage::capture(state),
             jobs: jobs.into_values().collect(),
             ..Self::default()
         }

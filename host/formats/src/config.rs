@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::cluster::GroupEntry;
 use crate::policy::{Limits, Lineup, PolicyTable, QueueTable};
 use crate::syntax::Length;
+use crate::usage::Accounting;
 use crate::{Error, document};
 
 #[derive(Default, Deserialize)]
@@ -21,6 +22,7 @@ struct ConfigFile {
     queues: BTreeMap<String, QueueTable>,
     limits: Limits,
     shadow: Option<PolicyTable>,
+    accounting: Accounting,
     admins: Vec<String>,
     tcp: Option<Tcp>,
 }
@@ -51,6 +53,8 @@ pub struct Config {
     pub lineup: Lineup,
     /// Who is compared with that all the time, and decides nothing.
     pub shadow: Option<Lineup>,
+    /// How usage is charged.
+    pub accounting: Accounting,
     /// Who may change policies and nodes, besides root and the daemon's own user.
     pub admins: Vec<String>,
     /// Where the API listens besides its Unix socket.
@@ -60,8 +64,18 @@ pub struct Config {
 impl Config {
     /// Reads a TOML or JSON file.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let ConfigFile { cluster, guard, grace, policy, queues, limits, shadow, admins, mut tcp } =
-            document::read(path)?;
+        let ConfigFile {
+            cluster,
+            guard,
+            grace,
+            policy,
+            queues,
+            limits,
+            shadow,
+            accounting,
+            admins,
+            mut tcp,
+        } = document::read(path)?;
         let path = &std::path::absolute(path).map_err(|error| Error::new(path, error))?;
         let lineup = Lineup::new(path, &policy, &queues, limits);
         let shadow = shadow.map(|over| {
@@ -72,7 +86,7 @@ impl Config {
         });
         tcp.iter_mut()
             .for_each(|tcp| tcp.token_file = path.with_file_name("").join(&tcp.token_file));
-        Ok(Self { cluster, guard, grace, lineup, shadow, admins, tcp })
+        Ok(Self { cluster, guard, grace, lineup, shadow, accounting, admins, tcp })
     }
 
     /// The real lineup and the shadow one.

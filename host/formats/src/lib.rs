@@ -14,10 +14,12 @@ pub mod plan;
 pub mod policy;
 mod rewrite;
 pub mod scenario;
+pub mod shrink;
 pub mod steps;
 pub mod syntax;
 pub mod text;
 pub mod trace;
+pub mod usage;
 pub mod workload;
 
 pub use document::{Error, from_json};

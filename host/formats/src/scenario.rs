@@ -16,6 +16,7 @@ use crate::policy::{Limits, Lineup, PolicyTable, QueueTable};
 use crate::steps::{Expectation, Step};
 use crate::syntax::{Instant, Length, Units};
 use crate::text::{excerpt, suggest};
+use crate::usage::{self, Accounting, UsageEntry};
 use crate::{Error, document};
 
 /// Job types that change which units a job may use. Ignoring one would give a wrong plan.
@@ -51,6 +52,10 @@ pub struct Scenario {
     pub paused: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "is_default")]
     pub notes: BTreeMap<String, BTreeMap<String, String>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub accounting: Accounting,
+    #[serde(skip_serializing_if = "is_default")]
+    pub usage: Vec<UsageEntry>,
     pub jobs: Vec<JobEntry>,
     #[serde(skip_serializing_if = "is_default")]
     pub expect: Vec<Expectation>,
@@ -173,6 +178,7 @@ impl Scenario {
         events.extend(
             self.paused.into_iter().map(|(queue, cause)| Event::PauseQueue(queue, cause.into())),
         );
+        events.extend([self.accounting.event(), usage::recall(self.usage, self.now.0)?]);
         Ok((state, events))
     }
 }

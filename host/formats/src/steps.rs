@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::policy::PolicyTable;
 use crate::scenario::{JobEntry, is_default};
+use crate::shrink::ShrinkEntry;
 use crate::syntax::{Instant, Units};
 
 /// An entry of `steps`. Time moves on to `at`, the rest happens in the order of the fields, and then
@@ -22,6 +23,8 @@ pub struct Step {
     pub end: Vec<u64>,
     #[serde(skip_serializing_if = "is_default")]
     pub fail: Vec<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub shrink: Vec<ShrinkEntry>,
     #[serde(skip_serializing_if = "is_default")]
     pub down: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
@@ -57,6 +60,10 @@ pub struct Expectation {
     #[serde(skip_serializing_if = "is_default")]
     pub queue: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
+    pub instance_type: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub level: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
     pub fault: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub state: Option<String>,
@@ -76,6 +83,12 @@ pub struct Expectation {
     pub nodes: Option<Vec<String>>,
     #[serde(skip_serializing_if = "is_default")]
     pub usage: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub used: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub preempted: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub placeholder: Option<u64>,
 }
 
 /// On one line, as a TOML file would have it.

@@ -24,6 +24,12 @@ pub fn excerpt(text: &str, most: usize) -> String {
     }
 }
 
+/// The text as a cell of a CSV file: [`printable`], and never one that a spreadsheet would run.
+pub fn inert(text: &str) -> String {
+    let text = printable(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
+}
+
 /// The fix for a word that is none of `known`: the nearest of them, or else the whole list.
 pub fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let (word, known) = (excerpt(word, 64).to_lowercase(), known.into_iter().collect::<Vec<_>>());

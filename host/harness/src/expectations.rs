@@ -2,22 +2,26 @@
 
 use std::collections::BTreeSet;
 
-use slotwise_core::{Booking, JobId, JobState, Profile, Reason};
+use slotwise_core::{Booking, JobId, JobState, Reason};
 use slotwise_formats::steps::Expectation;
 use slotwise_formats::syntax::{Instant, Units};
 
 use crate::stage::Stage;
+use crate::usage::{actual_usage, checks_usage, is_only_about_usage};
 
 const REFUSED: &str = "refused";
 
 impl Stage<'_> {
     /// `expected` with each of its keys set to what is so.
     pub(crate) fn actual(&self, expected: &Expectation) -> Result<Expectation, String> {
-        let Expectation { job, user, project, queue, fault, usage, .. } = expected.clone();
-        let owners = Expectation { user, project, queue, usage, ..Expectation::default() };
+        let Expectation { job, user, project, queue, fault, instance_type, level, .. } =
+            expected.clone();
+        let names_owners = user.or(project).or(queue).is_some();
+        let is_narrowed_in_vain = instance_type.or(level).is_some() && !checks_usage(expected);
         match (job, fault) {
             (Some(job), None)
-                if owners == Expectation { usage, ..Expectation::default() }
+                if !names_owners
+                    && !is_narrowed_in_vain
                     && *expected != Expectation { job: Some(job), ..Expectation::default() } =>
             {
                 Ok(self.actual_of_job(JobId(job), expected))
@@ -32,16 +36,8 @@ impl Stage<'_> {
                     Expectation::default()
                 })
             }
-            (None, None) if usage.is_some() && *expected == owners => {
-                let is = |wanted: &Option<String>, name: &String| {
-                    wanted.as_ref().is_none_or(|wanted| wanted == name)
-                };
-                let usage = self.usage(|_, job| {
-                    is(&owners.user, &job.user)
-                        && is(&owners.project, &job.project)
-                        && is(&owners.queue, &job.queue)
-                });
-                Ok(Expectation { usage: Some(usage), ..owners })
+            (None, None) if checks_usage(expected) && is_only_about_usage(expected) => {
+                Ok(actual_usage(&self.charges, expected))
             }
             _ => Err(format!(
                 "{expected} checks nothing; give `job` and what to check, or `usage` with any of `user`, `project` and `queue`, or `fault` alone"
@@ -97,18 +93,6 @@ impl Stage<'_> {
             }
             state => state.booking(),
         }
-    }
-
-    /// Unit-seconds so far.
-    fn usage(&self, counts: impl Fn(JobId, &Profile) -> bool) -> u64 {
-        let runs = self.runs.iter().filter(|(id, ..)| {
-            self.scheduler.state().job(*id).is_some_and(|job| counts(*id, &job.profile))
-        });
-        let area = |(_, booking, ended): &(_, Booking, Option<i64>)| {
-            u64::from(booking.units.len())
-                .saturating_mul((ended.unwrap_or(self.now) - booking.start).max(0) as u64)
-        };
-        runs.map(area).fold(0, u64::saturating_add)
     }
 
     /// The code of its reason, the reason itself or why it was refused, and the policies' remarks.
@@ -185,8 +169,7 @@ impl Stage<'_> {
                     .map(|node| cluster.node_name(node).into())
                     .collect()
             }),
-            usage: expected.usage.map(|_| self.usage(|job, _| job == id)),
-            ..Expectation::default()
+            ..actual_usage(&self.charges, expected)
         }
     }
 }

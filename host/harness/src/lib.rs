@@ -18,6 +18,7 @@ mod expectations;
 mod junit;
 mod stage;
 mod suite;
+mod usage;
 
 pub use check::{Check, Finding, Growth, Kind, Report};
 pub use junit::junit;

@@ -26,7 +26,8 @@ pub(crate) fn scenario(folder: &StateFolder, active: &Active, state: &State) -> 
         }
     });
     let description = format!("captured in generation {}", active.generation.number);
-    Scenario { description, ..Scenario::capture(state, config.cluster.clone(), lineup) }
+    let accounting = config.accounting.clone();
+    Scenario { description, accounting, ..Scenario::capture(state, config.cluster.clone(), lineup) }
 }
 
 /// Keeps the scenario of a cycle with a fault, in place of the oldest.

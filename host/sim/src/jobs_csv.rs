@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use slotwise_core::Time;
-use slotwise_formats::text::printable;
+use slotwise_formats::text::inert;
 
 use crate::{Replay, Stage};
 
@@ -46,10 +46,4 @@ pub fn write_jobs_csv(
         ])?;
     }
     csv.flush()
-}
-
-/// A spreadsheet would run a cell that begins like a formula.
-fn inert(text: &str) -> String {
-    let text = printable(text);
-    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
 }

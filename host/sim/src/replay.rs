@@ -118,7 +118,9 @@ impl Replay {
                     Effect::Stop(_)
                     | Effect::Ended { .. }
                     | Effect::Queued(_)
-                    | Effect::Noted(_) => {}
+                    | Effect::Noted(_)
+                    | Effect::Charged(_)
+                    | Effect::Shrunk(..) => {}
                 }
             }
         }

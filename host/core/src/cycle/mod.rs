@@ -140,6 +140,7 @@ impl Scheduler {
     pub fn cycle(&mut self, now: Time, policies: &mut Policies, scope: Scope) -> Cycle {
         let state = self.state_mut();
         (state.now, state.cycles) = (now, state.cycles + 1);
+        state.ledger.group_queues(policies);
         let mut draft = Draft { cycle: Cycle { now, ..Cycle::default() }, scope };
         self.observe(policies, &mut draft);
         self.judge(policies, &mut draft);

@@ -6,11 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use slotwise_core::{
-    Booking, Cycle, Effect, Ending, Event, FOREVER, Fault, JobId, JobState, NodeId, Outage,
+    Booking, Charge, Cycle, Effect, Ending, Event, FOREVER, Fault, JobId, JobState, NodeId, Outage,
     Outcome, Reason, Scheduler, Scope, Time, UnitSet, Window,
 };
 use slotwise_formats::policy::{Lineup, PolicyTable};
 use slotwise_formats::scenario::Scenario;
+use slotwise_formats::shrink::{ShrinkEntry, find_nodes};
 use slotwise_formats::steps::Step;
 use slotwise_formats::text::{excerpt, suggest};
 use slotwise_sandbox::{Office, Seating};
@@ -44,6 +45,7 @@ pub(crate) struct Stage<'a> {
     pub(crate) plan: Cycle,
     /// Every run so far, with its end if it has one.
     pub(crate) runs: Vec<(JobId, Booking, Option<Time>)>,
+    pub(crate) charges: Vec<Charge>,
     /// Why jobs were turned away.
     pub(crate) refused: BTreeMap<JobId, String>,
     /// Why the scheduler cancelled jobs.
@@ -81,6 +83,7 @@ impl<'a> Stage<'a> {
             wake_at: None,
             down: BTreeSet::new(),
             plan: Cycle::default(),
+            charges: Vec::new(),
             refused: BTreeMap::new(),
             cancelled: BTreeMap::new(),
             remarks: BTreeMap::new(),
@@ -109,6 +112,7 @@ impl<'a> Stage<'a> {
         step.end.iter().try_for_each(|&job| self.end(JobId(job), Outcome::Succeeded))?;
         step.fail.iter().try_for_each(|&job| self.end(JobId(job), Outcome::Failed))?;
         self.end_what_is_due()?;
+        step.shrink.iter().try_for_each(|entry| self.shrink(entry))?;
         self.set_nodes(&step.down, &step.up)?;
         step.submit.iter().try_for_each(|entry| {
             self.submit(entry.clone()).map_err(|error| format!("job {}: {error}", entry.id))
@@ -188,6 +192,11 @@ impl<'a> Stage<'a> {
                 }
                 Effect::Queued(job) => drop(self.cancelled.remove(&job)),
                 Effect::WakeAt(time) => self.wake_at = Some(time),
+                Effect::Charged(charge) => self.charges.push(charge),
+                Effect::Shrunk(job, units) => {
+                    let run = self.runs.iter_mut().rfind(|(running, ..)| *running == job);
+                    run.into_iter().for_each(|(_, booking, _)| booking.units = units.clone());
+                }
                 Effect::Noted(_) => {}
             }
         }
@@ -203,6 +212,13 @@ impl<'a> Stage<'a> {
             .find(|(running, _, ended)| *running == job && ended.is_none());
         run.into_iter().for_each(|(.., ended)| *ended = Some(self.now));
         self.apply(Event::End(job, Ending { outcome, exit_code }, self.now))
+    }
+
+    fn shrink(&mut self, entry: &ShrinkEntry) -> Result<(), String> {
+        let (state, job) = (self.scheduler.state(), JobId(entry.job));
+        let nodes = find_nodes(state.cluster(), &entry.nodes)?;
+        let units = state.held_of_nodes(job, &nodes).map_err(|refusal| refusal.to_string())?;
+        self.apply(Event::Shrink(job, units, self.now))
     }
 
     fn running_where(&self, is_wanted: impl Fn(&Booking) -> bool) -> Vec<JobId> {

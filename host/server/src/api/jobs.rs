@@ -25,8 +25,8 @@ use crate::problem::{Problem, Result};
 use crate::shared::{Shared, ask};
 use crate::store::{Ids, Store, Waiter};
 use crate::wire::{
-    Acted, Action, IDEMPOTENCY_KEY, JOB_ENDED, JobPage, JobQuery, JobRef, Submission, Submitted,
-    Wait, Waited,
+    Acted, Action, IDEMPOTENCY_KEY, JOB_ENDED, JobPage, JobQuery, JobRef, Shrink, Shrunk,
+    Submission, Submitted, Wait, Waited,
 };
 
 const PAGE_DEFAULT: u32 = 1000;
@@ -136,6 +136,23 @@ pub(super) async fn act(
 ) -> Result<Json<Acted>> {
     let ids = owned(&shared, &caller, job).await?;
     ask(&shared.daemon, |reply| Message::Act(action, ids, reply)).await.map(Json)
+}
+
+/// Takes nodes from a running job, which keeps the rest and its end. With none left it is cancelled.
+#[utoipa::path(post, path = "/v1/jobs/{job}/shrink", params(("job" = String, Path)), request_body = Shrink, responses((status = 200, body = Shrunk)))]
+pub(super) async fn shrink(
+    State(shared): App,
+    caller: Caller,
+    Given(Path(job)): Given<Path<JobRef>>,
+    Body(Shrink { nodes }): Body<Shrink>,
+) -> Result<Json<Shrunk>> {
+    let (first, last) = owned(&shared, &caller, job).await?.into_inner();
+    if first < last {
+        return Err(Problem::bad(format_args!(
+            "job {job} is an array; name one task, as {job}.INDEX"
+        )));
+    }
+    ask(&shared.daemon, |reply| Message::Shrink(JobId(first), nodes, reply)).await.map(Json)
 }
 
 /// Answers once the jobs have ended.

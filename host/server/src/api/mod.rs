@@ -6,6 +6,7 @@ mod explain;
 mod jobs;
 mod policy;
 mod service;
+mod usage;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -44,6 +45,8 @@ type App = axum::extract::State<Arc<Shared>>;
         jobs::act,
         jobs::wait,
         jobs::log,
+        jobs::shrink,
+        usage::report,
         explain::explain,
         cluster::nodes,
         cluster::drain,
@@ -69,6 +72,8 @@ fn router(shared: &Arc<Shared>) -> Router {
         .route("/v1/jobs", get(jobs::list).post(jobs::submit))
         .route("/v1/jobs/{job}", get(explain::explain))
         .route("/v1/jobs/{job}/log", get(jobs::log))
+        .route("/v1/jobs/{job}/shrink", post(jobs::shrink))
+        .route("/v1/usage", get(usage::report))
         .route("/v1/jobs/{job}/{action}", post(jobs::act))
         .route("/v1/wait", post(jobs::wait))
         .route("/v1/nodes", get(cluster::nodes))

@@ -9,6 +9,7 @@ mod cycle;
 mod jobs;
 mod keeper;
 mod submit;
+mod usage;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -23,7 +24,7 @@ pub(crate) use submit::Intake;
 use crate::problem::{Problem, Result};
 use crate::shared::{Active, Reply, Shared, Snapshot, answer};
 use crate::store::{Change, Ids, Store};
-use crate::wire::{Acted, Action, Announcement, Submitted, Swap};
+use crate::wire::{Acted, Action, Announcement, Shrunk, Submitted, Swap};
 use cycle::Pace;
 use jobs::Known;
 use keeper::Keeper;
@@ -36,6 +37,8 @@ const WRITE_RETRY: Duration = Duration::from_secs(1);
 pub(crate) enum Message {
     Submit(Box<Intake>, Reply<Submitted>),
     Act(Action, Ids, Reply<Acted>),
+    /// The job returns the nodes with these names.
+    Shrink(JobId, Vec<String>, Reply<Shrunk>),
     /// With a reason the node is drained, and without one it is resumed.
     Drain(String, Option<String>, Reply<()>),
     ResumeQueue(String, Reply<()>),
@@ -92,6 +95,7 @@ impl Daemon {
         };
         daemon.take_up(daemon.store.live_jobs()?)?;
         daemon.apply(Event::Recall(daemon.store.notes()?));
+        daemon.restore_usage()?;
         for (queue, cause) in daemon.store.paused_queues()? {
             daemon.apply(Event::PauseQueue(queue, cause.into()));
         }
@@ -122,6 +126,9 @@ impl Daemon {
                     }
                     Message::Drain(node, reason, reply) => {
                         self.change(reply, |daemon| daemon.drain(node, reason))
+                    }
+                    Message::Shrink(job, nodes, reply) => {
+                        self.change(reply, |daemon| daemon.shrink(job, &nodes))
                     }
                     Message::ResumeQueue(queue, reply) => {
                         self.change(reply, |daemon| daemon.resume_queue(queue))
@@ -197,6 +204,8 @@ impl Daemon {
                 },
                 Effect::Queued(job) => Change::Queued { job, state: current(job).state.name() },
                 Effect::Noted(note) => Change::Noted(note),
+                Effect::Charged(charge) => Change::Charged(charge),
+                Effect::Shrunk(job, units) => Change::Shrunk { job, units },
                 Effect::WakeAt(time) => {
                     self.pace.wake_at(time);
                     continue;
@@ -250,7 +259,8 @@ impl Daemon {
         let (job, state) = match *change {
             Change::Queued { job, state } => (job, state),
             Change::Started { job, .. } => (job, "running"),
-            Change::Ended { job, ending, .. } => {
+            Change::Ended { job, ending, at, .. } => {
+                self.log_summary(job, ending.outcome, at);
                 *self.shared.status().counters.ended.entry(ending.outcome.name()).or_default() += 1;
                 self.archive(job);
                 (job, ending.outcome.name())
@@ -258,6 +268,8 @@ impl Daemon {
             Change::Stopping(_)
             | Change::Probe
             | Change::Noted(_)
+            | Change::Charged(_)
+            | Change::Shrunk { .. }
             | Change::Drained { .. }
             | Change::Paused { .. } => return,
         };
@@ -293,6 +305,7 @@ impl Daemon {
         }
         (self.active, self.policies) = (Arc::clone(&active), policies);
         self.set_outages();
+        self.apply(active.generation.config.accounting.event());
         self.apply(Event::Rejudge);
         let paused: Vec<String> =
             self.scheduler.state().paused_queues().map(|(queue, _)| queue.into()).collect();

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use rusqlite::{Result, Row, params};
-use slotwise_core::{Booking, Ending, JobId, Note, Time};
+use slotwise_core::{Booking, Charge, Ending, JobId, Note, Time, UnitSet};
 use slotwise_engines::local::Owner;
 
 use super::{Store, from_json, to_json, unsigned};
@@ -63,6 +63,11 @@ pub(crate) enum Change {
         reason: Option<String>,
     },
     Noted(Note),
+    Charged(Charge),
+    Shrunk {
+        job: JobId,
+        units: UnitSet,
+    },
     /// Changes nothing, and shows whether the disk takes writes again.
     Probe,
     Drained {
@@ -298,6 +303,8 @@ impl Store {
                 "UPDATE jobs SET state = 'running', attempts = ?, started = ?, units = ? WHERE id = ?",
                 params![attempts, booking.start, booking.units.to_string(), signed(job.0)],
             ),
+            Change::Charged(charge) => self.add_charge(charge),
+            Change::Shrunk { job, units } => self.execute("UPDATE jobs SET units = ? WHERE id = ?", params![units.to_string(), signed(job.0)]),
             Change::Probe => self.execute("REPLACE INTO cluster (rowid, origin) SELECT rowid, origin FROM cluster", []),
             Change::Stopping(job) => self.execute("UPDATE jobs SET is_stopping = 1 WHERE id = ?", [signed(job.0)]),
             Change::Ended { job, ending, at, reason } => self.execute(

@@ -54,3 +54,34 @@ CREATE TABLE generations (
 
 -- The audit trail.
 CREATE TABLE swaps (id INTEGER PRIMARY KEY, swap TEXT NOT NULL) STRICT;
+
+-- The ledger: a row for each instance type and leaf level of each charge.
+CREATE TABLE charges (
+    job INTEGER NOT NULL,
+    user TEXT NOT NULL,
+    project TEXT NOT NULL,
+    queue TEXT NOT NULL,
+    since INTEGER NOT NULL,
+    until INTEGER NOT NULL,
+    walltime INTEGER NOT NULL,
+    part TEXT NOT NULL, -- used, preempted or placeholder
+    is_inner INTEGER NOT NULL,
+    instance_type TEXT NOT NULL,
+    level TEXT NOT NULL,
+    units INTEGER NOT NULL
+) STRICT;
+CREATE INDEX charges_by_job ON charges (job);
+CREATE INDEX charges_by_end ON charges (until);
+
+-- The core's totals in unit-seconds, so that a start reads days and not charges.
+CREATE TABLE usage (
+    day INTEGER NOT NULL,
+    user TEXT NOT NULL,
+    project TEXT NOT NULL,
+    queue TEXT NOT NULL,
+    used INTEGER NOT NULL,
+    preempted INTEGER NOT NULL,
+    placeholder INTEGER NOT NULL,
+    asked INTEGER NOT NULL,
+    PRIMARY KEY (day, user, project, queue)
+) STRICT, WITHOUT ROWID;

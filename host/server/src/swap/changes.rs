@@ -67,6 +67,7 @@ pub(super) fn changes(old: &Config, new: &Config) -> Vec<String> {
         ("cluster", old.cluster != new.cluster),
         ("guard", old.guard != new.guard),
         ("grace", old.grace != new.grace),
+        ("accounting", old.accounting != new.accounting),
         ("admins", old.admins != new.admins),
         ("tcp", old.tcp != new.tcp),
     ];

@@ -6,10 +6,12 @@
 
 mod jobs;
 mod policy;
+mod usage;
 
 pub use jobs::*;
 pub use policy::*;
 use serde::{Deserialize, Serialize};
+pub use usage::*;
 use utoipa::ToSchema;
 
 /// The header whose value makes a repeated submission return the first one's id.
@@ -52,6 +54,19 @@ pub struct NodeView {
 #[serde(default, deny_unknown_fields)]
 pub struct Drain {
     pub reason: String,
+}
+
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Shrink {
+    /// The job returns all that it holds of these.
+    pub nodes: Vec<String>,
+}
+
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct Shrunk {
+    /// The nodes that the job keeps.
+    pub nodes: Vec<String>,
 }
 
 /// An entry of the event stream.

@@ -3,7 +3,9 @@
 mod jobs;
 mod nodes;
 mod policy;
+mod shrink;
 mod submit;
+mod usage;
 mod watch;
 
 use anyhow::Result;
@@ -35,6 +37,10 @@ pub(crate) enum Remote {
     Retry(Targets),
     /// Give up on jobs, so that they count as finished
     Waive(Targets),
+    /// Return some nodes of a running job
+    Shrink(shrink::Shrink),
+    /// Report the resource-seconds that jobs have held
+    Usage(usage::Usage),
     /// List the nodes
     Nodes(Json),
     /// Start nothing more on nodes
@@ -77,6 +83,8 @@ impl Remote {
             Self::Release(targets) => return targets.apply(client, Action::Release),
             Self::Retry(targets) => return targets.apply(client, Action::Retry),
             Self::Waive(targets) => return targets.apply(client, Action::Waive),
+            Self::Shrink(shrink) => shrink.execute(client)?,
+            Self::Usage(usage) => usage.execute(client)?,
             Self::Nodes(Json { json }) => nodes::list(client, json)?,
             Self::Drain(drain) => drain.execute(client)?,
             Self::Resume(resume) => resume.execute(client)?,

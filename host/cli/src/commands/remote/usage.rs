@@ -1,0 +1,120 @@
+//! `slotwise usage`.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use slotwise_formats::syntax::parse_seconds;
+use slotwise_formats::text::inert;
+use slotwise_server::wire::{UsageKey, UsagePage, UsageQuery, UsageRow};
+
+use crate::client::Client;
+use crate::output;
+use crate::table::Table;
+
+#[derive(Args)]
+pub(crate) struct Usage {
+    /// What to sum by
+    #[arg(long, default_value = "user", value_parser = key_parser())]
+    by: UsageKey,
+    /// Only what was held from then on: 2026-03-01, "2026-03-01 08:00", 7d for a week ago, or @UNIX
+    #[arg(long, value_name = "WHEN", value_parser = parse_when)]
+    since: Option<i64>,
+    /// Only what was held before then
+    #[arg(long, value_name = "WHEN", value_parser = parse_when)]
+    until: Option<i64>,
+    /// Only this user's
+    #[arg(short, long)]
+    user: Option<String>,
+    /// Only this project's
+    #[arg(long)]
+    project: Option<String>,
+    /// Only this queue's
+    #[arg(short, long)]
+    queue: Option<String>,
+    /// Only this job's
+    #[arg(long, value_name = "ID")]
+    job: Option<u64>,
+    /// Add jobs in containers to the sums, whose units then count twice
+    #[arg(long)]
+    inner: bool,
+    /// Print JSON instead of a table
+    #[arg(long)]
+    json: bool,
+    /// Print CSV instead of a table
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+}
+
+fn key_parser() -> impl TypedValueParser<Value = UsageKey> {
+    PossibleValuesParser::new(["job", "user", "project", "queue"])
+        .try_map(|key| serde_json::from_value(key.into()))
+}
+
+/// A date without an offset is in this machine's time zone.
+fn parse_when(text: &str) -> Result<i64, &'static str> {
+    let local = || {
+        let time: jiff::civil::DateTime = text.parse().ok()?;
+        Some(jiff::tz::TimeZone::system().to_timestamp(time).ok()?.as_second())
+    };
+    // A bare number could be a year, a Unix time or seconds ago.
+    let ago = || parse_seconds(text).ok().filter(|_| text.parse::<f64>().is_err());
+    (text.strip_prefix('@').and_then(|seconds| seconds.parse().ok()))
+        .or_else(|| text.parse().ok().map(jiff::Timestamp::as_second))
+        .or_else(local)
+        .or_else(|| Some(slotwise_engines::now() - i64::from(ago()?)))
+        .ok_or("write a date such as 2026-03-01 or \"2026-03-01 08:00\", a time ago such as 7d, or @ and a Unix time")
+}
+
+impl Usage {
+    pub(super) fn execute(self, client: &Client) -> Result<()> {
+        let Self { by, since, until, user, project, queue, job, inner, json, csv } = self;
+        let mut query = UsageQuery { by, since, until, job, user, project, queue, inner, after: 0 };
+        let mut rows = Vec::new();
+        loop {
+            let page: UsagePage = client.call(client.get(&["usage"]).query(&query))?;
+            rows.extend(page.rows);
+            let Some(next) = page.next else { break };
+            query.after = next;
+        }
+        if csv {
+            return write_csv(by, &rows);
+        }
+        Ok(output::either(json, &rows, |rows| render(by, rows))?)
+    }
+}
+
+/// As a [`Table`] takes them.
+fn headings(by: UsageKey) -> impl Iterator<Item = &'static str> {
+    let names: &[&str] = match by {
+        UsageKey::Job => &[">JOB", "USER", "PROJECT", "QUEUE"],
+        UsageKey::User => &["USER"],
+        UsageKey::Project => &["PROJECT"],
+        UsageKey::Queue => &["QUEUE"],
+    };
+    let rest = ["INSTANCE TYPE", "LEVEL", ">USED", ">PREEMPTED", ">PLACEHOLDER", ">ASKED"];
+    names.iter().copied().chain(rest)
+}
+
+fn cells(row: &UsageRow) -> impl Iterator<Item = String> {
+    let names = [&row.user, &row.project, &row.queue].into_iter().flatten();
+    let amounts = [row.used, row.preempted, row.placeholder, row.asked];
+    (row.job.iter().map(u64::to_string))
+        .chain(names.chain([&row.instance_type, &row.level]).cloned())
+        .chain(amounts.map(|amount| amount.to_string()))
+}
+
+fn render(by: UsageKey, rows: &[UsageRow]) -> Table {
+    let mut table = Table::new(headings(by));
+    rows.iter().for_each(|row| table.row(cells(row)));
+    table
+}
+
+fn write_csv(by: UsageKey, rows: &[UsageRow]) -> Result<()> {
+    let mut csv = csv::Writer::from_writer(Vec::new());
+    let column = |heading: &str| heading.trim_start_matches('>').to_lowercase().replace(' ', "_");
+    csv.write_record(headings(by).map(column))?;
+    rows.iter().try_for_each(|row| csv.write_record(cells(row).map(|cell| inert(&cell))))?;
+    Ok(io::stdout().lock().write_all(&csv.into_inner()?)?)
+}

@@ -1,0 +1,126 @@
+//! What is entered in the ledger when units leave a job.
+
+use std::sync::Arc;
+
+use super::{Account, AccountKey, DAY, Totals, UNIT_SECONDS_MAX, USAGE_RETENTION, start_of_day};
+use crate::{Effect, JobId, Outcome, Profile, Scheduler, Seconds, Time, UnitSet, Window};
+
+/// Each charge goes to exactly one part of the ledger.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    /// Whatever is neither of the others.
+    Used,
+    /// The units were taken away for another job. All the time that they were held counts here.
+    Preempted,
+    /// The units were held for others.
+    Placeholder,
+}
+
+impl Part {
+    /// Every part.
+    pub const ALL: [Self; 3] = [Self::Used, Self::Preempted, Self::Placeholder];
+
+    /// The word for it in files and output.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Used => "used",
+            Self::Preempted => "preempted",
+            Self::Placeholder => "placeholder",
+        }
+    }
+
+    /// The part for units that leave a job with this profile, unless they are preempted.
+    pub(crate) fn of(profile: &Profile) -> Self {
+        if profile.types.contains_key("placeholder") { Self::Placeholder } else { Self::Used }
+    }
+}
+
+/// Those of a charge's units that are of one instance type and one leaf level.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Holding {
+    /// Empty for units with no node, and for nodes without the property.
+    pub instance_type: Arc<str>,
+    /// Such as `core`.
+    pub level: Arc<str>,
+    /// How many.
+    pub units: u32,
+}
+
+/// Units that a job has held, and holds no longer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Charge {
+    /// The job.
+    pub job: JobId,
+    /// Who pays.
+    pub account: Account,
+    /// When the units were held. It may be empty, but does not end before it starts.
+    pub window: Window,
+    /// For how long they were asked.
+    pub walltime: Seconds,
+    /// Where it goes.
+    pub part: Part,
+    /// Whether the job ran in a container. That pays for the same units, so sums leave this out.
+    pub is_inner: bool,
+    /// Everything that was held, named or implied, by instance type and then by level.
+    pub holdings: Vec<Holding>,
+}
+
+impl Charge {
+    /// The resource-seconds of one of its holdings.
+    pub fn seconds_of(&self, holding: &Holding) -> u64 {
+        u64::from(holding.units).saturating_mul(self.window.end.abs_diff(self.window.start))
+    }
+
+    /// What it adds to its account's totals, with the start of each day. What was asked for is
+    /// spread over the days like what was held.
+    pub fn by_day(&self) -> impl Iterator<Item = (Time, Totals)> + use<> {
+        let Self { window: Window { start, end }, part, walltime, is_inner, .. } = *self;
+        let units: u128 = self.holdings.iter().map(|holding| u128::from(holding.units)).sum();
+        let (asked, length) = (units * u128::from(walltime), u128::from(end.abs_diff(start)));
+        let days = start_of_day(start.max(end - USAGE_RETENTION))..=(end - 1).max(start);
+        days.step_by(DAY as usize).filter(move |_| !is_inner).map(move |day| {
+            let [from, until] =
+                [day, day + DAY].map(|time| u128::from(time.clamp(start, end).abs_diff(start)));
+            // As a difference of running totals, so that rounding loses nothing.
+            let asked = (asked * until)
+                .checked_div(length)
+                .map_or(asked, |sum| sum - asked * from / length);
+            let [held, asked] = [units * (until - from), asked]
+                .map(|amount| amount.min(UNIT_SECONDS_MAX.into()) as u64);
+            let [used, preempted, placeholder] =
+                Part::ALL.map(|each| if each == part { held } else { 0 });
+            (day, Totals { used, preempted, placeholder, asked })
+        })
+    }
+}
+
+impl Scheduler {
+    /// Charges a job for having held `units` during `window`. Call it once as they leave the job,
+    /// while that still has its booking.
+    pub(crate) fn charge(&mut self, job: JobId, units: &UnitSet, window: Window, part: Part) {
+        let state = self.state_mut();
+        let entry = &state.entries[&job];
+        let key = AccountKey { user: entry.user, project: entry.project, queue: entry.queue };
+        let charge = Charge {
+            job,
+            account: state.account(key),
+            // The time of day can be set back.
+            window: Window { end: window.end.max(window.start), ..window },
+            walltime: entry.job.state.booking().map_or(0, |booking| booking.walltime),
+            part,
+            is_inner: entry.job.profile.types.contains_key("inner"),
+            holdings: state.ledger.zones.holdings(&state.cluster, units),
+        };
+        charge.by_day().for_each(|(day, totals)| state.ledger.add(key, day, &totals));
+        self.effects.push(Effect::Charged(charge));
+    }
+
+    /// Charges a running job for all that it still holds, as its run ends.
+    pub(crate) fn charge_run(&mut self, id: JobId, outcome: Outcome, ended: Time) {
+        let job = &self.state.entries[&id].job;
+        let Some(booking) = job.state.booking().cloned() else { return };
+        let part =
+            if outcome == Outcome::Preempted { Part::Preempted } else { Part::of(&job.profile) };
+        self.charge(id, &booking.units, Window { start: booking.start, end: ended }, part);
+    }
+}

@@ -1,0 +1,20 @@
+//! The ledger.
+
+use axum::Json;
+use axum::extract::{Query, State};
+
+use super::{App, Given};
+use crate::problem::{Problem, Result};
+use crate::wire::{UsagePage, UsageQuery};
+
+/// Sums the resource-seconds that jobs have held and given back.
+#[utoipa::path(get, path = "/v1/usage", params(UsageQuery), responses((status = 200, body = UsagePage)))]
+pub(super) async fn report(
+    State(shared): App,
+    Given(Query(query)): Given<Query<UsageQuery>>,
+) -> Result<Json<UsagePage>> {
+    if query.since.zip(query.until).is_some_and(|(since, until)| until < since) {
+        return Err(Problem::bad("`until` is before `since`; swap them"));
+    }
+    shared.query(move |store| Ok(Json(store.report(&query)?))).await
+}
