@@ -57,6 +57,9 @@ fn one_user_is_refused_anothers_job_and_only_admins_change_the_cluster() {
     for command in ["cancel", "hold", "release", "retry", "waive", "logs", "explain"] {
         run_as(&daemon, STRANGER, &[command, "1"]).complains(1, "job 1 belongs to another user");
     }
+    run_as(&daemon, STRANGER, &["shrink", "1", "node0"]).complains(1, "belongs to another user");
+    run_as(&daemon, OWNER, &["shrink", "1", "node0"]).complains(1, "only a running job");
+    run_as(&daemon, STRANGER, &["usage"]).exits(0);
     assert_eq!(column(&run_as(&daemon, STRANGER, &["jobs", "--json"]).json(), "command"), "null");
     for command in [
         &["drain", "node0"][..],

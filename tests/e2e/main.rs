@@ -18,3 +18,4 @@ mod scaffold;
 mod simulate;
 mod support;
 mod swap;
+mod usage;

@@ -12,6 +12,8 @@ pub const BUNDLED: &[(&str, &[u8])] = bundle![
     "sjf",
     "saf",
     "f1",
+    "fairshare",
+    "multifactor",
     "conservative",
     "easy",
     "fcfs",

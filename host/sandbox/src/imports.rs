@@ -187,6 +187,25 @@ impl cluster::Host for Host {
         };
         Ok(cluster.nodes().map(number).collect())
     }
+
+    fn usage(
+        &mut self,
+        measure: String,
+        by: String,
+        since: i64,
+        until: i64,
+        queues: Option<Vec<u32>>,
+    ) -> Result<Option<Vec<cluster::Tally>>> {
+        let window = Window { start: since, end: until };
+        let tallies = crate::ledger::tallies(self.state()?, &measure, &by, window, queues);
+        tallies.map(|tallies| self.list(tallies.map(Ok), |_| 0)).transpose()
+    }
+
+    fn queue_group(&mut self, queue: u32) -> Result<Vec<u32>> {
+        self.text(queue)?;
+        let group = self.state()?.queue_group(Symbol(queue));
+        self.list(group.into_iter().map(|queue| Ok(queue.0)), |_| 0)
+    }
 }
 
 impl Host {

@@ -10,6 +10,7 @@ mod guest;
 mod hooks;
 mod host;
 mod imports;
+mod ledger;
 mod lineup;
 mod meter;
 mod plugin;

@@ -143,6 +143,14 @@ double *slotwise_node_numbers(const char *key, double absent) {
     return plain_numbers(column, absent);
 }
 
+const cluster_tally_t *slotwise_usage(const char *measure, const char *by, int64_t since,
+                                      int64_t until, size_t *count) {
+    cluster_list_tally_t tallies = {0};
+    cluster_usage(slotwise_string(measure), slotwise_string(by), since, until, NULL, &tallies);
+    *count = tallies.len;
+    return ADOPT(tallies);
+}
+
 const char **slotwise_node_texts(const char *key) {
     wit_list_option_string_t column;
     cluster_node_texts(slotwise_string(key), &column);

@@ -46,6 +46,12 @@ const char *order_score(const slotwise_job_t *jobs, size_t count, double *scores
         scores[i] = jobs[i].id;
     }
 
+    size_t users;
+    const cluster_tally_t *held = slotwise_usage("held", "user", 0, 1, &users);
+    assert(users == 1 && same(slotwise_text(held->name), "ada") && held->unit_seconds == 7);
+    slotwise_usage("held", "mood", 0, 1, &users);
+    assert(users == 0);
+
     slotwise_remember("key", "");
     assert(same(slotwise_recall("key"), ""));
     slotwise_remember("key", NULL);

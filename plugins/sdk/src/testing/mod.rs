@@ -14,8 +14,12 @@
 //! Its board has interchangeable units and no dependencies. For more than that, run the built
 //! plugin on scenarios with `slotwise test`.
 
+mod ledger;
+
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+
+pub use ledger::Usage;
 
 use crate::{Job, JobId, Place, Result, Span, Symbol, Time};
 
@@ -40,6 +44,10 @@ pub struct World {
     pub node_texts: BTreeMap<&'static str, Vec<Option<String>>>,
     /// By key, with a value for each node.
     pub node_numbers: BTreeMap<&'static str, Vec<Option<f64>>>,
+    /// The ledger.
+    pub usage: Vec<Usage>,
+    /// Queues that are ordered together. Any other is a group by itself.
+    pub queue_groups: Vec<Vec<&'static str>>,
     /// If true, the board says that only the jobs that start now matter.
     pub wants_starts_only: bool,
     /// What the policy remembers.
@@ -132,7 +140,9 @@ impl World {
 
 #[doc(hidden)]
 pub mod cluster {
+    pub use super::ledger::{queue_group, usage};
     use super::with_world;
+    pub use crate::bindings::base::slotwise::policy::cluster::Tally;
     use crate::{Job, JobId, Span, Symbol, Time};
 
     pub fn now() -> Time {
