@@ -12,6 +12,7 @@ mod harness;
 mod input;
 mod jobs;
 mod loading;
+mod oarsub;
 mod plan;
 mod run;
 mod scaffold;

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use slotwise_core::Time;
 
 use crate::document::reword;
 use crate::syntax::Length;
+use crate::types::Types;
 
 /// What a policy may amend.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -20,6 +22,7 @@ pub struct Terms {
     pub request: String,
     pub walltime: Length,
     pub labels: BTreeMap<String, String>,
+    pub types: Types,
     pub retries: u32,
     pub hold: bool,
 }
@@ -34,6 +37,7 @@ pub struct Review<'a> {
     pub user_jobs: u64,
     pub command: &'a [String],
     pub tasks: u64,
+    pub at: Option<Time>,
     pub counts: BTreeMap<&'a str, u32>,
 }
 
@@ -47,6 +51,14 @@ impl Review<'_> {
 }
 
 impl Terms {
+    /// Each alternative is admitted on its own. Fails unless two came out alike in all else.
+    pub fn agree_with(&self, other: &Self) -> Result<(), &'static str> {
+        let Self { request, walltime, .. } = self.clone();
+        (*self == Self { request, walltime, ..other.clone() })
+            .then_some(())
+            .ok_or("the admit policy puts its alternatives on different terms; submit one of them")
+    }
+
     /// The terms with a policy's changes. A null changes nothing.
     pub fn amended(&self, changes: &str) -> Result<Self, String> {
         let changes: Map<String, Value> = crate::from_json(changes)?;

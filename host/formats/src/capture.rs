@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use slotwise_core::{
-    DEFAULT_QUEUE, FOREVER, Job, JobId, JobState, Outage, Progress, State, TIME_MAX,
-};
+use slotwise_core::{DEFAULT_QUEUE, Job, JobId, JobState, Progress, State};
 
 use crate::cluster::GroupEntry;
 use crate::job::{AfterEntry, AlternativeEntry, JobName};
+use crate::outage::OutageEntry;
 use crate::policy::Lineup;
-use crate::scenario::{JobEntry, OutageEntry, Scenario};
+use crate::scenario::{JobEntry, Scenario};
 use crate::syntax::{Instant, Length, Units};
 
 impl Scenario {
@@ -52,16 +51,6 @@ impl Scenario {
             usage: crate::usage::capture(state),
             jobs: jobs.into_values().collect(),
             ..Self::default()
-        }
-    }
-}
-
-impl From<&Outage> for OutageEntry {
-    fn from(Outage { units, window }: &Outage) -> Self {
-        Self {
-            units: Units(units.clone()),
-            from: (window.start >= -TIME_MAX).then_some(Instant(window.start)),
-            until: (window.end < FOREVER).then_some(Instant(window.end)),
         }
     }
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::GroupEntry;
+use crate::outage::OutageEntry;
 use crate::policy::{Limits, Lineup, PolicyTable, QueueTable};
 use crate::syntax::Length;
 use crate::usage::Accounting;
@@ -23,6 +24,9 @@ struct ConfigFile {
     limits: Limits,
     shadow: Option<PolicyTable>,
     accounting: Accounting,
+    unavailable: Vec<OutageEntry>,
+    max_reservations: Option<u32>,
+    max_checkpoint: Option<Length>,
     admins: Vec<String>,
     tcp: Option<Tcp>,
 }
@@ -55,6 +59,12 @@ pub struct Config {
     pub shadow: Option<Lineup>,
     /// How usage is charged.
     pub accounting: Accounting,
+    /// What is out of use, and when.
+    pub unavailable: Vec<OutageEntry>,
+    /// How many reservations a user may have that have not started.
+    pub max_reservations: Option<u32>,
+    /// The longest checkpoint delay that a user may ask for.
+    pub max_checkpoint: Option<Length>,
     /// Who may change policies and nodes, besides root and the daemon's own user.
     pub admins: Vec<String>,
     /// Where the API listens besides its Unix socket.
@@ -64,29 +74,31 @@ pub struct Config {
 impl Config {
     /// Reads a TOML or JSON file.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let ConfigFile {
-            cluster,
-            guard,
-            grace,
-            policy,
-            queues,
-            limits,
-            shadow,
-            accounting,
-            admins,
-            mut tcp,
-        } = document::read(path)?;
+        let file: ConfigFile = document::read(path)?;
         let path = &std::path::absolute(path).map_err(|error| Error::new(path, error))?;
-        let lineup = Lineup::new(path, &policy, &queues, limits);
-        let shadow = shadow.map(|over| {
+        let lineup = Lineup::new(path, &file.policy, &file.queues, file.limits);
+        let shadow = file.shadow.map(|over| {
             let mut shadow = lineup.clone();
             shadow.overlay(&over);
             shadow.resolve_paths(&path.with_file_name(""));
             shadow
         });
+        let mut tcp = file.tcp;
         tcp.iter_mut()
             .for_each(|tcp| tcp.token_file = path.with_file_name("").join(&tcp.token_file));
-        Ok(Self { cluster, guard, grace, lineup, shadow, accounting, admins, tcp })
+        Ok(Self {
+            cluster: file.cluster,
+            guard: file.guard,
+            grace: file.grace,
+            lineup,
+            shadow,
+            accounting: file.accounting,
+            unavailable: file.unavailable,
+            max_reservations: file.max_reservations,
+            max_checkpoint: file.max_checkpoint,
+            admins: file.admins,
+            tcp,
+        })
     }
 
     /// The real lineup and the shadow one.

@@ -17,7 +17,8 @@ pub const DEFAULT_REQUEST: &str = "core=1";
 /// What a command that names no walltime gets.
 pub const DEFAULT_WALLTIME: Seconds = 3600;
 
-const ALTERNATIVES_MAX: usize = 64;
+/// The most ways in which one job may run.
+pub const ALTERNATIVES_MAX: usize = 64;
 
 /// One way to run a job.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]

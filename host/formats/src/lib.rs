@@ -10,6 +10,7 @@ pub mod config;
 mod document;
 pub mod job;
 pub mod job_file;
+pub mod outage;
 pub mod plan;
 pub mod policy;
 mod rewrite;
@@ -19,6 +20,7 @@ pub mod steps;
 pub mod syntax;
 pub mod text;
 pub mod trace;
+pub mod types;
 pub mod usage;
 pub mod workload;
 

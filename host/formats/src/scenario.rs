@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use slotwise_core::{
-    Booking, DEFAULT_QUEUE, Dependency, Ending, Event, FOREVER, Job, JobId, JobState, Note, Outage,
-    Outcome, Profile, State, Window,
+    Booking, DEFAULT_QUEUE, Dependency, Ending, Event, Job, JobId, JobState, Note, Outcome,
+    Profile, State,
 };
 
 use crate::cluster::{self, GroupEntry};
 use crate::job::{AfterEntry, AlternativeEntry, JobName, Requests};
+use crate::outage::{self, OutageEntry};
 use crate::policy::{Limits, Lineup, PolicyTable, QueueTable};
 use crate::steps::{Expectation, Step};
 use crate::syntax::{Instant, Length, Units};
@@ -61,18 +62,6 @@ pub struct Scenario {
     pub expect: Vec<Expectation>,
     #[serde(skip_serializing_if = "is_default")]
     pub steps: Vec<Step>,
-}
-
-/// An entry of `unavailable`.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-#[expect(missing_docs, reason = "the manual is the reference")]
-pub struct OutageEntry {
-    pub units: Units,
-    #[serde(skip_serializing_if = "is_default")]
-    pub from: Option<Instant>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub until: Option<Instant>,
 }
 
 /// An entry of `jobs`.
@@ -139,11 +128,7 @@ impl Scenario {
     pub fn into_events(self) -> Result<(State, Vec<Event>), String> {
         let state =
             State::new(Arc::new(cluster::build(&self.cluster)?), self.origin.0, self.guard.0);
-        let outage = |(entry, number): (OutageEntry, usize)| {
-            entry.into_outage().map_err(|error| format!("unavailable entry {number}: {error}"))
-        };
-        let outages =
-            self.unavailable.into_iter().zip(1..).map(outage).collect::<Result<_, _>>()?;
+        let outages = outage::build(&self.unavailable, state.cluster())?;
         let mut requests = Requests::default();
         let job = |(entry, number): (JobEntry, usize)| match entry.id {
             0 => Err(format!("entry {number} of `jobs` needs an `id`, which is a positive number")),
@@ -180,19 +165,6 @@ impl Scenario {
         );
         events.extend([self.accounting.event(), usage::recall(self.usage, self.now.0)?]);
         Ok((state, events))
-    }
-}
-
-impl OutageEntry {
-    fn into_outage(self) -> Result<Outage, &'static str> {
-        let window = Window {
-            start: self.from.map_or(-FOREVER, |from| from.0),
-            end: self.until.map_or(FOREVER, |until| until.0),
-        };
-        if window.end < window.start {
-            return Err("`until` is before `from`; swap them");
-        }
-        Ok(Outage { units: self.units.0, window })
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use slotwise_core::{Cluster, Hook, Policies, State, Time};
+use slotwise_core::{Cluster, Hook, Outage, Policies, State, Time};
 use slotwise_engines::local::Hardware;
 use slotwise_sandbox::{LoadError, Seated, Seating};
 use tokio::sync::{broadcast, oneshot, watch};
@@ -29,6 +29,8 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(crate) struct Active {
     pub(crate) generation: Generation,
     pub(crate) cluster: Arc<Cluster>,
+    /// One for each entry of `unavailable`.
+    pub(crate) outages: Vec<Outage>,
     /// Has every plugin loaded, so that more instances cost no compiling.
     pub(crate) seating: Seating,
     pub(crate) seated: Vec<Seated>,
@@ -37,6 +39,11 @@ pub(crate) struct Active {
 }
 
 impl Active {
+    pub(crate) fn is_admin(&self, uid: u32, user: &str) -> bool {
+        [0, nix::unistd::geteuid().as_raw()].contains(&uid)
+            || self.generation.config.admins.iter().any(|admin| admin == user)
+    }
+
     /// More instances of the same policies, for plans that decide nothing.
     pub(crate) fn understudies(&self) -> std::result::Result<Policies, LoadError> {
         Ok(self.seating.clone().office(&self.generation.config.lineup)?.policies)

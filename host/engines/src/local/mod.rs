@@ -1,10 +1,12 @@
 //! Jobs as processes on this machine.
 
+mod checkpoint;
 mod hardware;
 pub mod keeper;
 mod runner;
 mod spawn;
 
+pub use checkpoint::{Checkpoint, CheckpointSignal};
 pub use hardware::{Grant, Hardware};
 pub use runner::{DEFAULT_GRACE, Exit, Runner};
 pub use spawn::{Attempt, Launch, Owner};

@@ -60,6 +60,9 @@ struct Group {
     /// When it gets its next signal; `None` once it has been killed.
     deadline: Option<Instant>,
     is_terminated: bool,
+    checkpoint_signal: Option<Signal>,
+    /// When it gets that, if it has yet to.
+    checkpoint_at: Option<Instant>,
     /// Why it was stopped, if that was before its leader exited.
     stopped_as: Option<Outcome>,
     /// The leader's, once it has exited.
@@ -94,14 +97,18 @@ impl Runner {
         let (attempt, grace) = (launch.attempt, Duration::from_secs(launch.grace.into()));
         match launch.spawn() {
             Ok(leader) => {
-                let deadline = Some(Instant::now() + Duration::from_secs(launch.walltime.into()));
+                let after = |seconds: Seconds| Instant::now() + Duration::from_secs(seconds.into());
+                // At the very start a job could not have set up its handler.
+                let warning = launch.checkpoint.filter(|asked| asked.delay < launch.walltime);
                 self.groups.insert(
                     leader,
                     Group {
                         attempt,
                         grace,
-                        deadline,
+                        deadline: Some(after(launch.walltime)),
                         is_terminated: false,
+                        checkpoint_signal: launch.checkpoint.map(|asked| asked.signal.0),
+                        checkpoint_at: warning.map(|asked| after(launch.walltime - asked.delay)),
                         stopped_as: None,
                         exit_code: None,
                     },
@@ -120,12 +127,30 @@ impl Runner {
 
     /// Sends a job TERM, and KILL after the grace period. It ends as cancelled.
     pub fn stop(&mut self, job: JobId) {
-        for (&leader, group) in self
-            .groups
-            .iter_mut()
-            .filter(|(_, group)| group.attempt.job() == job && !group.is_terminated)
+        for (&leader, group) in
+            self.groups.iter_mut().filter(|(_, group)| group.attempt.job() == job)
         {
-            group.terminate(leader, Outcome::Cancelled);
+            if group.stopped_as == Some(Outcome::Preempted) {
+                group.stopped_as = Some(Outcome::Cancelled);
+            }
+            if !group.is_terminated {
+                group.terminate(leader, Outcome::Cancelled);
+            }
+        }
+    }
+
+    /// Sends a job its checkpoint signal, and stops it at `until`. It ends as preempted, whatever
+    /// its exit status, unless it is cancelled meanwhile or was ending already.
+    pub fn evict(&mut self, job: JobId, until: Time) {
+        let now = Instant::now();
+        let due = now + Duration::from_secs((until - crate::now()).max(0) as u64);
+        let is_untold = |group: &&mut Group| {
+            group.attempt.job() == job && !group.is_terminated && group.stopped_as.is_none()
+        };
+        for group in self.groups.values_mut().filter(is_untold) {
+            group.stopped_as = Some(Outcome::Preempted);
+            group.checkpoint_at = Some(now);
+            group.deadline = group.deadline.map(|deadline| deadline.min(due));
         }
     }
 
@@ -146,7 +171,8 @@ impl Runner {
         let unreported = (!self.exits.is_empty()).then_some(now);
         self.groups
             .values()
-            .filter_map(|group| group.deadline)
+            .flat_map(|group| [group.deadline, group.checkpoint_at])
+            .flatten()
             .chain(lingering)
             .chain(unreported)
             .min()
@@ -165,6 +191,9 @@ impl Runner {
             {
                 self.exits.push(group.exit());
                 return false;
+            }
+            if group.checkpoint_at.take_if(|at| *at <= now).is_some() {
+                let _already_gone = killpg(leader, group.checkpoint_signal);
             }
             if !group.is_terminated && (is_due || group.exit_code.is_some()) {
                 group.terminate(leader, Outcome::TimedOut);
@@ -198,7 +227,8 @@ impl Group {
         // A stopped process would not act on TERM.
         let _already_gone =
             killpg(leader, Signal::SIGTERM).and_then(|()| killpg(leader, Signal::SIGCONT));
-        self.stopped_as = self.exit_code.is_none().then_some(outcome);
+        self.stopped_as = self.stopped_as.or(self.exit_code.is_none().then_some(outcome));
+        self.checkpoint_at = None;
         (self.is_terminated, self.deadline) = (true, Some(Instant::now() + self.grace));
     }
 

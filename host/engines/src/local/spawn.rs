@@ -14,6 +14,8 @@ use nix::unistd::{self, Gid, Pid, User};
 use serde::{Deserialize, Serialize};
 use slotwise_core::{JobId, Seconds};
 
+use super::Checkpoint;
+
 /// One run of a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct Attempt {
@@ -73,6 +75,8 @@ pub struct Launch {
     pub walltime: Seconds,
     /// The time between TERM and KILL.
     pub grace: Seconds,
+    /// The warning that it asked for.
+    pub checkpoint: Option<Checkpoint>,
 }
 
 impl Launch {

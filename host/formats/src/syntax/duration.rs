@@ -50,7 +50,15 @@ fn parse_instant(text: &str) -> Result<Time, SyntaxError> {
         Ok(_) => {
             Err(SyntaxError::new(text, "a time", format!("times are in seconds, up to {TIME_MAX}")))
         }
-        Err(_) => parse_seconds(text).map(Time::from),
+        Err(_) => match text.trim().parse::<jiff::Timestamp>() {
+            Ok(instant) => Ok(instant.as_second()),
+            Err(_) if super::date::wall_clock(text).is_some() => Err(SyntaxError::new(
+                text,
+                "a time",
+                "a date needs its offset, as in \"2027-03-01 08:00+01:00\"",
+            )),
+            Err(_) => parse_seconds(text).map(Time::from),
+        },
     }
 }
 
@@ -70,7 +78,7 @@ pub fn format_seconds(seconds: i64) -> String {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Length(pub Seconds);
 
-/// An instant in a file: seconds, or the duration since time 0.
+/// An instant in a file: seconds, the duration since time 0, or a date with its offset.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Instant(pub Time);
 
@@ -86,7 +94,8 @@ impl<'de> Deserialize<'de> for Length {
 
 impl<'de> Deserialize<'de> for Instant {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        from_spelling(deserializer, EXPECTED, parse_instant).map(Self)
+        let expected = "seconds, or in quotes a duration or a date such as \"2027-03-01 08:00Z\"";
+        from_spelling(deserializer, expected, parse_instant).map(Self)
     }
 }
 

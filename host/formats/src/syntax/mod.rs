@@ -1,15 +1,19 @@
 //! The small notations that people type: requests, shapes, durations and sets of units.
 
+mod date;
 mod duration;
 mod indexes;
+mod oarsub;
 mod request;
 mod units;
 
 use std::fmt;
 use std::marker::PhantomData;
 
+pub use date::parse_date;
 pub use duration::{Instant, Length, Precise, format_seconds, parse_seconds};
 pub use indexes::parse_indexes;
+pub use oarsub::{Resources, filtered, in_terms_of, parse_filter, parse_resources};
 pub use request::{parse_request, parse_shape};
 use serde::de::{self, Deserializer, Visitor};
 pub use units::{Units, parse_units};

@@ -3,7 +3,8 @@
 use slotwise_core::{AFTER_SUCCESS, JobId, Span, Time};
 use slotwise_formats::cluster::GroupEntry;
 use slotwise_formats::job::{AfterEntry, AlternativeEntry, JobName};
-use slotwise_formats::scenario::{JobEntry, OutageEntry, Scenario};
+use slotwise_formats::outage::OutageEntry;
+use slotwise_formats::scenario::{JobEntry, Scenario};
 use slotwise_formats::steps::Step;
 use slotwise_formats::syntax::{Instant, Length, Units};
 
@@ -123,9 +124,10 @@ pub(super) fn history(seed: u64, number: u64) -> Scenario {
     let (origin, guard) = (dice.pick(&[0, 1_800_000_000]), dice.pick(&[0, 0, 60]));
     let (now, first_jobs) = (origin + dice.pick(&[0, 30 * DAY]), dice.below(12));
     let outage = OutageEntry {
-        units: Units(Span::new(0, cores).into()),
+        units: Some(Units(Span::new(0, cores).into())),
         from: Some(Instant(now + 3600)),
         until: Some(Instant(now + 7200)),
+        ..OutageEntry::default()
     };
     let unavailable = Vec::from_iter(dice.one_in(3).then_some(outage));
     let mut site = Site { dice, nodes, cores, has_gpus, last_id: 0 };

@@ -1,10 +1,11 @@
 //! A step's submissions, which pass the `admit` policy as they would in the daemon.
 
-use slotwise_core::{Admission, DEFAULT_QUEUE, Event, Fault, Job, JobId, JobState, UnitSet};
+use slotwise_core::{Admission, Alternative, Event, Fault, Job, JobId, JobState, Profile, UnitSet};
 use slotwise_formats::admission::{Review, Terms};
 use slotwise_formats::job::Requests;
 use slotwise_formats::scenario::JobEntry;
-use slotwise_formats::syntax::{Instant, Length, parse_request};
+use slotwise_formats::syntax::{Instant, Length, in_terms_of, parse_request};
+use slotwise_formats::types;
 
 use super::Stage;
 
@@ -13,96 +14,119 @@ pub(crate) const INVALID_AMENDMENT: &str = "the admit policy made the job invali
 impl Stage<'_> {
     pub(super) fn submit(&mut self, mut entry: JobEntry) -> Result<(), String> {
         entry.submitted = Instant(self.now);
-        let mut asked = Vec::new();
-        let refusal = loop {
-            let job = entry.clone().into_job(&mut Requests::default())?;
-            let (set, footprint) = (
-                self.office.policies.queue(&job.profile.queue).policy_set,
-                self.scheduler.footprint(&job.alternatives),
-            );
-            if asked.contains(&set) || job.alternatives.is_empty() {
-                match footprint {
-                    Err(misfit) if !job.alternatives.is_empty() => break misfit.to_string(),
-                    _ => return self.apply(Event::Submit(vec![job])),
-                }
-            }
-            asked.push(set);
-            if let Err(refusal) = self.review(&mut entry, &job, &footprint.unwrap_or_default()) {
-                break refusal;
-            }
+        let id = JobId(entry.id);
+        match self.admit(entry.into_job(&mut Requests::default())?) {
+            Ok(job) => return self.apply(Event::Submit(vec![job])),
+            Err(refusal) => self.refused.insert(id, refusal),
         };
-        self.refused.insert(JobId(entry.id), refusal);
         Ok(())
     }
 
-    /// Amends the entry as the `admit` policy says, or gives the reason that it is turned away.
-    fn review(
-        &mut self,
-        entry: &mut JobEntry,
-        job: &Job,
-        footprint: &UnitSet,
-    ) -> Result<(), String> {
-        let JobEntry { name, project, priority, labels, retries, user, .. } = entry.clone();
-        let (request, walltime) =
-            (job.alternatives[0].request.to_string(), Length(job.alternatives[0].walltime));
-        let queue = entry.queue.clone().unwrap_or_else(|| DEFAULT_QUEUE.into());
-        let terms = &Terms {
+    /// The job as amended, or the reason that it is turned away.
+    fn admit(&mut self, job: Job) -> Result<Job, String> {
+        let admitted: Vec<(Terms, Alternative)> = job
+            .alternatives
+            .iter()
+            .map(|alternative| self.admit_one(&job, alternative.clone()))
+            .collect::<Result<_, _>>()?;
+        let Some((terms, _)) = admitted.first() else { return Ok(job) };
+        admitted.iter().try_for_each(|(other, _)| terms.agree_with(other))?;
+        let Terms { name, project, queue, priority, labels, types, retries, hold, .. } =
+            terms.clone();
+        let profile = Profile {
             name,
             project,
             queue,
             priority,
-            request,
+            labels,
+            types,
+            retries,
+            ..Profile::clone(&job.profile)
+        };
+        let state = match job.state {
+            JobState::Waiting | JobState::Held if hold => JobState::Held,
+            JobState::Held => JobState::Waiting,
+            state => state,
+        };
+        let alternatives = admitted.into_iter().map(|(_, alternative)| alternative).collect();
+        Ok(Job { profile: profile.into(), alternatives, state, ..job })
+    }
+
+    fn admit_one(
+        &mut self,
+        job: &Job,
+        mut alternative: Alternative,
+    ) -> Result<(Terms, Alternative), String> {
+        let Profile { name, project, queue, priority, labels, types, retries, .. } =
+            Profile::clone(&job.profile);
+        let (walltime, hold) = (Length(alternative.walltime), job.state == JobState::Held);
+        let mut terms = Terms {
+            name,
+            project,
+            queue,
+            priority,
+            request: String::new(),
             walltime,
             labels,
+            types,
             retries,
-            hold: job.state == JobState::Held,
+            hold,
         };
-        let state = self.scheduler.state();
-        let user_jobs =
-            state.queued().chain(state.booked()).filter(|job| job.profile.user == user).count()
-                as u64;
+        let mut asked = Vec::new();
+        loop {
+            alternative.request =
+                in_terms_of(&alternative.request, self.scheduler.state().cluster());
+            terms.request = alternative.request.to_string();
+            let set = self.office.policies.queue(&terms.queue).policy_set;
+            let footprint = self.scheduler.footprint(std::slice::from_ref(&alternative));
+            if asked.contains(&set) {
+                return footprint
+                    .map(|_| (terms, alternative))
+                    .map_err(|misfit| misfit.to_string());
+            }
+            asked.push(set);
+            match self.review(&terms, job, &footprint.unwrap_or_default())? {
+                Admission::Accept => {}
+                Admission::Refuse(message) => return Err(message),
+                Admission::Amend(changes) => {
+                    (terms, alternative) = amend(&terms, &changes)
+                        .map_err(|error| format!("{INVALID_AMENDMENT}: {error}"))?;
+                }
+            }
+        }
+    }
+
+    fn review(
+        &mut self,
+        terms: &Terms,
+        job: &Job,
+        footprint: &UnitSet,
+    ) -> Result<Admission, String> {
+        let (state, user) = (self.scheduler.state(), &job.profile.user);
+        let live = state.queued().chain(state.booked());
         let shown = Review {
             terms,
-            user: &user,
-            user_jobs,
+            user,
+            user_jobs: live.filter(|job| job.profile.user == *user).count() as u64,
             command: &["true".into()],
             tasks: 1,
+            at: None,
             counts: state.cluster().counts(footprint),
         }
         .to_json();
-        let admission =
-            self.scheduler.review(self.now, &mut self.office.policies, &terms.queue, &shown);
-        let amended = match admission
+        self.scheduler
+            .review(self.now, &mut self.office.policies, &terms.queue, &shown)
             .inspect_err(|fault| self.faults.push(Fault::clone(fault)))
-            .map_err(|fault| fault.failure.message)?
-        {
-            Admission::Accept => return Ok(()),
-            Admission::Refuse(message) => return Err(message),
-            Admission::Amend(changes) => {
-                terms.amended(&changes).map_err(|error| format!("{INVALID_AMENDMENT}: {error}"))?
-            }
-        };
-        if (&amended.request, amended.walltime) != (&terms.request, terms.walltime) {
-            parse_request(&amended.request)
-                .map_err(|error| format!("{INVALID_AMENDMENT}: {error}"))?;
-            (entry.request, entry.walltime, entry.alternatives) =
-                (Some(amended.request), Some(amended.walltime), Vec::new());
-        }
-        let Terms { name, project, queue, priority, labels, retries, hold, walltime, .. } = amended;
-        *entry = JobEntry {
-            name,
-            project,
-            queue: Some(queue),
-            priority,
-            labels,
-            retries,
-            state: hold.then(|| "held".into()),
-            ..entry.clone()
-        };
-        if walltime.0 == 0 {
-            Err(format!("{INVALID_AMENDMENT}: a walltime is at least one second"))
-        } else {
-            Ok(())
-        }
+            .map_err(|fault| fault.failure.message)
+    }
+}
+
+fn amend(terms: &Terms, changes: &str) -> Result<(Terms, Alternative), String> {
+    let terms = terms.amended(changes)?;
+    types::check(&terms.types)?;
+    let request = parse_request(&terms.request).map_err(|error| error.to_string())?;
+    match terms.walltime.0 {
+        0 => Err("a walltime is at least one second".into()),
+        walltime => Ok((terms, Alternative { request, walltime })),
     }
 }

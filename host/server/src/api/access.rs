@@ -111,8 +111,7 @@ impl FromRequestParts<Arc<Shared>> for Caller {
         let name = account.map_or_else(|| owner.uid.to_string(), |account| account.name.clone());
         let home = account
             .map_or_else(|| "/".into(), |account| account.dir.to_string_lossy().into_owned());
-        let is_admin = [0, geteuid().as_raw()].contains(&owner.uid)
-            || shared.active().generation.config.admins.contains(&name);
+        let is_admin = shared.active().is_admin(owner.uid, &name);
         Ok(Self { owner, name, home, is_admin })
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
-use slotwise_core::{NodeId, UnitSet};
+use slotwise_core::{NodeId, TIME_MAX, UnitSet, Window};
 use slotwise_formats::scenario::Scenario;
 use slotwise_formats::syntax::{Instant, parse_units};
 use slotwise_formats::text::excerpt;
@@ -13,8 +13,8 @@ use slotwise_formats::text::excerpt;
 use super::access::Admin;
 use super::{App, Body, Given, blocking};
 use crate::daemon::Message;
-use crate::problem::Result;
-use crate::shared::ask;
+use crate::problem::{Problem, Result};
+use crate::shared::{Active, ask};
 use crate::store::Store;
 use crate::wire::{Drain, NodeView};
 
@@ -23,7 +23,8 @@ use crate::wire::{Drain, NodeView};
 pub(super) async fn nodes(State(shared): App) -> Result<Json<Vec<NodeView>>> {
     let active = shared.active();
     let nodes = move |store: &Store| {
-        let (cluster, mut drained) = (&active.cluster, store.drained_nodes()?);
+        let (cluster, mut drains, now) =
+            (&active.cluster, store.drains()?, slotwise_engines::now());
         let (mut jobs, mut spans) = (BTreeMap::<NodeId, Vec<u64>>::new(), Vec::new());
         for job in store.running_jobs()? {
             let units = job
@@ -43,7 +44,16 @@ pub(super) async fn nodes(State(shared): App) -> Result<Json<Vec<NodeView>>> {
         };
         let view = |node| {
             let (name, units) = (cluster.node_name(node), UnitSet::from(cluster.node_units(node)));
-            let (jobs, reason) = (jobs.remove(&node).unwrap_or_default(), drained.remove(name));
+            let (jobs, mut outages) =
+                (jobs.remove(&node).unwrap_or_default(), drains.remove(name).unwrap_or_default());
+            outages.extend(configured(&active, &units, true));
+
+            let current =
+                outages.iter().find(|outage| outage.window().overlaps(Window::lasting(now, 1)));
+            let reason = current.map(|outage| outage.reason.clone());
+            outages.extend(configured(&active, &units, false));
+            outages.retain(|outage| now < outage.window().end);
+            outages.sort_by_key(|outage| outage.from);
             let state = [["busy", "idle"], ["draining", "drained"]][usize::from(reason.is_some())]
                 [usize::from(jobs.is_empty())];
             let (total, used) = (counts(&units), counts(&units.intersection(&held)));
@@ -55,6 +65,7 @@ pub(super) async fn nodes(State(shared): App) -> Result<Json<Vec<NodeView>>> {
                 used,
                 jobs,
                 reason,
+                outages,
             }
         };
         Ok(Json(cluster.nodes().map(view).collect()))
@@ -62,7 +73,25 @@ pub(super) async fn nodes(State(shared): App) -> Result<Json<Vec<NodeView>>> {
     shared.query(nodes).await
 }
 
-/// Starts nothing more on a node. Its running jobs carry on. For admins.
+/// The entries of `unavailable` that have all of these units, or else only some.
+fn configured(active: &Active, units: &UnitSet, has_all: bool) -> impl Iterator<Item = Drain> {
+    let entries = active.generation.config.unavailable.iter().zip(&active.outages);
+    let entries = entries.map(|(entry, outage)| (entry, outage.units.intersection(units)));
+    entries.filter(move |(_, out)| !out.is_empty() && (out == units) == has_all).map(
+        move |(entry, out)| {
+            let part = if has_all { String::new() } else { format!("units {out}: ") };
+            let reason =
+                if entry.reason.is_empty() { "configured as unavailable" } else { &entry.reason };
+            Drain {
+                reason: part + reason,
+                from: entry.from.map(|from| from.0),
+                until: entry.until.map(|until| until.0),
+            }
+        },
+    )
+}
+
+/// Plans nothing on a node, for good or for a time. Its running jobs carry on. For admins.
 #[utoipa::path(post, path = "/v1/nodes/{node}/drain", params(("node" = String, Path)), request_body = Drain, responses((status = 204)))]
 pub(super) async fn drain(
     State(shared): App,
@@ -70,17 +99,23 @@ pub(super) async fn drain(
     Given(Path(node)): Given<Path<String>>,
     Body(drain): Body<Drain>,
 ) -> Result<StatusCode> {
+    if [drain.from, drain.until].iter().flatten().any(|time| !(0..=TIME_MAX).contains(time)) {
+        return Err(Problem::bad("`from` and `until` are in seconds since the Unix epoch"));
+    }
+    if drain.window().since(slotwise_engines::now()).is_empty() {
+        return Err(Problem::bad("`until` must be in the future, and after `from`"));
+    }
     let reason = if drain.reason.is_empty() {
         format!("drained by {}", admin.name)
     } else {
         excerpt(&drain.reason, 500)
     };
-    ask(&shared.daemon, |reply| Message::Drain(node, Some(reason), reply))
+    ask(&shared.daemon, |reply| Message::Drain(node, Some(Drain { reason, ..drain }), reply))
         .await
         .map(|()| StatusCode::NO_CONTENT)
 }
 
-/// Puts a drained node back in use. For admins.
+/// Removes all drains of a node, present and future. For admins.
 #[utoipa::path(post, path = "/v1/nodes/{node}/resume", params(("node" = String, Path)), responses((status = 204)))]
 pub(super) async fn resume(
     State(shared): App,

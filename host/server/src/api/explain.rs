@@ -35,6 +35,9 @@ pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Forecast) -> JobView
     let (submission, spec) = (&row.submission, &row.submission.spec);
     let is_visible = caller.may_touch(submission.owner.uid);
     let predicted_start = booking(&row, forecast).map(|booking| booking.start);
+    let chosen = row.chosen();
+    let others = spec.alternatives().zip(0..).filter(|&(_, index)| index != row.alternative);
+    let or = others.map(|(other, _)| other).collect();
     let why = match (reason(&row, forecast), predicted_start) {
         (Some(reason), _) => Some(reason.to_string()),
         (_, Some(_)) if !spec.after.is_empty() => {
@@ -42,6 +45,7 @@ pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Forecast) -> JobView
         }
         (_, Some(_)) => Some("waits for units".into()),
         _ if row.is_stopping => Some("is being stopped".into()),
+        _ if row.evicted_until.is_some() => Some("is being evicted".into()),
         // It may quote the command or the folder.
         _ => row.reason.filter(|_| is_visible),
     };
@@ -55,8 +59,13 @@ pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Forecast) -> JobView
         project: spec.project.clone(),
         queue: spec.queue.clone(),
         priority: spec.priority,
-        request: spec.request.clone(),
-        walltime: spec.walltime.0,
+        request: chosen.request,
+        walltime: chosen.walltime.0,
+        or,
+        types: spec.types.clone(),
+        at: row.reserved_for.or(spec.at),
+        checkpoint: spec.checkpoint.map(|delay| delay.0),
+        evicted_by: row.evicted_by.map(|job| job.0),
         command: is_visible.then(|| spec.command.clone()),
         labels: is_visible.then(|| spec.labels.clone()),
         submitted: submission.submitted,
@@ -148,7 +157,7 @@ fn waits_for(store: &Store, row: &JobRow, forecast: &Forecast) -> Result<Vec<u64
             .is_some_and(|units| units.overlaps(&own.units))
         {
             in_the_way.push((
-                running.started.unwrap_or(0) + i64::from(running.submission.spec.walltime.0),
+                running.started.unwrap_or(0) + i64::from(running.walltime.unwrap_or(0)),
                 running.id.0,
             ));
         }

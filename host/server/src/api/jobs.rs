@@ -87,7 +87,9 @@ pub(super) async fn list(
     caller: Caller,
     Given(Query(query)): Given<Query<JobQuery>>,
 ) -> Result<Json<JobPage>> {
-    let states = ["waiting", "held", "running"].into_iter().chain(Outcome::ALL.map(Outcome::name));
+    let states = ["waiting", "held", "reserved", "running"]
+        .into_iter()
+        .chain(Outcome::ALL.map(Outcome::name));
     if let Some(unknown) =
         query.state.as_ref().filter(|&wanted| states.clone().all(|state| state != wanted))
     {

@@ -1,7 +1,7 @@
-//! What users do to jobs, and admins to nodes and queues.
+//! What users do to jobs, and admins to queues.
 
-use slotwise_core::{Event, FOREVER, JobId, JobState, Outage, Outcome, Window};
-use slotwise_formats::text::{excerpt, suggest};
+use slotwise_core::{Event, JobId, JobState, Outcome};
+use slotwise_formats::text::excerpt;
 
 use super::Daemon;
 use crate::problem::{Problem, Result};
@@ -67,39 +67,9 @@ impl Daemon {
             return Ok(());
         };
         self.check_room(count, [&submission.spec])?;
+        self.check_claims(rows, &[])?;
         let user_jobs = self.jobs_by_uid.get(&submission.owner.uid).copied().unwrap_or(0);
         self.admit(submission.spec.clone(), &submission.user, count, user_jobs).map(drop)
-    }
-
-    pub(super) fn drain(&mut self, node: String, reason: Option<String>) -> Result<()> {
-        let cluster = &self.active.cluster;
-        if cluster.find_node(&node).is_none() && !self.drained.contains_key(&node) {
-            let fix = suggest(&node, cluster.nodes().map(|node| cluster.node_name(node)));
-            return Err(Problem::not_found(format_args!(
-                "there is no node `{}`; {fix}",
-                excerpt(&node, 60)
-            )));
-        }
-        self.drained.remove(&node);
-        self.drained.extend(reason.clone().map(|reason| (node.clone(), reason)));
-        self.unwritten.push(Change::Drained { node, reason });
-        self.set_outages();
-        Ok(())
-    }
-
-    pub(super) fn set_outages(&mut self) {
-        let cluster = &self.active.cluster;
-        let drained =
-            cluster.nodes().filter(|&node| self.drained.contains_key(cluster.node_name(node)));
-        let outage = Outage {
-            units: drained.map(|node| cluster.node_units(node)).collect(),
-            window: Window { start: -FOREVER, end: FOREVER },
-        };
-        self.apply(Event::SetOutages(if outage.units.is_empty() {
-            Vec::new()
-        } else {
-            vec![outage]
-        }));
     }
 
     pub(super) fn resume_queue(&mut self, queue: String) -> Result<()> {

@@ -1,12 +1,18 @@
 //! Checking a submission, and putting it to the `admit` policy.
 
+use std::sync::Arc;
+
 use axum::http::StatusCode;
-use slotwise_core::{Admission, Alternative, Misfit, UnitSet};
+use slotwise_core::{
+    Admission, Alternative, Event, JobId, Misfit, Refusal, Scheduler, State, UnitSet,
+};
 use slotwise_engines::now;
 use slotwise_formats::admission::{Review, Terms};
+use slotwise_formats::job::{ALTERNATIVES_MAX, AlternativeEntry};
 use slotwise_formats::plan::FaultEntry;
-use slotwise_formats::syntax::parse_request;
+use slotwise_formats::syntax::{in_terms_of, parse_request};
 use slotwise_formats::text::{excerpt, suggest};
+use slotwise_formats::types;
 
 use super::Daemon;
 use crate::problem::{Problem, Result};
@@ -18,18 +24,41 @@ const COMMAND_BYTES_MAX: usize = 128 << 10;
 
 fn terms_of(spec: &Submission) -> Terms {
     let Submission {
-        name, project, queue, priority, request, walltime, labels, retries, hold, ..
+        name,
+        project,
+        queue,
+        priority,
+        request,
+        walltime,
+        labels,
+        types,
+        retries,
+        hold,
+        ..
     } = spec.clone();
-    Terms { name, project, queue, priority, request, walltime, labels, retries, hold }
+    Terms { name, project, queue, priority, request, walltime, labels, types, retries, hold }
 }
 
 fn with_terms(spec: Submission, terms: Terms) -> Submission {
-    let Terms { name, project, queue, priority, request, walltime, labels, retries, hold } = terms;
-    Submission { name, project, queue, priority, request, walltime, labels, retries, hold, ..spec }
+    let Terms { name, project, queue, priority, request, walltime, labels, types, retries, hold } =
+        terms;
+    Submission {
+        name,
+        project,
+        queue,
+        priority,
+        request,
+        walltime,
+        labels,
+        types,
+        retries,
+        hold,
+        ..spec
+    }
 }
 
 impl Daemon {
-    /// A policy that moves the job to another queue hands it to that queue's policy.
+    /// Each alternative is admitted as if it were the only one, so that none gets past a bound.
     pub(super) fn admit(
         &mut self,
         mut spec: Submission,
@@ -37,7 +66,34 @@ impl Daemon {
         tasks: u64,
         user_jobs: u64,
     ) -> Result<Submission> {
-        let (mut asked, mut footprint) = (Vec::new(), self.check(&spec)?);
+        if spec.or.len() >= ALTERNATIVES_MAX {
+            return Err(Problem::bad(format_args!(
+                "a job has at most {ALTERNATIVES_MAX} alternatives"
+            )));
+        }
+        let others = std::mem::take(&mut spec.or);
+        let sent = (!others.is_empty()).then(|| spec.clone());
+        let mut admitted = self.admit_one(spec, user, tasks, user_jobs)?;
+        for (AlternativeEntry { request, walltime }, sent) in
+            others.into_iter().zip(sent.iter().cycle())
+        {
+            let alone = Submission { request, walltime, ..sent.clone() };
+            let terms = terms_of(&self.admit_one(alone, user, tasks, user_jobs)?);
+            terms.agree_with(&terms_of(&admitted)).map_err(Problem::refused)?;
+            admitted.or.push(AlternativeEntry { request: terms.request, walltime: terms.walltime });
+        }
+        Ok(admitted)
+    }
+
+    /// A policy that moves the job to another queue hands it to that queue's policy.
+    fn admit_one(
+        &mut self,
+        mut spec: Submission,
+        user: &str,
+        tasks: u64,
+        user_jobs: u64,
+    ) -> Result<Submission> {
+        let (mut asked, mut footprint) = (Vec::new(), self.check(&mut spec)?);
         loop {
             let set = self.policies.queue(&spec.queue).policy_set;
             if self.policies.sets[set].admit.is_none() || asked.contains(&set) {
@@ -48,8 +104,16 @@ impl Daemon {
             asked.push(set);
             let units = footprint.clone().unwrap_or_default();
             let (terms, counts) = (&terms_of(&spec), self.active.cluster.counts(&units));
-            let shown =
-                Review { terms, user, user_jobs, command: &spec.command, tasks, counts }.to_json();
+            let shown = Review {
+                terms,
+                user,
+                user_jobs,
+                command: &spec.command,
+                tasks,
+                at: spec.at,
+                counts,
+            }
+            .to_json();
             let admission = self.scheduler.review(now(), &mut self.policies, &spec.queue, &shown);
             self.report(admission.as_ref().err().map_or(&[], |fault| std::slice::from_ref(fault)));
             self.absorb_effects_now();
@@ -68,14 +132,15 @@ impl Daemon {
                     };
                     spec =
                         with_terms(spec, terms.amended(&changes).map_err(|error| spoilt(&error))?);
-                    footprint = self.check(&spec).map_err(|problem| spoilt(&problem))?;
+                    footprint = self.check(&mut spec).map_err(|problem| spoilt(&problem))?;
                 }
             }
         }
     }
 
     /// A request that does not fit is no error yet, since the `admit` policy may still change it.
-    fn check(&mut self, spec: &Submission) -> Result<std::result::Result<UnitSet, Misfit>> {
+    /// OAR's names for levels are replaced by the cluster's.
+    fn check(&mut self, spec: &mut Submission) -> Result<std::result::Result<UnitSet, Misfit>> {
         let label_bytes: usize =
             spec.labels.iter().map(|(key, value)| key.len() + value.len()).sum();
         let mut texts =
@@ -107,11 +172,32 @@ impl Daemon {
             ),
             (label_bytes > LABEL_BYTES_MAX, "labels have at most 16 KiB together"),
             (spec.walltime.0 == 0, "a walltime is at least one second"),
+            (
+                spec.checkpoint.is_some_and(|delay| delay.0 == 0),
+                "a checkpoint delay is at least one second",
+            ),
+            (spec.signal.is_some() && spec.checkpoint.is_none(), "`signal` needs a `checkpoint`"),
         ];
         if let Some((_, flaw)) = flaws.iter().find(|(is_flawed, _)| *is_flawed) {
             return Err(Problem::bad(flaw));
         }
-        let request = parse_request(&spec.request).map_err(Problem::bad)?;
+        types::check(&spec.types).map_err(Problem::bad)?;
+        let typed = parse_request(&spec.request).map_err(Problem::bad)?;
+        let request = in_terms_of(&typed, &self.active.cluster);
+        if request != typed {
+            spec.request = request.to_string();
+        }
+        // What the core would refuse must be found out before it is written.
+        if !spec.types.is_empty() || spec.at.is_some() {
+            let job = spec.to_job(JobId(self.last_id + 1), "").map_err(Problem::bad)?;
+            let mut idle = Scheduler::new(State::new(Arc::clone(&self.active.cluster), 0, 0));
+            idle.apply(Event::Submit(vec![job])).map_err(|refusal| match refusal {
+                Refusal::Malformed { problem, .. } => {
+                    Problem::bad(format_args!("the job {problem}"))
+                }
+                refusal => Problem::bad(refusal),
+            })?;
+        }
         if !self.active.policy_sets.contains_key(&spec.queue) {
             let fix = suggest(&spec.queue, self.active.policy_sets.keys().map(String::as_str));
             return Err(Problem::refused(format_args!(

@@ -3,20 +3,40 @@
 use std::sync::Arc;
 
 use slotwise_core::{
-    Alternative, Booking, Dependency, Ending, Event, Job, JobId, JobState, Outcome, Profile,
-    UnitSet,
+    Booking, Dependency, Ending, Event, Job, JobId, JobState, Outcome, Profile, UnitSet,
 };
-use slotwise_formats::syntax::{parse_request, parse_units};
+use slotwise_formats::job::Requests;
+use slotwise_formats::syntax::parse_units;
 
 use super::Daemon;
 use crate::problem::{Problem, Result};
 use crate::store::{Ids, JobRow, SubmissionRow};
+use crate::wire::Submission;
 
 /// What the daemon knows of a job beyond what the core does.
 pub(super) struct Known {
     pub(super) submission: Arc<SubmissionRow>,
     pub(super) task: Option<u32>,
     pub(super) is_stopping: bool,
+}
+
+impl Submission {
+    /// The waiting job, but for its time of submission and its dependencies.
+    pub(super) fn to_job(&self, id: JobId, user: &str) -> std::result::Result<Job, String> {
+        let profile = Profile {
+            name: self.name.clone(),
+            user: user.into(),
+            project: self.project.clone(),
+            queue: self.queue.clone(),
+            priority: self.priority,
+            retries: self.retries,
+            labels: self.labels.clone(),
+            types: self.types.clone(),
+        };
+        let alternatives = Requests::default().alternatives(self.alternatives())?;
+        let first = alternatives[0].clone();
+        Ok(Job { alternatives, ..Job::waiting(id, 0, Arc::new(profile), first) })
+    }
 }
 
 impl Daemon {
@@ -64,6 +84,7 @@ impl Daemon {
         visiting.into_iter().for_each(|job| self.apply(Event::Forget(job)));
         for JobRow { id, submission, task, is_stopping, .. } in rows {
             *self.jobs_by_uid.entry(submission.owner.uid).or_default() += 1;
+            self.claims.add(id, &submission);
             self.known.insert(id, Known { submission, task, is_stopping });
         }
         Ok(())
@@ -74,6 +95,7 @@ impl Daemon {
         if self.scheduler.apply(Event::Forget(job)).is_ok()
             && let Some(Known { submission, .. }) = self.known.remove(&job)
         {
+            self.claims.remove(job, &submission);
             self.jobs_by_uid.entry(submission.owner.uid).and_modify(|count| *count -= 1);
         }
     }
@@ -90,24 +112,8 @@ impl Daemon {
             );
             upstreams.push(ids);
         }
-        let profile = Profile {
-            name: spec.name.clone(),
-            user: submission.user.clone(),
-            project: spec.project.clone(),
-            queue: spec.queue.clone(),
-            priority: spec.priority,
-            retries: spec.retries,
-            labels: spec.labels.clone(),
-            ..Profile::default()
-        };
-        let alternative = Alternative {
-            request: parse_request(&spec.request).map_err(Problem::internal)?,
-            walltime: spec.walltime.0,
-        };
-        Ok(Job {
-            after: after.into(),
-            ..Job::waiting(submission.id, submission.submitted, Arc::new(profile), alternative)
-        })
+        let job = spec.to_job(submission.id, &submission.user).map_err(Problem::internal)?;
+        Ok(Job { submitted: submission.submitted, after: after.into(), ..job })
     }
 
     fn state_of(&self, row: &JobRow) -> Result<JobState> {
@@ -125,9 +131,9 @@ impl Daemon {
                 let units = units.intersection(&UnitSet::from(self.active.cluster.units()));
                 JobState::Running(Booking {
                     start,
-                    walltime: row.submission.spec.walltime.0,
+                    walltime: row.walltime.ok_or_else(damaged)?,
                     units,
-                    alternative: 0,
+                    alternative: row.alternative,
                 })
             }
             ended => JobState::Ended(Ending {

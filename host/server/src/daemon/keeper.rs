@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use slotwise_core::{Event, Job, JobId, JobState};
 use slotwise_engines::local::keeper::{Link, Order};
-use slotwise_engines::local::{Attempt, DEFAULT_GRACE, Exit, Launch};
+use slotwise_engines::local::{Attempt, Checkpoint, DEFAULT_GRACE, Exit, Launch};
 
 use super::Daemon;
 use crate::store::Change;
@@ -125,6 +125,10 @@ impl Daemon {
             cpus: grant.cpus,
             walltime: booking.walltime,
             grace: config.grace.map_or(DEFAULT_GRACE, |grace| grace.0),
+            checkpoint: submission.spec.checkpoint.map(|delay| Checkpoint {
+                delay: delay.0,
+                signal: submission.spec.signal.unwrap_or_default(),
+            }),
         })
     }
 }

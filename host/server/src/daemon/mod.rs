@@ -6,8 +6,10 @@
 mod actions;
 mod admit;
 mod cycle;
+mod drains;
 mod jobs;
 mod keeper;
+mod rights;
 mod submit;
 mod usage;
 
@@ -24,10 +26,11 @@ pub(crate) use submit::Intake;
 use crate::problem::{Problem, Result};
 use crate::shared::{Active, Reply, Shared, Snapshot, answer};
 use crate::store::{Change, Ids, Store};
-use crate::wire::{Acted, Action, Announcement, Shrunk, Submitted, Swap};
+use crate::wire::{Acted, Action, Announcement, Drain, Shrunk, Submitted, Swap};
 use cycle::Pace;
 use jobs::Known;
 use keeper::Keeper;
+use rights::Claims;
 
 /// The most messages in one turn, so that a flood of them cannot keep cycles from running.
 const BATCH_MAX: usize = 1024;
@@ -39,8 +42,8 @@ pub(crate) enum Message {
     Act(Action, Ids, Reply<Acted>),
     /// The job returns the nodes with these names.
     Shrink(JobId, Vec<String>, Reply<Shrunk>),
-    /// With a reason the node is drained, and without one it is resumed.
-    Drain(String, Option<String>, Reply<()>),
+    /// With no drain the node is resumed.
+    Drain(String, Option<Drain>, Reply<()>),
     ResumeQueue(String, Reply<()>),
     Keeper(News),
     /// Puts other policies in office, or with none only records that a swap was refused.
@@ -62,7 +65,8 @@ pub(crate) struct Daemon {
     known: HashMap<JobId, Known>,
     jobs_by_uid: HashMap<u32, u64>,
     last_id: u64,
-    drained: BTreeMap<String, String>,
+    claims: Claims,
+    drains: BTreeMap<String, Vec<Drain>>,
     keeper: Keeper,
     pace: Pace,
     unwritten: Vec<Change>,
@@ -83,7 +87,8 @@ impl Daemon {
             known: HashMap::new(),
             jobs_by_uid: HashMap::new(),
             last_id: store.last_id()?,
-            drained: store.drained_nodes()?,
+            claims: Claims::default(),
+            drains: store.drains()?,
             keeper: Keeper::default(),
             pace: Pace::new(),
             unwritten: Vec::new(),
@@ -124,8 +129,8 @@ impl Daemon {
                     Message::Act(action, ids, reply) => {
                         self.change(reply, |daemon| daemon.act(action, &ids))
                     }
-                    Message::Drain(node, reason, reply) => {
-                        self.change(reply, |daemon| daemon.drain(node, reason))
+                    Message::Drain(node, drain, reply) => {
+                        self.change(reply, |daemon| daemon.drain(node, drain))
                     }
                     Message::Shrink(job, nodes, reply) => {
                         self.change(reply, |daemon| daemon.shrink(job, &nodes))

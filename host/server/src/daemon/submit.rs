@@ -108,6 +108,7 @@ impl Daemon {
         let specs = batch.iter().map(|new| &new.rows[0].submission.spec).chain([&spec]);
         self.check_room(pending(None) + count, specs)?;
         let user_jobs = self.jobs_by_uid.get(&owner.uid).unwrap_or(&0) + pending(Some(owner.uid));
+        self.check_asked(&spec, owner.uid, &user)?;
         let mut spec = self.admit(spec, &user, count, user_jobs)?;
         self.shared.folder.make_log_folder(owner).map_err(Problem::unwritten)?;
 
@@ -133,13 +134,15 @@ impl Daemon {
             ended: None,
             exit_code: None,
             reason: None,
+            alternative: 0,
+            walltime: None,
+            reserved_for: None,
+            evicted_by: None,
+            evicted_until: None,
         };
-        batch.push(Accepted {
-            rows: (first..).zip(tasks).map(row).collect(),
-            env,
-            key,
-            fingerprint,
-        });
+        let rows: Vec<JobRow> = (first..).zip(tasks).map(row).collect();
+        self.check_claims(&rows, &batch.iter().map(|new| &*new.rows).collect::<Vec<_>>())?;
+        batch.push(Accepted { rows, env, key, fingerprint });
         Ok(Submitted { id: first, tasks: count })
     }
 

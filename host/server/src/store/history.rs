@@ -40,7 +40,7 @@ pub fn read_history(folder: &StateFolder) -> Result<Workload, Error> {
 }
 
 fn entry(job: &JobRow) -> Entry {
-    let spec = &job.submission.spec;
+    let (spec, chosen) = (&job.submission.spec, job.chosen());
     Entry {
         id: job.id.0,
         name: spec.name.clone(),
@@ -49,8 +49,8 @@ fn entry(job: &JobRow) -> Entry {
         queue: spec.queue.clone(),
         priority: spec.priority,
         labels: Some(spec.labels.clone()),
-        request: spec.request.clone(),
-        walltime: spec.walltime.0,
+        request: chosen.request,
+        walltime: chosen.walltime.0,
         submitted: job.submission.submitted,
         started: job.started,
         ended: job.ended,

@@ -5,17 +5,19 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use rusqlite::{Result, Row, params};
-use slotwise_core::{Booking, Charge, Ending, JobId, Note, Time, UnitSet};
+use slotwise_core::{Booking, Charge, Ending, JobId, Note, Seconds, Time, UnitSet};
 use slotwise_engines::local::Owner;
+use slotwise_formats::job::AlternativeEntry;
+use slotwise_formats::syntax::Length;
 
 use super::{Store, from_json, to_json, unsigned};
 use crate::problem::{self, Problem};
-use crate::wire::{JobQuery, JobRef, Submission, Submitted};
+use crate::wire::{Drain, JobQuery, JobRef, Submission, Submitted};
 
 /// The ids of a job, or of the tasks of an array.
 pub(crate) type Ids = RangeInclusive<u64>;
 
-const COLUMNS: &str = "j.id, task, state, attempts, is_stopping, started, units, ended, exit_code, reason, s.id, tasks, submitted, uid, gid, user, spec";
+const COLUMNS: &str = "j.id, task, state, attempts, is_stopping, started, units, ended, exit_code, reason, s.id, tasks, submitted, uid, gid, user, spec, alternative, walltime, reserved_for, evicted_by, evicted_until";
 
 /// What the tasks of an array share, but for their environment.
 #[derive(Debug)]
@@ -41,6 +43,23 @@ pub(crate) struct JobRow {
     pub(crate) ended: Option<Time>,
     pub(crate) exit_code: Option<i32>,
     pub(crate) reason: Option<String>,
+    pub(crate) alternative: u32,
+    pub(crate) walltime: Option<Seconds>,
+    pub(crate) reserved_for: Option<Time>,
+    pub(crate) evicted_by: Option<JobId>,
+    pub(crate) evicted_until: Option<Time>,
+}
+
+impl JobRow {
+    /// The alternative that it was booked for, as booked; or else the first.
+    pub(crate) fn chosen(&self) -> AlternativeEntry {
+        let spec = &self.submission.spec;
+        let other = (self.alternative as usize).checked_sub(1).and_then(|index| spec.or.get(index));
+        AlternativeEntry {
+            request: other.map_or(&spec.request, |other| &other.request).clone(),
+            walltime: self.walltime.map_or(spec.walltime, Length),
+        }
+    }
 }
 
 /// Something that has happened in memory and must reach the disk.
@@ -72,7 +91,7 @@ pub(crate) enum Change {
     Probe,
     Drained {
         node: String,
-        reason: Option<String>,
+        drains: Vec<Drain>,
     },
     Paused {
         queue: String,
@@ -123,6 +142,11 @@ fn job_reader() -> impl FnMut(&Row<'_>) -> Result<JobRow> {
             ended: row.get(7)?,
             exit_code: row.get(8)?,
             reason: row.get(9)?,
+            alternative: row.get(17)?,
+            walltime: row.get(18)?,
+            reserved_for: row.get(19)?,
+            evicted_by: row.get::<_, Option<i64>>(20)?.map(|id| JobId(id.cast_unsigned())),
+            evicted_until: row.get(21)?,
         })
     }
 }
@@ -254,8 +278,10 @@ impl Store {
         })
     }
 
-    pub(crate) fn drained_nodes(&self) -> Result<BTreeMap<String, String>> {
-        self.rows("SELECT name, reason FROM drained_nodes", [], |row| row.try_into())
+    pub(crate) fn drains(&self) -> Result<BTreeMap<String, Vec<Drain>>> {
+        self.rows("SELECT name, drains FROM drained_nodes", [], |row| {
+            Ok((row.get(0)?, from_json(row, 1)?))
+        })
     }
 
     pub(crate) fn paused_queues(&self) -> Result<BTreeMap<String, String>> {
@@ -296,24 +322,24 @@ impl Store {
     pub(crate) fn record(&self, change: &Change) -> Result<()> {
         match change {
             Change::Queued { job, state } => self.execute(
-                "UPDATE jobs SET state = ?, is_stopping = 0, started = NULL, units = NULL, ended = NULL, exit_code = NULL, reason = NULL WHERE id = ?",
+                "UPDATE jobs SET state = ?, is_stopping = 0, started = NULL, units = NULL, alternative = 0, walltime = NULL, reserved_for = NULL, evicted_until = NULL, ended = NULL, exit_code = NULL, reason = NULL WHERE id = ?",
                 params![state, signed(job.0)],
             ),
             Change::Started { job, attempts, booking } => self.execute(
-                "UPDATE jobs SET state = 'running', attempts = ?, started = ?, units = ? WHERE id = ?",
-                params![attempts, booking.start, booking.units.to_string(), signed(job.0)],
+                "UPDATE jobs SET state = 'running', attempts = ?, started = ?, units = ?, alternative = ?, walltime = ? WHERE id = ?",
+                params![attempts, booking.start, booking.units.to_string(), booking.alternative, booking.walltime, signed(job.0)],
             ),
             Change::Charged(charge) => self.add_charge(charge),
             Change::Shrunk { job, units } => self.execute("UPDATE jobs SET units = ? WHERE id = ?", params![units.to_string(), signed(job.0)]),
             Change::Probe => self.execute("REPLACE INTO cluster (rowid, origin) SELECT rowid, origin FROM cluster", []),
             Change::Stopping(job) => self.execute("UPDATE jobs SET is_stopping = 1 WHERE id = ?", [signed(job.0)]),
             Change::Ended { job, ending, at, reason } => self.execute(
-                "UPDATE jobs SET state = ?, is_stopping = 0, ended = coalesce(ended, ?), exit_code = ?, reason = ? WHERE id = ?",
+                "UPDATE jobs SET state = ?, is_stopping = 0, evicted_until = NULL, ended = coalesce(ended, ?), exit_code = ?, reason = ? WHERE id = ?",
                 params![ending.outcome.name(), at, ending.exit_code, reason, signed(job.0)],
             ),
             Change::Noted(Note { plugin, key, value: Some(value) }) => self.execute("REPLACE INTO notes VALUES (?, ?, ?)", params![plugin, key, &**value]),
             Change::Noted(Note { plugin, key, .. }) => self.execute("DELETE FROM notes WHERE plugin = ? AND key = ?", params![plugin, key]),
-            Change::Drained { node, reason: Some(reason) } => self.execute("REPLACE INTO drained_nodes VALUES (?, ?)", [node, reason]),
+            Change::Drained { node, drains } if !drains.is_empty() => self.execute("REPLACE INTO drained_nodes VALUES (?, ?)", [node, &to_json(drains)?]),
             Change::Drained { node, .. } => self.execute("DELETE FROM drained_nodes WHERE name = ?", [node]),
             Change::Paused { queue, cause: Some(cause) } => self.execute("REPLACE INTO paused_queues VALUES (?, ?)", [queue, cause]),
             Change::Paused { queue, .. } => self.execute("DELETE FROM paused_queues WHERE name = ?", [queue]),

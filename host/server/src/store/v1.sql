@@ -28,6 +28,11 @@ CREATE TABLE jobs (
     is_stopping INTEGER NOT NULL DEFAULT 0,
     started INTEGER,
     units TEXT,
+    alternative INTEGER NOT NULL DEFAULT 0,
+    walltime INTEGER, -- as booked; a reservation that starts late has less than it asked for
+    reserved_for INTEGER, -- the start of an accepted reservation
+    evicted_by INTEGER, -- the job that it was last evicted for
+    evicted_until INTEGER, -- when the eviction under way stops it
     ended INTEGER,
     exit_code INTEGER,
     reason TEXT
@@ -42,7 +47,7 @@ CREATE TABLE notes (
     PRIMARY KEY (plugin, key)
 ) STRICT, WITHOUT ROWID;
 
-CREATE TABLE drained_nodes (name TEXT PRIMARY KEY, reason TEXT NOT NULL) STRICT;
+CREATE TABLE drained_nodes (name TEXT PRIMARY KEY, drains TEXT NOT NULL) STRICT; -- a JSON list
 CREATE TABLE paused_queues (name TEXT PRIMARY KEY, cause TEXT NOT NULL) STRICT;
 
 CREATE TABLE generations (

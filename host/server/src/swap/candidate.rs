@@ -8,6 +8,7 @@ use std::sync::Arc;
 use slotwise_core::{DEFAULT_QUEUE, Hook, Policies};
 use slotwise_formats::cluster::{self, GroupEntry};
 use slotwise_formats::config::Config;
+use slotwise_formats::outage;
 use slotwise_formats::policy::Choice;
 use slotwise_sandbox::{Digest, LoadError, Office, Sandbox, Seating};
 
@@ -73,7 +74,8 @@ impl Workshop {
         }
         let in_file =
             |error| format!("{}: {error}", self.config_file.clone().unwrap_or_default().display());
-        cluster::build(&config.cluster).map(|_| config).map_err(in_file)
+        let cluster = cluster::build(&config.cluster).map_err(in_file)?;
+        outage::build(&config.unavailable, &cluster).map(|_| config).map_err(in_file)
     }
 
     pub(crate) fn gather(&self, mut config: Config, sources: Sources) -> Result<Candidate, String> {
@@ -111,6 +113,7 @@ impl Workshop {
     ) -> Result<(Active, Policies), String> {
         let config = &candidate.config;
         let cluster = Arc::new(cluster::build(&config.cluster)?);
+        let outages = outage::build(&config.unavailable, &cluster)?;
         let seat = || {
             let mut seating =
                 Seating::new(Sandbox::new(config.lineup.limits, self.cache.as_deref())?);
@@ -125,7 +128,7 @@ impl Workshop {
         let queues = policies.queues.keys().map(String::as_str).chain([DEFAULT_QUEUE]);
         let policy_sets =
             queues.map(|queue| (queue.to_owned(), policies.queue(queue).policy_set)).collect();
-        Ok((Active { generation, cluster, seating, seated, policy_sets }, policies))
+        Ok((Active { generation, cluster, outages, seating, seated, policy_sets }, policies))
     }
 
     pub(crate) fn store_components(&self, candidate: &Candidate) -> Result<(), String> {

@@ -68,6 +68,9 @@ pub(super) fn changes(old: &Config, new: &Config) -> Vec<String> {
         ("guard", old.guard != new.guard),
         ("grace", old.grace != new.grace),
         ("accounting", old.accounting != new.accounting),
+        ("unavailable", old.unavailable != new.unavailable),
+        ("max_reservations", old.max_reservations != new.max_reservations),
+        ("max_checkpoint", old.max_checkpoint != new.max_checkpoint),
         ("admins", old.admins != new.admins),
         ("tcp", old.tcp != new.tcp),
     ];

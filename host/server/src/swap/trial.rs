@@ -66,13 +66,7 @@ pub(super) fn run(state: Arc<State>, candidate: &Active) -> Result<(), String> {
         tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), || {
             let mut faults = scheduler.cycle(now, &mut policies, Scope::Forecast).faults;
             for queue in candidate.policy_sets.keys() {
-                let (request, walltime) =
-                    (alternative.request.to_string(), Length(alternative.walltime));
-                let terms = &Terms { queue: queue.clone(), request, walltime, ..Terms::default() };
-                let (command, counts) = (&["true".into()], [(leaf, 1)].into());
-                let shown =
-                    Review { terms, user: PROBE_USER, user_jobs: 0, command, tasks: 1, counts }
-                        .to_json();
+                let shown = submission(queue, &alternative, leaf);
                 faults.extend(
                     scheduler.review(now, &mut policies, queue, &shown).err().map(|fault| *fault),
                 );
@@ -85,4 +79,12 @@ pub(super) fn run(state: Arc<State>, candidate: &Active) -> Result<(), String> {
         )),
         None => Ok(()),
     }
+}
+
+/// What the `admit` policy is shown of a made-up job.
+fn submission(queue: &str, alternative: &Alternative, leaf: &str) -> String {
+    let (request, walltime) = (alternative.request.to_string(), Length(alternative.walltime));
+    let terms = &Terms { queue: queue.into(), request, walltime, ..Terms::default() };
+    let (command, counts) = (&["true".into()], [(leaf, 1)].into());
+    Review { terms, user: PROBE_USER, user_jobs: 0, command, tasks: 1, at: None, counts }.to_json()
 }

@@ -6,9 +6,11 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use slotwise_core::{AFTER_SUCCESS, DEFAULT_QUEUE};
-use slotwise_formats::job::{DEFAULT_REQUEST, DEFAULT_WALLTIME, JobName};
+use slotwise_engines::local::CheckpointSignal;
+use slotwise_formats::job::{AlternativeEntry, DEFAULT_REQUEST, DEFAULT_WALLTIME, JobName};
 use slotwise_formats::syntax::Length;
 use slotwise_formats::text::excerpt;
+use slotwise_formats::types::Types;
 use utoipa::{IntoParams, ToSchema};
 
 /// A job's id, which for the first task of an array stands for the whole array; or `ID.INDEX`,
@@ -88,6 +90,20 @@ pub struct Submission {
     /// In seconds, or as text such as `1h30m`.
     #[schema(value_type = u32)]
     pub walltime: Length,
+    /// Other ways to run it, each a `request` and a `walltime`. The one that ends first is taken.
+    #[schema(value_type = Vec<Object>)]
+    pub or: Vec<AlternativeEntry>,
+    /// Such as `{"besteffort": "", "inner": "work"}`.
+    #[schema(value_type = BTreeMap<String, String>)]
+    pub types: Types,
+    /// The date of an advance reservation, in seconds since the Unix epoch.
+    pub at: Option<i64>,
+    /// How long before its walltime, or an eviction, it gets `signal`.
+    #[schema(value_type = Option<u32>)]
+    pub checkpoint: Option<Length>,
+    /// `USR2` by default.
+    #[schema(value_type = Option<String>)]
+    pub signal: Option<CheckpointSignal>,
     pub queue: String,
     pub name: String,
     pub project: String,
@@ -106,13 +122,20 @@ pub struct Submission {
 }
 
 impl Submission {
+    /// The ways to run it, of which there is at least one.
+    pub(crate) fn alternatives(&self) -> impl Iterator<Item = AlternativeEntry> {
+        let first = AlternativeEntry { request: self.request.clone(), walltime: self.walltime };
+        [first].into_iter().chain(self.or.iter().cloned())
+    }
+
     /// About how much of its text is in the view of one job.
     pub(crate) fn shown_bytes(&self) -> usize {
-        let labels = self.labels.iter().flat_map(|(key, value)| [key, value]);
+        let labels = self.labels.iter().chain(&self.types).flat_map(|(key, value)| [key, value]);
         self.command
             .iter()
             .chain(labels)
             .chain([&self.name, &self.project, &self.request])
+            .chain(self.or.iter().map(|other| &other.request))
             .map(|text| text.len() + 8)
             .sum()
     }
@@ -124,6 +147,11 @@ impl Default for Submission {
             command: Vec::new(),
             request: DEFAULT_REQUEST.into(),
             walltime: Length(DEFAULT_WALLTIME),
+            or: Vec::new(),
+            types: Types::new(),
+            at: None,
+            checkpoint: None,
+            signal: None,
             queue: DEFAULT_QUEUE.into(),
             name: String::new(),
             project: String::new(),
@@ -150,7 +178,8 @@ pub struct Submitted {
 #[derive(Clone, Debug, Default, Deserialize, Serialize, ToSchema)]
 pub struct JobView {
     pub id: u64,
-    /// `waiting`, `held`, `running`, `succeeded`, `failed`, `timed-out`, `lost`, `cancelled` or `waived`.
+    /// `waiting`, `held`, `reserved`, `running`, `succeeded`, `failed`, `timed-out`, `preempted`,
+    /// `lost`, `cancelled` or `waived`.
     pub state: String,
     /// The id of its array, if it is a task of one.
     pub array: Option<u64>,
@@ -161,8 +190,20 @@ pub struct JobView {
     pub project: String,
     pub queue: String,
     pub priority: i32,
+    /// The alternative that it was booked for, or else the first.
     pub request: String,
     pub walltime: u32,
+    /// Its other alternatives.
+    #[schema(value_type = Vec<Object>)]
+    pub or: Vec<AlternativeEntry>,
+    #[schema(value_type = BTreeMap<String, String>)]
+    pub types: Types,
+    /// The date of its advance reservation.
+    pub at: Option<i64>,
+    /// Its checkpoint delay.
+    pub checkpoint: Option<u32>,
+    /// The job that it was last evicted for.
+    pub evicted_by: Option<u64>,
     /// Only for its owner and for admins.
     pub command: Option<Vec<String>>,
     /// Only for its owner and for admins.

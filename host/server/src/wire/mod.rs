@@ -46,14 +46,21 @@ pub struct NodeView {
     /// How many of them jobs hold.
     pub used: std::collections::BTreeMap<String, u32>,
     pub jobs: Vec<u64>,
-    /// Why it was drained.
+    /// Why it is drained now.
     pub reason: Option<String>,
+    /// Its drains and configured outages that have not ended, by their beginning.
+    pub outages: Vec<Drain>,
 }
 
-#[derive(Debug, Default, Deserialize, Serialize, ToSchema)]
+/// Times are in seconds since the Unix epoch.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Drain {
     pub reason: String,
+    /// By default at once.
+    pub from: Option<i64>,
+    /// By default until the node is resumed.
+    pub until: Option<i64>,
 }
 
 #[derive(Debug, Deserialize, Serialize, ToSchema)]

@@ -5,6 +5,7 @@ use clap::Args;
 use slotwise_engines::now;
 use slotwise_formats::syntax::format_seconds;
 use slotwise_formats::text::excerpt;
+use slotwise_formats::types::format_types;
 use slotwise_server::wire::{Explanation, JobPage, JobQuery, JobRef, JobView};
 
 use crate::client::{Client, Failed};
@@ -92,6 +93,7 @@ fn render(jobs: &[JobView], folds: bool) -> Table {
             format_seconds(job.walltime.into()),
             or_blank(
                 job.started
+                    .or(job.at.filter(|_| job.state == "reserved"))
                     .map(time_of_day)
                     .or(job.predicted_start.map(|start| format!("~{}", time_of_day(start)))),
             ),
@@ -120,6 +122,14 @@ impl Explain {
         let explanation = client.call(client.get(&["jobs", &self.job.to_string()]))?;
         Ok(output::either(self.json, &explanation, explain)?)
     }
+}
+
+fn asks_for(job: &JobView) -> String {
+    let others = job.or.iter().map(|other| (&other.request, other.walltime.0));
+    let ways = [(&job.request, job.walltime)].into_iter().chain(others);
+    let ways = ways
+        .map(|(request, walltime)| format!("{request} for {}", format_seconds(walltime.into())));
+    ways.collect::<Vec<_>>().join(", or ")
 }
 
 fn explain(explanation: &Explanation) -> Table {
@@ -151,7 +161,20 @@ fn explain(explanation: &Explanation) -> Table {
     let rows = [
         ("job", Some(format!("{} {}", job.reference(), job.name))),
         ("state", Some(format!("{} in queue {}", job.state, job.queue))),
-        ("asks for", Some(format!("{} for {}", job.request, format_seconds(job.walltime.into())))),
+        ("asks for", Some(asks_for(job))),
+        ("types", (!job.types.is_empty()).then(|| format_types(&job.types))),
+        (
+            "reservation",
+            job.at.map(|at| match &job.units {
+                Some(units) => format!("accepted for {}, on units {units}", time_of_day(at)),
+                None => format!("asked for {}", time_of_day(at)),
+            }),
+        ),
+        (
+            "checkpoint",
+            job.checkpoint.map(|delay| format!("{} ahead", format_seconds(delay.into()))),
+        ),
+        ("evicted for", job.evicted_by.map(|by| format!("job {by}"))),
         ("because it", job.reason.clone().or(pending)),
         ("waits for", list(waits_for.iter().map(|job| format!("job {job}")).collect())),
         ("rank", rank),

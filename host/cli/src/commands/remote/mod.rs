@@ -1,6 +1,7 @@
 //! The commands that talk to a daemon.
 
 mod jobs;
+mod needs;
 mod nodes;
 mod policy;
 mod shrink;
@@ -43,7 +44,7 @@ pub(crate) enum Remote {
     Usage(usage::Usage),
     /// List the nodes
     Nodes(Json),
-    /// Start nothing more on nodes
+    /// Take nodes out of use, now or between two dates
     Drain(nodes::Drain),
     /// Put drained nodes, or a paused queue, back in use
     Resume(nodes::Resume),
@@ -73,7 +74,7 @@ pub(crate) struct Targets {
 impl Remote {
     pub(crate) fn execute(self, client: &Client) -> Result<Status> {
         match self {
-            Self::Submit(submit) => submit.execute(client)?,
+            Self::Submit(submit) => return submit.execute(client),
             Self::Jobs(jobs) => jobs.execute(client)?,
             Self::Explain(explain) => explain.execute(client)?,
             Self::Wait(wait) => return wait.execute(client),

@@ -4,14 +4,15 @@ use anyhow::Result;
 use clap::Args;
 use slotwise_server::wire::{self, NodeView};
 
+use super::needs::parse_date_now;
 use crate::client::Client;
-use crate::output;
+use crate::output::{self, or_blank, time_of_day};
 use crate::table::{Table, few};
 
 pub(super) fn list(client: &Client, json: bool) -> Result<()> {
     let render = |nodes: &Vec<NodeView>| {
         let mut table = Table::new(["NODE", "STATE", "IN USE", "JOBS", "REASON"]);
-        for NodeView { name, state, total, used, jobs, reason, .. } in nodes {
+        for NodeView { name, state, total, used, jobs, outages, .. } in nodes {
             let usage: Vec<_> = total
                 .iter()
                 .map(|(level, total)| format!("{level} {}/{total}", used.get(level).unwrap_or(&0)))
@@ -23,12 +24,19 @@ pub(super) fn list(client: &Client, json: bool) -> Result<()> {
                 state.clone(),
                 usage.join(", "),
                 jobs,
-                reason.clone().unwrap_or_default(),
+                outages.iter().map(describe).collect::<Vec<_>>().join("; "),
             ]);
         }
         table
     };
     Ok(output::either(json, &client.call(client.get(&["nodes"]))?, render)?)
+}
+
+fn describe(wire::Drain { reason, from, until }: &wire::Drain) -> String {
+    let date = |word, time: &Option<i64>| {
+        or_blank(time.map(|time| format!(" {word} {}", time_of_day(time))))
+    };
+    format!("{reason}{}{}", date("from", from), date("until", until))
 }
 
 #[derive(Args)]
@@ -39,11 +47,21 @@ pub(crate) struct Drain {
     /// Shown by `nodes`
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
+    /// No job is planned past this date, such as "2027-03-01 08:00" or now+2h [default: now]
+    #[arg(long, value_name = "DATE", value_parser = parse_date_now)]
+    from: Option<i64>,
+    /// When they are back in use [default: when they are resumed]
+    #[arg(long, value_name = "DATE", value_parser = parse_date_now)]
+    until: Option<i64>,
 }
 
 impl Drain {
     pub(super) fn execute(self, client: &Client) -> Result<()> {
-        let drain = wire::Drain { reason: self.reason.unwrap_or_default() };
+        let drain = wire::Drain {
+            reason: self.reason.unwrap_or_default(),
+            from: self.from,
+            until: self.until,
+        };
         Ok(self.nodes.iter().try_for_each(|node| {
             client.send(client.post(&["nodes", node, "drain"]).json(&drain)).map(drop)
         })?)
@@ -52,7 +70,7 @@ impl Drain {
 
 #[derive(Args)]
 pub(crate) struct Resume {
-    /// Drained nodes
+    /// Nodes, which lose their future drains too
     #[arg(required_unless_present = "queue", value_name = "NODE")]
     nodes: Vec<String>,
     /// A queue that a failed policy has paused

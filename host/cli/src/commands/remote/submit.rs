@@ -1,25 +1,27 @@
 //! `slotwise submit`.
 
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
-use slotwise_core::{AFTER_SUCCESS, DEFAULT_QUEUE, Seconds};
-use slotwise_formats::job::{DEFAULT_REQUEST, DEFAULT_WALLTIME};
-use slotwise_formats::syntax::{Length, parse_seconds};
-use slotwise_server::wire::{After, IDEMPOTENCY_KEY, JobRef, Submission, Submitted};
+use slotwise_core::{AFTER_SUCCESS, DEFAULT_QUEUE};
+use slotwise_formats::text::printable;
+use slotwise_server::wire::{After, IDEMPOTENCY_KEY, JobQuery, JobRef, Submission, Submitted};
 
+use super::jobs::fetch;
+use super::needs::Needs;
+use crate::Status;
 use crate::client::Client;
-use crate::output;
+use crate::output::{self, or_blank, time_of_day};
+
+/// How long `submit --at` waits to hear whether the reservation was accepted.
+const VERDICT_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
 pub(crate) struct Submit {
-    /// What it needs, such as core=4 or "node=1/(core=2 + gpu=1)"
-    #[arg(short = 'l', long, default_value = DEFAULT_REQUEST)]
-    request: String,
-    /// How long it may run, such as 90, 1:30:00 or 1h30m [default: 1h]
-    #[arg(short = 't', long, value_name = "DURATION", value_parser = parse_seconds)]
-    walltime: Option<Seconds>,
+    #[command(flatten)]
+    needs: Needs,
     /// Where it waits
     #[arg(short, long, default_value = DEFAULT_QUEUE)]
     queue: String,
@@ -113,7 +115,7 @@ impl Dependencies {
 }
 
 impl Submit {
-    pub(super) fn execute(self, client: &Client) -> Result<()> {
+    pub(super) fn execute(self, client: &Client) -> Result<Status> {
         let folder = std::path::absolute(self.folder.unwrap_or_else(|| ".".into()))?;
         anyhow::ensure!(folder.is_dir(), "{} is not a folder", folder.display());
         let as_text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
@@ -136,8 +138,6 @@ impl Submit {
             .filter(|(name, _)| !is_own(name));
         let submission = Submission {
             command: self.command,
-            request: self.request,
-            walltime: Length(self.walltime.unwrap_or(DEFAULT_WALLTIME)),
             queue: self.queue,
             name: self.name.unwrap_or_default(),
             project: self.project.unwrap_or_default(),
@@ -154,6 +154,7 @@ impl Submit {
                     .context("the folder's path is not UTF-8; choose another with --folder")?
                     .into(),
             ),
+            ..self.needs.into_submission()?
         };
         let mut request = client.post(&["jobs"]).json(&submission);
         if let Some(key) = self.key {
@@ -162,8 +163,35 @@ impl Submit {
                 reqwest::header::HeaderValue::try_from(key).context("--key")?,
             );
         }
-        Ok(output::either(self.json, &client.call::<Submitted>(request)?, |submitted| {
-            submitted.id
-        })?)
+        let submitted: Submitted = client.call(request)?;
+        output::either(self.json, &submitted, |submitted| submitted.id)?;
+        let is_judged = submission.at.is_some() && !submission.hold;
+        Ok(if is_judged { report_reservation(client, submitted.id) } else { Status::Success })
     }
+}
+
+/// The job is submitted whatever happens here, so only a rejection is a failure.
+fn report_reservation(client: &Client, id: u64) -> Status {
+    let (began, job) = (Instant::now(), Some(JobRef { id, task: None }));
+    while began.elapsed() < VERDICT_PATIENCE
+        && let Ok(tasks) = fetch(client, JobQuery { job, ..JobQuery::default() })
+    {
+        if let Some(rejected) =
+            tasks.iter().find(|task| task.ended.is_some() && task.units.is_none())
+        {
+            let reason = printable(rejected.reason.as_deref().unwrap_or("was cancelled"));
+            output::note(format_args!("error: job {} {reason}", rejected.reference()));
+            return Status::Failure;
+        }
+        if let Some(first) = tasks.first().filter(|_| tasks.iter().all(|task| task.units.is_some()))
+        {
+            let (date, units) =
+                (or_blank(first.at.map(time_of_day)), or_blank(first.units.as_ref()));
+            output::note(format_args!("the reservation is accepted for {date}, on units {units}"));
+            return Status::Success;
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    output::note(format_args!("the reservation is not judged yet; see `slotwise explain {id}`"));
+    Status::Success
 }

@@ -184,6 +184,7 @@ impl Session {
             output: self.output_folder.join(file_name(job, &described.profile.name)),
             cpus: grant.cpus,
             walltime: booking.walltime,
+            checkpoint: None,
         };
         self.runner.launch(&launch);
         let Tracked { started, report, .. } = self.tracked(job);

@@ -12,6 +12,7 @@ mod process;
 pub use link::{Link, News, connect};
 pub use process::keep;
 use serde::{Deserialize, Serialize};
+use slotwise_core::Time;
 
 use super::{Attempt, Launch};
 
@@ -30,6 +31,8 @@ pub enum Order {
     CaughtUp,
     /// Stop this run.
     Stop(Attempt),
+    /// Give this run its checkpoint signal, and stop it at this time, unless it has been told so.
+    Evict(Attempt, Time),
     /// This run's exit is on the daemon's disk.
     Forget(Attempt),
 }

@@ -107,6 +107,7 @@ impl Keeper {
             }
             Input::Order(Order::CaughtUp) => self.journal.mark_complete(),
             Input::Order(Order::Stop(attempt)) => self.runner.stop(attempt.job()),
+            Input::Order(Order::Evict(attempt, until)) => self.runner.evict(attempt.job(), until),
             Input::Order(Order::Forget(attempt)) => self.journal.forget(attempt),
         }
     }

@@ -1,0 +1,103 @@
+//! The flags of `submit` that say what a job needs, and on what terms.
+
+use anyhow::{Result, bail, ensure};
+use clap::Args;
+use slotwise_core::{Filter, Seconds, Time};
+use slotwise_engines::local::CheckpointSignal;
+use slotwise_formats::job::{AlternativeEntry, DEFAULT_REQUEST, DEFAULT_WALLTIME};
+use slotwise_formats::syntax::{
+    Length, Resources, SyntaxError, filtered, parse_date, parse_filter, parse_request,
+    parse_resources, parse_seconds,
+};
+use slotwise_formats::text::excerpt;
+use slotwise_formats::types::{self, Types, parse_type};
+use slotwise_server::wire::Submission;
+
+use crate::output;
+
+#[derive(Args)]
+pub(super) struct Needs {
+    /// What it needs, such as core=4 or /nodes=2/core=4,walltime=1:30 (hours first); repeat it for
+    /// alternatives [default: core=1]
+    #[arg(short = 'l', long, visible_alias = "resource", value_parser = parse_resources)]
+    request: Vec<Resources>,
+    /// How long it may run, such as 90, 1:30:00 or 1h30m [default: 1h]
+    #[arg(short = 't', long, value_name = "DURATION", value_parser = parse_walltime)]
+    walltime: Option<Seconds>,
+    /// A filter for every part of every request, such as "model='a100' AND year>2022"
+    #[arg(short, long, value_name = "FILTER", value_parser = parse_filter)]
+    property: Vec<Filter>,
+    /// besteffort, idempotent, container[=NAME], inner=NAME, placeholder=NAME, allow=NAME,
+    /// guests=USERS, timesharing=USER,NAME, no_quotas, or a site's own; repeat it
+    #[arg(long = "type", value_name = "NAME[=VALUE]")]
+    types: Vec<String>,
+    /// Reserve its units for this date: "2027-03-01 08:00", 2027-03-01T07:00:00Z or now+1h
+    #[arg(short = 'r', long, visible_alias = "reservation", value_name = "DATE", value_parser = parse_date_now)]
+    at: Option<Time>,
+    /// Signal it this long before its walltime, and before an eviction
+    #[arg(long, value_name = "DELAY", value_parser = parse_seconds)]
+    checkpoint: Option<Seconds>,
+    /// The signal of --checkpoint [default: USR2]
+    #[arg(long, requires = "checkpoint")]
+    signal: Option<CheckpointSignal>,
+}
+
+pub(super) fn parse_date_now(text: &str) -> Result<Time, SyntaxError> {
+    parse_date(text, slotwise_engines::now())
+}
+
+fn parse_walltime(text: &str) -> Result<Seconds> {
+    if text.starts_with(char::is_alphabetic) && parse_seconds(text).is_err() {
+        bail!("-t is the walltime here; for a job type, write --type {}", excerpt(text, 60));
+    }
+    Ok(parse_seconds(text)?)
+}
+
+impl Needs {
+    /// A submission that has only these needs.
+    pub(super) fn into_submission(self) -> Result<Submission> {
+        let mut alternatives = self.alternatives()?;
+        let AlternativeEntry { request, walltime } = alternatives.remove(0);
+        Ok(Submission {
+            request,
+            walltime,
+            or: alternatives,
+            types: self.types()?,
+            at: self.at,
+            checkpoint: self.checkpoint.map(Length),
+            signal: self.signal,
+            ..Submission::default()
+        })
+    }
+
+    fn alternatives(&self) -> Result<Vec<AlternativeEntry>> {
+        let unsaid = [Resources { request: None, walltime: None }];
+        let asked = if self.request.is_empty() { &unsaid } else { &*self.request };
+        ensure!(
+            self.walltime.is_none() || asked.iter().any(|asked| asked.walltime.is_none()),
+            "both -t and `walltime=` give the walltime; keep one"
+        );
+        let usual = parse_request(DEFAULT_REQUEST)?;
+        let alternative = |Resources { request, walltime }: &Resources| {
+            let request = request.as_ref().unwrap_or(&usual).clone();
+            let request = self.property.iter().fold(request, |so_far, p| filtered(&so_far, p));
+            let walltime = Length(walltime.or(self.walltime).unwrap_or(DEFAULT_WALLTIME));
+            AlternativeEntry { request: request.to_string(), walltime }
+        };
+        Ok(asked.iter().map(alternative).collect())
+    }
+
+    fn types(&self) -> Result<Types> {
+        let mut types = Types::new();
+        for (name, value) in self.types.iter().map(|text| parse_type(text)) {
+            let shown = excerpt(&name, 40);
+            if let Some(known) = types::near_miss(&name) {
+                output::note(format_args!(
+                    "warning: the type `{shown}` is taken as a site's own; did you mean `{known}`?"
+                ));
+            }
+            ensure!(types.insert(name, value).is_none(), "the type `{shown}` is given twice");
+        }
+        Ok(types)
+    }
+}

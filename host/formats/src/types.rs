@@ -1,0 +1,81 @@
+//! Job types, as people write them.
+
+use std::collections::BTreeMap;
+
+use crate::text::excerpt;
+
+/// A job's types, each with its value, which may be empty.
+pub type Types = BTreeMap<String, String>;
+
+/// The types that mean something to the host. Any other is a site's own.
+pub const KNOWN: [&str; 9] = [
+    "allow",
+    "besteffort",
+    "container",
+    "guests",
+    "idempotent",
+    "inner",
+    "no_quotas",
+    "placeholder",
+    "timesharing",
+];
+
+const TYPES_MAX: usize = 32;
+const TYPE_BYTES_MAX: usize = 1024;
+
+/// Reads `NAME` or `NAME=VALUE`.
+pub fn parse_type(text: &str) -> (String, String) {
+    let (name, value) = text.split_once('=').unwrap_or((text, ""));
+    let (name, value) = (name.trim(), value.trim());
+    let value = match (name, value.split_once(',')) {
+        // OAR takes the two words in either order.
+        ("timesharing", Some((first, second))) if first == "name" || second == "user" => {
+            format!("{second},{first}")
+        }
+        _ => value.into(),
+    };
+    (name.into(), value)
+}
+
+/// `besteffort, inner=work`.
+pub fn format_types(types: &Types) -> String {
+    let one = |(name, value): (&String, &String)| match value.as_str() {
+        "" => name.clone(),
+        value => format!("{name}={value}"),
+    };
+    types.iter().map(one).collect::<Vec<_>>().join(", ")
+}
+
+/// The known type that a site's own looks like a misspelling of.
+pub fn near_miss(name: &str) -> Option<&'static str> {
+    let is_near = |known: &&str| strsim::damerau_levenshtein(&name.to_lowercase(), known) <= 2;
+    KNOWN.into_iter().find(is_near).filter(|_| !KNOWN.contains(&name))
+}
+
+/// Fails if a submission's types are malformed, or too large.
+pub fn check(types: &Types) -> Result<(), String> {
+    if types.len() > TYPES_MAX
+        || types.iter().any(|(name, value)| name.len() + value.len() > TYPE_BYTES_MAX)
+    {
+        return Err(format!("a job has at most {TYPES_MAX} types, of 1 KiB each"));
+    }
+    for (name, value) in types {
+        let is_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '.' | ':');
+        let fix = match (name.as_str(), value.as_str()) {
+            _ if name.is_empty() || !name.chars().all(is_word) => {
+                "is not a word; give each type on its own, as NAME or NAME=VALUE".into()
+            }
+            ("inner" | "allow" | "placeholder", "") => format!("needs a name, as in {name}=work"),
+            ("guests", "") => "needs users, as in guests=ann,bob or guests=*".into(),
+            ("timesharing", _) if value.split(',').count() != 2 => {
+                "needs a user and a name, as in timesharing=user,*".into()
+            }
+            ("besteffort" | "idempotent" | "no_quotas", value) if !value.is_empty() => {
+                "takes no value".to_owned()
+            }
+            _ => continue,
+        };
+        return Err(format!("the type `{}` {fix}", excerpt(name, 40)));
+    }
+    Ok(())
+}

@@ -1,0 +1,165 @@
+//! What types, reservations and checkpoints a user may ask for on a shared daemon.
+//!
+//! The core matches containers and placeholders by name alone. So the daemon sees to it that, among
+//! live jobs, whoever uses a name is welcome to everyone who holds units under it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use slotwise_core::{JobId, JobState, Seconds};
+use slotwise_formats::syntax::format_seconds;
+use slotwise_formats::text::excerpt;
+
+use super::Daemon;
+use crate::problem::{Problem, Result};
+use crate::store::{JobRow, SubmissionRow};
+use crate::wire::Submission;
+
+const RESERVATIONS_DEFAULT: u32 = 2;
+const CHECKPOINT_DEFAULT: Seconds = 600;
+
+/// The type of a job that holds units under a name, and that of one that uses them.
+const ROLES: [(&str, &str); 2] = [("container", "inner"), ("placeholder", "allow")];
+
+/// What a job can be looked up by.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Claim {
+    Named(&'static str, String),
+    ReservedBy(u32),
+}
+
+fn claims(job: JobId, submission: &SubmissionRow) -> impl Iterator<Item = Claim> {
+    let named = ROLES.into_iter().flat_map(<[_; 2]>::from).filter_map(move |role| {
+        let name = submission.spec.types.get(role)?;
+        Some(Claim::Named(role, if name.is_empty() { job.to_string() } else { name.clone() }))
+    });
+    named.chain(submission.spec.at.map(|_| Claim::ReservedBy(submission.owner.uid)))
+}
+
+/// The live jobs that have claims.
+#[derive(Default)]
+pub(super) struct Claims(HashMap<Claim, BTreeMap<JobId, Arc<SubmissionRow>>>);
+
+impl Claims {
+    pub(super) fn add(&mut self, job: JobId, submission: &Arc<SubmissionRow>) {
+        for claim in claims(job, submission) {
+            self.0.entry(claim).or_default().insert(job, Arc::clone(submission));
+        }
+    }
+
+    pub(super) fn remove(&mut self, job: JobId, submission: &SubmissionRow) {
+        for claim in claims(job, submission) {
+            if self
+                .0
+                .get_mut(&claim)
+                .is_some_and(|jobs| jobs.remove(&job).is_some() && jobs.is_empty())
+            {
+                self.0.remove(&claim);
+            }
+        }
+    }
+
+    /// `rows` are jobs that are accepted, but not live yet.
+    fn on<'a>(
+        &'a self,
+        claim: Claim,
+        rows: &'a [&[JobRow]],
+    ) -> impl Iterator<Item = (JobId, &'a SubmissionRow)> {
+        let live = self.0.get(&claim).into_iter().flatten().map(|(&job, row)| (job, &**row));
+        let pending = rows.iter().copied().flatten().map(|row| (row.id, &*row.submission));
+        live.chain(pending.filter(move |&(job, row)| claims(job, row).any(|own| own == claim)))
+    }
+}
+
+fn welcomes(holder: &SubmissionRow, other: &SubmissionRow) -> bool {
+    let mut guests = holder.spec.types.get("guests").into_iter().flat_map(|list| list.split(','));
+    holder.owner.uid == other.owner.uid
+        || guests.any(|guest| ["*", &other.user].contains(&guest.trim()))
+}
+
+impl Daemon {
+    /// Checks what the user sent. The `admit` policy, which is the site's, may grant more.
+    pub(super) fn check_asked(&self, spec: &Submission, uid: u32, user: &str) -> Result<()> {
+        let most =
+            self.active.generation.config.max_checkpoint.map_or(CHECKPOINT_DEFAULT, |most| most.0);
+        if self.active.is_admin(uid, user) {
+            Ok(())
+        } else if spec.types.contains_key("no_quotas") {
+            Err(Problem::forbidden("only an admin may use the type `no_quotas`"))
+        } else if spec.checkpoint.is_some_and(|delay| delay.0 > most) {
+            Err(Problem::refused(format_args!(
+                "others wait while a job checkpoints, so the delay is at most {}",
+                format_seconds(most.into())
+            )))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Checks `rows`, which are of one submission, against the live jobs and the `pending` ones.
+    pub(super) fn check_claims(&self, rows: &[JobRow], pending: &[&[JobRow]]) -> Result<()> {
+        let new = &*rows[0].submission;
+        if self.active.is_admin(new.owner.uid, &new.user) {
+            return Ok(());
+        }
+        if new.spec.at.is_some() {
+            self.check_reservations(rows, pending)?;
+        }
+        ROLES.into_iter().try_for_each(|roles| self.check_names(new, roles, pending))
+    }
+
+    fn check_reservations(&self, rows: &[JobRow], pending: &[&[JobRow]]) -> Result<()> {
+        let most = self.active.generation.config.max_reservations.unwrap_or(RESERVATIONS_DEFAULT);
+        let has_begun = |job| {
+            let state = self.scheduler.state().job(job).map(|job| &job.state);
+            matches!(state, Some(JobState::Running(_) | JobState::Ended(_)))
+        };
+        let own = self.claims.on(Claim::ReservedBy(rows[0].submission.owner.uid), pending);
+        if own.filter(|&(job, _)| !has_begun(job)).count() + rows.len() > most as usize {
+            return Err(Problem::refused(format_args!(
+                "a user may have at most {most} reservations that have not started"
+            )));
+        }
+        Ok(())
+    }
+
+    fn check_names(
+        &self,
+        new: &SubmissionRow,
+        (holder, entrant): (&'static str, &'static str),
+        pending: &[&[JobRow]],
+    ) -> Result<()> {
+        let others = |role, name: &str| self.claims.on(Claim::Named(role, name.into()), pending);
+        let closed = |name| others(holder, name).find(|(_, other)| !welcomes(other, new));
+        // A number stands for the container with that id, so nobody else may lay claim to it.
+        let as_id = |name: &str| name.parse::<u64>().ok().filter(|_| holder == "container");
+        if let Some(name) = new.spec.types.get(entrant) {
+            if let Some((job, other)) = closed(name) {
+                return Err(Problem::forbidden(format_args!(
+                    "{holder} `{}` is job {job} of {}, who has not named you in its `guests`",
+                    excerpt(name, 60),
+                    excerpt(&other.user, 60)
+                )));
+            }
+            if let Some(id) = as_id(name).filter(|_| others(holder, name).next().is_none()) {
+                return Err(Problem::refused(format_args!("job {id} is not a live container")));
+            }
+        }
+        let Some(name) = new.spec.types.get(holder).filter(|name| !name.is_empty()) else {
+            return Ok(());
+        };
+        if as_id(name).is_some() {
+            return Err(Problem::bad("a container's name cannot be a number, which is a job's id"));
+        }
+        let is_stranger = |(_, other): &(JobId, &SubmissionRow)| {
+            !welcomes(new, other) && !self.active.is_admin(other.owner.uid, &other.user)
+        };
+        match closed(name).or_else(|| others(entrant, name).find(is_stranger)) {
+            Some((job, _)) => Err(Problem::refused(format_args!(
+                "another user's job {job} has the name `{}`; give the {holder} another",
+                excerpt(name, 60)
+            ))),
+            None => Ok(()),
+        }
+    }
+}
