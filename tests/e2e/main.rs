@@ -16,6 +16,7 @@ mod oarsub;
 mod plan;
 mod run;
 mod scaffold;
+mod sharing;
 mod simulate;
 mod support;
 mod swap;

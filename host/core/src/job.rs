@@ -55,7 +55,11 @@ pub struct Profile {
     pub priority: i32,
     /// How often it runs again after a failure, without being asked.
     pub retries: u32,
-    /// OAR's job types.
+    /// The date of an advance reservation.
+    pub start_at: Option<Time>,
+    /// How long before an eviction it wants to be warned.
+    pub checkpoint: Option<Seconds>,
+    /// Its types, each with a value that may be empty. The host acts on [some](crate::types).
     pub types: BTreeMap<String, String>,
     /// A site's own annotations, for policies to read.
     pub labels: BTreeMap<String, String>,
@@ -70,6 +74,8 @@ impl Default for Profile {
             queue: DEFAULT_QUEUE.into(),
             priority: 0,
             retries: 0,
+            start_at: None,
+            checkpoint: None,
             types: BTreeMap::new(),
             labels: BTreeMap::new(),
         }

@@ -10,6 +10,7 @@ mod board;
 mod cluster;
 mod cycle;
 mod demands;
+mod eviction;
 mod filter;
 mod gates;
 mod job;
@@ -18,8 +19,10 @@ mod matching;
 mod notes;
 mod policy;
 mod portion;
+mod quota;
 mod reason;
 mod request;
+mod role;
 mod scheduler;
 mod seat;
 mod shrink;
@@ -33,6 +36,7 @@ mod units;
 pub use board::{Board, Offer};
 pub use cluster::{Cluster, ClusterError, Group, NODE, NodeId, Shape};
 pub use cycle::{Cycle, Placement, Ranking, Scope, Unplanned};
+pub use eviction::Eviction;
 pub use filter::{Comparison, Filter, Properties, Value};
 pub use job::{
     AFTER_SUCCESS, Alternative, Booking, DEFAULT_QUEUE, Dependency, Ending, Job, JobId, JobState,
@@ -47,8 +51,10 @@ pub use policy::{
     Admission, Admit, Answer, Brief, Candidate, Cause, Depend, Edge, Failure, Hook, Observation,
     Observe, Order, Place, Policy, Select, Verdict,
 };
-pub use reason::Reason;
+pub use quota::{Breach, Calendar, Gap, Measure, Period, Quotas, Rule, RuleSet, Selector};
+pub use reason::{Reason, Unreserved};
 pub use request::{Count, Request, Term};
+pub use role::types;
 pub use scheduler::{Effect, Event, Refusal, Scheduler};
 pub use seat::{Backoff, Fault, Health, OnFailure, Policies, PolicySet, Queue, Recovery, Seat};
 pub use state::{Outage, State};

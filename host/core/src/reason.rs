@@ -3,9 +3,25 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{JobId, Misfit, Outcome, Progress};
+use crate::{Breach, JobId, Misfit, Outcome, Progress};
 
-/// Why a cycle gave a job no booking.
+/// Why an advance reservation does not take place.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum Unreserved {
+    #[error("its time has passed")]
+    Passed,
+    #[error("too few units are free then; ask for another date, or for less")]
+    Taken,
+    #[error("it would exceed {0}")]
+    Quota(Breach),
+    #[error("the jobs that it depends on are not planned to end by then")]
+    NotReady,
+    #[error("it could not start before its end")]
+    Expired,
+}
+
+/// Why a cycle gave a job no booking, or no earlier one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reason {
     /// It would not fit even the idle cluster.
@@ -34,6 +50,18 @@ pub enum Reason {
     Unjudged(JobId),
     /// It could be planned behind this job, but that has no booking.
     UpstreamUnplanned(JobId),
+    /// It is an inner job, and no container of this name was booked before it.
+    NoContainer(Arc<str>),
+    /// The containers of this name never have room for it.
+    ContainerFull(Arc<str>),
+    /// A quota has no room for it.
+    Quota(Breach),
+    /// It is a reservation that does not take place.
+    Unreserved(Unreserved),
+    /// These jobs are being evicted from its units.
+    Evicting(Arc<[JobId]>),
+    /// Only this many jobs from the front of the order are planned.
+    BeyondDepth(u32),
     /// The `place` policy left it for later.
     PassedOver {
         /// The policy's name.
@@ -55,6 +83,12 @@ impl Reason {
             Self::UnknownUpstream(_) => "unknown-upstream",
             Self::Unjudged(_) => "unjudged",
             Self::UpstreamUnplanned(_) => "upstream-unplanned",
+            Self::NoContainer(_) => "no-container",
+            Self::ContainerFull(_) => "container-full",
+            Self::Quota(_) => "quota",
+            Self::Unreserved(_) => "unreserved",
+            Self::Evicting(_) => "evicting",
+            Self::BeyondDepth(_) => "beyond-depth",
             Self::PassedOver { .. } => "passed-over",
             Self::NoPolicy => "no-policy",
         }
@@ -79,6 +113,25 @@ impl fmt::Display for Reason {
             }
             Self::UpstreamUnplanned(on) => {
                 write!(f, "depends on job {on}, which is not planned before it")
+            }
+            Self::NoContainer(name) => {
+                write!(f, "needs a container named `{name}`, and none is booked before it")
+            }
+            Self::ContainerFull(name) => {
+                write!(f, "does not fit in what is left of the container `{name}`")
+            }
+            Self::Quota(breach) if breach.is_alone => write!(f, "alone exceeds {breach}"),
+            Self::Quota(breach) => write!(f, "waits for room under {breach}"),
+            Self::Unreserved(cause) => write!(f, "has no reservation: {cause}"),
+            Self::Evicting(jobs) => match &**jobs {
+                [] => f.write_str("waits for an eviction"),
+                [job] => write!(f, "waits for job {job} to be evicted"),
+                [job, rest @ ..] => {
+                    write!(f, "waits for job {job} and {} more to be evicted", rest.len())
+                }
+            },
+            Self::BeyondDepth(depth) => {
+                write!(f, "is behind the first {depth} jobs, which are all that are planned")
             }
             Self::PassedOver { policy } => {
                 write!(f, "waits its turn: `{policy}` did not plan it yet")

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use crate::board::Workspace;
 use crate::ledger::{Charge, Usage, Zones};
 use crate::{
-    Admission, Alternative, Booking, Cluster, Ending, Fault, Hook, Job, JobId, JobState, Misfit,
-    Note, Observation, Outage, Outcome, Policies, Reason, Recovery, Seconds, State, Time, UnitSet,
+    Admission, Alternative, Booking, Cluster, Ending, Eviction, Fault, Hook, Job, JobId, JobState,
+    Misfit, Note, Observation, Outage, Outcome, Policies, Quotas, Reason, Recovery, Seconds, State,
+    Time, UnitSet, types,
 };
 
 /// Something that happened, or that someone asks for.
@@ -30,6 +31,10 @@ pub enum Event {
     Forget(JobId),
     /// These are all the outages from now on.
     SetOutages(Vec<Outage>),
+    /// These are all the quotas from now on.
+    SetQuotas(Arc<Quotas>),
+    /// This running job was [told to go](Effect::Evict) earlier.
+    Evicting(JobId, Eviction),
     /// The queue with this name is not planned, for the given cause.
     PauseQueue(String, Arc<str>),
     /// The queue with this name is planned again.
@@ -55,6 +60,18 @@ pub enum Effect {
     Start(JobId, Booking),
     /// Stop this running job, and report when it has ended.
     Stop(JobId),
+    /// This reservation is accepted, and its date and units are fixed.
+    Reserved(JobId, Booking),
+    /// Warn this running job if it asked for a checkpoint, stop it after the grace, and report that
+    /// it ended [preempted](Outcome::Preempted).
+    Evict {
+        /// The job.
+        job: JobId,
+        /// The job that needs its units; `None` if its container has ended.
+        by: Option<JobId>,
+        /// How long it may still run.
+        grace: Seconds,
+    },
     /// This job has ended, and will not run again unless asked to.
     Ended {
         /// The job.
@@ -192,6 +209,8 @@ impl Scheduler {
                 outages.iter().try_for_each(|outage| self.state.check_units(&outage.units))?;
                 self.state_mut().outages = outages;
             }
+            Event::SetQuotas(quotas) => self.state_mut().quotas = quotas,
+            Event::Evicting(job, eviction) => return self.on_evicting(job, eviction),
             Event::PauseQueue(name, cause) => {
                 let queue = self.state_mut().symbols.intern(&name);
                 self.state_mut().paused.insert(queue, cause);
@@ -217,7 +236,7 @@ impl Scheduler {
         Ok(())
     }
 
-    fn expect(
+    pub(crate) fn expect(
         &self,
         id: JobId,
         action: &'static str,
@@ -239,6 +258,8 @@ impl Scheduler {
             matches!(ending.outcome, Outcome::Failed | Outcome::TimedOut | Outcome::Lost);
         let has_retries =
             job.attempts.max(1) <= job.profile.retries && !job.alternatives.is_empty();
+        let is_idempotent =
+            job.profile.types.contains_key(types::IDEMPOTENT) && !job.alternatives.is_empty();
         let observe = |(job, booking): (_, &Booking)| Observation {
             job,
             started: booking.start,
@@ -247,7 +268,7 @@ impl Scheduler {
         };
         self.unobserved.extend(self.state.brief(id).zip(job.state.booking()).map(observe));
         self.charge_run(id, ending.outcome, ended);
-        if is_failure && has_retries {
+        if (is_failure && has_retries) || (ending.outcome == Outcome::Preempted && is_idempotent) {
             self.requeue(id);
         } else {
             self.end(id, ending, None);

@@ -123,6 +123,10 @@ pub struct PolicySet {
     pub on_failure: OnFailure,
     /// Jobs that have waited longer than this go first, oldest first, whatever `order` says.
     pub wait_limit: Option<Seconds>,
+    /// How many jobs are planned, counting from the front of the order.
+    pub queue_depth: Option<u32>,
+    /// How long before a job's start the besteffort jobs on its units are evicted.
+    pub lead: Seconds,
 }
 
 impl PolicySet {

@@ -67,11 +67,13 @@ impl State {
 
     /// A job inside `container`, if that is one, that runs on any of `units` or has reserved them.
     fn inner_job_on(&self, container: &Job, units: &UnitSet) -> Option<JobId> {
-        let name = container.profile.types.get("container")?;
-        let name = if name.is_empty() { &container.id.to_string() } else { name };
-        let (end, others) = (container.state.booking()?.end(), self.booked());
-        others
-            .filter(|job| job.id != container.id && job.profile.types.get("inner") == Some(name))
+        let name = self.entries[&container.id].role().container.as_ref()?;
+        let end = container.state.booking()?.end();
+        self.booked_with_roles()
+            .filter(|entry| {
+                entry.job.id != container.id && entry.role().inner.as_ref() == Some(name)
+            })
+            .map(|entry| &entry.job)
             .find(|job| {
                 job.state.booking().is_some_and(|its| its.start < end && its.units.overlaps(units))
             })

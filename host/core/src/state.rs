@@ -9,10 +9,11 @@ use smallvec::SmallVec;
 use crate::demands::{Compiled, Demands};
 use crate::gates::{Gate, GateId, Gates};
 use crate::ledger::Ledger;
+use crate::role::Role;
 use crate::symbols::Symbols;
 use crate::{
-    Brief, Cluster, Job, JobId, JobState, Misfit, NoteStore, Progress, Seconds, Symbol, Time,
-    UnitSet, Window,
+    Brief, Cluster, Eviction, Job, JobId, JobState, Misfit, NoteStore, Progress, Quotas, Seconds,
+    Symbol, Time, UnitSet, Window,
 };
 
 /// Units on which nothing is planned for a time. What already runs on them carries on.
@@ -30,12 +31,27 @@ pub(crate) struct Entry {
     pub(crate) user: Symbol,
     pub(crate) project: Symbol,
     pub(crate) queue: Symbol,
+    /// The names of its types, joined.
+    pub(crate) type_names: Symbol,
+    /// `None` if its types make no difference to the units that it may use.
+    pub(crate) role: Option<Arc<Role>>,
+    /// Whether it asks for a date.
+    pub(crate) is_reservation: bool,
     /// One for each alternative.
     pub(crate) demands: SmallVec<[Compiled; 1]>,
     pub(crate) gate: Option<GateId>,
 }
 
 impl Entry {
+    #[inline]
+    pub(crate) fn role(&self) -> &Role {
+        self.role.as_deref().unwrap_or_else(|| Role::plain())
+    }
+
+    pub(crate) fn is_besteffort(&self) -> bool {
+        self.role.as_ref().is_some_and(|role| role.is_besteffort)
+    }
+
     /// What the first alternative that can fit takes from an idle cluster, or why none can.
     pub(crate) fn idle_match(&self) -> Result<&UnitSet, Option<&Misfit>> {
         let fitting = self.demands.iter().flatten().next();
@@ -57,6 +73,16 @@ pub struct State {
     pub(crate) queued: BTreeSet<(Time, JobId)>,
     /// Running and reserved jobs, by the end of their walltime.
     pub(crate) booked: BTreeSet<(Time, JobId)>,
+    /// Those of them that have a role.
+    pub(crate) booked_with_roles: BTreeSet<JobId>,
+    /// How many jobs that have not ended have a role, and how many of those are besteffort.
+    pub(crate) live_with_roles: usize,
+    pub(crate) live_besteffort: usize,
+    pub(crate) waiting_reservations: usize,
+    pub(crate) evictions: BTreeMap<JobId, Eviction>,
+    /// Waiting jobs for which others were evicted. They are booked before any queue.
+    pub(crate) claims: BTreeSet<JobId>,
+    pub(crate) quotas: Arc<Quotas>,
     pub(crate) outages: Vec<Outage>,
     /// Paused queues, with the cause.
     pub(crate) paused: BTreeMap<Symbol, Arc<str>>,
@@ -79,6 +105,13 @@ impl State {
             entries: HashMap::default(),
             queued: BTreeSet::new(),
             booked: BTreeSet::new(),
+            booked_with_roles: BTreeSet::new(),
+            live_with_roles: 0,
+            live_besteffort: 0,
+            waiting_reservations: 0,
+            evictions: BTreeMap::new(),
+            claims: BTreeSet::new(),
+            quotas: Arc::default(),
             outages: Vec::new(),
             paused: BTreeMap::new(),
             gates: Gates::default(),
@@ -119,6 +152,11 @@ impl State {
         &self.outages
     }
 
+    /// The limits on what jobs may hold together.
+    pub fn quotas(&self) -> &Arc<Quotas> {
+        &self.quotas
+    }
+
     /// The paused queues, each with the cause.
     pub fn paused_queues(&self) -> impl Iterator<Item = (&str, &str)> {
         self.paused.iter().filter_map(|(&queue, cause)| Some((self.text(queue)?, &**cause)))
@@ -153,11 +191,14 @@ impl State {
     pub fn in_use(&self) -> UnitSet {
         let running = self.booked().filter(|job| matches!(job.state, JobState::Running(_)));
         let held = running.filter_map(|job| job.state.booking()).map(|booking| &booking.units);
-        let down = self
-            .outages
-            .iter()
-            .filter(|outage| outage.window.overlaps(Window::lasting(self.now, 1)));
-        held.chain(down.map(|outage| &outage.units)).flat_map(UnitSet::spans).copied().collect()
+        held.chain([&self.down()]).flat_map(UnitSet::spans).copied().collect()
+    }
+
+    /// The units that are unavailable now.
+    pub(crate) fn down(&self) -> UnitSet {
+        let now = Window::lasting(self.now, 1);
+        let outages = self.outages.iter().filter(|outage| outage.window.overlaps(now));
+        outages.flat_map(|outage| outage.units.spans()).copied().collect()
     }
 
     /// How many dependencies it holds, counting once those that tasks share.
@@ -206,7 +247,8 @@ impl State {
 
     /// When a running or reserved job keeps others off its units, from now on.
     pub(crate) fn occupancy(&self, job: &Job) -> Option<Window> {
-        let end = job.state.booking()?.end() + Time::from(self.guard);
+        let evicted = self.evictions.get(&job.id).map_or(Time::MAX, |eviction| eviction.until);
+        let end = job.state.booking()?.end().min(evicted) + Time::from(self.guard);
         Some(match &job.state {
             JobState::Reserved(booking) => Window { start: booking.start, end }.since(self.now),
             // A job that has outlived its walltime is still there.
@@ -214,9 +256,18 @@ impl State {
         })
     }
 
+    /// How long an alternative keeps others off its units.
+    pub(crate) fn length(&self, entry: &Entry, alternative: u32) -> Time {
+        Time::from(entry.job.alternatives[alternative as usize].walltime) + Time::from(self.guard)
+    }
+
     /// Moves a job to another state, and keeps every index in step.
     pub(crate) fn set_state(&mut self, id: JobId, state: JobState) {
         self.index(id, false);
+        if !matches!(state, JobState::Running(_)) {
+            self.evictions.remove(&id);
+        }
+        self.claims.remove(&id);
         self.gates.update(id, state.progress());
         self.entry_mut(id).job.state = state;
         self.index(id, true);
@@ -244,7 +295,8 @@ impl State {
     }
 
     pub(crate) fn index(&mut self, id: JobId, is_listed: bool) {
-        let job = &self.entries[&id].job;
+        let entry = &self.entries[&id];
+        let job = &entry.job;
         let (index, key) = match &job.state {
             JobState::Waiting | JobState::Held => (&mut self.queued, (job.submitted, id)),
             JobState::Reserved(booking) | JobState::Running(booking) => {
@@ -253,6 +305,21 @@ impl State {
             JobState::Ended(_) => return,
         };
         let _was_changed = if is_listed { index.insert(key) } else { index.remove(&key) };
+        let counts = [
+            (&mut self.live_with_roles, entry.role.is_some()),
+            (&mut self.live_besteffort, entry.is_besteffort()),
+            (
+                &mut self.waiting_reservations,
+                entry.is_reservation && job.state == JobState::Waiting,
+            ),
+        ];
+        for (count, _) in counts.into_iter().filter(|&(_, is_counted)| is_counted) {
+            *count = if is_listed { *count + 1 } else { *count - 1 };
+        }
+        if entry.role.is_some() && job.state.booking().is_some() {
+            let index = &mut self.booked_with_roles;
+            let _was_changed = if is_listed { index.insert(id) } else { index.remove(&id) };
+        }
     }
 }
 

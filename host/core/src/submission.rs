@@ -5,6 +5,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use crate::demands::Compiled;
+use crate::role::{self, Role};
 use crate::state::Entry;
 use crate::{
     Alternative, Dependency, Job, JobId, JobState, Misfit, Refusal, SECONDS_MAX, State, TIME_MAX,
@@ -39,7 +40,22 @@ impl State {
                 .map(|name| self.symbols.intern(name));
             gated.extend((!job.after.is_empty()).then(|| (id, queue, Arc::clone(&job.after))));
             self.gates.update(id, job.state.progress());
-            self.entries.insert(id, Entry { job, user, project, queue, demands, gate: None });
+            let type_names = self
+                .symbols
+                .intern(&Vec::from_iter(profile.types.keys().map(String::as_str)).join("\0"));
+            let (role, is_reservation) = (Role::of(&job).map(Arc::new), profile.start_at.is_some());
+            let entry = Entry {
+                job,
+                user,
+                project,
+                queue,
+                type_names,
+                role,
+                is_reservation,
+                demands,
+                gate: None,
+            };
+            self.entries.insert(id, entry);
             self.index(id, true);
         }
         for together in gated.chunk_by(|a, b| a.1 == b.1 && Arc::ptr_eq(&a.2, &b.2)) {
@@ -91,10 +107,12 @@ impl State {
             .map(|b| b.start)
             .into_iter()
             .chain([job.submitted])
+            .chain(job.profile.start_at)
             .any(|time| !(-TIME_MAX..=TIME_MAX).contains(&time))
         {
             return Err(format!("has a time beyond {TIME_MAX}; times are in seconds"));
         }
+        role::check(&job.profile)?;
         match booking {
             Some(booking) => {
                 self.check_units(&booking.units).map_err(|refusal| format!("holds {refusal}"))
@@ -113,23 +131,27 @@ impl State {
     }
 }
 
-/// Running jobs all hold their units now. A reservation holds them for its own window.
+/// Running jobs all hold their units now. A reservation holds them for its own window. Only types
+/// let two jobs share.
 fn check_apart<'a>(jobs: impl Iterator<Item = &'a Job>) -> Result<(), Refusal> {
-    let mut holds = Vec::new();
+    let (mut holds, mut roles) = (Vec::new(), HashMap::default());
     for (job, booking) in jobs.filter_map(|job| Some((job, job.state.booking()?))) {
         let (is_running, window) = (
             matches!(job.state, JobState::Running(_)),
             Window { start: booking.start, end: booking.end() },
         );
+        roles.extend(Role::of(job).map(|role| (job.id, role)));
         holds.extend(booking.units.spans().iter().map(|&span| (span, job.id, is_running, window)));
     }
     holds.sort_unstable_by_key(|&(span, job, ..)| (span, job));
+    let role = |job| roles.get(&job).unwrap_or(Role::plain());
     for (index, &(span, first, is_running, window)) in holds.iter().enumerate() {
         let mut neighbours =
             holds[index + 1..].iter().take_while(|(other, ..)| other.start < span.end);
-        if let Some(&(shared, second, ..)) = neighbours
-            .find(|&&(.., runs_too, theirs)| (is_running && runs_too) || window.overlaps(theirs))
-        {
+        if let Some(&(shared, second, ..)) = neighbours.find(|&&(_, second, runs_too, theirs)| {
+            ((is_running && runs_too) || window.overlaps(theirs))
+                && !role(first).may_overlap(role(second))
+        }) {
             return Err(Refusal::DoubleBooked { first, second, unit: shared.start });
         }
     }

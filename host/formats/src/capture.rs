@@ -98,6 +98,8 @@ impl From<&Job> for JobEntry {
                     kind: after.kind.to_string(),
                 })
                 .collect(),
+            at: profile.start_at.map(Instant),
+            checkpoint: profile.checkpoint.map(Length),
             types: profile.types.clone(),
             labels: profile.labels.clone(),
         }

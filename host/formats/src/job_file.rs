@@ -175,7 +175,7 @@ impl CommandEntry {
                 priority,
                 retries,
                 labels,
-                types: BTreeMap::new(),
+                ..Profile::default()
             }),
             alternatives: requests.alternatives(self.alternatives)?,
             after: self.after.into_iter().map(dependency).collect::<Result<_, _>>()?,

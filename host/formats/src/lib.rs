@@ -13,6 +13,7 @@ pub mod job_file;
 pub mod outage;
 pub mod plan;
 pub mod policy;
+pub mod quota;
 mod rewrite;
 pub mod scenario;
 pub mod shrink;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use slotwise_core::{Cluster, Cycle, Fault, Time};
+use slotwise_core::{Cluster, Cycle, Eviction, Fault, Time};
 
 use crate::syntax::Units;
 
@@ -14,6 +14,8 @@ pub struct Plan<'a> {
     pub placements: Vec<PlacementEntry<'a>>,
     /// The others, by id.
     pub unplanned: Vec<UnplannedEntry<'a>>,
+    /// The running jobs that must make room, by id.
+    pub evictions: Vec<EvictionEntry>,
     /// The policy calls that failed.
     pub faults: Vec<FaultEntry>,
     /// From parsed input and compiled policies to the finished plan.
@@ -31,6 +33,8 @@ pub struct PlacementEntry<'a> {
     pub alternative: u32,
     pub counts: BTreeMap<&'a str, u32>,
     pub nodes: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delay: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub remarks: Vec<&'a str>,
 }
@@ -44,6 +48,15 @@ pub struct UnplannedEntry<'a> {
     pub code: &'static str,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub remarks: Vec<&'a str>,
+}
+
+/// An entry of `evictions`.
+#[derive(Debug, Serialize)]
+#[expect(missing_docs, reason = "the manual is the reference")]
+pub struct EvictionEntry {
+    pub job: u64,
+    pub by: Option<u64>,
+    pub until: Time,
 }
 
 /// An entry of `faults`.
@@ -83,6 +96,8 @@ impl<'a> Plan<'a> {
             .iter()
             .for_each(|(job, remark)| remarks.entry(*job).or_default().push(remark));
         let mut remarks_on = |job| remarks.remove(&job).unwrap_or_default();
+        let delays: BTreeMap<_, _> =
+            cycle.delays.iter().map(|delay| (delay.job, &delay.reason)).collect();
         let placements = cycle.placements.iter().map(|placement| {
             let booking = &placement.booking;
             PlacementEntry {
@@ -97,6 +112,7 @@ impl<'a> Plan<'a> {
                     .into_iter()
                     .map(|node| cluster.node_name(node))
                     .collect(),
+                delay: delays.get(&placement.job).map(ToString::to_string),
                 remarks: remarks_on(placement.job),
             }
         });
@@ -110,9 +126,13 @@ impl<'a> Plan<'a> {
         });
         let mut unplanned: Vec<_> = unplanned.collect();
         unplanned.sort_by_key(|entry| entry.job);
+        let evictions = cycle.evictions.iter().map(|&(job, Eviction { by, until })| {
+            EvictionEntry { job: job.0, by: by.map(|by| by.0), until }
+        });
         Self {
             placements,
             unplanned,
+            evictions: evictions.collect(),
             faults: cycle.faults.iter().map(FaultEntry::from).collect(),
             cycle_seconds,
         }
@@ -123,5 +143,13 @@ impl std::fmt::Display for FaultEntry {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { hook, policy, message, instead, .. } = self;
         write!(f, "the {hook} policy `{policy}` {message}; {instead}")
+    }
+}
+
+/// Completes "job 7 ...".
+impl std::fmt::Display for EvictionEntry {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "is evicted at {}", self.until)?;
+        self.by.map_or(Ok(()), |by| write!(f, " for job {by}"))
     }
 }

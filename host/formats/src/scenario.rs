@@ -14,15 +14,12 @@ use crate::cluster::{self, GroupEntry};
 use crate::job::{AfterEntry, AlternativeEntry, JobName, Requests};
 use crate::outage::{self, OutageEntry};
 use crate::policy::{Limits, Lineup, PolicyTable, QueueTable};
+use crate::quota::{self, RuleEntry};
 use crate::steps::{Expectation, Step};
 use crate::syntax::{Instant, Length, Units};
 use crate::text::{excerpt, suggest};
 use crate::usage::{self, Accounting, UsageEntry};
 use crate::{Error, document};
-
-/// Job types that change which units a job may use. Ignoring one would give a wrong plan.
-const UNSUPPORTED_TYPES: [&str; 6] =
-    ["container", "inner", "placeholder", "allow", "timesharing", "besteffort"];
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -43,6 +40,8 @@ pub struct Scenario {
     pub cluster: Vec<GroupEntry>,
     #[serde(skip_serializing_if = "is_default")]
     pub unavailable: Vec<OutageEntry>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub quotas: Vec<RuleEntry>,
     #[serde(skip_serializing_if = "is_default")]
     pub policy: PolicyTable,
     #[serde(skip_serializing_if = "is_default")]
@@ -82,6 +81,10 @@ pub struct JobEntry {
     pub walltime: Option<Length>,
     #[serde(skip_serializing_if = "is_default")]
     pub alternatives: Vec<AlternativeEntry>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub at: Option<Instant>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub checkpoint: Option<Length>,
     #[serde(skip_serializing_if = "is_default")]
     pub start: Option<Instant>,
     #[serde(skip_serializing_if = "is_default")]
@@ -163,6 +166,7 @@ impl Scenario {
         events.extend(
             self.paused.into_iter().map(|(queue, cause)| Event::PauseQueue(queue, cause.into())),
         );
+        events.push(Event::SetQuotas(Arc::new(quota::always(&self.quotas))));
         events.extend([self.accounting.event(), usage::recall(self.usage, self.now.0)?]);
         Ok((state, events))
     }
@@ -171,9 +175,6 @@ impl Scenario {
 impl JobEntry {
     /// The job that the entry describes.
     pub fn into_job(mut self, requests: &mut Requests) -> Result<Job, String> {
-        if let Some(name) = UNSUPPORTED_TYPES.iter().find(|&&name| self.types.contains_key(name)) {
-            return Err(format!("the type `{name}` is not supported; remove it"));
-        }
         let state = self.state()?;
         let only = match (self.request, self.walltime) {
             (Some(_), _) if !self.alternatives.is_empty() => {
@@ -202,6 +203,8 @@ impl JobEntry {
                 queue,
                 priority,
                 retries,
+                start_at: self.at.map(|at| at.0),
+                checkpoint: self.checkpoint.map(|delay| delay.0),
                 types,
                 labels,
             }),

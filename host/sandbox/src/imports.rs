@@ -303,12 +303,16 @@ impl board::Host for Host {
     }
 
     fn free(&mut self, start: i64, end: i64) -> Result<Vec<Span>> {
-        Ok(self
-            .board()?
-            .free(Window { start, end })
-            .spans()
-            .iter()
-            .map(|&span| span.into())
-            .collect())
+        self.free_units(None, Window { start, end })
+    }
+
+    fn free_for(&mut self, job: u64, start: i64, end: i64) -> Result<Vec<Span>> {
+        self.free_units(Some(JobId(job)), Window { start, end })
+    }
+}
+
+impl Host {
+    fn free_units(&mut self, job: Option<JobId>, window: Window) -> Result<Vec<Span>> {
+        Ok(self.board()?.free(job, window)?.spans().iter().map(|&span| span.into()).collect())
     }
 }

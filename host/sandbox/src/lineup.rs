@@ -179,6 +179,8 @@ impl Usher<'_> {
                 core::OnFailure::Fallback
             },
             wait_limit: table.wait_limit.map(|limit| limit.0),
+            queue_depth: table.queue_depth,
+            lead: table.lead.map_or(0, |lead| lead.0),
         })
     }
 

@@ -117,6 +117,8 @@ impl Replay {
                     Effect::WakeAt(time) => wake_at = Some(time),
                     Effect::Stop(_)
                     | Effect::Ended { .. }
+                    | Effect::Reserved(..)
+                    | Effect::Evict { .. }
                     | Effect::Queued(_)
                     | Effect::Noted(_)
                     | Effect::Charged(_)

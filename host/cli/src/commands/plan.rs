@@ -56,27 +56,42 @@ impl Plan {
     }
 }
 
-fn render(plan: &plan::Plan<'_>, state: &State) -> String {
-    let name =
-        |job| state.job(JobId(job)).map(|job| excerpt(&job.profile.name, 24)).unwrap_or_default();
+/// Each booking with its job, its standing, the fill of its bar and the remarks, by start.
+fn rows(plan: &plan::Plan<'_>, state: &State) -> Vec<(u64, &'static str, char, Booking, String)> {
+    let eviction = |job: JobId| match plan.evictions.binary_search_by_key(&job.0, |entry| entry.job)
+    {
+        Ok(index) => plan.evictions[index].to_string(),
+        Err(_) => String::new(),
+    };
     let fixed = state.booked().filter_map(|job| {
         let fill = if matches!(job.state, JobState::Running(_)) { '█' } else { '▓' };
-        Some((job.id.0, job.state.name(), fill, job.state.booking()?.clone(), String::new()))
+        Some((job.id.0, job.state.name(), fill, job.state.booking()?.clone(), eviction(job.id)))
     });
     let planned = plan.placements.iter().map(|placed| {
         let (start, walltime, units) =
             (placed.start, (placed.end - placed.start) as u32, placed.units.0.clone());
-        let standing = if start == state.now() { "starts" } else { "planned" };
+        let standing =
+            if start == state.now() && placed.delay.is_none() { "starts" } else { "planned" };
         (
             placed.job,
             standing,
             '▒',
             Booking { start, walltime, units, alternative: placed.alternative },
-            placed.remarks.join("; "),
+            Vec::from_iter(
+                placed.delay.as_deref().into_iter().chain(placed.remarks.iter().copied()),
+            )
+            .join("; "),
         )
     });
     let mut rows: Vec<_> = fixed.chain(planned).collect();
     rows.sort_by_key(|(job, .., booking, _)| (booking.start, *job));
+    rows
+}
+
+fn render(plan: &plan::Plan<'_>, state: &State) -> String {
+    let name =
+        |job| state.job(JobId(job)).map(|job| excerpt(&job.profile.name, 24)).unwrap_or_default();
+    let rows = rows(plan, state);
 
     let gantt = Gantt::new(
         state.now(),

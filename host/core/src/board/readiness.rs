@@ -2,10 +2,10 @@
 
 use foldhash::HashMap;
 
-use super::workspace::occupancy;
+use super::bookings::Bookings;
 use crate::gates::GateId;
 use crate::state::Entry;
-use crate::{JobId, Placement, State, Time};
+use crate::{JobId, State, Time};
 
 #[derive(Debug, Default)]
 pub(super) struct Readiness {
@@ -18,24 +18,15 @@ pub(super) struct Readiness {
 impl Readiness {
     /// The earliest start that the job's dependencies allow, or an upstream job with no booking.
     #[inline]
-    pub(super) fn of(
-        &mut self,
-        entry: &Entry,
-        state: &State,
-        placements: &[Placement],
-        positions: &HashMap<JobId, usize>,
-    ) -> Result<Time, JobId> {
+    pub(super) fn of(&mut self, entry: &Entry, bookings: &Bookings) -> Result<Time, JobId> {
+        let state = &bookings.state;
         let Some(id) = entry.gate else { return Ok(state.now) };
         let (gate, (next, ready)) =
             (state.gates.get(id), self.progress.entry(id).or_insert((0, state.now)));
         for &link in gate.behind.range(*next..) {
             let on = gate.links[link].on;
-            let planned =
-                positions.get(&on).map(|&position| occupancy(state, &placements[position].booking));
-            let window = planned
-                .or_else(|| state.occupancy(state.job(on)?))
-                .filter(|window| !window.is_empty());
-            (*next, *ready) = (link + 1, window.ok_or(on)?.end.max(*ready));
+            let hold = bookings.hold(on).filter(|hold| !hold.window.is_empty());
+            (*next, *ready) = (link + 1, hold.ok_or(on)?.window.end.max(*ready));
         }
         Ok(*ready)
     }

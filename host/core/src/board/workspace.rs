@@ -1,14 +1,40 @@
-//! The slot set of a cycle, built when it is first needed and again after a rollback.
+//! All that a cycle derives from its bookings: the views of the slot set, and the quota counters.
+//! It is built when it is first needed, and again after a rollback.
 
 use std::sync::Arc;
 
-use crate::slots::{Search, SlotSet};
-use crate::{Booking, JobState, Placement, State, Time, Window};
+use foldhash::HashMap;
+
+use super::bookings::{Bookings, Hold};
+use super::view::{Arena, View};
+use crate::quota::Counters;
+use crate::role::{Loan, Role};
+use crate::slots::SlotSet;
+use crate::state::Entry;
+
+/// Together the views have about this many cells, and no fewer than `VIEWS_MIN` are kept.
+/// Past that, the one that has gone unused for longest is reused.
+const VIEW_CELLS_MAX: usize = 1 << 20;
+const VIEWS_MIN: usize = 8;
+const VIEWS_MAX: usize = 1024;
+
+/// Whether a job sees the running besteffort jobs, which it could otherwise have evicted.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Sight {
+    Usual,
+    SeesBesteffort,
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Workspace {
-    slots: Option<SlotSet>,
-    search: Search,
+    outside: Arena,
+    containers: HashMap<Arc<str>, Arena>,
+    /// Views of earlier cycles, for their memory alone.
+    spare: Vec<View>,
+    view_count: usize,
+    uses: u64,
+    /// `None` if there are no quotas.
+    counters: Option<Counters>,
     is_current: bool,
 }
 
@@ -17,61 +43,176 @@ impl Workspace {
         self.is_current = false;
     }
 
-    /// The slot set with everything in `state` and `placements` held.
+    /// What a job sees of the slot set, and the counters.
     #[inline]
-    pub(super) fn get(
+    pub(super) fn view(
         &mut self,
-        state: &State,
-        placements: &[Placement],
-    ) -> (&mut SlotSet, &mut Search) {
-        if !self.is_current {
-            self.build(state, placements);
-        }
-        (self.slots.as_mut().expect("it was just built"), &mut self.search)
+        bookings: &Bookings,
+        role: &Role,
+        sight: Sight,
+    ) -> (&mut View, Option<&mut Counters>) {
+        self.refresh(bookings);
+        let Arena { loans, views, .. } =
+            arena(&mut self.outside, &mut self.containers, &role.inner);
+        let is_borrowed = |&loan: &&Loan| sight == Sight::Usual || *loan != Loan::Besteffort;
+        let borrowed = || Arena::open_to(loans, role).filter(is_borrowed);
+        let index = match views.iter().position(|view| borrowed().eq(&view.borrowed)) {
+            Some(index) => index,
+            None => {
+                let borrowed = borrowed().cloned().collect();
+                let view = View::new(borrowed, self.unused_slots(bookings));
+                let views = &mut arena(&mut self.outside, &mut self.containers, &role.inner).views;
+                views.push(view);
+                views.len() - 1
+            }
+        };
+        let view =
+            arena(&mut self.outside, &mut self.containers, &role.inner).view(index, bookings);
+        self.uses += 1;
+        view.last_used = self.uses;
+        (view, self.counters.as_mut())
     }
 
-    fn build(&mut self, state: &State, placements: &[Placement]) {
-        let gauges = state.demands.gauges();
-        self.slots.take_if(|slots| !slots.has_gauges(gauges));
-        let slots = self
-            .slots
-            .get_or_insert_with(|| SlotSet::new(Arc::clone(&state.cluster), state.now, gauges));
-        slots.reset(state.now);
-        // Taken from the latest end down, each running job covers a single slot.
-        let mut others = Vec::new();
-        for job in state.booked().rev() {
-            match (&job.state, state.occupancy(job)) {
-                (JobState::Running(booking), Some(window)) => slots.hold(&booking.units, window),
-                (JobState::Reserved(booking), Some(window)) => {
-                    others.push((&booking.units, window))
-                }
-                _ => unreachable!("only running and reserved jobs are booked"),
+    pub(super) fn counters(&mut self, bookings: &Bookings) -> Option<&mut Counters> {
+        self.refresh(bookings);
+        self.counters.as_mut()
+    }
+
+    /// The arena of the inner jobs with this name, unless nothing of that name is booked.
+    pub(super) fn inside(&mut self, bookings: &Bookings, name: &str) -> Option<&Arena> {
+        self.refresh(bookings);
+        self.containers.get(name)
+    }
+
+    /// Takes in a booking that is not among `bookings` yet.
+    pub(super) fn add(&mut self, bookings: &Bookings, hold: Hold<'_>) {
+        self.refresh(bookings);
+        self.note(hold.entry);
+        let Arena { planned, loans, views, .. } =
+            arena(&mut self.outside, &mut self.containers, &hold.entry.role().inner);
+        // The view that found the booking is likely to be asked for next, too.
+        let is_in_use =
+            |view: &&mut View| view.last_used == self.uses && view.applied == Some(planned.len());
+        if let Some(view) = views.iter_mut().find(is_in_use) {
+            view.add(hold, loans);
+            view.applied = Some(planned.len() + 1);
+        }
+        planned.push(hold.entry.job.id);
+        self.counters
+            .iter_mut()
+            .for_each(|counters| counters.count(hold.entry, hold.window, hold.size(), 1));
+    }
+
+    /// Drops a booking that was at `position` among `bookings`.
+    pub(super) fn remove(&mut self, bookings: &Bookings, hold: Hold<'_>, position: usize) {
+        if !self.is_current {
+            return;
+        }
+        let (state, role) = (&bookings.state, hold.entry.role());
+        let holds = state.booked.len() + state.outages.len() + bookings.placements.len();
+        arena(&mut self.outside, &mut self.containers, &role.inner).remove(hold, 4 * holds + 1024);
+        if let Some(inside) = role.container.as_ref().and_then(|name| self.containers.get_mut(name))
+        {
+            inside.containers.retain(|&job| job != hold.entry.job.id);
+            inside.views.iter_mut().for_each(|view| view.applied = None);
+        }
+        self.counters
+            .iter_mut()
+            .for_each(|counters| counters.count(hold.entry, hold.window, hold.size(), -1));
+        let has_quotas = self.counters.is_some();
+        for view in self
+            .containers
+            .values_mut()
+            .chain([&mut self.outside])
+            .flat_map(|arena| &mut arena.views)
+        {
+            view.edges_seen = view.edges_seen.map(|seen| seen.min(position));
+            if has_quotas {
+                view.within_quota.clear();
             }
         }
-        others.extend(
-            state.outages.iter().map(|outage| (&outage.units, outage.window.since(state.now))),
-        );
-        others
-            .into_iter()
-            .filter(|(_, window)| !window.is_empty())
-            .for_each(|(units, window)| slots.cover(units, window));
-        placements.iter().for_each(|Placement { booking, .. }| {
-            slots.hold(&booking.units, occupancy(state, booking))
+    }
+
+    #[inline]
+    fn refresh(&mut self, bookings: &Bookings) {
+        if !self.is_current {
+            self.rebuild(bookings);
+        }
+    }
+
+    fn rebuild(&mut self, bookings: &Bookings) {
+        let state = &*bookings.state;
+        self.spare.extend(self.containers.drain().flat_map(|(_, arena)| arena.views));
+        self.spare.append(&mut self.outside.views);
+        self.spare.retain(|view| view.slots.has_gauges(state.demands.gauges()));
+        self.spare.drain(..self.spare.len().saturating_sub(VIEWS_MIN));
+        self.outside.planned.clear();
+        self.outside.loans.clear();
+        self.view_count = 0;
+        for entry in state.booked_with_roles() {
+            self.note(entry);
+            if entry.role().inner.is_some() {
+                arena(&mut self.outside, &mut self.containers, &entry.role().inner)
+                    .fixed
+                    .push(entry.job.id);
+            }
+        }
+        for Hold { entry, .. } in bookings.planned() {
+            self.note(entry);
+            arena(&mut self.outside, &mut self.containers, &entry.role().inner)
+                .planned
+                .push(entry.job.id);
+        }
+        self.counters = (!state.quotas.is_empty()).then(|| {
+            let mut counters = Counters::new(Arc::clone(&state.quotas), state.live_besteffort > 0);
+            for hold in bookings.fixed().rev().chain(bookings.planned()) {
+                counters.count(hold.entry, hold.window, hold.size(), 1);
+            }
+            counters
         });
-        self.search.forget();
         self.is_current = true;
     }
 
-    pub(super) fn release(&mut self, state: &State, booking: &Booking, placements_left: usize) {
-        let Some(slots) = self.slots.as_mut().filter(|_| self.is_current) else { return };
-        slots.release(&booking.units, occupancy(state, booking));
-        self.search.forget();
-        // A release leaves its slots behind, so booking and unbooking could otherwise fill the memory.
-        let holds = state.booked.len() + state.outages.len() + placements_left;
-        self.is_current = slots.slot_count() < 4 * holds + 1024;
+    /// Records what a job that has just been booked offers to others.
+    fn note(&mut self, entry: &Entry) {
+        let Some(role) = &entry.role else { return };
+        arena(&mut self.outside, &mut self.containers, &role.inner)
+            .loans
+            .extend(role.lends.iter().cloned());
+        if role.container.is_some() {
+            let inside = arena(&mut self.outside, &mut self.containers, &role.container);
+            inside.containers.push(entry.job.id);
+            inside.views.iter_mut().for_each(|view| view.applied = None);
+        }
+    }
+
+    fn unused_slots(&mut self, bookings: &Bookings) -> SlotSet {
+        let state = &bookings.state;
+        let most =
+            (VIEW_CELLS_MAX / state.cluster.all_cells().len() as usize).clamp(VIEWS_MIN, VIEWS_MAX);
+        let arenas = self.containers.values_mut().chain([&mut self.outside]);
+        let oldest = arenas.filter(|_| self.view_count >= most).filter_map(|arena| {
+            let (index, view) =
+                arena.views.iter().enumerate().min_by_key(|(_, view)| view.last_used)?;
+            Some((view.last_used, index, arena))
+        });
+        if let Some((_, index, arena)) = oldest.min_by_key(|&(last_used, ..)| last_used) {
+            return arena.views.swap_remove(index).slots;
+        }
+        self.view_count += 1;
+        let new = || SlotSet::new(Arc::clone(&state.cluster), state.now, state.demands.gauges());
+        self.spare.pop().map_or_else(new, |view| view.slots)
     }
 }
 
-pub(super) fn occupancy(state: &State, booking: &Booking) -> Window {
-    Window { start: booking.start, end: booking.end() + Time::from(state.guard) }
+#[inline]
+fn arena<'a>(
+    outside: &'a mut Arena,
+    containers: &'a mut HashMap<Arc<str>, Arena>,
+    name: &Option<Arc<str>>,
+) -> &'a mut Arena {
+    let Some(text) = name else { return outside };
+    containers
+        .entry(Arc::clone(text))
+        .or_insert_with(|| Arena { name: name.clone(), ..Arena::default() })
 }

@@ -70,7 +70,10 @@ impl Scheduler {
         {
             let state = &self.state;
             let is_queued = |id: &JobId| {
-                matches!(state.entries[id].job.state, JobState::Waiting | JobState::Held)
+                matches!(
+                    state.entries[id].job.state,
+                    JobState::Waiting | JobState::Held | JobState::Reserved(_)
+                )
             };
             for job in
                 state.gates.get(gate).jobs.iter().copied().filter(is_queued).collect::<Vec<_>>()

@@ -1,19 +1,20 @@
 //! One cycle: judge dependencies, then order and place each group of queues, then start what is due.
 
+mod commit;
+mod groups;
 mod judge;
 mod observe;
 mod order;
 mod place;
+mod preempt;
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::state::Entry;
 use crate::{
-    Board, Booking, Brief, Effect, FOREVER, Failure, Fault, Hook, JobId, JobState, Notes, Outcome,
-    Policies, Reason, Recovery, Scheduler, State, Symbol, Time,
+    Board, Booking, Eviction, Failure, Fault, Hook, JobId, Notes, Policies, PolicySet, Reason,
+    Recovery, Scheduler, State, Symbol, Time,
 };
+use groups::{Pauses, QueueGroup};
 
 /// How much of a plan is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +34,7 @@ pub struct Placement {
     pub booking: Booking,
 }
 
-/// A waiting job with no place in a plan.
+/// A waiting job, and what holds it back.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unplanned {
     /// The job.
@@ -62,19 +63,22 @@ pub struct Cycle {
     pub placements: Vec<Placement>,
     /// The others, in a [forecast](Scope::Forecast).
     pub unplanned: Vec<Unplanned>,
+    /// Booked jobs that start later than their units are free, in a forecast.
+    pub delays: Vec<Unplanned>,
+    /// The new reservations that are turned down for good.
+    pub rejected: Vec<Unplanned>,
+    /// The running jobs that must go. If there are any, nothing starts in this cycle.
+    pub evictions: Vec<(JobId, Eviction)>,
     /// One for each group of queues, highest first, in a forecast.
     pub rankings: Vec<Ranking>,
     /// The policy calls that failed.
     pub faults: Vec<Fault>,
     /// What the calls that succeeded left behind.
     pub notes: Notes,
-}
-
-/// Queues that are ordered together, and those of their jobs that could be planned.
-#[derive(Default)]
-struct QueueGroup {
-    queues: Vec<Symbol>,
-    jobs: Vec<Brief>,
+    /// Jobs that can no longer use what was freed for them.
+    lapsed_claims: Vec<JobId>,
+    /// When an eviction will be due.
+    wake_at: Option<Time>,
 }
 
 /// A cycle in the making.
@@ -146,25 +150,14 @@ impl Scheduler {
         self.judge(policies, &mut draft);
 
         let state = &self.state;
-        let groups = groups(state, policies, &mut draft);
-        if groups.is_empty() {
-            return draft.cycle;
+        if !state.queued.is_empty() {
+            let workspace = self.workspace.take().unwrap_or_default();
+            let board = Board::new(Arc::clone(state), scope == Scope::Forecast, workspace);
+            let (placements, workspace) = plan(state, policies, board, &mut draft).finish();
+            (draft.cycle.placements, self.workspace) = (placements, Some(workspace));
         }
-        let mut board =
-            Board::new(Arc::clone(state), scope, self.workspace.take().unwrap_or_default());
-        for ((_, set), mut group) in groups {
-            let set = &mut policies.sets[set];
-            draft.cycle.rankings.extend((scope == Scope::Forecast).then(Ranking::default));
-            if order::sort(state, set, &mut group, &mut draft).is_some() {
-                board = place::plan(state, set, &group, board, &mut draft);
-            } else {
-                let reason = draft.reason_of_fault();
-                group.jobs.iter().for_each(|job| draft.leave_out(job.id, || reason.clone()));
-            }
-        }
-        let (placements, workspace) = board.finish();
-        self.workspace = Some(workspace);
-        Cycle { placements, ..draft.cycle }
+        preempt::evict_besteffort(state, policies, &mut draft);
+        draft.cycle
     }
 
     /// Does only the part of a cycle that judges dependencies.
@@ -173,116 +166,62 @@ impl Scheduler {
         self.judge(policies, &mut draft);
         draft.cycle.notes
     }
+}
 
-    /// Starts what the cycle booked for its own time, and says when the next one is due.
-    ///
-    /// # Panics
-    /// May panic if any event was applied since the cycle was planned.
-    pub fn commit(&mut self, cycle: &Cycle) {
-        let now = cycle.now;
-        self.store(cycle.notes.writes.clone());
-        for (fault, cause) in
-            cycle.faults.iter().filter_map(|fault| Some((fault, pause_cause(fault)?)))
-        {
-            let state = self.state_mut();
-            state.paused.extend(
-                fault.queues.iter().map(|queue| (state.symbols.intern(queue), Arc::clone(&cause))),
-            );
-        }
-        let unjudged = self.state.gates.unjudged().len();
-        for Placement { job, booking } in
-            cycle.placements.iter().filter(|placement| placement.booking.start == now)
-        {
-            self.start(*job, booking.clone());
-        }
-        let next_reservation = self.start_reservations(now);
-
-        let state = &self.state;
-        let starts = cycle.placements.iter().map(|placement| placement.booking.start);
-        let outage_ends = state.outages.iter().map(|outage| outage.window.end);
-        let retry = cycle.faults.iter().any(|fault| {
-            matches!(fault.recovery, Recovery::NothingReleased | Recovery::NothingPlanned)
-        });
-        let wishes = starts
-            .chain(outage_ends)
-            .chain(retry.then_some(now + 1))
-            .filter(|_| !state.queued.is_empty());
-        let wake_at =
-            wishes.chain(next_reservation).filter(|&time| now < time && time < FOREVER).min();
-        // A start is news to the jobs that depend on it, and may release them at once.
-        let has_news = state.gates.unjudged().len() > unjudged;
-        self.effects.extend(has_news.then_some(now).or(wake_at).map(Effect::WakeAt));
+fn plan(
+    state: &Arc<State>,
+    policies: &mut Policies,
+    mut board: Box<Board>,
+    draft: &mut Draft,
+) -> Box<Board> {
+    // A new reservation must fit around the whole plan, and evictions with a lead look ahead.
+    if state.waiting_reservations > 0
+        || (state.live_besteffort > 0 && policies.sets.iter().any(|set| set.lead > 0))
+    {
+        board.need_forecast();
     }
-
-    /// Starts the reservations that are due and whose units are clear; returns when to look again.
-    fn start_reservations(&mut self, now: Time) -> Option<Time> {
-        let reserved = self.state.booked().filter_map(|job| match &job.state {
-            JobState::Reserved(booking) => Some((job.id, booking.clone())),
-            _ => None,
-        });
-        let mut next = None;
-        for (job, booking) in reserved.collect::<Vec<_>>() {
-            if booking.end() <= now {
-                self.end(job, Outcome::Cancelled.into(), Some(Reason::Unavailable));
-            } else if now < booking.start || self.state.in_use().overlaps(&booking.units) {
-                let due = if now < booking.start { booking.start } else { now + 1 };
-                next = Some(next.map_or(due, |next: Time| next.min(due)));
-            } else {
-                // A late start shortens the walltime, so that whatever is planned behind it stays put.
-                self.start(
-                    job,
-                    Booking { start: now, walltime: (booking.end() - now) as u32, ..booking },
-                );
+    let pauses = Pauses::of(state, draft);
+    for (job, deadline) in state.claims() {
+        let entry = &state.entries[&job];
+        if pauses.obstacle(state, entry).is_some() || !board.book_claim(entry, deadline) {
+            draft.cycle.lapsed_claims.push(job);
+        }
+    }
+    for (turn, mut group) in groups::groups(state, policies, (&pauses, &board), draft) {
+        if !group.jobs.is_empty() {
+            board =
+                plan_group(state, &mut policies.sets[turn.policy_set], &mut group, board, draft);
+        }
+        for job in group.reservations {
+            let entry = &state.entries[&job];
+            if let Err(cause) =
+                board.reserve(entry, entry.job.profile.start_at.unwrap_or(state.now))
+            {
+                draft.leave_out(job, || Reason::Unreserved(cause.clone()));
+                draft.cycle.rejected.push(Unplanned { job, reason: Reason::Unreserved(cause) });
             }
         }
-        next
     }
+    board
 }
 
-/// The jobs that could be planned, by priority and policy set. The others get their reasons.
-fn groups(
-    state: &State,
-    policies: &Policies,
+fn plan_group(
+    state: &Arc<State>,
+    set: &mut PolicySet,
+    group: &mut QueueGroup,
+    board: Box<Board>,
     draft: &mut Draft,
-) -> BTreeMap<(Reverse<i32>, usize), QueueGroup> {
-    let mut paused = state.paused.clone();
-    for (fault, cause) in
-        draft.cycle.faults.iter().filter_map(|fault| Some((fault, pause_cause(fault)?)))
-    {
-        paused.extend(
-            fault
-                .queues
-                .iter()
-                .filter_map(|queue| Some((state.symbols.find(queue)?, Arc::clone(&cause)))),
-        );
+) -> Box<Board> {
+    draft.cycle.rankings.extend((draft.scope == Scope::Forecast).then(Ranking::default));
+    if order::sort(state, set, group, draft).is_none() {
+        let reason = draft.reason_of_fault();
+        group.jobs.iter().for_each(|job| draft.leave_out(job.id, || reason.clone()));
+        return board;
     }
-    let (mut groups, mut keys) = (BTreeMap::<_, QueueGroup>::new(), BTreeMap::new());
-    for entry in state.queued.iter().map(|(_, id)| &state.entries[id]) {
-        if let Some(reason) = obstacle(state, entry, &paused) {
-            draft.leave_out(entry.job.id, || reason);
-            continue;
+    if let Some(depth) = set.queue_depth.filter(|&depth| (depth as usize) < group.jobs.len()) {
+        for job in group.jobs.drain(depth as usize..) {
+            draft.leave_out(job.id, || Reason::BeyondDepth(depth));
         }
-        let key = *keys.entry(entry.queue).or_insert_with(|| {
-            let queue = policies.queue(state.queue_name(entry.queue));
-            let key = (Reverse(queue.priority), queue.policy_set);
-            groups.entry(key).or_default().queues.push(entry.queue);
-            key
-        });
-        groups.entry(key).or_default().jobs.push(state.brief_of(entry));
     }
-    groups
-}
-
-/// What keeps a job from being shown to the policies at all.
-fn obstacle(state: &State, entry: &Entry, paused: &BTreeMap<Symbol, Arc<str>>) -> Option<Reason> {
-    if let Err(Some(misfit)) = entry.idle_match() {
-        return Some(Reason::NeverFits(misfit.clone()));
-    }
-    if entry.job.state == JobState::Held {
-        return Some(Reason::Held);
-    }
-    if let Some(cause) = paused.get(&entry.queue) {
-        return Some(Reason::Paused { cause: Arc::clone(cause) });
-    }
-    Some(state.gate(entry)?.blocker()?.reason())
+    place::plan(state, set, group, board, draft)
 }

@@ -21,14 +21,20 @@ pub(super) fn sort(
             answer
         }
         Err((policy, failure)) if set.on_failure == OnFailure::Pause => {
-            draft.report(state, &group.queues, (Hook::Order, &policy), failure, Recovery::Paused);
+            draft.report(
+                state,
+                &group.call.queues,
+                (Hook::Order, &policy),
+                failure,
+                Recovery::Paused,
+            );
             return None;
         }
         Err((policy, failure)) => {
             let fallback = Arc::clone(set.order_fallback.name());
             draft.report(
                 state,
-                &group.queues,
+                &group.call.queues,
                 (Hook::Order, &policy),
                 failure,
                 Recovery::Fallback(Arc::clone(&fallback)),
@@ -37,7 +43,7 @@ pub(super) fn sort(
             let report = |failure| {
                 draft.report(
                     state,
-                    &group.queues,
+                    &group.call.queues,
                     (Hook::Order, &fallback),
                     failure,
                     Recovery::NothingPlanned,

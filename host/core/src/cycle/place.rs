@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{Draft, QueueGroup, Scope};
+use super::{Draft, QueueGroup, Scope, Unplanned};
 use crate::board::Selection;
 use crate::matching::{DemandId, Matcher, Only};
 use crate::state::Entry;
@@ -21,7 +21,7 @@ pub(super) fn plan(
     draft: &mut Draft,
 ) -> Box<Board> {
     let pauses = set.on_failure == OnFailure::Pause;
-    board.open(&group.queues, set.select.take().map(Selection::new));
+    board.open(&group.call, set.select.take().map(Selection::new));
     let mut decider = Arc::clone(set.place.name());
     let (mut board, mut result) = attempt(state, &mut set.place, &group.jobs, board);
     if let Err(failure) = result.as_ref().map_err(Failure::clone)
@@ -30,7 +30,7 @@ pub(super) fn plan(
         let failed = std::mem::replace(&mut decider, Arc::clone(set.place_fallback.name()));
         draft.report(
             state,
-            &group.queues,
+            &group.call.queues,
             (Hook::Place, &failed),
             failure,
             Recovery::Fallback(Arc::clone(&decider)),
@@ -41,7 +41,7 @@ pub(super) fn plan(
     let given_up = if pauses { Recovery::Paused } else { Recovery::NothingPlanned };
     let mut notes = result
         .map_err(|failure| {
-            draft.report(state, &group.queues, (Hook::Place, &decider), failure, given_up)
+            draft.report(state, &group.call.queues, (Hook::Place, &decider), failure, given_up)
         })
         .ok();
 
@@ -51,7 +51,13 @@ pub(super) fn plan(
         match failure {
             Some(failure) => {
                 let recovery = if pauses { Recovery::Paused } else { Recovery::LowestUnits };
-                draft.report(state, &group.queues, (Hook::Select, seat.name()), failure, recovery);
+                draft.report(
+                    state,
+                    &group.call.queues,
+                    (Hook::Select, seat.name()),
+                    failure,
+                    recovery,
+                );
                 notes.take_if(|_| pauses).inspect(|_| board.roll_back());
             }
             None if was_asked => {
@@ -125,6 +131,8 @@ fn explain_the_rest(
     };
     for job in jobs {
         if board.is_booked(job.id) {
+            let delay = |breach| Unplanned { job: job.id, reason: Reason::Quota(breach) };
+            draft.cycle.delays.extend(board.binding_limit(job.id).map(delay));
             continue;
         }
         let entry = &state.entries[&job.id];
@@ -138,7 +146,9 @@ fn explain_the_rest(
             }
             _ if !will_fit(entry) => Reason::Unavailable,
             (None, Some(link)) => link.reason(),
-            (None, None) => Reason::PassedOver { policy: Arc::clone(policy) },
+            (None, None) => board
+                .confinement(entry)
+                .unwrap_or_else(|| Reason::PassedOver { policy: Arc::clone(policy) }),
         });
     }
 }

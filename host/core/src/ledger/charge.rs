@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Account, AccountKey, DAY, Totals, UNIT_SECONDS_MAX, USAGE_RETENTION, start_of_day};
-use crate::{Effect, JobId, Outcome, Profile, Scheduler, Seconds, Time, UnitSet, Window};
+use crate::{Effect, JobId, Outcome, Profile, Scheduler, Seconds, Time, UnitSet, Window, types};
 
 /// Each charge goes to exactly one part of the ledger.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +31,7 @@ impl Part {
 
     /// The part for units that leave a job with this profile, unless they are preempted.
     pub(crate) fn of(profile: &Profile) -> Self {
-        if profile.types.contains_key("placeholder") { Self::Placeholder } else { Self::Used }
+        if profile.types.contains_key(types::PLACEHOLDER) { Self::Placeholder } else { Self::Used }
     }
 }
 
@@ -108,7 +108,7 @@ impl Scheduler {
             window: Window { end: window.end.max(window.start), ..window },
             walltime: entry.job.state.booking().map_or(0, |booking| booking.walltime),
             part,
-            is_inner: entry.job.profile.types.contains_key("inner"),
+            is_inner: entry.role().inner.is_some(),
             holdings: state.ledger.zones.holdings(&state.cluster, units),
         };
         charge.by_day().for_each(|(day, totals)| state.ledger.add(key, day, &totals));

@@ -15,6 +15,7 @@ mod timeline;
 
 use std::sync::Arc;
 
+pub(crate) use resume::ResumePoints;
 pub(crate) use search::Search;
 
 use crate::cluster::{LevelId, Piece};
@@ -117,20 +118,51 @@ impl SlotSet {
         self.change(Change::Release, units, window);
     }
 
-    /// Holds units even where they are held already, as when a busy node goes down.
-    pub(crate) fn cover(&mut self, units: &UnitSet, window: Window) {
-        let free = self.free(window).intersection(units);
+    /// Holds units even where they are held already, as when a busy node goes down. Returns
+    /// whether any was.
+    pub(crate) fn cover(&mut self, units: &UnitSet, window: Window) -> bool {
+        if window.is_empty() {
+            return false;
+        }
+        let free = self.free_among(units, window);
         self.hold(&free, window);
         let contested = units.difference(&free);
         if let Some(middle) = self.pages.edge_inside(window).filter(|_| !contested.is_empty()) {
             self.cover(&contested, Window { start: window.start, end: middle });
             self.cover(&contested, Window { start: middle, end: window.end });
         }
+        !contested.is_empty()
+    }
+
+    /// Makes a slot start at each end of the window.
+    pub(crate) fn split(&mut self, window: Window) {
+        self.pages.split(window.start);
+        self.pages.split(window.end);
+    }
+
+    /// The start of the slot after the one that holds `time`.
+    pub(crate) fn next_edge(&self, time: Time) -> Option<Time> {
+        let next = self.pages.next(self.pages.locate(time))?;
+        Some(self.pages.start(next)).filter(|&edge| edge < crate::FOREVER)
     }
 
     /// The units that are free throughout the window.
     pub(crate) fn free(&self, window: Window) -> UnitSet {
-        let mut open = self.idle_row[self.words_of(OPEN)].to_vec();
+        self.free_in(&self.idle_row[self.words_of(OPEN)], window)
+    }
+
+    /// Those of `units` that are free throughout the window. They need not exist.
+    pub(crate) fn free_among(&self, units: &UnitSet, window: Window) -> UnitSet {
+        let mut cells = vec![0; self.cluster.words()];
+        self.cluster.cut(&units.within(self.cluster.units()).collect(), |piece| match piece {
+            Piece::Whole(whole) => bits::insert(&mut cells, whole),
+            Piece::Partial(cell, _) => bits::insert(&mut cells, Span::new(cell, cell + 1)),
+        });
+        self.free_in(&cells, window).intersection(units)
+    }
+
+    fn free_in(&self, cells: &[u64], window: Window) -> UnitSet {
+        let mut open = cells.to_vec();
         for stretch in self.pages.stretches(self.pages.slots_of(window)) {
             self.pages.intersect(&stretch, self.words_of(OPEN).start, &mut open);
         }

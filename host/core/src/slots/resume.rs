@@ -18,7 +18,7 @@ const COMMON_MAX: usize = 128;
 const LENDERS_MAX: usize = 12;
 
 #[derive(Debug, Default)]
-pub(super) struct ResumePoints {
+pub(crate) struct ResumePoints {
     by_demand: HashMap<DemandId, usize>,
     points: Vec<Point>,
     common: Vec<usize>,
@@ -37,13 +37,13 @@ struct Point {
 }
 
 impl ResumePoints {
-    pub(super) fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.by_demand.clear();
         self.points.clear();
         self.common.clear();
     }
 
-    pub(super) fn find(&mut self, demand: &Arc<Demand>, cluster: &Cluster) -> usize {
+    pub(crate) fn find(&mut self, demand: &Arc<Demand>, cluster: &Cluster) -> usize {
         let index = *self.by_demand.entry(demand.id).or_insert_with(|| {
             let (demand, size) = (Arc::clone(demand), demand.idle_match.len());
             self.points.push(Point {
@@ -71,7 +71,7 @@ impl ResumePoints {
     }
 
     /// An instant before which the point's demand cannot start, if it lasts `length`.
-    pub(super) fn bound(&self, point: usize, length: Time) -> Time {
+    pub(crate) fn bound(&self, point: usize, length: Time) -> Time {
         let mut bound = Time::MIN;
         for &point in std::iter::once(&point).chain(&self.points[point].lenders) {
             let stairs = &self.points[point].stairs;
@@ -83,7 +83,7 @@ impl ResumePoints {
         bound
     }
 
-    pub(super) fn record(&mut self, index: usize, length: Time, earliest: Time) {
+    pub(crate) fn record(&mut self, index: usize, length: Time, earliest: Time) {
         let Point { stairs, searches, .. } = &mut self.points[index];
         let step = stairs.partition_point(|&(step, _)| step < length);
         if step == 0 || stairs[step - 1].1 < earliest {

@@ -55,6 +55,10 @@ pub struct PolicyTable {
     pub on_failure: Option<OnFailure>,
     #[serde(skip_serializing_if = "is_default")]
     pub wait_limit: Option<Length>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub queue_depth: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub lead: Option<Length>,
 }
 
 impl PolicyTable {
@@ -94,9 +98,13 @@ impl PolicyTable {
         for hook in Hook::ALL {
             *self.entry(hook) = self.entry(hook).take().or(parent.entry(hook).take());
         }
-        (self.on_failure, self.wait_limit) =
-            (self.on_failure.or(parent.on_failure), self.wait_limit.or(parent.wait_limit));
-        self
+        Self {
+            on_failure: self.on_failure.or(parent.on_failure),
+            wait_limit: self.wait_limit.or(parent.wait_limit),
+            queue_depth: self.queue_depth.or(parent.queue_depth),
+            lead: self.lead.or(parent.lead),
+            ..self
+        }
     }
 }
 

@@ -197,7 +197,8 @@ impl<'a> Stage<'a> {
                     let run = self.runs.iter_mut().rfind(|(running, ..)| *running == job);
                     run.into_iter().for_each(|(_, booking, _)| booking.units = units.clone());
                 }
-                Effect::Noted(_) => {}
+                Effect::Evict { job, .. } => self.end(job, Outcome::Preempted)?,
+                Effect::Noted(_) | Effect::Reserved(..) => {}
             }
         }
         Ok(())

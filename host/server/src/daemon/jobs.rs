@@ -31,6 +31,8 @@ impl Submission {
             priority: self.priority,
             retries: self.retries,
             labels: self.labels.clone(),
+            start_at: None,
+            checkpoint: None,
             types: self.types.clone(),
         };
         let alternatives = Requests::default().alternatives(self.alternatives())?;

@@ -208,6 +208,7 @@ impl Daemon {
                     reason: reason.map(|reason| reason.to_string()).or(problem.take()),
                 },
                 Effect::Queued(job) => Change::Queued { job, state: current(job).state.name() },
+                Effect::Reserved(..) | Effect::Evict { .. } => continue,
                 Effect::Noted(note) => Change::Noted(note),
                 Effect::Charged(charge) => Change::Charged(charge),
                 Effect::Shrunk(job, units) => Change::Shrunk { job, units },

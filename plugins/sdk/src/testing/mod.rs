@@ -314,4 +314,9 @@ pub mod board {
             .map(|run| Span { first: run[0], last: run[run.len() - 1] })
             .collect()
     }
+
+    /// Jobs have no types here, so they all see the same.
+    pub fn free_for(_job: JobId, start: Time, end: Time) -> Vec<Span> {
+        free(start, end)
+    }
 }

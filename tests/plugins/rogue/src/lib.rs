@@ -173,6 +173,18 @@ impl Place for Rogue {
             "outside-the-cluster" => {
                 board::book_on(job, at(now), &[Span { first: 0, last: u32::MAX }])
             }
+            "take-the-last-units" => {
+                let last = cluster::total_units() - 1;
+                board::book_on(job, at(now), &[Span { first: last + 1 - early[0].units, last }])
+            }
+            "start-now" => board::book(job, at(now)),
+            "unbook-the-last" => board::unbook(jobs[jobs.len() - 1].id),
+            "take-the-highest-free-unit" => {
+                let free = board::free_for(job, now, now + 1);
+                let last = free.last().ok_or("nothing is free")?.last;
+                board::book_on(job, at(now), &[Span { first: last, last }]);
+                return Ok(());
+            }
             "unbook-a-stranger" => board::unbook(job),
             "churn" => (now + 1_000_000..Time::MAX).for_each(|start| {
                 board::book(job, at(start));

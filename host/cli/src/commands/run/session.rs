@@ -148,7 +148,11 @@ impl Session {
         for effect in self.scheduler.take_effects() {
             match effect {
                 Effect::Start(job, booking) => self.launch(job, &booking),
-                Effect::Noted(_) | Effect::Charged(_) | Effect::Shrunk(..) => {}
+                Effect::Reserved(..)
+                | Effect::Evict { .. }
+                | Effect::Noted(_)
+                | Effect::Charged(_)
+                | Effect::Shrunk(..) => {}
                 Effect::Stop(job) => self.runner.stop(job),
                 Effect::WakeAt(time) => self.wake_at = Some(time),
                 Effect::Queued(job) => self.say(job, "failed, and will run again"),

@@ -1,0 +1,114 @@
+//! The first start at which a job both fits and keeps within its quotas.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use super::bookings::Bookings;
+use super::view::View;
+use crate::matching::Demand;
+use crate::quota::{AccountId, Counters, Size};
+use crate::{FOREVER, Time, UnitSet};
+
+/// The quotas of one job.
+#[derive(Clone, Copy)]
+pub(super) struct Allowance<'a> {
+    pub(super) counters: &'a Counters,
+    pub(super) account: AccountId,
+}
+
+impl Allowance<'_> {
+    fn next_start(self, size: Size, from: Time, latest: Time) -> Option<Time> {
+        self.counters.next_start(self.account, size, from, latest)
+    }
+}
+
+impl View {
+    /// The first start in `starts` that works for `length`, and the lowest units then.
+    #[inline]
+    pub(super) fn earliest(
+        &mut self,
+        bookings: &Bookings,
+        allowance: Option<Allowance<'_>>,
+        (demand, length): (&Arc<Demand>, Time),
+        starts: RangeInclusive<Time>,
+    ) -> Option<(Time, UnitSet)> {
+        if demand.competes && bookings.state.live_with_roles > 0 {
+            self.mark_every_edge(bookings);
+        }
+        let Some(allowance) = allowance else {
+            return self.search.earliest(&self.slots, demand, length, starts);
+        };
+        let (from, latest) = starts.into_inner();
+        let least = Size { units: demand.fewest_units.iter().sum::<u32>().max(1), length };
+        let (mut start, mut units) = if latest == FOREVER && !demand.competes {
+            self.resume(bookings, allowance, demand, least, from)?
+        } else {
+            self.first_of_least_size(allowance, demand, least, from, latest)?
+        };
+        // Only the lowest units are put to the quota. If they are too many, the next start is tried.
+        while units.len() > least.units {
+            self.mark_every_edge(bookings);
+            let (size, edge) = (Size { units: units.len(), length }, self.slots.next_edge(start));
+            match allowance.next_start(size, start, edge.unwrap_or(FOREVER)) {
+                Some(allowed) if allowed == start => break,
+                allowed => {
+                    (start, units) = self.first_of_least_size(
+                        allowance,
+                        demand,
+                        least,
+                        allowed.or(edge)?,
+                        latest,
+                    )?;
+                }
+            }
+        }
+        Some((start, units))
+    }
+
+    /// [`Self::first_of_least_size`], skipping the starts that failed for easier jobs of the account.
+    fn resume(
+        &mut self,
+        bookings: &Bookings,
+        allowance: Allowance<'_>,
+        demand: &Arc<Demand>,
+        least: Size,
+        from: Time,
+    ) -> Option<(Time, UnitSet)> {
+        let state = &bookings.state;
+        let points = self.within_quota.entry(allowance.account).or_default();
+        let point = points.find(demand, &state.cluster);
+        let known = points.bound(point, least.length).max(state.now);
+        let found = self.first_of_least_size(allowance, demand, least, known.max(from), FOREVER);
+        if from <= known {
+            let points = self.within_quota.entry(allowance.account).or_default();
+            points.record(point, least.length, found.as_ref().map_or(FOREVER, |&(start, _)| start));
+        }
+        found
+    }
+
+    /// The first start at which the demand fits, and at which its smallest match would be allowed.
+    fn first_of_least_size(
+        &mut self,
+        allowance: Allowance<'_>,
+        demand: &Arc<Demand>,
+        least: Size,
+        from: Time,
+        latest: Time,
+    ) -> Option<(Time, UnitSet)> {
+        let mut start =
+            allowance.next_start(least, from, latest).filter(|&start| start < FOREVER)?;
+        let mut bound = latest;
+        loop {
+            let (found, units) =
+                self.search.earliest(&self.slots, demand, least.length, start..=bound)?;
+            if found > start {
+                start = allowance.next_start(least, found, latest)?;
+            }
+            if found == start {
+                return Some((start, units));
+            }
+            // An open-ended search goes back to its own resume point, which is of no use twice.
+            bound = latest.min(FOREVER - 1);
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! The cycle's side of the board: lending it to policies, the host's own bookings, and reasons.
+
+use std::sync::Arc;
+
+use super::bookings::Bookings;
+use super::planner::Planner;
+use super::readiness::Readiness;
+use super::workspace::Sight;
+use super::{Board, Offer, Selection, Workspace, refuse};
+use crate::quota::Size;
+use crate::state::Entry;
+use crate::{
+    Breach, Cause, FOREVER, Failure, JobId, JobState, Placement, Reason, State, Symbol, Time,
+    Unreserved, Window,
+};
+
+/// The jobs that one call of a `place` policy is for.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Call {
+    pub(crate) queues: Vec<Symbol>,
+    pub(crate) is_besteffort: bool,
+}
+
+impl Call {
+    /// The job, if this call may book it.
+    pub(super) fn unbooked<'a>(
+        &self,
+        state: &'a State,
+        bookings: &Bookings,
+        job: JobId,
+    ) -> Result<&'a Entry, Failure> {
+        let is_in_call = |entry: &&Entry| {
+            entry.job.state == JobState::Waiting
+                && self.queues.contains(&entry.queue)
+                && entry.is_besteffort() == self.is_besteffort
+                && !entry.is_reservation
+                && state.gate(entry).is_none_or(|gate| gate.blocker().is_none())
+        };
+        match state.entries.get(&job).filter(is_in_call) {
+            None => Err(Failure::new(
+                Cause::BadAnswer,
+                format!("named job {job}, which is not one of the jobs it was given"),
+            )),
+            Some(_) if bookings.position(job).is_some() => {
+                Err(refuse(format!("asked for job {job} again after booking it")))
+            }
+            Some(entry) => Ok(entry),
+        }
+    }
+}
+
+impl Board {
+    pub(crate) fn new(state: Arc<State>, is_forecast: bool, mut workspace: Workspace) -> Box<Self> {
+        workspace.invalidate();
+        let bookings = Bookings::new(Arc::clone(&state));
+        Box::new(Self {
+            state,
+            is_forecast,
+            planner: Planner { bookings, workspace, readiness: Readiness::default() },
+            call: Call::default(),
+            settled: 0,
+            selection: None,
+            offered: None,
+        })
+    }
+
+    /// Makes policies book ahead even if only the starts are wanted.
+    pub(crate) fn need_forecast(&mut self) {
+        self.is_forecast = true;
+    }
+
+    /// Settles what is booked so far, and opens the board to a call.
+    pub(crate) fn open(&mut self, call: &Call, selection: Option<Selection>) {
+        self.call.clone_from(call);
+        (self.settled, self.selection) = (self.planner.bookings.placements.len(), selection);
+        self.offered = None;
+    }
+
+    pub(crate) fn take_selection(&mut self) -> Option<Selection> {
+        self.selection.take()
+    }
+
+    /// Undoes every booking since [`Self::open`].
+    pub(crate) fn roll_back(&mut self) {
+        self.planner.workspace.invalidate();
+        for position in (self.settled..self.planner.bookings.placements.len()).rev() {
+            self.planner.remove(&self.state, position);
+        }
+        self.selection.iter_mut().for_each(|selection| selection.notes = Default::default());
+        self.offered = None;
+    }
+
+    pub(crate) fn finish(self) -> (Vec<Placement>, Workspace) {
+        (self.planner.bookings.placements, self.planner.workspace)
+    }
+
+    pub(crate) fn is_booked(&self, job: JobId) -> bool {
+        self.planner.bookings.position(job).is_some()
+    }
+
+    /// Books a job by `latest` on units for which no further job has to be evicted.
+    pub(crate) fn book_claim(&mut self, entry: &Entry, latest: Time) -> bool {
+        let found = self.planner.earliest(entry, Sight::SeesBesteffort, self.state.now, latest);
+        found.map(|(offer, units)| self.planner.place(entry, offer, units)).is_some()
+    }
+
+    /// Books the first alternative of a reservation at its date, on the lowest units.
+    pub(crate) fn reserve(&mut self, entry: &Entry, date: Time) -> Result<(), Unreserved> {
+        let (planner, now) = (&mut self.planner, self.state.now);
+        if date + Time::from(entry.job.alternatives[0].walltime) <= now {
+            return Err(Unreserved::Passed);
+        }
+        let window = Window::lasting(date.max(now), self.state.length(entry, 0));
+        if !planner.readiness.of(entry, &planner.bookings).is_ok_and(|ready| ready <= window.start)
+        {
+            return Err(Unreserved::NotReady);
+        }
+        let demand = entry.demands[0].as_ref().map_err(|_| Unreserved::Taken)?;
+        let (view, _) = planner.workspace.view(&planner.bookings, entry.role(), Sight::Usual);
+        let Window { start, end } = window;
+        let found = view.search.earliest(&view.slots, demand, end - start, start..=start);
+        let (_, units) = found.ok_or(Unreserved::Taken)?;
+        if let Some(breach) = planner.breach(entry, units.len(), window) {
+            return Err(Unreserved::Quota(breach));
+        }
+        planner.place(entry, Offer { start, end, alternative: 0 }, units);
+        Ok(())
+    }
+
+    /// The job that this one could be planned behind, if only that had a booking.
+    pub(crate) fn missing_upstream(&mut self, entry: &Entry) -> Option<JobId> {
+        self.planner.readiness.of(entry, &self.planner.bookings).err()
+    }
+
+    /// Why a job with no booking could have had none, if its container or its quota is the cause.
+    pub(crate) fn confinement(&mut self, entry: &Entry) -> Option<Reason> {
+        let (planner, state) = (&mut self.planner, &self.state);
+        if let Some(name) = &entry.role().inner {
+            let inside = planner.workspace.inside(&planner.bookings, name);
+            if inside.is_none_or(|inside| inside.containers.is_empty()) {
+                return Some(Reason::NoContainer(Arc::clone(name)));
+            }
+        }
+        let (demand, alternative) = entry
+            .demands
+            .iter()
+            .zip(0..)
+            .find_map(|(demand, index)| Some((demand.as_ref().ok()?, index)))?;
+        let window = Window::lasting(state.now, state.length(entry, alternative));
+        if let Some(breach) = planner.breach(entry, demand.idle_match.len(), window) {
+            return Some(Reason::Quota(breach));
+        }
+        let name = entry.role().inner.as_ref()?;
+        let fits = planner.earliest(entry, Sight::Usual, state.now, FOREVER).is_some();
+        (!fits).then(|| Reason::ContainerFull(Arc::clone(name)))
+    }
+
+    /// The limit that keeps a booked job from starting a second earlier.
+    pub(crate) fn binding_limit(&mut self, job: JobId) -> Option<Breach> {
+        let Planner { bookings, workspace, .. } = &mut self.planner;
+        let counters = workspace.counters(bookings)?;
+        let hold = bookings.hold(job).filter(|hold| hold.window.start > bookings.state.now)?;
+        let (account, size): (_, Size) = (counters.limited(hold.entry)?, hold.size());
+        counters.breach(account, size, Window::lasting(hold.window.start - 1, 1))
+    }
+}

@@ -1,0 +1,205 @@
+//! Acting on a cycle: what is reserved, evicted and started, and when the next cycle is due.
+
+use std::sync::Arc;
+
+use super::{Cycle, Placement, Unplanned, pause_cause};
+use crate::state::Entry;
+use crate::{
+    Booking, Effect, Eviction, FOREVER, JobId, JobState, Outcome, Reason, Recovery, Scheduler,
+    State, Time, UnitSet, Unreserved,
+};
+
+/// How long a reservation waits for units that are down before it starts without them.
+const RESERVATION_PATIENCE: Time = 300;
+
+impl Scheduler {
+    /// Starts what the cycle booked for its own time, and says when the next one is due.
+    ///
+    /// # Panics
+    /// May panic if any event was applied since the cycle was planned.
+    pub fn commit(&mut self, cycle: &Cycle) {
+        let (now, unjudged) = (cycle.now, self.state.gates.unjudged().len());
+        self.record(cycle);
+        cycle.evictions.iter().for_each(|&(job, eviction)| self.evict(job, eviction));
+        // A cycle that evicts starts nothing: the next one binds what is being freed first.
+        let mut has_news = !cycle.evictions.is_empty() || !cycle.rejected.is_empty();
+        let mut next_reservation = None;
+        if cycle.evictions.is_empty() {
+            let started = self.effects.len();
+            next_reservation = self.start_reservations(now);
+            self.start_due(cycle);
+            // A container that has just started has room that policies may not have looked at.
+            has_news |= self.effects[started..].iter().any(|effect| {
+                matches!(effect, Effect::Start(job, _) if self.state.entries[job].role().container.is_some())
+            }) && !self.state.queued.is_empty();
+            self.evict_strays();
+        }
+
+        let state = &self.state;
+        let starts = cycle.placements.iter().map(|placement| placement.booking.start);
+        let outage_ends = state.outages.iter().map(|outage| outage.window.end);
+        let retry = cycle.faults.iter().any(|fault| {
+            matches!(fault.recovery, Recovery::NothingReleased | Recovery::NothingPlanned)
+        });
+        let new_rules = state.quotas.period(now).until;
+        let wishes = starts.chain(outage_ends).chain(retry.then_some(now + 1)).chain([new_rules]);
+        let wishes = wishes
+            .filter(|_| !state.queued.is_empty())
+            .chain(next_reservation)
+            .chain(cycle.wake_at);
+        let wake_at = wishes.filter(|&time| now < time && time < FOREVER).min();
+        // A start is news to the jobs that depend on it, and may release them at once.
+        has_news |= state.gates.unjudged().len() > unjudged;
+        self.effects.extend(has_news.then_some(now).or(wake_at).map(Effect::WakeAt));
+    }
+
+    /// Keeps what the cycle noted, paused, reserved and rejected.
+    fn record(&mut self, cycle: &Cycle) {
+        self.store(cycle.notes.writes.clone());
+        for (fault, cause) in
+            cycle.faults.iter().filter_map(|fault| Some((fault, pause_cause(fault)?)))
+        {
+            let state = self.state_mut();
+            let queues = fault.queues.iter();
+            state
+                .paused
+                .extend(queues.map(|queue| (state.symbols.intern(queue), Arc::clone(&cause))));
+        }
+        for job in &cycle.lapsed_claims {
+            self.state_mut().claims.remove(job);
+        }
+        for Unplanned { job, reason } in &cycle.rejected {
+            self.end(*job, Outcome::Cancelled.into(), Some(reason.clone()));
+        }
+        if self.state.waiting_reservations > 0 {
+            for Placement { job, booking } in &cycle.placements {
+                if self.state.entries[job].is_reservation {
+                    self.state_mut().set_state(*job, JobState::Reserved(booking.clone()));
+                    self.effects.push(Effect::Reserved(*job, booking.clone()));
+                }
+            }
+        }
+    }
+
+    /// An inner job starts after its containers, however deep they nest.
+    fn start_due(&mut self, cycle: &Cycle) {
+        let is_due = |placement: &&Placement| {
+            placement.booking.start == cycle.now
+                && !self.state.entries[&placement.job].is_reservation
+        };
+        let mut due: Vec<&Placement> = cycle.placements.iter().filter(is_due).collect();
+        while !due.is_empty() {
+            let floor = Floor::of(&self.state);
+            let is_clear = |Placement { job, booking }: &&Placement| {
+                floor.is_clear(&self.state.entries[job], &booking.units)
+            };
+            let (clear, blocked): (Vec<_>, Vec<_>) = due.into_iter().partition(is_clear);
+            due = if clear.is_empty() { Vec::new() } else { blocked };
+            clear
+                .into_iter()
+                .for_each(|Placement { job, booking }| self.start(*job, booking.clone()));
+        }
+    }
+
+    /// Starts the reservations that are due and whose units are clear; returns when to look again.
+    fn start_reservations(&mut self, now: Time) -> Option<Time> {
+        let reserved = self.state.booked().filter_map(|job| match &job.state {
+            JobState::Reserved(booking) => Some((job.id, booking.clone())),
+            _ => None,
+        });
+        let mut wishes = Vec::new();
+        for (job, booking) in reserved.collect::<Vec<_>>() {
+            if booking.end() <= now {
+                self.end(
+                    job,
+                    Outcome::Cancelled.into(),
+                    Some(Reason::Unreserved(Unreserved::Expired)),
+                );
+                wishes.push(now + 1);
+            } else if let Some(units) = self.state.units_to_start_on(job, &booking) {
+                // A late start shortens the walltime, so that whatever is planned behind it stays put.
+                let walltime = (booking.end() - now) as u32;
+                self.start(job, Booking { start: now, walltime, units, ..booking });
+            } else {
+                wishes.extend([booking.start, booking.start + RESERVATION_PATIENCE, booking.end()]);
+                wishes.extend(self.state.outages.iter().map(|outage| outage.window.end));
+            }
+        }
+        wishes.into_iter().filter(|&time| time > now).min()
+    }
+
+    fn evict_strays(&mut self) {
+        let state = &self.state;
+        let strays = state.strays().into_iter().map(|(entry, _)| &entry.job);
+        let strays = strays.filter(|job| !state.evictions.contains_key(&job.id));
+        for job in strays.map(|job| job.id).collect::<Vec<_>>() {
+            self.evict(job, Eviction { by: None, until: self.state.now });
+        }
+    }
+}
+
+impl State {
+    /// The units on which a reservation starts now, if it does.
+    fn units_to_start_on(&self, job: JobId, booking: &Booking) -> Option<UnitSet> {
+        let entry = &self.entries[&job];
+        if self.now < booking.start || self.gate(entry).is_some_and(|gate| !gate.is_open()) {
+            return None;
+        }
+        let units = booking.units.difference(&self.down());
+        let is_worth_it = units == booking.units
+            || (self.now >= booking.start + RESERVATION_PATIENCE && !units.is_empty());
+        // Plans keep off a reservation, but a job that has outlived its walltime is still there.
+        let is_overrun = self.booked.iter().map(|(_, job)| &self.entries[job]).any(|holder| {
+            matches!(&holder.job.state, JobState::Running(held) if held.units.overlaps(&units))
+                && !holder.role().may_overlap(entry.role())
+        });
+        (is_worth_it && !is_overrun && Floor::of(self).is_clear(entry, &units)).then_some(units)
+    }
+}
+
+/// What really runs where, as far as the slot set does not show it.
+struct Floor<'a> {
+    rooms: std::collections::BTreeMap<&'a str, UnitSet>,
+    besteffort: Vec<(&'a Entry, &'a UnitSet)>,
+    strays: Vec<(&'a Entry, &'a UnitSet)>,
+    /// The units of all those jobs.
+    unseen: UnitSet,
+}
+
+impl<'a> Floor<'a> {
+    fn of(state: &'a State) -> Self {
+        let besteffort: Vec<_> =
+            state.running_with_roles().filter(|(entry, _)| entry.is_besteffort()).collect();
+        let strays = state.strays();
+        let unseen = besteffort
+            .iter()
+            .chain(&strays)
+            .flat_map(|(_, units)| units.spans())
+            .copied()
+            .collect();
+        Self { rooms: state.rooms(), besteffort, strays, unseen }
+    }
+
+    /// Whether a job that is booked on these units can start on them.
+    fn is_clear(&self, entry: &Entry, units: &UnitSet) -> bool {
+        let role = entry.role();
+        let has_room =
+            |name| self.rooms.get(name).is_some_and(|room| units.difference(room).is_empty());
+        let is_hindered = || {
+            let here = |holders: &[(&'a Entry, &'a UnitSet)]| {
+                holders
+                    .iter()
+                    .filter(|(_, held)| held.overlaps(units))
+                    .map(|(holder, _)| holder.role())
+                    .collect::<Vec<_>>()
+            };
+            // The next container of its name takes a stray in.
+            here(&self.besteffort).iter().any(|holder| holder.yields_to(role))
+                || here(&self.strays)
+                    .iter()
+                    .any(|stray| stray.inner != role.inner && stray.inner != role.container)
+        };
+        role.inner.as_deref().is_none_or(has_room)
+            && !(self.unseen.overlaps(units) && is_hindered())
+    }
+}

@@ -1,0 +1,96 @@
+//! Sorting the waiting jobs into the groups that are planned one after another.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Draft, pause_cause};
+use crate::board::Call;
+use crate::state::Entry;
+use crate::{Board, Brief, JobId, JobState, Policies, Reason, State, Symbol};
+
+/// Groups are planned in this order: besteffort jobs last, and otherwise by priority.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Turn {
+    is_besteffort: bool,
+    priority: Reverse<i32>,
+    pub(super) policy_set: usize,
+}
+
+/// Queues that are ordered together, and those of their jobs that could be planned.
+#[derive(Default)]
+pub(super) struct QueueGroup {
+    pub(super) call: Call,
+    pub(super) jobs: Vec<Brief>,
+    /// New advance reservations, which policies do not see.
+    pub(super) reservations: Vec<JobId>,
+}
+
+/// The queues that are paused, by an earlier cycle or by this one.
+pub(super) struct Pauses(BTreeMap<Symbol, Arc<str>>);
+
+impl Pauses {
+    pub(super) fn of(state: &State, draft: &Draft) -> Self {
+        let mut paused = state.paused.clone();
+        for (fault, cause) in
+            draft.cycle.faults.iter().filter_map(|fault| Some((fault, pause_cause(fault)?)))
+        {
+            let queues = fault.queues.iter().filter_map(|queue| state.symbols.find(queue));
+            paused.extend(queues.map(|queue| (queue, Arc::clone(&cause))));
+        }
+        Self(paused)
+    }
+
+    /// What keeps a job from being planned at all.
+    pub(super) fn obstacle(&self, state: &State, entry: &Entry) -> Option<Reason> {
+        if let Err(Some(misfit)) = entry.idle_match() {
+            return Some(Reason::NeverFits(misfit.clone()));
+        }
+        if entry.job.state == JobState::Held {
+            return Some(Reason::Held);
+        }
+        if let Some(cause) = self.0.get(&entry.queue) {
+            return Some(Reason::Paused { cause: Arc::clone(cause) });
+        }
+        Some(state.gate(entry)?.blocker()?.reason())
+    }
+}
+
+/// The jobs that could be planned and are not booked yet. The others get their reasons.
+pub(super) fn groups(
+    state: &State,
+    policies: &Policies,
+    (pauses, board): (&Pauses, &Board),
+    draft: &mut Draft,
+) -> BTreeMap<Turn, QueueGroup> {
+    let (mut groups, mut turns) = (BTreeMap::<_, QueueGroup>::new(), BTreeMap::new());
+    for entry in state.queued.iter().map(|(_, id)| &state.entries[id]) {
+        if let Some(reason) = pauses.obstacle(state, entry) {
+            draft.leave_out(entry.job.id, || reason);
+            continue;
+        }
+        if !state.claims.is_empty() && board.is_booked(entry.job.id) {
+            continue;
+        }
+        let is_besteffort = entry.is_besteffort();
+        let turn = *turns.entry((entry.queue, is_besteffort)).or_insert_with(|| {
+            let queue = policies.queue(state.queue_name(entry.queue));
+            let turn = Turn {
+                is_besteffort,
+                priority: Reverse(queue.priority),
+                policy_set: queue.policy_set,
+            };
+            let call = &mut groups.entry(turn).or_default().call;
+            call.queues.push(entry.queue);
+            call.is_besteffort = is_besteffort;
+            turn
+        });
+        let group = groups.entry(turn).or_default();
+        if entry.is_reservation {
+            group.reservations.push(entry.job.id);
+        } else {
+            group.jobs.push(state.brief_of(entry));
+        }
+    }
+    groups
+}

@@ -1,0 +1,98 @@
+//! Running jobs that must give up their units, and the jobs that wait for those units.
+
+use std::collections::BTreeMap;
+
+use crate::state::Entry;
+use crate::{Effect, JobId, JobState, Refusal, Scheduler, State, Time, UnitSet};
+
+/// A running job has been told to go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Eviction {
+    /// The job that needs its units; `None` if it goes because its container has ended.
+    pub by: Option<JobId>,
+    /// When it is stopped, unless it has ended by then.
+    pub until: Time,
+}
+
+impl State {
+    /// The eviction of a running job that has been told to go.
+    pub fn eviction(&self, job: JobId) -> Option<Eviction> {
+        self.evictions.get(&job).copied()
+    }
+
+    /// The running and reserved jobs whose types make a difference.
+    pub(crate) fn booked_with_roles(&self) -> impl Iterator<Item = &Entry> {
+        self.booked_with_roles.iter().map(|job| &self.entries[job])
+    }
+
+    /// The running ones among those, with their units.
+    pub(crate) fn running_with_roles(&self) -> impl Iterator<Item = (&Entry, &UnitSet)> {
+        self.booked_with_roles().filter_map(|entry| match &entry.job.state {
+            JobState::Running(booking) => Some((entry, &booking.units)),
+            _ => None,
+        })
+    }
+
+    /// The units of the running containers of each name.
+    pub(crate) fn rooms(&self) -> BTreeMap<&str, UnitSet> {
+        let mut rooms = BTreeMap::<&str, UnitSet>::new();
+        for (entry, units) in self.running_with_roles() {
+            if let Some(room) =
+                entry.role().container.as_deref().map(|name| rooms.entry(name).or_default())
+            {
+                *room = room.union(units);
+            }
+        }
+        rooms
+    }
+
+    /// The inner jobs that run on units which no running container of theirs holds.
+    pub(crate) fn strays(&self) -> Vec<(&Entry, &UnitSet)> {
+        let rooms = self.rooms();
+        let is_stray = |(entry, units): &(&Entry, &UnitSet)| {
+            let inner = entry.role().inner.as_deref();
+            inner.is_some_and(|name| {
+                rooms.get(name).is_none_or(|room| !units.difference(room).is_empty())
+            })
+        };
+        self.running_with_roles().filter(is_stray).collect()
+    }
+
+    /// Each job for which others were evicted and that still waits, with the time by which they are gone.
+    pub(crate) fn claims(&self) -> BTreeMap<JobId, Time> {
+        let mut claims: BTreeMap<_, _> = self.claims.iter().map(|&job| (job, self.now)).collect();
+        for (victim, Eviction { by, .. }) in &self.evictions {
+            let gone = self.occupancy(&self.entries[victim].job).map(|window| window.end);
+            if let Some((deadline, gone)) = by.and_then(|by| claims.get_mut(&by)).zip(gone) {
+                *deadline = gone.max(*deadline);
+            }
+        }
+        claims
+    }
+
+    fn mark(&mut self, job: JobId, eviction: Eviction) {
+        self.evictions.insert(job, eviction);
+        let is_claimant = |by: &JobId| {
+            self.entries
+                .get(by)
+                .is_some_and(|entry| entry.job.state == JobState::Waiting && !entry.is_reservation)
+        };
+        self.claims.extend(eviction.by.filter(is_claimant));
+    }
+}
+
+impl Scheduler {
+    pub(crate) fn evict(&mut self, job: JobId, eviction: Eviction) {
+        let grace = (eviction.until - self.state.now) as u32;
+        self.state_mut().mark(job, eviction);
+        self.effects.push(Effect::Evict { job, by: eviction.by, grace });
+    }
+
+    pub(crate) fn on_evicting(&mut self, job: JobId, eviction: Eviction) -> Result<(), Refusal> {
+        self.expect(job, "evicted", "a running job", |state| {
+            matches!(state, JobState::Running(_))
+        })?;
+        self.state_mut().mark(job, eviction);
+        Ok(())
+    }
+}

@@ -1,0 +1,267 @@
+//! What one cycle's bookings count for against the quotas, over time.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::{Breach, Measure, Quotas, Rule, Selector, Trait};
+use crate::role::types;
+use crate::state::Entry;
+use crate::{FOREVER, Profile, Symbol, Time, Window};
+
+/// A job that a calendar refuses by itself is given up on after this long and this many refusals.
+const PATIENCE: (Time, u32) = (60 * 86_400, 64);
+
+/// What quotas measure of one booking.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Size {
+    pub(crate) units: u32,
+    /// Its whole walltime, and the guard.
+    pub(crate) length: Time,
+}
+
+/// An amount of each [`Measure`].
+type Load = [i128; 3];
+
+impl Size {
+    fn load(self) -> Load {
+        [self.units.into(), 1, i128::from(self.units) * i128::from(self.length)]
+    }
+}
+
+/// The load from each instant until the next. There is none before the first, nor from the last on.
+#[derive(Debug, Default)]
+struct Counter(BTreeMap<Time, Load>);
+
+impl Counter {
+    fn at(&self, time: Time) -> Load {
+        self.0.range(..=time).next_back().map_or_else(Load::default, |(_, load)| *load)
+    }
+
+    fn add(&mut self, window: Window, load: Load) {
+        for time in [window.end, window.start] {
+            let before = self.at(time);
+            self.0.insert(time, before);
+        }
+        for (_, step) in self.0.range_mut(window.start..window.end) {
+            *step = std::array::from_fn(|index| step[index] + load[index]);
+        }
+    }
+
+    /// Each load from `from` on, with the instant at which it ends.
+    fn steps(&self, from: Time) -> impl Iterator<Item = (Load, Time)> {
+        let mut load = self.at(from);
+        let changes = self.0.range(from + 1..).map(|(&time, &next)| (time, next));
+        let changes = changes.chain([(FOREVER, Load::default())]);
+        changes.map(move |(until, next)| (std::mem::replace(&mut load, next), until))
+    }
+}
+
+/// The jobs that one counter adds up: by trait, the value that they share, if any.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Peers {
+    values: [Option<String>; 4],
+    includes_besteffort: bool,
+}
+
+impl Peers {
+    /// Those that a rule counts for a job that it covers.
+    fn of(rule: &Rule, profile: &Profile, includes_besteffort: bool) -> Self {
+        let values = Trait::ALL.map(|by| match rule.selector(by) {
+            Selector::Together => None,
+            Selector::Each => by.of(profile).pop().map(Into::into),
+            Selector::Named(name) => Some(name.clone()),
+        });
+        Self { values, includes_besteffort }
+    }
+}
+
+/// A rule as it applies to some jobs.
+#[derive(Debug)]
+struct Limits {
+    rule: Arc<str>,
+    most: [Option<u64>; 3],
+    counter: usize,
+}
+
+impl Limits {
+    fn exceeded(&self, held: Load, size: Size) -> Option<usize> {
+        let wanted = size.load();
+        (0..3).find(|&index| {
+            self.most[index].is_some_and(|most| held[index] + wanted[index] > most.into())
+        })
+    }
+}
+
+/// Jobs that no quota can tell apart.
+#[derive(Debug)]
+struct Account {
+    /// One for each rule set.
+    limits: Vec<Option<Limits>>,
+    /// The counters that their bookings add to.
+    counted_in: SmallVec<[usize; 2]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct AccountId(usize);
+
+#[derive(Debug)]
+pub(crate) struct Counters {
+    quotas: Arc<Quotas>,
+    /// Besteffort jobs see each other's use, and so need counters of their own.
+    has_besteffort: bool,
+    by_traits: HashMap<[Symbol; 4], AccountId>,
+    accounts: Vec<Account>,
+    by_peers: HashMap<Peers, usize>,
+    counters: Vec<Counter>,
+}
+
+impl Counters {
+    pub(crate) fn new(quotas: Arc<Quotas>, has_besteffort: bool) -> Self {
+        Self {
+            quotas,
+            has_besteffort,
+            by_traits: HashMap::default(),
+            accounts: Vec::new(),
+            by_peers: HashMap::default(),
+            counters: Vec::new(),
+        }
+    }
+
+    /// The job's account, if any rule ever limits it.
+    pub(crate) fn limited(&mut self, entry: &Entry) -> Option<AccountId> {
+        let id = self.account(entry);
+        self.accounts[id.0].limits.iter().any(Option::is_some).then_some(id)
+    }
+
+    /// Counts a booking in, or with a `sign` of -1 out again.
+    pub(crate) fn count(&mut self, entry: &Entry, window: Window, size: Size, sign: i128) {
+        let id = self.account(entry);
+        for &counter in self.accounts[id.0].counted_in.iter().filter(|_| !window.is_empty()) {
+            self.counters[counter].add(window, size.load().map(|amount| sign * amount));
+        }
+    }
+
+    /// The first start from `from` up to `latest` at which a booking keeps within the limits.
+    pub(crate) fn next_start(
+        &self,
+        account: AccountId,
+        size: Size,
+        from: Time,
+        latest: Time,
+    ) -> Option<Time> {
+        let (mut start, mut time, mut hopeless) = (from, from, (from, 0));
+        while time < start + size.length {
+            let period = self.quotas.period(time);
+            let Some(limits) = self.limits(account, period.rule_set) else {
+                time = period.until;
+                continue;
+            };
+            if limits.exceeded(Load::default(), size).is_some() {
+                (start, time, hopeless.1) = (period.until, period.until, hopeless.1 + 1);
+                if start > latest
+                    || start >= FOREVER
+                    || (start - hopeless.0 > PATIENCE.0 && hopeless.1 > PATIENCE.1)
+                {
+                    return None;
+                }
+                continue;
+            }
+            for (held, until) in self.counters[limits.counter].steps(time) {
+                time = until.min(period.until);
+                if limits.exceeded(held, size).is_some() {
+                    (start, hopeless) = (time, (time, 0));
+                }
+                if start > latest {
+                    return None;
+                }
+                if time == period.until || time >= start + size.length {
+                    break;
+                }
+            }
+        }
+        Some(start).filter(|&start| start <= latest)
+    }
+
+    /// The first limit that a booking would exceed within `window`.
+    pub(crate) fn breach(&self, account: AccountId, size: Size, window: Window) -> Option<Breach> {
+        let mut time = window.start;
+        while time < window.end {
+            let period = self.quotas.period(time);
+            if let Some(limits) = self.limits(account, period.rule_set) {
+                let alone = limits.exceeded(Load::default(), size);
+                for (held, until) in self.counters[limits.counter].steps(time) {
+                    if let Some(index) = alone.or_else(|| limits.exceeded(held, size)) {
+                        return Some(Breach {
+                            rule: Arc::clone(&limits.rule),
+                            measure: [Measure::Units, Measure::Jobs, Measure::UnitSeconds][index],
+                            limit: limits.most[index]?,
+                            is_alone: alone.is_some(),
+                        });
+                    }
+                    if until >= period.until.min(window.end) {
+                        break;
+                    }
+                }
+            }
+            time = period.until;
+        }
+        None
+    }
+
+    fn limits(&self, account: AccountId, rule_set: usize) -> Option<&Limits> {
+        self.accounts[account.0].limits.get(rule_set)?.as_ref()
+    }
+
+    fn account(&mut self, entry: &Entry) -> AccountId {
+        let traits = [entry.queue, entry.project, entry.type_names, entry.user];
+        if let Some(&known) = self.by_traits.get(&traits) {
+            return known;
+        }
+        let (account, id) = (self.open(entry), AccountId(self.accounts.len()));
+        self.accounts.push(account);
+        self.by_traits.insert(traits, id);
+        id
+    }
+
+    fn open(&mut self, entry: &Entry) -> Account {
+        let (quotas, profile, role) = (Arc::clone(&self.quotas), &*entry.job.profile, entry.role());
+        let is_exempt = profile.types.contains_key(types::NO_QUOTAS);
+        let limits = quotas.rule_sets.iter().map(|set| {
+            let rule = set.rule_for(profile).filter(|_| !is_exempt)?;
+            let in_set =
+                if set.name.is_empty() { String::new() } else { format!(" in `{}`", set.name) };
+            Some(Limits {
+                rule: format!("{rule}{in_set}").into(),
+                most: [rule.max_units, rule.max_jobs, rule.max_unit_seconds],
+                counter: self.counter(Peers::of(rule, profile, role.is_besteffort)),
+            })
+        });
+        let limits = limits.collect();
+
+        // A container is checked like any job, but then its inner jobs are what counts.
+        let values = Trait::ALL.map(|by| (by, by.of(profile)));
+        let rules = quotas.rule_sets.iter().flat_map(|set| &set.rules).filter(|rule| {
+            role.container.is_none() && values.iter().all(|(by, values)| rule.covers(*by, values))
+        });
+        let seen_by = [(!role.is_besteffort).then_some(false), self.has_besteffort.then_some(true)];
+        let mut counted_in = SmallVec::<[usize; 2]>::new();
+        for rule in rules {
+            let peers =
+                seen_by.iter().flatten().map(|&besteffort| Peers::of(rule, profile, besteffort));
+            counted_in.extend(peers.map(|peers| self.counter(peers)));
+        }
+        counted_in.sort_unstable();
+        counted_in.dedup();
+        Account { limits, counted_in }
+    }
+
+    fn counter(&mut self, peers: Peers) -> usize {
+        *self.by_peers.entry(peers).or_insert_with(|| {
+            self.counters.push(Counter::default());
+            self.counters.len() - 1
+        })
+    }
+}

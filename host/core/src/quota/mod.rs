@@ -1,0 +1,207 @@
+//! Quotas: limits on what jobs may hold together, which no policy can exceed.
+
+mod counters;
+mod gaps;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub(crate) use counters::{AccountId, Counters, Size};
+pub use gaps::Gap;
+
+use crate::{FOREVER, Profile, Time};
+
+/// Which jobs a rule is for, by one of their traits.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Selector {
+    /// `*`: all of them, counted together.
+    #[default]
+    Together,
+    /// `/`: all of them, counted for each value separately. It has no meaning for types.
+    Each,
+    /// Those with this value.
+    Named(String),
+}
+
+impl From<&str> for Selector {
+    fn from(text: &str) -> Self {
+        match text {
+            "*" => Self::Together,
+            "/" => Self::Each,
+            name => Self::Named(name.into()),
+        }
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Together => "*",
+            Self::Each => "/",
+            Self::Named(name) => name,
+        })
+    }
+}
+
+/// The traits that rules are narrowed by, in that order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Trait {
+    Queue,
+    Project,
+    Type,
+    User,
+}
+
+impl Trait {
+    const ALL: [Self; 4] = [Self::Queue, Self::Project, Self::Type, Self::User];
+
+    fn name(self) -> &'static str {
+        ["queue", "project", "type", "user"][self as usize]
+    }
+
+    /// The job's values, in the order that rules are looked for.
+    fn of(self, profile: &Profile) -> Vec<&str> {
+        match self {
+            Self::Queue => vec![&profile.queue],
+            Self::Project => vec![&profile.project],
+            Self::Type => profile.types.keys().map(String::as_str).collect(),
+            Self::User => vec![&profile.user],
+        }
+    }
+}
+
+/// Limits on the jobs that it selects, at every instant. `None` is no limit.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the selectors are named after what they select by")]
+pub struct Rule {
+    pub queue: Selector,
+    pub project: Selector,
+    pub r#type: Selector,
+    pub user: Selector,
+    /// The units that they hold, shared ones once for each job.
+    pub max_units: Option<u64>,
+    /// How many they are.
+    pub max_jobs: Option<u64>,
+    /// The sum of their units times their whole walltime, the guard included.
+    pub max_unit_seconds: Option<u64>,
+}
+
+impl Rule {
+    fn selector(&self, by: Trait) -> &Selector {
+        [&self.queue, &self.project, &self.r#type, &self.user][by as usize]
+    }
+
+    /// Whether a job with these values of a trait is among those that the rule speaks of.
+    fn covers(&self, by: Trait, values: &[&str]) -> bool {
+        match self.selector(by) {
+            Selector::Together => true,
+            Selector::Each => by != Trait::Type,
+            Selector::Named(name) => values.contains(&name.as_str()),
+        }
+    }
+}
+
+/// The selectors as OAR writes them: `queue,project,type,user`.
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{},{},{},{}", self.queue, self.project, self.r#type, self.user)
+    }
+}
+
+/// The rules that are in force together. At most one of them applies to a job.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RuleSet {
+    /// What a calendar calls it; empty without one.
+    pub name: String,
+    /// Of two with the same selectors, the last counts.
+    pub rules: Vec<Rule>,
+}
+
+impl RuleSet {
+    /// The rule that applies to a job, if any does.
+    pub fn rule_for(&self, profile: &Profile) -> Option<&Rule> {
+        let all = self.rules.iter().collect();
+        Trait::ALL
+            .into_iter()
+            .fold(all, |rules: Vec<_>, by| narrow(&rules, by, &by.of(profile)))
+            .pop()
+    }
+}
+
+/// The rules that name one of the values, or else those for each value, or else those for all.
+fn narrow<'a>(rules: &[&'a Rule], by: Trait, values: &[&str]) -> Vec<&'a Rule> {
+    let closeness = |rule: &Rule| match rule.selector(by) {
+        _ if !rule.covers(by, values) => None,
+        Selector::Named(name) => values.iter().position(|value| value == name),
+        Selector::Each => Some(values.len()),
+        Selector::Together => Some(values.len() + 1),
+    };
+    let closest = rules.iter().filter_map(|rule| closeness(rule)).min();
+    rules.iter().copied().filter(|rule| closest.is_some() && closeness(rule) == closest).collect()
+}
+
+/// A stretch of time in which one rule set is in force.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Period {
+    /// An index into [`Quotas::rule_sets`].
+    pub rule_set: usize,
+    /// When it ends, which may be [`FOREVER`].
+    pub until: Time,
+}
+
+/// Says which rule set is in force when.
+pub trait Calendar: fmt::Debug + Send + Sync {
+    /// The period that holds `at`, and so ends after it.
+    fn period(&self, at: Time) -> Period;
+}
+
+/// All the quotas of a cluster.
+#[derive(Clone, Debug, Default)]
+pub struct Quotas {
+    /// Without a calendar, only the first counts.
+    pub rule_sets: Vec<RuleSet>,
+    /// When each is in force.
+    pub calendar: Option<Arc<dyn Calendar>>,
+}
+
+impl Quotas {
+    /// Whether there is no rule at all.
+    pub fn is_empty(&self) -> bool {
+        self.rule_sets.iter().all(|set| set.rules.is_empty())
+    }
+
+    /// The period that holds `at`.
+    pub fn period(&self, at: Time) -> Period {
+        let always = Period { rule_set: 0, until: FOREVER };
+        self.calendar.as_ref().map_or(always, |calendar| calendar.period(at))
+    }
+}
+
+/// One of the three things that a rule limits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "see the fields of `Rule`")]
+pub enum Measure {
+    Units,
+    Jobs,
+    UnitSeconds,
+}
+
+/// A limit that a job would exceed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Breach {
+    /// The rule, with the name of its set if that has one.
+    pub rule: Arc<str>,
+    /// What it would have too much of.
+    pub measure: Measure,
+    /// The limit.
+    pub limit: u64,
+    /// Whether the job exceeds it alone, so that waiting for other jobs does not help.
+    pub is_alone: bool,
+}
+
+impl fmt::Display for Breach {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = ["max_units", "max_jobs", "max_unit_seconds"][self.measure as usize];
+        write!(f, "{key} = {} of the quota {}", self.limit, self.rule)
+    }
+}

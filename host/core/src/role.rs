@@ -1,0 +1,136 @@
+//! What a job's types mean for sharing units with other jobs.
+//!
+//! Placeholders, timesharing and besteffort are one mechanism: a job *lends* its units under some
+//! [`Loan`]s, and sees as free the units that are lent under any loan that it *borrows*.
+
+use std::sync::{Arc, LazyLock};
+
+use crate::{Job, Profile};
+
+/// The job types that the host acts on. Any other is the site's own.
+pub mod types {
+    /// Its units are for the inner jobs of this name. An empty name stands for the job's id.
+    pub const CONTAINER: &str = "container";
+    /// It runs only inside the containers of this name.
+    pub const INNER: &str = "inner";
+    /// It lends its units to the `allow` jobs of this name.
+    pub const PLACEHOLDER: &str = "placeholder";
+    /// It may use the units of the placeholders of this name.
+    pub const ALLOW: &str = "allow";
+    /// It lends its units to the timesharing jobs that match `USER,NAME`.
+    pub const TIMESHARING: &str = "timesharing";
+    /// Other jobs do not see it, and it is evicted when one of them needs its units.
+    pub const BESTEFFORT: &str = "besteffort";
+    /// It is queued again after an eviction.
+    pub const IDEMPOTENT: &str = "idempotent";
+    /// No quota limits it, though it counts toward the quotas of others.
+    pub const NO_QUOTAS: &str = "no_quotas";
+}
+
+/// The terms on which held units are open to other jobs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Loan {
+    /// To every job that is not besteffort itself.
+    Besteffort,
+    /// To the `allow` jobs of this name.
+    Placeholder(Arc<str>),
+    /// To the timesharing jobs with this user and name; `None` is any.
+    Timesharing { user: Option<Arc<str>>, name: Option<Arc<str>> },
+}
+
+#[derive(Debug)]
+pub(crate) struct Role {
+    pub(crate) container: Option<Arc<str>>,
+    pub(crate) inner: Option<Arc<str>>,
+    pub(crate) lends: Vec<Loan>,
+    pub(crate) borrows: Vec<Loan>,
+    pub(crate) is_besteffort: bool,
+}
+
+static PLAIN: LazyLock<Role> = LazyLock::new(|| Role {
+    container: None,
+    inner: None,
+    lends: Vec::new(),
+    borrows: vec![Loan::Besteffort],
+    is_besteffort: false,
+});
+
+impl Role {
+    /// That of a job with no types.
+    pub(crate) fn plain() -> &'static Self {
+        &PLAIN
+    }
+
+    /// `None` if the job's types make no difference. The profile has been [checked](check).
+    pub(crate) fn of(Job { id, profile, .. }: &Job) -> Option<Self> {
+        if profile.types.is_empty() {
+            return None;
+        }
+        let named = |key| profile.types.get(key).map(|name| Arc::<str>::from(name.as_str()));
+        let is_besteffort = profile.types.contains_key(types::BESTEFFORT);
+        let mut lends = Vec::from_iter(named(types::PLACEHOLDER).map(Loan::Placeholder));
+        let mut borrows = Vec::from_iter(named(types::ALLOW).map(Loan::Placeholder));
+        if let Some((user, name)) = profile.types.get(types::TIMESHARING).and_then(|p| pattern(p)) {
+            let field = |field, keyword, own: &str| match field {
+                "*" => None,
+                _ => Some(Arc::from(if field == keyword { own } else { field })),
+            };
+            lends.push(Loan::Timesharing {
+                user: field(user, "user", &profile.user),
+                name: field(name, "name", &profile.name),
+            });
+            for user in [None, Some(Arc::from(profile.user.as_str()))] {
+                let names = [None, Some(Arc::from(profile.name.as_str()))];
+                borrows.extend(names.map(|name| Loan::Timesharing { user: user.clone(), name }));
+            }
+        }
+        let container = named(types::CONTAINER)
+            .map(|name| if name.is_empty() { id.to_string().into() } else { name });
+        let inner = named(types::INNER);
+        let is_plain = lends.is_empty() && borrows.is_empty() && !is_besteffort;
+        if is_plain && container.is_none() && inner.is_none() {
+            return None;
+        }
+        if is_besteffort { &mut lends } else { &mut borrows }.push(Loan::Besteffort);
+        Some(Self { container, inner, lends, borrows, is_besteffort })
+    }
+
+    /// Whether the two jobs may be booked on one unit at once, whichever came first.
+    pub(crate) fn may_overlap(&self, other: &Self) -> bool {
+        self.inner != other.inner || self.loans_with(other).next().is_some()
+    }
+
+    /// Whether this job must be gone before `other` can run on one of its units.
+    pub(crate) fn yields_to(&self, other: &Self) -> bool {
+        self.is_besteffort
+            && self.inner == other.inner
+            && self.loans_with(other).all(|loan| *loan == Loan::Besteffort)
+    }
+
+    fn loans_with<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Loan> {
+        let lent = |from: &'a Self, to: &'a Self| {
+            from.lends.iter().filter(|loan| to.borrows.contains(loan))
+        };
+        lent(self, other).chain(lent(other, self))
+    }
+}
+
+fn pattern(text: &str) -> Option<(&str, &str)> {
+    let (user, name) = text.split_once(',').filter(|(_, name)| !name.contains(','))?;
+    Some((user.trim(), name.trim()))
+}
+
+/// Says what is wrong with a job's types, completing "job 7 ...".
+pub(crate) fn check(Profile { types, start_at, .. }: &Profile) -> Result<(), String> {
+    if types.get(types::TIMESHARING).is_some_and(|text| pattern(text).is_none()) {
+        return Err("needs two fields in its type `timesharing`: `*`, `user` or a user, then \
+                    `*`, `name` or a job's name, as in timesharing=user,*"
+            .into());
+    }
+    match [types::BESTEFFORT, types::INNER].iter().find(|&&key| types.contains_key(key)) {
+        Some(key) if start_at.is_some() => {
+            Err(format!("cannot be both a reservation and `{key}`; drop the date or the type"))
+        }
+        _ => Ok(()),
+    }
+}
