@@ -1,10 +1,14 @@
 //! The ledger, the policies that read it, and jobs that return nodes.
 
+use nix::sched::{CpuSet, sched_getaffinity};
 use nix::sys::signal::Signal;
+use nix::unistd::Pid;
 use serde_json::{Value, json};
 
-use crate::daemon::{Daemon, UNTIL_GO};
-use crate::support::{Finished, Folder, column, list, outline, plan, try_plan, workspace};
+use crate::daemon::{Daemon, UNTIL_GO, shell};
+use crate::support::{
+    Finished, Folder, column, eventually, list, outline, plan, try_plan, workspace,
+};
 
 const DAY: i64 = 86_400;
 
@@ -205,6 +209,25 @@ fn the_daemon_charges_a_shrunk_job_once_across_restarts() {
         format!("'=1+1,big,gpu,{seconds},0,0,1000")
     );
     daemon.write("go", "");
+}
+
+#[test]
+fn a_shrunk_jobs_processes_leave_the_cores_that_it_returned() {
+    let allowed = sched_getaffinity(Pid::from_raw(0)).unwrap();
+    let mut cpus = (0..CpuSet::count()).filter(|&cpu| allowed.is_set(cpu).unwrap());
+    // With one processor, two cores are counted but not bound.
+    let Some(second) = cpus.nth(1) else { return };
+    let daemon = Daemon::with(r#"cluster = [{ shape = "node=2/core=1" }]"#);
+    // The child is there before the shrink, so it cannot just inherit the new cores.
+    let child = "touch began; until test -e go; do sleep 0.05; done; cat /proc/self/status >status";
+    daemon.submit(&["-l", "node=2", "-t", "60"], &shell(&format!("({child}) & wait")));
+    eventually("the child begins", || daemon.path("began").exists());
+    daemon.ok(&["shrink", "1", "node0"]);
+    // The keeper takes its orders in turn, so it has moved the first job when it starts this one.
+    daemon.submit(&["-l", "node=1"], &["touch", "go"]);
+    daemon.reaches("succeeded succeeded");
+    let status = daemon.read("status");
+    assert!(status.contains(&format!("Cpus_allowed_list:\t{second}\n")), "{status}");
 }
 
 #[test]

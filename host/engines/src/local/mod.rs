@@ -3,6 +3,7 @@
 mod checkpoint;
 mod hardware;
 pub mod keeper;
+mod rebind;
 mod runner;
 mod spawn;
 

@@ -10,6 +10,7 @@ use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{Ending, JobId, Outcome, Seconds, Time};
 
+use super::rebind::rebind;
 use super::{Attempt, Launch};
 
 /// The time between TERM and KILL, unless another is chosen.
@@ -56,6 +57,8 @@ impl Exit {
 #[derive(Debug)]
 struct Group {
     attempt: Attempt,
+    /// The processors that it is bound to; if empty, all of them.
+    cpus: Vec<usize>,
     grace: Duration,
     /// When it gets its next signal; `None` once it has been killed.
     deadline: Option<Instant>,
@@ -104,6 +107,7 @@ impl Runner {
                     leader,
                     Group {
                         attempt,
+                        cpus: launch.cpus.clone(),
                         grace,
                         deadline: Some(after(launch.walltime)),
                         is_terminated: false,
@@ -122,6 +126,18 @@ impl Runner {
                     Some(problem),
                 ));
             }
+        }
+    }
+
+    /// Moves a run to these processors, if they are others than it has. With none, it stays.
+    pub fn bind(&mut self, attempt: Attempt, cpus: &[usize]) {
+        let run = self.groups.iter_mut().find(|(_, group)| group.attempt == attempt);
+        if let Some((&leader, group)) = run
+            && !cpus.is_empty()
+            && group.cpus != cpus
+        {
+            group.cpus = cpus.into();
+            rebind(leader, cpus);
         }
     }
 

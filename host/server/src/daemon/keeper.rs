@@ -60,8 +60,9 @@ impl Daemon {
             launches.extend(self.scheduler.state().booked().map(|job| job.id));
             stops.extend(launches.iter().filter(|job| self.known[job].is_stopping));
         } else {
-            launches.extend(written.iter().filter_map(|change| {
-                if let Change::Started { job, .. } = change { Some(*job) } else { None }
+            launches.extend(written.iter().filter_map(|change| match change {
+                Change::Started { job, .. } | Change::Shrunk { job, .. } => Some(*job),
+                _ => None,
             }));
             stops.extend(written.iter().filter_map(|change| {
                 if let Change::Stopping(job) = change { Some(*job) } else { None }

@@ -25,7 +25,7 @@ const SOCKET: &str = "socket";
 #[derive(Debug, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Order {
-    /// Run this, unless it is known already.
+    /// Run this. If it is known already, only hold it to its processors, which may now be fewer.
     Launch(Box<Launch>),
     /// Every launch from before this connection has been sent again.
     CaughtUp,

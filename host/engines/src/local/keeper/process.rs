@@ -97,7 +97,9 @@ impl Keeper {
             }
             Input::Disconnected => self.daemon = None,
             Input::ChildExited => self.report_exits(),
-            Input::Order(Order::Launch(launch)) if self.journal.knows(launch.attempt) => {}
+            Input::Order(Order::Launch(launch)) if self.journal.knows(launch.attempt) => {
+                self.runner.bind(launch.attempt, &launch.cpus)
+            }
             Input::Order(Order::Launch(launch)) if !self.journal.is_complete() => {
                 self.record(lost(launch.attempt))
             }
