@@ -145,8 +145,12 @@ double *slotwise_node_numbers(const char *key, double absent) {
 
 const cluster_tally_t *slotwise_usage(const char *measure, const char *by, int64_t since,
                                       int64_t until, size_t *count) {
-    cluster_list_tally_t tallies = {0};
-    cluster_usage(slotwise_string(measure), slotwise_string(by), since, until, NULL, &tallies);
+    cluster_list_tally_t tallies;
+    if (!cluster_usage(slotwise_string(measure), slotwise_string(by), since, until, NULL,
+                       &tallies)) {
+        *count = 0;
+        return NULL;
+    }
     *count = tallies.len;
     return ADOPT(tallies);
 }

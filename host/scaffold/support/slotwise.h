@@ -112,7 +112,7 @@ double *slotwise_job_numbers(const slotwise_job_t *jobs, size_t count, const cha
 const char **slotwise_job_texts(const slotwise_job_t *jobs, size_t count, const char *key);
 double *slotwise_node_numbers(const char *key, double absent);
 const char **slotwise_node_texts(const char *key);
-// The ledger of all queues, as `cluster.usage` sums it. A key that the host does not know gives none.
+// The ledger of all queues, as `cluster.usage` sums it. An unknown key gives NULL and a count of 0.
 const cluster_tally_t *slotwise_usage(const char *measure, const char *by, int64_t since,
                                       int64_t until, size_t *count);
 
