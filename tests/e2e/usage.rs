@@ -143,6 +143,24 @@ fn a_returned_node_is_free_at_once_and_the_job_keeps_the_rest_and_its_end() {
 }
 
 #[test]
+fn placeholders_and_preempted_jobs_have_their_own_parts_and_an_inner_job_is_not_summed() {
+    let job = |id, user, types| json!({"id": id, "user": user, "request": "node=1", "walltime": 100, "types": types});
+    test(&json!({
+        "cluster": [{"shape": "node=3/core=2"}],
+        "jobs": [job(1, "ada", json!({"placeholder": "p"})), job(2, "bo", json!({"container": "c"})),
+                 job(3, "bo", json!({"inner": "c"})), job(4, "cy", json!({"besteffort": ""}))],
+        "steps": [
+            {"at": 30, "submit": [job(5, "di", json!({}))]},
+            {"at": 200, "expect": [
+                {"user": "ada", "placeholder": 200, "used": 0},
+                {"user": "bo", "usage": 200}, {"job": 3, "used": 200},
+                {"user": "cy", "preempted": 60, "used": 0}]},
+        ],
+    }))
+    .exits(0);
+}
+
+#[test]
 fn a_step_that_cannot_shrink_says_why() {
     let cases = [
         (1, json!(["node2"]), "holds nothing of node `node2`"),
