@@ -8,6 +8,7 @@ mod compare;
 mod daemon;
 mod durability;
 mod faults;
+mod flux;
 mod harness;
 mod input;
 mod jobs;

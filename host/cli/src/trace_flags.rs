@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow};
 use clap::Args;
 use slotwise_core::SECONDS_MAX;
-use slotwise_formats::Error;
 use slotwise_formats::cluster::GroupEntry;
 use slotwise_formats::config::Config;
 use slotwise_formats::policy::Lineup;
 use slotwise_formats::syntax::Length;
 use slotwise_formats::trace::{self, Format};
 use slotwise_formats::workload::{Hardware, Size, Workload};
+use slotwise_formats::{Error, flux};
 use slotwise_server::{StateFolder, read_history};
 use slotwise_sim::{Machine, Stage};
 
@@ -29,7 +29,8 @@ pub(crate) struct TraceFlags {
     /// Replays on this many interchangeable processors [default: what the log says]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
     processors: Option<u32>,
-    /// Replays on this hardware, such as node=16/core=32; repeat it for each group of nodes
+    /// Replays on this hardware, such as node=16/core=32, or on a Flux graph in a .json file; repeat
+    /// it for each group of nodes
     #[arg(long, value_name = "SHAPE", conflicts_with = "processors")]
     cluster: Vec<String>,
     /// Takes the cluster, queues and policies from a daemon's configuration; flags override it
@@ -89,7 +90,11 @@ impl TraceFlags {
             _ => config.guard.0,
         };
         if !self.cluster.is_empty() {
-            let groups: Vec<_> = self.cluster.iter().cloned().map(GroupEntry::of_shape).collect();
+            let group = |text: &String| match text.to_lowercase().ends_with(".json") {
+                true => flux::read_graph(text.as_ref()),
+                false => Ok(GroupEntry::of_shape(text.clone())),
+            };
+            let groups: Vec<_> = self.cluster.iter().map(group).collect::<Result<_, _>>()?;
             return Machine::of_groups(&groups, guard)
                 .map_err(|error| anyhow!("--cluster: {error}"));
         }

@@ -8,11 +8,13 @@
 mod bits;
 mod board;
 mod cluster;
+mod count;
 mod cycle;
 mod demands;
 mod eviction;
 mod filter;
 mod gates;
+mod hostlist;
 mod job;
 mod ledger;
 mod matching;
@@ -27,6 +29,7 @@ mod scheduler;
 mod seat;
 mod shrink;
 mod slots;
+mod spelling;
 mod state;
 mod submission;
 mod symbols;
@@ -34,10 +37,12 @@ mod time;
 mod units;
 
 pub use board::{Board, Offer};
-pub use cluster::{Cluster, ClusterError, Group, NODE, NodeId, Shape};
+pub use cluster::{Cluster, ClusterError, Group, NODE, NodeFacts, NodeId, Shape};
+pub use count::{Choices, Count, Series, Stride};
 pub use cycle::{Cycle, Placement, Ranking, Scope, Unplanned};
 pub use eviction::Eviction;
-pub use filter::{Comparison, Filter, Properties, Value};
+pub use filter::{Comparison, Filter, HOST, Properties, RANK, Value};
+pub use hostlist::{Hostlist, Hosts};
 pub use job::{
     AFTER_SUCCESS, Alternative, Booking, DEFAULT_QUEUE, Dependency, Ending, Job, JobId, JobState,
     Outcome, Profile, Progress,
@@ -53,10 +58,11 @@ pub use policy::{
 };
 pub use quota::{Breach, Calendar, Gap, Measure, Period, Quotas, Rule, RuleSet, Selector};
 pub use reason::{Reason, Unreserved};
-pub use request::{Count, Request, Term};
+pub use request::{Request, SLOT, Term};
 pub use role::types;
 pub use scheduler::{Effect, Event, Refusal, Scheduler};
 pub use seat::{Backoff, Fault, Health, OnFailure, Policies, PolicySet, Queue, Recovery, Seat};
+pub use spelling::is_name_character;
 pub use state::{Outage, State};
 pub use symbols::Symbol;
 pub use time::{FOREVER, SECONDS_MAX, Seconds, TIME_MAX, Time, Window};

@@ -3,20 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::Filter;
+use crate::spelling::{self, Name};
+use crate::{Count, Filter};
 
-/// How many blocks of a level a term takes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Count {
-    /// This many, which is at least one.
-    Exactly(u32),
-    /// Every block that passes the filter.
-    All,
-    /// Every block that is free, as soon as one is.
-    Best,
-    /// The lower half of the free blocks, as soon as two are free.
-    BestHalf,
-}
+/// With something inside, this is no level but a group that is repeated. What is directly in one
+/// slot has one parent and is exclusive.
+pub const SLOT: &str = "slot";
 
 /// One step of a request: `{filter}/level=count/(inside)`.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +19,8 @@ pub struct Term {
     pub level: String,
     /// How many blocks.
     pub count: Count,
+    /// Whether the blocks are taken whole, so that `inside` only says what they must contain.
+    pub is_exclusive: bool,
     /// What each block must supply. With nothing inside, the blocks are taken whole.
     pub inside: Vec<Term>,
 }
@@ -34,7 +28,17 @@ pub struct Term {
 impl Term {
     /// `level=count`, taken whole.
     pub fn whole(level: &str, count: u32) -> Self {
-        Self { filter: None, level: level.into(), count: Count::Exactly(count), inside: Vec::new() }
+        let (level, count) = (level.into(), Count::Exactly(count));
+        Self { filter: None, level, count, is_exclusive: false, inside: Vec::new() }
+    }
+
+    /// Whether the term is a [`SLOT`].
+    pub fn is_slot(&self) -> bool {
+        self.level == SLOT && !self.inside.is_empty()
+    }
+
+    pub(crate) fn is_whole(&self) -> bool {
+        self.inside.is_empty() || self.is_exclusive && !self.is_slot()
     }
 }
 
@@ -75,10 +79,7 @@ struct Terms<'a>(&'a [Term]);
 
 impl fmt::Display for Terms<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, term) in self.0.iter().enumerate() {
-            write!(f, "{}{term}", if index == 0 { "" } else { "+" })?;
-        }
-        Ok(())
+        spelling::joined(f, self.0, "+")
     }
 }
 
@@ -87,17 +88,8 @@ impl fmt::Display for Term {
         if let Some(filter) = &self.filter {
             write!(f, "{{{filter}}}/")?;
         }
-        write!(f, "{}=", self.level)?;
-        match self.count {
-            Count::Exactly(count) => write!(f, "{count}")?,
-            Count::All => f.write_str("ALL")?,
-            Count::Best => f.write_str("BEST")?,
-            Count::BestHalf => f.write_str("BESTHALF")?,
-        }
-        match self.inside.as_slice() {
-            [] => Ok(()),
-            [only] => write!(f, "/{only}"),
-            several => write!(f, "/({})", Terms(several)),
-        }
+        let mark = if self.is_exclusive { ":exclusive" } else { "" };
+        write!(f, "{}={}{mark}", Name(&self.level), self.count)?;
+        spelling::inside(f, &self.inside)
     }
 }

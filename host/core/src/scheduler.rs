@@ -29,7 +29,7 @@ pub enum Event {
     Waive(JobId),
     /// An ended job is dropped. Jobs that already depend on it still know how it ended.
     Forget(JobId),
-    /// These are all the outages from now on.
+    /// These are all the outages from now on, besides that of the cluster's own down units.
     SetOutages(Vec<Outage>),
     /// These are all the quotas from now on.
     SetQuotas(Arc<Quotas>),
@@ -205,8 +205,10 @@ impl Scheduler {
             Event::Retry(job) => return self.on_retry(job),
             Event::Waive(job) => return self.on_waive(job),
             Event::Forget(job) => return self.on_forget(job),
-            Event::SetOutages(outages) => {
+            Event::SetOutages(mut outages) => {
                 outages.iter().try_for_each(|outage| self.state.check_units(&outage.units))?;
+                let down = Outage::of_hardware(self.state.cluster());
+                outages.extend(down.filter(|down| !outages.contains(down)));
                 self.state_mut().outages = outages;
             }
             Event::SetQuotas(quotas) => self.state_mut().quotas = quotas,

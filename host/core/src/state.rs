@@ -25,6 +25,14 @@ pub struct Outage {
     pub window: Window,
 }
 
+impl Outage {
+    /// The units that the cluster's description says are down, for good.
+    pub(crate) fn of_hardware(cluster: &Cluster) -> Option<Self> {
+        let window = Window { start: -crate::FOREVER, end: crate::FOREVER };
+        (!cluster.down().is_empty()).then(|| Self { units: cluster.down().clone(), window })
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
     pub(crate) job: Job,
@@ -96,6 +104,7 @@ pub struct State {
 impl State {
     /// An idle cluster whose history begins at `origin`, and that keeps `guard` idle after each job.
     pub fn new(cluster: Arc<Cluster>, origin: Time, guard: Seconds) -> Self {
+        let outages = Vec::from_iter(Outage::of_hardware(&cluster));
         Self {
             cluster,
             origin,
@@ -112,7 +121,7 @@ impl State {
             evictions: BTreeMap::new(),
             claims: BTreeSet::new(),
             quotas: Arc::default(),
-            outages: Vec::new(),
+            outages,
             paused: BTreeMap::new(),
             gates: Gates::default(),
             notes: NoteStore::default(),

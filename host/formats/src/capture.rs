@@ -67,6 +67,7 @@ impl From<&Job> for JobEntry {
             state: (job.state != JobState::Waiting).then(|| job.state.name().into()),
             submitted: Instant(job.submitted),
             request: only.map(|only| only.request.to_string()),
+            jobspec: None,
             walltime: booking
                 .map(|booking| booking.walltime)
                 .or(only.map(|only| only.walltime))

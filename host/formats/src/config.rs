@@ -74,7 +74,8 @@ pub struct Config {
 impl Config {
     /// Reads a TOML or JSON file.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let file: ConfigFile = document::read(path)?;
+        let mut file: ConfigFile = document::read(path)?;
+        crate::cluster::read_graphs(&mut file.cluster, path)?;
         let path = &std::path::absolute(path).map_err(|error| Error::new(path, error))?;
         let lineup = Lineup::new(path, &file.policy, &file.queues, file.limits);
         let shadow = file.shadow.map(|over| {

@@ -1,4 +1,4 @@
-//! Reading a TOML or JSON file into a type, with errors that say where and what.
+//! Reading a TOML, JSON or YAML file into a type, with errors that say where and what.
 
 use std::fmt;
 use std::fs::File;
@@ -56,6 +56,17 @@ pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
         .map_err(|message| Error::new(path, message))
 }
 
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
+    let text = read_text(path, JSON_BYTES_MAX)?;
+    from_json(text.trim_start_matches('\u{feff}')).map_err(|message| Error::new(path, message))
+}
+
+/// JSON is YAML too.
+pub(crate) fn read_yaml<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
+    let text = read_text(path, TOML_BYTES_MAX)?;
+    from_yaml(text.trim_start_matches('\u{feff}')).map_err(|message| Error::new(path, message))
+}
+
 pub(crate) fn read_all<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>, Error> {
     if Kind::of(path) != Kind::JsonLines {
         return read(path).map(|only| vec![only]);
@@ -81,7 +92,9 @@ fn read_text(path: &Path, bytes_max: u64) -> Result<String, Error> {
         let (toml, json) = (TOML_BYTES_MAX >> 20, JSON_BYTES_MAX >> 20);
         return Err(Error::new(
             path,
-            format_args!("is too large; the limit is {toml} MiB for TOML and {json} MiB for JSON"),
+            format_args!(
+                "is too large; the limit is {toml} MiB for TOML or YAML and {json} MiB for JSON"
+            ),
         ));
     }
     String::from_utf8(bytes).map_err(|error| {
@@ -123,6 +136,20 @@ fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
         toml::Deserializer::parse(text).map_err(|error| describe(String::new(), &error) + hint)?;
     serde_path_to_error::deserialize(document)
         .map_err(|error| describe(error.path().to_string(), error.inner()))
+}
+
+pub(crate) fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
+    let value: serde_json::Value = serde_json::from_str(text)
+        .or_else(|_| serde_saphyr::from_str_with_options(text, options))
+        .map_err(|error| format!("is not YAML or JSON: {}", excerpt(&error.to_string(), 400)))?;
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let cause = reword(&error.inner().to_string());
+        match error.path().to_string().as_str() {
+            "." => cause,
+            key => format!("at `{}`: {cause}", excerpt(key, 200)),
+        }
+    })
 }
 
 fn explain(place: &str, key: &str, cause: &str) -> String {

@@ -77,7 +77,9 @@ pub struct Command {
 impl JobFile {
     /// Reads a TOML or JSON file.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        document::read(path)
+        let mut file: Self = document::read(path)?;
+        crate::cluster::read_graphs(&mut file.cluster, path)?;
+        Ok(file)
     }
 
     /// The file's policies, with paths taken as relative to `file`.

@@ -8,6 +8,7 @@ mod capture;
 pub mod cluster;
 pub mod config;
 mod document;
+pub mod flux;
 pub mod job;
 pub mod job_file;
 pub mod outage;

@@ -1,7 +1,7 @@
 //! Scenarios: one moment of a cluster, with the plan that should come out.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,7 @@ use crate::steps::{Expectation, Step};
 use crate::syntax::{Instant, Length, Units};
 use crate::text::{excerpt, suggest};
 use crate::usage::{self, Accounting, UsageEntry};
-use crate::{Error, document};
+use crate::{Error, document, flux};
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -78,6 +78,8 @@ pub struct JobEntry {
     #[serde(skip_serializing_if = "is_default")]
     pub request: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
+    pub jobspec: Option<PathBuf>,
+    #[serde(skip_serializing_if = "is_default")]
     pub walltime: Option<Length>,
     #[serde(skip_serializing_if = "is_default")]
     pub alternatives: Vec<AlternativeEntry>,
@@ -114,12 +116,21 @@ pub struct JobEntry {
 impl Scenario {
     /// Reads a TOML or JSON file.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        document::read(path)
+        document::read::<Self>(path)?.with_flux_files(path)
     }
 
     /// Reads a file with one scenario, or a `.jsonl` file with one on each line.
     pub fn read_all(path: &Path) -> Result<Vec<Self>, Error> {
-        document::read_all(path)
+        let scenarios = document::read_all::<Self>(path)?;
+        scenarios.into_iter().map(|scenario| scenario.with_flux_files(path)).collect()
+    }
+
+    /// Replaces the paths of graphs and jobspecs by what those say.
+    fn with_flux_files(mut self, file: &Path) -> Result<Self, Error> {
+        cluster::read_graphs(&mut self.cluster, file)?;
+        let later = self.steps.iter_mut().flat_map(|step| &mut step.submit);
+        flux::read_jobspecs(self.jobs.iter_mut().chain(later), file)?;
+        Ok(self)
     }
 
     /// The scenario's policies, with paths taken as relative to `file`.

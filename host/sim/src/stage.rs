@@ -40,7 +40,9 @@ impl Stage {
                 known.entry((Arc::clone(request.text()), walltime)).or_insert_with(|| {
                     let only: Arc<[_]> =
                         Arc::from([Alternative { request: request.clone(), walltime }]);
-                    idle.footprint(&only).is_ok().then_some(only)
+                    let cluster = &machine.cluster;
+                    let is_up = cluster.down().is_empty() || cluster.serves_while_up(request);
+                    (is_up && idle.footprint(&only).is_ok()).then_some(only)
                 });
             match fitting {
                 Some(only) => {

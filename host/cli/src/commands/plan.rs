@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
-use slotwise_core::{Booking, JobId, JobState, Scheduler, Scope, State, Window};
+use slotwise_core::{Booking, Cycle, JobId, JobState, Scheduler, Scope, State, Window};
+use slotwise_formats::flux::ResourceSet;
 use slotwise_formats::scenario::Scenario;
-use slotwise_formats::text::excerpt;
+use slotwise_formats::text::{excerpt, printable};
 use slotwise_formats::{Error, plan};
 
 use crate::Status;
@@ -23,6 +24,9 @@ pub(crate) struct Plan {
     /// Print JSON instead of a table
     #[arg(long)]
     json: bool,
+    /// Print only what this job is given, as Flux's R version 1
+    #[arg(long, value_name = "ID", conflicts_with = "json")]
+    flux_r: Option<u64>,
     #[command(flatten)]
     policies: PolicyFlags,
 }
@@ -46,7 +50,10 @@ impl Plan {
 
         let state = scheduler.state();
         let plan = plan::Plan::new(&cycle, state.cluster(), seconds);
-        if self.json {
+        if let Some(job) = self.flux_r {
+            plan.faults.iter().for_each(output::fault);
+            return print_resource_set(JobId(job), &cycle, state);
+        } else if self.json {
             output::json(&plan)?;
         } else {
             plan.faults.iter().for_each(output::fault);
@@ -54,6 +61,21 @@ impl Plan {
         }
         Ok(Status::Success)
     }
+}
+
+fn print_resource_set(job: JobId, cycle: &Cycle, state: &State) -> Result<Status> {
+    if let Some(unplanned) = cycle.unplanned.iter().find(|unplanned| unplanned.job == job) {
+        let (reason, code) = (printable(&unplanned.reason.to_string()), unplanned.reason.code());
+        output::note(format_args!("error: job {job} is not planned ({code}): it {reason}"));
+        return Ok(Status::Failure);
+    }
+    let placed = cycle.placements.iter().find(|placed| placed.job == job);
+    let booking = placed.map(|placed| &placed.booking).or_else(|| state.job(job)?.state.booking());
+    let booking =
+        booking.with_context(|| format!("--flux-r: the scenario has no live job {job}"))?;
+    let window = Window { start: booking.start, end: booking.end() };
+    output::json(&ResourceSet::new(state.cluster(), &booking.units, window))?;
+    Ok(Status::Success)
 }
 
 /// Each booking with its job, its standing, the fill of its bar and the remarks, by start.

@@ -1,38 +1,15 @@
 //! From the shapes that people write to a [`Cluster`].
 
-use std::collections::BTreeSet;
+use foldhash::HashMap;
 
-use super::{Cell, Cluster, Layout, Leaves, Level, LevelId, NODE, Node, NodeId, Run};
-use crate::portion::Portion;
-use crate::{Properties, Span, UnitSet, bits};
+use super::{Cell, Cluster, Group, Level, LevelId, NODE, Node, NodeId, Shape};
+use crate::{SLOT, Span, bits};
 
 const LEVELS_MAX: usize = 64;
 const UNITS_MAX: u64 = 1_000_000_000;
 const CELLS_MAX: u64 = 250_000;
 /// Blocks that have others inside. Leaves are only ever counted, so they are far cheaper.
 const BRANCHES_MAX: u64 = 8_000_000;
-
-/// `count` identical blocks of a level: `level=count/(inside)`.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Shape {
-    /// The level's name.
-    pub level: String,
-    /// How many blocks, which is at least one.
-    pub count: u32,
-    /// What each block contains. With nothing inside, each block is a unit.
-    pub inside: Vec<Shape>,
-}
-
-/// Hardware that shares its properties.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Group {
-    /// The blocks at the top of the group.
-    pub shapes: Vec<Shape>,
-    /// What holds for all of its units.
-    pub properties: Properties,
-    /// One name for each node, or none for `node0`, `node1`...
-    pub node_names: Vec<String>,
-}
 
 /// Why groups do not make a cluster.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -52,44 +29,20 @@ pub enum ClusterError {
     NameCount { group: usize, nodes: usize, names: usize },
     #[error("two nodes are named `{0}`; rename one")]
     SameName(String),
-}
-
-impl Shape {
-    fn has_node_inside(&self) -> bool {
-        self.inside.iter().any(|shape| shape.level == NODE || shape.has_node_inside())
-    }
-
-    fn block_size(&self) -> u64 {
-        sum(&self.inside, Self::units).max(1)
-    }
-
-    fn units(&self) -> u64 {
-        self.block_size().saturating_mul(self.count.into())
-    }
-
-    fn branches(&self) -> u64 {
-        let each = sum(&self.inside, Self::branches).saturating_add(1);
-        if self.inside.is_empty() { 0 } else { each.saturating_mul(self.count.into()) }
-    }
-
-    /// Leaves outside any node, such as licences, share one cell.
-    fn is_loose_leaves(&self) -> bool {
-        self.inside.is_empty() && self.level != NODE
-    }
-
-    fn cells(&self) -> u64 {
-        match self {
-            _ if self.has_node_inside() => {
-                sum(&self.inside, Self::cells).saturating_mul(self.count.into())
-            }
-            _ if self.is_loose_leaves() => 1,
-            _ => self.count.into(),
-        }
-    }
-}
-
-fn sum(shapes: &[Shape], measure: fn(&Shape) -> u64) -> u64 {
-    shapes.iter().map(measure).fold(0, u64::saturating_add)
+    #[error("two nodes have rank {0}; give one another")]
+    SameRank(u32),
+    #[error(
+        "group {group} has {nodes} nodes but describes {described}; describe every node, or none"
+    )]
+    FactCount { group: usize, nodes: usize, described: usize },
+    #[error("node `{node}` has {blocks} of `{level}` but {ids} ids for them; give one for each")]
+    IdCount { node: String, level: String, blocks: usize, ids: usize },
+    #[error("group {group} has {units} units, so unit {unit} of it cannot be down")]
+    DownOutside { group: usize, units: u32, unit: u32 },
+    #[error("`{0}` cannot be a pool; only what has nothing inside and is no node has a size")]
+    NotAPool(String),
+    #[error("a level with others inside cannot be named `slot`, which groups a request; rename it")]
+    Slot,
 }
 
 impl Cluster {
@@ -110,25 +63,33 @@ impl Cluster {
         shapes().try_for_each(|shape| builder.name_levels(shape))?;
         shapes().for_each(|shape| drop(builder.survey(shape, 1)));
         builder.check_nesting()?;
-        for group in groups {
-            builder.add(group)?;
+        for (group, number) in groups.iter().zip(1..) {
+            builder.add(group, number)?;
         }
         builder.finish()
     }
 }
 
 #[derive(Default)]
-struct Builder {
+struct Builder<'a> {
     cluster: Cluster,
-    /// A bit for each level with a block strictly above cells, and strictly inside one.
+    /// A bit for each level with a block strictly above cells, and with leaves outside any node.
     above_cells: u64,
-    inside_cells: u64,
-    /// The layout made for each shape of the current group, by the shape's address.
-    layouts: Vec<(*const Shape, u32)>,
+    loose_leaves: u64,
+    /// The layout of each kind of cell: its level, its units and what is inside it.
+    layouts: HashMap<(&'a str, u32, u32, &'a [Shape]), u32>,
+    /// The rank of each node, if it was given.
+    ranks: Vec<Option<u32>>,
 }
 
-impl Builder {
+impl<'a> Builder<'a> {
     fn name_levels(&mut self, shape: &Shape) -> Result<(), ClusterError> {
+        if shape.size != 1 && (shape.size == 0 || shape.level == NODE || !shape.inside.is_empty()) {
+            return Err(ClusterError::NotAPool(shape.level.clone()));
+        }
+        if shape.level == SLOT && !shape.inside.is_empty() {
+            return Err(ClusterError::Slot);
+        }
         if self.cluster.find_level(&shape.level).is_none() {
             if self.cluster.levels.len() == LEVELS_MAX {
                 return Err(ClusterError::TooLarge { what: "levels", limit: LEVELS_MAX as u64 });
@@ -151,13 +112,14 @@ impl Builder {
         let mut below = 0;
         for child in &shape.inside {
             let each = self.survey(child, copies * shape.count);
-            units.iter_mut().zip(each).for_each(|(units, each)| *units += each * child.count);
+            units.iter_mut().zip(each).for_each(|(units, each)| *units += each * child.counted());
             let child = self.level_of(child);
             below |= 1 << child.0 | self.cluster.level(child).below;
         }
         let level = &mut self.cluster.levels[id.index()];
         level.below |= below;
-        level.total = level.total.saturating_add(copies * shape.count);
+        level.total = level.total.saturating_add(copies * shape.counted());
+        level.has_pools |= shape.is_pools();
         level.fewest_units.resize(units.len(), u32::MAX);
         level.fewest_units.iter_mut().zip(&units).for_each(|(fewest, &n)| *fewest = n.min(*fewest));
         units
@@ -179,97 +141,69 @@ impl Builder {
         Ok(())
     }
 
-    fn add(&mut self, group: &Group) -> Result<(), ClusterError> {
+    fn add(&mut self, group: &'a Group, number: usize) -> Result<(), ClusterError> {
         let (first_cell, first_node) = (self.cluster.all_cells().end, self.cluster.nodes.len());
-        self.layouts.clear();
-        group.shapes.iter().for_each(|shape| self.grow(shape));
-        let cells = Span::new(first_cell, self.cluster.all_cells().end);
-        self.cluster.groups.push((group.properties.clone(), cells));
+        let first_unit = self.cluster.units().end;
+        group.shapes.iter().for_each(|shape| self.grow(shape, None));
 
-        let (nodes, names) = (&mut self.cluster.nodes[first_node..], &group.node_names);
-        if !names.is_empty() && names.len() != nodes.len() {
-            let group = self.cluster.groups.len();
-            return Err(ClusterError::NameCount { group, nodes: nodes.len(), names: names.len() });
+        let facts = &group.node_facts;
+        self.ranks.extend(facts.iter().map(|facts| facts.rank));
+        self.ranks.resize(self.cluster.nodes.len(), None);
+        self.cluster.describe(group, number, first_cell, first_node)?;
+
+        let units = self.cluster.units().end - first_unit;
+        if group.down.end() > units {
+            return Err(ClusterError::DownOutside {
+                group: number,
+                units,
+                unit: group.down.end() - 1,
+            });
         }
-        nodes.iter_mut().zip(names).for_each(|(node, name)| node.name.clone_from(name));
+        let down = group.down.spans().iter().map(|span| span.offset(first_unit));
+        self.cluster.down = self.cluster.down.spans().iter().copied().chain(down).collect();
         Ok(())
     }
 
-    fn grow(&mut self, shape: &Shape) {
-        let level = self.level_of(shape);
+    fn grow(&mut self, shape: &'a Shape, parent: Option<LevelId>) {
+        let (level, first) = (self.level_of(shape), self.cluster.all_cells().end);
         if shape.is_loose_leaves() {
-            self.inside_cells |= 1 << level.0;
-            return self.add_cell(shape, shape.count);
-        }
-        let is_above_cells = shape.has_node_inside();
-        self.above_cells |= u64::from(is_above_cells) << level.0;
-        for _ in 0..shape.count {
-            let first = self.cluster.all_cells().end;
-            if is_above_cells {
-                shape.inside.iter().for_each(|shape| self.grow(shape));
-            } else {
-                self.add_cell(shape, 1);
+            self.loose_leaves |= 1 << level.0;
+            let layout = self.layout_of(shape, shape.count);
+            self.add_cell(shape, shape.count, layout);
+        } else {
+            let layout = (!shape.has_node_inside()).then(|| self.layout_of(shape, 1));
+            self.above_cells |= u64::from(layout.is_none()) << level.0;
+            for _ in 0..shape.count {
+                let first = self.cluster.all_cells().end;
+                match layout {
+                    Some(layout) => self.add_cell(shape, 1, layout),
+                    None => shape.inside.iter().for_each(|shape| self.grow(shape, Some(level))),
+                }
+                let cells = Span::new(first, self.cluster.all_cells().end);
+                self.cluster.levels[level.index()].blocks.push(cells);
             }
-            let cells = Span::new(first, self.cluster.all_cells().end);
-            self.cluster.levels[level.index()].blocks.push(cells);
         }
+        let cells = Span::new(first, self.cluster.all_cells().end);
+        self.cluster.levels[level.index()].outer_parents.push((parent, cells));
     }
 
     /// Adds one cell made of `blocks` blocks of the shape.
-    fn add_cell(&mut self, shape: &Shape, blocks: u32) {
-        let known = self.layouts.iter().find(|(known, _)| std::ptr::eq(*known, shape));
-        let layout =
-            known.map(|&(_, layout)| layout).unwrap_or_else(|| self.lay_out(shape, blocks));
+    fn add_cell(&mut self, shape: &Shape, blocks: u32, layout: u32) {
         let cluster = &mut self.cluster;
         let (cell, first_unit) = (cluster.all_cells().end, cluster.units().end);
         let node = (shape.level == NODE).then_some(NodeId(cluster.nodes.len() as u32));
-        cluster.nodes.extend(node.map(|node| Node { name: format!("{NODE}{}", node.0), cell }));
+        cluster.nodes.extend(node.map(|node| Node {
+            name: format!("{NODE}{}", node.0),
+            cell,
+            ..Node::default()
+        }));
         let units = Span::new(first_unit, first_unit + blocks * shape.block_size() as u32);
-        cluster.cells.push(Cell { units, layout, group: cluster.groups.len() as u32, node });
+        cluster.cells.push(Cell { units, layout, group: 0, node });
     }
 
-    fn lay_out(&mut self, shape: &Shape, blocks: u32) -> u32 {
-        let mut runs = vec![Vec::new(); self.cluster.levels.len()];
-        let mut leaves = vec![Vec::new(); self.cluster.levels.len()];
-        self.add_runs(shape, blocks, 0, &mut runs, &mut leaves);
-        for (level, runs) in self.cluster.levels.iter_mut().zip(&runs) {
-            let blocks = runs.iter().map(|run| run.units.len() / run.block_size).sum();
-            level.most_in_a_cell = level.most_in_a_cell.max(blocks);
-        }
-        let leaves = leaves.into_iter().map(UnitSet::from_iter);
-        let leaves =
-            leaves.map(|units| Leaves { count: units.len(), units: Portion::from(&units) });
-        let layout = self.cluster.layouts.len() as u32;
-        self.cluster.layouts.push(Layout { runs, leaves: leaves.collect() });
-        self.layouts.push((shape, layout));
-        layout
-    }
-
-    fn add_runs(
-        &mut self,
-        shape: &Shape,
-        blocks: u32,
-        first: u32,
-        runs: &mut [Vec<Run>],
-        leaves: &mut [Vec<Span>],
-    ) {
-        let (level, block_size) = (self.level_of(shape).index(), shape.block_size() as u32);
-        let run = Run { units: Span::new(first, first + blocks * block_size), block_size };
-        match runs[level].last_mut() {
-            Some(last) if last.units.end == first && last.block_size == block_size => {
-                last.units.end = run.units.end;
-            }
-            _ => runs[level].push(run),
-        }
-        if shape.inside.is_empty() {
-            return leaves[level].push(run.units);
-        }
-        let mut next = first;
-        for child in (0..blocks).flat_map(|_| &shape.inside) {
-            self.inside_cells |= 1 << self.level_of(child).0;
-            self.add_runs(child, child.count, next, runs, leaves);
-            next += child.units() as u32;
-        }
+    fn layout_of(&mut self, shape: &'a Shape, blocks: u32) -> u32 {
+        let kind = (&*shape.level, blocks, shape.size, &*shape.inside);
+        *self.layouts.entry(kind).or_insert_with(|| self.cluster.lay_out(shape, blocks))
     }
 
     fn finish(self) -> Result<Cluster, ClusterError> {
@@ -277,13 +211,10 @@ impl Builder {
         if cluster.units().is_empty() {
             return Err(ClusterError::Empty);
         }
-        let mut names = BTreeSet::new();
-        if let Some(node) = cluster.nodes.iter().find(|node| !names.insert(&node.name)) {
-            return Err(ClusterError::SameName(node.name.clone()));
-        }
+        cluster.identify_nodes(&self.ranks)?;
         let words = cluster.words();
         for (index, level) in cluster.levels.iter_mut().enumerate() {
-            if self.inside_cells >> index & 1 == 1 {
+            if self.loose_leaves >> index & 1 == 1 || level.inner_parents != 0 {
                 if self.above_cells >> index & 1 == 1 {
                     return Err(ClusterError::AboveAndBelow(level.name.clone()));
                 }

@@ -6,13 +6,18 @@
 //! and their blocks are described once for all cells of one layout.
 
 mod build;
+mod layout;
+mod nodes;
+mod shape;
 
 use std::collections::BTreeMap;
 
-pub use build::{ClusterError, Group, Shape};
+pub use build::ClusterError;
+use layout::{Layout, Leaves};
+pub use shape::{Group, NodeFacts, Shape};
 
 use crate::portion::Portion;
-use crate::{Filter, Properties, Span, UnitSet, bits};
+use crate::{Properties, Span, UnitSet, bits};
 
 /// The level that jobs run on.
 pub const NODE: &str = "node";
@@ -43,6 +48,11 @@ pub(crate) struct Level {
     pub(crate) most_in_a_cell: u32,
     /// A bit for each level that occurs somewhere below this one.
     pub(crate) below: u64,
+    pub(crate) has_pools: bool,
+    /// A bit for each level that has blocks of this one directly in it, within a cell.
+    pub(crate) inner_parents: u64,
+    /// The cells of the other blocks, with the level that they are directly in, if any.
+    pub(crate) outer_parents: Vec<(Option<LevelId>, Span)>,
     /// For each leaf level, the fewest of its units in any one block.
     pub(crate) fewest_units: Vec<u32>,
 }
@@ -59,36 +69,6 @@ impl Level {
     }
 }
 
-/// Neighbouring blocks of one level and one size within a cell.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Run {
-    pub(crate) units: Span,
-    pub(crate) block_size: u32,
-}
-
-impl Run {
-    pub(crate) fn blocks_within(self, scope: Span) -> impl Iterator<Item = Span> {
-        let Span { start, end } = self.units.clip(scope);
-        (start..end)
-            .step_by(self.block_size as usize)
-            .map(move |first| Span::new(first, first + self.block_size))
-    }
-}
-
-/// The units of one leaf level in a cell.
-#[derive(Debug, Default)]
-pub(crate) struct Leaves {
-    pub(crate) units: Portion,
-    pub(crate) count: u32,
-}
-
-/// The inside of a cell. Both lists are indexed by level.
-#[derive(Debug, Default)]
-pub(crate) struct Layout {
-    pub(crate) runs: Vec<Vec<Run>>,
-    pub(crate) leaves: Vec<Leaves>,
-}
-
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Cell {
     pub(crate) units: Span,
@@ -97,10 +77,12 @@ pub(crate) struct Cell {
     pub(crate) node: Option<NodeId>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Node {
     name: String,
     cell: u32,
+    rank: u32,
+    ids: BTreeMap<String, Vec<u32>>,
 }
 
 /// A piece of a set of units, as the slot set stores it.
@@ -111,14 +93,15 @@ pub(crate) enum Piece {
     Partial(u32, Portion),
 }
 
-/// A cluster's hardware. It does not change; what is down or busy is kept elsewhere.
+/// A cluster's hardware. It does not change; what is drained or busy is kept elsewhere.
 #[derive(Debug, Default)]
 pub struct Cluster {
     levels: Vec<Level>,
     layouts: Vec<Layout>,
     cells: Vec<Cell>,
     nodes: Vec<Node>,
-    /// The properties of each group, and its cells.
+    down: UnitSet,
+    /// Neighbouring cells that have the same properties.
     groups: Vec<(Properties, Span)>,
     /// The cell of every `1 << signpost_shift`-th unit, to start the search for a unit's cell.
     signposts: Vec<u32>,
@@ -129,6 +112,11 @@ impl Cluster {
     /// Every unit.
     pub fn units(&self) -> Span {
         Span::new(0, self.cells.last().map_or(0, |cell| cell.units.end))
+    }
+
+    /// The units that the cluster's description says are out of service.
+    pub fn down(&self) -> &UnitSet {
+        &self.down
     }
 
     /// The names of the levels, in the order they first occur.
@@ -245,14 +233,6 @@ impl Cluster {
 
     pub(crate) fn units_in(&self, cells: Span) -> Span {
         Span::new(self.cell(cells.start).units.start, self.cell(cells.end - 1).units.end)
-    }
-
-    pub(crate) fn cells_passing(&self, filter: &Filter) -> Vec<u64> {
-        let mut cells = vec![0; self.words()];
-        for (_, span) in self.groups.iter().filter(|(properties, _)| filter.passes(properties)) {
-            bits::insert(&mut cells, *span);
-        }
-        cells
     }
 
     fn cell_at(&self, unit: u32) -> u32 {

@@ -11,7 +11,7 @@ const EVER: Window = Window { start: -FOREVER, end: FOREVER };
 /// Units 0-5 are two `big` nodes of two cores and a GPU, 6-7 a plain node, 8-10 a third `big`
 /// node, and 11 a licence.
 fn scheduler() -> Scheduler {
-    let shape = |level: &str, count, inside| Shape { level: level.into(), count, inside };
+    let shape = Shape::new;
     let (cores, gpu) = (shape("core", 2, vec![]), shape("gpu", 1, vec![]));
     let plain = |shape| Group { shapes: vec![shape], ..Group::default() };
     let big = |count| Group {

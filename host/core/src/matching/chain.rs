@@ -3,7 +3,8 @@
 use crate::cluster::LevelId;
 use crate::{Cluster, Count, Filter, Term};
 
-/// A request with one part, no siblings and fixed counts: `switch=1/node=2/core=4`.
+/// A request with one part, fixed counts, and no siblings, slots or exclusive steps:
+/// `switch=1/node=2/core=4`.
 #[derive(Debug)]
 pub(super) struct Chain {
     filter: Option<Filter>,
@@ -16,7 +17,8 @@ impl Chain {
         let mut terms = parts;
         while let [term] = terms {
             let Count::Exactly(count) = term.count else { return None };
-            if term.filter.is_some() && !chain.steps.is_empty() {
+            let is_plain = term.inside.is_empty() || !(term.is_exclusive || term.is_slot());
+            if !is_plain || term.filter.is_some() && !chain.steps.is_empty() {
                 return None;
             }
             chain.steps.push((cluster.find_level(&term.level)?, count.into()));

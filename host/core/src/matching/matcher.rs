@@ -1,77 +1,38 @@
 //! First fit: the lowest blocks, or the best ranked, that serve each need in turn.
 
-use super::{Demand, Gauge, InnerBlocks, InnerNeed, Need, Quantity, Source};
-use crate::cluster::{Cell, Piece};
+use std::borrow::Cow;
+
+use super::inner::Room;
+use super::vacancy::insert_locally;
+use super::{Demand, Need, Quantity, Source, Vacancy};
 use crate::portion::Portion;
 use crate::{Cluster, Span, UnitSet, bits};
 
-/// What is free for one demand.
-pub(crate) trait Vacancy {
-    /// The cells that one of the demand's probes finds. Exact for a probe of idle cells; any other
-    /// may find too many, but none that is held whole.
-    fn cells(&self, probe: usize) -> &[u64];
-
-    /// The units that are not free in a cell that a probe found.
-    fn held(&self, cell: u32) -> Portion;
-}
-
-/// A vacancy in which exactly the given units are free.
-pub(crate) struct Only<'a> {
-    cluster: &'a Cluster,
-    units: &'a UnitSet,
-    found: Vec<Vec<u64>>,
-}
-
-impl<'a> Only<'a> {
-    pub(crate) fn new(cluster: &'a Cluster, demand: &Demand, units: &'a UnitSet) -> Self {
-        let (mut idle, mut open) = (vec![0; cluster.words()], vec![0; cluster.words()]);
-        cluster.cut(units, |piece| match piece {
-            Piece::Whole(cells) => {
-                [&mut idle, &mut open].into_iter().for_each(|set| bits::insert(set, cells))
-            }
-            Piece::Partial(cell, _) => bits::insert(&mut open, Span::new(cell, cell + 1)),
-        });
-        let found = demand.probes.iter().map(|probe| {
-            let mut cells = probe.cells.clone();
-            bits::intersect(&mut cells, if probe.gauges == [Gauge::Idle] { &idle } else { &open });
-            cells
-        });
-        Self { cluster, units, found: found.collect() }
-    }
-}
-
-impl Vacancy for Only<'_> {
-    fn cells(&self, probe: usize) -> &[u64] {
-        &self.found[probe]
-    }
-
-    fn held(&self, cell: u32) -> Portion {
-        let (units, mut held) = (self.cluster.cell(cell).units, Portion::default());
-        insert_locally(&mut held, self.units.gaps(units), units.start);
-        held
-    }
-}
-
-fn insert_locally(portion: &mut Portion, spans: impl Iterator<Item = Span>, first_unit: u32) {
-    spans
-        .for_each(|span| portion.insert(Span::new(span.start - first_unit, span.end - first_unit)));
-}
-
 pub(crate) struct Matcher<'a, V> {
-    cluster: &'a Cluster,
+    pub(super) cluster: &'a Cluster,
     vacancy: &'a V,
-    picks: &'a mut Vec<Span>,
+    pub(super) picks: &'a mut Vec<Span>,
     /// Each cell's place in the order of preference; `None` prefers the lowest.
     ranks: Option<&'a [u32]>,
-    keeps_siblings_apart: bool,
+    pub(super) keeps_siblings_apart: bool,
     halves: bool,
+    /// No range takes more than this, unless its smallest number is larger.
+    pub(super) cap: u32,
 }
 
 impl<'a, V: Vacancy> Matcher<'a, V> {
     /// A matcher that leaves its choice in `picks`, in no particular order.
     pub(crate) fn new(cluster: &'a Cluster, vacancy: &'a V, picks: &'a mut Vec<Span>) -> Self {
         picks.clear();
-        Self { cluster, vacancy, picks, ranks: None, keeps_siblings_apart: true, halves: true }
+        Self {
+            cluster,
+            vacancy,
+            picks,
+            ranks: None,
+            keeps_siblings_apart: true,
+            halves: true,
+            cap: 0,
+        }
     }
 
     pub(crate) fn ranked(self, ranks: &'a [u32]) -> Self {
@@ -90,6 +51,22 @@ impl<'a, V: Vacancy> Matcher<'a, V> {
 
     pub(crate) fn serve(mut self, demand: &Demand) -> bool {
         self.keeps_siblings_apart &= demand.competes;
+        let fits = self.serve_capped(demand, 0);
+        if fits && demand.has_ranges && !self.serve_capped(demand, u32::MAX) {
+            // A range took what something after it needs, so find the highest cap that leaves enough.
+            let (mut enough, mut too_much) = (0, self.cluster.units().end);
+            while too_much - enough > 1 {
+                let cap = enough.midpoint(too_much);
+                *if self.serve_capped(demand, cap) { &mut enough } else { &mut too_much } = cap;
+            }
+            return self.serve_capped(demand, enough);
+        }
+        fits
+    }
+
+    fn serve_capped(&mut self, demand: &Demand, cap: u32) -> bool {
+        self.picks.clear();
+        self.cap = cap;
         self.serve_all(&demand.needs, self.cluster.all_cells(), &UnitSet::default())
     }
 
@@ -111,20 +88,38 @@ impl<'a, V: Vacancy> Matcher<'a, V> {
         true
     }
 
-    fn serve_one(&mut self, need: &Need, scope: Span, taken: &UnitSet) -> bool {
-        let mark = self.picks.len();
-        let found = self.take(&need.source, need.quantity.most(), scope, taken);
-        match need.quantity {
-            Quantity::Half if self.halves => {
-                self.picks.truncate(mark);
-                found >= 2 && self.take(&need.source, found / 2, scope, taken) > 0
-            }
-            quantity => found >= quantity.fewest_taken(),
-        }
+    pub(super) fn serve_one(&mut self, need: &Need, scope: Span, taken: &UnitSet) -> bool {
+        self.settle(&need.quantity, |this, most| this.take(&need.source, most, scope, taken))
     }
 
-    /// Picks up to `most` blocks, and returns how many.
-    fn take(&mut self, source: &Source, most: u32, scope: Span, taken: &UnitSet) -> u32 {
+    /// Has `take` pick as many as the quantity says. A failure may leave picks behind.
+    #[inline]
+    pub(super) fn settle(
+        &mut self,
+        quantity: &Quantity,
+        mut take: impl FnMut(&mut Self, u32) -> u32,
+    ) -> bool {
+        let most = match quantity {
+            Quantity::Exactly(count) => return take(self, *count) == *count,
+            Quantity::Among(choices) => choices.at_most(self.cap).unwrap_or(choices.fewest()),
+            Quantity::Every | Quantity::Half => u32::MAX,
+        };
+        let mark = self.picks.len();
+        let found = take(self, most);
+        let wanted = match quantity {
+            Quantity::Among(choices) => choices.at_most(found).unwrap_or(0),
+            Quantity::Half if self.halves => found / 2,
+            _ => found,
+        };
+        if 0 < wanted && wanted < found {
+            self.picks.truncate(mark);
+            take(self, wanted);
+        }
+        wanted > 0
+    }
+
+    /// Picks up to `most` blocks or slots, and returns how many. The last pool may go beyond that.
+    pub(super) fn take(&mut self, source: &Source, most: u32, scope: Span, taken: &UnitSet) -> u32 {
         let (cluster, vacancy) = (self.cluster, self.vacancy);
         match source {
             Source::Blocks { level, inside } => {
@@ -153,14 +148,22 @@ impl<'a, V: Vacancy> Matcher<'a, V> {
             Source::Cells { probe, inside } => {
                 self.each_cell(*probe, scope, most, |this, number, _| {
                     let (cell, held) = (cluster.cell(number), this.held(number, taken));
-                    this.serve_inside(inside, cell, Span::new(0, cell.units.len()), &held).into()
+                    this.serve_inside(inside, Room::all_of(cell), &held).into()
                 })
             }
-            Source::Gathered { probe, blocks } => {
+            Source::Gathered { probe, source, .. } => {
                 self.each_cell(*probe, scope, most, |this, number, left| {
                     let (cell, held) = (cluster.cell(number), this.held(number, taken));
-                    this.take_inside(blocks, left, cell, Span::new(0, cell.units.len()), &held)
+                    this.take_inside(source, left, Room::all_of(cell), &held)
                 })
+            }
+            Source::Slots { parent: None, inside } => self.fill_slots(inside, most, scope, taken),
+            Source::Slots { parent: Some(parent), inside } => {
+                let blocks = self.by_preference(cluster.level(*parent).blocks_within(scope));
+                gather(&blocks, most, |&block, left| self.fill_slots(inside, left, block, taken))
+            }
+            Source::Several(sources) => {
+                gather(sources, most, |source, left| self.take(source, left, scope, taken))
             }
         }
     }
@@ -182,22 +185,26 @@ impl<'a, V: Vacancy> Matcher<'a, V> {
         held
     }
 
-    /// Tries blocks in order of preference until `most` have served; a block ranks as its best cell.
+    /// A block ranks as its best cell.
+    fn by_preference<'b>(&self, blocks: &'b [Span]) -> Cow<'b, [Span]> {
+        let mut blocks = Cow::Borrowed(blocks);
+        if let Some(ranks) = self.ranks {
+            blocks.to_mut().sort_by_cached_key(|block| {
+                ranks[block.start as usize..block.end as usize].iter().min()
+            });
+        }
+        blocks
+    }
+
+    /// Tries blocks in order of preference until `most` have served.
     fn each_block(
         &mut self,
         blocks: &[Span],
         most: u32,
         mut serve: impl FnMut(&mut Self, Span) -> bool,
     ) -> u32 {
-        let ranked = self.ranks.map(|ranks| {
-            let mut blocks = blocks.to_vec();
-            blocks.sort_by_cached_key(|block| {
-                ranks[block.start as usize..block.end as usize].iter().min()
-            });
-            blocks
-        });
-        let blocks = ranked.as_deref().unwrap_or(blocks).iter();
-        blocks.filter(|&&block| serve(self, block)).take(most as usize).count() as u32
+        let blocks = self.by_preference(blocks);
+        blocks.iter().filter(|&&block| serve(self, block)).take(most as usize).count() as u32
     }
 
     /// Offers a probe's cells to `supply` in order of preference, each with the number of blocks
@@ -226,62 +233,14 @@ impl<'a, V: Vacancy> Matcher<'a, V> {
         };
         most - left
     }
+}
 
-    /// Serves every need from `scope`, in the cell's own numbering, or picks nothing.
-    fn serve_inside(
-        &mut self,
-        needs: &[InnerNeed],
-        cell: &Cell,
-        scope: Span,
-        held: &Portion,
-    ) -> bool {
-        let mark = self.picks.len();
-        for need in needs {
-            let found = if self.keeps_siblings_apart && self.picks.len() > mark {
-                let mut held = held.clone();
-                insert_locally(&mut held, self.picks[mark..].iter().copied(), cell.units.start);
-                self.take_inside(&need.blocks, need.count, cell, scope, &held)
-            } else {
-                self.take_inside(&need.blocks, need.count, cell, scope, held)
-            };
-            if found < need.count {
-                self.picks.truncate(mark);
-                return false;
-            }
-        }
-        true
-    }
-
-    fn take_inside(
-        &mut self,
-        blocks: &InnerBlocks,
-        most: u32,
-        cell: &Cell,
-        scope: Span,
-        held: &Portion,
-    ) -> u32 {
-        let mut left = most;
-        let runs = &self.cluster.layout(cell).runs[blocks.level.index()];
-        let runs = &runs[runs.partition_point(|run| run.units.end <= scope.start)..];
-        for run in runs.iter().take_while(|run| run.units.start < scope.end) {
-            if run.block_size == 1 && blocks.inside.is_empty() {
-                let pick = |gap: Span| self.picks.push(gap.offset(cell.units.start));
-                left -= held.lowest_gaps(run.units.clip(scope), left, pick);
-            } else {
-                let serves = |&block: &Span| {
-                    if !blocks.inside.is_empty() {
-                        return self.serve_inside(&blocks.inside, cell, block, held);
-                    }
-                    let is_free = !held.touches(block);
-                    self.picks.extend(is_free.then(|| block.offset(cell.units.start)));
-                    is_free
-                };
-                left -= run.blocks_within(scope).filter(serves).take(left as usize).count() as u32;
-            }
-            if left == 0 {
-                break;
-            }
-        }
-        most - left
-    }
+/// Asks each supplier in turn for what is still wanted, and returns how many they supplied.
+fn gather<S>(suppliers: &[S], most: u32, mut supply: impl FnMut(&S, u32) -> u32) -> u32 {
+    let mut left = most;
+    suppliers.iter().any(|supplier| {
+        left -= supply(supplier, left);
+        left == 0
+    });
+    most - left
 }

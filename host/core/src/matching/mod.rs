@@ -1,18 +1,23 @@
 //! Finding units that meet a request.
 //!
-//! A [`Request`](crate::Request) is compiled once into a [`Demand`]. The demand says which sets of
+//! A [`Request`] is compiled once into a [`Demand`]. The demand says which sets of
 //! cells its [`Probe`]s want to see; the slot set supplies those for a window, and the
 //! [`Matcher`] then chooses units.
 
 mod chain;
+mod check;
 mod compile;
+mod inner;
 mod matcher;
+mod slots;
+mod vacancy;
 
-pub use compile::Misfit;
-pub(crate) use matcher::{Matcher, Only, Vacancy};
+pub use check::Misfit;
+pub(crate) use matcher::Matcher;
+pub(crate) use vacancy::{Only, Vacancy};
 
 use crate::cluster::LevelId;
-use crate::{Cluster, Span, UnitSet, bits};
+use crate::{Choices, Cluster, Request, Span, UnitSet, bits};
 
 /// A fact about a cell at an instant, for which the slot set keeps one bit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,28 +40,26 @@ pub(crate) struct Probe {
 }
 
 /// How many blocks a need takes, given how many it could.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 enum Quantity {
     Exactly(u32),
+    Among(Choices),
     Every,
     Half,
 }
 
 impl Quantity {
-    fn fewest(self) -> u32 {
+    fn fewest(&self) -> u32 {
         match self {
-            Self::Exactly(count) => count,
+            Self::Exactly(count) => *count,
+            Self::Among(choices) => choices.fewest(),
             Self::Every => 1,
             Self::Half => 2,
         }
     }
 
-    fn fewest_taken(self) -> u32 {
-        if self == Self::Half { 1 } else { self.fewest() }
-    }
-
-    fn most(self) -> u32 {
-        if let Self::Exactly(count) = self { count } else { u32::MAX }
+    fn fewest_taken(&self) -> u32 {
+        if *self == Self::Half { 1 } else { self.fewest() }
     }
 }
 
@@ -77,22 +80,45 @@ enum Source {
     IdleCells { probe: usize },
     /// Cells, each of which supplies `inside`.
     Cells { probe: usize, inside: Vec<InnerNeed> },
-    /// Blocks of an inner level, from as many cells as it takes.
-    Gathered { probe: usize, blocks: InnerBlocks },
+    /// Inner blocks or slots, from as many cells as it takes. None has more than `per_cell`.
+    Gathered { probe: usize, per_cell: u32, source: InnerSource },
+    /// Slots, each filled from one block of an outer level, or from the top of the cluster.
+    Slots { parent: Option<LevelId>, inside: Vec<Member<Need>> },
+    /// Slots from each of these in turn, where parts of the cluster are built differently.
+    Several(Vec<Source>),
 }
 
-/// Blocks of an inner level that each supply `inside`, or are idle if that is empty.
+/// A term that is directly in a slot.
+#[derive(Debug)]
+struct Member<N> {
+    need: N,
+    /// What every slot takes, if that is always the same. Pools and ranges make it vary.
+    share: Option<u32>,
+}
+
+#[derive(Debug)]
+enum InnerSource {
+    Blocks(InnerBlocks),
+    /// Slots, each filled from one block of one of these levels.
+    Slots {
+        parents: Vec<LevelId>,
+        inside: Vec<Member<InnerNeed>>,
+    },
+}
+
+/// Blocks of an inner level that each supply `inside`, or are idle and contain it.
 #[derive(Debug)]
 struct InnerBlocks {
     level: LevelId,
+    is_whole: bool,
     inside: Vec<InnerNeed>,
 }
 
 /// A term that is served from within one cell.
 #[derive(Debug)]
 struct InnerNeed {
-    count: u32,
-    blocks: InnerBlocks,
+    quantity: Quantity,
+    source: InnerSource,
 }
 
 /// Tells demands apart for as long as a scheduler lives.
@@ -112,6 +138,8 @@ pub(crate) struct Demand {
     /// Whether two siblings can want the same unit. Since earlier choices are not revisited, such
     /// a request can fail where it would succeed with fewer units free.
     pub(crate) competes: bool,
+    /// Whether a count is a range. Its smallest number alone decides whether the request fits.
+    has_ranges: bool,
     chain: Option<chain::Chain>,
     /// What the request takes from an idle cluster.
     pub(crate) idle_match: UnitSet,
@@ -125,8 +153,12 @@ impl Demand {
     /// `found` holds the cells of each probe, one set after another.
     pub(crate) fn could_fit(&self, cluster: &Cluster, found: &[u64]) -> bool {
         let mut sets = found.chunks_exact(cluster.words()).zip(&self.probes);
-        let has_blocks =
-            |need: &&Need| matches!(need.source, Source::Blocks { .. } | Source::IdleBlocks { .. });
+        let has_blocks = |need: &&Need| {
+            matches!(
+                need.source,
+                Source::Blocks { .. } | Source::IdleBlocks { .. } | Source::Slots { .. }
+            )
+        };
         sets.all(|(cells, probe)| bits::count(cells) >= probe.fewest_cells)
             && self
                 .needs
@@ -138,6 +170,16 @@ impl Demand {
     /// Whether `other` fits wherever this demand does. May say no when unsure.
     pub(crate) fn implies(&self, other: &Self, cluster: &Cluster) -> bool {
         matches!((&self.chain, &other.chain), (Some(ours), Some(theirs)) if ours.implies(theirs, cluster))
+    }
+}
+
+impl Cluster {
+    /// Whether the request fits the idle cluster without its down units.
+    pub fn serves_while_up(&self, request: &Request) -> bool {
+        let up = UnitSet::from(self.units()).difference(self.down());
+        Demand::compile(DemandId(0), request, self).is_ok_and(|demand| {
+            Matcher::new(self, &Only::new(self, &demand, &up), &mut Vec::new()).serve(&demand)
+        })
     }
 }
 
@@ -158,10 +200,16 @@ impl Need {
             Source::IdleCells { probe } | Source::Cells { probe, .. } => {
                 bits::reaches(cells(*probe), scope, fewest)
             }
-            Source::Gathered { probe, blocks } => {
-                let each = cluster.level(blocks.level).most_in_a_cell;
-                bits::reaches(cells(*probe), scope, fewest.div_ceil(each))
+            Source::Gathered { probe, per_cell, .. } => {
+                bits::reaches(cells(*probe), scope, fewest.div_ceil(*per_cell))
             }
+            Source::Slots { parent, inside } => {
+                let fills = |&block: &Span| {
+                    inside.iter().all(|member| member.need.could_fit(cluster, found, block))
+                };
+                parent.map_or_else(|| fills(&scope), |parent| blocks(parent).any(fills))
+            }
+            Source::Several(_) => true,
         }
     }
 }

@@ -1,121 +1,37 @@
-//! The slot set against a naive model: a list of holds, and a tree that is searched unit by unit.
+//! The slot set and the matcher against a naive model.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use proptest::prelude::*;
+use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
+
+mod model;
 
 use super::{Search, SlotSet};
 use crate::demands::Demands;
 use crate::matching::Gauge;
 use crate::{
-    Cluster, Comparison, Count, FOREVER, Filter, Group, Request, Shape, Span, Term, Time, UnitSet,
-    Value, Window,
+    Cluster, Comparison, Count, FOREVER, Filter, Group, Request, SLOT, Series, Shape, Span, Stride,
+    Term, Time, UnitSet, Value, Window,
 };
-
-type Units = BTreeSet<u32>;
-
-struct Block {
-    level: String,
-    units: Units,
-    children: Vec<Block>,
-}
-
-impl Block {
-    fn grow(shapes: &[Shape], next: &mut u32) -> Vec<Block> {
-        let mut blocks = Vec::new();
-        for shape in
-            shapes.iter().flat_map(|shape| std::iter::repeat_n(shape, shape.count as usize))
-        {
-            let first = *next;
-            let children = Self::grow(&shape.inside, next);
-            *next += u32::from(children.is_empty());
-            blocks.push(Block {
-                level: shape.level.clone(),
-                units: (first..*next).collect(),
-                children,
-            });
-        }
-        blocks
-    }
-
-    fn below(&self, level: &str) -> Vec<&Block> {
-        self.children
-            .iter()
-            .flat_map(|child| if child.level == level { vec![child] } else { child.below(level) })
-            .collect()
-    }
-}
-
-struct Model {
-    root: Block,
-    /// The units of the first group, which is the one that filters pass.
-    fast: Units,
-    holds: Vec<(UnitSet, Window)>,
-}
-
-impl Model {
-    fn free(&self, window: Window) -> Units {
-        let held: Units = self
-            .holds
-            .iter()
-            .filter(|(_, held)| held.overlaps(window))
-            .flat_map(|(units, _)| units.iter())
-            .collect();
-        &self.root.units - &held
-    }
-
-    fn first_fit(&self, terms: &[Term], scope: &Block, free: &Units) -> Option<Units> {
-        let mut taken = Units::new();
-        for term in terms {
-            let eligible = if term.filter.is_some() { &self.fast } else { &self.root.units };
-            let (usable, blocks) = (&(free - &taken) & eligible, scope.below(&term.level));
-            let fit = |block: &&Block| match term.inside.is_empty() {
-                true => block.units.is_subset(&usable).then(|| block.units.clone()),
-                false => self.first_fit(&term.inside, block, &(&usable & &block.units)),
-            };
-            let fits: Vec<Units> = blocks.iter().filter_map(fit).collect();
-            let wanted = match term.count {
-                Count::Exactly(count) => count as usize,
-                Count::All => blocks.iter().filter(|block| block.units.is_subset(eligible)).count(),
-                Count::Best => fits.len(),
-                Count::BestHalf => fits.len() / 2,
-            };
-            taken.extend(fits.get(..wanted).filter(|fits| !fits.is_empty())?.iter().flatten());
-        }
-        Some(taken)
-    }
-
-    fn earliest(
-        &self,
-        request: &Request,
-        length: Time,
-        from: Time,
-        edges: &BTreeSet<Time>,
-    ) -> Option<(Time, Units)> {
-        let mut starts = [from].into_iter().chain(edges.range(from + 1..FOREVER).copied());
-        starts.find_map(|start| {
-            Some((
-                start,
-                self.first_fit(
-                    request.parts(),
-                    &self.root,
-                    &self.free(Window::lasting(start, length)),
-                )?,
-            ))
-        })
-    }
-}
+use model::{Block, Model};
 
 #[derive(Clone, Debug)]
 enum Step {
-    Book { request: prop::sample::Index, length: Time, from: Time },
-    Release(prop::sample::Index),
+    Book {
+        request: Index,
+        length: Time,
+        from: Time,
+    },
+    Release(Index),
+    /// A booking returns what it has of one of its nodes.
+    Shrink(Index, Index),
 }
 
 fn shape(level: &str, count: u32, inside: Vec<Shape>) -> Shape {
-    Shape { level: level.into(), count, inside }
+    Shape::new(level, count, inside)
 }
 
 fn group_shapes() -> impl Strategy<Value = Vec<Shape>> {
@@ -125,6 +41,10 @@ fn group_shapes() -> impl Strategy<Value = Vec<Shape>> {
             shape("socket", 2, vec![shape("core", cores, vec![])]),
             shape("gpu", gpus, vec![])
         ]),
+        (1..4u32, 1..4u32, 2..4u32).prop_map(|(cores, pools, size)| {
+            let memory = Shape { size, ..shape("memory", pools, vec![]) };
+            vec![shape("socket", 2, vec![shape("core", cores, vec![]), memory])]
+        }),
         (2..4u32, 60..70u32).prop_map(|(cores, memory)| vec![
             shape("core", cores, vec![]),
             shape("memory", memory, vec![])
@@ -142,10 +62,23 @@ fn term() -> impl Strategy<Value = Term> {
         (1..=most).prop_map(move |count| Term::whole(level, count))
     };
     let around = |level: &'static str, most: u32, inside: BoxedStrategy<Term>| {
-        (whole(level, most), prop::collection::vec(inside, 1..3))
-            .prop_map(|(term, inside)| Term { inside, ..term })
+        (whole(level, most), prop::collection::vec(inside, 1..3), prop::bool::weighted(0.2))
+            .prop_map(|(term, inside, is_exclusive)| Term { is_exclusive, inside, ..term })
     };
+    let slot = |members: BoxedStrategy<Vec<Term>>| {
+        (whole(SLOT, 3), members).prop_map(|(term, inside)| Term { inside, ..term })
+    };
+    let members = prop_oneof![
+        (whole("core", 2), prop::option::of(whole("memory", 4)))
+            .prop_map(|(core, memory)| [core].into_iter().chain(memory).collect()),
+        whole("memory", 3).prop_map(|memory| vec![memory]),
+        (around("socket", 2, whole("core", 2).boxed()), prop::option::of(whole("gpu", 1)))
+            .prop_map(|(socket, gpu)| [socket].into_iter().chain(gpu).collect()),
+    ];
+    let slots_of_nodes =
+        slot(around("node", 2, whole("core", 1).boxed()).prop_map(|node| vec![node]).boxed());
     let inner = prop_oneof![4 => whole("core", 3), 1 => whole("gpu", 1), 1 => whole("socket", 1), 2 => whole("memory", 64),
+        1 => whole("memory", 5), 4 => slot(members.boxed()),
         1 => around("socket", 2, whole("core", 2).boxed())].boxed();
     let node = prop_oneof![whole("node", 3), around("node", 2, inner.clone()), inner].boxed();
     let open = (
@@ -153,17 +86,29 @@ fn term() -> impl Strategy<Value = Term> {
         prop::sample::select(vec![Count::All, Count::Best, Count::BestHalf]),
     );
     let any = prop_oneof![8 => node.clone(), 2 => around("switch", 2, node), 1 => whole("switch", 1), 2 => whole("core", 12),
-        1 => whole("licence", 2), 1 => open.prop_map(|(level, count)| Term { count, ..Term::whole(level, 1) })];
+        1 => around("switch", 1, slots_of_nodes.boxed()), 1 => whole("licence", 2),
+        1 => open.prop_map(|(level, count)| Term { count, ..Term::whole(level, 1) })];
     let fast = Filter::Compare("group".into(), Comparison::Equal, Value::Number(0.0));
     (any, prop::option::weighted(0.2, Just(fast)))
         .prop_map(|(term, filter)| Term { filter, ..term })
 }
 
+/// One term, whose count is a range if it was a number.
+fn range() -> impl Strategy<Value = Vec<Term>> {
+    let stride = prop::sample::select(vec![Stride::Add(1), Stride::Add(2), Stride::Multiply(2)]);
+    (term(), prop::option::of(1..9u32), stride).prop_map(|(term, more, stride)| {
+        let Count::Exactly(min) = term.count else { return vec![term] };
+        let series = Series::new(min, more.map(|more| min + more), stride).unwrap();
+        vec![Term { count: Count::among(vec![series]).unwrap(), ..term }]
+    })
+}
+
 fn step() -> impl Strategy<Value = Step> {
     let from = prop_oneof![4 => Just(0), 1 => 0..60 as Time];
     prop_oneof![
-        8 => (any::<prop::sample::Index>(), 1..30 as Time, from).prop_map(|(request, length, from)| Step::Book { request, length, from }),
-        1 => any::<prop::sample::Index>().prop_map(Step::Release),
+        8 => (any::<Index>(), 1..30 as Time, from).prop_map(|(request, length, from)| Step::Book { request, length, from }),
+        1 => any::<Index>().prop_map(Step::Release),
+        2 => any::<(Index, Index)>().prop_map(|(booking, node)| Step::Shrink(booking, node)),
     ]
 }
 
@@ -205,6 +150,26 @@ fn check_summaries(slots: &SlotSet, model: &Model) {
     }
 }
 
+/// Releases one booking, or only its part of one node.
+fn give_back(
+    slots: &mut SlotSet,
+    bookings: &mut [(UnitSet, Window)],
+    booking: Index,
+    node: Option<Index>,
+) {
+    if bookings.is_empty() {
+        return;
+    }
+    let (units, window) = booking.get_mut(bookings);
+    let nodes = slots.cluster.nodes_of(units);
+    let returned = match node.filter(|_| !nodes.is_empty()) {
+        Some(node) => units.intersection(&slots.cluster.node_units(*node.get(&nodes)).into()),
+        None => units.clone(),
+    };
+    slots.release(&returned, *window);
+    *units = units.difference(&returned);
+}
+
 fn check(
     groups: Vec<Vec<Shape>>,
     requests: Vec<Vec<Term>>,
@@ -218,6 +183,7 @@ fn check(
     let root = Block {
         level: String::new(),
         units: (0..units).collect(),
+        worth: 1,
         children: blocks.into_iter().flatten().collect(),
     };
     let mut model = Model { root, fast, holds: Vec::new() };
@@ -246,6 +212,9 @@ fn check(
     let mut edges: BTreeSet<Time> =
         model.holds.iter().flat_map(|(_, window)| [window.start, window.end]).collect();
     for step in steps {
+        if !matches!(step, Step::Book { .. }) {
+            search.forget();
+        }
         match step {
             Step::Book { request, length, from } => {
                 let (demand, request) = request.get(&requests);
@@ -265,26 +234,24 @@ fn check(
                     edges.extend([start, start + length]);
                 }
             }
-            Step::Release(index) if model.holds.len() > outages.len() => {
-                let (units, window) = model
-                    .holds
-                    .remove(outages.len() + index.index(model.holds.len() - outages.len()));
-                slots.release(&units, window);
-                search.forget();
+            Step::Release(booking) => {
+                give_back(&mut slots, &mut model.holds[outages.len()..], booking, None)
             }
-            Step::Release(_) => {}
+            Step::Shrink(booking, node) => {
+                give_back(&mut slots, &mut model.holds[outages.len()..], booking, Some(node))
+            }
         }
     }
     check_summaries(&slots, &model);
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 150, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 250, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn searches_and_summaries_equal_a_naive_model(
         groups in prop::collection::vec(group_shapes(), 1..4),
-        requests in prop::collection::vec(prop_oneof![4 => prop::collection::vec(term(), 1), 1 => prop::collection::vec(term(), 2)], 2..8),
+        requests in prop::collection::vec(prop_oneof![4 => prop::collection::vec(term(), 1), 1 => range(), 1 => prop::collection::vec(term(), 2)], 2..8),
         outages in prop::collection::vec((0..200u32, 1..9u32, 0..50 as Time, prop::option::weighted(0.8, 1..40 as Time)), 0..4),
         steps in prop::collection::vec(step(), 1..45),
     ) {

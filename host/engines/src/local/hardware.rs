@@ -115,8 +115,9 @@ mod tests {
     use super::*;
 
     fn grant(cores: u32, units: &[Span]) -> Grant {
-        let leaves = |level: &str, count| Shape { level: level.into(), count, inside: Vec::new() };
+        let leaves = |level: &str, count| Shape::new(level, count, Vec::new());
         let node = Shape {
+            size: 1,
             level: "node".into(),
             count: 1,
             inside: vec![leaves("core", cores), leaves("gpu", 2)],

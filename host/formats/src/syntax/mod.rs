@@ -2,9 +2,13 @@
 
 mod date;
 mod duration;
+mod filter;
+mod hostlist;
 mod indexes;
 mod oarsub;
 mod request;
+mod shape;
+mod tokens;
 mod units;
 
 use std::fmt;
@@ -12,10 +16,12 @@ use std::marker::PhantomData;
 
 pub use date::parse_date;
 pub use duration::{Instant, Length, Precise, format_seconds, parse_seconds};
+pub use hostlist::parse_hostlist;
 pub use indexes::parse_indexes;
 pub use oarsub::{Resources, filtered, in_terms_of, parse_filter, parse_resources};
-pub use request::{parse_request, parse_shape};
+pub use request::parse_request;
 use serde::de::{self, Deserializer, Visitor};
+pub use shape::parse_shape;
 pub use units::{Units, parse_units};
 
 use crate::text::excerpt;

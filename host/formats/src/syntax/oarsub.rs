@@ -66,7 +66,7 @@ pub fn parse_filter(text: &str) -> Result<Filter, SyntaxError> {
 pub fn filtered(request: &Request, filter: &Filter) -> Request {
     let mut parts = request.parts().to_vec();
     for part in &mut parts {
-        let both = part.filter.take().map(|own| Filter::All(vec![own, filter.clone()]));
+        let both = part.filter.take().map(|own| Filter::all([own, filter.clone()]));
         part.filter = both.or_else(|| Some(filter.clone()));
     }
     Request::new(parts)

@@ -1,119 +1,45 @@
-//! Requests in OAR's `-l` syntax, and the shapes of clusters, which share most of it.
+//! Requests in OAR's `-l` syntax, with what Flux's jobspecs can say besides.
 
-use slotwise_core::{Comparison, Count, Filter, Request, Shape, Term, Value};
-use winnow::ascii::{Caseless, digit1, float, multispace0};
-use winnow::combinator::{
-    alt, cut_err, delimited, eof, opt, preceded, repeat, separated, terminated,
-};
-use winnow::error::{ContextError, ErrMode, StrContext, StrContextValue};
+use slotwise_core::{Count, Request, Series, Stride, Term};
+use winnow::ascii::Caseless;
+use winnow::combinator::{alt, delimited, fail, opt, preceded, separated};
 use winnow::prelude::*;
-use winnow::token::{none_of, take_while};
 
 use super::SyntaxError;
-use crate::text::excerpt;
+use super::filter::filter;
+use super::tokens::{inside, must, name, positive, siblings, token, whole};
 
 const TEXT_BYTES_MAX: usize = 16 << 10;
-const NESTING_MAX: usize = 32;
 
 /// Reads a request such as `{model='fast'}/node=2/(core=4 + gpu=1)`.
 pub fn parse_request(text: &str) -> Result<Request, SyntaxError> {
-    parse(text, "a request").map(Request::new)
-}
-
-/// Reads a shape such as `switch=2/node=4/(core=16 + gpu=2)`.
-pub fn parse_shape(text: &str) -> Result<Vec<Shape>, SyntaxError> {
-    fn shapes(terms: Vec<Term>) -> Option<Vec<Shape>> {
-        let shape = |Term { filter, level, count, inside }| match (filter, count) {
-            (None, Count::Exactly(count)) => Some(Shape { level, count, inside: shapes(inside)? }),
-            _ => None,
-        };
-        terms.into_iter().map(shape).collect()
-    }
-    let error = || {
-        SyntaxError::new(
-            text,
-            "a shape",
-            "filters, ALL and BEST belong in requests; give plain counts",
-        )
-    };
-    shapes(parse(text, "a shape")?).ok_or_else(error)
-}
-
-fn parse(text: &str, what: &'static str) -> Result<Vec<Term>, SyntaxError> {
-    if text.len() > TEXT_BYTES_MAX {
-        return Err(SyntaxError::new(text, what, format!("the limit is {TEXT_BYTES_MAX} bytes")));
-    }
-    let end = (multispace0, eof).context(expected("`/`, `+` or the end"));
-    terminated(|input: &mut &str| terms(input, 0), end).parse(text).map_err(|error| {
-        let wanted = error.inner().context().next().map(StrContext::to_string).unwrap_or_default();
-        let problem = match text[error.offset()..].trim() {
-            "" => format!("{wanted} at the end"),
-            rest => format!("{wanted} at `{}`", excerpt(rest, 20)),
-        };
-        SyntaxError::new(text, what, problem)
-    })
-}
-
-fn expected(what: &'static str) -> StrContext {
-    StrContext::Expected(StrContextValue::Description(what))
-}
-
-fn token<'a, T>(
-    parser: impl Parser<&'a str, T, ErrMode<ContextError>>,
-) -> impl Parser<&'a str, T, ErrMode<ContextError>> {
-    preceded(multispace0, parser)
-}
-
-fn must<'a, T>(
-    what: &'static str,
-    parser: impl Parser<&'a str, T, ErrMode<ContextError>>,
-) -> impl Parser<&'a str, T, ErrMode<ContextError>> {
-    token(cut_err(parser).context(expected(what)))
-}
-
-fn name<'a>(input: &mut &'a str) -> ModalResult<&'a str> {
-    take_while(1.., |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '.')).parse_next(input)
-}
-
-fn descend(input: &mut &str, depth: usize) -> ModalResult<usize> {
-    must("no more than 32 levels of nesting", "".verify(|_: &str| depth < NESTING_MAX))
-        .value(depth + 1)
-        .parse_next(input)
-}
-
-fn terms(input: &mut &str, depth: usize) -> ModalResult<Vec<Term>> {
-    let depth = descend(input, depth)?;
-    let term = |input: &mut &str| {
-        let group = delimited(token('('), |input: &mut &str| terms(input, depth), must("`)`", ')'));
-        alt((group, |input: &mut &str| Ok(vec![term(input, depth)?]))).parse_next(input)
-    };
-    separated(1.., term, token('+')).map(|groups: Vec<Vec<Term>>| groups.concat()).parse_next(input)
+    whole(text, "a request", TEXT_BYTES_MAX, |input| siblings(input, 0, term)).map(Request::new)
 }
 
 fn term(input: &mut &str, depth: usize) -> ModalResult<Term> {
-    let filter = opt(delimited(
-        token('{'),
-        |input: &mut &str| any_of(input, depth),
-        must("AND, OR or `}`", '}'),
-    ))
-    .parse_next(input)?;
+    let condition = |input: &mut &str| filter(input, depth);
+    let filter =
+        opt(delimited(token('{'), condition, must("AND, OR or `}`", '}'))).parse_next(input)?;
     let level = preceded(opt(token('/')), must("a level, as in node=2", name)).parse_next(input)?;
     let count = preceded(
         must("`=` and a count", '='),
         must("a count from 1 to 4294967295, ALL, BEST or BESTHALF", count),
     )
     .parse_next(input)?;
-    let siblings =
-        delimited(token('('), |input: &mut &str| terms(input, depth), must("`+` or `)`", ')'));
-    let only =
-        |input: &mut &str| descend(input, depth).and_then(|depth| Ok(vec![term(input, depth)?]));
-    let inside = opt(preceded(token('/'), alt((siblings, only)))).parse_next(input)?;
-    Ok(Term { filter, level: level.into(), count, inside: inside.unwrap_or_default() })
+    let mark =
+        opt(preceded(token(':'), must("`exclusive`", Caseless("exclusive")))).parse_next(input)?;
+    Ok(Term {
+        filter,
+        level,
+        count,
+        is_exclusive: mark.is_some(),
+        inside: inside(input, depth, term)?,
+    })
 }
 
 fn count(input: &mut &str) -> ModalResult<Count> {
     alt((
-        digit1.parse_to().verify(|&count| count > 0).map(Count::Exactly),
+        separated(1.., token(series), token('|')).verify_map(Count::among),
         Caseless("ALL").value(Count::All),
         alt((Caseless("BESTHALF"), Caseless("HALF_BEST"))).value(Count::BestHalf),
         Caseless("BEST").value(Count::Best),
@@ -121,55 +47,17 @@ fn count(input: &mut &str) -> ModalResult<Count> {
     .parse_next(input)
 }
 
-fn joined(mut filters: Vec<Filter>, join: fn(Vec<Filter>) -> Filter) -> Filter {
-    if filters.len() == 1 { filters.remove(0) } else { join(filters) }
-}
-
-fn any_of(input: &mut &str, depth: usize) -> ModalResult<Filter> {
-    let depth = descend(input, depth)?;
-    let condition = move |input: &mut &str| {
-        let group = delimited(
-            token('('),
-            |input: &mut &str| any_of(input, depth),
-            must("AND, OR or `)`", ')'),
-        );
-        alt((group, comparison)).parse_next(input)
-    };
-    let all_of = separated(1.., condition, token(Caseless("AND")))
-        .map(|filters| joined(filters, Filter::All));
-    separated(1.., all_of, token(Caseless("OR")))
-        .map(|filters| joined(filters, Filter::Any))
-        .parse_next(input)
-}
-
-fn comparison(input: &mut &str) -> ModalResult<Filter> {
-    let operator = alt((
-        alt(("!=", "<>")).value(Comparison::NotEqual),
-        "<=".value(Comparison::AtMost),
-        ">=".value(Comparison::AtLeast),
-        "<".value(Comparison::Less),
-        ">".value(Comparison::Greater),
-        alt(("==", "=")).value(Comparison::Equal),
+fn series(input: &mut &str) -> ModalResult<Series> {
+    let stride = alt((
+        preceded(':', positive).map(Stride::Add),
+        preceded('*', positive).map(Stride::Multiply),
+        preceded('^', positive).map(Stride::Raise),
     ));
-    let value = alt((
-        quoted('\''),
-        quoted('"'),
-        float.verify(|number: &f64| number.is_finite()).map(Value::Number),
-    ));
-    (
-        must("a property", name),
-        must("one of = != < > <= >=", operator),
-        must("a number, or text in 'quotes'", value),
-    )
-        .map(|(property, comparison, value)| Filter::Compare(property.into(), comparison, value))
-        .parse_next(input)
-}
-
-/// As in SQL, a quote is doubled to stand for itself.
-fn quoted<'a>(quote: char) -> impl Parser<&'a str, Value, ErrMode<ContextError>> {
-    let character = alt((none_of(quote), (quote, quote).value(quote)));
-    delimited(quote, repeat(0.., character), cut_err(quote).context(expected("a closing quote")))
-        .map(Value::Text)
+    let (min, rest) =
+        (positive, opt(preceded("..", (opt(positive), opt(stride))))).parse_next(input)?;
+    let (max, stride) = rest.unwrap_or((Some(min), None));
+    Series::new(min, max, stride.unwrap_or(Stride::Add(1)))
+        .or_else(|wanted| must(wanted, fail).parse_next(input))
 }
 
 #[cfg(test)]
@@ -187,6 +75,15 @@ mod tests {
             ("(core=4 + gpu=1)", "core=4+gpu=1"),
             ("node=half_best", "node=BESTHALF"),
             (
+                "node=1..64*2 | 100..:10:Exclusive/core=2..2",
+                "node=1..64*2|100..:10:exclusive/core=2",
+            ),
+            (
+                "{not(a or notes) and host in 'n[08-10],b'}core=1",
+                "{NOT (a OR notes) AND host IN 'n[08-10],b'}/core=1",
+            ),
+            ("{`or` or `a``b c`=1}`a b`=1", "{`or` OR `a``b c`=1}/`a b`=1"),
+            (
                 "{a='x' or b>1 and (c<=2.5 OR d<>\"it's\")}node=all",
                 "{a='x' OR b>1 AND (c<=2.5 OR d!='it''s')}/node=ALL",
             ),
@@ -203,6 +100,10 @@ mod tests {
             ("node", "expected `=` and a count at the end"),
             ("node=0", "expected a count from 1"),
             ("node=99999999999", "expected a count from 1"),
+            ("node=4..2", "a maximum that is not below the minimum"),
+            ("node=1..9^2", "a minimum of at least 2"),
+            ("{host IN 'n[3-1]'}node=1", "a list in quotes"),
+            (&format!("{{{}", "NOT ".repeat(4000)), "32 levels"),
             ("node=2,core=1", "expected `/`, `+` or the end at `,core=1`"),
             ("node=2/(core=1", "expected `+` or `)`"),
             ("{model=fast}/node=1", "text in 'quotes' at `fast}/node=1`"),
@@ -224,6 +125,7 @@ mod tests {
         fn any_text_is_refused_or_reads_back_from_its_canonical_form(
             tokens in prop::collection::vec(prop::sample::select(vec![
                 "node=2", "core=1", "é=ALL", "/", "/", "+", "(", ")", "{a=1}", "{b='x' OR ", "a<2}", "'", " ",
+                "slot=2..", "*2", "|7", ":exclusive", "{NOT ", "TRUE AND ", "(a OR FALSE)}", "`in` IN 'n[1-2]'}",
             ]), 0..7),
         ) {
             if let Ok(request) = parse_request(&tokens.concat()) {

@@ -73,19 +73,25 @@ pub(super) async fn nodes(State(shared): App) -> Result<Json<Vec<NodeView>>> {
     shared.query(nodes).await
 }
 
-/// The entries of `unavailable` that have all of these units, or else only some.
+/// The configured outages that have all of these units, or else only some.
 fn configured(active: &Active, units: &UnitSet, has_all: bool) -> impl Iterator<Item = Drain> {
     let entries = active.generation.config.unavailable.iter().zip(&active.outages);
     let entries = entries.map(|(entry, outage)| (entry, outage.units.intersection(units)));
-    entries.filter(move |(_, out)| !out.is_empty() && (out == units) == has_all).map(
-        move |(entry, out)| {
+    let entries = entries.map(|(entry, out)| (&*entry.reason, entry.from, entry.until, out));
+    let down = (
+        "down in the cluster's description",
+        None,
+        None,
+        active.cluster.down().intersection(units),
+    );
+    entries.chain([down]).filter(move |(.., out)| !out.is_empty() && (out == units) == has_all).map(
+        move |(reason, from, until, out)| {
             let part = if has_all { String::new() } else { format!("units {out}: ") };
-            let reason =
-                if entry.reason.is_empty() { "configured as unavailable" } else { &entry.reason };
+            let reason = if reason.is_empty() { "configured as unavailable" } else { reason };
             Drain {
                 reason: part + reason,
-                from: entry.from.map(|from| from.0),
-                until: entry.until.map(|until| until.0),
+                from: from.map(|from| from.0),
+                until: until.map(|until| until.0),
             }
         },
     )

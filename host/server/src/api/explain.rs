@@ -2,7 +2,8 @@
 
 use axum::Json;
 use axum::extract::{Path, State};
-use slotwise_core::{Booking, Reason};
+use slotwise_core::{Booking, Reason, Window};
+use slotwise_formats::flux::ResourceSet;
 use slotwise_formats::syntax::parse_units;
 
 use super::access::Caller;
@@ -77,6 +78,39 @@ pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Forecast) -> JobView
         attempts: row.attempts,
         reason: why,
     }
+}
+
+/// What a job holds, held last or is planned on, as Flux's R version 1.
+#[utoipa::path(get, path = "/v1/jobs/{job}/flux-r", params(("job" = String, Path)), responses((status = 200, body = Object)))]
+pub(super) async fn resource_set(
+    State(shared): App,
+    caller: Caller,
+    Given(Path(job)): Given<Path<JobRef>>,
+) -> Result<Json<ResourceSet>> {
+    let (ids, forecast) =
+        (jobs::owned(&shared, &caller, job).await?, shared.current_forecast().await);
+    let active = shared.active();
+    let describe = move |store: &Store| {
+        let row = store.foremost(&ids)?.ok_or_else(Problem::stopping)?;
+        let held = || {
+            Some((
+                parse_units(row.units.as_ref()?).ok()?,
+                row.started.or(row.reserved_for)?,
+                row.walltime?,
+            ))
+        };
+        let planned =
+            || booking(&row, &forecast).map(|its| (its.units.clone(), its.start, its.walltime));
+        let (units, start, walltime) = held().or_else(planned).ok_or_else(|| {
+            Problem::refused(format_args!(
+                "job {job} has no units; `slotwise explain {job}` says why"
+            ))
+        })?;
+        // The cluster may have shrunk since the job started.
+        let units = units.intersection(&active.cluster.units().into());
+        Ok(Json(ResourceSet::new(&active.cluster, &units, Window::lasting(start, walltime.into()))))
+    };
+    shared.query(describe).await
 }
 
 /// A job, and why it waits if it does. For an array, its first task that is still live.

@@ -48,6 +48,7 @@ type App = axum::extract::State<Arc<Shared>>;
         jobs::shrink,
         usage::report,
         explain::explain,
+        explain::resource_set,
         cluster::nodes,
         cluster::drain,
         cluster::resume,
@@ -71,6 +72,7 @@ fn router(shared: &Arc<Shared>) -> Router {
     Router::new()
         .route("/v1/jobs", get(jobs::list).post(jobs::submit))
         .route("/v1/jobs/{job}", get(explain::explain))
+        .route("/v1/jobs/{job}/flux-r", get(explain::resource_set))
         .route("/v1/jobs/{job}/log", get(jobs::log))
         .route("/v1/jobs/{job}/shrink", post(jobs::shrink))
         .route("/v1/usage", get(usage::report))

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 use slotwise_engines::now;
+use slotwise_formats::flux::ResourceSet;
 use slotwise_formats::syntax::format_seconds;
 use slotwise_formats::text::excerpt;
 use slotwise_formats::types::format_types;
@@ -115,10 +116,17 @@ pub(crate) struct Explain {
     /// Print JSON instead of text
     #[arg(long)]
     json: bool,
+    /// Print only what it holds or is planned on, as Flux's R version 1
+    #[arg(long, conflicts_with = "json")]
+    flux_r: bool,
 }
 
 impl Explain {
     pub(super) fn execute(self, client: &Client) -> Result<()> {
+        if self.flux_r {
+            let request = client.get(&["jobs", &self.job.to_string(), "flux-r"]);
+            return Ok(output::json(&client.call::<ResourceSet>(request)?)?);
+        }
         let explanation = client.call(client.get(&["jobs", &self.job.to_string()]))?;
         Ok(output::either(self.json, &explanation, explain)?)
     }

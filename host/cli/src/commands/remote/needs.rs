@@ -1,9 +1,12 @@
 //! The flags of `submit` that say what a job needs, and on what terms.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 use slotwise_core::{Filter, Seconds, Time};
 use slotwise_engines::local::CheckpointSignal;
+use slotwise_formats::flux::Jobspec;
 use slotwise_formats::job::{AlternativeEntry, DEFAULT_REQUEST, DEFAULT_WALLTIME};
 use slotwise_formats::syntax::{
     Length, Resources, SyntaxError, filtered, parse_date, parse_filter, parse_request,
@@ -21,6 +24,9 @@ pub(super) struct Needs {
     /// alternatives [default: core=1]
     #[arg(short = 'l', long, visible_alias = "resource", value_parser = parse_resources)]
     request: Vec<Resources>,
+    /// Take the request and the walltime, and the command unless one is given, from a Flux jobspec
+    #[arg(long, value_name = "FILE", conflicts_with = "request")]
+    jobspec: Option<PathBuf>,
     /// How long it may run, such as 90, 1:30:00 or 1h30m [default: 1h]
     #[arg(short = 't', long, value_name = "DURATION", value_parser = parse_walltime)]
     walltime: Option<Seconds>,
@@ -54,11 +60,29 @@ fn parse_walltime(text: &str) -> Result<Seconds> {
 }
 
 impl Needs {
-    /// A submission that has only these needs.
-    pub(super) fn into_submission(self) -> Result<Submission> {
+    /// A submission that has only these needs and its command.
+    pub(super) fn into_submission(mut self, mut command: Vec<String>) -> Result<Submission> {
+        if let Some(jobspec) = self.jobspec.as_deref().map(Jobspec::read).transpose()? {
+            if !jobspec.ignored.is_empty() {
+                let keys = jobspec.ignored.join(", ");
+                output::note(format_args!(
+                    "note: these attributes of the jobspec have no effect: {keys}"
+                ));
+            }
+            if command.is_empty() {
+                command = jobspec.command;
+            }
+            ensure!(
+                !command.is_empty(),
+                "the jobspec does not have exactly one command; give one after `--`"
+            );
+            self.walltime.get_or_insert(jobspec.walltime);
+            self.request.push(Resources { request: Some(jobspec.request), walltime: None });
+        }
         let mut alternatives = self.alternatives()?;
         let AlternativeEntry { request, walltime } = alternatives.remove(0);
         Ok(Submission {
+            command,
             request,
             walltime,
             or: alternatives,

@@ -62,7 +62,7 @@ pub(crate) struct Submit {
     #[arg(long)]
     json: bool,
     /// The program and its arguments; for a shell, write: sh -c '...'
-    #[arg(required = true, trailing_var_arg = true)]
+    #[arg(required_unless_present = "jobspec", trailing_var_arg = true)]
     command: Vec<String>,
     #[command(flatten)]
     dependencies: Dependencies,
@@ -137,7 +137,6 @@ impl Submit {
             .filter_map(as_text)
             .filter(|(name, _)| !is_own(name));
         let submission = Submission {
-            command: self.command,
             queue: self.queue,
             name: self.name.unwrap_or_default(),
             project: self.project.unwrap_or_default(),
@@ -154,7 +153,7 @@ impl Submit {
                     .context("the folder's path is not UTF-8; choose another with --folder")?
                     .into(),
             ),
-            ..self.needs.into_submission()?
+            ..self.needs.into_submission(self.command)?
         };
         let mut request = client.post(&["jobs"]).json(&submission);
         if let Some(key) = self.key {

@@ -1,31 +1,16 @@
 //! From a request to a [`Demand`], or to the reason that it can never be met.
 
+mod slots;
+
 use super::chain::Chain;
+use super::check::{Survey, simplify};
 use super::{
-    Demand, DemandId, Gauge, InnerBlocks, InnerNeed, Matcher, Need, Only, Probe, Quantity, Source,
+    Demand, DemandId, Gauge, InnerBlocks, InnerNeed, InnerSource, Matcher, Misfit, Need, Only,
+    Probe, Quantity, Source,
 };
 use crate::cluster::LevelId;
 use crate::{Cluster, Count, Request, Term, UnitSet, bits};
-
-/// Why a request does not fit even the idle cluster.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[expect(missing_docs, reason = "the messages say it all")]
-pub enum Misfit {
-    #[error("asks for `{level}`, which the cluster lacks; its levels are {known}")]
-    UnknownLevel { level: String, known: String },
-    #[error("asks for `{inner}` inside `{outer}`, where the cluster has none")]
-    NotInside { inner: String, outer: String },
-    #[error("asks for {asked} of `{level}`; the cluster has {have}")]
-    TooMany { level: String, asked: u64, have: u32 },
-    #[error("asks for {asked} of `{level}`; only {have} pass the filter {{{filter}}}")]
-    Filtered { level: String, asked: u64, have: u32, filter: String },
-    #[error("asks for {asked} of `{level}` in one node; no node has more than {most}")]
-    TooManyInANode { level: String, asked: u32, most: u32 },
-    #[error("`ALL`, `BEST` and `BESTHALF` count only a level that stands alone, not `{0}`")]
-    NestedCount(String),
-    #[error("asks for `{0}`, which even the idle cluster cannot supply in that arrangement")]
-    Arrangement(String),
-}
+use slots::Parents;
 
 impl Demand {
     pub(crate) fn compile(
@@ -33,32 +18,13 @@ impl Demand {
         request: &Request,
         cluster: &Cluster,
     ) -> Result<Self, Misfit> {
-        let mut compiler = Compiler {
-            cluster,
-            probes: Vec::new(),
-            idle_cells: 0,
-            fewest_units: vec![0; cluster.level_count()],
-            competes: false,
-        };
-        let mut everywhere = vec![0; cluster.words()];
+        let survey = Survey::of(request.parts(), cluster)?;
+        let parts: Vec<Term> = request.parts().iter().map(|part| simplify(part, cluster)).collect();
+        let (mut compiler, mut everywhere) = (Compiler::new(cluster), vec![0; cluster.words()]);
         bits::insert(&mut everywhere, cluster.all_cells());
-        compiler.check(request.parts(), None, 1)?;
-        let needs = compiler.needs(request.parts(), &everywhere, 1)?;
-        compiler.pool_idle_cells();
-        let Compiler { probes, idle_cells, fewest_units, competes, .. } = compiler;
-        let chain = Chain::of(request.parts(), cluster);
-        let (idle_match, fits_idle) = (UnitSet::default(), false);
-        let mut demand = Self {
-            id,
-            needs,
-            probes,
-            idle_cells,
-            fewest_units,
-            competes,
-            chain,
-            idle_match,
-            fits_idle,
-        };
+        let needs = compiler.needs(&parts, None, &everywhere, 1)?;
+        let mut demand =
+            Self { id, chain: Chain::of(&parts, cluster), ..compiler.finish(needs, survey) };
 
         let (all, mut picks) = (cluster.units().into(), Vec::new());
         let idle = Only::new(cluster, &demand, &all);
@@ -79,75 +45,60 @@ struct Compiler<'a> {
     probes: Vec<Probe>,
     idle_cells: u32,
     fewest_units: Vec<u32>,
-    competes: bool,
 }
 
-impl Compiler<'_> {
-    /// Refuses what is plainly wrong, and bounds every product of counts by the cluster's size.
-    fn check(
-        &mut self,
-        terms: &[Term],
-        parent: Option<LevelId>,
-        copies: u64,
-    ) -> Result<(), Misfit> {
-        let cluster = self.cluster;
-        let mut claimed = 0;
-        for term in terms {
-            let name = || term.level.clone();
-            let id = cluster.find_level(&term.level).ok_or_else(|| Misfit::UnknownLevel {
-                level: name(),
-                known: cluster.level_names().collect::<Vec<_>>().join(", "),
-            })?;
-            let (level, parent) = (cluster.level(id), parent.map(|parent| cluster.level(parent)));
-            if let Some(parent) = parent.filter(|parent| parent.below >> id.0 & 1 == 0) {
-                return Err(Misfit::NotInside { inner: name(), outer: parent.name.clone() });
-            }
-            let count = match term.count {
-                Count::Exactly(count) => count,
-                _ if parent.is_none() && term.inside.is_empty() => 1,
-                _ => return Err(Misfit::NestedCount(term.to_string())),
-            };
-            if parent.is_some_and(|parent| parent.name == crate::NODE)
-                && count > level.most_in_a_cell
-            {
-                return Err(Misfit::TooManyInANode {
-                    level: name(),
-                    asked: count,
-                    most: level.most_in_a_cell,
-                });
-            }
-            let asked = copies * u64::from(count);
-            if asked == 0 || asked > level.total.into() {
-                return Err(Misfit::TooMany { level: name(), asked, have: level.total });
-            }
-            self.check(&term.inside, Some(id), asked)?;
-            let reach = self.reach(term);
-            self.competes |= claimed & reach != 0;
-            claimed |= reach;
+impl<'a> Compiler<'a> {
+    fn new(cluster: &'a Cluster) -> Self {
+        Self {
+            cluster,
+            probes: Vec::new(),
+            idle_cells: 0,
+            fewest_units: vec![0; cluster.level_count()],
         }
-        Ok(())
+    }
+
+    fn finish(mut self, needs: Vec<Need>, Survey { competes, has_ranges }: Survey) -> Demand {
+        self.pool_idle_cells();
+        let Self { probes, idle_cells, fewest_units, .. } = self;
+        let (id, chain, idle_match, fits_idle) = (DemandId(0), None, UnitSet::default(), false);
+        Demand {
+            id,
+            needs,
+            probes,
+            idle_cells,
+            fewest_units,
+            competes,
+            has_ranges,
+            chain,
+            idle_match,
+            fits_idle,
+        }
     }
 
     fn level(&self, term: &Term) -> LevelId {
         self.cluster.find_level(&term.level).expect("levels are checked first")
     }
 
-    /// A bit for each level whose blocks the term may take.
-    fn reach(&self, term: &Term) -> u64 {
-        let level = self.level(term);
-        match term.inside.as_slice() {
-            [] => 1 << level.0 | self.cluster.level(level).below,
-            inside => inside.iter().fold(0, |reach, term| reach | self.reach(term)),
+    fn is_outer(&self, term: &Term) -> bool {
+        if term.is_slot() {
+            return term.inside.iter().any(|member| self.is_outer(member));
         }
+        self.cluster.level(self.level(term)).is_outer()
     }
 
+    /// The terms lie in a block of the level `within`, and any match serves them `copies` times.
     fn needs(
         &mut self,
         terms: &[Term],
+        within: Option<LevelId>,
         eligible: &[u64],
         copies: u32,
     ) -> Result<Vec<Need>, Misfit> {
-        terms.iter().map(|term| self.need(term, eligible, copies)).collect()
+        let need = |term: &Term| match term.is_slot() {
+            true => self.slots(term, within, eligible, copies),
+            false => self.need(term, eligible, copies),
+        };
+        terms.iter().map(need).collect()
     }
 
     fn need(&mut self, term: &Term, eligible: &[u64], copies: u32) -> Result<Need, Misfit> {
@@ -155,20 +106,18 @@ impl Compiler<'_> {
         let level = cluster.level(id);
         let mut cells = eligible.to_vec();
         bits::intersect(&mut cells, &level.cells);
-        if let Some(filter) = &term.filter {
-            bits::intersect(&mut cells, &cluster.cells_passing(filter));
-        }
+        self.narrow(term, &mut cells);
         let quantity = self.quantity(term, &cells, copies)?;
         let blocks = copies * quantity.fewest_taken();
-        let is_outer = |term: &Term| cluster.level(self.level(term)).is_outer();
 
         let source = if !level.is_outer() {
-            let gauges = self.take_units(term, blocks, &mut cells);
-            let fewest_cells = blocks.div_ceil(level.most_in_a_cell);
-            let blocks = InnerBlocks { level: id, inside: self.inner_needs(&term.inside) };
-            Source::Gathered { probe: self.probe(gauges, cells, fewest_cells), blocks }
-        } else if term.inside.is_empty() {
-            self.take_units(term, blocks, &mut cells);
+            let source = self.inner_source(term, None)?;
+            self.gathered(term, source, level.most_in_a_cell, cells, blocks)
+        } else if term.is_whole() {
+            if !term.inside.is_empty() {
+                cells = self.cells_containing(term, &cells)?;
+            }
+            self.take_units(&Term::whole(&term.level, 1), blocks, &mut cells);
             self.idle_cells = self.idle_cells.saturating_add(blocks);
             let probe = self.probe(vec![Gauge::Idle], cells, blocks);
             if level.is_cells {
@@ -176,24 +125,66 @@ impl Compiler<'_> {
             } else {
                 Source::IdleBlocks { level: id, probe }
             }
-        } else if level.is_cells && !term.inside.iter().any(is_outer) {
+        } else if level.is_cells && !term.inside.iter().any(|term| self.is_outer(term)) {
             let gauges = self.take_units(term, blocks, &mut cells);
             Source::Cells {
                 probe: self.probe(gauges, cells, blocks),
-                inside: self.inner_needs(&term.inside),
+                inside: self.inner_needs(&term.inside, id)?,
             }
         } else {
-            Source::Blocks { level: id, inside: self.needs(&term.inside, &cells, blocks)? }
+            Source::Blocks {
+                level: id,
+                inside: self.needs(&term.inside, Some(id), &cells, blocks)?,
+            }
         };
         Ok(Need { quantity, source })
     }
 
+    fn narrow(&self, term: &Term, cells: &mut [u64]) {
+        if let Some(filter) = &term.filter {
+            bits::intersect(cells, &self.cluster.cells_passing(filter));
+        }
+    }
+
+    fn gathered(
+        &mut self,
+        term: &Term,
+        source: InnerSource,
+        per_cell: u32,
+        mut cells: Vec<u64>,
+        blocks: u32,
+    ) -> Source {
+        let gauges = self.take_units(term, blocks, &mut cells);
+        let probe = self.probe(gauges, cells, blocks.div_ceil(per_cell));
+        Source::Gathered { probe, per_cell, source }
+    }
+
+    /// Those of `cells` whose block contains what an exclusive term has inside. That never changes,
+    /// so from here on the term costs no more than one with nothing inside.
+    fn cells_containing(&self, term: &Term, cells: &[u64]) -> Result<Vec<u64>, Misfit> {
+        let (cluster, mut trial) = (self.cluster, Self::new(self.cluster));
+        let every = Term { filter: None, count: Count::Best, is_exclusive: false, ..term.clone() };
+        let needs = vec![trial.need(&every, cells, 1)?];
+        let demand = trial.finish(needs, Survey { competes: true, has_ranges: false });
+        let (all, mut picks) = (cluster.units().into(), Vec::new());
+        Matcher::new(cluster, &Only::new(cluster, &demand, &all), &mut picks).serve(&demand);
+
+        let (picks, mut containing) = (UnitSet::from_iter(picks), vec![0; cluster.words()]);
+        for &block in &cluster.level(self.level(term)).blocks {
+            if picks.touches(cluster.units_in(block)) {
+                bits::insert(&mut containing, block);
+            }
+        }
+        bits::intersect(&mut containing, cells);
+        Ok(containing)
+    }
+
     fn quantity(&self, term: &Term, cells: &[u64], copies: u32) -> Result<Quantity, Misfit> {
         let quantity = match term.count {
-            Count::Exactly(count) => Quantity::Exactly(count),
             Count::All => Quantity::Exactly(self.blocks_in(term, cells).max(1)),
             Count::Best => Quantity::Every,
             Count::BestHalf => Quantity::Half,
+            _ => stated_quantity(term),
         };
         if let Some(filter) = &term.filter {
             let (asked, have) =
@@ -215,7 +206,7 @@ impl Compiler<'_> {
         let (cluster, id) = (self.cluster, self.level(term));
         let level = cluster.level(id);
         if level.is_outer() {
-            let serves = |&&block: &&_| match term.inside.is_empty() {
+            let serves = |&&block: &&_| match term.is_whole() {
                 true => bits::covers(cells, block),
                 false => bits::reaches(cells, block, 1),
             };
@@ -223,7 +214,7 @@ impl Compiler<'_> {
         }
         let cells = bits::runs(cells, cluster.all_cells()).flat_map(|run| run.start..run.end);
         let runs = cells.flat_map(|cell| &cluster.layout(cluster.cell(cell)).runs[id.index()]);
-        runs.map(|run| run.units.len() / run.block_size).sum()
+        runs.map(|run| run.counted()).sum()
     }
 
     /// Adds what `blocks` blocks of the term take to the demand's totals. Returns the gauges that
@@ -241,27 +232,35 @@ impl Compiler<'_> {
     }
 
     fn add_block(&self, term: &Term, copies: u32, units: &mut [u32], cells: &mut [u64]) {
-        if term.inside.is_empty() {
+        if term.is_whole() {
             let fewest = &self.cluster.level(self.level(term)).fewest_units;
             units
                 .iter_mut()
                 .zip(fewest)
                 .for_each(|(units, n)| *units = units.saturating_add(n * copies));
         }
+        let copies = if term.is_whole() { 0 } else { copies };
         for term in &term.inside {
-            if let Some(filter) = &term.filter {
-                bits::intersect(cells, &self.cluster.cells_passing(filter));
-            }
-            self.add_block(term, copies * fixed_count(term), units, cells);
+            self.narrow(term, cells);
+            self.add_block(term, copies * stated_quantity(term).fewest(), units, cells);
         }
     }
 
-    fn inner_needs(&self, terms: &[Term]) -> Vec<InnerNeed> {
-        let need = |term: &Term| InnerNeed {
-            count: fixed_count(term),
-            blocks: InnerBlocks { level: self.level(term), inside: self.inner_needs(&term.inside) },
-        };
-        terms.iter().map(need).collect()
+    fn inner_needs(&self, terms: &[Term], within: LevelId) -> Result<Vec<InnerNeed>, Misfit> {
+        terms.iter().map(|term| self.inner_need(term, Some(within))).collect()
+    }
+
+    fn inner_need(&self, term: &Term, within: Option<LevelId>) -> Result<InnerNeed, Misfit> {
+        Ok(InnerNeed { quantity: stated_quantity(term), source: self.inner_source(term, within)? })
+    }
+
+    fn inner_source(&self, term: &Term, within: Option<LevelId>) -> Result<InnerSource, Misfit> {
+        if term.is_slot() {
+            return self.inner_slots(term, Parents::of(term, within, self.cluster).inner);
+        }
+        let level = self.level(term);
+        let inside = self.inner_needs(&term.inside, level)?;
+        Ok(InnerSource::Blocks(InnerBlocks { level, is_whole: term.is_whole(), inside }))
     }
 
     /// Parts that want idle cells from the same ones need enough for all of them together.
@@ -286,9 +285,10 @@ impl Compiler<'_> {
     }
 }
 
-fn fixed_count(term: &Term) -> u32 {
-    match term.count {
-        Count::Exactly(count) => count,
+fn stated_quantity(term: &Term) -> Quantity {
+    match &term.count {
+        Count::Exactly(count) => Quantity::Exactly(*count),
+        Count::Among(choices) => Quantity::Among(choices.clone()),
         _ => unreachable!("counts inside a term are checked first"),
     }
 }

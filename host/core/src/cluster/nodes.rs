@@ -1,0 +1,120 @@
+//! What tells nodes apart: names, ranks, properties and the ids of their blocks.
+
+use std::collections::BTreeSet;
+
+use super::{Cluster, ClusterError, Group, NodeId};
+use crate::{Filter, HOST, RANK, Span, UnitSet, Value, bits};
+
+impl Cluster {
+    /// A node's rank, which no other node has.
+    pub fn node_rank(&self, node: NodeId) -> u32 {
+        self.nodes[node.0 as usize].rank
+    }
+
+    /// What a node calls those of its blocks of a level that `units` reach into.
+    pub fn local_ids(&self, node: NodeId, level: &str, units: &UnitSet) -> BTreeSet<u32> {
+        let ids = self.nodes[node.0 as usize].ids.get(level);
+        let blocks = self.node_blocks(node, level).zip(0..);
+        let reached = blocks.filter(|&(block, _)| units.touches(block));
+        reached.map(|(_, place)| ids.map_or(place, |ids| ids[place as usize])).collect()
+    }
+
+    fn node_blocks(&self, node: NodeId, level: &str) -> impl Iterator<Item = Span> {
+        let cell = self.cell(self.node_cell(node));
+        let runs =
+            self.find_level(level).into_iter().flat_map(|id| &self.layout(cell).runs[id.index()]);
+        runs.flat_map(|run| run.blocks_within(run.units))
+            .map(|block| block.offset(cell.units.start))
+    }
+
+    pub(crate) fn cells_passing(&self, filter: &Filter) -> Vec<u64> {
+        let (mut cells, tells_nodes_apart) = (vec![0; self.words()], filter.tells_nodes_apart());
+        for (properties, span) in &self.groups {
+            if !tells_nodes_apart {
+                if filter.passes(properties) {
+                    bits::insert(&mut cells, *span);
+                }
+                continue;
+            }
+            for cell in span.start..span.end {
+                let mut properties = properties.clone();
+                if let Some(node) = self.cell(cell).node {
+                    properties
+                        .entry(HOST.into())
+                        .or_insert(Value::Text(self.node_name(node).into()));
+                    properties
+                        .entry(RANK.into())
+                        .or_insert(Value::Number(self.node_rank(node).into()));
+                }
+                if filter.passes(&properties) {
+                    bits::insert(&mut cells, Span::new(cell, cell + 1));
+                }
+            }
+        }
+        cells
+    }
+
+    /// Gives the cells and nodes of the group that was added last what it says of them.
+    pub(super) fn describe(
+        &mut self,
+        group: &Group,
+        number: usize,
+        first_cell: u32,
+        first_node: usize,
+    ) -> Result<(), ClusterError> {
+        let (nodes, names, described) =
+            (self.nodes.len() - first_node, group.node_names.len(), group.node_facts.len());
+        if names != 0 && names != nodes {
+            return Err(ClusterError::NameCount { group: number, nodes, names });
+        }
+        if described != 0 && described != nodes {
+            return Err(ClusterError::FactCount { group: number, nodes, described });
+        }
+        for (node, name) in self.nodes[first_node..].iter_mut().zip(&group.node_names) {
+            node.name.clone_from(name);
+        }
+        for (node, facts) in self.nodes().skip(first_node).zip(&group.node_facts) {
+            for (level, ids) in &facts.ids {
+                let blocks = self.node_blocks(node, level).count();
+                if blocks != ids.len() {
+                    let (node, level) = (self.node_name(node).into(), level.clone());
+                    return Err(ClusterError::IdCount { node, level, blocks, ids: ids.len() });
+                }
+            }
+            self.nodes[node.0 as usize].ids.clone_from(&facts.ids);
+        }
+        let mut last = None;
+        for (cell, at) in self.cells[first_cell as usize..].iter_mut().zip(first_cell..) {
+            let facts =
+                cell.node.and_then(|node| group.node_facts.get(node.0 as usize - first_node));
+            let own = facts.map(|facts| &facts.properties);
+            if last.replace(own) != Some(own) {
+                let mut properties = group.properties.clone();
+                properties.extend(own.cloned().unwrap_or_default());
+                self.groups.push((properties, Span::new(at, at)));
+            }
+            cell.group = self.groups.len() as u32 - 1;
+            self.groups[cell.group as usize].1.end += 1;
+        }
+        Ok(())
+    }
+
+    /// Ranks every node, and checks that no two can be mistaken for each other.
+    pub(super) fn identify_nodes(&mut self, ranks: &[Option<u32>]) -> Result<(), ClusterError> {
+        let mut next = ranks.iter().flatten().max().map_or(0, |highest| highest.saturating_add(1));
+        for (node, rank) in self.nodes.iter_mut().zip(ranks) {
+            node.rank = rank.unwrap_or(next);
+            next = next.saturating_add(rank.is_none().into());
+        }
+        let (mut names, mut ranks) = (BTreeSet::new(), BTreeSet::new());
+        for node in &self.nodes {
+            if !names.insert(&node.name) {
+                return Err(ClusterError::SameName(node.name.clone()));
+            }
+            if !ranks.insert(node.rank) {
+                return Err(ClusterError::SameRank(node.rank));
+            }
+        }
+        Ok(())
+    }
+}

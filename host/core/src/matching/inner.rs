@@ -1,0 +1,137 @@
+//! First fit within one cell.
+
+use super::vacancy::insert_locally;
+use super::{InnerBlocks, InnerNeed, InnerSource, Matcher, Vacancy};
+use crate::Span;
+use crate::cluster::{Cell, LevelId};
+use crate::portion::Portion;
+
+/// Where in a cell to look.
+#[derive(Clone, Copy)]
+pub(super) struct Room<'a> {
+    pub(super) cell: &'a Cell,
+    /// In the cell's own numbering.
+    scope: Span,
+    /// If given, only blocks directly in one of this level will do.
+    pub(super) parent: Option<LevelId>,
+}
+
+impl<'a> Room<'a> {
+    pub(super) fn all_of(cell: &'a Cell) -> Self {
+        Self { cell, scope: Span::new(0, cell.units.len()), parent: None }
+    }
+
+    fn within(self, scope: Span) -> Self {
+        Self { scope, parent: None, ..self }
+    }
+}
+
+impl<V: Vacancy> Matcher<'_, V> {
+    /// Serves every need or picks nothing.
+    pub(super) fn serve_inside(
+        &mut self,
+        needs: &[InnerNeed],
+        room: Room<'_>,
+        held: &Portion,
+    ) -> bool {
+        let mark = self.picks.len();
+        for need in needs {
+            let served = if self.keeps_siblings_apart && self.picks.len() > mark {
+                let (mut held, picked) = (held.clone(), self.picks[mark..].iter().copied());
+                insert_locally(&mut held, picked, room.cell.units.start);
+                self.serve_one_inside(need, room, &held)
+            } else {
+                self.serve_one_inside(need, room, held)
+            };
+            if !served {
+                self.picks.truncate(mark);
+                return false;
+            }
+        }
+        true
+    }
+
+    #[inline]
+    pub(super) fn serve_one_inside(
+        &mut self,
+        need: &InnerNeed,
+        room: Room<'_>,
+        held: &Portion,
+    ) -> bool {
+        self.settle(&need.quantity, |this, most| this.take_inside(&need.source, most, room, held))
+    }
+
+    /// Picks up to `most` blocks or slots, and returns how many.
+    #[inline]
+    pub(super) fn take_inside(
+        &mut self,
+        source: &InnerSource,
+        most: u32,
+        room: Room<'_>,
+        held: &Portion,
+    ) -> u32 {
+        let (parents, inside) = match source {
+            InnerSource::Blocks(blocks) => return self.take_blocks(blocks, most, room, held),
+            InnerSource::Slots { parents, inside } => (parents, inside),
+        };
+        let (layout, mut left) = (self.cluster.layout(room.cell), most);
+        for &parent in parents {
+            let runs = layout.runs_within(parent, room.scope);
+            for block in runs.flat_map(|run| run.blocks_within(room.scope)) {
+                let room = Room { parent: Some(parent), ..room.within(block) };
+                left -= self.fill_inner_slots(inside, left, room, held);
+                if left == 0 {
+                    return most;
+                }
+            }
+        }
+        most - left
+    }
+
+    fn take_blocks(
+        &mut self,
+        blocks: &InnerBlocks,
+        most: u32,
+        room: Room<'_>,
+        held: &Portion,
+    ) -> u32 {
+        let (Room { cell, scope, parent }, mut left) = (room, most);
+        for run in self.cluster.layout(cell).runs_within(blocks.level, scope) {
+            if parent.is_some() && run.parent != parent {
+                continue;
+            }
+            if run.block_size == 1 && blocks.inside.is_empty() {
+                let pick = |gap: Span| self.picks.push(gap.offset(cell.units.start));
+                left -= held.lowest_gaps(run.units.clip(scope), left, pick);
+            } else {
+                let serves = |&block: &Span| self.pick_block(blocks, room.within(block), held);
+                let wanted = left.div_ceil(run.worth()) as usize;
+                let found = run.blocks_within(scope).filter(serves).take(wanted).count() as u32;
+                left = left.saturating_sub(found * run.worth());
+            }
+            if left == 0 {
+                break;
+            }
+        }
+        most - left
+    }
+
+    fn pick_block(&mut self, blocks: &InnerBlocks, block: Room<'_>, held: &Portion) -> bool {
+        if !blocks.is_whole {
+            return self.serve_inside(&blocks.inside, block, held);
+        }
+        let serves = !held.touches(block.scope)
+            && (blocks.inside.is_empty() || self.contains(&blocks.inside, block));
+        self.picks.extend(serves.then(|| block.scope.offset(block.cell.units.start)));
+        serves
+    }
+
+    /// Whether the block, when idle, meets the needs. Picks nothing.
+    fn contains(&mut self, needs: &[InnerNeed], block: Room<'_>) -> bool {
+        let (mark, cap) = (self.picks.len(), std::mem::take(&mut self.cap));
+        let contains = self.serve_inside(needs, block, &Portion::default());
+        self.picks.truncate(mark);
+        self.cap = cap;
+        contains
+    }
+}

@@ -1,0 +1,104 @@
+//! A jobspec's constraints on nodes (Flux's RFC 31), as filters.
+
+use serde_json::Value;
+use slotwise_core::{Filter, HOST, Hostlist, NODE, RANK, Term};
+
+use crate::syntax::parse_hostlist;
+use crate::text::{excerpt, suggest};
+
+const OPERATORS: [&str; 6] = ["properties", "hostlist", "ranks", "and", "or", "not"];
+
+pub(super) fn to_filter(constraint: &Value) -> Result<Filter, String> {
+    let table =
+        constraint.as_object().ok_or("a constraint is a table, such as {properties: [ssd]}")?;
+    let filters = table.iter().map(|(operator, values)| operation(operator, values));
+    filters.collect::<Result<Vec<_>, _>>().map(Filter::all)
+}
+
+fn operation(operator: &str, values: &Value) -> Result<Filter, String> {
+    if !OPERATORS.contains(&operator) {
+        return Err(format!(
+            "unknown operator `{}`; {}",
+            excerpt(operator, 40),
+            suggest(operator, OPERATORS)
+        ));
+    }
+    let values = values.as_array().ok_or_else(|| format!("`{operator}` takes a list"))?;
+    let nested = || values.iter().map(to_filter).collect::<Result<Vec<_>, _>>();
+    let word = |value: &Value| match value {
+        Value::String(text) => Ok(text.clone()),
+        Value::Number(number) => Ok(number.to_string()),
+        _ => Err(format!("`{operator}` takes a list of texts")),
+    };
+    let words = || values.iter().map(word).collect::<Result<Vec<_>, _>>();
+    Ok(match operator {
+        "properties" => Filter::all(words()?.iter().map(|word| property(word))),
+        "hostlist" => Filter::In(HOST.into(), union(words()?)?),
+        "ranks" => {
+            let bracketed = |ranks: &String| format!("[{}]", ranks.trim_matches(['[', ']']));
+            let ranks = union(words()?.iter().map(bracketed).collect());
+            Filter::In(
+                RANK.into(),
+                ranks.map_err(|_| "`ranks` takes rising ranges, such as \"0-3,8\"")?,
+            )
+        }
+        "not" => Filter::Not(Box::new(Filter::all(nested()?))),
+        // An empty `or` matches everything, as an empty `and` does.
+        "or" if !values.is_empty() => Filter::any(nested()?),
+        _ => Filter::all(nested()?),
+    })
+}
+
+fn property(word: &str) -> Filter {
+    match word.strip_prefix('^') {
+        Some(name) => Filter::Not(Box::new(Filter::Has(name.into()))),
+        None => Filter::Has(word.into()),
+    }
+}
+
+fn union(lists: Vec<String>) -> Result<Hostlist, String> {
+    parse_hostlist(&lists.join(",")).map_err(|error| error.to_string())
+}
+
+/// Holds every node that the terms could take to the filter, and nothing that is outside nodes.
+pub(super) fn constrain(terms: &mut [Term], filter: &Filter) {
+    fn names_nodes(term: &Term) -> bool {
+        term.inside.iter().any(|term| term.level == NODE || names_nodes(term))
+    }
+    for term in terms {
+        let is_core = |term: &Term| term.level == "core";
+        if term.level == NODE || is_core(term) || term.is_slot() && term.inside.iter().any(is_core)
+        {
+            term.filter = Some(filter.clone());
+        } else if names_nodes(term) {
+            constrain(&mut term.inside, filter);
+        } else {
+            let is_outside_nodes = Filter::Not(Box::new(Filter::Has(HOST.into())));
+            term.filter = Some(Filter::any([is_outside_nodes, filter.clone()]));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn constraints_become_filters() {
+        for (constraint, text) in [
+            (json!({"properties": ["a", "^b@c"]}), "a AND NOT `b@c`"),
+            (
+                json!({"or": [{"hostlist": ["n[0-1]", "m"]}, {"ranks": ["0-3,8", 9]}]}),
+                "host IN 'n[0-1],m' OR rank IN '[0-3,8],[9]'",
+            ),
+            (json!({"not": [{"properties": ["a"]}, {"properties": ["b"]}]}), "NOT (a AND b)"),
+            (json!({"and": [{}, {"or": []}]}), "TRUE"),
+            (json!({"not": []}), "NOT (TRUE)"),
+        ] {
+            assert_eq!(to_filter(&constraint).unwrap().to_string(), text);
+        }
+        assert!(to_filter(&json!({"rank": []})).unwrap_err().ends_with("did you mean `ranks`?"));
+    }
+}

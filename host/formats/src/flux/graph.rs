@@ -1,0 +1,183 @@
+//! From a resource graph to a group of a cluster.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use slotwise_core::{NODE, Shape, Span};
+
+use super::jgf::{Document, Tree};
+use super::resource_set::LISTED_LEVELS;
+use crate::cluster::{self, GroupEntry, NodeEntry};
+use crate::syntax::Units;
+use crate::{Error, document};
+
+/// Within what the text of a shape can nest.
+const DEPTH_MAX: usize = 30;
+
+/// Reads a JGF file, whatever its name ends in.
+pub fn read_graph(path: &Path) -> Result<GroupEntry, Error> {
+    let tree = document::read_json::<Document>(path)?.into_tree();
+    tree.and_then(|tree| to_group(&tree)).map_err(|message| Error::new(path, message))
+}
+
+fn to_group(tree: &Tree) -> Result<GroupEntry, String> {
+    let mut walk = Walk { tree, group: GroupEntry::default(), units: 0, down: Vec::new() };
+    let shapes = walk.siblings(&tree.roots, 0, false)?;
+    if shapes.is_empty() {
+        return Err("the graph has no vertices in its containment tree".into());
+    }
+    let shape = shapes.iter().map(Shape::to_string).collect::<Vec<_>>().join("+");
+    let group = GroupEntry { shape, down: Units(walk.down.into_iter().collect()), ..walk.group };
+    // What is wrong with the hardware is an error in this file, not in the one that names it.
+    cluster::build(std::slice::from_ref(&group))?;
+    Ok(group)
+}
+
+/// Goes through the tree in the order that units are numbered in.
+struct Walk<'a> {
+    tree: &'a Tree,
+    group: GroupEntry,
+    units: u32,
+    down: Vec<Span>,
+}
+
+impl Walk<'_> {
+    fn siblings(
+        &mut self,
+        places: &[usize],
+        depth: usize,
+        is_in_node: bool,
+    ) -> Result<Vec<Shape>, String> {
+        let mut shapes: Vec<Shape> = Vec::new();
+        for &place in places {
+            let next = self.vertex(place, depth, is_in_node)?;
+            match shapes.last_mut() {
+                Some(last)
+                    if (&last.level, last.size, &last.inside)
+                        == (&next.level, next.size, &next.inside) =>
+                {
+                    last.count += 1
+                }
+                _ => shapes.push(next),
+            }
+        }
+        Ok(shapes)
+    }
+
+    fn vertex(&mut self, place: usize, depth: usize, is_in_node: bool) -> Result<Shape, String> {
+        let (vertex, children) = (&self.tree.vertices[place], &self.tree.children[place]);
+        let (level, size) = (&vertex.metadata.level, vertex.metadata.size.unwrap_or(1));
+        let refuse = |problem: &str| format!("{} {problem}", vertex.label());
+        if depth == DEPTH_MAX {
+            return Err(refuse(&format!(
+                "is more than {DEPTH_MAX} levels deep; flatten the graph"
+            )));
+        }
+        if size == 0 {
+            return Err(refuse("has size 0; remove it, or give it a size"));
+        }
+        if size > 1 && (level == NODE || !children.is_empty()) {
+            return Err(refuse(
+                "has a size, but a node or a vertex with children is no pool; set it to 1",
+            ));
+        }
+        if level == NODE {
+            let properties = vertex.metadata.properties.clone().unwrap_or_default();
+            self.group.names.push(vertex.name());
+            self.group.nodes.push(NodeEntry {
+                rank: vertex.rank(),
+                properties,
+                ..NodeEntry::default()
+            });
+        } else if let Some(node) = self.group.nodes.last_mut()
+            && is_in_node
+            && LISTED_LEVELS.contains(&level.as_str())
+        {
+            let ids = node.ids.entry(level.clone()).or_default();
+            ids.push(vertex.id().unwrap_or(ids.len() as u32));
+        }
+
+        let first = self.units;
+        let inside = self.siblings(children, depth + 1, is_in_node || level == NODE)?;
+        if inside.is_empty() {
+            let units = first.checked_add(size);
+            self.units = units.ok_or_else(|| refuse("makes too many units; use coarser ones"))?;
+        }
+        self.down.extend(vertex.is_down().then(|| Span::new(first, self.units)));
+        if let Some(node) = self.group.nodes.last_mut().filter(|_| level == NODE) {
+            node.ids.retain(|_, ids| are_worth_keeping(ids));
+        }
+        Ok(Shape { level: level.clone(), count: 1, size, inside })
+    }
+}
+
+/// 0, 1, 2... goes without saying, and ids that repeat within a node would name nothing in R.
+fn are_worth_keeping(ids: &[u32]) -> bool {
+    !ids.iter().copied().eq(0..ids.len() as u32) && BTreeSet::from_iter(ids).len() == ids.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn read(vertices: &[Value], edges: &[(u32, u32, Value)]) -> Result<GroupEntry, String> {
+        let nodes: Vec<_> = vertices
+            .iter()
+            .zip(0..)
+            .map(|(metadata, id)| json!({"id": format!("{id}"), "metadata": metadata}))
+            .collect();
+        let edges: Vec<_> = edges.iter().map(|(source, target, metadata)| json!({"source": source, "target": target, "metadata": metadata})).collect();
+        let text = json!({"scheduling": {"graph": {"nodes": nodes, "edges": edges}}}).to_string();
+        to_group(&crate::from_json::<Document>(&text)?.into_tree()?)
+    }
+
+    #[test]
+    fn a_graph_becomes_a_shape_with_what_is_known_of_its_nodes() {
+        let vertices = [
+            json!({"type": "rack"}),
+            json!({"type": "node", "name": "b7", "rank": 1, "status": 1}),
+            json!({"type": "node", "paths": {"containment": "/r/a9"}, "rank": 0, "properties": {"big": ""}}),
+            json!({"type": "core", "id": 0}),
+            json!({"type": "core", "id": 6}),
+            json!({"type": "core", "id": 4}),
+            json!({"type": "memory", "size": 16}),
+            json!({"type": "pdu"}),
+        ];
+        let named = |name| json!({"name": {"containment": name}});
+        let mut edges =
+            [(0, 1), (0, 2), (1, 3), (2, 6), (2, 4)].map(|(a, b)| (a, b, json!({}))).to_vec();
+        edges.extend([
+            (2, 5, named("contains")),
+            (5, 2, named("in")),
+            (7, 1, json!({"subsystem": "power"})),
+        ]);
+        assert_eq!(
+            json!(read(&vertices, &edges).unwrap()),
+            json!({
+                "shape": "rack=1/(node=1/(core=2+memory=1x16)+node=1/core=1)",
+                "names": ["a9", "b7"],
+                "nodes": [{"rank": 0, "properties": {"big": ""}, "ids": {"core": [4, 6]}}, {"rank": 1}],
+                "down": "18",
+            })
+        );
+    }
+
+    #[test]
+    fn what_is_no_tree_is_refused() {
+        let vertices: Vec<_> = (0..40).map(|level| json!({"type": format!("l{level}-")})).collect();
+        let chain: Vec<_> = (0..39).map(|id| (id, id + 1)).collect();
+        for (edges, problem) in [
+            (&[(0, 2), (1, 2)][..], "vertex `2` (l2-2) is contained in two"),
+            (&[(0, 1), (1, 0)], "circle"),
+            (&[(0, 0)], "circle"),
+            (&[(0, 99)], "edge 1 names vertex `99`"),
+            (&chain, "30 levels deep"),
+        ] {
+            let edges: Vec<_> = edges.iter().map(|&(a, b)| (a, b, json!({}))).collect();
+            let error = read(&vertices, &edges).unwrap_err();
+            assert!(error.contains(problem), "{error}");
+        }
+    }
+}
