@@ -20,6 +20,11 @@ impl State {
         self.evictions.get(&job).copied()
     }
 
+    /// Whether others were evicted for this waiting job, so that it is booked before any queue.
+    pub fn has_claim(&self, job: JobId) -> bool {
+        self.claims.contains(&job)
+    }
+
     /// The running and reserved jobs whose types make a difference.
     pub(crate) fn booked_with_roles(&self) -> impl Iterator<Item = &Entry> {
         self.booked_with_roles.iter().map(|job| &self.entries[job])
@@ -86,6 +91,14 @@ impl Scheduler {
         let grace = (eviction.until - self.state.now) as u32;
         self.state_mut().mark(job, eviction);
         self.effects.push(Effect::Evict { job, by: eviction.by, grace });
+    }
+
+    pub(crate) fn on_claim(&mut self, job: JobId) -> Result<(), Refusal> {
+        self.expect(job, "given a claim", "a waiting job", |state| *state == JobState::Waiting)?;
+        if !self.state.entries[&job].is_reservation {
+            self.state_mut().claims.insert(job);
+        }
+        Ok(())
     }
 
     pub(crate) fn on_evicting(&mut self, job: JobId, eviction: Eviction) -> Result<(), Refusal> {

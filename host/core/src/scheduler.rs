@@ -35,6 +35,8 @@ pub enum Event {
     SetQuotas(Arc<Quotas>),
     /// This running job was [told to go](Effect::Evict) earlier.
     Evicting(JobId, Eviction),
+    /// Others were evicted earlier for this waiting job.
+    Claim(JobId),
     /// The queue with this name is not planned, for the given cause.
     PauseQueue(String, Arc<str>),
     /// The queue with this name is planned again.
@@ -213,6 +215,7 @@ impl Scheduler {
             }
             Event::SetQuotas(quotas) => self.state_mut().quotas = quotas,
             Event::Evicting(job, eviction) => return self.on_evicting(job, eviction),
+            Event::Claim(job) => return self.on_claim(job),
             Event::PauseQueue(name, cause) => {
                 let queue = self.state_mut().symbols.intern(&name);
                 self.state_mut().paused.insert(queue, cause);
