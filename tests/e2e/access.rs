@@ -112,3 +112,25 @@ fn an_ordinary_users_daemon_takes_only_that_users_jobs() {
     run_as(&daemon, OWNER, &["submit", "true"]).exits(0);
     daemon.reaches("succeeded");
 }
+
+#[test]
+fn queues_containers_and_reservations_are_shared_on_the_sites_terms() {
+    let Some(mut daemon) = open_house() else { return };
+    let config = daemon.read("config.toml");
+    daemon.write("config.toml", format!("queues.admin.admins_only = true\n{config}"));
+    daemon.start();
+    let submit = |uid, flags: &[&str]| {
+        run_as(&daemon, uid, &[&["submit", "--hold"], flags, &["true"]].concat())
+    };
+    for flag in ["--queue=admin", "--type=no_quotas"] {
+        submit(OWNER, &[flag]).complains(1, "only an admin");
+        submit(ADMIN, &[flag]).exits(0);
+    }
+    run_as(&daemon, OWNER, &["drain", "--queue=admin"]).complains(1, "only an admin");
+    submit(OWNER, &["--checkpoint=11m"]).complains(1, "at most 10m");
+    submit(OWNER, &["--at=now+1h", "--array=1-3"]).complains(1, "at most 2 reservations");
+    submit(OWNER, &["--type=container=own"]).exits(0);
+    submit(STRANGER, &["--type=inner=own"]).complains(1, "`guests`");
+    submit(OWNER, &["--type=container=open", "--type=guests=*"]).exits(0);
+    submit(STRANGER, &["--type=inner=open"]).exits(0);
+}

@@ -3,6 +3,7 @@
 
 mod access;
 mod api;
+mod besteffort;
 mod check;
 mod compare;
 mod daemon;
@@ -15,6 +16,8 @@ mod jobs;
 mod loading;
 mod oarsub;
 mod plan;
+mod quotas;
+mod reservations;
 mod run;
 mod scaffold;
 mod sharing;

@@ -138,3 +138,31 @@ pub fn is_alive(pid: &str) -> bool {
     std::fs::read_to_string(format!("/proc/{}/stat", pid.trim()))
         .is_ok_and(|stat| !stat.contains(") Z "))
 }
+
+/// Runs the scenarios in a folder of `tests/scenarios`.
+#[track_caller]
+pub fn scenarios_pass(folder: &str) {
+    Folder::new().run(&["test", &workspace(&format!("tests/scenarios/{folder}"))]).exits(0);
+}
+
+/// A job of a daemon's history that ran for its whole walltime, with `more` keys.
+pub fn past_job(id: u64, request: &str, submitted: i64, runtime: i64, more: Value) -> Value {
+    let mut job = serde_json::json!({
+        "id": id, "name": "", "user": "", "project": "", "queue": "default", "priority": 0,
+        "request": request, "walltime": runtime,
+        "submitted": submitted, "started": submitted, "ended": submitted + runtime,
+    });
+    job.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    job
+}
+
+/// The figures of a replay, and each job as `start+runtime`.
+#[track_caller]
+pub fn replay(jobs: &[Value], config: &str) -> (Value, String) {
+    let folder = Folder::new();
+    folder.write("jobs.json", Value::from(jobs).to_string()).write("site.toml", config);
+    let flags = ["simulate", "jobs.json", "--config=site.toml", "--csv=runs.csv", "--json"];
+    let (figures, csv) = (folder.run(&flags).exits(0).json(), folder.read("runs.csv"));
+    let run = |row: &str| row.split(',').skip(8).take(2).collect::<Vec<_>>().join("+");
+    (figures, csv.lines().skip(1).map(run).collect::<Vec<_>>().join(" "))
+}

@@ -60,3 +60,7 @@ pub(crate) fn time_of_day(time: i64) -> String {
 pub(crate) fn or_blank(value: Option<impl Display>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
+
+pub(crate) fn warning(warning: impl std::fmt::Display) {
+    note(format_args!("warning: {warning}"));
+}

@@ -8,12 +8,13 @@ use slotwise_core::SECONDS_MAX;
 use slotwise_formats::cluster::GroupEntry;
 use slotwise_formats::config::Config;
 use slotwise_formats::policy::Lineup;
+use slotwise_formats::quota::QuotaFile;
 use slotwise_formats::syntax::Length;
 use slotwise_formats::trace::{self, Format};
 use slotwise_formats::workload::{Hardware, Size, Workload};
-use slotwise_formats::{Error, flux};
+use slotwise_formats::{Error, flux, outage};
 use slotwise_server::{StateFolder, read_history};
-use slotwise_sim::{Machine, Stage};
+use slotwise_sim::{Machine, Site, Stage};
 
 use crate::output::{self, counted};
 use crate::replaying::Destination;
@@ -33,9 +34,15 @@ pub(crate) struct TraceFlags {
     /// it for each group of nodes
     #[arg(long, value_name = "SHAPE", conflicts_with = "processors")]
     cluster: Vec<String>,
-    /// Takes the cluster, queues and policies from a daemon's configuration; flags override it
+    /// Takes the cluster, queues, quotas and policies from a daemon's configuration; flags override it
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
+    /// Holds the jobs to the quotas in this file of OAR's
+    #[arg(long, value_name = "FILE")]
+    quota_file: Option<PathBuf>,
+    /// The time zone of its calendar, such as Europe/Paris [default: this machine's]
+    #[arg(long, value_name = "NAME")]
+    time_zone: Option<String>,
 }
 
 impl TraceFlags {
@@ -47,7 +54,7 @@ impl TraceFlags {
     /// Opens a file for results, which must not replace what they are made from.
     pub(crate) fn destination<'a>(&self, path: &'a Path) -> Result<Destination<'a>, Error> {
         let Ok(target) = path.canonicalize() else { return Destination::open(path) };
-        let mut inputs = [&self.trace].into_iter().chain(&self.config);
+        let mut inputs = [&self.trace].into_iter().chain(&self.config).chain(&self.quota_file);
         if inputs.any(|input| input.canonicalize().is_ok_and(|input| target.starts_with(input))) {
             return Err(Error::new(path, "is an input of this replay; write to another file"));
         }
@@ -66,7 +73,8 @@ impl TraceFlags {
             trace::read(&self.trace, self.format)?
         };
         let machine = self.machine(&workload, config)?;
-        let stage = Stage::new(workload, machine);
+        let site = self.site(config, &machine)?;
+        let stage = Stage::new(workload, machine, site);
         let workload = stage.workload();
         if workload.records.is_empty() {
             let reasons = workload.reasons().collect::<Vec<_>>().join("; ");
@@ -80,6 +88,23 @@ impl TraceFlags {
             ));
         }
         Ok(stage)
+    }
+
+    fn site(&self, config: &Config, machine: &Machine) -> Result<Site> {
+        let mut quotas = config.quotas.clone();
+        quotas.file = self.quota_file.clone().map(QuotaFile::Path).or(quotas.file);
+        quotas.time_zone = self.time_zone.clone().or(quotas.time_zone);
+        let rulebook = quotas.pin().map_err(anyhow::Error::msg)?;
+        rulebook.warnings().iter().for_each(output::warning);
+        // Outages name the configuration's own units, which mean nothing on another machine.
+        let outages = match &self.config {
+            Some(path) if self.processors.is_none() && self.cluster.is_empty() => {
+                outage::build(&config.unavailable, machine.cluster())
+                    .map_err(|error| Error::new(path, error))?
+            }
+            _ => Vec::new(),
+        };
+        Ok(Site { rulebook, outages, queues: config.lineup.queues.clone() })
     }
 
     fn machine(&self, workload: &Workload, config: &Config) -> Result<Machine> {

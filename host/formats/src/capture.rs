@@ -2,20 +2,35 @@
 
 use std::collections::BTreeMap;
 
-use slotwise_core::{DEFAULT_QUEUE, Job, JobId, JobState, Progress, State};
+use slotwise_core::{DEFAULT_QUEUE, Eviction, Job, JobId, JobState, Progress, State};
 
 use crate::cluster::GroupEntry;
 use crate::job::{AfterEntry, AlternativeEntry, JobName};
 use crate::outage::OutageEntry;
 use crate::policy::Lineup;
-use crate::scenario::{JobEntry, Scenario};
+use crate::quota::QuotaKeys;
+use crate::scenario::{EvictedEntry, JobEntry, Scenario};
 use crate::syntax::{Instant, Length, Units};
 
 impl Scenario {
     /// The scenario whose plan is that of the state's next cycle. `cluster` describes its hardware.
-    pub fn capture(state: &State, cluster: Vec<GroupEntry>, lineup: Lineup) -> Self {
+    pub fn capture(
+        state: &State,
+        cluster: Vec<GroupEntry>,
+        mut lineup: Lineup,
+        quotas: QuotaKeys,
+    ) -> Self {
+        // Each job has the types that its queue gave when it was submitted.
+        lineup.queues.values_mut().for_each(|queue| queue.types.clear());
         let live = || state.booked().chain(state.queued());
         let mut jobs: BTreeMap<JobId, JobEntry> = live().map(|job| (job.id, job.into())).collect();
+        for (&id, entry) in &mut jobs {
+            entry.evicted = state.eviction(id).map(|Eviction { by, until }| EvictedEntry {
+                by: by.map(|by| by.0),
+                until: Instant(until),
+            });
+            entry.has_claim = state.has_claim(id);
+        }
         for (id, progress) in state.upstreams() {
             if let Some(Progress::Ended(ending)) = progress {
                 let state = Some(ending.outcome.name().into());
@@ -40,6 +55,9 @@ impl Scenario {
             guard: Length(state.guard()),
             cluster,
             unavailable: state.outages().iter().map(OutageEntry::from).collect(),
+            quotas: quotas.listed,
+            quota_file: quotas.file,
+            time_zone: quotas.time_zone,
             policy: lineup.policy,
             queues: lineup.queues,
             limits: lineup.limits,
@@ -78,6 +96,8 @@ impl From<&Job> for JobEntry {
                 .filter(|_| only.is_none())
                 .map(AlternativeEntry::from)
                 .collect(),
+            evicted: None,
+            has_claim: false,
             start: booking.map(|booking| Instant(booking.start)),
             units: booking.map(|booking| Units(booking.units.clone())),
             exit_code: if let JobState::Ended(ending) = job.state {

@@ -9,9 +9,11 @@ use serde::{Deserialize, Serialize};
 use crate::cluster::GroupEntry;
 use crate::outage::OutageEntry;
 use crate::policy::{Limits, Lineup, PolicyTable, QueueTable};
+use crate::quota::{QuotaFile, QuotaKeys, RuleEntry};
 use crate::syntax::Length;
+use crate::text::excerpt;
 use crate::usage::Accounting;
-use crate::{Error, document};
+use crate::{Error, document, types};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -25,6 +27,9 @@ struct ConfigFile {
     shadow: Option<PolicyTable>,
     accounting: Accounting,
     unavailable: Vec<OutageEntry>,
+    quotas: Vec<RuleEntry>,
+    quota_file: Option<QuotaFile>,
+    time_zone: Option<String>,
     max_reservations: Option<u32>,
     max_checkpoint: Option<Length>,
     admins: Vec<String>,
@@ -61,6 +66,8 @@ pub struct Config {
     pub accounting: Accounting,
     /// What is out of use, and when.
     pub unavailable: Vec<OutageEntry>,
+    /// What jobs may hold together.
+    pub quotas: QuotaKeys,
     /// How many reservations a user may have that have not started.
     pub max_reservations: Option<u32>,
     /// The longest checkpoint delay that a user may ask for.
@@ -77,6 +84,11 @@ impl Config {
         let mut file: ConfigFile = document::read(path)?;
         crate::cluster::read_graphs(&mut file.cluster, path)?;
         let path = &std::path::absolute(path).map_err(|error| Error::new(path, error))?;
+        for (name, queue) in &file.queues {
+            types::check(&queue.types).map_err(|cause| {
+                Error::new(path, format_args!("queue `{}`: {cause}", excerpt(name, 60)))
+            })?;
+        }
         let lineup = Lineup::new(path, &file.policy, &file.queues, file.limits);
         let shadow = file.shadow.map(|over| {
             let mut shadow = lineup.clone();
@@ -95,6 +107,12 @@ impl Config {
             shadow,
             accounting: file.accounting,
             unavailable: file.unavailable,
+            quotas: QuotaKeys {
+                listed: file.quotas,
+                file: file.quota_file,
+                time_zone: file.time_zone,
+            }
+            .relative_to(&path.with_file_name("")),
             max_reservations: file.max_reservations,
             max_checkpoint: file.max_checkpoint,
             admins: file.admins,

@@ -67,6 +67,12 @@ pub(crate) fn read_yaml<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     from_yaml(text.trim_start_matches('\u{feff}')).map_err(|message| Error::new(path, message))
 }
 
+/// Reads JSON whatever the file's name, up to the size of a TOML file.
+pub(crate) fn read_small_json<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
+    let text = read_text(path, TOML_BYTES_MAX)?;
+    from_json(text.trim_start_matches('\u{feff}')).map_err(|message| Error::new(path, message))
+}
+
 pub(crate) fn read_all<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>, Error> {
     if Kind::of(path) != Kind::JsonLines {
         return read(path).map(|only| vec![only]);
@@ -93,7 +99,7 @@ fn read_text(path: &Path, bytes_max: u64) -> Result<String, Error> {
         return Err(Error::new(
             path,
             format_args!(
-                "is too large; the limit is {toml} MiB for TOML or YAML and {json} MiB for JSON"
+                "is too large; the limit is {toml} MiB for TOML, YAML or quotas, and {json} MiB for other JSON"
             ),
         ));
     }

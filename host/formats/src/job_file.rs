@@ -12,9 +12,12 @@ use crate::cluster::GroupEntry;
 use crate::job::{
     AfterEntry, AlternativeEntry, DEFAULT_REQUEST, DEFAULT_WALLTIME, JobName, Requests,
 };
-use crate::policy::{Limits, Lineup, PolicyTable, QueueTable};
-use crate::syntax::Length;
+use crate::outage::OutageEntry;
+use crate::policy::{Limits, Lineup, PolicyTable, QueueTable, give_types};
+use crate::quota::{QuotaFile, QuotaKeys, RuleEntry};
+use crate::syntax::{Length, parse_date};
 use crate::text::{excerpt, suggest};
+use crate::types::{self, Types};
 use crate::{Error, document};
 
 /// A job file. The manual's page on running jobs describes each key.
@@ -25,6 +28,11 @@ pub struct JobFile {
     pub description: String,
     /// The hardware to pretend to have; without it, this machine's.
     pub cluster: Vec<GroupEntry>,
+    /// What is out of use, and when.
+    pub unavailable: Vec<OutageEntry>,
+    quotas: Vec<RuleEntry>,
+    quota_file: Option<QuotaFile>,
+    time_zone: Option<String>,
     policy: PolicyTable,
     queues: BTreeMap<String, QueueTable>,
     limits: Limits,
@@ -59,6 +67,10 @@ struct CommandEntry {
     queue: Option<String>,
     priority: i32,
     labels: BTreeMap<String, String>,
+    types: Types,
+    at: Option<String>,
+    checkpoint: Option<Length>,
+    signal: Option<String>,
 }
 
 /// A job and what it executes.
@@ -72,6 +84,8 @@ pub struct Command {
     pub env: BTreeMap<String, String>,
     /// Where it runs, if not in the current folder.
     pub folder: Option<PathBuf>,
+    /// The name of its checkpoint signal, if not the usual one.
+    pub signal: Option<String>,
 }
 
 impl JobFile {
@@ -85,6 +99,13 @@ impl JobFile {
     /// The file's policies, with paths taken as relative to `file`.
     pub fn lineup(&self, file: &Path) -> Lineup {
         Lineup::new(file, &self.policy, &self.queues, self.limits)
+    }
+
+    /// The file's quotas, with a path taken as relative to `file`.
+    pub fn quotas(&self, file: &Path) -> QuotaKeys {
+        let (listed, time_zone) = (self.quotas.clone(), self.time_zone.clone());
+        QuotaKeys { listed, file: self.quota_file.clone(), time_zone }
+            .relative_to(&file.with_file_name(""))
     }
 
     /// The jobs, as submitted at `now`. One without an id takes its place in the file.
@@ -109,9 +130,11 @@ impl JobFile {
         let command = |(entry, place): (CommandEntry, u64)| {
             let id = JobId(entry.id.unwrap_or(place));
             let label = label(id, &entry.name);
-            entry
+            let mut command = entry
                 .into_command(id, now, &ids, &mut requests)
-                .map_err(|error| format!("{label}: {error}"))
+                .map_err(|error| format!("{label}: {error}"))?;
+            give_types(&self.queues, &mut command.job.profile);
+            Ok(command)
         };
         self.jobs.into_iter().zip(1..).map(command).collect()
     }
@@ -164,6 +187,15 @@ impl CommandEntry {
                 ))
             }
         };
+        types::check(&self.types)?;
+        if self.signal.is_some() && self.checkpoint.is_none() {
+            return Err("`signal` needs a `checkpoint`".into());
+        }
+        let start_at = self
+            .at
+            .map(|date| parse_date(&date, now))
+            .transpose()
+            .map_err(|error| error.to_string())?;
         let Self { name, user, project, priority, retries, labels, .. } = self;
         let queue = self.queue.unwrap_or_else(|| DEFAULT_QUEUE.into());
         let job = Job {
@@ -177,13 +209,15 @@ impl CommandEntry {
                 priority,
                 retries,
                 labels,
-                ..Profile::default()
+                types: self.types,
+                start_at,
+                checkpoint: self.checkpoint.map(|delay| delay.0),
             }),
             alternatives: requests.alternatives(self.alternatives)?,
             after: self.after.into_iter().map(dependency).collect::<Result<_, _>>()?,
             state: JobState::Waiting,
             attempts: 0,
         };
-        Ok(Command { job, words, env: self.env, folder: self.folder })
+        Ok(Command { job, words, env: self.env, folder: self.folder, signal: self.signal })
     }
 }

@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use slotwise_core::{
-    Booking, DEFAULT_QUEUE, Dependency, Ending, Event, Job, JobId, JobState, Note, Outcome,
-    Profile, State,
+    Booking, DEFAULT_QUEUE, Dependency, Ending, Event, Eviction, Job, JobId, JobState, Note,
+    Outcome, Profile, State,
 };
 
 use crate::cluster::{self, GroupEntry};
 use crate::job::{AfterEntry, AlternativeEntry, JobName, Requests};
 use crate::outage::{self, OutageEntry};
-use crate::policy::{Limits, Lineup, PolicyTable, QueueTable};
-use crate::quota::{self, RuleEntry};
+use crate::policy::{Limits, Lineup, PolicyTable, QueueTable, give_types};
+use crate::quota::{QuotaFile, QuotaKeys, RuleEntry, Rulebook};
 use crate::steps::{Expectation, Step};
 use crate::syntax::{Instant, Length, Units};
 use crate::text::{excerpt, suggest};
@@ -43,6 +43,10 @@ pub struct Scenario {
     #[serde(skip_serializing_if = "is_default")]
     pub quotas: Vec<RuleEntry>,
     #[serde(skip_serializing_if = "is_default")]
+    pub quota_file: Option<QuotaFile>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub time_zone: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
     pub policy: PolicyTable,
     #[serde(skip_serializing_if = "is_default")]
     pub queues: BTreeMap<String, QueueTable>,
@@ -61,6 +65,9 @@ pub struct Scenario {
     pub expect: Vec<Expectation>,
     #[serde(skip_serializing_if = "is_default")]
     pub steps: Vec<Step>,
+    /// What the path of `quota_file` is relative to.
+    #[serde(skip)]
+    pub folder: PathBuf,
 }
 
 /// An entry of `jobs`.
@@ -92,6 +99,10 @@ pub struct JobEntry {
     #[serde(skip_serializing_if = "is_default")]
     pub units: Option<Units>,
     #[serde(skip_serializing_if = "is_default")]
+    pub evicted: Option<EvictedEntry>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_claim: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub exit_code: Option<i32>,
     #[serde(skip_serializing_if = "is_default")]
     pub user: String,
@@ -113,24 +124,43 @@ pub struct JobEntry {
     pub labels: BTreeMap<String, String>,
 }
 
+/// The `evicted` table of a running job that has been told to go.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct EvictedEntry {
+    /// The job that needs its units.
+    #[serde(skip_serializing_if = "is_default")]
+    pub by: Option<u64>,
+    /// When it is stopped.
+    pub until: Instant,
+}
+
 impl Scenario {
     /// Reads a TOML or JSON file.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        document::read::<Self>(path)?.with_flux_files(path)
+        document::read::<Self>(path)?.with_files_of(path)
     }
 
     /// Reads a file with one scenario, or a `.jsonl` file with one on each line.
     pub fn read_all(path: &Path) -> Result<Vec<Self>, Error> {
         let scenarios = document::read_all::<Self>(path)?;
-        scenarios.into_iter().map(|scenario| scenario.with_flux_files(path)).collect()
+        scenarios.into_iter().map(|scenario| scenario.with_files_of(path)).collect()
     }
 
-    /// Replaces the paths of graphs and jobspecs by what those say.
-    fn with_flux_files(mut self, file: &Path) -> Result<Self, Error> {
+    /// Replaces the paths of graphs and jobspecs by what those say, and notes the folder.
+    fn with_files_of(mut self, file: &Path) -> Result<Self, Error> {
         cluster::read_graphs(&mut self.cluster, file)?;
         let later = self.steps.iter_mut().flat_map(|step| &mut step.submit);
         flux::read_jobspecs(self.jobs.iter_mut().chain(later), file)?;
-        Ok(self)
+        Ok(Self { folder: file.with_file_name(""), ..self })
+    }
+
+    /// The scenario's quotas.
+    pub fn rulebook(&self) -> Result<Rulebook, String> {
+        let (file, time_zone) = (self.quota_file.clone(), self.time_zone.clone());
+        QuotaKeys { listed: self.quotas.clone(), file, time_zone }
+            .relative_to(&self.folder)
+            .rulebook()
     }
 
     /// The scenario's policies, with paths taken as relative to `file`.
@@ -143,6 +173,8 @@ impl Scenario {
         let state =
             State::new(Arc::new(cluster::build(&self.cluster)?), self.origin.0, self.guard.0);
         let outages = outage::build(&self.unavailable, state.cluster())?;
+        let quotas = self.rulebook()?.event(state.cluster(), &outages);
+        let evictions: Vec<Event> = self.jobs.iter().flat_map(JobEntry::eviction_events).collect();
         let mut requests = Requests::default();
         let job = |(entry, number): (JobEntry, usize)| match entry.id {
             0 => Err(format!("entry {number} of `jobs` needs an `id`, which is a positive number")),
@@ -156,7 +188,9 @@ impl Scenario {
             }
             id => entry.into_job(&mut requests).map_err(|error| format!("job {id}: {error}")),
         };
-        let jobs = self.jobs.into_iter().zip(1..).map(job).collect::<Result<_, _>>()?;
+        let mut jobs: Vec<Job> =
+            self.jobs.into_iter().zip(1..).map(job).collect::<Result<_, _>>()?;
+        jobs.iter_mut().for_each(|job| give_types(&self.queues, &mut job.profile));
         let mut notes = Vec::new();
         for (plugin, (key, value)) in self
             .notes
@@ -177,7 +211,7 @@ impl Scenario {
         events.extend(
             self.paused.into_iter().map(|(queue, cause)| Event::PauseQueue(queue, cause.into())),
         );
-        events.push(Event::SetQuotas(Arc::new(quota::always(&self.quotas))));
+        events.extend(evictions.into_iter().chain([quotas]));
         events.extend([self.accounting.event(), usage::recall(self.usage, self.now.0)?]);
         Ok((state, events))
     }
@@ -228,6 +262,14 @@ impl JobEntry {
             state,
             attempts: self.attempts,
         })
+    }
+
+    fn eviction_events(&self) -> impl Iterator<Item = Event> {
+        let job = JobId(self.id);
+        let evicting = self.evicted.map(|EvictedEntry { by, until }| {
+            Event::Evicting(job, Eviction { by: by.map(JobId), until: until.0 })
+        });
+        evicting.into_iter().chain(self.has_claim.then_some(Event::Claim(job)))
     }
 
     fn state(&mut self) -> Result<JobState, String> {

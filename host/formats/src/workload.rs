@@ -128,6 +128,8 @@ pub struct Workload {
     pub hardware: Hardware,
     /// When the history begins: 0, unless its times are dates.
     pub origin: Time,
+    /// The Unix time of its time 0.
+    pub epoch: Time,
     /// The jobs, in the file's order.
     pub records: Vec<Record>,
     /// How many jobs had no time limit, and so ask for exactly their runtime.

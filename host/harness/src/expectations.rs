@@ -73,6 +73,7 @@ impl Stage<'_> {
             self.plan
                 .unplanned
                 .iter()
+                .chain(&self.plan.delays)
                 .find(|unplanned| unplanned.job == job)
                 .map(|unplanned| &unplanned.reason)
         };

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use slotwise_core::JobId;
 use slotwise_formats::plan::FaultEntry;
 use slotwise_formats::policy::Lineup;
+use slotwise_formats::quota;
 use slotwise_formats::scenario::Scenario;
 use slotwise_formats::steps::Expectation;
 use slotwise_formats::text::{excerpt, printable};
@@ -141,10 +142,12 @@ impl Suite<'_> {
                     time: Duration::ZERO,
                     plugins: BTreeSet::new(),
                 };
-                let scenarios = Scenario::read_all(file).map_or_else(
-                    |error| vec![Err(error.message)],
-                    |all| all.into_iter().map(Ok).collect(),
-                );
+                let scenarios = match Scenario::read_all(file) {
+                    Ok(all) => all.into_iter().map(Ok).collect(),
+                    // A quota file may lie beside the scenarios that name it.
+                    Err(_) if files.len() > 1 && quota::Contents::is_file(file) => Vec::new(),
+                    Err(error) => vec![Err(error.message)],
+                };
                 for scenario in scenarios {
                     let (mut case, began) = (case(), Instant::now());
                     case.verdict = scenario

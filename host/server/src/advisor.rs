@@ -32,6 +32,7 @@ pub(crate) enum Nudge {
 pub(crate) struct Mention {
     pub(crate) placement: Option<usize>,
     pub(crate) unplanned: Option<usize>,
+    pub(crate) delay: Option<usize>,
     /// Its ranking, and its place in that.
     pub(crate) rank: Option<(usize, usize)>,
 }
@@ -144,6 +145,9 @@ fn mentions(cycle: &Cycle) -> HashMap<JobId, Mention> {
     }
     for (index, unplanned) in cycle.unplanned.iter().enumerate() {
         mentions.entry(unplanned.job).or_default().unplanned = Some(index);
+    }
+    for (index, delay) in cycle.delays.iter().enumerate() {
+        mentions.entry(delay.job).or_default().delay = Some(index);
     }
     for (group, ranking) in cycle.rankings.iter().enumerate() {
         for (index, &(job, _)) in ranking.jobs.iter().enumerate() {

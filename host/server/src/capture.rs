@@ -27,7 +27,11 @@ pub(crate) fn scenario(folder: &StateFolder, active: &Active, state: &State) -> 
     });
     let description = format!("captured in generation {}", active.generation.number);
     let accounting = config.accounting.clone();
-    Scenario { description, accounting, ..Scenario::capture(state, config.cluster.clone(), lineup) }
+    Scenario {
+        description,
+        accounting,
+        ..Scenario::capture(state, config.cluster.clone(), lineup, config.quotas.clone())
+    }
 }
 
 /// Keeps the scenario of a cycle with a fault, in place of the oldest.

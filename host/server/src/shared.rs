@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use slotwise_core::{Cluster, Hook, Outage, Policies, State, Time};
 use slotwise_engines::local::Hardware;
+use slotwise_formats::quota::Rulebook;
 use slotwise_sandbox::{LoadError, Seated, Seating};
 use tokio::sync::{broadcast, oneshot, watch};
 
@@ -31,6 +32,9 @@ pub(crate) struct Active {
     pub(crate) cluster: Arc<Cluster>,
     /// One for each entry of `unavailable`.
     pub(crate) outages: Vec<Outage>,
+    pub(crate) rulebook: Rulebook,
+    /// Those of the rulebook.
+    pub(crate) warnings: Vec<String>,
     /// Has every plugin loaded, so that more instances cost no compiling.
     pub(crate) seating: Seating,
     pub(crate) seated: Vec<Seated>,
@@ -135,6 +139,7 @@ impl Shared {
         PolicyStatus {
             generation: generation.number,
             last_error: status.last_error.clone(),
+            warnings: status.active.warnings.clone(),
             active,
             paused: status.paused.clone(),
             last_fault: status.last_fault.clone(),

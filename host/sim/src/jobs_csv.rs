@@ -22,9 +22,13 @@ pub fn write_jobs_csv(
     csv.write_record(COLUMNS.split(','))?;
     for (record, run) in workload.records.iter().zip(&replay.runs) {
         let (submitted, start) = (record.submitted - workload.origin, run.start - workload.origin);
-        let end = start + Time::from(record.runtime);
-        let state =
-            if record.is_cut { "COMPLETED_WALLTIME_REACHED" } else { "COMPLETED_SUCCESSFULLY" };
+        let end = start + Time::from(run.runtime);
+        let is_killed = run.runtime < record.runtime;
+        let state = match record.is_cut {
+            _ if is_killed => "COMPLETED_KILLED",
+            true => "COMPLETED_WALLTIME_REACHED",
+            false => "COMPLETED_SUCCESSFULLY",
+        };
         csv.write_record([
             inert(&record.id),
             inert(name),
@@ -32,14 +36,14 @@ pub fn write_jobs_csv(
             submitted.to_string(),
             run.processors.len().to_string(),
             record.walltime.to_string(),
-            u8::from(!record.is_cut).to_string(),
+            u8::from(!record.is_cut && !is_killed).to_string(),
             state.into(),
             start.to_string(),
-            record.runtime.to_string(),
+            run.runtime.to_string(),
             end.to_string(),
             (start - submitted).to_string(),
             (end - submitted).to_string(),
-            format!("{:.6}", (end - submitted) as f64 / f64::from(record.runtime)),
+            format!("{:.6}", (end - submitted) as f64 / f64::from(run.runtime)),
             run.processors.to_string(),
             "-1".into(),
             inert(&record.profile.user),

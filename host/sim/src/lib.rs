@@ -10,4 +10,4 @@ pub use jobs_csv::write_jobs_csv;
 pub use machine::Machine;
 pub use metrics::Metrics;
 pub use replay::{FaultCount, Replay, Run, Stalled};
-pub use stage::Stage;
+pub use stage::{Site, Stage};

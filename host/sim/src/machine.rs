@@ -51,6 +51,11 @@ impl Machine {
         Ok(Self { cluster: Arc::new(cluster), guard, level, blocks, has_real_nodes: true })
     }
 
+    /// Its hardware.
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
     /// How many processors it has.
     pub fn processors(&self) -> u32 {
         self.blocks.len() as u32

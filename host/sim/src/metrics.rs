@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use slotwise_core::Time;
+use slotwise_core::{Time, types};
 use slotwise_formats::workload::Record;
 
 use crate::Run;
@@ -47,10 +47,16 @@ impl Metrics {
         };
         let users = records.iter().map(|record| record.profile.user.as_str());
         let first = records.iter().map(|record| record.submitted).min().unwrap_or(0);
-        let last =
-            jobs().map(|(record, run)| run.start + Time::from(record.runtime)).max().unwrap_or(0);
+        let last = runs.iter().map(Run::end).max().unwrap_or(0);
+        // These only hold units for the jobs that do the work.
+        let is_holder = |record: &Record| {
+            [types::CONTAINER, types::PLACEHOLDER]
+                .iter()
+                .any(|&key| record.profile.types.contains_key(key))
+        };
         let work: f64 = jobs()
-            .map(|(record, run)| f64::from(run.processors.len()) * f64::from(record.runtime))
+            .filter(|(record, _)| !is_holder(record))
+            .map(|(_, run)| f64::from(run.processors.len()) * f64::from(run.runtime))
             .sum();
         Self {
             jobs: records.len(),

@@ -1,13 +1,13 @@
 //! The virtual clock: all endings and arrivals of one instant, then one cycle.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::Serialize;
 use slotwise_core::{
-    Effect, Ending, Event, Fault, Job, JobId, JobState, Outcome, Policies, Scheduler, Scope, State,
-    Time, UnitSet,
+    Effect, Ending, Event, Fault, Job, JobId, JobState, Outcome, Policies, Reason, Scheduler,
+    Scope, Seconds, Time, UnitSet,
 };
 use slotwise_formats::plan::FaultEntry;
 use slotwise_formats::text::excerpt;
@@ -18,13 +18,22 @@ use crate::Stage;
 /// A policy that only ever books jobs for later would otherwise keep the clock running for good.
 const IDLE_CYCLES_MAX: u32 = 10_000;
 
-/// When and where a job ran.
+/// When and where a job last ran.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Run {
     /// When it started.
     pub start: Time,
+    /// For how long, which is less than in the log if it was evicted.
+    pub runtime: Seconds,
     /// Its processors, which the machine numbers from 0.
     pub processors: UnitSet,
+}
+
+impl Run {
+    /// When it ended.
+    pub fn end(&self) -> Time {
+        self.start + Time::from(self.runtime)
+    }
 }
 
 /// One kind of fault, and how often it occurred.
@@ -56,6 +65,10 @@ pub struct Stalled {
 pub struct Replay {
     /// One for each record, in the same order.
     pub runs: Vec<Run>,
+    /// How many runs were cut short to make room.
+    pub evictions: u64,
+    /// How many reservations were turned down.
+    pub reservations_rejected: u64,
     /// The faults, by kind.
     pub faults: Vec<FaultCount>,
 }
@@ -69,6 +82,10 @@ fn index_of(job: JobId) -> usize {
     job.0 as usize - 1
 }
 
+fn apply(scheduler: &mut Scheduler, event: Event) {
+    scheduler.apply(event).expect("the replay's events are valid");
+}
+
 impl Replay {
     /// Replays the jobs of a stage. `on_start` is called for each job that starts.
     pub fn of(
@@ -76,32 +93,25 @@ impl Replay {
         policies: &mut Policies,
         mut on_start: impl FnMut(),
     ) -> Result<Self, Stalled> {
-        let (records, machine) = (&stage.workload().records, stage.machine());
-        let state =
-            State::new(Arc::clone(&machine.cluster), stage.workload().origin, machine.guard);
-        let (mut scheduler, mut arrivals) = (Scheduler::new(state), Arrivals::new(stage));
-        let mut ends = BinaryHeap::<Reverse<(Time, JobId)>>::new();
-        let mut replay = Self { runs: vec![Run::default(); records.len()], faults: Vec::new() };
+        let records = &stage.workload().records;
+        let (mut scheduler, mut arrivals) =
+            (Scheduler::new(Arc::clone(&stage.idle)), Arrivals::new(stage));
+        let mut ends = BTreeSet::<(Time, JobId)>::new();
+        let mut replay = Self { runs: vec![Run::default(); records.len()], ..Self::default() };
         let (mut wake_at, mut idle_cycles) = (None, 0);
         loop {
             let next_event =
-                [arrivals.next_time(), ends.peek().map(|end| end.0.0)].into_iter().flatten().min();
+                [arrivals.next_time(), ends.first().map(|end| end.0)].into_iter().flatten().min();
             let wake = wake_at.take().filter(|_| idle_cycles < IDLE_CYCLES_MAX);
             let Some(now) = next_event.into_iter().chain(wake).min() else { break };
             idle_cycles = if next_event == Some(now) { 0 } else { idle_cycles + 1 };
 
-            let mut apply = |event| scheduler.apply(event).expect("the replay's events are valid");
-            while let Some(&Reverse((_, job))) = ends.peek().filter(|end| end.0.0 == now) {
-                ends.pop();
-                apply(Event::End(
-                    job,
-                    Ending { outcome: Outcome::Succeeded, exit_code: Some(0) },
-                    now,
-                ));
-                apply(Event::Forget(job));
+            while let Some(&(_, job)) = ends.first().filter(|end| end.0 == now) {
+                ends.pop_first();
+                replay.end(&mut scheduler, job, &records[index_of(job)], now);
             }
             if arrivals.next_time() == Some(now) {
-                apply(Event::Submit(arrivals.take(now)));
+                apply(&mut scheduler, Event::Submit(arrivals.take(now)));
             }
             let cycle = scheduler.cycle(now, policies, Scope::Starts);
             scheduler.commit(&cycle);
@@ -109,16 +119,34 @@ impl Replay {
             for effect in scheduler.take_effects() {
                 match effect {
                     Effect::Start(job, booking) => {
-                        ends.push(Reverse((now + Time::from(records[index_of(job)].runtime), job)));
-                        let processors = machine.processors_of(&booking.units);
-                        replay.runs[index_of(job)] = Run { start: now, processors };
-                        on_start();
+                        let run = &mut replay.runs[index_of(job)];
+                        if run.runtime == 0 {
+                            on_start();
+                        }
+                        // A reservation that starts late has less than it asked for.
+                        let runtime = records[index_of(job)].runtime.min(booking.walltime);
+                        let processors = stage.machine().processors_of(&booking.units);
+                        *run = Run { start: now, runtime, processors };
+                        ends.insert((run.end(), job));
                     }
-                    Effect::WakeAt(time) => wake_at = Some(time),
+                    Effect::Evict { job, grace, .. } => {
+                        let run = &mut replay.runs[index_of(job)];
+                        ends.remove(&(run.end(), job));
+                        let until = run.end().min(now + Time::from(grace));
+                        // Even a job that is evicted in the second of its start has run.
+                        run.runtime = ((until - run.start) as Seconds).max(1);
+                        ends.insert((until, job));
+                    }
+                    Effect::Ended { job, reason: Some(Reason::Unreserved(_)), .. } => {
+                        replay.drop_date(&mut scheduler, job);
+                        wake_at = Some(now);
+                    }
+                    Effect::WakeAt(time) => {
+                        wake_at = Some(wake_at.map_or(time, |sooner| time.min(sooner)))
+                    }
                     Effect::Stop(_)
                     | Effect::Ended { .. }
                     | Effect::Reserved(..)
-                    | Effect::Evict { .. }
                     | Effect::Queued(_)
                     | Effect::Noted(_)
                     | Effect::Charged(_)
@@ -127,6 +155,28 @@ impl Replay {
             }
         }
         replay.check_finished(scheduler, records, policies)
+    }
+
+    /// A job that was told to go, but whose work is done by then, has succeeded.
+    fn end(&mut self, scheduler: &mut Scheduler, job: JobId, record: &Record, now: Time) {
+        let is_cut_short = scheduler.state().eviction(job).is_some()
+            && now < self.runs[index_of(job)].start + Time::from(record.runtime);
+        self.evictions += u64::from(is_cut_short);
+        let ending = match is_cut_short {
+            true => Outcome::Preempted.into(),
+            false => Ending { outcome: Outcome::Succeeded, exit_code: Some(0) },
+        };
+        apply(scheduler, Event::End(job, ending, now));
+        let _queued_again = scheduler.apply(Event::Forget(job));
+    }
+
+    /// A reservation that is turned down waits as an ordinary job, so that all replays run the same jobs.
+    fn drop_date(&mut self, scheduler: &mut Scheduler, id: JobId) {
+        let Some(mut job) = scheduler.state().job(id).cloned() else { return };
+        (Arc::make_mut(&mut job.profile).start_at, job.state) = (None, JobState::Waiting);
+        apply(scheduler, Event::Forget(id));
+        apply(scheduler, Event::Submit(vec![job]));
+        self.reservations_rejected += 1;
     }
 
     fn count(&mut self, fault: &Fault, now: Time) {

@@ -1,30 +1,64 @@
 //! A workload on a machine: what every replay of it shares.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use slotwise_core::{Alternative, Request, Scheduler, State};
+use slotwise_core::{
+    Alternative, Event, FOREVER, Job, JobId, Outage, Profile, Request, Rule, Scheduler, Seconds,
+    State, Window, types,
+};
+use slotwise_formats::policy::{QueueTable, give_types};
+use slotwise_formats::quota::Rulebook;
 use slotwise_formats::workload::{Counts, Size, Workload};
 
 use crate::Machine;
+
+/// What holds on a machine whatever the policies. Its dates are Unix times.
+#[derive(Debug, Default)]
+pub struct Site {
+    /// The quotas.
+    pub rulebook: Rulebook,
+    /// What is out of use, and when.
+    pub outages: Vec<Outage>,
+    /// For the types that they give.
+    pub queues: BTreeMap<String, QueueTable>,
+}
 
 /// The jobs of a workload that fit a machine.
 #[derive(Debug)]
 pub struct Stage {
     workload: Workload,
     machine: Machine,
+    /// The idle machine, with its quotas and outages.
+    pub(crate) idle: Arc<State>,
     /// One for each record.
     pub(crate) alternatives: Vec<Arc<[Alternative]>>,
 }
 
 impl Stage {
     /// Skips the jobs that could not start even on the idle machine.
-    pub fn new(mut workload: Workload, machine: Machine) -> Self {
-        let mut idle = Scheduler::new(State::new(Arc::clone(&machine.cluster), 0, 0));
+    pub fn new(mut workload: Workload, machine: Machine, site: Site) -> Self {
+        let mut idle = Scheduler::new(State::new(
+            Arc::clone(&machine.cluster),
+            workload.origin,
+            machine.guard,
+        ));
+        let quotas =
+            site.rulebook.counting_from(workload.epoch).event(&machine.cluster, &site.outages);
+        let shifted = site.outages.into_iter().map(|Outage { units, window }| {
+            let [start, end] = [window.start, window.end]
+                .map(|time| if time.abs() < FOREVER { time - workload.epoch } else { time });
+            Outage { units, window: Window { start, end } }
+        });
+        for event in [quotas, Event::SetOutages(shifted.collect())] {
+            idle.apply(event).expect("the outages are of this machine");
+        }
         let mut requests = HashMap::<Counts, Request>::default();
         let mut known = HashMap::default();
         let mut alternatives = Vec::with_capacity(workload.records.len());
-        for record in std::mem::take(&mut workload.records) {
+        for mut record in std::mem::take(&mut workload.records) {
+            give_types(&site.queues, &mut record.profile);
             let request = match &record.size {
                 Size::Requested(request) => request,
                 &Size::Counted(counts) if counts.processors <= machine.processors() => {
@@ -42,17 +76,25 @@ impl Stage {
                         Arc::from([Alternative { request: request.clone(), walltime }]);
                     let cluster = &machine.cluster;
                     let is_up = cluster.down().is_empty() || cluster.serves_while_up(request);
-                    (is_up && idle.footprint(&only).is_ok()).then_some(only)
+                    idle.footprint(&only).ok().filter(|_| is_up).map(|units| (only, units.len()))
                 });
             match fitting {
-                Some(only) => {
+                Some((only, _)) if is_malformed(&mut idle, &record.profile, only) => {
+                    workload.skip(record.line, "the job's types or date are not valid");
+                }
+                Some((_, units))
+                    if exceeds_every_quota(idle.state(), &record.profile, *units, walltime) =>
+                {
+                    workload.skip(record.line, "the job alone exceeds its quota");
+                }
+                Some((only, _)) => {
                     alternatives.push(Arc::clone(only));
                     workload.records.push(record);
                 }
                 None => workload.skip(record.line, "the job does not fit the cluster's shape"),
             }
         }
-        Self { workload, machine, alternatives }
+        Self { workload, machine, idle: Arc::clone(idle.state()), alternatives }
     }
 
     /// The jobs that fit, and the rows that were skipped.
@@ -64,4 +106,27 @@ impl Stage {
     pub fn machine(&self) -> &Machine {
         &self.machine
     }
+}
+
+fn is_malformed(idle: &mut Scheduler, profile: &Arc<Profile>, only: &[Alternative]) -> bool {
+    if profile.types.is_empty() && profile.start_at.is_none() {
+        return false;
+    }
+    let job = Job::waiting(JobId(1), 0, Arc::clone(profile), only[0].clone());
+    let visit = [Event::Submit(vec![job]), Event::Cancel(JobId(1)), Event::Forget(JobId(1))];
+    let is_refused = visit.into_iter().any(|event| idle.apply(event).is_err());
+    idle.take_effects();
+    is_refused
+}
+
+fn exceeds_every_quota(idle: &State, profile: &Profile, units: u32, walltime: Seconds) -> bool {
+    let (units, length) = (u64::from(units), u64::from(walltime) + u64::from(idle.guard()));
+    let exceeds = |rule: &Rule| {
+        let loads =
+            [(rule.max_units, units), (rule.max_jobs, 1), (rule.max_unit_seconds, units * length)];
+        loads.iter().any(|&(limit, load)| limit.is_some_and(|limit| load > limit))
+    };
+    !idle.quotas().is_empty()
+        && !profile.types.contains_key(types::NO_QUOTAS)
+        && idle.quotas().rule_sets.iter().all(|set| set.rule_for(profile).is_some_and(exceeds))
 }

@@ -35,6 +35,8 @@ impl Plan {
     pub(crate) fn execute(self) -> Result<Status> {
         let scenario = Scenario::read(&self.file)?;
         let (now, lineup) = (scenario.now.0, self.policies.apply(scenario.lineup(&self.file))?);
+        let rulebook = scenario.rulebook().map_err(|error| Error::new(&self.file, error))?;
+        rulebook.warnings().iter().for_each(output::warning);
         let (state, events) =
             scenario.into_events().map_err(|error| Error::new(&self.file, error))?;
         let mut policies = policy_flags::load(&lineup)?;

@@ -35,6 +35,8 @@ struct Report<'a> {
     metrics: Metrics,
     #[serde(flatten)]
     coverage: Coverage<'a>,
+    evictions: u64,
+    reservations_rejected: u64,
     faults: &'a [FaultCount],
 }
 
@@ -61,7 +63,9 @@ impl Simulate {
             csv.fill(|out| Ok(write_jobs_csv(out, &self.trace.name(), &stage, &replay)?))?;
         }
         let metrics = Metrics::of(records, &replay.runs, coverage.processors);
-        let report = Report { metrics, coverage, faults: &replay.faults };
+        let Replay { evictions, reservations_rejected, .. } = replay;
+        let report =
+            Report { metrics, coverage, evictions, reservations_rejected, faults: &replay.faults };
         if !self.json {
             report.faults.iter().for_each(report_fault);
         }
@@ -70,7 +74,10 @@ impl Simulate {
     }
 }
 
-fn render(Report { metrics, coverage, .. }: &Report<'_>, stage: &Stage) -> Table {
+fn render(
+    Report { metrics, coverage, evictions, reservations_rejected, .. }: &Report<'_>,
+    stage: &Stage,
+) -> Table {
     let mut table = Table::new(["", ""]);
     let mut row = |name: &str, value: String| table.row([name.into(), value]);
     let wait = |seconds: i64| format!("{} ({seconds} s)", format_seconds(seconds));
@@ -82,6 +89,13 @@ fn render(Report { metrics, coverage, .. }: &Report<'_>, stage: &Stage) -> Table
     row("longest wait", wait(metrics.max_wait));
     row("mean bounded slowdown", format!("{:.2}", metrics.mean_bounded_slowdown));
     row("utilisation", format!("{:.1}%", metrics.utilisation * 100.0));
+    for (name, count) in
+        [("evictions", evictions), ("reservations rejected", reservations_rejected)]
+    {
+        if *count > 0 {
+            row(name, count.to_string());
+        }
+    }
     if let Some(fairness) = metrics.fairness {
         row("fairness among users", format!("{fairness:.2}"));
     }

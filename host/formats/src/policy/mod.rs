@@ -5,14 +5,16 @@ mod limits;
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 pub use choice::{Choice, Choices};
 pub use limits::Limits;
 use serde::{Deserialize, Serialize};
-use slotwise_core::Hook;
+use slotwise_core::{Hook, Profile};
 
 use crate::scenario::is_default;
 use crate::syntax::Length;
+use crate::types::Types;
 
 /// The bundled plugin that decides a hook unless another is chosen, and when another fails.
 pub fn default_plugin(hook: Hook) -> &'static str {
@@ -114,9 +116,22 @@ impl PolicyTable {
 pub struct QueueTable {
     /// Higher priorities are planned first.
     pub priority: i32,
+    /// The types that each of its jobs is given.
+    #[serde(skip_serializing_if = "is_default")]
+    pub types: Types,
+    /// Whether a daemon takes its jobs only from admins.
+    #[serde(skip_serializing_if = "is_default")]
+    pub admins_only: bool,
     /// What differs from the file's `policy`.
     #[serde(skip_serializing_if = "is_default")]
     pub policy: PolicyTable,
+}
+
+/// Gives a job the types of its queue, in place of its own of the same names.
+pub fn give_types(queues: &BTreeMap<String, QueueTable>, profile: &mut Arc<Profile>) {
+    if let Some(queue) = queues.get(&profile.queue).filter(|queue| !queue.types.is_empty()) {
+        Arc::make_mut(profile).types.extend(queue.types.clone());
+    }
 }
 
 /// Who decides for every queue, with nothing left to inherit and no path left relative to a file.

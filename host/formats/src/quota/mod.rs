@@ -1,9 +1,22 @@
 //! Quotas as files state them.
 
-use serde::{Deserialize, Serialize};
-use slotwise_core::{Quotas, Rule, RuleSet, Selector};
+mod amount;
+mod calendar;
+mod file;
+mod rulebook;
+mod week;
 
+use std::path::Path;
+
+pub use file::{Contents, QuotaFile};
+use jiff::tz::TimeZone;
+pub use rulebook::Rulebook;
+use serde::{Deserialize, Serialize};
+use slotwise_core::{Rule, Selector};
+
+use crate::Error;
 use crate::scenario::is_default;
+use crate::text::excerpt;
 
 /// An entry of `quotas`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -36,8 +49,77 @@ impl From<&RuleEntry> for Rule {
     }
 }
 
-/// Rules that are always in force.
-pub fn always(entries: &[RuleEntry]) -> Quotas {
-    let rules = entries.iter().map(Rule::from).collect();
-    Quotas { rule_sets: vec![RuleSet { name: String::new(), rules }], calendar: None }
+/// The keys `quotas`, `quota_file` and `time_zone`, which several kinds of file have.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct QuotaKeys {
+    /// Always in force. One replaces a rule of the file that has the same selectors.
+    pub listed: Vec<RuleEntry>,
+    /// OAR's quota file.
+    pub file: Option<QuotaFile>,
+    /// That of the file's calendar; UTC if there is none.
+    pub time_zone: Option<String>,
+}
+
+impl QuotaKeys {
+    /// Takes the file's path as relative to `folder`.
+    pub fn relative_to(mut self, folder: &Path) -> Self {
+        if let Some(QuotaFile::Path(path)) = &mut self.file {
+            *path = folder.join(&path);
+        }
+        self
+    }
+
+    /// Where the file is, unless its contents are here.
+    pub fn path(&self) -> Option<&Path> {
+        if let Some(QuotaFile::Path(path)) = &self.file { Some(path) } else { None }
+    }
+
+    /// Reads the file, and names this machine's time zone if a calendar has none. From then on the
+    /// keys mean the same anywhere.
+    pub fn pin(&mut self) -> Result<Rulebook, String> {
+        let contents = self.contents()?;
+        if self.time_zone.is_none() && contents.has_calendar() {
+            let zone = TimeZone::try_system().unwrap_or(TimeZone::UTC);
+            let fix =
+                "this machine's time zone has no name; set `time_zone`, as in \"Europe/Paris\"";
+            self.time_zone = Some(zone.iana_name().ok_or(fix)?.into());
+        }
+        let rulebook = self.rulebook_with(contents.clone())?;
+        self.file = self.file.take().map(|_| QuotaFile::Contents(contents));
+        Ok(rulebook)
+    }
+
+    /// Reads the file if need be, and checks everything.
+    pub fn rulebook(&self) -> Result<Rulebook, String> {
+        self.rulebook_with(self.contents()?)
+    }
+
+    fn contents(&self) -> Result<Contents, String> {
+        match &self.file {
+            Some(QuotaFile::Path(path)) => Contents::read(path).map_err(|error| error.to_string()),
+            Some(QuotaFile::Contents(contents)) => Ok(contents.clone()),
+            None => Ok(Contents::default()),
+        }
+    }
+
+    fn rulebook_with(&self, contents: Contents) -> Result<Rulebook, String> {
+        let zone = self.time_zone.as_deref().map_or(Ok(TimeZone::UTC), time_zone)?;
+        Rulebook::new(contents, self.listed.iter().map(Rule::from).collect(), zone).map_err(
+            |cause| Error::new(self.path().unwrap_or(Path::new("quota_file")), cause).to_string(),
+        )
+    }
+}
+
+fn time_zone(name: &str) -> Result<TimeZone, String> {
+    TimeZone::get(name.trim()).map_err(|_| {
+        let known: Vec<String> = jiff::tz::db().available().map(|name| name.to_string()).collect();
+        let nearest =
+            known.iter().min_by_key(|known| strsim::levenshtein(known, &excerpt(name, 60)));
+        let fix = nearest.map_or_else(
+            || "install this system's `tzdata` package".into(),
+            |nearest| format!("write a name such as \"{nearest}\""),
+        );
+        format!("there is no time zone `{}`; {fix}", excerpt(name, 60))
+    })
 }

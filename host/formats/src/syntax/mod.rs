@@ -15,6 +15,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 pub use date::parse_date;
+pub(crate) use date::wall_clock;
 pub use duration::{Instant, Length, Precise, format_seconds, parse_seconds};
 pub use hostlist::parse_hostlist;
 pub use indexes::parse_indexes;

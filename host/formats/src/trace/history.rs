@@ -5,11 +5,12 @@ use std::io::BufRead;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use slotwise_core::{Profile, Seconds, Time};
+use slotwise_core::{Profile, Seconds, Time, types};
 
 use super::{input, with_jobs};
 use crate::job::{AlternativeEntry, Requests};
 use crate::syntax::Length;
+use crate::types::Types;
 use crate::workload::{DID_NOT_RUN, NOT_ENDED, Numbering, Row, Size, Workload};
 
 /// What a replay needs to know of a daemon's job.
@@ -23,6 +24,10 @@ pub struct Entry {
     pub queue: String,
     pub priority: i32,
     pub labels: Option<BTreeMap<String, String>>,
+    #[serde(default)]
+    pub types: Types,
+    pub at: Option<Time>,
+    pub checkpoint: Option<Seconds>,
     pub request: String,
     pub walltime: Seconds,
     pub submitted: Time,
@@ -60,8 +65,23 @@ impl History {
         let asked = [AlternativeEntry { request, walltime: Length(walltime) }];
         let asked = self.requests.alternatives(asked).map_err(|_| "its request is malformed")?;
         let labels = entry.labels.unwrap_or_default();
-        let profile =
-            Profile { name, user, project, queue, priority, labels, ..Profile::default() };
+        let (mut types, start_at, checkpoint) = (entry.types, entry.at, entry.checkpoint);
+        // An empty name stands for the job's id, and a replay has ids of its own.
+        if let Some(name) = types.get_mut(types::CONTAINER).filter(|name| name.is_empty()) {
+            *name = entry.id.to_string();
+        }
+        let profile = Profile {
+            name,
+            user,
+            project,
+            queue,
+            priority,
+            labels,
+            types,
+            start_at,
+            checkpoint,
+            retries: 0,
+        };
         Ok(Row {
             id: entry.id.to_string().into(),
             submitted: entry.submitted,

@@ -4,7 +4,7 @@ use std::io::BufRead;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use slotwise_core::{DEFAULT_QUEUE, Profile};
+use slotwise_core::{DEFAULT_QUEUE, Profile, Time};
 
 use super::input;
 use crate::workload::{Hardware, Row, Size, Workload};
@@ -20,6 +20,7 @@ pub(super) fn parse(input: impl BufRead) -> Result<Workload, String> {
         };
         processors = processors.or_else(|| header(comment, "MaxProcs"));
         nodes = nodes.or_else(|| header(comment, "MaxNodes"));
+        workload.epoch = header(comment, "UnixStartTime").map_or(workload.epoch, Time::from);
         Ok(())
     })?;
     workload.hardware = processors.or(nodes).map_or(Hardware::Unknown, Hardware::Processors);

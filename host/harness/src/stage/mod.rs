@@ -10,6 +10,7 @@ use slotwise_core::{
     Outcome, Reason, Scheduler, Scope, Time, UnitSet, Window,
 };
 use slotwise_formats::policy::{Lineup, PolicyTable};
+use slotwise_formats::quota::Rulebook;
 use slotwise_formats::scenario::Scenario;
 use slotwise_formats::shrink::{ShrinkEntry, find_nodes};
 use slotwise_formats::steps::Step;
@@ -40,6 +41,7 @@ pub(crate) struct Stage<'a> {
     pub(crate) now: Time,
     wake_at: Option<Time>,
     outages: Vec<Outage>,
+    rulebook: Rulebook,
     down: BTreeSet<NodeId>,
     /// The last cycle.
     pub(crate) plan: Cycle,
@@ -78,6 +80,7 @@ impl<'a> Stage<'a> {
                 .filter_map(|job| Some((job.id, job.state.booking()?.clone(), None)))
                 .collect(),
             outages: scheduler.state().outages().to_vec(),
+            rulebook: scenario.rulebook()?,
             folder: file.with_file_name(""),
             now: scenario.now.0,
             wake_at: None,
@@ -135,13 +138,7 @@ impl<'a> Stage<'a> {
     fn run_until(&mut self, limit: Time) -> Result<(), String> {
         let mut idle_cycles = 0;
         loop {
-            let running = self
-                .scheduler
-                .state()
-                .booked()
-                .filter(|job| matches!(job.state, JobState::Running(_)));
-            let next_end =
-                running.filter_map(|job| Some(job.state.booking()?.end().max(self.now))).next();
+            let next_end = self.ends().map(|(_, end)| end.max(self.now)).min();
             let wake = self.wake_at.filter(|_| idle_cycles < IDLE_CYCLES_MAX);
             let Some(now) = next_end.into_iter().chain(wake).min().filter(|&now| now < limit)
             else {
@@ -197,8 +194,8 @@ impl<'a> Stage<'a> {
                     let run = self.runs.iter_mut().rfind(|(running, ..)| *running == job);
                     run.into_iter().for_each(|(_, booking, _)| booking.units = units.clone());
                 }
-                Effect::Evict { job, .. } => self.end(job, Outcome::Preempted)?,
-                Effect::Noted(_) | Effect::Reserved(..) => {}
+                Effect::Evict { job, grace: 0, .. } => self.end(job, Outcome::Preempted)?,
+                Effect::Noted(_) | Effect::Reserved(..) | Effect::Evict { .. } => {}
             }
         }
         Ok(())
@@ -206,6 +203,10 @@ impl<'a> Stage<'a> {
 
     fn end(&mut self, job: JobId, outcome: Outcome) -> Result<(), String> {
         let exit_code = Some((outcome != Outcome::Succeeded).into());
+        // As with real processes, a job that was told to go ends preempted however it exits.
+        let is_evicted = self.scheduler.state().eviction(job).is_some()
+            && matches!(outcome, Outcome::Succeeded | Outcome::Failed);
+        let outcome = if is_evicted { Outcome::Preempted } else { outcome };
         let run = self
             .runs
             .iter_mut()
@@ -231,10 +232,20 @@ impl<'a> Stage<'a> {
             .collect()
     }
 
+    /// When each running job ends, unless a step ends it first.
+    fn ends(&self) -> impl Iterator<Item = (JobId, Time)> {
+        let state = self.scheduler.state();
+        state.booked().filter_map(|job| {
+            let JobState::Running(booking) = &job.state else { return None };
+            let evicted = state.eviction(job.id).map_or(FOREVER, |eviction| eviction.until);
+            Some((job.id, booking.end().min(evicted)))
+        })
+    }
+
     fn end_what_is_due(&mut self) -> Result<(), String> {
-        self.running_where(|booking| booking.end() <= self.now)
-            .into_iter()
-            .try_for_each(|job| self.end(job, Outcome::Succeeded))
+        let due: Vec<JobId> =
+            self.ends().filter(|&(_, end)| end <= self.now).map(|(job, _)| job).collect();
+        due.into_iter().try_for_each(|job| self.end(job, Outcome::Succeeded))
     }
 
     /// As in the daemon, dependencies are judged again and paused queues resume.
@@ -274,6 +285,8 @@ impl<'a> Stage<'a> {
             .into_iter()
             .try_for_each(|job| self.end(job, Outcome::Lost))?;
         let outage = Outage { units, window: Window { start: -FOREVER, end: FOREVER } };
-        self.apply(Event::SetOutages(self.outages.iter().cloned().chain([outage]).collect()))
+        let outages: Vec<Outage> = self.outages.iter().cloned().chain([outage]).collect();
+        self.apply(self.rulebook.event(&cluster, &outages))?;
+        self.apply(Event::SetOutages(outages))
     }
 }

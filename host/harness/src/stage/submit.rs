@@ -3,6 +3,7 @@
 use slotwise_core::{Admission, Alternative, Event, Fault, Job, JobId, JobState, Profile, UnitSet};
 use slotwise_formats::admission::{Review, Terms};
 use slotwise_formats::job::Requests;
+use slotwise_formats::policy::give_types;
 use slotwise_formats::scenario::JobEntry;
 use slotwise_formats::syntax::{Instant, Length, in_terms_of, parse_request};
 use slotwise_formats::types;
@@ -16,7 +17,10 @@ impl Stage<'_> {
         entry.submitted = Instant(self.now);
         let id = JobId(entry.id);
         match self.admit(entry.into_job(&mut Requests::default())?) {
-            Ok(job) => return self.apply(Event::Submit(vec![job])),
+            Ok(mut job) => {
+                give_types(&self.lineup.queues, &mut job.profile);
+                return self.apply(Event::Submit(vec![job]));
+            }
             Err(refusal) => self.refused.insert(id, refusal),
         };
         Ok(())
@@ -110,7 +114,7 @@ impl Stage<'_> {
             user_jobs: live.filter(|job| job.profile.user == *user).count() as u64,
             command: &["true".into()],
             tasks: 1,
-            at: None,
+            at: job.profile.start_at,
             counts: state.cluster().counts(footprint),
         }
         .to_json();

@@ -145,6 +145,18 @@ pub(super) async fn resume_queue(
         .map(|()| StatusCode::NO_CONTENT)
 }
 
+/// Plans nothing of a queue until it is resumed. It still takes submissions. For admins.
+#[utoipa::path(post, path = "/v1/queues/{queue}/drain", params(("queue" = String, Path)), responses((status = 204)))]
+pub(super) async fn drain_queue(
+    State(shared): App,
+    _: Admin,
+    Given(Path(queue)): Given<Path<String>>,
+) -> Result<StatusCode> {
+    ask(&shared.daemon, |reply| Message::DrainQueue(queue, reply))
+        .await
+        .map(|()| StatusCode::NO_CONTENT)
+}
+
 /// The cluster at this moment, as a scenario for `slotwise plan`. For admins.
 #[utoipa::path(get, path = "/v1/capture", responses((status = 200, body = Object)))]
 pub(super) async fn capture(State(shared): App, _: Admin) -> Result<Json<Scenario>> {

@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::extract::{Path, State};
 use slotwise_core::{Booking, Reason, Window};
+use slotwise_engines::now;
 use slotwise_formats::flux::ResourceSet;
 use slotwise_formats::syntax::parse_units;
 
@@ -17,7 +18,12 @@ const WAITS_FOR_MAX: usize = 10;
 
 /// A forecast may be older than the job's state, and then says nothing of it.
 fn mention(row: &JobRow, forecast: &Forecast) -> Mention {
-    forecast.mentions.get(&row.id).copied().filter(|_| row.state == "waiting").unwrap_or_default()
+    let mention = forecast.mentions.get(&row.id).copied().unwrap_or_default();
+    match row.state.as_str() {
+        "waiting" => mention,
+        "reserved" => Mention { delay: mention.delay, ..Mention::default() },
+        _ => Mention::default(),
+    }
 }
 
 fn booking<'a>(row: &JobRow, forecast: &'a Forecast) -> Option<&'a Booking> {
@@ -28,8 +34,14 @@ fn reason<'a>(row: &JobRow, forecast: &'a Forecast) -> Option<&'a Reason> {
     if row.state == "held" {
         return Some(&Reason::Held);
     }
-    Some(&forecast.cycle.unplanned[mention(row, forecast).unplanned?].reason)
-        .filter(|&reason| *reason != Reason::Held)
+    let (Mention { unplanned, delay, .. }, cycle) = (mention(row, forecast), &forecast.cycle);
+    let entry =
+        unplanned.map(|index| &cycle.unplanned[index]).or(delay.map(|index| &cycle.delays[index]));
+    Some(&entry?.reason).filter(|&reason| *reason != Reason::Held)
+}
+
+fn evicted_for(row: &JobRow) -> String {
+    row.evicted_by.map_or("as its container ended".into(), |by| format!("for job {by}"))
 }
 
 pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Forecast) -> JobView {
@@ -46,7 +58,12 @@ pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Forecast) -> JobView
         }
         (_, Some(_)) => Some("waits for units".into()),
         _ if row.is_stopping => Some("is being stopped".into()),
-        _ if row.evicted_until.is_some() => Some("is being evicted".into()),
+        _ if row.evicted_until.is_some() => Some(format!("is being evicted {}", evicted_for(&row))),
+        _ if row.state == "preempted" => Some(format!("was evicted {}", evicted_for(&row))),
+        _ if row.reserved_for.is_some_and(|date| date < now()) && row.state == "reserved" => {
+            Some("is past its date, and waits for its units or its dependencies".into())
+        }
+        _ if row.state == "reserved" => Some("waits for its date".into()),
         // It may quote the command or the folder.
         _ => row.reason.filter(|_| is_visible),
     };
@@ -177,6 +194,9 @@ fn waits_for(store: &Store, row: &JobRow, forecast: &Forecast) -> Result<Vec<u64
         .take(WAITS_FOR_MAX)
     {
         jobs.extend(store.first_live(&store.resolve(after.job)?.0)?);
+    }
+    if let Some(Reason::Evicting(victims)) = reason(row, forecast) {
+        jobs.extend(victims.iter().take(WAITS_FOR_MAX - jobs.len()).map(|victim| victim.0));
     }
     let Some(own) = booking(row, forecast) else { return Ok(jobs) };
     let planned = forecast.cycle.placements.iter().filter(|other| {

@@ -52,6 +52,7 @@ type App = axum::extract::State<Arc<Shared>>;
         cluster::nodes,
         cluster::drain,
         cluster::resume,
+        cluster::drain_queue,
         cluster::resume_queue,
         cluster::capture,
         policy::status,
@@ -81,6 +82,7 @@ fn router(shared: &Arc<Shared>) -> Router {
         .route("/v1/nodes", get(cluster::nodes))
         .route("/v1/nodes/{node}/drain", post(cluster::drain))
         .route("/v1/nodes/{node}/resume", post(cluster::resume))
+        .route("/v1/queues/{queue}/drain", post(cluster::drain_queue))
         .route("/v1/queues/{queue}/resume", post(cluster::resume_queue))
         .route("/v1/capture", get(cluster::capture))
         .route("/v1/policy", get(policy::status))

@@ -8,6 +8,9 @@ use crate::problem::{Problem, Result};
 use crate::store::{Change, Ids, JobRow};
 use crate::wire::{Acted, Action};
 
+/// The cause of a pause that a swap does not end.
+pub(super) const DRAINED: &str = "an admin drained it";
+
 impl Daemon {
     /// On an array it applies to the tasks that it can, and is refused only if there are none.
     pub(super) fn act(&mut self, action: Action, ids: &Ids) -> Result<Acted> {
@@ -70,6 +73,13 @@ impl Daemon {
         self.check_claims(rows, &[])?;
         let user_jobs = self.jobs_by_uid.get(&submission.owner.uid).copied().unwrap_or(0);
         self.admit(submission.spec.clone(), &submission.user, count, user_jobs).map(drop)
+    }
+
+    pub(super) fn drain_queue(&mut self, queue: String) -> Result<()> {
+        self.check_queue(&queue)?;
+        self.apply(Event::PauseQueue(queue.clone(), DRAINED.into()));
+        self.unwritten.push(Change::Paused { queue, cause: Some(DRAINED.into()) });
+        Ok(())
     }
 
     pub(super) fn resume_queue(&mut self, queue: String) -> Result<()> {

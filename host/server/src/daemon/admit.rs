@@ -97,9 +97,10 @@ impl Daemon {
         loop {
             let set = self.policies.queue(&spec.queue).policy_set;
             if self.policies.sets[set].admit.is_none() || asked.contains(&set) {
-                return footprint.map(|_| spec).map_err(|misfit| {
+                footprint.map_err(|misfit| {
                     Problem::refused(format_args!("the job could never run: it {misfit}"))
-                });
+                })?;
+                return self.with_queue_types(spec);
             }
             asked.push(set);
             let units = footprint.clone().unwrap_or_default();
@@ -136,6 +137,27 @@ impl Daemon {
                 }
             }
         }
+    }
+
+    /// Only the queue that a job ends up in gives it types.
+    fn with_queue_types(&mut self, mut spec: Submission) -> Result<Submission> {
+        let queue = self.active.generation.config.lineup.queues.get(&spec.queue);
+        if let Some(queue) = queue.filter(|queue| !queue.types.is_empty()) {
+            spec.types.extend(queue.types.clone());
+            self.check(&mut spec).map(drop)?;
+        }
+        Ok(spec)
+    }
+
+    pub(super) fn check_queue(&self, queue: &str) -> Result<()> {
+        if !self.active.policy_sets.contains_key(queue) {
+            let fix = suggest(queue, self.active.policy_sets.keys().map(String::as_str));
+            return Err(Problem::refused(format_args!(
+                "there is no queue `{}`; {fix}",
+                excerpt(queue, 60)
+            )));
+        }
+        Ok(())
     }
 
     /// A request that does not fit is no error yet, since the `admit` policy may still change it.
@@ -198,13 +220,7 @@ impl Daemon {
                 refusal => Problem::bad(refusal),
             })?;
         }
-        if !self.active.policy_sets.contains_key(&spec.queue) {
-            let fix = suggest(&spec.queue, self.active.policy_sets.keys().map(String::as_str));
-            return Err(Problem::refused(format_args!(
-                "there is no queue `{}`; {fix}",
-                excerpt(&spec.queue, 60)
-            )));
-        }
+        self.check_queue(&spec.queue)?;
         Ok(self.scheduler.footprint(&[Alternative { request, walltime: spec.walltime.0 }]))
     }
 }

@@ -41,6 +41,7 @@ impl Daemon {
     }
 
     /// Tells the core of the drains, one outage for each window, and of what is configured.
+    /// The quotas go with them, since `ALL` depends on what is down.
     pub(super) fn set_outages(&mut self) {
         let (cluster, mut spans) =
             (&self.active.cluster, std::collections::BTreeMap::<_, Vec<_>>::new());
@@ -55,6 +56,7 @@ impl Daemon {
             window: Window { start, end },
         });
         let outages: Vec<Outage> = self.active.outages.iter().cloned().chain(drained).collect();
+        self.apply(self.active.rulebook.event(cluster, &outages));
         self.apply(Event::SetOutages(outages));
     }
 }

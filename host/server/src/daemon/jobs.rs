@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use slotwise_core::{
-    Booking, Dependency, Ending, Event, Job, JobId, JobState, Outcome, Profile, UnitSet,
+    Booking, Dependency, Ending, Event, Eviction, Job, JobId, JobState, Outcome, Profile, UnitSet,
 };
 use slotwise_formats::job::Requests;
 use slotwise_formats::syntax::parse_units;
@@ -31,9 +31,9 @@ impl Submission {
             priority: self.priority,
             retries: self.retries,
             labels: self.labels.clone(),
-            start_at: None,
-            checkpoint: None,
             types: self.types.clone(),
+            start_at: self.at,
+            checkpoint: self.checkpoint.map(|delay| delay.0),
         };
         let alternatives = Requests::default().alternatives(self.alternatives())?;
         let first = alternatives[0].clone();
@@ -84,7 +84,13 @@ impl Daemon {
         jobs.extend(visitors.into_values());
         self.scheduler.apply(Event::Submit(jobs)).map_err(Problem::internal)?;
         visiting.into_iter().for_each(|job| self.apply(Event::Forget(job)));
-        for JobRow { id, submission, task, is_stopping, .. } in rows {
+        for JobRow { id, submission, task, is_stopping, evicted_by: by, evicted_until, .. } in rows
+        {
+            if let Some(until) = evicted_until {
+                self.scheduler
+                    .apply(Event::Evicting(id, Eviction { by, until }))
+                    .map_err(Problem::internal)?;
+            }
             *self.jobs_by_uid.entry(submission.owner.uid).or_default() += 1;
             self.claims.add(id, &submission);
             self.known.insert(id, Known { submission, task, is_stopping });
@@ -124,14 +130,17 @@ impl Daemon {
         Ok(match row.state.as_str() {
             "waiting" => JobState::Waiting,
             "held" => JobState::Held,
-            "running" => {
+            "running" | "reserved" => {
                 let (start, units) = row
                     .started
+                    .or(row.reserved_for)
                     .zip(row.units.as_deref().and_then(|units| parse_units(units).ok()))
                     .ok_or_else(damaged)?;
                 // The cluster may have shrunk while the daemon was down.
                 let units = units.intersection(&UnitSet::from(self.active.cluster.units()));
-                JobState::Running(Booking {
+                let state =
+                    if row.started.is_some() { JobState::Running } else { JobState::Reserved };
+                state(Booking {
                     start,
                     walltime: row.walltime.ok_or_else(damaged)?,
                     units,

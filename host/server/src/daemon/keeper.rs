@@ -55,18 +55,20 @@ impl Daemon {
 
     /// Must be called only when everything in memory is on disk, `written` being the latest of it.
     pub(super) fn instruct_keeper(&mut self, written: &[Change]) {
-        let (mut launches, mut stops) = (Vec::new(), Vec::new());
+        let (mut launches, mut evictions, mut stops) = (Vec::new(), Vec::new(), Vec::new());
         if self.keeper.is_behind {
             launches.extend(self.scheduler.state().booked().map(|job| job.id));
+            evictions.clone_from(&launches);
             stops.extend(launches.iter().filter(|job| self.known[job].is_stopping));
         } else {
-            launches.extend(written.iter().filter_map(|change| match change {
-                Change::Started { job, .. } | Change::Shrunk { job, .. } => Some(*job),
-                _ => None,
-            }));
-            stops.extend(written.iter().filter_map(|change| {
-                if let Change::Stopping(job) = change { Some(*job) } else { None }
-            }));
+            for change in written {
+                match *change {
+                    Change::Started { job, .. } | Change::Shrunk { job, .. } => launches.push(job),
+                    Change::Evicting { job, .. } => evictions.push(job),
+                    Change::Stopping(job) => stops.push(job),
+                    _ => {}
+                }
+            }
         }
         let mut orders: Vec<Order> = launches
             .into_iter()
@@ -74,6 +76,12 @@ impl Daemon {
             .map(Box::new)
             .map(Order::Launch)
             .collect();
+        orders.extend(evictions.into_iter().filter_map(|job| {
+            Some(Order::Evict(
+                attempt(self.running(job)?),
+                self.scheduler.state().eviction(job)?.until,
+            ))
+        }));
         orders.extend(
             stops.into_iter().filter_map(|job| self.running(job)).map(attempt).map(Order::Stop),
         );
@@ -96,6 +104,7 @@ impl Daemon {
     }
 
     fn launch(&mut self, id: JobId) -> Option<Launch> {
+        self.running(id)?;
         let (known, config) = (self.known.get(&id)?, &self.active.generation.config);
         let submission = &known.submission;
         if self.keeper.env.as_ref().is_none_or(|(last, _)| *last != submission.id) {

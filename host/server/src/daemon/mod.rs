@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use slotwise_core::{Effect, Event, JobId, Policies, Scheduler, State, Time};
+use slotwise_core::{Effect, Event, Eviction, JobId, JobState, Policies, Scheduler, State, Time};
 use slotwise_engines::local::keeper::News;
 use slotwise_engines::now;
 pub(crate) use submit::Intake;
@@ -27,6 +27,7 @@ use crate::problem::{Problem, Result};
 use crate::shared::{Active, Reply, Shared, Snapshot, answer};
 use crate::store::{Change, Ids, Store};
 use crate::wire::{Acted, Action, Announcement, Drain, Shrunk, Submitted, Swap};
+use actions::DRAINED;
 use cycle::Pace;
 use jobs::Known;
 use keeper::Keeper;
@@ -44,6 +45,7 @@ pub(crate) enum Message {
     Shrink(JobId, Vec<String>, Reply<Shrunk>),
     /// With no drain the node is resumed.
     Drain(String, Option<Drain>, Reply<()>),
+    DrainQueue(String, Reply<()>),
     ResumeQueue(String, Reply<()>),
     Keeper(News),
     /// Puts other policies in office, or with none only records that a swap was refused.
@@ -105,6 +107,7 @@ impl Daemon {
             daemon.apply(Event::PauseQueue(queue, cause.into()));
         }
         daemon.set_outages();
+        daemon.warn_of_quotas();
         daemon.publish_counts();
         Ok(daemon)
     }
@@ -134,6 +137,9 @@ impl Daemon {
                     }
                     Message::Shrink(job, nodes, reply) => {
                         self.change(reply, |daemon| daemon.shrink(job, &nodes))
+                    }
+                    Message::DrainQueue(queue, reply) => {
+                        self.change(reply, |daemon| daemon.drain_queue(queue))
                     }
                     Message::ResumeQueue(queue, reply) => {
                         self.change(reply, |daemon| daemon.resume_queue(queue))
@@ -201,6 +207,11 @@ impl Daemon {
                     Change::Started { job, attempts: current(job).attempts, booking }
                 }
                 Effect::Stop(job) => Change::Stopping(job),
+                Effect::Reserved(job, booking) => Change::Reserved { job, booking },
+                Effect::Evict { job, by, grace } => Change::Evicting {
+                    job,
+                    eviction: Eviction { by, until: at + Time::from(grace) },
+                },
                 Effect::Ended { job, ending, reason } => Change::Ended {
                     job,
                     ending,
@@ -208,7 +219,6 @@ impl Daemon {
                     reason: reason.map(|reason| reason.to_string()).or(problem.take()),
                 },
                 Effect::Queued(job) => Change::Queued { job, state: current(job).state.name() },
-                Effect::Reserved(..) | Effect::Evict { .. } => continue,
                 Effect::Noted(note) => Change::Noted(note),
                 Effect::Charged(charge) => Change::Charged(charge),
                 Effect::Shrunk(job, units) => Change::Shrunk { job, units },
@@ -265,6 +275,7 @@ impl Daemon {
         let (job, state) = match *change {
             Change::Queued { job, state } => (job, state),
             Change::Started { job, .. } => (job, "running"),
+            Change::Reserved { job, .. } => (job, "reserved"),
             Change::Ended { job, ending, at, .. } => {
                 self.log_summary(job, ending.outcome, at);
                 *self.shared.status().counters.ended.entry(ending.outcome.name()).or_default() += 1;
@@ -272,6 +283,7 @@ impl Daemon {
                 (job, ending.outcome.name())
             }
             Change::Stopping(_)
+            | Change::Evicting { .. }
             | Change::Probe
             | Change::Noted(_)
             | Change::Charged(_)
@@ -289,8 +301,10 @@ impl Daemon {
 
     fn publish_counts(&self) {
         let (state, mut status) = (self.scheduler.state(), self.shared.status());
+        let reserved =
+            state.booked().filter(|job| matches!(job.state, JobState::Reserved(_))).count();
         (status.counters.queued, status.counters.running) =
-            (state.queued().len(), state.booked().len());
+            (state.queued().len() + reserved, state.booked().len() - reserved);
         status.paused =
             state.paused_queues().map(|(queue, cause)| (queue.into(), cause.into())).collect();
         drop(status);
@@ -309,12 +323,17 @@ impl Daemon {
         if (&old.cluster, old.guard) != (&new.cluster, new.guard) {
             self.apply(Event::Reshape(Arc::clone(&active.cluster), new.guard.0));
         }
+        let has_new_quotas = self.active.generation.config.quotas != new.quotas;
         (self.active, self.policies) = (Arc::clone(&active), policies);
+        if has_new_quotas {
+            self.warn_of_quotas();
+        }
         self.set_outages();
         self.apply(active.generation.config.accounting.event());
         self.apply(Event::Rejudge);
-        let paused: Vec<String> =
-            self.scheduler.state().paused_queues().map(|(queue, _)| queue.into()).collect();
+        let by_faults =
+            self.scheduler.state().paused_queues().filter(|&(_, cause)| cause != DRAINED);
+        let paused: Vec<String> = by_faults.map(|(queue, _)| queue.into()).collect();
         paused.into_iter().try_for_each(|queue| self.resume_queue(queue))?;
         let mut status = self.shared.status();
         (status.active, status.last_error, status.shadow) = (active, None, None);
@@ -323,6 +342,10 @@ impl Daemon {
         self.publish_counts();
         self.pace.hasten();
         Ok(())
+    }
+
+    fn warn_of_quotas(&self) {
+        self.active.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     }
 
     fn absorb_effects_now(&mut self) {

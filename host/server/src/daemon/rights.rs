@@ -84,6 +84,19 @@ impl Daemon {
             self.active.generation.config.max_checkpoint.map_or(CHECKPOINT_DEFAULT, |most| most.0);
         if self.active.is_admin(uid, user) {
             Ok(())
+        } else if self
+            .active
+            .generation
+            .config
+            .lineup
+            .queues
+            .get(&spec.queue)
+            .is_some_and(|queue| queue.admins_only)
+        {
+            Err(Problem::forbidden(format_args!(
+                "only an admin may submit to the queue `{}`",
+                excerpt(&spec.queue, 60)
+            )))
         } else if spec.types.contains_key("no_quotas") {
             Err(Problem::forbidden("only an admin may use the type `no_quotas`"))
         } else if spec.checkpoint.is_some_and(|delay| delay.0 > most) {

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use rusqlite::{Result, Row, params};
-use slotwise_core::{Booking, Charge, Ending, JobId, Note, Seconds, Time, UnitSet};
+use slotwise_core::{Booking, Charge, Ending, Eviction, JobId, Note, Seconds, Time, UnitSet};
 use slotwise_engines::local::Owner;
 use slotwise_formats::job::AlternativeEntry;
 use slotwise_formats::syntax::Length;
@@ -73,6 +73,14 @@ pub(crate) enum Change {
         job: JobId,
         attempts: u32,
         booking: Booking,
+    },
+    Reserved {
+        job: JobId,
+        booking: Booking,
+    },
+    Evicting {
+        job: JobId,
+        eviction: Eviction,
     },
     Stopping(JobId),
     Ended {
@@ -328,6 +336,14 @@ impl Store {
             Change::Started { job, attempts, booking } => self.execute(
                 "UPDATE jobs SET state = 'running', attempts = ?, started = ?, units = ?, alternative = ?, walltime = ? WHERE id = ?",
                 params![attempts, booking.start, booking.units.to_string(), booking.alternative, booking.walltime, signed(job.0)],
+            ),
+            Change::Reserved { job, booking } => self.execute(
+                "UPDATE jobs SET state = 'reserved', reserved_for = ?, units = ?, alternative = ?, walltime = ? WHERE id = ?",
+                params![booking.start, booking.units.to_string(), booking.alternative, booking.walltime, signed(job.0)],
+            ),
+            Change::Evicting { job, eviction } => self.execute(
+                "UPDATE jobs SET evicted_by = ?, evicted_until = ? WHERE id = ?",
+                params![eviction.by.map(|by| signed(by.0)), eviction.until, signed(job.0)],
             ),
             Change::Charged(charge) => self.add_charge(charge),
             Change::Shrunk { job, units } => self.execute("UPDATE jobs SET units = ? WHERE id = ?", params![units.to_string(), signed(job.0)]),

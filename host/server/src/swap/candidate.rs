@@ -26,7 +26,7 @@ pub(crate) enum Sources {
 
 /// Each file is read once, so that what is tried is what is stored and put in office.
 pub(crate) struct Candidate {
-    /// With every plugin file pinned to its digest.
+    /// With every plugin file pinned to its digest, and the contents of the quota file.
     pub(crate) config: Config,
     files: BTreeMap<String, (Hook, Choice, Vec<u8>)>,
 }
@@ -50,8 +50,9 @@ fn each_file_choice(config: &mut Config, mut visit: impl FnMut(Hook, &mut Choice
     }
 }
 
-pub(super) fn plugin_files(config: &mut Config) -> Vec<PathBuf> {
-    let mut files = Vec::new();
+/// The plugins and the quota file.
+pub(super) fn named_files(config: &mut Config) -> Vec<PathBuf> {
+    let mut files = Vec::from_iter(config.quotas.path().map(PathBuf::from));
     each_file_choice(config, |_, choice| files.push(choice.plugin.clone().into()));
     files
 }
@@ -79,6 +80,7 @@ impl Workshop {
     }
 
     pub(crate) fn gather(&self, mut config: Config, sources: Sources) -> Result<Candidate, String> {
+        config.quotas.pin()?;
         let (mut files, mut error) = (BTreeMap::new(), None);
         each_file_choice(&mut config, |hook, choice| {
             if !files.contains_key(&choice.plugin) {
@@ -114,6 +116,8 @@ impl Workshop {
         let config = &candidate.config;
         let cluster = Arc::new(cluster::build(&config.cluster)?);
         let outages = outage::build(&config.unavailable, &cluster)?;
+        let rulebook = config.quotas.rulebook()?;
+        let warnings = rulebook.warnings();
         let seat = || {
             let mut seating =
                 Seating::new(Sandbox::new(config.lineup.limits, self.cache.as_deref())?);
@@ -128,7 +132,19 @@ impl Workshop {
         let queues = policies.queues.keys().map(String::as_str).chain([DEFAULT_QUEUE]);
         let policy_sets =
             queues.map(|queue| (queue.to_owned(), policies.queue(queue).policy_set)).collect();
-        Ok((Active { generation, cluster, outages, seating, seated, policy_sets }, policies))
+        Ok((
+            Active {
+                generation,
+                cluster,
+                outages,
+                rulebook,
+                warnings,
+                seating,
+                seated,
+                policy_sets,
+            },
+            policies,
+        ))
     }
 
     pub(crate) fn store_components(&self, candidate: &Candidate) -> Result<(), String> {

@@ -9,25 +9,14 @@ use slotwise_formats::policy::Choice;
 /// What differs, in words.
 pub(super) fn changes(old: &Config, new: &Config) -> Vec<String> {
     let mut changes = Vec::new();
-    let describe = |choices: &[Choice]| {
-        let one = |choice: &Choice| {
-            let digest = choice
-                .digest
-                .iter()
-                .map(|digest| format!("@{}", digest.chars().take(12).collect::<String>()));
-            let settings = choice.settings.iter().map(|(key, value)| format!(" {key}={value}"));
-            [choice.plugin.clone()]
-                .into_iter()
-                .chain(digest)
-                .chain(choice.weight.map(|weight| format!(" weight={weight}")))
-                .chain(settings)
-                .collect::<String>()
-        };
-        choices.iter().map(one).collect::<Vec<_>>().join(" + ")
-    };
     let queues: BTreeSet<&String> =
         old.lineup.queues.keys().chain(new.lineup.queues.keys()).collect();
     for queue in [None].into_iter().chain(queues.into_iter().map(Some)) {
+        let terms = |config: &Config| {
+            let table = config.lineup.queues.get(queue?)?;
+            Some((table.types.clone(), table.admins_only))
+        };
+        let has_new_terms = terms(old) != terms(new);
         let [(old_priority, mut old), (new_priority, mut new)] =
             [&old.lineup, &new.lineup].map(|lineup| {
                 queue
@@ -54,6 +43,7 @@ pub(super) fn changes(old: &Config, new: &Config) -> Vec<String> {
         }
         let others = [
             ("priority", old_priority != new_priority),
+            ("types or admins_only", has_new_terms),
             ("on_failure", old.on_failure != new.on_failure),
             ("wait_limit", old.wait_limit != new.wait_limit),
             ("queue_depth", old.queue_depth != new.queue_depth),
@@ -71,6 +61,7 @@ pub(super) fn changes(old: &Config, new: &Config) -> Vec<String> {
         ("grace", old.grace != new.grace),
         ("accounting", old.accounting != new.accounting),
         ("unavailable", old.unavailable != new.unavailable),
+        ("quotas", old.quotas != new.quotas),
         ("max_reservations", old.max_reservations != new.max_reservations),
         ("max_checkpoint", old.max_checkpoint != new.max_checkpoint),
         ("admins", old.admins != new.admins),
@@ -78,4 +69,21 @@ pub(super) fn changes(old: &Config, new: &Config) -> Vec<String> {
     ];
     changes.extend(others.iter().filter(|(_, differs)| *differs).map(|(key, _)| key.to_string()));
     changes.iter().map(|change| slotwise_formats::text::excerpt(change, 500)).collect()
+}
+
+fn describe(choices: &[Choice]) -> String {
+    let one = |choice: &Choice| {
+        let digest = choice
+            .digest
+            .iter()
+            .map(|digest| format!("@{}", digest.chars().take(12).collect::<String>()));
+        let settings = choice.settings.iter().map(|(key, value)| format!(" {key}={value}"));
+        [choice.plugin.clone()]
+            .into_iter()
+            .chain(digest)
+            .chain(choice.weight.map(|weight| format!(" weight={weight}")))
+            .chain(settings)
+            .collect::<String>()
+    };
+    choices.iter().map(one).collect::<Vec<_>>().join(" + ")
 }

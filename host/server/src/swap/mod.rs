@@ -126,7 +126,7 @@ impl Loader {
                     .config_file
                     .clone()
                     .into_iter()
-                    .chain(candidate::plugin_files(&mut config)),
+                    .chain(candidate::named_files(&mut config)),
                 true,
             );
             self.workshop.gather(config, Sources::Files)

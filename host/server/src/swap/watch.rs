@@ -1,4 +1,4 @@
-//! Noticing that the configuration or a plugin has changed.
+//! Noticing that the configuration, or a file that it names, has changed.
 //!
 //! Folders are watched, not files, since editors and build tools replace a file by renaming another.
 

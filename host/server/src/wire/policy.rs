@@ -11,6 +11,8 @@ pub struct PolicyStatus {
     pub generation: u64,
     /// Why the last swap was refused, if it was.
     pub last_error: Option<String>,
+    /// What the quotas in force say that is unlikely to be meant.
+    pub warnings: Vec<String>,
     pub active: Vec<ActivePolicy>,
     /// The paused queues, each with the cause.
     pub paused: std::collections::BTreeMap<String, String>,

@@ -100,7 +100,7 @@ fn replay(
     let replay = Replay::of(stage, &mut office.policies, on_start);
     let policies = office.seated.iter().map(Cost::from).filter(|cost| cost.calls > 0).collect();
     match replay {
-        Ok(Replay { runs, faults }) => {
+        Ok(Replay { runs, faults, .. }) => {
             let metrics =
                 Metrics::of(&stage.workload().records, &runs, stage.machine().processors());
             Outcome { label, metrics: Some(metrics), error: None, faults, policies, runs }

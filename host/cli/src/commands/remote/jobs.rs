@@ -140,6 +140,26 @@ fn asks_for(job: &JobView) -> String {
     ways.collect::<Vec<_>>().join(", or ")
 }
 
+/// The rows of `explain` about what the job asked for and was given.
+fn terms(job: &JobView) -> [(&'static str, Option<String>); 5] {
+    [
+        ("asks for", Some(asks_for(job))),
+        ("types", (!job.types.is_empty()).then(|| format_types(&job.types))),
+        (
+            "reservation",
+            job.at.map(|at| match &job.units {
+                Some(units) => format!("accepted for {}, on units {units}", time_of_day(at)),
+                None => format!("asked for {}", time_of_day(at)),
+            }),
+        ),
+        (
+            "checkpoint",
+            job.checkpoint.map(|delay| format!("{} ahead", format_seconds(delay.into()))),
+        ),
+        ("evicted for", job.evicted_by.map(|by| format!("job {by}"))),
+    ]
+}
+
 fn explain(explanation: &Explanation) -> Table {
     let Explanation {
         job,
@@ -166,23 +186,11 @@ fn explain(explanation: &Explanation) -> Table {
     let start = job.predicted_start.zip(predicted_units.as_ref());
     let pending = (job.state == "waiting")
         .then(|| "is not in the last forecast yet; ask again in a moment".to_owned());
-    let rows = [
+    let heading = [
         ("job", Some(format!("{} {}", job.reference(), job.name))),
         ("state", Some(format!("{} in queue {}", job.state, job.queue))),
-        ("asks for", Some(asks_for(job))),
-        ("types", (!job.types.is_empty()).then(|| format_types(&job.types))),
-        (
-            "reservation",
-            job.at.map(|at| match &job.units {
-                Some(units) => format!("accepted for {}, on units {units}", time_of_day(at)),
-                None => format!("asked for {}", time_of_day(at)),
-            }),
-        ),
-        (
-            "checkpoint",
-            job.checkpoint.map(|delay| format!("{} ahead", format_seconds(delay.into()))),
-        ),
-        ("evicted for", job.evicted_by.map(|by| format!("job {by}"))),
+    ];
+    let standing = [
         ("because it", job.reason.clone().or(pending)),
         ("waits for", list(waits_for.iter().map(|job| format!("job {job}")).collect())),
         ("rank", rank),
@@ -213,7 +221,10 @@ fn explain(explanation: &Explanation) -> Table {
     ];
     let mut table = Table::new(["", ""]);
     let remarks = remarks.iter().map(|remark| ("remark", Some(remark.clone())));
-    rows.into_iter()
+    heading
+        .into_iter()
+        .chain(terms(job))
+        .chain(standing)
         .chain(remarks)
         .filter_map(|(name, value)| Some([name.into(), value?]))
         .for_each(|row| table.row(row));

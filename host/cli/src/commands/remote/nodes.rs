@@ -42,8 +42,11 @@ fn describe(wire::Drain { reason, from, until }: &wire::Drain) -> String {
 #[derive(Args)]
 pub(crate) struct Drain {
     /// Their running jobs carry on
-    #[arg(required = true, value_name = "NODE")]
+    #[arg(required_unless_present = "queue", value_name = "NODE")]
     nodes: Vec<String>,
+    /// A queue, which then takes jobs but plans none until it is resumed
+    #[arg(short, long, conflicts_with_all = ["nodes", "reason", "from", "until"])]
+    queue: Option<String>,
     /// Shown by `nodes`
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
@@ -57,6 +60,9 @@ pub(crate) struct Drain {
 
 impl Drain {
     pub(super) fn execute(self, client: &Client) -> Result<()> {
+        if let Some(queue) = &self.queue {
+            client.send(client.post(&["queues", queue, "drain"]))?;
+        }
         let drain = wire::Drain {
             reason: self.reason.unwrap_or_default(),
             from: self.from,
@@ -73,7 +79,7 @@ pub(crate) struct Resume {
     /// Nodes, which lose their future drains too
     #[arg(required_unless_present = "queue", value_name = "NODE")]
     nodes: Vec<String>,
-    /// A queue that a failed policy has paused
+    /// A queue that was drained, or that a failed policy has paused
     #[arg(short, long)]
     queue: Option<String>,
 }

@@ -158,7 +158,12 @@ fn render_status(status: &PolicyStatus) -> String {
     let mut notes = Vec::from_iter(
         status.last_error.iter().map(|error| format!("The last swap was refused: {error}")),
     );
-    notes.extend(status.paused.iter().map(|(queue, cause)| format!("Queue {queue} is paused, since {cause}; swap that, or `slotwise resume --queue {queue}`.")));
+    notes.extend(status.paused.iter().map(|(queue, cause)| {
+        format!(
+            "Queue {queue} is paused, since {cause}; `slotwise resume --queue {queue}` ends that."
+        )
+    }));
+    notes.extend(status.warnings.iter().map(|warning| format!("Warning: {warning}.")));
     if let Some(last) = &status.last_fault {
         notes.push(format!("The last fault was at {}: {}", time_of_day(last.at), last.fault));
         notes.extend(

@@ -8,13 +8,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use clap::Args;
 use slotwise_core::{Effect, Event, Hook, Policies, Refusal, Scheduler, Seconds, State};
-use slotwise_engines::local::{DEFAULT_GRACE, Hardware};
-use slotwise_formats::Error;
+use slotwise_engines::local::{CheckpointSignal, DEFAULT_GRACE, Hardware};
 use slotwise_formats::cluster::{self, GroupEntry};
 use slotwise_formats::job_file::{Command, JobFile, label};
 use slotwise_formats::policy::default_plugin;
+use slotwise_formats::quota::Rulebook;
 use slotwise_formats::syntax::parse_seconds;
 use slotwise_formats::text::printable;
+use slotwise_formats::{Error, outage};
 
 use crate::policy_flags::{self, PolicyFlags};
 use crate::table::Table;
@@ -51,7 +52,11 @@ impl Run {
         if file.cluster.is_empty() {
             file.cluster.push(GroupEntry::of_shape(hardware.shape()));
         }
-        let (scheduler, commands) = submit(file).map_err(|error| Error::new(&self.file, error))?;
+        let rulebook =
+            file.quotas(&self.file).pin().map_err(|error| Error::new(&self.file, error))?;
+        rulebook.warnings().iter().for_each(output::warning);
+        let (scheduler, commands) =
+            submit(file, &rulebook).map_err(|error| Error::new(&self.file, error))?;
         let mut policies = policy_flags::load(&lineup)?;
         check_dependencies(&scheduler, &mut policies)
             .map_err(|error| Error::new(&self.file, error))?;
@@ -89,11 +94,20 @@ impl Run {
 }
 
 /// Refuses the whole file before anything runs, if any job of it never could.
-fn submit(file: JobFile) -> Result<(Scheduler, Vec<Command>), String> {
+fn submit(file: JobFile, rulebook: &Rulebook) -> Result<(Scheduler, Vec<Command>), String> {
     let (cluster, now) = (cluster::build(&file.cluster)?, slotwise_engines::now());
+    let outages = outage::build(&file.unavailable, &cluster)?;
+    let events = [rulebook.event(&cluster, &outages), Event::SetOutages(outages)];
     let mut scheduler = Scheduler::new(State::new(Arc::new(cluster), now, 0));
+    events
+        .into_iter()
+        .try_for_each(|event| scheduler.apply(event))
+        .map_err(|refusal| refusal.to_string())?;
     let commands = file.into_commands(now)?;
-    for Command { job, .. } in &commands {
+    for Command { job, signal, .. } in &commands {
+        if let Some(Err(cause)) = signal.as_deref().map(str::parse::<CheckpointSignal>) {
+            return Err(format!("{}: `signal`: {cause}", label(job.id, &job.profile.name)));
+        }
         if let Err(misfit) = scheduler.footprint(&job.alternatives) {
             return Err(format!(
                 "{} {}",

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -10,14 +10,15 @@ use serde::Serialize;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 use slotwise_core::{
-    Booking, Effect, Event, JobId, Outcome, Policies, Scheduler, Scope, Seconds, Time,
+    Booking, Effect, Event, FOREVER, JobId, Outcome, Policies, Reason, Scheduler, Scope, Seconds,
+    Time,
 };
-use slotwise_engines::local::{Attempt, Exit, Hardware, Launch, Runner};
+use slotwise_engines::local::{Attempt, Checkpoint, Exit, Hardware, Launch, Runner};
 use slotwise_engines::now;
 use slotwise_formats::job_file::{Command, label};
 use slotwise_formats::plan::FaultEntry;
 
-use crate::output;
+use crate::output::{self, time_of_day};
 
 /// How many cycles in a row may start nothing while nothing runs, before the rest is given up.
 const FRUITLESS_CYCLES_MAX: u32 = 5;
@@ -104,9 +105,18 @@ impl Session {
         loop {
             self.cycle(&mut policies);
             fruitless_cycles = if self.runner.is_idle() { fruitless_cycles + 1 } else { 0 };
-            if self.runner.is_idle()
-                && (self.wake_at.is_none() || fruitless_cycles == FRUITLESS_CYCLES_MAX)
-            {
+            let is_stuck = self.runner.is_idle()
+                && match self.wake_at {
+                    None => true,
+                    Some(time) if time > now() + 1 && self.has_dates() => {
+                        !self.expects_a_start(&mut policies)
+                    }
+                    Some(_) => {
+                        fruitless_cycles >= FRUITLESS_CYCLES_MAX
+                            && !(self.has_dates() && self.expects_a_start(&mut policies))
+                    }
+                };
+            if is_stuck {
                 self.give_up(&mut policies)?;
                 return Ok(Report {
                     jobs: self.jobs.into_values().map(|tracked| tracked.report).collect(),
@@ -131,6 +141,23 @@ impl Session {
         }
     }
 
+    /// Whether time alone can let a job start on the idle cluster.
+    fn has_dates(&self) -> bool {
+        let state = self.scheduler.state();
+        state.booked().len() > 0
+            || state.quotas().period(state.now()).until < FOREVER
+            || state
+                .outages()
+                .iter()
+                .any(|outage| (state.now() + 1..FOREVER).contains(&outage.window.end))
+    }
+
+    fn expects_a_start(&self, policies: &mut Policies) -> bool {
+        let state = self.scheduler.state();
+        let forecast = Scheduler::new(Arc::clone(state)).cycle(now(), policies, Scope::Forecast);
+        state.booked().len() > 0 || !forecast.placements.is_empty()
+    }
+
     fn cycle(&mut self, policies: &mut Policies) {
         self.wake_at = None;
         let cycle = self.scheduler.cycle(now(), policies, Scope::Starts);
@@ -148,17 +175,28 @@ impl Session {
         for effect in self.scheduler.take_effects() {
             match effect {
                 Effect::Start(job, booking) => self.launch(job, &booking),
-                Effect::Reserved(..)
-                | Effect::Evict { .. }
-                | Effect::Noted(_)
-                | Effect::Charged(_)
-                | Effect::Shrunk(..) => {}
+                Effect::Noted(_) | Effect::Charged(_) | Effect::Shrunk(..) => {}
                 Effect::Stop(job) => self.runner.stop(job),
+                Effect::Reserved(job, Booking { start, units, .. }) => {
+                    self.say(
+                        job,
+                        &format!("is reserved for {}, on units {units}", time_of_day(start)),
+                    );
+                }
+                Effect::Evict { job, by, grace } => {
+                    self.runner.evict(job, now() + Time::from(grace));
+                    let cause =
+                        by.map_or("as its container ended".into(), |by| format!("for job {by}"));
+                    self.say(job, &format!("is being evicted {cause}"));
+                }
                 Effect::WakeAt(time) => self.wake_at = Some(time),
-                Effect::Queued(job) => self.say(job, "failed, and will run again"),
+                Effect::Queued(job) => self.say(job, "did not succeed, and will run again"),
                 Effect::Ended { job, ending, reason } => {
                     // If nothing has failed, the scheduler cancels only what was there in case something did.
-                    self.is_success &= ending.outcome == Outcome::Succeeded || reason.is_some();
+                    self.is_success &= ending.outcome == Outcome::Succeeded
+                        || reason
+                            .as_ref()
+                            .is_some_and(|reason| !matches!(reason, Reason::Unreserved(_)));
                     let report = &mut self.tracked(job).report;
                     (report.state, report.exit_code) = (ending.outcome.name(), ending.exit_code);
                     report.reason =
@@ -171,7 +209,7 @@ impl Session {
 
     fn launch(&mut self, job: JobId, booking: &Booking) {
         let grant = self.hardware.grant(self.scheduler.state().cluster(), job, booking);
-        let Command { job: described, words, env, folder } = &self.jobs[&job].command;
+        let Command { job: described, words, env, folder, signal } = &self.jobs[&job].command;
         let output = ("SLOTWISE_OUTPUT".into(), self.output_folder.to_string_lossy().into());
         let launch = Launch {
             attempt: Attempt::new(job, self.jobs[&job].report.attempts + 1),
@@ -188,7 +226,10 @@ impl Session {
             output: self.output_folder.join(file_name(job, &described.profile.name)),
             cpus: grant.cpus,
             walltime: booking.walltime,
-            checkpoint: None,
+            checkpoint: described.profile.checkpoint.map(|delay| Checkpoint {
+                delay,
+                signal: signal.as_ref().and_then(|name| name.parse().ok()).unwrap_or_default(),
+            }),
         };
         self.runner.launch(&launch);
         let Tracked { started, report, .. } = self.tracked(job);

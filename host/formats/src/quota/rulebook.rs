@@ -1,0 +1,168 @@
+//! Quotas that are checked, and lack only the size of the cluster.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+use slotwise_core::{
+    Calendar, Cluster, Event, FOREVER, Outage, Quotas, Rule, RuleSet, Selector, TIME_MAX, Time,
+    UnitSet,
+};
+
+use super::calendar::LocalCalendar;
+use super::file::{Contents, Key, Limits, PLAIN};
+use super::week::Week;
+use crate::text::{excerpt, suggest};
+
+const RULES_MAX: usize = 100_000;
+
+/// Gives a cluster its [`Quotas`].
+#[derive(Clone, Debug, Default)]
+pub struct Rulebook {
+    file: Contents,
+    /// The file's sets that are in use. `None` has no rule of the file's.
+    sets: Vec<Option<String>>,
+    /// These follow the file's rules in every set.
+    listed: Vec<Rule>,
+    calendar: Option<LocalCalendar>,
+}
+
+impl Rulebook {
+    pub(super) fn new(file: Contents, listed: Vec<Rule>, zone: TimeZone) -> Result<Self, String> {
+        let mut sets = Vec::new();
+        let calendar = match file.has_calendar() {
+            true => Some(calendar(&file, zone, &mut sets)?),
+            false if file.sets.contains_key(PLAIN) || file.sets.is_empty() => {
+                sets.push(file.sets.contains_key(PLAIN).then(|| PLAIN.into()));
+                None
+            }
+            false => return Err("has none of `quotas`, `periodical` and `oneshot`; add one".into()),
+        };
+        let in_file: usize = file.sets.values().map(BTreeMap::len).sum();
+        if in_file + listed.len() * sets.len() > RULES_MAX {
+            return Err(format!("there may be at most {RULES_MAX} quotas"));
+        }
+        Ok(Self { file, sets, listed, calendar })
+    }
+
+    /// For a scheduler whose time 0 is this Unix time.
+    pub fn counting_from(mut self, epoch: Time) -> Self {
+        self.calendar.iter_mut().for_each(|calendar| calendar.epoch = epoch);
+        self
+    }
+
+    /// Whether the rules change with time.
+    pub fn has_calendar(&self) -> bool {
+        self.calendar.is_some()
+    }
+
+    /// The event that puts the quotas in force. It is due again whenever the cluster or its outages
+    /// change, since `ALL` leaves out the units that are down with no dates.
+    pub fn event(&self, cluster: &Cluster, outages: &[Outage]) -> Event {
+        let for_good = outages
+            .iter()
+            .filter(|outage| outage.window.start < -TIME_MAX && outage.window.end >= FOREVER);
+        let dead: UnitSet = for_good.flat_map(|outage| outage.units.spans()).copied().collect();
+        let all = UnitSet::from(cluster.units()).difference(&dead.union(cluster.down())).len();
+        let calendar = self.calendar.clone().map(|own| Arc::new(own) as Arc<dyn Calendar>);
+        Event::SetQuotas(Arc::new(Quotas { rule_sets: self.rule_sets(all), calendar }))
+    }
+
+    /// What is valid, but unlikely to be meant. Each is safe to print.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for name in self.file.sets.keys().filter(|&name| !self.sets.contains(&Some(name.clone()))) {
+            warnings.push(format!("the rule set `{name}` is never in force; no period names it"));
+        }
+        for set in self.rule_sets(0) {
+            let idle = set.rules.iter().filter(|rule| rule.r#type == Selector::Each);
+            let idle =
+                idle.map(|rule| format!("the quota {rule} selects no job; a type cannot be `/`"));
+            let found = idle.chain(set.gaps().into_iter().map(|gap| gap.to_string()));
+            warnings.extend(found.map(|warning| match set.name.as_str() {
+                "" => warning,
+                name => format!("in the rule set `{name}`, {warning}"),
+            }));
+        }
+        let keys = self.sets.iter().flatten().flat_map(|name| self.file.sets[name].keys());
+        let mut uncounted: Vec<_> = keys.filter_map(|key| self.uncounted_type(key)).collect();
+        uncounted.sort_unstable();
+        uncounted.dedup();
+        warnings.extend(uncounted.into_iter().map(|name| {
+            format!("the quotas for the type `{name}` limit nothing; add it to `job_types`")
+        }));
+        warnings.iter().map(|warning| excerpt(warning, 500)).collect()
+    }
+
+    fn uncounted_type<'a>(&self, Key([_, _, name, _]): &'a Key) -> Option<&'a str> {
+        let is_counted = ["*", "/"].contains(&name.as_str()) || self.file.job_types.contains(name);
+        (!is_counted).then_some(name)
+    }
+
+    fn rule_sets(&self, all: u32) -> Vec<RuleSet> {
+        let rule = |(key, Limits([units, jobs, unit_hours])): (&Key, &Limits)| {
+            let [queue, project, r#type, user] = key.0.each_ref().map(|text| text.as_str().into());
+            let unlimited = Rule { queue, project, r#type, user, ..Rule::default() };
+            match self.uncounted_type(key) {
+                Some(_) => unlimited,
+                None => Rule {
+                    max_units: units.limit(all, 1.0),
+                    max_jobs: jobs.limit(all, 1.0),
+                    max_unit_seconds: unit_hours.limit(all, 3600.0),
+                    ..unlimited
+                },
+            }
+        };
+        let set = |name: &Option<String>| {
+            let own = name.iter().flat_map(|name| &self.file.sets[name]).map(rule);
+            RuleSet {
+                name: name.clone().filter(|_| self.has_calendar()).unwrap_or_default(),
+                rules: own.chain(self.listed.iter().cloned()).collect(),
+            }
+        };
+        self.sets.iter().map(set).collect()
+    }
+}
+
+/// Adds the sets that it uses to `sets`.
+fn calendar(
+    file: &Contents,
+    zone: TimeZone,
+    sets: &mut Vec<Option<String>>,
+) -> Result<LocalCalendar, String> {
+    let mut indexes = BTreeMap::new();
+    let mut index_of = |name: &String| {
+        if !file.sets.contains_key(name) {
+            let fix = suggest(name, file.sets.keys().map(String::as_str));
+            return Err(format!("there is no rule set `{}`; {fix}", excerpt(name, 60)));
+        }
+        Ok(*indexes.entry(name.clone()).or_insert_with(|| {
+            sets.push(Some(name.clone()));
+            sets.len() - 1
+        }))
+    };
+    let (mut periods, mut oneshots) = (Vec::new(), Vec::new());
+    for (entry, number) in file.periodical.iter().zip(1..) {
+        let period = match &**entry {
+            [period, set] | [period, set, _] => index_of(set).map(|set| (period.as_str(), set)),
+            _ => Err("needs a period, a rule set and a comment".into()),
+        };
+        periods.push(period.map_err(|cause| format!("periodical entry {number}: {cause}"))?);
+    }
+    for (entry, number) in file.oneshot.iter().zip(1..) {
+        let oneshot = match &**entry {
+            [from, until, set] | [from, until, set, _] => {
+                index_of(set).map(|set| ([from.as_str(), until.as_str()], set))
+            }
+            _ => Err("needs two dates, a rule set and a comment".into()),
+        };
+        oneshots.push(oneshot.map_err(|cause| format!("oneshot entry {number}: {cause}"))?);
+    }
+    let week = if periods.is_empty() {
+        sets.push(None);
+        Week::always(sets.len() - 1)
+    } else {
+        Week::tile(&periods)?
+    };
+    LocalCalendar::new(zone, week, &oneshots)
+}
