@@ -112,6 +112,18 @@ fn a_quota_delays_a_job_and_the_plan_names_the_limit() {
 }
 
 #[test]
+fn jobs_under_a_quota_that_never_fit_their_container_are_each_left_out() {
+    let jobs = [
+        (1, 10, typed("container", "c")),
+        (1, 20, typed("inner", "c")),
+        (1, 20, typed("inner", "c")),
+    ];
+    let mut scenario = scenario(2, &jobs);
+    scenario["quotas"] = json!([{"max_jobs": 5}]);
+    check(&scenario, "1@0:0, 2 container-full, 3 container-full");
+}
+
+#[test]
 fn no_quotas_skips_the_check_but_not_the_count() {
     let mut scenario = scenario(8, &[(4, 50, typed("no_quotas", "")), (1, 10, json!({}))]);
     scenario["quotas"] = json!([{"max_units": 2}]);

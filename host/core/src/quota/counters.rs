@@ -153,7 +153,7 @@ impl Counters {
         latest: Time,
     ) -> Option<Time> {
         let (mut start, mut time, mut hopeless) = (from, from, (from, 0));
-        while time < start + size.length {
+        while time < (start + size.length).min(FOREVER) {
             let period = self.quotas.period(time);
             let Some(limits) = self.limits(account, period.rule_set) else {
                 time = period.until;
