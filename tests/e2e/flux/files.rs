@@ -75,6 +75,12 @@ fn a_daemon_runs_jobspecs_on_a_graph_and_captures_both() {
 
     daemon.write("go", "").run(&["wait"]).exits(0);
     assert_eq!(daemon.ok(&["logs", &second]), "hello");
+
+    let needs_both = daemon.submit(&["-l", "node=2"], &["true"]);
+    daemon.explained(&needs_both, "unavailable");
+    daemon.run(&["explain", &needs_both, "--flux-r"]).complains(1, "has no units");
+    daemon.write("graph.json", Graph::tiny().text()).ok(&["policy", "reload"]);
+    daemon.reaches("succeeded succeeded succeeded");
 }
 
 #[test]

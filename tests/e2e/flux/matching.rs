@@ -46,6 +46,28 @@ fn the_socket_the_node_and_the_cluster_each_lose_all_18_cores() {
 }
 
 #[test]
+fn quotas_and_usage_count_what_is_held_and_not_only_what_is_named() {
+    let job =
+        |id| json!({"id": id, "user": "ops", "request": "slot=1/socket=1/core=1", "walltime": 100});
+    let scenario = json!({
+        "cluster": [{"shape": "node=2/socket=2/core=18"}],
+        "quotas": [{"max_units": 35}],
+        "jobs": [job(1), job(2)],
+        "expect": [{"job": 1, "start": 0}, {"job": 2, "start": 100}],
+        "steps": [{"at": 50, "end": [1], "expect": [{"user": "ops", "level": "core", "used": 900}]}],
+    });
+    Folder::new().write("s.json", scenario.to_string()).run(&["test", "s.json"]).exits(0);
+}
+
+#[test]
+fn ranges_in_a_slot_yield_to_the_number_of_slots() {
+    let jobs = on("node=1/core=10", &[(1, "slot[3]>core[1-8]")]);
+    assert_eq!(jobs[0]["counts"]["core"], 9);
+    let jobs = on("node=100/memory=1000000", &[(1, "slot[1-99999999]>memory[1-2]")]);
+    assert!(column(&jobs, "reason").ends_with("give plain counts"), "{jobs}");
+}
+
+#[test]
 fn each_slot_rounds_up_to_whole_pools() {
     let jobs = on_tiny(&[(5, "node[1]>socket[1]>slot[4]>core[1]+memory[1]")]);
     assert_eq!(jobs[0]["counts"], json!({"core": 4, "memory": 8}));

@@ -3,6 +3,9 @@
 use crate::cluster::LevelId;
 use crate::{Cluster, Count, Filter, NODE, Term};
 
+/// Slots that have a range in them are filled one at a time.
+const UNEVEN_SLOTS_MAX: u64 = 1 << 20;
+
 /// Why a request does not fit even the idle cluster.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[expect(missing_docs, reason = "the messages say it all")]
@@ -27,6 +30,10 @@ pub enum Misfit {
         "asks for a slot of {0}, but what is in one slot has one parent, and no block has those directly in it"
     )]
     NoCommonParent(String),
+    #[error(
+        "could take more than {UNEVEN_SLOTS_MAX} slots that each have a range in them; give plain counts"
+    )]
+    TooManyUnevenSlots,
     #[error("asks for `{0}`, which even the idle cluster cannot supply in that arrangement")]
     Arrangement(String),
 }
@@ -82,6 +89,7 @@ impl Survey {
             self.has_ranges |= matches!(term.count, Count::Among(_));
             let reach = if term.is_slot() {
                 check_slot(term)?;
+                check_uneven(term, cluster, if self.has_ranges { u64::MAX } else { asked })?;
                 self.check(&term.inside, cluster, parent, asked)?
             } else {
                 let id = check_level(term, cluster, parent, count, asked)?;
@@ -106,6 +114,14 @@ fn check_slot(slot: &Term) -> Result<(), Misfit> {
         }
     }
     Ok(())
+}
+
+/// No match has more than `most` copies of the slot.
+fn check_uneven(slot: &Term, cluster: &Cluster, most: u64) -> Result<(), Misfit> {
+    let room = |member: &Term| cluster.capacity(&member.level).checked_div(member.count.fewest()?);
+    let most = slot.inside.iter().filter_map(room).map(u64::from).fold(most, u64::min);
+    let is_uneven = slot.inside.iter().any(|member| matches!(member.count, Count::Among(_)));
+    if is_uneven && most > UNEVEN_SLOTS_MAX { Err(Misfit::TooManyUnevenSlots) } else { Ok(()) }
 }
 
 fn check_level(
