@@ -79,7 +79,8 @@ fn a_daemon_runs_jobspecs_on_a_graph_and_captures_both() {
     let needs_both = daemon.submit(&["-l", "node=2"], &["true"]);
     daemon.explained(&needs_both, "unavailable");
     daemon.run(&["explain", &needs_both, "--flux-r"]).complains(1, "has no units");
-    daemon.write("graph.json", Graph::tiny().text()).ok(&["policy", "reload"]);
+    daemon.write("graph.json", Graph::tiny().text());
+    daemon.ok(&["policy", "reload"]);
     daemon.reaches("succeeded succeeded succeeded");
 }
 

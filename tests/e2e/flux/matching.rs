@@ -62,9 +62,16 @@ fn quotas_and_usage_count_what_is_held_and_not_only_what_is_named() {
 #[test]
 fn ranges_in_a_slot_yield_to_the_number_of_slots() {
     let jobs = on("node=1/core=10", &[(1, "slot[3]>core[1-8]")]);
-    assert_eq!(jobs[0]["counts"]["core"], 9);
+    assert_eq!(jobs[0]["counts"]["core"], 4 + 4 + 2);
     let jobs = on("node=100/memory=1000000", &[(1, "slot[1-99999999]>memory[1-2]")]);
     assert!(column(&jobs, "reason").ends_with("give plain counts"), "{jobs}");
+}
+
+#[test]
+fn a_later_part_stays_out_of_what_a_slot_holds_without_naming_it() {
+    let job = json!({"id": 1, "request": "slot=1/node=1/core=1 + gpu=1", "walltime": 1});
+    let scenario = json!({"cluster": [{"shape": "node=2/(core=2 + gpu=1)"}], "jobs": [job]});
+    assert_eq!(outline(&plan(&scenario, &[])), "1@0:0-2 5");
 }
 
 #[test]

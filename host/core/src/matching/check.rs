@@ -80,6 +80,7 @@ impl Survey {
         parent: Option<LevelId>,
         copies: u64,
     ) -> Result<u64, Misfit> {
+        let all_of = |id: LevelId| 1 << id.0 | cluster.level(id).below;
         let mut claimed = 0;
         for term in terms {
             let stands_alone = parent.is_none() && term.inside.is_empty();
@@ -90,11 +91,15 @@ impl Survey {
             let reach = if term.is_slot() {
                 check_slot(term)?;
                 check_uneven(term, cluster, if self.has_ranges { u64::MAX } else { asked })?;
-                self.check(&term.inside, cluster, parent, asked)?
+                self.check(&term.inside, cluster, parent, asked)?;
+                // Members are taken whole, whatever they name inside.
+                let members =
+                    term.inside.iter().filter_map(|member| cluster.find_level(&member.level));
+                members.map(all_of).fold(0, |reach, member| reach | member)
             } else {
                 let id = check_level(term, cluster, parent, count, asked)?;
                 let inside = self.check(&term.inside, cluster, Some(id), asked)?;
-                if term.is_whole() { 1 << id.0 | cluster.level(id).below } else { inside }
+                if term.is_whole() { all_of(id) } else { inside }
             };
             self.competes |= claimed & reach != 0;
             claimed |= reach;
