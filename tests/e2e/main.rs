@@ -16,6 +16,7 @@ mod jobs;
 mod loading;
 mod oarsub;
 mod plan;
+mod preemption;
 mod quotas;
 mod reservations;
 mod run;

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::state::Entry;
-use crate::{Effect, JobId, JobState, Refusal, Scheduler, State, Time, UnitSet};
+use crate::{
+    Effect, FOREVER, Job, JobId, JobState, Refusal, Scheduler, Seconds, State, Time, UnitSet,
+};
 
 /// A running job has been told to go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,6 +14,46 @@ pub struct Eviction {
     pub by: Option<JobId>,
     /// When it is stopped, unless it has ended by then.
     pub until: Time,
+}
+
+/// The bounds that the host puts on evictions, whatever the `preempt` policy says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct EvictionRules {
+    /// How long before a job of this queue starts, the besteffort jobs on its units are evicted.
+    pub lead: Seconds,
+    /// How many jobs may be leaving at once before a job of this queue evicts no more.
+    pub at_once: u32,
+    /// How long a victim of this queue may go on.
+    pub grace: Seconds,
+    /// How long at most, if it asked for a checkpoint.
+    pub longest_grace: Seconds,
+    /// How long it has run before it can be a victim. By default besteffort jobs have no such time.
+    pub min_run: Option<Seconds>,
+    /// How often it can be one, unless it is besteffort. Those evict nobody, so they close no loop.
+    pub per_job: u32,
+}
+
+impl Default for EvictionRules {
+    fn default() -> Self {
+        Self { lead: 0, at_once: 1000, grace: 0, longest_grace: 3600, min_run: None, per_job: 3 }
+    }
+}
+
+impl EvictionRules {
+    const USUAL_MIN_RUN: Seconds = 30;
+
+    /// Until when a job may not be evicted, if it runs.
+    pub(crate) fn protection(&self, job: &Job, is_besteffort: bool) -> Option<Time> {
+        if !is_besteffort && job.evictions >= self.per_job {
+            return Some(FOREVER);
+        }
+        let min_run = self.min_run.unwrap_or(if is_besteffort { 0 } else { Self::USUAL_MIN_RUN });
+        Some(job.state.booking()?.start + Time::from(min_run))
+    }
+
+    pub(crate) fn grace_of(&self, job: &Job) -> Seconds {
+        job.profile.checkpoint.unwrap_or(0).min(self.longest_grace).max(self.grace)
+    }
 }
 
 impl State {

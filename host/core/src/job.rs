@@ -99,6 +99,8 @@ pub struct Job {
     pub state: JobState,
     /// How often it has been started.
     pub attempts: u32,
+    /// How many of those runs were preempted.
+    pub evictions: u32,
 }
 
 impl Job {
@@ -110,7 +112,16 @@ impl Job {
         alternative: Alternative,
     ) -> Self {
         let (alternatives, after) = (Arc::from([alternative]), Arc::default());
-        Self { id, submitted, profile, alternatives, after, state: JobState::Waiting, attempts: 0 }
+        Self {
+            id,
+            submitted,
+            profile,
+            alternatives,
+            after,
+            state: JobState::Waiting,
+            attempts: 0,
+            evictions: 0,
+        }
     }
 }
 

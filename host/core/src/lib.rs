@@ -40,7 +40,7 @@ pub use board::{Board, Offer};
 pub use cluster::{Cluster, ClusterError, Group, NODE, NodeFacts, NodeId, Shape};
 pub use count::{Choices, Count, Series, Stride};
 pub use cycle::{Cycle, Placement, Ranking, Scope, Unplanned};
-pub use eviction::Eviction;
+pub use eviction::{Eviction, EvictionRules};
 pub use filter::{Comparison, Filter, HOST, Properties, RANK, Value};
 pub use hostlist::{Hostlist, Hosts};
 pub use job::{
@@ -54,7 +54,7 @@ pub use matching::Misfit;
 pub use notes::{Note, NoteStore, Notes};
 pub use policy::{
     Admission, Admit, Answer, Brief, Candidate, Cause, Depend, Edge, Failure, Hook, Observation,
-    Observe, Order, Place, Policy, Select, Verdict,
+    Observe, Order, Place, Policy, Preempt, Select, Verdict,
 };
 pub use quota::{Breach, Calendar, Gap, Measure, Period, Quotas, Rule, RuleSet, Selector};
 pub use reason::{Reason, Unreserved};

@@ -20,12 +20,21 @@ pub enum Hook {
     Admit,
     /// Learns from jobs that have ended.
     Observe,
+    /// Ranks the jobs that could be evicted.
+    Preempt,
 }
 
 impl Hook {
     /// Every hook.
-    pub const ALL: [Self; 6] =
-        [Self::Order, Self::Place, Self::Select, Self::Depend, Self::Admit, Self::Observe];
+    pub const ALL: [Self; 7] = [
+        Self::Order,
+        Self::Place,
+        Self::Select,
+        Self::Depend,
+        Self::Admit,
+        Self::Observe,
+        Self::Preempt,
+    ];
 
     /// The word for it in files, flags and the WIT package.
     pub fn name(self) -> &'static str {
@@ -36,6 +45,7 @@ impl Hook {
             Self::Depend => "depend",
             Self::Admit => "admit",
             Self::Observe => "observe",
+            Self::Preempt => "preempt",
         }
     }
 
@@ -250,6 +260,17 @@ pub trait Admit: Policy {
 pub trait Observe: Policy {
     /// Hears of each run once.
     fn ended(&mut self, state: &Arc<State>, observations: &[Observation]) -> Answer<()>;
+}
+
+/// Ranks the jobs that could be evicted.
+pub trait Preempt: Policy {
+    /// One score for each candidate. The highest goes first, and ties keep the given order.
+    fn rank_victims(
+        &mut self,
+        state: &Arc<State>,
+        needy: Option<&Brief>,
+        candidates: &[Brief],
+    ) -> Answer<Vec<f64>>;
 }
 
 /// Fails unless there is one answer for each question.

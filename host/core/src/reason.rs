@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Breach, JobId, Misfit, Outcome, Progress};
+use crate::{Breach, JobId, Misfit, Outcome, Progress, Time};
 
 /// Why an advance reservation does not take place.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -60,6 +60,15 @@ pub enum Reason {
     Unreserved(Unreserved),
     /// These jobs are being evicted from its units.
     Evicting(Arc<[JobId]>),
+    /// A job on its units may not be evicted.
+    Protected {
+        /// That job.
+        job: JobId,
+        /// When it has run for long enough; `None` if it has been evicted too often.
+        until: Option<Time>,
+    },
+    /// No more than this many jobs may be leaving at once.
+    TooManyEvictions(u32),
     /// Only this many jobs from the front of the order are planned.
     BeyondDepth(u32),
     /// The `place` policy left it for later.
@@ -88,6 +97,8 @@ impl Reason {
             Self::Quota(_) => "quota",
             Self::Unreserved(_) => "unreserved",
             Self::Evicting(_) => "evicting",
+            Self::Protected { .. } => "protected",
+            Self::TooManyEvictions(_) => "too-many-evictions",
             Self::BeyondDepth(_) => "beyond-depth",
             Self::PassedOver { .. } => "passed-over",
             Self::NoPolicy => "no-policy",
@@ -130,6 +141,18 @@ impl fmt::Display for Reason {
                     write!(f, "waits for job {job} and {} more to be evicted", rest.len())
                 }
             },
+            Self::Protected { job, until: Some(_) } => write!(
+                f,
+                "waits until job {job} has run long enough to be evicted (eviction.min_run)"
+            ),
+            Self::Protected { job, until: None } => write!(
+                f,
+                "waits for job {job}, which has been evicted too often (eviction.per_job)"
+            ),
+            Self::TooManyEvictions(most) => write!(
+                f,
+                "waits its turn to evict, since only {most} jobs may be leaving (eviction.at_once)"
+            ),
             Self::BeyondDepth(depth) => {
                 write!(f, "is behind the first {depth} jobs, which are all that are planned")
             }

@@ -259,12 +259,7 @@ impl Scheduler {
         let job = self.expect(id, "reported ended", "a running job", |state| {
             matches!(state, JobState::Running(_))
         })?;
-        let is_failure =
-            matches!(ending.outcome, Outcome::Failed | Outcome::TimedOut | Outcome::Lost);
-        let has_retries =
-            job.attempts.max(1) <= job.profile.retries && !job.alternatives.is_empty();
-        let is_idempotent =
-            job.profile.types.contains_key(types::IDEMPOTENT) && !job.alternatives.is_empty();
+        let runs_again = runs_again(job, ending.outcome);
         let observe = |(job, booking): (_, &Booking)| Observation {
             job,
             started: booking.start,
@@ -273,7 +268,10 @@ impl Scheduler {
         };
         self.unobserved.extend(self.state.brief(id).zip(job.state.booking()).map(observe));
         self.charge_run(id, ending.outcome, ended);
-        if (is_failure && has_retries) || (ending.outcome == Outcome::Preempted && is_idempotent) {
+        if ending.outcome == Outcome::Preempted {
+            self.state_mut().entry_mut(id).job.evictions += 1;
+        }
+        if runs_again {
             self.requeue(id);
         } else {
             self.end(id, ending, None);
@@ -360,4 +358,17 @@ impl Scheduler {
         state.set_state(job, JobState::Running(booking.clone()));
         self.effects.push(Effect::Start(job, booking));
     }
+}
+
+/// An eviction costs an idempotent job nothing. Any other job pays for it with a retry.
+fn runs_again(job: &Job, outcome: Outcome) -> bool {
+    let is_idempotent = job.profile.types.contains_key(types::IDEMPOTENT);
+    let counted = job.attempts.saturating_sub(if is_idempotent { job.evictions } else { 0 });
+    let has_retries = counted.max(1) <= job.profile.retries;
+    !job.alternatives.is_empty()
+        && match outcome {
+            Outcome::Preempted => is_idempotent || has_retries,
+            Outcome::Failed | Outcome::TimedOut | Outcome::Lost => has_retries,
+            Outcome::Succeeded | Outcome::Waived | Outcome::Cancelled => false,
+        }
 }

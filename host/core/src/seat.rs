@@ -5,7 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::{
-    Admit, Cause, Depend, Failure, Hook, Observe, Order, Place, Policy, Seconds, Select, Time,
+    Admit, Cause, Depend, EvictionRules, Failure, Hook, Observe, Order, Place, Policy, Preempt,
+    Seconds, Select, Time,
 };
 
 /// When a policy that keeps failing is set aside, so that it stops costing its time limit.
@@ -119,14 +120,18 @@ pub struct PolicySet {
     pub admit: Option<Seat<dyn Admit>>,
     /// Each hears of every job of these queues that ends.
     pub observers: Vec<Seat<dyn Observe>>,
+    /// Ranks the jobs that could be evicted for a job of these queues.
+    pub preempt: Seat<dyn Preempt>,
+    /// Ranks them when `preempt` fails.
+    pub preempt_fallback: Seat<dyn Preempt>,
     /// What a failure leads to.
     pub on_failure: OnFailure,
     /// Jobs that have waited longer than this go first, oldest first, whatever `order` says.
     pub wait_limit: Option<Seconds>,
     /// How many jobs are planned, counting from the front of the order.
     pub queue_depth: Option<u32>,
-    /// How long before a job's start the besteffort jobs on its units are evicted.
-    pub lead: Seconds,
+    /// The bounds on evictions.
+    pub eviction: EvictionRules,
 }
 
 impl PolicySet {
@@ -137,6 +142,7 @@ impl PolicySet {
         }
         (self.order.iter().map(|(_, seat)| of(Hook::Order, seat)))
             .chain([of(Hook::Place, &self.place), of(Hook::Depend, &self.depend)])
+            .chain([of(Hook::Preempt, &self.preempt)])
             .chain(self.select.iter().map(|seat| of(Hook::Select, seat)))
             .chain(self.admit.iter().map(|seat| of(Hook::Admit, seat)))
             .chain(self.observers.iter().map(|seat| of(Hook::Observe, seat)))
@@ -182,6 +188,8 @@ pub enum Recovery {
     NothingAdmitted,
     /// The policy does not hear of these jobs again.
     NothingLearned,
+    /// Jobs keep the units that they were booked on, whoever must go from there.
+    Unranked,
     /// The queues were paused.
     Paused,
     /// The fallback itself failed, so the queues start nothing in this cycle.
@@ -196,6 +204,7 @@ impl fmt::Display for Recovery {
             Self::NothingReleased => f.write_str("no dependency was released"),
             Self::NothingAdmitted => f.write_str("the submission was refused"),
             Self::NothingLearned => f.write_str("it missed those jobs"),
+            Self::Unranked => f.write_str("no victim was chosen by rank"),
             Self::Paused => f.write_str("the queue was paused"),
             Self::NothingPlanned => f.write_str("the queue was not planned"),
         }

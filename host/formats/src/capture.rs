@@ -111,6 +111,7 @@ impl From<&Job> for JobEntry {
             priority: profile.priority,
             retries: profile.retries,
             attempts: job.attempts,
+            evictions: job.evictions,
             after: job
                 .after
                 .iter()

@@ -217,6 +217,7 @@ impl CommandEntry {
             after: self.after.into_iter().map(dependency).collect::<Result<_, _>>()?,
             state: JobState::Waiting,
             attempts: 0,
+            evictions: 0,
         };
         Ok(Command { job, words, env: self.env, folder: self.folder, signal: self.signal })
     }

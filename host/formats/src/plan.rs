@@ -126,7 +126,7 @@ impl<'a> Plan<'a> {
         });
         let mut unplanned: Vec<_> = unplanned.collect();
         unplanned.sort_by_key(|entry| entry.job);
-        let evictions = cycle.evictions.iter().map(|&(job, Eviction { by, until })| {
+        let evictions = cycle.evictions.iter().map(|(job, &Eviction { by, until })| {
             EvictionEntry { job: job.0, by: by.map(|by| by.0), until }
         });
         Self {

@@ -117,6 +117,8 @@ pub struct JobEntry {
     #[serde(skip_serializing_if = "is_default")]
     pub attempts: u32,
     #[serde(skip_serializing_if = "is_default")]
+    pub evictions: u32,
+    #[serde(skip_serializing_if = "is_default")]
     pub after: Vec<AfterEntry>,
     #[serde(skip_serializing_if = "is_default")]
     pub types: BTreeMap<String, String>,
@@ -261,6 +263,7 @@ impl JobEntry {
             },
             state,
             attempts: self.attempts,
+            evictions: self.evictions,
         })
     }
 

@@ -21,5 +21,7 @@ pub const BUNDLED: &[(&str, &[u8])] = bundle![
     "pack",
     "spread",
     "standard",
-    "limits"
+    "limits",
+    "youngest",
+    "least-invested",
 ];

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use slotwise_core::{
     Admission, Admit, Answer, Board, Brief, Candidate, Depend, Edge, Hook, Observation, Observe,
-    Order, Outcome, Place, Progress, Select, State, Verdict,
+    Order, Outcome, Place, Preempt, Progress, Select, State, Verdict,
 };
 use slotwise_formats::text::excerpt;
 use wasmtime::Store;
@@ -44,6 +44,7 @@ export!(Judge, Depend, "judge", (Vec<depend::Edge>,), Vec<depend::Verdict>);
 
 export!(Review, Admit, "review", (String,), admit::Admission);
 export!(Ended, Observe, "ended", (Vec<observe::Observation>,), ());
+export!(RankVictims, Preempt, "rank-victims", (Option<Job>, Vec<Job>), Vec<f64>);
 
 fn lower(jobs: &[Brief]) -> Vec<Job> {
     jobs.iter().map(Job::from).collect()
@@ -132,6 +133,24 @@ impl Observe for Guest<Ended> {
         let call = Call { items: observations.len(), ..Call::new(state) };
         self.call(call, |store, Ended(ended)| {
             ended.call(store, (observations.iter().map(lower).collect(),))
+        })
+    }
+}
+
+impl Preempt for Guest<RankVictims> {
+    fn rank_victims(
+        &mut self,
+        state: &Arc<State>,
+        needy: Option<&Brief>,
+        candidates: &[Brief],
+    ) -> Answer<Vec<f64>> {
+        let call = Call {
+            salt: needy.map_or(0, |job| job.id.0),
+            items: candidates.len(),
+            ..Call::new(state)
+        };
+        self.call(call, |store, RankVictims(rank)| {
+            rank.call(store, (needy.map(Job::from), lower(candidates)))
         })
     }
 }

@@ -80,6 +80,7 @@ fn job_number(state: &State, job: &Job, key: &str) -> Option<f64> {
     match (key, key.split_once('.'), &job.state) {
         ("started", _, JobState::Running(booking)) => Some(booking.start as f64),
         ("attempts", ..) => Some(job.attempts.into()),
+        ("evictions", ..) => Some(job.evictions.into()),
         ("nodes", ..) => Some(state.cluster().nodes_of(state.footprint(job.id)?).len() as f64),
         (_, Some(("count", level)), _) => Some(
             state

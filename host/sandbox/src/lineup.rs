@@ -10,7 +10,7 @@ use slotwise_formats::policy::{Choice, Lineup, OnFailure, PolicyTable, default_p
 use slotwise_formats::text::suggest;
 
 use crate::guest::{Export, Guest};
-use crate::hooks::{Ended, Judge, Plan, Rank, Review, Score};
+use crate::hooks::{Ended, Judge, Plan, Rank, RankVictims, Review, Score};
 use crate::plugin::PLUGIN_BYTES_MAX;
 use crate::{BUNDLED, Digest, LoadError, Plugin, Sandbox, Usage};
 
@@ -168,6 +168,14 @@ impl Usher<'_> {
             admit: self
                 .seat_if_any::<Review>(&mut table)?
                 .map(|guest| Seat::new(guest as _, backoff)),
+            preempt: Seat::new(
+                self.seat::<RankVictims>(only(&mut table, Hook::Preempt)?)?,
+                backoff,
+            ),
+            preempt_fallback: Seat::new(
+                self.seating.guest::<RankVictims>(&fallback(Hook::Preempt))?.1,
+                backoff,
+            ),
             observers: self
                 .seat_observers(&mut table)?
                 .into_iter()
@@ -180,7 +188,7 @@ impl Usher<'_> {
             },
             wait_limit: table.wait_limit.map(|limit| limit.0),
             queue_depth: table.queue_depth,
-            lead: table.lead.map_or(0, |lead| lead.0),
+            eviction: table.eviction.into(),
         })
     }
 

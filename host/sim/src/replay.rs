@@ -247,6 +247,7 @@ impl<'a> Arrivals<'a> {
                 after: Arc::default(),
                 state: JobState::Waiting,
                 attempts: 0,
+                evictions: 0,
             });
         }
         jobs

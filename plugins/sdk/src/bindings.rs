@@ -64,3 +64,8 @@ hook!(
     "package sdk:observe; world only-observe { export slotwise:policy/observe@0.1.0; }",
     "export_observe"
 );
+hook!(
+    preempt,
+    "package sdk:preempt; world only-preempt { export slotwise:policy/preempt@0.1.0; }",
+    "export_preempt"
+);

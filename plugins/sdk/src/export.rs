@@ -69,6 +69,11 @@ macro_rules! export_hook {
             $crate::Observe::ended(policy, &observations)
         });
     };
+    (preempt) => {
+        $crate::export_hook!(preempt, export_preempt, |policy| rank_victims(needy: Option<$crate::Job>, candidates: Vec<$crate::Job>) -> Vec<f64> {
+            $crate::Preempt::rank_victims(policy, needy.as_ref(), &candidates)
+        });
+    };
     ($hook:ident, $export:ident, |$policy:ident| $function:ident($($name:ident: $type:ty),*) -> $answer:ty { $call:expr }) => {
         impl $crate::bindings::$hook::exports::slotwise::policy::$hook::Guest for Exported {
             fn $function($($name: $type),*) -> ::std::result::Result<$answer, String> {

@@ -86,3 +86,9 @@ pub trait Observe {
     /// Hears of each run once, at the start of the next cycle.
     fn ended(&mut self, observations: &[Observation]) -> Result;
 }
+
+/// Ranks the running jobs that could be evicted.
+pub trait Preempt {
+    /// One score for each candidate. The highest goes first, and ties go by falling id.
+    fn rank_victims(&mut self, needy: Option<&Job>, candidates: &[Job]) -> Result<Vec<f64>>;
+}

@@ -11,7 +11,7 @@ use crate::quota::Size;
 use crate::state::Entry;
 use crate::{
     Breach, Cause, FOREVER, Failure, JobId, JobState, Placement, Reason, State, Symbol, Time,
-    Unreserved, Window,
+    UnitSet, Unreserved, Window,
 };
 
 /// The jobs that one call of a `place` policy is for.
@@ -96,6 +96,32 @@ impl Board {
 
     pub(crate) fn is_booked(&self, job: JobId) -> bool {
         self.planner.bookings.position(job).is_some()
+    }
+
+    pub(crate) fn placements(&self) -> &[Placement] {
+        &self.planner.bookings.placements
+    }
+
+    /// The units that a planned job could have in its window, its own included. `None` if it is not
+    /// planned, or if other jobs may count on the units that it has.
+    pub(crate) fn open_to(&mut self, entry: &Entry) -> Option<UnitSet> {
+        let (Planner { bookings, workspace, .. }, role) = (&mut self.planner, entry.role());
+        let is_movable = bookings.position(entry.job.id).is_some()
+            && role.lends.is_empty()
+            && role.container.is_none();
+        let hold = bookings.hold(entry.job.id).filter(|_| is_movable)?;
+        let (view, _) = workspace.view(bookings, role, Sight::Usual);
+        Some(view.slots.free(hold.window).union(&hold.booking.units))
+    }
+
+    /// Moves a planned job to as many other units, among those that are [open to it](Self::open_to).
+    pub(crate) fn move_to(&mut self, entry: &Entry, units: UnitSet) {
+        let position = self.planner.bookings.position(entry.job.id).expect("the job is planned");
+        let booking = &self.planner.bookings.placements[position].booking;
+        let offer =
+            Offer { start: booking.start, end: booking.end(), alternative: booking.alternative };
+        self.planner.remove(&self.state, position);
+        self.planner.place(entry, offer, units);
     }
 
     /// Books a job by `latest` on units for which no further job has to be evicted.

@@ -20,7 +20,7 @@ impl Scheduler {
     pub fn commit(&mut self, cycle: &Cycle) {
         let (now, unjudged) = (cycle.now, self.state.gates.unjudged().len());
         self.record(cycle);
-        cycle.evictions.iter().for_each(|&(job, eviction)| self.evict(job, eviction));
+        cycle.evictions.iter().for_each(|(&job, &eviction)| self.evict(job, eviction));
         // A cycle that evicts starts nothing: the next one binds what is being freed first.
         let mut has_news = !cycle.evictions.is_empty() || !cycle.rejected.is_empty();
         let mut next_reservation = None;

@@ -1,20 +1,24 @@
 //! One cycle: judge dependencies, then order and place each group of queues, then start what is due.
 
+mod besteffort;
 mod commit;
+mod evictor;
 mod groups;
 mod judge;
 mod observe;
 mod order;
 mod place;
-mod preempt;
+mod victims;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::{
     Board, Booking, Eviction, Failure, Fault, Hook, JobId, Notes, Policies, PolicySet, Reason,
     Recovery, Scheduler, State, Symbol, Time,
 };
-use groups::{Pauses, QueueGroup};
+use evictor::Evictor;
+use groups::{Pauses, QueueGroup, Turn};
 
 /// How much of a plan is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +72,7 @@ pub struct Cycle {
     /// The new reservations that are turned down for good.
     pub rejected: Vec<Unplanned>,
     /// The running jobs that must go. If there are any, nothing starts in this cycle.
-    pub evictions: Vec<(JobId, Eviction)>,
+    pub evictions: BTreeMap<JobId, Eviction>,
     /// One for each group of queues, highest first, in a forecast.
     pub rankings: Vec<Ranking>,
     /// The policy calls that failed.
@@ -124,6 +128,13 @@ impl Draft {
             .for_each(|ranking| ranking.deciders.push((hook, Arc::clone(policy))));
     }
 
+    /// Whether a fault of this cycle has paused the queue.
+    fn is_paused(&self, state: &State, queue: Symbol) -> bool {
+        let mut pauses =
+            self.cycle.faults.iter().filter(|fault| fault.recovery == Recovery::Paused);
+        pauses.any(|fault| fault.queues.contains(state.queue_name(queue)))
+    }
+
     /// Why the queues of the last fault go unplanned.
     fn reason_of_fault(&self) -> Reason {
         self.cycle
@@ -150,13 +161,13 @@ impl Scheduler {
         self.judge(policies, &mut draft);
 
         let state = &self.state;
-        if !state.queued.is_empty() {
+        if !state.queued.is_empty() || state.live_besteffort > 0 {
             let workspace = self.workspace.take().unwrap_or_default();
             let board = Board::new(Arc::clone(state), scope == Scope::Forecast, workspace);
             let (placements, workspace) = plan(state, policies, board, &mut draft).finish();
             (draft.cycle.placements, self.workspace) = (placements, Some(workspace));
         }
-        preempt::evict_besteffort(state, policies, &mut draft);
+
         draft.cycle
     }
 
@@ -176,7 +187,7 @@ fn plan(
 ) -> Box<Board> {
     // A new reservation must fit around the whole plan, and evictions with a lead look ahead.
     if state.waiting_reservations > 0
-        || (state.live_besteffort > 0 && policies.sets.iter().any(|set| set.lead > 0))
+        || (state.live_besteffort > 0 && policies.sets.iter().any(|set| set.eviction.lead > 0))
     {
         board.need_forecast();
     }
@@ -187,7 +198,23 @@ fn plan(
             draft.cycle.lapsed_claims.push(job);
         }
     }
-    for (turn, mut group) in groups::groups(state, policies, (&pauses, &board), draft) {
+    let groups = groups::groups(state, policies, (&pauses, &board), draft);
+    let (besteffort, others): (Vec<_>, Vec<_>) =
+        groups.into_iter().partition(|(_, group)| group.call.is_besteffort);
+    board = plan_groups(state, policies, others, board, draft);
+    // Besteffort jobs get what is left once the others have moved out of their way.
+    besteffort::make_room(&mut Evictor { state, policies, draft }, &mut board);
+    plan_groups(state, policies, besteffort, board, draft)
+}
+
+fn plan_groups(
+    state: &Arc<State>,
+    policies: &mut Policies,
+    groups: Vec<(Turn, QueueGroup)>,
+    mut board: Box<Board>,
+    draft: &mut Draft,
+) -> Box<Board> {
+    for (turn, mut group) in groups {
         if !group.jobs.is_empty() {
             board =
                 plan_group(state, &mut policies.sets[turn.policy_set], &mut group, board, draft);

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::{Draft, QueueGroup, Scope, Unplanned};
 use crate::board::Selection;
-use crate::matching::{DemandId, Matcher, Only};
+use crate::matching::DemandId;
 use crate::state::Entry;
 use crate::{
     Board, Brief, FOREVER, Failure, Hook, Misfit, Notes, OnFailure, Place, PolicySet, Reason,
@@ -118,14 +118,7 @@ fn explain_the_rest(
     let mut fits_lasting = HashMap::<DemandId, bool>::default();
     let mut will_fit = |entry: &Entry| {
         entry.demands.iter().flatten().any(|demand| {
-            let fits = || {
-                Matcher::new(
-                    &state.cluster,
-                    &Only::new(&state.cluster, demand, &lasting),
-                    &mut Vec::new(),
-                )
-                .serve(demand)
-            };
+            let fits = || demand.served_from(&state.cluster, &lasting).is_some();
             *fits_lasting.entry(demand.id).or_insert_with(fits)
         })
     };

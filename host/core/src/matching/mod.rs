@@ -167,6 +167,14 @@ impl Demand {
                 .all(|need| need.could_fit(cluster, found, cluster.all_cells()))
     }
 
+    /// The lowest of `units` that meet the request.
+    pub(crate) fn served_from(&self, cluster: &Cluster, units: &UnitSet) -> Option<UnitSet> {
+        let mut picks = Vec::new();
+        let is_served =
+            Matcher::new(cluster, &Only::new(cluster, self, units), &mut picks).serve(self);
+        is_served.then(|| picks.into_iter().collect())
+    }
+
     /// Whether `other` fits wherever this demand does. May say no when unsure.
     pub(crate) fn implies(&self, other: &Self, cluster: &Cluster) -> bool {
         matches!((&self.chain, &other.chain), (Some(ours), Some(theirs)) if ours.implies(theirs, cluster))
@@ -177,9 +185,8 @@ impl Cluster {
     /// Whether the request fits the idle cluster without its down units.
     pub fn serves_while_up(&self, request: &Request) -> bool {
         let up = UnitSet::from(self.units()).difference(self.down());
-        Demand::compile(DemandId(0), request, self).is_ok_and(|demand| {
-            Matcher::new(self, &Only::new(self, &demand, &up), &mut Vec::new()).serve(&demand)
-        })
+        Demand::compile(DemandId(0), request, self)
+            .is_ok_and(|demand| demand.served_from(self, &up).is_some())
     }
 }
 

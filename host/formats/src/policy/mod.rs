@@ -1,6 +1,7 @@
 //! The `policy`, `queues` and `limits` tables, which say who decides.
 
 mod choice;
+mod eviction;
 mod limits;
 
 use std::collections::BTreeMap;
@@ -8,6 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use choice::{Choice, Choices};
+pub use eviction::EvictionTable;
 pub use limits::Limits;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{Hook, Profile};
@@ -22,6 +24,7 @@ pub fn default_plugin(hook: Hook) -> &'static str {
         Hook::Order => "fifo",
         Hook::Place => "conservative",
         Hook::Depend => "standard",
+        Hook::Preempt => "youngest",
         Hook::Select | Hook::Admit | Hook::Observe => Choice::NONE,
     }
 }
@@ -54,13 +57,15 @@ pub struct PolicyTable {
     #[serde(skip_serializing_if = "is_default")]
     pub observe: Option<Choices>,
     #[serde(skip_serializing_if = "is_default")]
+    pub preempt: Option<Choices>,
+    #[serde(skip_serializing_if = "is_default")]
     pub on_failure: Option<OnFailure>,
     #[serde(skip_serializing_if = "is_default")]
     pub wait_limit: Option<Length>,
     #[serde(skip_serializing_if = "is_default")]
     pub queue_depth: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]
-    pub lead: Option<Length>,
+    pub eviction: EvictionTable,
 }
 
 impl PolicyTable {
@@ -73,6 +78,7 @@ impl PolicyTable {
             Hook::Depend => &mut self.depend,
             Hook::Admit => &mut self.admit,
             Hook::Observe => &mut self.observe,
+            Hook::Preempt => &mut self.preempt,
         }
     }
 
@@ -104,7 +110,7 @@ impl PolicyTable {
             on_failure: self.on_failure.or(parent.on_failure),
             wait_limit: self.wait_limit.or(parent.wait_limit),
             queue_depth: self.queue_depth.or(parent.queue_depth),
-            lead: self.lead.or(parent.lead),
+            eviction: self.eviction.inheriting(parent.eviction),
             ..self
         }
     }

@@ -171,7 +171,10 @@ impl Check {
             .extend(shrink::first(&generated, |scenario| prober.forgetfulness(scenario))?);
         let fuel =
             queues.iter().map(|scenario| prober.fuel(scenario)).collect::<Result<Vec<_>, _>>()?;
-        for hook in hooks.into_iter().filter(|hook| ![Hook::Admit, Hook::Observe].contains(hook)) {
+        for hook in hooks
+            .into_iter()
+            .filter(|hook| ![Hook::Admit, Hook::Observe, Hook::Preempt].contains(hook))
+        {
             let growth =
                 Growth::of([0, 1, 2].map(|index| fuel[index].get(&hook).copied().unwrap_or(0)));
             report.findings.extend(

@@ -51,6 +51,7 @@ impl Daemon {
                 jobs.push(Job {
                     id: row.id,
                     attempts: row.attempts,
+                    evictions: row.evictions,
                     state: self.state_of(row)?,
                     ..template.clone()
                 });
@@ -76,6 +77,7 @@ impl Daemon {
                         after,
                         state: self.state_of(row)?,
                         attempts: 0,
+                        evictions: 0,
                     },
                 );
             }

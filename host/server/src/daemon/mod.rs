@@ -218,7 +218,11 @@ impl Daemon {
                     at,
                     reason: reason.map(|reason| reason.to_string()).or(problem.take()),
                 },
-                Effect::Queued(job) => Change::Queued { job, state: current(job).state.name() },
+                Effect::Queued(job) => Change::Queued {
+                    job,
+                    state: current(job).state.name(),
+                    evictions: current(job).evictions,
+                },
                 Effect::Noted(note) => Change::Noted(note),
                 Effect::Charged(charge) => Change::Charged(charge),
                 Effect::Shrunk(job, units) => Change::Shrunk { job, units },
@@ -273,7 +277,7 @@ impl Daemon {
 
     fn on_written(&mut self, change: &Change) {
         let (job, state) = match *change {
-            Change::Queued { job, state } => (job, state),
+            Change::Queued { job, state, .. } => (job, state),
             Change::Started { job, .. } => (job, "running"),
             Change::Reserved { job, .. } => (job, "reserved"),
             Change::Ended { job, ending, at, .. } => {

@@ -128,6 +128,7 @@ impl Daemon {
             task,
             state: state.into(),
             attempts: 0,
+            evictions: 0,
             is_stopping: false,
             started: None,
             units: None,

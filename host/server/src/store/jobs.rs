@@ -17,7 +17,7 @@ use crate::wire::{Drain, JobQuery, JobRef, Submission, Submitted};
 /// The ids of a job, or of the tasks of an array.
 pub(crate) type Ids = RangeInclusive<u64>;
 
-const COLUMNS: &str = "j.id, task, state, attempts, is_stopping, started, units, ended, exit_code, reason, s.id, tasks, submitted, uid, gid, user, spec, alternative, walltime, reserved_for, evicted_by, evicted_until";
+const COLUMNS: &str = "j.id, task, state, attempts, is_stopping, started, units, ended, exit_code, reason, s.id, tasks, submitted, uid, gid, user, spec, alternative, walltime, reserved_for, evicted_by, evicted_until, evictions";
 
 /// What the tasks of an array share, but for their environment.
 #[derive(Debug)]
@@ -37,6 +37,7 @@ pub(crate) struct JobRow {
     pub(crate) task: Option<u32>,
     pub(crate) state: String,
     pub(crate) attempts: u32,
+    pub(crate) evictions: u32,
     pub(crate) is_stopping: bool,
     pub(crate) started: Option<Time>,
     pub(crate) units: Option<String>,
@@ -68,6 +69,7 @@ pub(crate) enum Change {
     Queued {
         job: JobId,
         state: &'static str,
+        evictions: u32,
     },
     Started {
         job: JobId,
@@ -155,6 +157,7 @@ fn job_reader() -> impl FnMut(&Row<'_>) -> Result<JobRow> {
             reserved_for: row.get(19)?,
             evicted_by: row.get::<_, Option<i64>>(20)?.map(|id| JobId(id.cast_unsigned())),
             evicted_until: row.get(21)?,
+            evictions: row.get(22)?,
         })
     }
 }
@@ -329,9 +332,9 @@ impl Store {
 
     pub(crate) fn record(&self, change: &Change) -> Result<()> {
         match change {
-            Change::Queued { job, state } => self.execute(
-                "UPDATE jobs SET state = ?, is_stopping = 0, started = NULL, units = NULL, alternative = 0, walltime = NULL, reserved_for = NULL, evicted_until = NULL, ended = NULL, exit_code = NULL, reason = NULL WHERE id = ?",
-                params![state, signed(job.0)],
+            Change::Queued { job, state, evictions } => self.execute(
+                "UPDATE jobs SET state = ?, evictions = ?, is_stopping = 0, started = NULL, units = NULL, alternative = 0, walltime = NULL, reserved_for = NULL, evicted_until = NULL, ended = NULL, exit_code = NULL, reason = NULL WHERE id = ?",
+                params![state, evictions, signed(job.0)],
             ),
             Change::Started { job, attempts, booking } => self.execute(
                 "UPDATE jobs SET state = 'running', attempts = ?, started = ?, units = ?, alternative = ?, walltime = ? WHERE id = ?",

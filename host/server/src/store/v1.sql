@@ -25,6 +25,7 @@ CREATE TABLE jobs (
     task INTEGER,
     state TEXT NOT NULL,
     attempts INTEGER NOT NULL DEFAULT 0,
+    evictions INTEGER NOT NULL DEFAULT 0, -- how many of those were preempted
     is_stopping INTEGER NOT NULL DEFAULT 0,
     started INTEGER,
     units TEXT,

@@ -47,7 +47,7 @@ pub(super) fn changes(old: &Config, new: &Config) -> Vec<String> {
             ("on_failure", old.on_failure != new.on_failure),
             ("wait_limit", old.wait_limit != new.wait_limit),
             ("queue_depth", old.queue_depth != new.queue_depth),
-            ("lead", old.lead != new.lead),
+            ("eviction", old.eviction != new.eviction),
         ];
         changes.extend(
             others.iter().filter(|(_, differs)| *differs).map(|(key, _)| format!("{place}{key}")),

@@ -6,7 +6,7 @@ use std::hint::black_box;
 use serde::{Deserialize, Serialize};
 use slotwise_sdk::{
     Admission, Admit, Amendment, Candidate, Depend, Edge, Job, Observation, Observe, Offer, Order,
-    Place, Result, Select, Span, Submission, Time, Verdict, board, cluster, notes, plugin,
+    Place, Preempt, Result, Select, Span, Submission, Time, Verdict, board, cluster, notes, plugin,
 };
 
 #[allow(
@@ -145,6 +145,12 @@ impl Select for Rogue {
     }
 }
 
+impl Preempt for Rogue {
+    fn rank_victims(&mut self, _: Option<&Job>, candidates: &[Job]) -> Result<Vec<f64>> {
+        self.scores(candidates.len())
+    }
+}
+
 impl Place for Rogue {
     /// Books the last job first, and misbehaves after half of them.
     fn plan(&mut self, jobs: &[Job]) -> Result {
@@ -228,4 +234,4 @@ fn seen() -> u8 {
     notes::recall("seen").map_or(0, |bytes| bytes[0])
 }
 
-plugin!(Rogue: order, place, select, depend, admit, observe);
+plugin!(Rogue: order, place, select, depend, admit, observe, preempt);

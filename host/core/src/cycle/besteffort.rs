@@ -1,0 +1,79 @@
+//! Clearing the besteffort jobs off the units of jobs that are due.
+
+use super::evictor::Evictor;
+use super::victims::{self, Holder};
+use crate::state::Entry;
+use crate::{Board, Booking, JobState, Placement, Time, UnitSet};
+
+pub(super) fn make_room(evictor: &mut Evictor<'_>, board: &mut Board) {
+    let state = evictor.state;
+    let running = state.running_with_roles().filter(|(entry, _)| entry.is_besteffort());
+    let holders: Vec<_> = running.map(|(entry, units)| Holder { entry, units }).collect();
+    let held = victims::units_of(&holders);
+    if held.is_empty() {
+        return;
+    }
+    let reserved = state.booked().filter_map(|job| match &job.state {
+        JobState::Reserved(booking) if booking.end() > state.now => Some((job.id, booking)),
+        _ => None,
+    });
+    let planned = board.placements().iter().map(|Placement { job, booking }| (*job, booking));
+    let mut due = Vec::new();
+    for (job, booking) in
+        reserved.chain(planned).filter(|(_, booking)| held.overlaps(&booking.units))
+    {
+        let entry = &state.entries[&job];
+        let from = booking.start - Time::from(evictor.rules(entry).lead);
+        let is_ready =
+            booking.start > state.now || state.gate(entry).is_none_or(|gate| gate.is_open());
+        if from <= state.now && is_ready {
+            due.push((entry, booking.clone()));
+        } else if state.has_claim(job) {
+            evictor.await_departures(job, &victims::on(&booking.units, &holders));
+        } else {
+            evictor.wake_at(from);
+        }
+    }
+    for (entry, booking) in due {
+        let is_in_the_way = |holder: &&Holder<'_>| {
+            let outlasts = |its: &Booking| booking.start <= state.now || its.end() > booking.start;
+            holder.entry.role().yields_to(entry.role())
+                && holder.entry.job.state.booking().is_some_and(outlasts)
+        };
+        let blockers: Vec<_> = holders.iter().filter(is_in_the_way).copied().collect();
+        if !victims::on(&booking.units, &blockers).is_empty() {
+            let units =
+                move_aside(evictor, board, entry, &booking, &blockers).unwrap_or(booking.units);
+            evictor.evict_for(entry, &victims::on(&units, &blockers));
+        }
+    }
+}
+
+/// A job was booked without seeing the besteffort jobs. Now it moves to as many other units, if
+/// that spares some or takes those that the `preempt` policy would rather lose.
+fn move_aside<'a>(
+    evictor: &mut Evictor<'a>,
+    board: &mut Board,
+    entry: &Entry,
+    booking: &Booking,
+    blockers: &[Holder<'a>],
+) -> Option<UnitSet> {
+    let (state, open) = (evictor.state, board.open_to(entry)?);
+    let demand = entry.demands[booking.alternative as usize].as_ref().ok()?;
+    let serve = |units: &UnitSet| {
+        demand
+            .served_from(&state.cluster, units)
+            .filter(|served| served.len() == booking.units.len())
+    };
+    let units = serve(&open.difference(&victims::units_of(blockers))).or_else(|| {
+        let staying = victims::on(&open, blockers)
+            .into_iter()
+            .filter(|holder| !evictor.is_leaving(holder.entry));
+        let (protected, mut candidates): (Vec<_>, Vec<_>) =
+            staying.partition(|holder| evictor.protection(holder.entry).is_some());
+        evictor.rank(entry.queue, Some(entry), &mut candidates)?;
+        victims::cheapest(&open.difference(&victims::units_of(&protected)), &candidates, serve)
+    })?;
+    board.move_to(entry, units.clone());
+    Some(units)
+}

@@ -1,0 +1,175 @@
+//! The one way in which a cycle takes units from a running job.
+//!
+//! Whoever needs room says which jobs could give it. The `preempt` policy only ranks them: who is
+//! protected, how long a victim may go on and how many go at once are decided here.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use super::victims::Holder;
+use super::{Draft, Unplanned};
+use crate::policy::{by_score, check_scores};
+use crate::state::Entry;
+use crate::{
+    Answer, Brief, Eviction, EvictionRules, FOREVER, Hook, JobId, OnFailure, Policies, Preempt,
+    Reason, Recovery, Seat, State, Symbol, Time,
+};
+
+pub(super) struct Evictor<'a> {
+    pub(super) state: &'a Arc<State>,
+    pub(super) policies: &'a mut Policies,
+    pub(super) draft: &'a mut Draft,
+}
+
+impl Evictor<'_> {
+    fn policy_set(&self, queue: Symbol) -> usize {
+        self.policies.queue(self.state.queue_name(queue)).policy_set
+    }
+
+    /// Those of the job's own queue.
+    pub(super) fn rules(&self, entry: &Entry) -> EvictionRules {
+        self.policies.sets[self.policy_set(entry.queue)].eviction
+    }
+
+    /// Whether this cycle or an earlier one has told the job to go.
+    pub(super) fn is_leaving(&self, entry: &Entry) -> bool {
+        let job = &entry.job.id;
+        self.state.evictions.contains_key(job) || self.draft.cycle.evictions.contains_key(job)
+    }
+
+    /// Until when a running job may not be evicted, which may be [`FOREVER`].
+    pub(super) fn protection(&self, entry: &Entry) -> Option<Time> {
+        self.rules(entry)
+            .protection(&entry.job, entry.is_besteffort())
+            .filter(|&until| until > self.state.now)
+    }
+
+    /// Sorts the candidates by the `preempt` policy of a queue, the most expendable first. `None`
+    /// if it failed and nothing decided in its place.
+    pub(super) fn rank(
+        &mut self,
+        queue: Symbol,
+        needy: Option<&Entry>,
+        candidates: &mut Vec<Holder<'_>>,
+    ) -> Option<()> {
+        if candidates.len() < 2 {
+            return Some(());
+        }
+        candidates.sort_unstable_by_key(|holder| Reverse(holder.entry.job.id));
+        let (state, set) = (self.state, self.policy_set(queue));
+        let (set, needy) = (&mut self.policies.sets[set], needy.map(|entry| state.brief_of(entry)));
+        let briefs: Vec<Brief> =
+            candidates.iter().map(|holder| state.brief_of(holder.entry)).collect();
+        let fallback = Recovery::Fallback(Arc::clone(set.preempt_fallback.name()));
+        let seats = match set.on_failure {
+            OnFailure::Pause => vec![(&mut set.preempt, Recovery::Paused)],
+            OnFailure::Fallback => {
+                vec![(&mut set.preempt, fallback), (&mut set.preempt_fallback, Recovery::Unranked)]
+            }
+        };
+        for (seat, recovery) in seats {
+            // One cycle may ask many times, but a failure costs its time limit only once.
+            let faults = &self.draft.cycle.faults;
+            if faults.iter().any(|fault| {
+                fault.hook == Hook::Preempt
+                    && fault.policy == *seat.name()
+                    && fault.recovery == recovery
+            }) {
+                continue;
+            }
+            match ask(state, seat, needy.as_ref(), &briefs) {
+                Ok((scores, notes)) => {
+                    self.draft.cycle.notes.append(notes);
+                    *candidates =
+                        by_score(&scores).into_iter().map(|index| candidates[index]).collect();
+                    return Some(());
+                }
+                Err(failure) => self.draft.report(
+                    state,
+                    &[queue],
+                    (Hook::Preempt, seat.name()),
+                    failure,
+                    recovery,
+                ),
+            }
+        }
+        None
+    }
+
+    /// Evicts all of the victims for a job, or none, and says what the job waits for. What is freed
+    /// is bound to it. Returns whether they are all leaving.
+    pub(super) fn evict_for(&mut self, needy: &Entry, victims: &[Holder<'_>]) -> bool {
+        let (job, staying) = (
+            needy.job.id,
+            Vec::from_iter(victims.iter().filter(|victim| !self.is_leaving(victim.entry))),
+        );
+        let protected = staying
+            .iter()
+            .filter_map(|victim| Some((self.protection(victim.entry)?, victim.entry.job.id)));
+        let at_once = self.rules(needy).at_once;
+        let obstacle = match protected.max() {
+            Some((until, holder)) => {
+                self.wake_at(until);
+                Some(Reason::Protected {
+                    job: holder,
+                    until: Some(until).filter(|&until| until < FOREVER),
+                })
+            }
+            None if self.draft.is_paused(self.state, needy.queue) => {
+                Some(self.draft.reason_of_fault())
+            }
+            // A job that needs more than the cap by itself gets its turn when no others are leaving.
+            None => {
+                let leaving = self.leaving();
+                let is_too_many =
+                    leaving + staying.len() > at_once as usize && (leaving > 0 || at_once == 0);
+                (is_too_many && !staying.is_empty()).then_some(Reason::TooManyEvictions(at_once))
+            }
+        };
+        if let Some(reason) = obstacle {
+            self.draft.cycle.delays.push(Unplanned { job, reason });
+            return false;
+        }
+        staying.iter().for_each(|victim| self.evict(victim.entry, Some(job)));
+        self.await_departures(job, victims);
+        true
+    }
+
+    /// Tells a job that is not [protected](Self::protection) to go.
+    pub(super) fn evict(&mut self, victim: &Entry, by: Option<JobId>) {
+        let until = self.state.now + Time::from(self.rules(victim).grace_of(&victim.job));
+        self.draft.cycle.evictions.insert(victim.job.id, Eviction { by, until });
+    }
+
+    /// How many jobs have been told to go and still run.
+    pub(super) fn leaving(&self) -> usize {
+        self.state.evictions.len() + self.draft.cycle.evictions.len()
+    }
+
+    /// Says that a job waits for those of the holders that are leaving.
+    pub(super) fn await_departures(&mut self, job: JobId, holders: &[Holder<'_>]) {
+        let leaving = holders.iter().filter(|holder| self.is_leaving(holder.entry));
+        let jobs: Arc<[JobId]> = leaving.map(|holder| holder.entry.job.id).collect();
+        if !jobs.is_empty() {
+            self.draft.cycle.delays.push(Unplanned { job, reason: Reason::Evicting(jobs) });
+        }
+    }
+
+    /// Asks for a cycle at this time, unless it has passed.
+    pub(super) fn wake_at(&mut self, time: Time) {
+        let wishes = self.draft.cycle.wake_at.into_iter().chain([time]);
+        self.draft.cycle.wake_at = wishes.filter(|&time| time > self.state.now).min();
+    }
+}
+
+fn ask(
+    state: &Arc<State>,
+    seat: &mut Seat<dyn Preempt>,
+    needy: Option<&Brief>,
+    candidates: &[Brief],
+) -> Answer<Vec<f64>> {
+    seat.ask(state.now, |policy| {
+        let (scores, notes) = policy.rank_victims(state, needy, candidates)?;
+        check_scores(&scores, candidates.len(), "jobs").map(|()| (scores, notes))
+    })
+}
