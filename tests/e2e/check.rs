@@ -75,6 +75,12 @@ fn quadratic_cost_is_found_and_is_the_same_in_every_run() {
 }
 
 #[test]
+fn a_preempt_policy_is_given_victims_to_rank() {
+    assert!(check("preempt", "trap", "fault", "in `preempt`").1 <= 5);
+    check("preempt", "quadratic", "growth", "to the power 2.0");
+}
+
+#[test]
 fn every_bundled_plugin_is_fit_and_only_unfair_orders_are_warned_of() {
     let folder = Folder::new();
     for name in column(&folder.run(&["plugin", "list", "--json"]).json(), "name").split(' ') {

@@ -8,7 +8,7 @@ use std::path::Path;
 use crate::support::{Finished, Folder, workspace};
 
 const LANGUAGES: [&str; 4] = ["rust", "python", "js", "c"];
-const HOOKS: [&str; 6] = ["order", "place", "select", "depend", "admit", "observe"];
+const HOOKS: [&str; 7] = ["order", "place", "select", "depend", "admit", "observe", "preempt"];
 
 fn project(language: &str) -> Folder {
     let folder = Folder::new();

@@ -318,3 +318,16 @@ bool exports_observe_ended(exports_observe_list_observation_t *runs, wit_string_
     return finish(observe_ended(ADOPT(*runs), runs->len), error);
 }
 #endif
+
+#ifdef SLOTWISE_PREEMPT
+bool exports_preempt_rank_victims(slotwise_job_t *needy, exports_preempt_list_job_t *candidates,
+                                  wit_list_f64_t *scores, wit_string_t *error) {
+    *scores = (wit_list_f64_t){allocate_list(candidates->len, sizeof(double)), candidates->len};
+    const char *failure =
+        preempt_rank_victims(needy, ADOPT(*candidates), candidates->len, scores->ptr);
+    if (failure) {
+        free(scores->ptr);
+    }
+    return finish(failure, error);
+}
+#endif

@@ -93,6 +93,12 @@ typedef exports_observe_observation_t slotwise_observation_t;
 const char *observe_ended(const slotwise_observation_t *runs, size_t count);
 #endif
 
+#ifdef SLOTWISE_PREEMPT
+// Fills in one score for each candidate. The highest is evicted first. `needy` may be NULL.
+const char *preempt_rank_victims(const slotwise_job_t *needy, const slotwise_job_t *candidates,
+                                 size_t count, double *scores);
+#endif
+
 // Memory and text
 
 // Zeroed memory that lasts until the hook returns. It traps rather than return NULL.

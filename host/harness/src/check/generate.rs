@@ -1,6 +1,6 @@
 //! Seeded scenarios.
 
-use slotwise_core::{AFTER_SUCCESS, JobId, Span, Time};
+use slotwise_core::{AFTER_SUCCESS, JobId, Span, Time, types};
 use slotwise_formats::cluster::GroupEntry;
 use slotwise_formats::job::{AfterEntry, AlternativeEntry, JobName};
 use slotwise_formats::outage::OutageEntry;
@@ -162,6 +162,36 @@ pub(super) fn long_queue(seed: u64, jobs: u64) -> Scenario {
     let mut site = Site { dice: Dice(seed), nodes: 32, cores: 8, has_gpus: true, last_id: 0 };
     let jobs = (0..jobs).flat_map(|submitted| site.jobs(1, submitted as Time)).collect();
     Scenario { now: Instant(DAY), cluster: site.cluster(), jobs, ..Scenario::default() }
+}
+
+/// Makes every other job besteffort, so that there is someone to evict.
+pub(super) fn with_victims(mut scenario: Scenario) -> Scenario {
+    let submitted = scenario.steps.iter_mut().flat_map(|step| &mut step.submit);
+    for job in scenario.jobs.iter_mut().chain(submitted).filter(|job| job.id % 2 == 1) {
+        job.types
+            .extend([types::BESTEFFORT, types::IDEMPOTENT].map(|name| (name.into(), "".into())));
+    }
+    scenario
+}
+
+/// One moment of a cluster that besteffort jobs fill, and a job that needs one of their cores.
+pub(super) fn crowd(seed: u64, jobs: u64) -> Scenario {
+    let mut dice = Dice(seed);
+    let job = |id| JobEntry { id, walltime: Some(Length(2 * DAY as u32)), ..JobEntry::default() };
+    let running = (0..jobs as u32).map(|core| JobEntry {
+        state: Some("running".into()),
+        start: Some(Instant(dice.below(DAY as u32).into())),
+        units: Some(Units(Span::new(core, core + 1).into())),
+        types: [(types::BESTEFFORT.into(), "".into())].into(),
+        ..job(u64::from(core) + 1)
+    });
+    let needy = JobEntry { request: Some("core=1".into()), ..job(jobs + 1) };
+    Scenario {
+        now: Instant(DAY),
+        cluster: vec![GroupEntry::of_shape(format!("node={}/core=4", jobs / 4))],
+        jobs: running.chain([needy]).collect(),
+        ..Scenario::default()
+    }
 }
 
 /// Two nodes that a stream of one-node jobs never leaves idle together, and a job that needs both.

@@ -70,7 +70,7 @@ pub struct Finding {
 /// How one hook's cost follows the length of the queue.
 #[derive(Clone, Debug, Serialize)]
 pub struct Growth {
-    /// The fuel of one cycle, by the number of waiting jobs.
+    /// The fuel of one cycle, by the number of jobs.
     pub fuel: BTreeMap<u64, u64>,
     /// The power of that number which the fuel grows with.
     pub exponent: f64,
@@ -130,7 +130,8 @@ impl Check {
         let hooks =
             if self.hooks.is_empty() { plugin.hooks().collect() } else { self.hooks.clone() };
         if hooks.is_empty() {
-            return Err("exports no hook; expected at least one of order, place, select, depend, admit and observe".into());
+            let known = Hook::ALL.map(Hook::name).join(", ");
+            return Err(format!("exports no hook; expected at least one of {known}"));
         }
         let mut policy = PolicyTable::default();
         hooks
@@ -147,18 +148,19 @@ impl Check {
             findings: Vec::new(),
         };
 
-        let generated: Vec<Scenario> =
-            (0..self.scenarios).map(|number| cast(generate::history(self.seed, number))).collect();
-        let (stream, queues) = (
-            cast(generate::stream()),
-            QUEUE_LENGTHS.map(|jobs| cast(generate::long_queue(self.seed, jobs))),
-        );
+        let histories = (0..self.scenarios).map(|number| generate::history(self.seed, number));
+        let mut generated: Vec<Scenario> = histories.map(cast).collect();
+        if hooks.contains(&Hook::Preempt) {
+            generated.extend(generated.clone().into_iter().map(generate::with_victims));
+        }
+        let stream = cast(generate::stream());
+        let loads: Vec<(Hook, [Scenario; 3])> = (hooks.iter())
+            .filter_map(|&hook| Some((hook, load_for(hook)?)))
+            .map(|(hook, load)| (hook, QUEUE_LENGTHS.map(|jobs| cast(load(self.seed, jobs)))))
+            .collect();
         // After a fault the fallback decides, so nothing else that is seen would be the plugin's doing.
-        report
-            .findings
-            .extend(shrink::first(generated.iter().chain([&stream]).chain(&queues), |scenario| {
-                prober.fault(scenario)
-            })?);
+        let all = generated.iter().chain([&stream]).chain(loads.iter().flat_map(|(_, load)| load));
+        report.findings.extend(shrink::first(all, |scenario| prober.fault(scenario))?);
         if !report.findings.is_empty() {
             return Ok(report);
         }
@@ -169,20 +171,23 @@ impl Check {
         report
             .findings
             .extend(shrink::first(&generated, |scenario| prober.forgetfulness(scenario))?);
-        let fuel =
-            queues.iter().map(|scenario| prober.fuel(scenario)).collect::<Result<Vec<_>, _>>()?;
-        for hook in hooks
-            .into_iter()
-            .filter(|hook| ![Hook::Admit, Hook::Observe, Hook::Preempt].contains(hook))
-        {
-            let growth =
-                Growth::of([0, 1, 2].map(|index| fuel[index].get(&hook).copied().unwrap_or(0)));
-            report.findings.extend(
-                (growth.exponent > EXPONENT_MAX).then(|| growth.finding(hook, queues[0].clone())),
-            );
+        for (hook, [short, medium, long]) in loads {
+            let mut fuel = |scenario| prober.fuel(scenario, hook);
+            let growth = Growth::of([fuel(&short)?, fuel(&medium)?, fuel(&long)?]);
+            let is_steep = growth.exponent > EXPONENT_MAX;
+            report.findings.extend(is_steep.then(|| growth.finding(hook, short)));
             report.growth.insert(hook.name(), growth);
         }
         Ok(report)
+    }
+}
+
+/// What makes a hook's one call long, from a seed and a number of jobs.
+fn load_for(hook: Hook) -> Option<fn(u64, u64) -> Scenario> {
+    match hook {
+        Hook::Admit | Hook::Observe => None,
+        Hook::Preempt => Some(generate::crowd),
+        _ => Some(generate::long_queue),
     }
 }
 

@@ -1,6 +1,5 @@
 //! The questions that a check asks of one scenario.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use slotwise_core::{AFTER_SUCCESS, Hook, JobId, JobState, Outcome, Progress, Reason};
@@ -170,13 +169,9 @@ impl Prober {
         Ok(Some(Finding::new(Kind::Forgetful, message, scenario)))
     }
 
-    pub(super) fn fuel(&mut self, scenario: &Scenario) -> Result<BTreeMap<Hook, u64>, String> {
-        Ok(self
-            .play(scenario, false)?
-            .office
-            .seated
-            .iter()
-            .map(|seated| (seated.hook, seated.usage.fuel()))
-            .collect())
+    pub(super) fn fuel(&mut self, scenario: &Scenario, hook: Hook) -> Result<u64, String> {
+        let stage = self.play(scenario, false)?;
+        let seated = stage.office.seated.iter().rfind(|seated| seated.hook == hook);
+        Ok(seated.map_or(0, |seated| seated.usage.fuel()))
     }
 }
