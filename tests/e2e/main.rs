@@ -17,6 +17,7 @@ mod loading;
 mod oarsub;
 mod plan;
 mod preemption;
+mod queues;
 mod quotas;
 mod reservations;
 mod run;

@@ -8,6 +8,7 @@ use slotwise_core::SECONDS_MAX;
 use slotwise_formats::cluster::GroupEntry;
 use slotwise_formats::config::Config;
 use slotwise_formats::policy::Lineup;
+use slotwise_formats::policy::queue_tree;
 use slotwise_formats::quota::QuotaFile;
 use slotwise_formats::syntax::Length;
 use slotwise_formats::trace::{self, Format};
@@ -104,7 +105,9 @@ impl TraceFlags {
             }
             _ => Vec::new(),
         };
-        Ok(Site { rulebook, outages, queues: config.lineup.queues.clone() })
+        let queues = config.lineup.queues.clone();
+        let tree = queue_tree(&queues, Some(machine.cluster())).map_err(anyhow::Error::msg)?;
+        Ok(Site { rulebook, outages, queues, tree })
     }
 
     fn machine(&self, workload: &Workload, config: &Config) -> Result<Machine> {

@@ -21,6 +21,8 @@ pub struct Eviction {
 pub struct EvictionRules {
     /// How long before a job of this queue starts, the besteffort jobs on its units are evicted.
     pub lead: Seconds,
+    /// How long a job of this queue has waited before it evicts others for the queue's guarantee.
+    pub delay: Seconds,
     /// How many jobs may be leaving at once before a job of this queue evicts no more.
     pub at_once: u32,
     /// How long a victim of this queue may go on.
@@ -35,7 +37,15 @@ pub struct EvictionRules {
 
 impl Default for EvictionRules {
     fn default() -> Self {
-        Self { lead: 0, at_once: 1000, grace: 0, longest_grace: 3600, min_run: None, per_job: 3 }
+        Self {
+            lead: 0,
+            delay: 30,
+            at_once: 1000,
+            grace: 0,
+            longest_grace: 3600,
+            min_run: None,
+            per_job: 3,
+        }
     }
 }
 

@@ -34,6 +34,7 @@ mod state;
 mod submission;
 mod symbols;
 mod time;
+mod tree;
 mod units;
 
 pub use board::{Board, Offer};
@@ -66,4 +67,5 @@ pub use spelling::is_name_character;
 pub use state::{Outage, State};
 pub use symbols::Symbol;
 pub use time::{FOREVER, SECONDS_MAX, Seconds, TIME_MAX, Time, Window};
+pub use tree::{Preemption, QueueTerms, QueueTree, TreeError};
 pub use units::{Span, UnitSet};

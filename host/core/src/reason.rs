@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Breach, JobId, Misfit, Outcome, Progress, Time};
+use crate::{Breach, JobId, Measure, Misfit, Outcome, Progress, Time};
 
 /// Why an advance reservation does not take place.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -54,7 +54,9 @@ pub enum Reason {
     NoContainer(Arc<str>),
     /// The containers of this name never have room for it.
     ContainerFull(Arc<str>),
-    /// A quota has no room for it.
+    /// Its queue has queues in it.
+    NotALeaf(Arc<str>),
+    /// A quota or a queue has no room for it.
     Quota(Breach),
     /// It is a reservation that does not take place.
     Unreserved(Unreserved),
@@ -94,6 +96,10 @@ impl Reason {
             Self::UpstreamUnplanned(_) => "upstream-unplanned",
             Self::NoContainer(_) => "no-container",
             Self::ContainerFull(_) => "container-full",
+            Self::NotALeaf(_) => "not-a-leaf",
+            Self::Quota(Breach { measure: Measure::Level(_) | Measure::Running, .. }) => {
+                "queue-max"
+            }
             Self::Quota(_) => "quota",
             Self::Unreserved(_) => "unreserved",
             Self::Evicting(_) => "evicting",
@@ -130,6 +136,9 @@ impl fmt::Display for Reason {
             }
             Self::ContainerFull(name) => {
                 write!(f, "does not fit in what is left of the container `{name}`")
+            }
+            Self::NotALeaf(queue) => {
+                write!(f, "is in `{queue}`, which has queues in it; use one of those")
             }
             Self::Quota(breach) if breach.is_alone => write!(f, "alone exceeds {breach}"),
             Self::Quota(breach) => write!(f, "waits for room under {breach}"),

@@ -23,6 +23,10 @@ pub mod types {
     pub const BESTEFFORT: &str = "besteffort";
     /// It is queued again after an eviction.
     pub const IDEMPOTENT: &str = "idempotent";
+    /// It would rather be evicted after all others. Only the `preempt` policy reads this.
+    pub const EVICT_LAST: &str = "evict_last";
+    /// Nobody is evicted to give its queue its guarantee for it.
+    pub const PATIENT: &str = "patient";
     /// No quota limits it, though it counts toward the quotas of others.
     pub const NO_QUOTAS: &str = "no_quotas";
 }

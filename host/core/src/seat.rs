@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::{
     Admit, Cause, Depend, EvictionRules, Failure, Hook, Observe, Order, Place, Policy, Preempt,
-    Seconds, Select, Time,
+    QueueTree, Seconds, Select, Time,
 };
 
 /// When a policy that keeps failing is set aside, so that it stops costing its time limit.
@@ -166,6 +166,8 @@ pub struct Policies {
     pub sets: Vec<PolicySet>,
     /// A queue that is not listed has priority 0 and the first set.
     pub queues: BTreeMap<String, Queue>,
+    /// How the queues nest, and what each may hold.
+    pub tree: Arc<QueueTree>,
 }
 
 impl Policies {

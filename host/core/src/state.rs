@@ -12,8 +12,8 @@ use crate::ledger::Ledger;
 use crate::role::Role;
 use crate::symbols::Symbols;
 use crate::{
-    Brief, Cluster, Eviction, Job, JobId, JobState, Misfit, NoteStore, Progress, Quotas, Seconds,
-    Symbol, Time, UnitSet, Window,
+    Brief, Cluster, Eviction, Job, JobId, JobState, Misfit, NoteStore, Progress, QueueTree, Quotas,
+    Seconds, Symbol, Time, UnitSet, Window,
 };
 
 /// Units on which nothing is planned for a time. What already runs on them carries on.
@@ -91,6 +91,7 @@ pub struct State {
     /// Waiting jobs for which others were evicted. They are booked before any queue.
     pub(crate) claims: BTreeSet<JobId>,
     pub(crate) quotas: Arc<Quotas>,
+    pub(crate) tree: Arc<QueueTree>,
     pub(crate) outages: Vec<Outage>,
     /// Paused queues, with the cause.
     pub(crate) paused: BTreeMap<Symbol, Arc<str>>,
@@ -121,6 +122,7 @@ impl State {
             evictions: BTreeMap::new(),
             claims: BTreeSet::new(),
             quotas: Arc::default(),
+            tree: Arc::default(),
             outages,
             paused: BTreeMap::new(),
             gates: Gates::default(),

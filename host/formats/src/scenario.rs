@@ -13,7 +13,7 @@ use slotwise_core::{
 use crate::cluster::{self, GroupEntry};
 use crate::job::{AfterEntry, AlternativeEntry, JobName, Requests};
 use crate::outage::{self, OutageEntry};
-use crate::policy::{Limits, Lineup, PolicyTable, QueueTable, give_types};
+use crate::policy::{Limits, Lineup, PolicyTable, QueueTable, give_types, queue_tree};
 use crate::quota::{QuotaFile, QuotaKeys, RuleEntry, Rulebook};
 use crate::steps::{Expectation, Step};
 use crate::syntax::{Instant, Length, Units};
@@ -174,6 +174,7 @@ impl Scenario {
     pub fn into_events(self) -> Result<(State, Vec<Event>), String> {
         let state =
             State::new(Arc::new(cluster::build(&self.cluster)?), self.origin.0, self.guard.0);
+        queue_tree(&self.queues, Some(state.cluster()))?;
         let outages = outage::build(&self.unavailable, state.cluster())?;
         let quotas = self.rulebook()?.event(state.cluster(), &outages);
         let evictions: Vec<Event> = self.jobs.iter().flat_map(JobEntry::eviction_events).collect();

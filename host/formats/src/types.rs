@@ -8,14 +8,16 @@ use crate::text::excerpt;
 pub type Types = BTreeMap<String, String>;
 
 /// The types that mean something to the host. Any other is a site's own.
-pub const KNOWN: [&str; 9] = [
+pub const KNOWN: [&str; 11] = [
     "allow",
     "besteffort",
     "container",
+    "evict_last",
     "guests",
     "idempotent",
     "inner",
     "no_quotas",
+    "patient",
     "placeholder",
     "timesharing",
 ];
@@ -70,7 +72,9 @@ pub fn check(types: &Types) -> Result<(), String> {
             ("timesharing", _) if value.split(',').count() != 2 => {
                 "needs a user and a name, as in timesharing=user,*".into()
             }
-            ("besteffort" | "idempotent" | "no_quotas", value) if !value.is_empty() => {
+            ("besteffort" | "evict_last" | "idempotent" | "no_quotas" | "patient", value)
+                if !value.is_empty() =>
+            {
                 "takes no value".to_owned()
             }
             _ => continue,

@@ -14,6 +14,7 @@ pub const BUNDLED: &[(&str, &[u8])] = bundle![
     "f1",
     "fairshare",
     "multifactor",
+    "drf",
     "conservative",
     "easy",
     "fcfs",

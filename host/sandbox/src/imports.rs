@@ -81,6 +81,8 @@ fn job_number(state: &State, job: &Job, key: &str) -> Option<f64> {
         ("started", _, JobState::Running(booking)) => Some(booking.start as f64),
         ("attempts", ..) => Some(job.attempts.into()),
         ("evictions", ..) => Some(job.evictions.into()),
+        ("application", ..) => Some(state.application(job.id).0 as f64),
+        ("originator", ..) => Some((state.application(job.id) == job.id).into()),
         ("nodes", ..) => Some(state.cluster().nodes_of(state.footprint(job.id)?).len() as f64),
         (_, Some(("count", level)), _) => Some(
             state
@@ -200,6 +202,21 @@ impl cluster::Host for Host {
         let window = Window { start: since, end: until };
         let tallies = crate::ledger::tallies(self.state()?, &measure, &by, window, queues);
         tallies.map(|tallies| self.list(tallies.map(Ok), |_| 0)).transpose()
+    }
+
+    fn leaf_levels(&mut self) -> Result<Vec<String>> {
+        let cluster = self.state()?.cluster();
+        Ok(cluster.counts(&cluster.units().into()).into_keys().map(String::from).collect())
+    }
+
+    fn queue_parent(&mut self, queue: u32) -> Result<Option<u32>> {
+        self.text(queue)?;
+        Ok(self.state()?.queue_parent(Symbol(queue)).map(|parent| parent.0))
+    }
+
+    fn queue_number(&mut self, queue: u32, key: String) -> Result<Option<f64>> {
+        let name = self.text(queue)?;
+        Ok(crate::queues::number(self.state()?.tree(), &name, &key))
     }
 
     fn queue_group(&mut self, queue: u32) -> Result<Vec<u32>> {

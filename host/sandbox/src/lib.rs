@@ -14,6 +14,7 @@ mod ledger;
 mod lineup;
 mod meter;
 mod plugin;
+mod queues;
 mod sandbox;
 mod usage;
 mod wasi;

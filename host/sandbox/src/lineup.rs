@@ -6,7 +6,9 @@ use std::io::Read;
 use std::sync::Arc;
 
 use slotwise_core::{self as core, Hook, Policies, PolicySet, Queue, Seat};
-use slotwise_formats::policy::{Choice, Lineup, OnFailure, PolicyTable, default_plugin};
+use slotwise_formats::policy::{
+    Choice, Lineup, OnFailure, PolicyTable, default_plugin, queue_tree,
+};
 use slotwise_formats::text::suggest;
 
 use crate::guest::{Export, Guest};
@@ -95,6 +97,7 @@ impl Seating {
 
     /// Fresh instances of all that the lineup names. Queues with equal tables share theirs.
     pub fn office(&mut self, lineup: &Lineup) -> Result<Office, LoadError> {
+        let tree = Arc::new(queue_tree(&lineup.queues, None).map_err(LoadError::Queues)?);
         let mut tables = vec![&lineup.policy];
         let mut queues = BTreeMap::new();
         for (name, queue) in &lineup.queues {
@@ -104,7 +107,7 @@ impl Seating {
             queues.insert(name.clone(), Queue { priority: queue.priority, policy_set });
         }
         let mut office =
-            Office { policies: Policies { sets: Vec::new(), queues }, seated: Vec::new() };
+            Office { policies: Policies { sets: Vec::new(), queues, tree }, seated: Vec::new() };
         for (policy_set, table) in tables.into_iter().enumerate() {
             let mut usher = Usher { seating: self, policy_set, seated: Vec::new() };
             office.policies.sets.push(usher.seat_all(table.clone())?);

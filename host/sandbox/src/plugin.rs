@@ -66,6 +66,8 @@ pub enum LoadError {
     BadSettings(String),
     #[error("{0}")]
     Misplaced(&'static str),
+    #[error("{0}")]
+    Queues(String),
     #[error("{hook} policy `{plugin}`: {cause}")]
     Chosen { hook: Hook, plugin: String, cause: Box<LoadError> },
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use slotwise_core::{
-    Alternative, Event, FOREVER, Job, JobId, Outage, Profile, Request, Rule, Scheduler, Seconds,
-    State, Window, types,
+    Alternative, Event, FOREVER, Job, JobId, Outage, Profile, QueueTree, Request, Rule, Scheduler,
+    Seconds, State, Window, types,
 };
 use slotwise_formats::policy::{QueueTable, give_types};
 use slotwise_formats::quota::Rulebook;
@@ -23,6 +23,8 @@ pub struct Site {
     pub outages: Vec<Outage>,
     /// For the types that they give.
     pub queues: BTreeMap<String, QueueTable>,
+    /// What those queues can never hold.
+    pub tree: QueueTree,
 }
 
 /// The jobs of a workload that fit a machine.
@@ -76,16 +78,29 @@ impl Stage {
                         Arc::from([Alternative { request: request.clone(), walltime }]);
                     let cluster = &machine.cluster;
                     let is_up = cluster.down().is_empty() || cluster.serves_while_up(request);
-                    idle.footprint(&only).ok().filter(|_| is_up).map(|units| (only, units.len()))
+                    idle.footprint(&only).ok().filter(|_| is_up).map(|units| (only, units))
                 });
             match fitting {
                 Some((only, _)) if is_malformed(&mut idle, &record.profile, only) => {
                     workload.skip(record.line, "the job's types or date are not valid");
                 }
                 Some((_, units))
-                    if exceeds_every_quota(idle.state(), &record.profile, *units, walltime) =>
+                    if exceeds_every_quota(
+                        idle.state(),
+                        &record.profile,
+                        units.len(),
+                        walltime,
+                    ) =>
                 {
                     workload.skip(record.line, "the job alone exceeds its quota");
+                }
+                Some((_, units))
+                    if site
+                        .tree
+                        .obstacle(&record.profile.queue, &machine.cluster, units)
+                        .is_some() =>
+                {
+                    workload.skip(record.line, "the job could never start in its queue");
                 }
                 Some((only, _)) => {
                     alternatives.push(Arc::clone(only));

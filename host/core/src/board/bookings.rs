@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::quota::Size;
+use crate::quota::{Counters, Size};
 use crate::state::Entry;
 use crate::{Booking, JobId, Placement, State, Time, Window};
 
@@ -35,11 +35,13 @@ impl<'a> Hold<'a> {
         Some(Self { entry, booking, window, guard: state.guard.into() })
     }
 
-    pub(super) fn size(&self) -> Size {
-        Size {
-            units: self.booking.units.len(),
-            length: Time::from(self.booking.walltime) + self.guard,
-        }
+    pub(super) fn size(&self, state: &State) -> Size {
+        Size::of(state, &self.booking.units, Time::from(self.booking.walltime) + self.guard)
+    }
+
+    /// Counts it in, or with a `sign` of -1 out again.
+    pub(super) fn count(&self, state: &State, counters: &mut Counters, sign: i128) {
+        counters.count(state, self.entry, (self.window, self.size(state)), sign);
     }
 
     /// When a container has room for inner jobs, whose own guard must fit in too.

@@ -39,7 +39,7 @@ impl View {
             return self.search.earliest(&self.slots, demand, length, starts);
         };
         let (from, latest) = starts.into_inner();
-        let least = Size { units: demand.fewest_units.iter().sum::<u32>().max(1), length };
+        let least = Size::least(&bookings.state, demand, length);
         let (mut start, mut units) = if latest == FOREVER && !demand.competes {
             self.resume(bookings, allowance, demand, least, from)?
         } else {
@@ -48,7 +48,8 @@ impl View {
         // Only the lowest units are put to the quota. If they are too many, the next start is tried.
         while units.len() > least.units {
             self.mark_every_edge(bookings);
-            let (size, edge) = (Size { units: units.len(), length }, self.slots.next_edge(start));
+            let (size, edge) =
+                (Size::of(&bookings.state, &units, length), self.slots.next_edge(start));
             match allowance.next_start(size, start, edge.unwrap_or(FOREVER)) {
                 Some(allowed) if allowed == start => break,
                 allowed => {

@@ -146,7 +146,7 @@ impl Board {
         let Window { start, end } = window;
         let found = view.search.earliest(&view.slots, demand, end - start, start..=start);
         let (_, units) = found.ok_or(Unreserved::Taken)?;
-        if let Some(breach) = planner.breach(entry, units.len(), window) {
+        if let Some(breach) = planner.breach(entry, &units, window) {
             return Err(Unreserved::Quota(breach));
         }
         planner.place(entry, Offer { start, end, alternative: 0 }, units);
@@ -173,7 +173,7 @@ impl Board {
             .zip(0..)
             .find_map(|(demand, index)| Some((demand.as_ref().ok()?, index)))?;
         let window = Window::lasting(state.now, state.length(entry, alternative));
-        if let Some(breach) = planner.breach(entry, demand.idle_match.len(), window) {
+        if let Some(breach) = planner.breach(entry, &demand.idle_match, window) {
             return Some(Reason::Quota(breach));
         }
         let name = entry.role().inner.as_ref()?;
@@ -181,12 +181,23 @@ impl Board {
         (!fits).then(|| Reason::ContainerFull(Arc::clone(name)))
     }
 
+    /// Whether a limit other than a queue's `max` keeps the job from having these units.
+    pub(crate) fn is_barred(&mut self, entry: &Entry, units: &UnitSet, window: Window) -> bool {
+        let (Planner { bookings, workspace, .. }, state) = (&mut self.planner, &self.state);
+        let Some(counters) = workspace.counters(bookings) else { return false };
+        counters.limited(entry).is_some_and(|account| {
+            let size = Size::of(state, units, window.end - window.start);
+            counters.breach_of_rules(account, size, window).is_some()
+                || counters.crowding(state, account, entry).is_some()
+        })
+    }
+
     /// The limit that keeps a booked job from starting a second earlier.
     pub(crate) fn binding_limit(&mut self, job: JobId) -> Option<Breach> {
         let Planner { bookings, workspace, .. } = &mut self.planner;
         let counters = workspace.counters(bookings)?;
         let hold = bookings.hold(job).filter(|hold| hold.window.start > bookings.state.now)?;
-        let (account, size): (_, Size) = (counters.limited(hold.entry)?, hold.size());
+        let (account, size) = (counters.limited(hold.entry)?, hold.size(&bookings.state));
         counters.breach(account, size, Window::lasting(hold.window.start - 1, 1))
     }
 }

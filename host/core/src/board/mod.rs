@@ -87,9 +87,7 @@ impl Board {
             selection.choose(&self.state, job, demand, window, &view.slots, &mut view.search)
         });
         // Other nodes may be larger ones, which the quota has no room for.
-        let selected = selected.filter(|units| {
-            units.len() <= lowest.len() || planner.breach(entry, units.len(), window).is_none()
-        });
+        let selected = selected.filter(|units| planner.breach(entry, units, window).is_none());
         planner.place(entry, offer, selected.unwrap_or(lowest));
         Ok(())
     }

@@ -35,6 +35,10 @@ impl Planner {
         let (view, counters) = self.workspace.view(&self.bookings, entry.role(), sight);
         let allowance = counters
             .and_then(|counters| Some(Allowance { account: counters.limited(entry)?, counters }));
+        let state = &self.bookings.state;
+        if allowance.is_some_and(|it| it.counters.crowding(state, it.account, entry).is_some()) {
+            return None;
+        }
         let mut best: Option<(Offer, UnitSet)> = None;
         for (alternative, demand) in (0..).zip(&entry.demands) {
             let (Ok(demand), length) = (demand, self.bookings.state.length(entry, alternative))
@@ -136,7 +140,7 @@ impl Planner {
         units: &UnitSet,
         window: Window,
     ) -> Result<(), Failure> {
-        self.breach(entry, units.len(), window).map_or(Ok(()), |breach| {
+        self.breach(entry, units, window).map_or(Ok(()), |breach| {
             Err(refuse(format!(
                 "booked job {} at {}, which exceeds {breach}",
                 entry.job.id, window.start
@@ -144,11 +148,17 @@ impl Planner {
         })
     }
 
-    /// The first limit that the job would exceed by holding this many units for the window.
-    pub(super) fn breach(&mut self, entry: &Entry, units: u32, window: Window) -> Option<Breach> {
+    /// The first limit that the job would exceed by holding these units for the window.
+    pub(super) fn breach(
+        &mut self,
+        entry: &Entry,
+        units: &UnitSet,
+        window: Window,
+    ) -> Option<Breach> {
         let counters = self.workspace.counters(&self.bookings)?;
-        let account = counters.limited(entry)?;
-        counters.breach(account, Size { units, length: window.end - window.start }, window)
+        let (account, state) = (counters.limited(entry)?, &self.bookings.state);
+        let size = Size::of(state, units, window.end - window.start);
+        counters.breach(account, size, window).or_else(|| counters.crowding(state, account, entry))
     }
 
     /// An inner job that is booked on units that only this container gives it.

@@ -33,7 +33,7 @@ pub(crate) struct Workspace {
     spare: Vec<View>,
     view_count: usize,
     uses: u64,
-    /// `None` if there are no quotas.
+    /// `None` if there are no quotas, and no queue has a limit.
     counters: Option<Counters>,
     is_current: bool,
 }
@@ -98,9 +98,7 @@ impl Workspace {
             view.applied = Some(planned.len() + 1);
         }
         planned.push(hold.entry.job.id);
-        self.counters
-            .iter_mut()
-            .for_each(|counters| counters.count(hold.entry, hold.window, hold.size(), 1));
+        self.counters.iter_mut().for_each(|counters| hold.count(&bookings.state, counters, 1));
     }
 
     /// Drops a booking that was at `position` among `bookings`.
@@ -116,9 +114,7 @@ impl Workspace {
             inside.containers.retain(|&job| job != hold.entry.job.id);
             inside.views.iter_mut().for_each(|view| view.applied = None);
         }
-        self.counters
-            .iter_mut()
-            .for_each(|counters| counters.count(hold.entry, hold.window, hold.size(), -1));
+        self.counters.iter_mut().for_each(|counters| hold.count(state, counters, -1));
         let has_quotas = self.counters.is_some();
         for view in self
             .containers
@@ -163,13 +159,12 @@ impl Workspace {
                 .planned
                 .push(entry.job.id);
         }
-        self.counters = (!state.quotas.is_empty()).then(|| {
-            let mut counters = Counters::new(Arc::clone(&state.quotas), state.live_besteffort > 0);
+        self.counters = Counters::of(state);
+        if let Some(counters) = &mut self.counters {
             for hold in bookings.fixed().rev().chain(bookings.planned()) {
-                counters.count(hold.entry, hold.window, hold.size(), 1);
+                hold.count(state, counters, 1);
             }
-            counters
-        });
+        }
         self.is_current = true;
     }
 

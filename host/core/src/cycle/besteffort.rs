@@ -60,10 +60,11 @@ fn move_aside<'a>(
 ) -> Option<UnitSet> {
     let (state, open) = (evictor.state, board.open_to(entry)?);
     let demand = entry.demands[booking.alternative as usize].as_ref().ok()?;
+    let size = |units: &UnitSet| (units.len(), state.tree.amounts(&state.cluster, units));
     let serve = |units: &UnitSet| {
         demand
             .served_from(&state.cluster, units)
-            .filter(|served| served.len() == booking.units.len())
+            .filter(|served| size(served) == size(&booking.units))
     };
     let units = serve(&open.difference(&victims::units_of(blockers))).or_else(|| {
         let staying = victims::on(&open, blockers)

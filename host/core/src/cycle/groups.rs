@@ -49,6 +49,9 @@ impl Pauses {
         if entry.job.state == JobState::Held {
             return Some(Reason::Held);
         }
+        if state.tree.has_parents && !state.tree.is_leaf(&entry.job.profile.queue) {
+            return Some(Reason::NotALeaf(Arc::clone(state.queue_name(entry.queue))));
+        }
         if let Some(cause) = self.0.get(&entry.queue) {
             return Some(Reason::Paused { cause: Arc::clone(cause) });
         }

@@ -4,6 +4,7 @@ mod besteffort;
 mod commit;
 mod evictor;
 mod groups;
+mod guarantee;
 mod judge;
 mod observe;
 mod order;
@@ -156,6 +157,7 @@ impl Scheduler {
         let state = self.state_mut();
         (state.now, state.cycles) = (now, state.cycles + 1);
         state.ledger.group_queues(policies);
+        state.plant_tree(policies);
         let mut draft = Draft { cycle: Cycle { now, ..Cycle::default() }, scope };
         self.observe(policies, &mut draft);
         self.judge(policies, &mut draft);
@@ -198,10 +200,12 @@ fn plan(
             draft.cycle.lapsed_claims.push(job);
         }
     }
+    let hopeful = guarantee::reclaim(&mut Evictor { state, policies, draft }, &pauses, &mut board);
     let groups = groups::groups(state, policies, (&pauses, &board), draft);
     let (besteffort, others): (Vec<_>, Vec<_>) =
         groups.into_iter().partition(|(_, group)| group.call.is_besteffort);
     board = plan_groups(state, policies, others, board, draft);
+    guarantee::look_again(&mut Evictor { state, policies, draft }, &board, &hopeful);
     // Besteffort jobs get what is left once the others have moved out of their way.
     besteffort::make_room(&mut Evictor { state, policies, draft }, &mut board);
     plan_groups(state, policies, besteffort, board, draft)

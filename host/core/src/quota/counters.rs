@@ -1,15 +1,18 @@
 //! What one cycle's bookings count for against the quotas, over time.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
+use super::caps::Caps;
+use super::counter::Counter;
 use super::{Breach, Measure, Quotas, Rule, Selector, Trait};
+use crate::matching::Demand;
 use crate::role::types;
 use crate::state::Entry;
-use crate::{FOREVER, Profile, Symbol, Time, Window};
+use crate::tree::{Amounts, BranchId};
+use crate::{FOREVER, Profile, State, Symbol, Time, UnitSet, Window};
 
 /// A job that a calendar refuses by itself is given up on after this long and this many refusals.
 const PATIENCE: (Time, u32) = (60 * 86_400, 64);
@@ -20,42 +23,27 @@ pub(crate) struct Size {
     pub(crate) units: u32,
     /// Its whole walltime, and the guard.
     pub(crate) length: Time,
+    /// Its units by level, as far as the queue tree limits them.
+    pub(crate) amounts: Amounts,
 }
 
 /// An amount of each [`Measure`].
 type Load = [i128; 3];
 
 impl Size {
+    pub(crate) fn of(state: &State, units: &UnitSet, length: Time) -> Self {
+        let amounts = state.tree.has_limits.then(|| state.tree.amounts(&state.cluster, units));
+        Self { units: units.len(), length, amounts: amounts.unwrap_or_default() }
+    }
+
+    /// No match of the demand is smaller.
+    pub(crate) fn least(state: &State, demand: &Demand, length: Time) -> Self {
+        let units = demand.fewest_units.iter().sum::<u32>().max(1);
+        Self { units, length, amounts: state.tree.least(&state.cluster, demand) }
+    }
+
     fn load(self) -> Load {
         [self.units.into(), 1, i128::from(self.units) * i128::from(self.length)]
-    }
-}
-
-/// The load from each instant until the next. There is none before the first, nor from the last on.
-#[derive(Debug, Default)]
-struct Counter(BTreeMap<Time, Load>);
-
-impl Counter {
-    fn at(&self, time: Time) -> Load {
-        self.0.range(..=time).next_back().map_or_else(Load::default, |(_, load)| *load)
-    }
-
-    fn add(&mut self, window: Window, load: Load) {
-        for time in [window.end, window.start] {
-            let before = self.at(time);
-            self.0.insert(time, before);
-        }
-        for (_, step) in self.0.range_mut(window.start..window.end) {
-            *step = std::array::from_fn(|index| step[index] + load[index]);
-        }
-    }
-
-    /// Each load from `from` on, with the instant at which it ends.
-    fn steps(&self, from: Time) -> impl Iterator<Item = (Load, Time)> {
-        let mut load = self.at(from);
-        let changes = self.0.range(from + 1..).map(|(&time, &next)| (time, next));
-        let changes = changes.chain([(FOREVER, Load::default())]);
-        changes.map(move |(until, next)| (std::mem::replace(&mut load, next), until))
     }
 }
 
@@ -102,6 +90,8 @@ struct Account {
     limits: Vec<Option<Limits>>,
     /// The counters that their bookings add to.
     counted_in: SmallVec<[usize; 2]>,
+    /// The queues whose limits hold for them.
+    queues: Vec<BranchId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -115,37 +105,84 @@ pub(crate) struct Counters {
     by_traits: HashMap<[Symbol; 4], AccountId>,
     accounts: Vec<Account>,
     by_peers: HashMap<Peers, usize>,
-    counters: Vec<Counter>,
+    counters: Vec<Counter<3>>,
+    caps: Caps,
 }
 
 impl Counters {
-    pub(crate) fn new(quotas: Arc<Quotas>, has_besteffort: bool) -> Self {
-        Self {
-            quotas,
-            has_besteffort,
+    /// `None` if nothing is limited.
+    pub(crate) fn of(state: &State) -> Option<Self> {
+        (!state.quotas.is_empty() || state.tree.has_limits).then(|| Self {
+            quotas: Arc::clone(&state.quotas),
+            has_besteffort: state.live_besteffort > 0,
+            caps: Caps::new(Arc::clone(&state.tree)),
             by_traits: HashMap::default(),
             accounts: Vec::new(),
             by_peers: HashMap::default(),
             counters: Vec::new(),
-        }
+        })
     }
 
     /// The job's account, if any rule ever limits it.
     pub(crate) fn limited(&mut self, entry: &Entry) -> Option<AccountId> {
         let id = self.account(entry);
-        self.accounts[id.0].limits.iter().any(Option::is_some).then_some(id)
+        let Account { limits, queues, .. } = &self.accounts[id.0];
+        (limits.iter().any(Option::is_some) || !queues.is_empty()).then_some(id)
     }
 
     /// Counts a booking in, or with a `sign` of -1 out again.
-    pub(crate) fn count(&mut self, entry: &Entry, window: Window, size: Size, sign: i128) {
+    pub(crate) fn count(
+        &mut self,
+        state: &State,
+        entry: &Entry,
+        (window, size): (Window, Size),
+        sign: i128,
+    ) {
+        if window.is_empty() {
+            return;
+        }
         let id = self.account(entry);
-        for &counter in self.accounts[id.0].counted_in.iter().filter(|_| !window.is_empty()) {
+        let Account { counted_in, queues, .. } = &self.accounts[id.0];
+        for &counter in counted_in {
             self.counters[counter].add(window, size.load().map(|amount| sign * amount));
         }
+        if !queues.is_empty() {
+            let running = (window.start <= state.now).then(|| state.application(entry.job.id));
+            self.caps.count(queues, running, (window, size), sign);
+        }
+    }
+
+    /// The `max_running` that keeps a job of this account from being booked at all.
+    pub(crate) fn crowding(
+        &self,
+        state: &State,
+        account: AccountId,
+        entry: &Entry,
+    ) -> Option<Breach> {
+        self.caps.crowding(state, &self.accounts[account.0].queues, entry.job.id)
     }
 
     /// The first start from `from` up to `latest` at which a booking keeps within the limits.
     pub(crate) fn next_start(
+        &self,
+        account: AccountId,
+        size: Size,
+        mut from: Time,
+        latest: Time,
+    ) -> Option<Time> {
+        loop {
+            let start = self.next_start_by_rules(account, size, from, latest)?;
+            from = self.caps.not_before(&self.accounts[account.0].queues, size, start);
+            if from == start {
+                return Some(start);
+            }
+            if from > latest || from >= FOREVER {
+                return None;
+            }
+        }
+    }
+
+    fn next_start_by_rules(
         &self,
         account: AccountId,
         size: Size,
@@ -187,6 +224,17 @@ impl Counters {
 
     /// The first limit that a booking would exceed within `window`.
     pub(crate) fn breach(&self, account: AccountId, size: Size, window: Window) -> Option<Breach> {
+        let by_queues = || self.caps.breach(&self.accounts[account.0].queues, size, window);
+        self.breach_of_rules(account, size, window).or_else(by_queues)
+    }
+
+    /// As [`Self::breach`], but for the queues' `max`.
+    pub(crate) fn breach_of_rules(
+        &self,
+        account: AccountId,
+        size: Size,
+        window: Window,
+    ) -> Option<Breach> {
         let mut time = window.start;
         while time < window.end {
             let period = self.quotas.period(time);
@@ -196,7 +244,8 @@ impl Counters {
                     if let Some(index) = alone.or_else(|| limits.exceeded(held, size)) {
                         return Some(Breach {
                             rule: Arc::clone(&limits.rule),
-                            measure: [Measure::Units, Measure::Jobs, Measure::UnitSeconds][index],
+                            measure: [Measure::Units, Measure::Jobs, Measure::UnitSeconds][index]
+                                .clone(),
                             limit: limits.most[index]?,
                             is_alone: alone.is_some(),
                         });
@@ -255,7 +304,7 @@ impl Counters {
         }
         counted_in.sort_unstable();
         counted_in.dedup();
-        Account { limits, counted_in }
+        Account { limits, counted_in, queues: self.caps.over(entry) }
     }
 
     fn counter(&mut self, peers: Peers) -> usize {

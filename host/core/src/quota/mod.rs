@@ -1,5 +1,7 @@
 //! Quotas: limits on what jobs may hold together, which no policy can exceed.
 
+mod caps;
+mod counter;
 mod counters;
 mod gaps;
 
@@ -177,19 +179,25 @@ impl Quotas {
     }
 }
 
-/// One of the three things that a rule limits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "see the fields of `Rule`")]
+/// What a limit is on.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Measure {
+    /// A rule's `max_units`.
     Units,
+    /// A rule's `max_jobs`.
     Jobs,
+    /// A rule's `max_unit_seconds`.
     UnitSeconds,
+    /// A queue's `max` of this level.
+    Level(Arc<str>),
+    /// A queue's `max_running`.
+    Running,
 }
 
 /// A limit that a job would exceed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Breach {
-    /// The rule, with the name of its set if that has one.
+    /// The rule, with the name of its set if that has one; or the queue.
     pub rule: Arc<str>,
     /// What it would have too much of.
     pub measure: Measure,
@@ -201,7 +209,13 @@ pub struct Breach {
 
 impl fmt::Display for Breach {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let key = ["max_units", "max_jobs", "max_unit_seconds"][self.measure as usize];
-        write!(f, "{key} = {} of the quota {}", self.limit, self.rule)
+        let Self { rule, limit, .. } = self;
+        match &self.measure {
+            Measure::Units => write!(f, "max_units = {limit} of the quota {rule}"),
+            Measure::Jobs => write!(f, "max_jobs = {limit} of the quota {rule}"),
+            Measure::UnitSeconds => write!(f, "max_unit_seconds = {limit} of the quota {rule}"),
+            Measure::Level(level) => write!(f, "max.{level} = {limit} of the queue `{rule}`"),
+            Measure::Running => write!(f, "max_running = {limit} of the queue `{rule}`"),
+        }
     }
 }

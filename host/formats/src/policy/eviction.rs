@@ -14,6 +14,8 @@ pub struct EvictionTable {
     #[serde(skip_serializing_if = "is_default")]
     pub lead: Option<Length>,
     #[serde(skip_serializing_if = "is_default")]
+    pub delay: Option<Length>,
+    #[serde(skip_serializing_if = "is_default")]
     pub at_once: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]
     pub grace: Option<Length>,
@@ -29,6 +31,7 @@ impl EvictionTable {
     pub(super) fn inheriting(self, parent: Self) -> Self {
         Self {
             lead: self.lead.or(parent.lead),
+            delay: self.delay.or(parent.delay),
             at_once: self.at_once.or(parent.at_once),
             grace: self.grace.or(parent.grace),
             longest_grace: self.longest_grace.or(parent.longest_grace),
@@ -44,6 +47,7 @@ impl From<EvictionTable> for EvictionRules {
         let seconds = |length: Option<Length>| length.map(|length| length.0);
         Self {
             lead: seconds(table.lead).unwrap_or(usual.lead),
+            delay: seconds(table.delay).unwrap_or(usual.delay),
             at_once: table.at_once.unwrap_or(usual.at_once),
             grace: seconds(table.grace).unwrap_or(usual.grace),
             longest_grace: seconds(table.longest_grace).unwrap_or(usual.longest_grace),

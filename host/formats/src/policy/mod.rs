@@ -3,6 +3,7 @@
 mod choice;
 mod eviction;
 mod limits;
+mod tree;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -13,6 +14,7 @@ pub use eviction::EvictionTable;
 pub use limits::Limits;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{Hook, Profile};
+pub use tree::{Preemption, Sort, queue_tree};
 
 use crate::scenario::is_default;
 use crate::syntax::Length;
@@ -128,7 +130,31 @@ pub struct QueueTable {
     /// Whether a daemon takes its jobs only from admins.
     #[serde(skip_serializing_if = "is_default")]
     pub admins_only: bool,
-    /// What differs from the file's `policy`.
+    /// The queue that it is in.
+    #[serde(skip_serializing_if = "is_default")]
+    pub parent: Option<String>,
+    /// By level: what it may take back from other queues.
+    #[serde(skip_serializing_if = "is_default")]
+    pub guaranteed: BTreeMap<String, u32>,
+    /// By level: what it and the queues in it may hold together.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max: BTreeMap<String, u32>,
+    /// How many jobs may run in it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_running: Option<u32>,
+    /// For `order` policies to go by.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sort: Option<Sort>,
+    /// Added to the priority of its jobs, as seen from outside it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub priority_offset: i32,
+    /// Whether only the offset is seen from outside it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub priority_fence: bool,
+    /// How it takes part in evictions for guarantees.
+    #[serde(skip_serializing_if = "is_default")]
+    pub preemption: Preemption,
+    /// What differs from its parent's policies, or else from the file's `policy`.
     #[serde(skip_serializing_if = "is_default")]
     pub policy: PolicyTable,
 }
@@ -166,10 +192,9 @@ impl Lineup {
         limits: Limits,
     ) -> Self {
         let mut lineup = Self { policy: policy.clone(), queues: queues.clone(), limits };
-        lineup
-            .queues
-            .values_mut()
-            .for_each(|queue| queue.policy = queue.policy.clone().inheriting(policy.clone()));
+        lineup.queues.values_mut().for_each(|queue| {
+            queue.policy = tree::inherited(queues, queue).inheriting(policy.clone())
+        });
         lineup.resolve_paths(file.parent().unwrap_or(Path::new("")));
         // Visiting fills in the defaults, so that tables that mean the same are equal.
         lineup.each_choice(|_, _| {});

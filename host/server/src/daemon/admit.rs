@@ -22,6 +22,10 @@ const NAME_BYTES_MAX: usize = 1024;
 const LABEL_BYTES_MAX: usize = 16 << 10;
 const COMMAND_BYTES_MAX: usize = 128 << 10;
 
+fn could_never_run(cause: impl std::fmt::Display) -> Problem {
+    Problem::refused(format_args!("the job could never run: it {cause}"))
+}
+
 fn terms_of(spec: &Submission) -> Terms {
     let Submission {
         name,
@@ -97,9 +101,10 @@ impl Daemon {
         loop {
             let set = self.policies.queue(&spec.queue).policy_set;
             if self.policies.sets[set].admit.is_none() || asked.contains(&set) {
-                footprint.map_err(|misfit| {
-                    Problem::refused(format_args!("the job could never run: it {misfit}"))
-                })?;
+                let units = footprint.map_err(could_never_run)?;
+                let obstacle =
+                    self.policies.tree.obstacle(&spec.queue, &self.active.cluster, &units);
+                obstacle.map(could_never_run).map_or(Ok(()), Err)?;
                 return self.with_queue_types(spec);
             }
             asked.push(set);

@@ -9,7 +9,7 @@ use slotwise_core::{DEFAULT_QUEUE, Hook, Policies};
 use slotwise_formats::cluster::{self, GroupEntry};
 use slotwise_formats::config::Config;
 use slotwise_formats::outage;
-use slotwise_formats::policy::Choice;
+use slotwise_formats::policy::{Choice, queue_tree};
 use slotwise_sandbox::{Digest, LoadError, Office, Sandbox, Seating};
 
 use crate::StateFolder;
@@ -76,6 +76,7 @@ impl Workshop {
         let in_file =
             |error| format!("{}: {error}", self.config_file.clone().unwrap_or_default().display());
         let cluster = cluster::build(&config.cluster).map_err(in_file)?;
+        queue_tree(&config.lineup.queues, Some(&cluster)).map_err(in_file)?;
         outage::build(&config.unavailable, &cluster).map(|_| config).map_err(in_file)
     }
 

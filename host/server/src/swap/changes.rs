@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use slotwise_core::Hook;
+use slotwise_core::{Hook, QueueTerms};
 use slotwise_formats::config::Config;
 use slotwise_formats::policy::Choice;
 
@@ -17,6 +17,9 @@ pub(super) fn changes(old: &Config, new: &Config) -> Vec<String> {
             Some((table.types.clone(), table.admins_only))
         };
         let has_new_terms = terms(old) != terms(new);
+        let place_in_tree =
+            |config: &Config| config.lineup.queues.get(queue?).map(QueueTerms::from);
+        let has_new_place = place_in_tree(old) != place_in_tree(new);
         let [(old_priority, mut old), (new_priority, mut new)] =
             [&old.lineup, &new.lineup].map(|lineup| {
                 queue
@@ -44,6 +47,7 @@ pub(super) fn changes(old: &Config, new: &Config) -> Vec<String> {
         let others = [
             ("priority", old_priority != new_priority),
             ("types or admins_only", has_new_terms),
+            ("parent, amounts or sorting", has_new_place),
             ("on_failure", old.on_failure != new.on_failure),
             ("wait_limit", old.wait_limit != new.wait_limit),
             ("queue_depth", old.queue_depth != new.queue_depth),

@@ -15,6 +15,7 @@
 //! plugin on scenarios with `slotwise test`.
 
 mod ledger;
+mod queues;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -48,6 +49,12 @@ pub struct World {
     pub usage: Vec<Usage>,
     /// Queues that are ordered together. Any other is a group by itself.
     pub queue_groups: Vec<Vec<&'static str>>,
+    /// The levels that units are of.
+    pub leaf_levels: Vec<&'static str>,
+    /// The queue that each queue is in.
+    pub queue_parents: BTreeMap<&'static str, &'static str>,
+    /// By queue and key, such as `("physics", "max.gpu")`.
+    pub queue_numbers: BTreeMap<(&'static str, &'static str), f64>,
     /// If true, the board says that only the jobs that start now matter.
     pub wants_starts_only: bool,
     /// What the policy remembers.
@@ -141,6 +148,7 @@ impl World {
 #[doc(hidden)]
 pub mod cluster {
     pub use super::ledger::{queue_group, usage};
+    pub use super::queues::{leaf_levels, queue_number, queue_parent};
     use super::with_world;
     pub use crate::bindings::base::slotwise::policy::cluster::Tally;
     use crate::{Job, JobId, Span, Symbol, Time};

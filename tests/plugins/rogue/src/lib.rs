@@ -122,6 +122,7 @@ impl Rogue {
             "quadratic" => (0..count)
                 .map(|index| (0..count).filter(|&other| black_box(other) < index).count() as f64)
                 .collect(),
+            "fickle" if self.calls.is_multiple_of(2) => vec![0.0; count],
             "trap-on-seven" if count == 7 => panic!("seven is unlucky"),
             _ => (0..count).map(|index| index as f64).collect(),
         })
@@ -156,6 +157,10 @@ impl Place for Rogue {
     fn plan(&mut self, jobs: &[Job]) -> Result {
         self.sign("place");
         let now = cluster::now();
+        if self.misdeed == "avenge" {
+            avenge(jobs, now);
+            return Ok(());
+        }
         if self.misdeed == "greedy" || self.misdeed == "picky" {
             for job in jobs.iter().filter(|job| self.misdeed == "greedy" || job.units != 3) {
                 board::book_earliest(job.id, now, (self.misdeed == "greedy").then_some(now));
@@ -204,6 +209,17 @@ impl Place for Rogue {
         }
         early.iter().rev().for_each(book);
         Ok(())
+    }
+}
+
+/// Gives the units straight back to whoever has been evicted most.
+fn avenge(jobs: &[Job], now: Time) {
+    let ids: Vec<_> = jobs.iter().map(|job| job.id).collect();
+    let mut evicted: Vec<_> =
+        cluster::job_numbers(&ids, "evictions").into_iter().zip(ids).collect();
+    evicted.sort_by(|a, b| b.0.unwrap_or(0.0).total_cmp(&a.0.unwrap_or(0.0)));
+    for (_, job) in evicted {
+        board::book_earliest(job, now, Some(now));
     }
 }
 

@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use slotwise_core::{Effect, Event, Hook, Policies, Refusal, Scheduler, Seconds, State};
+use slotwise_core::{Effect, Event, Hook, Policies, Reason, Refusal, Scheduler, Seconds, State};
 use slotwise_engines::local::{CheckpointSignal, DEFAULT_GRACE, Hardware};
 use slotwise_formats::cluster::{self, GroupEntry};
 use slotwise_formats::job_file::{Command, JobFile, label};
-use slotwise_formats::policy::default_plugin;
+use slotwise_formats::policy::{default_plugin, queue_tree};
 use slotwise_formats::quota::Rulebook;
 use slotwise_formats::syntax::parse_seconds;
 use slotwise_formats::text::printable;
@@ -96,6 +96,7 @@ impl Run {
 /// Refuses the whole file before anything runs, if any job of it never could.
 fn submit(file: JobFile, rulebook: &Rulebook) -> Result<(Scheduler, Vec<Command>), String> {
     let (cluster, now) = (cluster::build(&file.cluster)?, slotwise_engines::now());
+    let tree = queue_tree(&file.lineup(Path::new("")).queues, Some(&cluster))?;
     let outages = outage::build(&file.unavailable, &cluster)?;
     let events = [rulebook.event(&cluster, &outages), Event::SetOutages(outages)];
     let mut scheduler = Scheduler::new(State::new(Arc::new(cluster), now, 0));
@@ -108,12 +109,13 @@ fn submit(file: JobFile, rulebook: &Rulebook) -> Result<(Scheduler, Vec<Command>
         if let Some(Err(cause)) = signal.as_deref().map(str::parse::<CheckpointSignal>) {
             return Err(format!("{}: `signal`: {cause}", label(job.id, &job.profile.name)));
         }
-        if let Err(misfit) = scheduler.footprint(&job.alternatives) {
-            return Err(format!(
-                "{} {}",
-                label(job.id, &job.profile.name),
-                printable(&misfit.to_string())
-            ));
+        let obstacle = match scheduler.footprint(&job.alternatives) {
+            Ok(units) => tree.obstacle(&job.profile.queue, scheduler.state().cluster(), &units),
+            Err(misfit) => Some(Reason::NeverFits(misfit)),
+        };
+        if let Some(obstacle) = obstacle {
+            let job = label(job.id, &job.profile.name);
+            return Err(format!("{job} {}", printable(&obstacle.to_string())));
         }
     }
     let submitted = scheduler

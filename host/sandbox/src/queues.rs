@@ -1,0 +1,17 @@
+//! The keys by which policies read the queue tree.
+
+use slotwise_core::QueueTree;
+
+/// `None` for a key that the queue does not have, or that means nothing here.
+pub(crate) fn number(tree: &QueueTree, queue: &str, key: &str) -> Option<f64> {
+    let terms = tree.terms(queue);
+    match (key, key.split_once('.')) {
+        (_, Some(("guaranteed", level))) => terms?.guaranteed.get(level).copied().map(f64::from),
+        (_, Some(("max", level))) => terms?.max.get(level).copied().map(f64::from),
+        ("max_running", _) => terms?.max_running.map(f64::from),
+        ("fair", _) => Some(tree.is_fair(queue).into()),
+        ("priority_offset", _) => Some(terms.map_or(0, |terms| terms.priority_offset).into()),
+        ("priority_fence", _) => Some(terms.is_some_and(|terms| terms.has_priority_fence).into()),
+        _ => None,
+    }
+}
