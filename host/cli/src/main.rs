@@ -6,6 +6,7 @@ mod gantt;
 mod output;
 mod policy_flags;
 mod replaying;
+mod scenario_replay;
 mod table;
 mod trace_flags;
 

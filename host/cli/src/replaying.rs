@@ -9,7 +9,7 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use slotwise_formats::Error;
-use slotwise_formats::workload::Skipped;
+use slotwise_formats::workload::{Skipped, Workload};
 use slotwise_sim::{FaultCount, Stage};
 
 use crate::output::{self, counted};
@@ -24,9 +24,13 @@ pub(crate) struct Coverage<'a> {
 
 impl<'a> Coverage<'a> {
     pub(crate) fn of(stage: &'a Stage) -> Self {
-        let skipped_because = &stage.workload().skipped;
+        Self::new(stage.workload(), stage.machine().processors())
+    }
+
+    pub(crate) fn new(workload: &'a Workload, processors: u32) -> Self {
+        let skipped_because = &workload.skipped;
         let skipped = skipped_because.values().map(|skipped| skipped.rows).sum();
-        Self { processors: stage.machine().processors(), skipped, skipped_because }
+        Self { processors, skipped, skipped_because }
     }
 }
 

@@ -10,6 +10,7 @@ use slotwise_formats::config::Config;
 use slotwise_formats::policy::Lineup;
 use slotwise_formats::policy::queue_tree;
 use slotwise_formats::quota::QuotaFile;
+use slotwise_formats::scenario::Scenario;
 use slotwise_formats::syntax::Length;
 use slotwise_formats::trace::{self, Format};
 use slotwise_formats::workload::{Hardware, Size, Workload};
@@ -23,7 +24,7 @@ use crate::replaying::Destination;
 #[derive(Args)]
 pub(crate) struct TraceFlags {
     /// An SWF log, `sacct --parsable2` export or Batsim workload, plain or .gz; a daemon's state
-    /// folder; or the output of `jobs --all --json`
+    /// folder; or the output of `jobs --all --json`. `simulate` also takes a scenario
     trace: PathBuf,
     /// swf, sacct, batsim or jobs [default: what the contents look like]
     #[arg(long)]
@@ -66,8 +67,50 @@ impl TraceFlags {
         self.config.as_deref().map_or_else(|| Ok(Config::default()), Config::read)
     }
 
+    pub(crate) fn path(&self) -> &Path {
+        &self.trace
+    }
+
+    fn is_scenario(&self) -> bool {
+        self.format.is_none() && trace::is_scenario(&self.trace)
+    }
+
+    /// The workload and its policies, if it is a scenario and not a log.
+    pub(crate) fn scenario(&self, _config: &Config) -> Result<Option<(Scenario, Lineup)>> {
+        if !self.is_scenario() {
+            return Ok(None);
+        }
+        if self.config.is_some() || self.processors.is_some() {
+            return Err(self.bad("is a scenario, which has its own cluster and queues; drop --config and --processors"));
+        }
+        let mut scenario = Scenario::read(&self.trace)?;
+        if !self.cluster.is_empty() {
+            scenario.cluster = self.groups()?;
+        }
+        scenario.quota_file = match &self.quota_file {
+            Some(path) => Some(QuotaFile::Path(std::path::absolute(path)?)),
+            None => scenario.quota_file,
+        };
+        scenario.time_zone = self.time_zone.clone().or(scenario.time_zone);
+        let lineup = scenario.lineup(&self.trace);
+        Ok(Some((scenario, lineup)))
+    }
+
+    fn groups(&self) -> Result<Vec<GroupEntry>, Error> {
+        let group = |text: &String| match text.to_lowercase().ends_with(".json") {
+            true => flux::read_graph(text.as_ref()),
+            false => Ok(GroupEntry::of_shape(text.clone())),
+        };
+        self.cluster.iter().map(group).collect()
+    }
+
     /// Reads the trace. At least one of its jobs fits the machine.
     pub(crate) fn stage(&self, config: &Config) -> Result<Stage> {
+        if self.is_scenario() {
+            return Err(
+                self.bad("is not a log; replay it with `slotwise simulate`, once for each policy")
+            );
+        }
         let workload = if self.trace.is_dir() {
             read_history(&StateFolder::at(&self.trace)?)?
         } else {
@@ -118,12 +161,7 @@ impl TraceFlags {
             _ => config.guard.0,
         };
         if !self.cluster.is_empty() {
-            let group = |text: &String| match text.to_lowercase().ends_with(".json") {
-                true => flux::read_graph(text.as_ref()),
-                false => Ok(GroupEntry::of_shape(text.clone())),
-            };
-            let groups: Vec<_> = self.cluster.iter().map(group).collect::<Result<_, _>>()?;
-            return Machine::of_groups(&groups, guard)
+            return Machine::of_groups(&self.groups()?, guard)
                 .map_err(|error| anyhow!("--cluster: {error}"));
         }
         if let (Some(path), None, [_, ..]) = (&self.config, self.processors, &*config.cluster) {

@@ -1,14 +1,18 @@
 //! Dependencies, and what the `depend` policy last said of each.
 //!
-//! A *gate* is one list of dependencies together with the jobs that wait behind it. All tasks of
-//! an array share a gate, so an array after an array costs their sum and not their product.
+//! A *gate* is some links to upstream jobs, together with the jobs that wait behind them. Tasks
+//! that share a list of dependencies share a gate for those on single jobs. A dependency on a run of
+//! tasks is a gate of its own, which all tasks of a job share whatever else each waits for. So a
+//! group after a group costs their sum and not their product.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::{Dependency, JobId, Progress, Reason, Symbol, Verdict};
+use crate::dependency::Standing;
+use crate::state::Entry;
+use crate::{Dependency, Job, JobId, Mark, OnRetry, Progress, Reason, Symbol, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct GateId(u64);
@@ -21,6 +25,7 @@ pub(crate) type LinkId = (GateId, usize);
 pub(crate) struct Link {
     pub(crate) on: JobId,
     pub(crate) kind: Arc<str>,
+    on_retry: OnRetry,
     /// A copy, so that the upstream job can be forgotten. `None` if there never was such a job.
     pub(crate) upstream: Option<Progress>,
     /// `None` until the policy has seen this `upstream`.
@@ -40,35 +45,93 @@ impl Link {
     }
 }
 
+/// How the links of a gate add up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Form {
+    /// Each is a dependency.
+    List,
+    /// They are one dependency, which needs them all.
+    All,
+    /// They are one dependency, which needs one of them.
+    Any,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Gate {
     pub(crate) queue: Symbol,
     pub(crate) jobs: BTreeSet<JobId>,
     pub(crate) links: Vec<Link>,
-    /// The links that keep the jobs from being planned at all.
+    form: Form,
+    /// The links that keep the jobs from being planned at all, unless any other will do.
     blocking: BTreeSet<usize>,
     /// The links that let the jobs be planned, but only behind the upstream job.
     pub(crate) behind: BTreeSet<usize>,
+    never: BTreeSet<usize>,
+    /// Where any link will do: those whose success is being redone, and must be waited for.
+    redone: BTreeSet<usize>,
+    /// Whether a retry has sent its jobs back since the last verdict, so that none can have run.
+    is_swept: bool,
 }
 
 impl Gate {
-    pub(crate) fn blocker(&self) -> Option<&Link> {
-        self.blocking.first().map(|&index| &self.links[index])
+    fn is_blocked(&self) -> bool {
+        match self.form {
+            Form::Any => self.blocking.len() == self.links.len() || !self.redone.is_empty(),
+            Form::List | Form::All => !self.blocking.is_empty(),
+        }
     }
 
-    pub(crate) fn is_open(&self) -> bool {
-        self.blocking.is_empty() && self.behind.is_empty()
+    fn is_open(&self) -> bool {
+        !self.is_blocked() && self.behind.is_empty()
+    }
+
+    /// Whether the verdicts say that it will never open.
+    pub(crate) fn is_hopeless(&self) -> bool {
+        self.never.len() >= if self.form == Form::Any { self.links.len() } else { 1 }
+    }
+
+    /// Why it keeps its jobs from being planned, if it does.
+    fn reason(&self) -> Option<Reason> {
+        let first = self.redone.first().or(self.blocking.first()).filter(|_| self.is_blocked())?;
+        let link = &self.links[*first];
+        Some(match (link.verdict, self.links.last()) {
+            (Some(_), Some(last)) if self.form == Form::Any && self.redone.is_empty() => {
+                Reason::BlockedOnAny { on: link.on, through: last.on, kind: Arc::clone(&link.kind) }
+            }
+            _ => link.reason(),
+        })
+    }
+
+    pub(crate) fn unmet(&self) -> usize {
+        match self.form {
+            Form::List => self.blocking.len() + self.behind.len(),
+            Form::All | Form::Any => usize::from(!self.is_open()),
+        }
     }
 
     fn set(&mut self, index: usize, verdict: Option<Verdict>) {
         self.links[index].verdict = verdict;
         self.blocking.remove(&index);
         self.behind.remove(&index);
+        self.never.remove(&index);
+        self.never.extend((verdict == Some(Verdict::Never)).then_some(index));
         match verdict {
             Some(Verdict::Satisfied) => false,
-            Some(Verdict::PlanBehind) => self.behind.insert(index),
-            Some(Verdict::Wait | Verdict::Never) | None => self.blocking.insert(index),
+            // Which of several will be first is not known until it has ended.
+            Some(Verdict::PlanBehind) if self.form != Form::Any => self.behind.insert(index),
+            _ => self.blocking.insert(index),
         };
+    }
+
+    /// Returns whether the link now sees other progress.
+    fn show(&mut self, index: usize, standing: Standing) -> bool {
+        let link = &mut self.links[index];
+        if self.form == Form::Any && link.on_retry == OnRetry::Rerun {
+            self.redone.remove(&index);
+            self.redone.extend((standing.mark == Some(Mark::Retried)).then_some(index));
+        }
+        let progress = standing.seen_by(link.on_retry);
+        link.upstream.replace(progress) != Some(progress)
     }
 }
 
@@ -91,27 +154,78 @@ impl Gates {
         self.gates.get_mut(&gate).expect("a gate lives as long as its jobs")
     }
 
-    pub(crate) fn add(
+    /// Whether all dependencies of a job are met.
+    #[inline]
+    pub(crate) fn are_open(&self, entry: &Entry) -> bool {
+        entry.gates().iter().all(|&gate| self.get(gate).is_open())
+    }
+
+    /// Why dependencies keep a job from being planned at all, if they do.
+    #[inline]
+    pub(crate) fn obstacle(&self, entry: &Entry) -> Option<Reason> {
+        entry.gates().iter().find_map(|&gate| self.get(gate).reason())
+    }
+
+    /// An upstream job that this one may only be planned behind.
+    pub(crate) fn pending(&self, entry: &Entry) -> Option<&Link> {
+        let mut gates = entry.gates().iter().map(|&gate| self.get(gate));
+        gates.find_map(|gate| Some(&gate.links[*gate.behind.first()?]))
+    }
+
+    /// A gate for those of the dependencies that are on single jobs, if there are any.
+    pub(crate) fn add_list<'a>(
         &mut self,
         queue: Symbol,
         after: &[Dependency],
-        progress: impl Fn(JobId) -> Option<Progress>,
+        find: impl Fn(JobId) -> Option<&'a Job>,
+    ) -> Option<GateId> {
+        let mut singles = after.iter().filter(|its| !its.is_span()).peekable();
+        singles.peek()?;
+        Some(self.add(queue, Form::List, singles.map(|its| (its.on, its)), find))
+    }
+
+    pub(crate) fn add_span<'a>(
+        &mut self,
+        queue: Symbol,
+        span: &Dependency,
+        find: impl Fn(JobId) -> Option<&'a Job>,
+    ) -> GateId {
+        let form = if span.is_any { Form::Any } else { Form::All };
+        self.add(queue, form, span.upstreams().map(|on| (on, span)), find)
+    }
+
+    fn add<'a, 'b>(
+        &mut self,
+        queue: Symbol,
+        form: Form,
+        upstreams: impl Iterator<Item = (JobId, &'b Dependency)>,
+        find: impl Fn(JobId) -> Option<&'a Job>,
     ) -> GateId {
         let id = GateId(self.next_id);
         self.next_id += 1;
-        self.link_count += after.len();
-        let mut links = Vec::with_capacity(after.len());
-        for (index, Dependency { on, kind }) in after.iter().cloned().enumerate() {
-            let upstream = progress(on);
+        let link = |(on, Dependency { kind, on_retry, .. }): (_, &Dependency)| Link {
+            on,
+            kind: Arc::clone(kind),
+            on_retry: *on_retry,
+            upstream: None,
+            verdict: None,
+        };
+        let mut links: Vec<Link> = upstreams.map(link).collect();
+        links.shrink_to_fit();
+        self.link_count += links.len();
+        let (blocking, (jobs, behind, never, redone)) =
+            ((0..links.len()).collect(), Default::default());
+        let mut gate =
+            Gate { queue, jobs, links, form, blocking, behind, never, redone, is_swept: false };
+        for index in 0..gate.links.len() {
+            let on = gate.links[index].on;
             self.watchers.entry(on).or_default().insert((id, index));
-            self.unjudged.extend(upstream.map(|_| (id, index)));
-            links.push(Link { on, kind, upstream, verdict: None });
+            if let Some(upstream) = find(on) {
+                gate.show(index, Standing::of(upstream));
+                self.unjudged.insert((id, index));
+            }
         }
-        let blocking = (0..links.len()).collect();
-        self.gates.insert(
-            id,
-            Gate { queue, jobs: BTreeSet::new(), links, blocking, behind: BTreeSet::new() },
-        );
+        self.gates.insert(id, gate);
         id
     }
 
@@ -148,28 +262,40 @@ impl Gates {
     }
 
     /// Takes back every verdict that was given on other progress of this job.
-    pub(crate) fn update(&mut self, job: JobId, progress: Progress) {
-        for (id, index) in self.watching(job).collect::<Vec<_>>() {
-            let upstream = &mut self.get_mut(id).links[index].upstream;
-            if upstream.replace(progress) != Some(progress) {
+    pub(crate) fn update(&mut self, job: &Job) {
+        for (id, index) in self.watching(job.id).collect::<Vec<_>>() {
+            if self.get_mut(id).show(index, Standing::of(job)) {
                 self.reopen((id, index));
             }
         }
     }
 
-    /// Takes back the verdicts of one gate.
-    pub(crate) fn reopen_gate(&mut self, id: GateId) {
-        (0..self.get(id).links.len()).for_each(|index| self.reopen((id, index)));
+    /// The jobs that are to run again, if they have run, now that this one is retried by hand.
+    pub(crate) fn reruns(&mut self, job: JobId, had_succeeded: bool) -> Vec<JobId> {
+        let mut jobs = Vec::new();
+        for (id, index) in self.watching(job).collect::<Vec<_>>() {
+            let gate = self.get_mut(id);
+            if gate.links[index].on_retry == OnRetry::Rerun
+                && (had_succeeded || gate.form != Form::Any)
+                && !std::mem::replace(&mut gate.is_swept, true)
+            {
+                jobs.extend(&gate.jobs);
+            }
+        }
+        jobs
+    }
+
+    /// Takes back the verdicts of "never" of one gate.
+    pub(crate) fn reopen_nevers(&mut self, id: GateId) {
+        let nevers = std::mem::take(&mut self.get_mut(id).never);
+        nevers.into_iter().for_each(|index| self.reopen((id, index)));
     }
 
     /// Takes back every verdict, for a new policy to give.
     pub(crate) fn reopen_all(&mut self) {
-        self.gates
-            .keys()
-            .copied()
-            .collect::<Vec<_>>()
-            .into_iter()
-            .for_each(|id| self.reopen_gate(id));
+        for id in Vec::from_iter(self.gates.keys().copied()) {
+            (0..self.get(id).links.len()).for_each(|index| self.reopen((id, index)));
+        }
     }
 
     fn reopen(&mut self, (id, index): LinkId) {
@@ -186,6 +312,8 @@ impl Gates {
 
     pub(crate) fn judge(&mut self, (id, index): LinkId, verdict: Verdict) {
         self.unjudged.remove(&(id, index));
-        self.get_mut(id).set(index, Some(verdict));
+        let gate = self.get_mut(id);
+        gate.is_swept = false;
+        gate.set(index, Some(verdict));
     }
 }

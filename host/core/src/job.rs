@@ -4,13 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Request, Seconds, Time, UnitSet};
+use crate::{Dependency, Mark, Request, Seconds, TaskGroup, Time, UnitSet};
 
 /// The queue of a job that names none.
 pub const DEFAULT_QUEUE: &str = "default";
-
-/// The kind of a dependency that names none.
-pub const AFTER_SUCCESS: &str = "after-success";
 
 /// Names a job for good.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,16 +28,7 @@ pub struct Alternative {
     pub walltime: Seconds,
 }
 
-/// A job's claim to wait for another.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Dependency {
-    /// The upstream job.
-    pub on: JobId,
-    /// A word that only the `depend` policy interprets, such as `after-success`.
-    pub kind: Arc<str>,
-}
-
-/// What a job says about itself, beyond what it needs. The tasks of an array share one.
+/// What a job says about itself, beyond what it needs. The tasks of a group share one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Profile {
     /// For people; need not be unique.
@@ -63,6 +51,8 @@ pub struct Profile {
     pub types: BTreeMap<String, String>,
     /// A site's own annotations, for policies to read.
     pub labels: BTreeMap<String, String>,
+    /// The group that it is a task of.
+    pub group: Option<Arc<TaskGroup>>,
 }
 
 impl Default for Profile {
@@ -78,6 +68,7 @@ impl Default for Profile {
             checkpoint: None,
             types: BTreeMap::new(),
             labels: BTreeMap::new(),
+            group: None,
         }
     }
 }
@@ -101,6 +92,8 @@ pub struct Job {
     pub attempts: u32,
     /// How many of those runs were preempted.
     pub evictions: u32,
+    /// What a retry or a waiver by hand has left on it.
+    pub mark: Option<Mark>,
 }
 
 impl Job {
@@ -121,6 +114,7 @@ impl Job {
             state: JobState::Waiting,
             attempts: 0,
             evictions: 0,
+            mark: None,
         }
     }
 }
@@ -243,6 +237,11 @@ impl JobState {
             Self::Reserved(booking) | Self::Running(booking) => Some(booking),
             _ => None,
         }
+    }
+
+    /// How an ended job ended.
+    pub fn outcome(&self) -> Option<Outcome> {
+        if let Self::Ended(ending) = self { Some(ending.outcome) } else { None }
     }
 
     pub(crate) fn progress(&self) -> Progress {

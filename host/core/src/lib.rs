@@ -11,12 +11,14 @@ mod cluster;
 mod count;
 mod cycle;
 mod demands;
+mod dependency;
 mod eviction;
 mod filter;
 mod gates;
 mod hostlist;
 mod job;
 mod ledger;
+mod loops;
 mod matching;
 mod notes;
 mod policy;
@@ -24,15 +26,18 @@ mod portion;
 mod quota;
 mod reason;
 mod request;
+mod retry;
 mod role;
 mod scheduler;
 mod seat;
 mod shrink;
+mod sizing;
 mod slots;
 mod spelling;
 mod state;
 mod submission;
 mod symbols;
+mod tasks;
 mod time;
 mod tree;
 mod units;
@@ -41,12 +46,12 @@ pub use board::{Board, Offer};
 pub use cluster::{Cluster, ClusterError, Group, NODE, NodeFacts, NodeId, Shape};
 pub use count::{Choices, Count, Series, Stride};
 pub use cycle::{Cycle, Placement, Ranking, Scope, Unplanned};
+pub use dependency::{AFTER_SUCCESS, Dependency, Mark, OnRetry};
 pub use eviction::{Eviction, EvictionRules};
 pub use filter::{Comparison, Filter, HOST, Properties, RANK, Value};
 pub use hostlist::{Hostlist, Hosts};
 pub use job::{
-    AFTER_SUCCESS, Alternative, Booking, DEFAULT_QUEUE, Dependency, Ending, Job, JobId, JobState,
-    Outcome, Profile, Progress,
+    Alternative, Booking, DEFAULT_QUEUE, Ending, Job, JobId, JobState, Outcome, Profile, Progress,
 };
 pub use ledger::{
     Account, Charge, Grouping, Holding, INSTANCE_TYPE, Part, Totals, USAGE_RETENTION, Usage,
@@ -63,9 +68,11 @@ pub use request::{Request, SLOT, Term};
 pub use role::types;
 pub use scheduler::{Effect, Event, Refusal, Scheduler};
 pub use seat::{Backoff, Fault, Health, OnFailure, Policies, PolicySet, Queue, Recovery, Seat};
+pub use sizing::Sizing;
 pub use spelling::is_name_character;
 pub use state::{Outage, State};
 pub use symbols::Symbol;
+pub use tasks::{Frame, TaskGroup, TaskRules};
 pub use time::{FOREVER, SECONDS_MAX, Seconds, TIME_MAX, Time, Window};
 pub use tree::{Preemption, QueueTerms, QueueTree, TreeError};
 pub use units::{Span, UnitSet};

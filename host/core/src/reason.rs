@@ -44,6 +44,15 @@ pub enum Reason {
         /// How far the upstream job has come.
         upstream: Progress,
     },
+    /// It needs one of a run of tasks, and the `depend` policy accepts none of them yet.
+    BlockedOnAny {
+        /// The first of them.
+        on: JobId,
+        /// The last of them.
+        through: JobId,
+        /// The kind of the dependency.
+        kind: Arc<str>,
+    },
     /// It depends on a job that does not exist.
     UnknownUpstream(JobId),
     /// The `depend` policy failed before it judged the dependency on this job.
@@ -90,7 +99,7 @@ impl Reason {
             Self::Unavailable => "unavailable",
             Self::Held => "held",
             Self::Paused { .. } => "paused",
-            Self::Blocked { .. } => "blocked",
+            Self::Blocked { .. } | Self::BlockedOnAny { .. } => "blocked",
             Self::UnknownUpstream(_) => "unknown-upstream",
             Self::Unjudged(_) => "unjudged",
             Self::UpstreamUnplanned(_) => "upstream-unplanned",
@@ -123,6 +132,9 @@ impl fmt::Display for Reason {
             Self::Paused { cause } => write!(f, "is in a paused queue: {cause}"),
             Self::Blocked { on, kind, upstream } => {
                 write!(f, "depends on job {on} ({kind}), which {upstream}")
+            }
+            Self::BlockedOnAny { on, through, kind } => {
+                write!(f, "depends on any one of jobs {on} to {through} ({kind})")
             }
             Self::UnknownUpstream(on) => write!(f, "depends on job {on}, which does not exist"),
             Self::Unjudged(on) => {

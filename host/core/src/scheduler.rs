@@ -6,8 +6,8 @@ use crate::board::Workspace;
 use crate::ledger::{Charge, Usage, Zones};
 use crate::{
     Admission, Alternative, Booking, Cluster, Ending, Eviction, Fault, Hook, Job, JobId, JobState,
-    Misfit, Note, Observation, Outage, Outcome, Policies, Quotas, Reason, Recovery, Seconds, State,
-    Time, UnitSet, types,
+    Mark, Misfit, Note, Observation, Outage, Outcome, Policies, Quotas, Reason, Recovery, Seconds,
+    Sizing, State, Time, UnitSet,
 };
 
 /// Something that happened, or that someone asks for.
@@ -17,15 +17,20 @@ pub enum Event {
     Submit(Vec<Job>),
     /// A running job has ended, at this time.
     End(JobId, Ending, Time),
+    /// A running task has used this many MiB at most. It comes before the task's end.
+    Peak(JobId, u64),
+    /// This was learnt earlier of the group of this task.
+    RecallSizing(JobId, Sizing),
     /// A job is called off. A running one is [stopped](Effect::Stop), and ends when it is reported so.
     Cancel(JobId),
     /// A waiting job is no longer to be planned.
     Hold(JobId),
     /// A held job is to be planned again.
     Release(JobId),
-    /// An ended job is to run again.
+    /// An ended job is to run again, as are the dependents that ask for it. A running task is
+    /// stopped first.
     Retry(JobId),
-    /// A job that is not running, and has not succeeded, is given up on.
+    /// A job that has not succeeded is given up on. Only a task may be running, and is stopped.
     Waive(JobId),
     /// An ended job is dropped. Jobs that already depend on it still know how it ended.
     Forget(JobId),
@@ -85,6 +90,10 @@ pub enum Effect {
     },
     /// This job is waiting or held again, or has gone from one to the other.
     Queued(JobId),
+    /// This live job has another mark.
+    Marked(JobId, Option<Mark>),
+    /// The group with this first task has another [sizing](State::sizing).
+    Sized(JobId),
     /// A plugin has changed what it remembers.
     Noted(Note),
     /// Units have left a job. This comes before the effect that says how.
@@ -111,6 +120,8 @@ pub enum Refusal {
     DoubleBooked { first: JobId, second: JobId, unit: u32 },
     #[error("jobs wait for each other in a cycle ({}); remove one of these dependencies", ring(.0))]
     Loop(Vec<JobId>),
+    #[error("all tasks from job {0} on are running or have succeeded; name one of them alone")]
+    AllSpared(JobId),
     #[error("job {job} is {state}; only {allowed} can be {action}")]
     WrongState { job: JobId, state: &'static str, action: &'static str, allowed: &'static str },
 }
@@ -195,6 +206,8 @@ impl Scheduler {
         match event {
             Event::Submit(jobs) => return self.state_mut().submit(jobs),
             Event::End(job, ending, at) => return self.on_end(job, ending, at),
+            Event::Peak(task, peak_mib) => self.on_peak(task, peak_mib),
+            Event::RecallSizing(task, sizing) => self.state_mut().resize(task, sizing),
             Event::Cancel(job) => return self.on_cancel(job),
             Event::Hold(job) => {
                 self.expect(job, "held", "a waiting job", |state| *state == JobState::Waiting)?;
@@ -259,7 +272,6 @@ impl Scheduler {
         let job = self.expect(id, "reported ended", "a running job", |state| {
             matches!(state, JobState::Running(_))
         })?;
-        let runs_again = runs_again(job, ending.outcome);
         let observe = |(job, booking): (_, &Booking)| Observation {
             job,
             started: booking.start,
@@ -271,52 +283,7 @@ impl Scheduler {
         if ending.outcome == Outcome::Preempted {
             self.state_mut().entry_mut(id).job.evictions += 1;
         }
-        if runs_again {
-            self.requeue(id);
-        } else {
-            self.end(id, ending, None);
-        }
-        Ok(())
-    }
-
-    fn on_cancel(&mut self, id: JobId) -> Result<(), Refusal> {
-        let job = self.expect(id, "cancelled", "a job that has not ended", |state| {
-            !matches!(state, JobState::Ended(_))
-        })?;
-        match job.state {
-            JobState::Running(_) => self.effects.push(Effect::Stop(id)),
-            _ => self.end(id, Outcome::Cancelled.into(), None),
-        }
-        Ok(())
-    }
-
-    fn on_retry(&mut self, id: JobId) -> Result<(), Refusal> {
-        let job = self.expect(id, "retried", "a job that has ended", |state| {
-            matches!(state, JobState::Ended(_))
-        })?;
-        if job.alternatives.is_empty() {
-            return Err(Refusal::Malformed {
-                job: id,
-                problem: "has no request, so it cannot run again".into(),
-            });
-        }
-        self.requeue(id);
-        Ok(())
-    }
-
-    fn on_waive(&mut self, id: JobId) -> Result<(), Refusal> {
-        let job =
-            self.expect(id, "waived", "a job that waits, or has ended without success", |state| {
-                match state {
-                    JobState::Ended(ending) => {
-                        !matches!(ending.outcome, Outcome::Succeeded | Outcome::Waived)
-                    }
-                    state => !matches!(state, JobState::Running(_)),
-                }
-            })?;
-        let exit_code =
-            if let JobState::Ended(ending) = job.state { ending.exit_code } else { None };
-        self.end(id, Ending { outcome: Outcome::Waived, exit_code }, None);
+        self.settle(id, ending);
         Ok(())
     }
 
@@ -325,24 +292,14 @@ impl Scheduler {
             matches!(state, JobState::Ended(_))
         })?;
         let state = self.state_mut();
-        if let Some(gate) = state.entries.remove(&id).and_then(|entry| entry.gate) {
-            state.gates.leave(gate, id);
+        if let Some(entry) = state.entries.remove(&id) {
+            entry.gates().iter().for_each(|&gate| state.gates.leave(gate, id));
+            state.count_for_sizing(&entry.job, false);
         }
         Ok(())
     }
 
-    fn requeue(&mut self, id: JobId) {
-        // A verdict of "never" has cancelled the jobs that waited then; this one needs its own.
-        let state = self.state_mut();
-        if let Some(gate) =
-            state.entries[&id].gate.filter(|&gate| state.gates.get(gate).blocker().is_some())
-        {
-            state.gates.reopen_gate(gate);
-        }
-        self.queue(id, JobState::Waiting);
-    }
-
-    fn queue(&mut self, id: JobId, state: JobState) {
+    pub(crate) fn queue(&mut self, id: JobId, state: JobState) {
         self.state_mut().set_state(id, state);
         self.effects.push(Effect::Queued(id));
     }
@@ -358,17 +315,4 @@ impl Scheduler {
         state.set_state(job, JobState::Running(booking.clone()));
         self.effects.push(Effect::Start(job, booking));
     }
-}
-
-/// An eviction costs an idempotent job nothing. Any other job pays for it with a retry.
-fn runs_again(job: &Job, outcome: Outcome) -> bool {
-    let is_idempotent = job.profile.types.contains_key(types::IDEMPOTENT);
-    let counted = job.attempts.saturating_sub(if is_idempotent { job.evictions } else { 0 });
-    let has_retries = counted.max(1) <= job.profile.retries;
-    !job.alternatives.is_empty()
-        && match outcome {
-            Outcome::Preempted => is_idempotent || has_retries,
-            Outcome::Failed | Outcome::TimedOut | Outcome::Lost => has_retries,
-            Outcome::Succeeded | Outcome::Waived | Outcome::Cancelled => false,
-        }
 }

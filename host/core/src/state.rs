@@ -7,13 +7,14 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use crate::demands::{Compiled, Demands};
-use crate::gates::{Gate, GateId, Gates};
+use crate::gates::{GateId, Gates};
 use crate::ledger::Ledger;
 use crate::role::Role;
 use crate::symbols::Symbols;
+use crate::tasks::Arrival;
 use crate::{
     Brief, Cluster, Eviction, Job, JobId, JobState, Misfit, NoteStore, Progress, QueueTree, Quotas,
-    Seconds, Symbol, Time, UnitSet, Window,
+    Seconds, Sizing, Symbol, Time, UnitSet, Window,
 };
 
 /// Units on which nothing is planned for a time. What already runs on them carries on.
@@ -47,10 +48,15 @@ pub(crate) struct Entry {
     pub(crate) is_reservation: bool,
     /// One for each alternative.
     pub(crate) demands: SmallVec<[Compiled; 1]>,
-    pub(crate) gate: Option<GateId>,
+    /// `None` if it has no dependencies.
+    pub(crate) gates: Option<Arc<[GateId]>>,
 }
 
 impl Entry {
+    pub(crate) fn gates(&self) -> &[GateId] {
+        self.gates.as_deref().unwrap_or_default()
+    }
+
     #[inline]
     pub(crate) fn role(&self) -> &Role {
         self.role.as_deref().unwrap_or_else(|| Role::plain())
@@ -78,7 +84,7 @@ pub struct State {
     pub(crate) cycles: u64,
     pub(crate) entries: HashMap<JobId, Entry>,
     /// Waiting and held jobs, in order of submission.
-    pub(crate) queued: BTreeSet<(Time, JobId)>,
+    pub(crate) queued: BTreeSet<(Arrival, JobId)>,
     /// Running and reserved jobs, by the end of their walltime.
     pub(crate) booked: BTreeSet<(Time, JobId)>,
     /// Those of them that have a role.
@@ -96,6 +102,8 @@ pub struct State {
     /// Paused queues, with the cause.
     pub(crate) paused: BTreeMap<Symbol, Arc<str>>,
     pub(crate) gates: Gates,
+    /// By the first task of each group whose memory is fitted, with how many of its tasks are here.
+    pub(crate) sizings: HashMap<JobId, (usize, Sizing)>,
     pub(crate) notes: NoteStore,
     pub(crate) ledger: Ledger,
     pub(crate) symbols: Symbols,
@@ -126,6 +134,7 @@ impl State {
             outages,
             paused: BTreeMap::new(),
             gates: Gates::default(),
+            sizings: HashMap::default(),
             notes: NoteStore::default(),
             ledger: Ledger::default(),
             symbols: Symbols::default(),
@@ -217,6 +226,12 @@ impl State {
         self.gates.link_count
     }
 
+    /// How many dependencies of a job are not met. One on a run of tasks counts once.
+    pub fn unmet_dependencies(&self, id: JobId) -> usize {
+        let gates = self.entries.get(&id).into_iter().flat_map(Entry::gates);
+        gates.map(|&gate| self.gates.get(gate).unmet()).sum()
+    }
+
     /// How far each job that others depend on has come, in no order; `None` if it never existed.
     pub fn upstreams(&self) -> impl Iterator<Item = (JobId, Option<Progress>)> {
         self.gates.links().map(|link| (link.on, link.upstream))
@@ -244,12 +259,8 @@ impl State {
             project: *project,
             queue: *queue,
             priority: job.profile.priority,
-            ready: self.gate(entry).is_none_or(Gate::is_open),
+            ready: self.gates.are_open(entry),
         }
-    }
-
-    pub(crate) fn gate(&self, entry: &Entry) -> Option<&Gate> {
-        entry.gate.map(|gate| self.gates.get(gate))
     }
 
     pub(crate) fn queue_name(&self, queue: Symbol) -> &Arc<str> {
@@ -279,8 +290,10 @@ impl State {
             self.evictions.remove(&id);
         }
         self.claims.remove(&id);
-        self.gates.update(id, state.progress());
-        self.entry_mut(id).job.state = state;
+        let job = &mut self.entries.get_mut(&id).expect("the job was looked up first").job;
+        job.mark = job.mark.filter(|_| state.outcome().is_none());
+        job.state = state;
+        self.gates.update(job);
         self.index(id, true);
     }
 
@@ -308,14 +321,15 @@ impl State {
     pub(crate) fn index(&mut self, id: JobId, is_listed: bool) {
         let entry = &self.entries[&id];
         let job = &entry.job;
-        let (index, key) = match &job.state {
-            JobState::Waiting | JobState::Held => (&mut self.queued, (job.submitted, id)),
+        let _was_changed = match &job.state {
+            JobState::Waiting | JobState::Held => {
+                list(&mut self.queued, (job.arrival(), id), is_listed)
+            }
             JobState::Reserved(booking) | JobState::Running(booking) => {
-                (&mut self.booked, (booking.end(), id))
+                list(&mut self.booked, (booking.end(), id), is_listed)
             }
             JobState::Ended(_) => return,
         };
-        let _was_changed = if is_listed { index.insert(key) } else { index.remove(&key) };
         let counts = [
             (&mut self.live_with_roles, entry.role.is_some()),
             (&mut self.live_besteffort, entry.is_besteffort()),
@@ -332,6 +346,10 @@ impl State {
             let _was_changed = if is_listed { index.insert(id) } else { index.remove(&id) };
         }
     }
+}
+
+fn list<K: Ord>(index: &mut BTreeSet<K>, key: K, is_listed: bool) -> bool {
+    if is_listed { index.insert(key) } else { index.remove(&key) }
 }
 
 fn footprint(entry: &Entry) -> Option<&UnitSet> {

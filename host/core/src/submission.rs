@@ -2,15 +2,20 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use crate::demands::Compiled;
+use crate::gates::GateId;
+use crate::loops::find_loop;
 use crate::role::{self, Role};
 use crate::state::Entry;
 use crate::{
-    Alternative, Dependency, Job, JobId, JobState, Misfit, Refusal, SECONDS_MAX, State, TIME_MAX,
-    UnitSet, Window,
+    Alternative, Dependency, Job, JobId, JobState, Misfit, Refusal, SECONDS_MAX, State, Symbol,
+    TIME_MAX, UnitSet, Window,
 };
+
+/// The most jobs that one dependency may be on.
+const SPAN_MAX: u64 = 1 << 20;
 
 impl State {
     /// What the first alternative that fits the idle cluster takes, or else why the last does not.
@@ -38,8 +43,11 @@ impl State {
             let demands = job.alternatives.iter().map(compile).collect();
             let [user, project, queue] = [&profile.user, &profile.project, &profile.queue]
                 .map(|name| self.symbols.intern(name));
-            gated.extend((!job.after.is_empty()).then(|| (id, queue, Arc::clone(&job.after))));
-            self.gates.update(id, job.state.progress());
+            gated.extend(
+                (!job.after.is_empty()).then(|| (id, job.whole(), queue, Arc::clone(&job.after))),
+            );
+            self.gates.update(&job);
+            self.count_for_sizing(&job, true);
             let type_names = self
                 .symbols
                 .intern(&Vec::from_iter(profile.types.keys().map(String::as_str)).join("\0"));
@@ -53,27 +61,47 @@ impl State {
                 role,
                 is_reservation,
                 demands,
-                gate: None,
+                gates: None,
             };
             self.entries.insert(id, entry);
             self.index(id, true);
         }
-        for together in gated.chunk_by(|a, b| a.1 == b.1 && Arc::ptr_eq(&a.2, &b.2)) {
-            let (_, queue, after) = &together[0];
-            let gate = self.gates.add(*queue, after, |on| {
-                self.entries.get(&on).map(|entry| entry.job.state.progress())
-            });
+        self.put_behind_gates(&gated);
+        Ok(())
+    }
+
+    /// Each item is a job, the whole that it is part of, its queue and its dependencies.
+    fn put_behind_gates(&mut self, gated: &[(JobId, JobId, Symbol, Arc<[Dependency]>)]) {
+        let mut spans = HashMap::<_, GateId>::default();
+        for together in gated.chunk_by(|a, b| a.2 == b.2 && Arc::ptr_eq(&a.3, &b.3)) {
+            let (_, whole, queue, after) = &together[0];
+            let find = |on| self.entries.get(&on).map(|entry| &entry.job);
+            let mut gates = Vec::from_iter(self.gates.add_list(*queue, after, find));
+            for span in after.iter().filter(|dependency| dependency.is_span()) {
+                let known = spans.entry((*whole, *queue, span));
+                gates.push(*known.or_insert_with(|| self.gates.add_span(*queue, span, find)));
+            }
+            gates.sort_unstable();
+            gates.dedup();
+            let gates: Arc<[GateId]> = gates.into();
             for &(id, ..) in together {
-                self.gates.join(gate, id);
-                self.entry_mut(id).gate = Some(gate);
+                gates.iter().for_each(|&gate| self.gates.join(gate, id));
+                self.entry_mut(id).gates = Some(Arc::clone(&gates));
             }
         }
-        Ok(())
     }
 
     fn check(&self, jobs: &[Job]) -> Result<(), Refusal> {
         let mut new = HashMap::with_capacity_and_hasher(jobs.len(), Default::default());
+        let mut checked: &[Dependency] = &[];
         for job in jobs {
+            let is_odd =
+                |its: &Dependency| its.through < its.on || its.through.0 - its.on.0 >= SPAN_MAX;
+            if !std::ptr::eq(checked, &*job.after) && job.after.iter().any(is_odd) {
+                let problem = format!("has a dependency that is not on 1 to {SPAN_MAX} jobs");
+                return Err(Refusal::Malformed { job: job.id, problem });
+            }
+            checked = &job.after;
             if self.entries.contains_key(&job.id) || new.insert(job.id, job).is_some() {
                 return Err(Refusal::SameId(job.id));
             }
@@ -82,13 +110,14 @@ impl State {
         if jobs.iter().any(|job| job.state.booking().is_some()) {
             check_apart(self.booked().chain(jobs))?;
         }
-        let after = |id| new.get(&id).copied().or_else(|| self.job(id)).map(|job| &*job.after);
+        let after =
+            |id| new.get(&id).copied().or_else(|| self.job(id)).map_or(&[][..], |job| &*job.after);
         // Only a job that something already waits for, or that came with others, can close a loop.
         let suspects = jobs.iter().filter(|job| {
             !job.after.is_empty()
                 && (jobs.len() > 1
                     || self.gates.watching(job.id).next().is_some()
-                    || job.after.iter().any(|d| d.on == job.id))
+                    || job.after.iter().any(|d| (d.on..=d.through).contains(&job.id)))
         });
         find_loop(suspects.map(|job| job.id), after).map_or(Ok(()), |jobs| Err(Refusal::Loop(jobs)))
     }
@@ -111,6 +140,9 @@ impl State {
             .any(|time| !(-TIME_MAX..=TIME_MAX).contains(&time))
         {
             return Err(format!("has a time beyond {TIME_MAX}; times are in seconds"));
+        }
+        if job.group().is_some_and(|group| !group.ids().contains(&job.id.0)) {
+            return Err("is not among the tasks of its group".into());
         }
         role::check(&job.profile)?;
         match booking {
@@ -156,41 +188,4 @@ fn check_apart<'a>(jobs: impl Iterator<Item = &'a Job>) -> Result<(), Refusal> {
         }
     }
     Ok(())
-}
-
-/// Jobs that wait for each other in a ring, if one can be reached from `roots`.
-fn find_loop<'a>(
-    roots: impl Iterator<Item = JobId>,
-    after: impl Fn(JobId) -> Option<&'a [Dependency]>,
-) -> Option<Vec<JobId>> {
-    // Lists are marked by address, so that one shared by a whole array is walked once.
-    let (mut entered, mut cleared) = (HashSet::default(), HashSet::default());
-    let mut path: Vec<(JobId, &[Dependency], usize)> = Vec::new();
-    for root in roots {
-        let mut next = Some(root);
-        loop {
-            let unseen = |(_, list): &(JobId, &[Dependency])| {
-                !list.is_empty() && !cleared.contains(&list.as_ptr())
-            };
-            if let Some((job, list)) = next.and_then(|job| Some((job, after(job)?))).filter(unseen)
-            {
-                if !entered.insert(list.as_ptr()) {
-                    let ring = path
-                        .iter()
-                        .skip_while(|(_, other, _)| other.as_ptr() != list.as_ptr())
-                        .skip(1);
-                    return Some([job].into_iter().chain(ring.map(|&(job, ..)| job)).collect());
-                }
-                path.push((job, list, 0));
-            }
-            let Some((_, list, index)) = path.last_mut() else { break };
-            next = list.get(*index).map(|dependency| dependency.on);
-            *index += 1;
-            if next.is_none() {
-                cleared.insert(list.as_ptr());
-                path.pop();
-            }
-        }
-    }
-    None
 }

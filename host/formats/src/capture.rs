@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use slotwise_core::{DEFAULT_QUEUE, Eviction, Job, JobId, JobState, Progress, State};
 
 use crate::cluster::GroupEntry;
-use crate::job::{AfterEntry, AlternativeEntry, JobName};
+use crate::directory::PartOf;
+use crate::job::{AfterEntry, AlternativeEntry};
 use crate::outage::OutageEntry;
 use crate::policy::Lineup;
 use crate::quota::QuotaKeys;
@@ -34,15 +35,12 @@ impl Scenario {
         for (id, progress) in state.upstreams() {
             if let Some(Progress::Ended(ending)) = progress {
                 let state = Some(ending.outcome.name().into());
-                jobs.insert(
-                    id,
-                    JobEntry {
-                        id: id.0,
-                        state,
-                        exit_code: ending.exit_code,
-                        ..JobEntry::default()
-                    },
-                );
+                jobs.entry(id).or_insert(JobEntry {
+                    id: id.0,
+                    state,
+                    exit_code: ending.exit_code,
+                    ..JobEntry::default()
+                });
             }
         }
         let mut notes = BTreeMap::<String, BTreeMap<_, _>>::new();
@@ -112,14 +110,12 @@ impl From<&Job> for JobEntry {
             retries: profile.retries,
             attempts: job.attempts,
             evictions: job.evictions,
-            after: job
-                .after
-                .iter()
-                .map(|after| AfterEntry {
-                    job: JobName::Id(after.on.0),
-                    kind: after.kind.to_string(),
-                })
-                .collect(),
+            after: job.after.iter().map(AfterEntry::from).collect(),
+            runtime: None,
+            array: None,
+            groups: Vec::new(),
+            part_of: job.group().map(PartOf::from),
+            mark: job.mark.map(|mark| mark.name().into()),
             at: profile.start_at.map(Instant),
             checkpoint: profile.checkpoint.map(Length),
             types: profile.types.clone(),

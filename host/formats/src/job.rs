@@ -7,9 +7,11 @@ use foldhash::HashMap;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use slotwise_core::{AFTER_SUCCESS, Alternative, Request, Seconds};
+use slotwise_core::{AFTER_SUCCESS, Alternative, Dependency, JobId, OnRetry, Request, Seconds};
 
+use crate::scenario::is_default;
 use crate::syntax::{Length, parse_request};
+use crate::tasks::Ids;
 
 /// What a command that names no request gets.
 pub const DEFAULT_REQUEST: &str = "core=1";
@@ -63,6 +65,50 @@ impl Requests {
     }
 }
 
+/// What a job executes.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(
+    untagged,
+    expecting = "expected a line for the shell, or a list of a program and its arguments"
+)]
+pub enum CommandLine {
+    /// A line for `/bin/sh`.
+    Shell(String),
+    /// A program and its arguments.
+    Words(Vec<String>),
+}
+
+impl CommandLine {
+    /// The program and its arguments.
+    pub fn into_words(self) -> Vec<String> {
+        match self {
+            Self::Shell(line) => vec!["/bin/sh".into(), "-c".into(), line],
+            Self::Words(words) => words,
+        }
+    }
+}
+
+/// How files write an [`OnRetry`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "the core's type says what each means")]
+pub enum RetryWord {
+    #[default]
+    Wait,
+    Rerun,
+    Stay,
+}
+
+impl From<RetryWord> for OnRetry {
+    fn from(word: RetryWord) -> Self {
+        match word {
+            RetryWord::Wait => Self::Wait,
+            RetryWord::Rerun => Self::Rerun,
+            RetryWord::Stay => Self::Stay,
+        }
+    }
+}
+
 /// How a file names another job.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(untagged, expecting = "expected a job's id or name")]
@@ -73,13 +119,65 @@ pub enum JobName {
     Name(String),
 }
 
-/// An entry of `after`: a job alone, or `{ job, kind }`.
+/// An entry of `after`: a job alone, or a table.
 #[derive(Clone, Debug, PartialEq)]
 pub struct AfterEntry {
     /// The upstream job.
     pub job: JobName,
     /// Such as `after-any`.
     pub kind: String,
+    /// The last of a run of ids that begins at `job`.
+    pub through: Option<u64>,
+    /// Whether one of the upstream tasks will do.
+    pub any: bool,
+    /// What follows when one of them is retried by hand.
+    pub on_retry: RetryWord,
+}
+
+impl AfterEntry {
+    /// An entry that names only its job.
+    pub fn on(job: JobName) -> Self {
+        Self { job, kind: after_success(), through: None, any: false, on_retry: RetryWord::Wait }
+    }
+
+    /// The dependency, where `ids` says which tasks a name stands for.
+    pub fn resolve(
+        &self,
+        ids: impl FnOnce(&JobName) -> Result<Ids, String>,
+    ) -> Result<Dependency, String> {
+        let (first, last) = ids(&self.job)?.into_inner();
+        Ok(Dependency {
+            on: JobId(first),
+            through: JobId(self.through.unwrap_or(last)),
+            is_any: self.any,
+            kind: self.kind.as_str().into(),
+            on_retry: self.on_retry.into(),
+        })
+    }
+
+    /// The dependency that the entry was made from, in which an id is one job or one task.
+    pub fn by_ids(&self) -> Result<Dependency, String> {
+        self.resolve(|job| match *job {
+            JobName::Id(id) => Ok(id..=id),
+            JobName::Name(_) => Err("expected an id without quotes".into()),
+        })
+    }
+}
+
+impl From<&Dependency> for AfterEntry {
+    fn from(dependency: &Dependency) -> Self {
+        Self {
+            job: JobName::Id(dependency.on.0),
+            kind: dependency.kind.to_string(),
+            through: (dependency.through != dependency.on).then_some(dependency.through.0),
+            any: dependency.is_any,
+            on_retry: match dependency.on_retry {
+                OnRetry::Wait => RetryWord::Wait,
+                OnRetry::Rerun => RetryWord::Rerun,
+                OnRetry::Stay => RetryWord::Stay,
+            },
+        }
+    }
 }
 
 #[derive(Deserialize, Serialize)]
@@ -88,6 +186,12 @@ struct AfterTable {
     job: JobName,
     #[serde(default = "after_success")]
     kind: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    through: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    any: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    on_retry: RetryWord,
 }
 
 fn after_success() -> String {
@@ -96,7 +200,7 @@ fn after_success() -> String {
 
 impl Serialize for AfterEntry {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if self.kind == AFTER_SUCCESS {
+        if *self == Self::on(self.job.clone()) {
             self.job.serialize(serializer)
         } else {
             AfterTable::serialize(self, serializer)
@@ -117,7 +221,7 @@ impl<'de> Deserialize<'de> for AfterEntry {
             }
 
             fn visit_u64<E: de::Error>(self, id: u64) -> Result<AfterEntry, E> {
-                Ok(AfterEntry { job: JobName::Id(id), kind: after_success() })
+                Ok(AfterEntry::on(JobName::Id(id)))
             }
 
             fn visit_i64<E: de::Error>(self, id: i64) -> Result<AfterEntry, E> {
@@ -125,7 +229,7 @@ impl<'de> Deserialize<'de> for AfterEntry {
             }
 
             fn visit_str<E: de::Error>(self, name: &str) -> Result<AfterEntry, E> {
-                Ok(AfterEntry { job: JobName::Name(name.into()), kind: after_success() })
+                Ok(AfterEntry::on(JobName::Name(name.into())))
             }
 
             fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<AfterEntry, A::Error> {

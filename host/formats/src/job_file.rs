@@ -6,16 +6,18 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde::Deserialize;
-use slotwise_core::{DEFAULT_QUEUE, Dependency, Job, JobId, JobState, Profile, Time};
+use slotwise_core::{DEFAULT_QUEUE, Job, JobId, JobState, Profile, Time};
 
 use crate::cluster::GroupEntry;
+use crate::directory::FILE_TASKS_MAX;
 use crate::job::{
-    AfterEntry, AlternativeEntry, DEFAULT_REQUEST, DEFAULT_WALLTIME, JobName, Requests,
+    AfterEntry, AlternativeEntry, CommandLine, DEFAULT_REQUEST, DEFAULT_WALLTIME, JobName, Requests,
 };
 use crate::outage::OutageEntry;
 use crate::policy::{Limits, Lineup, PolicyTable, QueueTable, give_types};
 use crate::quota::{QuotaFile, QuotaKeys, RuleEntry};
 use crate::syntax::{Length, parse_date};
+use crate::tasks::{Layout, TaskGroupEntry};
 use crate::text::{excerpt, suggest};
 use crate::types::{self, Types};
 use crate::{Error, document};
@@ -39,16 +41,6 @@ pub struct JobFile {
     jobs: Vec<CommandEntry>,
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(
-    untagged,
-    expecting = "expected a line for the shell, or a list of a program and its arguments"
-)]
-enum CommandLine {
-    Shell(String),
-    Words(Vec<String>),
-}
-
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct CommandEntry {
@@ -59,6 +51,8 @@ struct CommandEntry {
     walltime: Option<Length>,
     alternatives: Vec<AlternativeEntry>,
     after: Vec<AfterEntry>,
+    array: Option<String>,
+    groups: Vec<TaskGroupEntry>,
     retries: u32,
     env: BTreeMap<String, String>,
     folder: Option<PathBuf>,
@@ -74,7 +68,7 @@ struct CommandEntry {
 }
 
 /// A job and what it executes.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Command {
     /// What the scheduler sees.
     pub job: Job,
@@ -108,35 +102,95 @@ impl JobFile {
             .relative_to(&file.with_file_name(""))
     }
 
-    /// The jobs, as submitted at `now`. One without an id takes its place in the file.
+    /// The jobs, as submitted at `now`. One without an id takes its place in the file, where each task counts.
     pub fn into_commands(self, now: Time) -> Result<Vec<Command>, String> {
         if self.jobs.is_empty() {
             return Err("has no jobs; add a [[jobs]] table with a `command`".into());
         }
-        let mut ids = HashMap::default();
-        for (entry, place) in self.jobs.iter().zip(1..) {
-            let id = entry.id.unwrap_or(place);
-            ids.insert(JobName::Id(id), JobId(id));
+        let (mut layouts, mut ids, mut place) = (HashMap::default(), Vec::new(), 1);
+        for entry in &self.jobs {
+            let id = JobId(entry.id.unwrap_or(place));
+            let layout = Layout::new(id, entry.array.as_deref(), &entry.groups)
+                .map_err(|error| format!("{}: {error}", label(id, &entry.name)))?;
+            place += layout.ids().count() as u64;
+            if place > FILE_TASKS_MAX {
+                return Err(format!("has more than {FILE_TASKS_MAX} tasks"));
+            }
+            layouts.insert(JobName::Id(id.0), layout.clone());
             if !entry.name.is_empty()
-                && ids.insert(JobName::Name(entry.name.clone()), JobId(id)).is_some()
+                && layouts.insert(JobName::Name(entry.name.clone()), layout.clone()).is_some()
             {
                 return Err(format!(
                     "two jobs are named `{}`; rename one",
                     excerpt(&entry.name, 60)
                 ));
             }
+            ids.push((id, layout));
         }
-        let mut requests = Requests::default();
-        let command = |(entry, place): (CommandEntry, u64)| {
-            let id = JobId(entry.id.unwrap_or(place));
-            let label = label(id, &entry.name);
-            let mut command = entry
-                .into_command(id, now, &ids, &mut requests)
-                .map_err(|error| format!("{label}: {error}"))?;
-            give_types(&self.queues, &mut command.job.profile);
-            Ok(command)
-        };
-        self.jobs.into_iter().zip(1..).map(command).collect()
+        let (mut requests, mut commands) = (Requests::default(), Vec::new());
+        for (mut entry, (id, layout)) in self.jobs.into_iter().zip(ids) {
+            let (label, groups) = (label(id, &entry.name), std::mem::take(&mut entry.groups));
+            let expand = || {
+                let mut command = entry.into_command(id, now, &layouts, &mut requests)?;
+                give_types(&self.queues, &mut command.job.profile);
+                command.into_tasks(&layout, &groups, &layouts, &mut requests)
+            };
+            commands.extend(expand().map_err(|error| format!("{label}: {error}"))?);
+        }
+        Ok(commands)
+    }
+}
+
+impl Command {
+    fn into_tasks(
+        self,
+        layout: &Layout,
+        groups: &[TaskGroupEntry],
+        layouts: &HashMap<JobName, Layout>,
+        requests: &mut Requests,
+    ) -> Result<Vec<Self>, String> {
+        let first = &self.job.alternatives[0];
+        let asked = (Some(&**first.request.text()), Some(Length(first.walltime)));
+        let mut tasks = match layout.groups() {
+            [] => vec![self.job.clone()],
+            _ => layout.tasks(&self.job, groups, asked, requests, |job| find(layouts, job))?,
+        }
+        .into_iter();
+        let mut commands = Vec::new();
+        for index in 0..layout.groups().len().max(1) {
+            let mut template = self.clone();
+            if let Some(entry) = groups.get(index) {
+                template.words =
+                    entry.command.clone().map_or(template.words, CommandLine::into_words);
+                template.env.extend(entry.env.clone());
+            }
+            if template.words.is_empty() {
+                let place = groups.get(index).map(|entry| format!("group `{}`: ", entry.name));
+                return Err(format!("{}needs a `command`", place.unwrap_or_default()));
+            }
+            let size = layout.groups().get(index).map_or(1, |group| group.size());
+            commands.extend(tasks.by_ref().take(size).map(|job| Self { job, ..template.clone() }));
+        }
+        Ok(commands)
+    }
+}
+
+fn find(layouts: &HashMap<JobName, Layout>, job: &JobName) -> Result<Layout, String> {
+    match (layouts.get(job), job) {
+        (Some(layout), _) => Ok(layout.clone()),
+        (None, JobName::Id(on)) => Err(format!("is after job {on}, which is not in the file")),
+        (None, JobName::Name(name)) => {
+            let mut names: Vec<&str> = layouts
+                .keys()
+                .filter_map(|job| if let JobName::Name(name) = job { Some(&**name) } else { None })
+                .collect();
+            names.sort_unstable();
+            Err(format!(
+                "is after `{}`, which is not the name of a job; {}",
+                excerpt(name, 60),
+                suggest(name, names)
+            ))
+        }
     }
 }
 
@@ -150,14 +204,10 @@ impl CommandEntry {
         mut self,
         id: JobId,
         now: Time,
-        ids: &HashMap<JobName, JobId>,
+        layouts: &HashMap<JobName, Layout>,
         requests: &mut Requests,
     ) -> Result<Command, String> {
-        let words = match self.command {
-            Some(CommandLine::Shell(line)) => vec!["/bin/sh".into(), "-c".into(), line],
-            Some(CommandLine::Words(words)) if !words.is_empty() => words,
-            _ => return Err("needs a `command`".into()),
-        };
+        let words = self.command.map(CommandLine::into_words).unwrap_or_default();
         if self.alternatives.is_empty() {
             let request = self.request.unwrap_or_else(|| DEFAULT_REQUEST.into());
             self.alternatives.push(AlternativeEntry {
@@ -169,24 +219,7 @@ impl CommandEntry {
                 "has `alternatives` as well as `request` or `walltime`; keep one form".into()
             );
         }
-        let dependency = |AfterEntry { job, kind }| match (ids.get(&job), job) {
-            (Some(&on), _) => Ok(Dependency { on, kind: kind.into() }),
-            (None, JobName::Id(on)) => Err(format!("is after job {on}, which is not in the file")),
-            (None, JobName::Name(name)) => {
-                let mut names: Vec<&str> = ids
-                    .keys()
-                    .filter_map(
-                        |job| if let JobName::Name(name) = job { Some(&**name) } else { None },
-                    )
-                    .collect();
-                names.sort_unstable();
-                Err(format!(
-                    "is after `{}`, which is not the name of a job; {}",
-                    excerpt(&name, 60),
-                    suggest(&name, names)
-                ))
-            }
-        };
+        let dependency = |after: AfterEntry| after.resolve(|job| Ok(find(layouts, job)?.ids()));
         types::check(&self.types)?;
         if self.signal.is_some() && self.checkpoint.is_none() {
             return Err("`signal` needs a `checkpoint`".into());
@@ -212,12 +245,14 @@ impl CommandEntry {
                 types: self.types,
                 start_at,
                 checkpoint: self.checkpoint.map(|delay| delay.0),
+                group: None,
             }),
             alternatives: requests.alternatives(self.alternatives)?,
             after: self.after.into_iter().map(dependency).collect::<Result<_, _>>()?,
             state: JobState::Waiting,
             attempts: 0,
             evictions: 0,
+            mark: None,
         };
         Ok(Command { job, words, env: self.env, folder: self.folder, signal: self.signal })
     }

@@ -6,17 +6,19 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use slotwise_core::{
-    Booking, DEFAULT_QUEUE, Dependency, Ending, Event, Eviction, Job, JobId, JobState, Note,
-    Outcome, Profile, State,
+    Booking, DEFAULT_QUEUE, Ending, Event, Eviction, Job, JobId, JobState, Mark, Note, Outcome,
+    Profile, State,
 };
 
 use crate::cluster::{self, GroupEntry};
-use crate::job::{AfterEntry, AlternativeEntry, JobName, Requests};
+use crate::directory::{Directory, PartOf};
+use crate::job::{AfterEntry, AlternativeEntry, Requests};
 use crate::outage::{self, OutageEntry};
 use crate::policy::{Limits, Lineup, PolicyTable, QueueTable, give_types, queue_tree};
 use crate::quota::{QuotaFile, QuotaKeys, RuleEntry, Rulebook};
 use crate::steps::{Expectation, Step};
 use crate::syntax::{Instant, Length, Units};
+use crate::tasks::TaskGroupEntry;
 use crate::text::{excerpt, suggest};
 use crate::usage::{self, Accounting, UsageEntry};
 use crate::{Error, document, flux};
@@ -121,6 +123,16 @@ pub struct JobEntry {
     #[serde(skip_serializing_if = "is_default")]
     pub after: Vec<AfterEntry>,
     #[serde(skip_serializing_if = "is_default")]
+    pub runtime: Option<Length>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub array: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub groups: Vec<TaskGroupEntry>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub part_of: Option<PartOf>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub mark: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
     pub types: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "is_default")]
     pub labels: BTreeMap<String, String>,
@@ -178,7 +190,9 @@ impl Scenario {
         let outages = outage::build(&self.unavailable, state.cluster())?;
         let quotas = self.rulebook()?.event(state.cluster(), &outages);
         let evictions: Vec<Event> = self.jobs.iter().flat_map(JobEntry::eviction_events).collect();
-        let mut requests = Requests::default();
+        let (mut directory, mut jobs) =
+            (Directory::of(&self)?, Vec::with_capacity(self.jobs.len()));
+        let with_types = |job: &mut Job| give_types(&self.queues, &mut job.profile);
         let job = |(entry, number): (JobEntry, usize)| match entry.id {
             0 => Err(format!("entry {number} of `jobs` needs an `id`, which is a positive number")),
             id if entry.state.as_deref() == Some("running")
@@ -189,11 +203,11 @@ impl Scenario {
                     self.now.0
                 ))
             }
-            id => entry.into_job(&mut requests).map_err(|error| format!("job {id}: {error}")),
+            id => directory
+                .expand(entry, with_types, &mut jobs)
+                .map_err(|error| format!("job {id}: {error}")),
         };
-        let mut jobs: Vec<Job> =
-            self.jobs.into_iter().zip(1..).map(job).collect::<Result<_, _>>()?;
-        jobs.iter_mut().for_each(|job| give_types(&self.queues, &mut job.profile));
+        self.jobs.into_iter().zip(1..).try_for_each(job)?;
         let mut notes = Vec::new();
         for (plugin, (key, value)) in self
             .notes
@@ -221,8 +235,8 @@ impl Scenario {
 }
 
 impl JobEntry {
-    /// The job that the entry describes.
-    pub fn into_job(mut self, requests: &mut Requests) -> Result<Job, String> {
+    /// The job that the entry describes, but for its tasks and its dependencies.
+    pub(crate) fn into_job(mut self, requests: &mut Requests) -> Result<Job, String> {
         let state = self.state()?;
         let only = match (self.request, self.walltime) {
             (Some(_), _) if !self.alternatives.is_empty() => {
@@ -233,12 +247,7 @@ impl JobEntry {
                 .zip(walltime)
                 .map(|(request, walltime)| AlternativeEntry { request, walltime }),
         };
-        let dependency = |AfterEntry { job, kind }| match job {
-            JobName::Id(id) => Ok(Dependency { on: JobId(id), kind: kind.into() }),
-            JobName::Name(name) => {
-                Err(format!("`after` takes ids without quotes, not `{}`", excerpt(&name, 40)))
-            }
-        };
+        let mark = |name: String| Mark::named(&name).ok_or("has an unknown `mark`");
         let Self { name, user, project, priority, retries, types, labels, .. } = self;
         let queue = self.queue.unwrap_or_else(|| DEFAULT_QUEUE.into());
         Ok(Job {
@@ -255,16 +264,14 @@ impl JobEntry {
                 checkpoint: self.checkpoint.map(|delay| delay.0),
                 types,
                 labels,
+                group: None,
             }),
             alternatives: requests.alternatives(self.alternatives.into_iter().chain(only))?,
-            after: if self.after.is_empty() {
-                Arc::default()
-            } else {
-                self.after.into_iter().map(dependency).collect::<Result<_, _>>()?
-            },
+            after: Arc::default(),
             state,
             attempts: self.attempts,
             evictions: self.evictions,
+            mark: self.mark.map(mark).transpose()?,
         })
     }
 

@@ -8,6 +8,7 @@ use crate::policy::PolicyTable;
 use crate::scenario::{JobEntry, is_default};
 use crate::shrink::ShrinkEntry;
 use crate::syntax::{Instant, Units};
+use crate::tasks::JobRef;
 
 /// An entry of `steps`. Time moves on to `at`, the rest happens in the order of the fields, and then
 /// cycles run until nothing more is due.
@@ -20,9 +21,11 @@ pub struct Step {
     #[serde(skip_serializing_if = "is_default")]
     pub policy: Option<PolicyTable>,
     #[serde(skip_serializing_if = "is_default")]
-    pub end: Vec<u64>,
+    pub end: Vec<JobRef>,
     #[serde(skip_serializing_if = "is_default")]
-    pub fail: Vec<u64>,
+    pub fail: Vec<JobRef>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub exit: Vec<ExitEntry>,
     #[serde(skip_serializing_if = "is_default")]
     pub shrink: Vec<ShrinkEntry>,
     #[serde(skip_serializing_if = "is_default")]
@@ -32,17 +35,31 @@ pub struct Step {
     #[serde(skip_serializing_if = "is_default")]
     pub submit: Vec<JobEntry>,
     #[serde(skip_serializing_if = "is_default")]
-    pub cancel: Vec<u64>,
+    pub cancel: Vec<JobRef>,
     #[serde(skip_serializing_if = "is_default")]
-    pub waive: Vec<u64>,
+    pub waive: Vec<JobRef>,
     #[serde(skip_serializing_if = "is_default")]
-    pub retry: Vec<u64>,
+    pub retry: Vec<JobRef>,
     #[serde(skip_serializing_if = "is_default")]
-    pub hold: Vec<u64>,
+    pub hold: Vec<JobRef>,
     #[serde(skip_serializing_if = "is_default")]
-    pub release: Vec<u64>,
+    pub release: Vec<JobRef>,
     #[serde(skip_serializing_if = "is_default")]
     pub expect: Vec<Expectation>,
+}
+
+/// An entry of `exit`: how running jobs end.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct ExitEntry {
+    /// A job, or those of its tasks that run.
+    pub job: JobRef,
+    /// The exit status.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub code: i32,
+    /// The most memory that it used.
+    #[serde(skip_serializing_if = "is_default")]
+    pub peak_mib: Option<u64>,
 }
 
 /// An entry of `expect`: about a job, about the usage of a user, project or queue, or about a fault.
@@ -53,6 +70,10 @@ pub struct Step {
 pub struct Expectation {
     #[serde(skip_serializing_if = "is_default")]
     pub job: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub group: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub task: Option<slotwise_core::Frame>,
     #[serde(skip_serializing_if = "is_default")]
     pub user: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
@@ -67,6 +88,12 @@ pub struct Expectation {
     pub fault: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub state: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub complete: Option<bool>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unmet: Option<usize>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub request: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub unplanned: Option<bool>,
     #[serde(skip_serializing_if = "is_default")]

@@ -16,15 +16,31 @@ impl Stage<'_> {
     pub(crate) fn actual(&self, expected: &Expectation) -> Result<Expectation, String> {
         let Expectation { job, user, project, queue, fault, instance_type, level, .. } =
             expected.clone();
+        let Expectation { group, task, complete, unmet, request, .. } = expected.clone();
+        let is_about_tasks = group.is_some()
+            || task.is_some()
+            || complete.is_some()
+            || unmet.is_some()
+            || request.is_some();
         let names_owners = user.or(project).or(queue).is_some();
         let is_narrowed_in_vain = instance_type.or(level).is_some() && !checks_usage(expected);
         match (job, fault) {
             (Some(job), None)
                 if !names_owners
                     && !is_narrowed_in_vain
-                    && *expected != Expectation { job: Some(job), ..Expectation::default() } =>
+                    && *expected
+                        != Expectation {
+                            job: Some(job),
+                            group: group.clone(),
+                            task,
+                            ..Expectation::default()
+                        } =>
             {
-                Ok(self.actual_of_job(JobId(job), expected))
+                if is_about_tasks {
+                    self.actual_of_tasks(job, expected)
+                } else {
+                    Ok(self.actual_of_job(JobId(job), expected))
+                }
             }
             (None, Some(cause))
                 if *expected
@@ -108,7 +124,7 @@ impl Stage<'_> {
             .collect()
     }
 
-    fn actual_of_job(&self, id: JobId, expected: &Expectation) -> Expectation {
+    pub(crate) fn actual_of_job(&self, id: JobId, expected: &Expectation) -> Expectation {
         let (job, cluster, booking) =
             (self.scheduler.state().job(id), self.scheduler.state().cluster(), self.booking(id));
         let Some(state) =

@@ -4,8 +4,9 @@ use std::io::{self, Write};
 
 use slotwise_core::Time;
 use slotwise_formats::text::inert;
+use slotwise_formats::workload::Workload;
 
-use crate::{Replay, Stage};
+use crate::Replay;
 
 const COLUMNS: &str = "job_id,workload_name,profile,submission_time,requested_number_of_resources,\
     requested_time,success,final_state,starting_time,execution_time,finish_time,waiting_time,\
@@ -15,10 +16,10 @@ const COLUMNS: &str = "job_id,workload_name,profile,submission_time,requested_nu
 pub fn write_jobs_csv(
     out: impl Write,
     name: &str,
-    stage: &Stage,
+    workload: &Workload,
     replay: &Replay,
 ) -> io::Result<()> {
-    let (mut csv, workload) = (csv::Writer::from_writer(out), stage.workload());
+    let mut csv = csv::Writer::from_writer(out);
     csv.write_record(COLUMNS.split(','))?;
     for (record, run) in workload.records.iter().zip(&replay.runs) {
         let (submitted, start) = (record.submitted - workload.origin, run.start - workload.origin);

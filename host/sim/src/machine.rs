@@ -62,7 +62,7 @@ impl Machine {
     }
 
     /// The processors that these units are in, numbered from 0 without gaps for GPUs or memory.
-    pub(crate) fn processors_of(&self, units: &UnitSet) -> UnitSet {
+    pub fn processors_of(&self, units: &UnitSet) -> UnitSet {
         let numbers = units.spans().iter().map(|span| {
             let first = self.blocks.partition_point(|block| block.end <= span.start);
             let end = self.blocks.partition_point(|block| block.start < span.end);

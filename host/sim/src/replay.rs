@@ -148,6 +148,8 @@ impl Replay {
                     | Effect::Ended { .. }
                     | Effect::Reserved(..)
                     | Effect::Queued(_)
+                    | Effect::Marked(..)
+                    | Effect::Sized(_)
                     | Effect::Noted(_)
                     | Effect::Charged(_)
                     | Effect::Shrunk(..) => {}
@@ -179,7 +181,8 @@ impl Replay {
         self.reservations_rejected += 1;
     }
 
-    fn count(&mut self, fault: &Fault, now: Time) {
+    /// Adds a fault to those of its kind.
+    pub fn count(&mut self, fault: &Fault, now: Time) {
         let kind = (fault.hook.name(), &*fault.policy, fault.failure.cause.name());
         match self
             .faults
@@ -248,6 +251,7 @@ impl<'a> Arrivals<'a> {
                 state: JobState::Waiting,
                 attempts: 0,
                 evictions: 0,
+                mark: None,
             });
         }
         jobs

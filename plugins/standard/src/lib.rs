@@ -1,4 +1,4 @@
-//! The four usual kinds of dependency.
+//! The usual kinds of dependency.
 
 use serde::{Deserialize, Serialize};
 use slotwise_sdk::{Depend, Edge, Outcome, Progress, Result, Verdict, notes, plugin};
@@ -27,6 +27,10 @@ impl Depend for Standard {
         Ok(match (edge.kind.as_str(), edge.upstream) {
             ("after-success", Progress::Ended(outcome)) => met_if(is_success(outcome)),
             ("after-failure", Progress::Ended(outcome)) => met_if(!is_success(outcome)),
+            // A job that failed may yet be retried; these have been seen to, one way or another.
+            ("after-complete", Progress::Ended(outcome)) => {
+                met_if(matches!(outcome, Outcome::Succeeded | Outcome::Waived | Outcome::Cancelled))
+            }
             ("after-any", Progress::Ended(_)) | ("after-start", Progress::Running) => {
                 Verdict::Satisfied
             }
@@ -35,14 +39,14 @@ impl Depend for Standard {
                 edge.exit_code.is_some()
                     || !matches!(outcome, Outcome::Cancelled | Outcome::Waived),
             ),
-            ("after-success" | "after-any", _) => Verdict::PlanBehind,
+            ("after-success" | "after-any" | "after-complete", _) => Verdict::PlanBehind,
             // Failure is not to be planned for, and a start is not at the upstream job's end.
             ("after-failure" | "after-start", _) => Verdict::Wait,
             // One user's slip must not fail the call, which would block everyone's dependencies.
             _ => {
                 notes::explain(
                     edge.job,
-                    "the kinds of dependency are after-success, after-any, after-failure and after-start",
+                    "the kinds of dependency are after-success, after-any, after-complete, after-failure and after-start",
                 );
                 blocked
             }

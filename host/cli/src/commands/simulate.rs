@@ -6,14 +6,15 @@ use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
 use slotwise_formats::syntax::format_seconds;
-use slotwise_sim::{FaultCount, Metrics, Replay, Stage, write_jobs_csv};
+use slotwise_formats::workload::Workload;
+use slotwise_sim::{FaultCount, Metrics, Replay, write_jobs_csv};
 
 use crate::Status;
-use crate::output;
 use crate::policy_flags::{self, PolicyFlags};
-use crate::replaying::{Coverage, progress, report_fault};
+use crate::replaying::{Coverage, Destination, progress, report_fault};
 use crate::table::Table;
 use crate::trace_flags::{TraceFlags, for_replay};
+use crate::{output, scenario_replay};
 
 #[derive(Args)]
 pub(crate) struct Simulate {
@@ -43,11 +44,16 @@ struct Report<'a> {
 impl Simulate {
     pub(crate) fn execute(self) -> Result<Status> {
         let config = self.trace.config()?;
+        let open_csv = || self.csv.as_deref().map(|path| self.trace.destination(path)).transpose();
+        if let Some((scenario, lineup)) = self.trace.scenario(&config)? {
+            let (lineup, csv) = (self.policies.apply(for_replay(lineup))?, open_csv()?);
+            let (workload, processors, replay) =
+                scenario_replay::replay(scenario, self.trace.path(), lineup)?;
+            return self.report(&workload, processors, &replay, csv);
+        }
         let stage = self.trace.stage(&config)?;
         let mut policies = policy_flags::load(&self.policies.apply(for_replay(config.lineup))?)?;
-        let csv = self.csv.as_deref().map(|path| self.trace.destination(path)).transpose()?;
-
-        let (records, coverage) = (&stage.workload().records, Coverage::of(&stage));
+        let (csv, records) = (open_csv()?, &stage.workload().records);
         let progress = progress(records.len())?;
         let replay = Replay::of(&stage, &mut policies, || progress.inc(1));
         drop(progress);
@@ -59,31 +65,42 @@ impl Simulate {
                 return Ok(Status::Failure);
             }
         };
+        self.report(stage.workload(), stage.machine().processors(), &replay, csv)
+    }
+
+    fn report(
+        &self,
+        workload: &Workload,
+        processors: u32,
+        replay: &Replay,
+        csv: Option<Destination<'_>>,
+    ) -> Result<Status> {
         if let Some(csv) = csv {
-            csv.fill(|out| Ok(write_jobs_csv(out, &self.trace.name(), &stage, &replay)?))?;
+            csv.fill(|out| Ok(write_jobs_csv(out, &self.trace.name(), workload, replay)?))?;
         }
-        let metrics = Metrics::of(records, &replay.runs, coverage.processors);
-        let Replay { evictions, reservations_rejected, .. } = replay;
+        let metrics = Metrics::of(&workload.records, &replay.runs, processors);
+        let coverage = Coverage::new(workload, processors);
+        let Replay { evictions, reservations_rejected, .. } = *replay;
         let report =
             Report { metrics, coverage, evictions, reservations_rejected, faults: &replay.faults };
         if !self.json {
             report.faults.iter().for_each(report_fault);
         }
-        output::either(self.json, &report, |report| render(report, &stage))?;
+        output::either(self.json, &report, |report| render(report, workload))?;
         Ok(Status::Success)
     }
 }
 
 fn render(
     Report { metrics, coverage, evictions, reservations_rejected, .. }: &Report<'_>,
-    stage: &Stage,
+    workload: &Workload,
 ) -> Table {
     let mut table = Table::new(["", ""]);
     let mut row = |name: &str, value: String| table.row([name.into(), value]);
     let wait = |seconds: i64| format!("{} ({seconds} s)", format_seconds(seconds));
     row("jobs", format!("{} on {} processors", metrics.jobs, coverage.processors));
     row("rows skipped", coverage.skipped.to_string());
-    stage.workload().reasons().for_each(|reason| row("", reason));
+    workload.reasons().for_each(|reason| row("", reason));
     row("mean wait", wait(metrics.mean_wait.round() as i64));
     row("95th percentile wait", wait(metrics.p95_wait));
     row("longest wait", wait(metrics.max_wait));

@@ -34,7 +34,7 @@ impl Call {
                 && self.queues.contains(&entry.queue)
                 && entry.is_besteffort() == self.is_besteffort
                 && !entry.is_reservation
-                && state.gate(entry).is_none_or(|gate| gate.blocker().is_none())
+                && state.gates.obstacle(entry).is_none()
         };
         match state.entries.get(&job).filter(is_in_call) {
             None => Err(Failure::new(

@@ -20,25 +20,28 @@ impl Readiness {
     #[inline]
     pub(super) fn of(&mut self, entry: &Entry, bookings: &Bookings) -> Result<Time, JobId> {
         let state = &bookings.state;
-        let Some(id) = entry.gate else { return Ok(state.now) };
-        let (gate, (next, ready)) =
-            (state.gates.get(id), self.progress.entry(id).or_insert((0, state.now)));
-        for &link in gate.behind.range(*next..) {
-            let on = gate.links[link].on;
-            let hold = bookings.hold(on).filter(|hold| !hold.window.is_empty());
-            (*next, *ready) = (link + 1, hold.ok_or(on)?.window.end.max(*ready));
+        let mut latest = state.now;
+        for &id in entry.gates() {
+            let gate = state.gates.get(id);
+            let (next, ready) = self.progress.entry(id).or_insert((0, state.now));
+            for &link in gate.behind.range(*next..) {
+                let on = gate.links[link].on;
+                let hold = bookings.hold(on).filter(|hold| !hold.window.is_empty());
+                (*next, *ready) = (link + 1, hold.ok_or(on)?.window.end.max(*ready));
+            }
+            latest = latest.max(*ready);
         }
-        Ok(*ready)
+        Ok(latest)
     }
 
     pub(super) fn on_booked(&mut self, entry: &Entry) {
-        if let Some(gate) = entry.gate {
+        for &gate in entry.gates() {
             *self.booked.entry(gate).or_default() += 1;
         }
     }
 
     pub(super) fn on_unbooked(&mut self, entry: &Entry) {
-        if let Some(gate) = entry.gate {
+        for &gate in entry.gates() {
             *self.booked.entry(gate).or_default() -= 1;
         }
         self.progress.clear();

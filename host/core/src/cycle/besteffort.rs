@@ -24,8 +24,7 @@ pub(super) fn make_room(evictor: &mut Evictor<'_>, board: &mut Board) {
     {
         let entry = &state.entries[&job];
         let from = booking.start - Time::from(evictor.rules(entry).lead);
-        let is_ready =
-            booking.start > state.now || state.gate(entry).is_none_or(|gate| gate.is_open());
+        let is_ready = booking.start > state.now || state.gates.are_open(entry);
         if from <= state.now && is_ready {
             due.push((entry, booking.clone()));
         } else if state.has_claim(job) {

@@ -55,7 +55,7 @@ impl Pauses {
         if let Some(cause) = self.0.get(&entry.queue) {
             return Some(Reason::Paused { cause: Arc::clone(cause) });
         }
-        Some(state.gate(entry)?.blocker()?.reason())
+        state.gates.obstacle(entry)
     }
 }
 

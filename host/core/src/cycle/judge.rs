@@ -65,9 +65,13 @@ impl Scheduler {
             .iter()
             .zip(&verdicts)
             .for_each(|(&link, &verdict)| self.state_mut().gates.judge(link, verdict));
-        for ((&(gate, _), edge), _) in
-            links.iter().zip(edges).zip(verdicts).filter(|&(_, verdict)| verdict == Verdict::Never)
-        {
+        let mut hopeless = BTreeMap::new();
+        for ((&(gate, _), edge), verdict) in links.iter().zip(edges).zip(verdicts) {
+            if verdict == Verdict::Never && self.state.gates.get(gate).is_hopeless() {
+                hopeless.entry(gate).or_insert(edge);
+            }
+        }
+        for (gate, edge) in hopeless {
             let state = &self.state;
             let is_queued = |id: &JobId| {
                 matches!(

@@ -129,7 +129,7 @@ fn explain_the_rest(
             continue;
         }
         let entry = &state.entries[&job.id];
-        let pending = state.gate(entry).and_then(|gate| Some(&gate.links[*gate.behind.first()?]));
+        let pending = state.gates.pending(entry);
         draft.leave_out(job.id, || match (board.missing_upstream(entry), pending) {
             (Some(on), _) => Reason::UpstreamUnplanned(on),
             _ if !entry.demands.iter().flatten().any(|demand| demand.fits_idle) => {

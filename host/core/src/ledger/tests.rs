@@ -43,6 +43,7 @@ fn run(scheduler: &mut Scheduler, id: u64, start: Time, units: UnitSet, types: &
         state: JobState::Ended(Outcome::Failed.into()),
         attempts: 0,
         evictions: 0,
+        mark: None,
     };
     scheduler.apply(Event::Submit(vec![job])).unwrap();
     let booking = Booking { start, walltime: 100, units, alternative: 0 };

@@ -33,6 +33,8 @@ pub struct Exit {
     pub at: Time,
     /// Why it could not be started, or was lost.
     pub problem: Option<String>,
+    /// The most memory that any one of its processes held, if it ran.
+    pub peak_mib: Option<u64>,
 }
 
 impl Exit {
@@ -42,7 +44,14 @@ impl Exit {
         exit_code: Option<i32>,
         problem: Option<String>,
     ) -> Self {
-        Self { attempt, outcome: outcome.name().into(), exit_code, at: crate::now(), problem }
+        Self {
+            attempt,
+            outcome: outcome.name().into(),
+            exit_code,
+            at: crate::now(),
+            problem,
+            peak_mib: None,
+        }
     }
 
     /// How it ended.
@@ -70,6 +79,7 @@ struct Group {
     stopped_as: Option<Outcome>,
     /// The leader's, once it has exited.
     exit_code: Option<i32>,
+    peak_mib: Option<u64>,
 }
 
 /// Runs jobs, each as a process group.
@@ -115,6 +125,7 @@ impl Runner {
                         checkpoint_at: warning.map(|asked| after(launch.walltime - asked.delay)),
                         stopped_as: None,
                         exit_code: None,
+                        peak_mib: None,
                     },
                 );
             }
@@ -196,8 +207,10 @@ impl Runner {
 
     /// The jobs that have ended since the last call. A job has ended when its whole group has.
     pub fn poll(&mut self) -> Vec<Exit> {
-        while let Some((child, exit_code)) = reap() {
-            self.groups.entry(child).and_modify(|group| group.exit_code = Some(exit_code));
+        while let Some((child, exit_code, peak_mib)) = reap() {
+            self.groups.entry(child).and_modify(|group| {
+                (group.exit_code, group.peak_mib) = (Some(exit_code), Some(peak_mib))
+            });
         }
         let now = Instant::now();
         self.groups.retain(|&leader, group| {
@@ -223,18 +236,27 @@ impl Runner {
     }
 }
 
-/// Any child that has exited, with its status as a shell reports it.
+/// Any child that has exited, with its status as a shell reports it, and the peak in MiB of the
+/// largest among it and the descendants that it waited for.
 #[expect(
     unsafe_code,
     reason = "nix's `waitpid` reaps a child that a real-time signal killed, and then loses it"
 )]
-fn reap() -> Option<(Pid, i32)> {
+fn reap() -> Option<(Pid, i32, u64)> {
     let mut status = 0;
-    // SAFETY: the pointer is to a local that outlives the call.
-    let child = unsafe { nix::libc::waitpid(-1, &raw mut status, nix::libc::WNOHANG) };
+    // SAFETY: `rusage` is only integers, for which zero is a value.
+    let mut usage: nix::libc::rusage = unsafe { std::mem::zeroed() };
+    // SAFETY: the pointers are to locals that outlive the call.
+    let child =
+        unsafe { nix::libc::wait4(-1, &raw mut status, nix::libc::WNOHANG, &raw mut usage) };
     let status = ExitStatus::from_raw(status);
     (child > 0).then(|| {
-        (Pid::from_raw(child), status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)))
+        let exit_code = status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0));
+        (
+            Pid::from_raw(child),
+            exit_code,
+            u64::try_from(usage.ru_maxrss).unwrap_or(0).div_ceil(1024),
+        )
     })
 }
 
@@ -251,6 +273,7 @@ impl Group {
     fn exit(&self) -> Exit {
         let by_itself =
             if self.exit_code == Some(0) { Outcome::Succeeded } else { Outcome::Failed };
-        Exit::new(self.attempt, self.stopped_as.unwrap_or(by_itself), self.exit_code, None)
+        let outcome = self.stopped_as.unwrap_or(by_itself);
+        Exit { peak_mib: self.peak_mib, ..Exit::new(self.attempt, outcome, self.exit_code, None) }
     }
 }

@@ -3,6 +3,7 @@
 mod date;
 mod duration;
 mod filter;
+mod frames;
 mod hostlist;
 mod indexes;
 mod oarsub;
@@ -17,6 +18,7 @@ use std::marker::PhantomData;
 pub use date::parse_date;
 pub(crate) use date::wall_clock;
 pub use duration::{Instant, Length, Precise, format_seconds, parse_seconds};
+pub use frames::{FRAMES_MAX, parse_frames};
 pub use hostlist::parse_hostlist;
 pub use indexes::parse_indexes;
 pub use oarsub::{Resources, filtered, in_terms_of, parse_filter, parse_resources};

@@ -81,6 +81,7 @@ impl History {
             start_at,
             checkpoint,
             retries: 0,
+            group: None,
         };
         Ok(Row {
             id: entry.id.to_string().into(),

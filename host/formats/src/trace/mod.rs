@@ -83,6 +83,19 @@ impl FromStr for Format {
     }
 }
 
+/// Whether a file is a scenario, which is played and not read as a log.
+pub fn is_scenario(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    // What is read of a pipe would be gone.
+    let mut head = Vec::new();
+    if extension == "json" && path.is_file() {
+        let _left_to_the_reader =
+            input::open(path).map(|it| it.take(HEAD_BYTES).read_to_end(&mut head));
+    }
+    let has = |key: &str| String::from_utf8_lossy(&head).contains(key);
+    extension == "toml" || (has("\"cluster\"") && has("\"shape\"") && !has("\"nb_res\""))
+}
+
 /// Reads a log that has at least one usable job. Its contents tell the format, if none is given.
 pub fn read(path: &Path, format: Option<Format>) -> Result<Workload, Error> {
     let read = || {

@@ -98,10 +98,8 @@ impl Site {
             ..JobEntry::default()
         };
         if id > 1 && dice.one_in(5) {
-            job.after.push(AfterEntry {
-                job: JobName::Id(dice.up_to(id as u32 - 1).into()),
-                kind: dice.pick(&KINDS).into(),
-            });
+            let on = AfterEntry::on(JobName::Id(dice.up_to(id as u32 - 1).into()));
+            job.after.push(AfterEntry { kind: dice.pick(&KINDS).into(), ..on });
         }
         if dice.one_in(8) {
             job.alternatives = vec![AlternativeEntry { request, walltime }, other];

@@ -1,6 +1,7 @@
 //! Playing a scenario through time, on the real core and real components.
 
 mod submit;
+mod tasks;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -9,11 +10,12 @@ use slotwise_core::{
     Booking, Charge, Cycle, Effect, Ending, Event, FOREVER, Fault, JobId, JobState, NodeId, Outage,
     Outcome, Reason, Scheduler, Scope, Time, UnitSet, Window,
 };
+use slotwise_formats::directory::Directory;
 use slotwise_formats::policy::{Lineup, PolicyTable};
 use slotwise_formats::quota::Rulebook;
 use slotwise_formats::scenario::Scenario;
 use slotwise_formats::shrink::{ShrinkEntry, find_nodes};
-use slotwise_formats::steps::Step;
+use slotwise_formats::steps::{ExitEntry, Step};
 use slotwise_formats::text::{excerpt, suggest};
 use slotwise_sandbox::{Office, Seating};
 pub(crate) use submit::INVALID_AMENDMENT;
@@ -37,6 +39,8 @@ pub(crate) struct Stage<'a> {
     folder: PathBuf,
     direction: Direction,
     pub(crate) office: Office,
+    pub(crate) scope: Scope,
+    directory: Directory,
     pub(crate) scheduler: Scheduler,
     pub(crate) now: Time,
     wake_at: Option<Time>,
@@ -55,6 +59,7 @@ pub(crate) struct Stage<'a> {
     pub(crate) remarks: BTreeMap<JobId, Vec<String>>,
     /// Those since the last step began.
     pub(crate) faults: Vec<Fault>,
+    pub(crate) all_faults: Vec<(Time, Fault)>,
 }
 
 impl<'a> Stage<'a> {
@@ -91,6 +96,9 @@ impl<'a> Stage<'a> {
             cancelled: BTreeMap::new(),
             remarks: BTreeMap::new(),
             faults: Vec::new(),
+            all_faults: Vec::new(),
+            scope: Scope::Forecast,
+            directory: Directory::of(scenario)?,
             seating,
             lineup,
             direction,
@@ -112,8 +120,11 @@ impl<'a> Stage<'a> {
         self.run_until(at)?;
         self.now = at;
         step.policy.iter().try_for_each(|policy| self.swap(policy))?;
-        step.end.iter().try_for_each(|&job| self.end(JobId(job), Outcome::Succeeded))?;
-        step.fail.iter().try_for_each(|&job| self.end(JobId(job), Outcome::Failed))?;
+        for (jobs, code) in [(&step.end, 0), (&step.fail, 1)] {
+            let exit = |job| ExitEntry { job, code, peak_mib: None };
+            jobs.iter().cloned().map(exit).try_for_each(|entry| self.exit(&entry))?;
+        }
+        step.exit.iter().try_for_each(|entry| self.exit(entry))?;
         self.end_what_is_due()?;
         step.shrink.iter().try_for_each(|entry| self.shrink(entry))?;
         self.set_nodes(&step.down, &step.up)?;
@@ -128,14 +139,15 @@ impl<'a> Stage<'a> {
             (&step.release, Event::Release),
         ];
         for (jobs, event) in actions {
-            jobs.iter().try_for_each(|&job| self.apply(event(JobId(job))))?;
+            jobs.iter().try_for_each(|job| self.act(job, event))?;
         }
         self.wake_at = Some(at);
         self.run_until(at + 1)
     }
 
-    /// Runs each cycle that is due before `limit`. A job that nothing ends succeeds at its walltime.
-    fn run_until(&mut self, limit: Time) -> Result<(), String> {
+    /// Runs each cycle that is due before `limit`. A job that nothing ends succeeds after its
+    /// runtime or its walltime.
+    pub(crate) fn run_until(&mut self, limit: Time) -> Result<(), String> {
         let mut idle_cycles = 0;
         loop {
             let next_end = self.ends().map(|(_, end)| end.max(self.now)).min();
@@ -160,9 +172,10 @@ impl<'a> Stage<'a> {
         if self.direction.is_always_fresh {
             self.office = self.seating.office(&self.lineup).map_err(|error| error.to_string())?;
         }
-        self.plan = self.scheduler.cycle(self.now, &mut self.office.policies, Scope::Forecast);
+        self.plan = self.scheduler.cycle(self.now, &mut self.office.policies, self.scope);
         self.scheduler.commit(&self.plan);
         self.faults.extend(self.plan.faults.iter().cloned());
+        self.all_faults.extend(self.plan.faults.iter().map(|fault| (self.now, fault.clone())));
         for (job, _) in &self.plan.notes.remarks {
             self.remarks.remove(job);
         }
@@ -188,6 +201,7 @@ impl<'a> Stage<'a> {
                     self.cancelled.extend(reason.map(|reason| (job, reason)))
                 }
                 Effect::Queued(job) => drop(self.cancelled.remove(&job)),
+                Effect::Marked(..) | Effect::Sized(_) => {}
                 Effect::WakeAt(time) => self.wake_at = Some(time),
                 Effect::Charged(charge) => self.charges.push(charge),
                 Effect::Shrunk(job, units) => {
@@ -202,7 +216,11 @@ impl<'a> Stage<'a> {
     }
 
     fn end(&mut self, job: JobId, outcome: Outcome) -> Result<(), String> {
-        let exit_code = Some((outcome != Outcome::Succeeded).into());
+        self.end_with(job, outcome, (outcome != Outcome::Succeeded).into())
+    }
+
+    fn end_with(&mut self, job: JobId, outcome: Outcome, exit_code: i32) -> Result<(), String> {
+        let exit_code = Some(exit_code);
         // As with real processes, a job that was told to go ends preempted however it exits.
         let is_evicted = self.scheduler.state().eviction(job).is_some()
             && matches!(outcome, Outcome::Succeeded | Outcome::Failed);
@@ -238,7 +256,11 @@ impl<'a> Stage<'a> {
         state.booked().filter_map(|job| {
             let JobState::Running(booking) = &job.state else { return None };
             let evicted = state.eviction(job.id).map_or(FOREVER, |eviction| eviction.until);
-            Some((job.id, booking.end().min(evicted)))
+            let done = self
+                .directory
+                .runtime(job)
+                .map_or(FOREVER, |it| booking.start + Time::from(it.max(1)));
+            Some((job.id, booking.end().min(evicted).min(done)))
         })
     }
 

@@ -1,8 +1,9 @@
 //! A step's submissions, which pass the `admit` policy as they would in the daemon.
 
+use std::sync::Arc;
+
 use slotwise_core::{Admission, Alternative, Event, Fault, Job, JobId, JobState, Profile, UnitSet};
 use slotwise_formats::admission::{Review, Terms};
-use slotwise_formats::job::Requests;
 use slotwise_formats::policy::give_types;
 use slotwise_formats::scenario::JobEntry;
 use slotwise_formats::syntax::{Instant, Length, in_terms_of, parse_request};
@@ -15,15 +16,22 @@ pub(crate) const INVALID_AMENDMENT: &str = "the admit policy made the job invali
 impl Stage<'_> {
     pub(super) fn submit(&mut self, mut entry: JobEntry) -> Result<(), String> {
         entry.submitted = Instant(self.now);
-        let id = JobId(entry.id);
-        match self.admit(entry.into_job(&mut Requests::default())?) {
-            Ok(mut job) => {
-                give_types(&self.lineup.queues, &mut job.profile);
-                return self.apply(Event::Submit(vec![job]));
+        let (id, mut jobs) = (JobId(entry.id), Vec::new());
+        self.directory.expand(entry, |_| {}, &mut jobs)?;
+        for tasks in jobs.chunk_by_mut(|a, b| Arc::ptr_eq(&a.profile, &b.profile)) {
+            let mut admitted = match self.admit(tasks[0].clone()) {
+                Ok(admitted) => admitted,
+                Err(refusal) => {
+                    self.refused.insert(id, refusal);
+                    return Ok(());
+                }
+            };
+            give_types(&self.lineup.queues, &mut admitted.profile);
+            for task in tasks {
+                *task = Job { id: task.id, after: Arc::clone(&task.after), ..admitted.clone() };
             }
-            Err(refusal) => self.refused.insert(id, refusal),
-        };
-        Ok(())
+        }
+        self.apply(Event::Submit(jobs))
     }
 
     /// The job as amended, or the reason that it is turned away.
@@ -83,7 +91,7 @@ impl Stage<'_> {
             terms.request = alternative.request.to_string();
             let set = self.office.policies.queue(&terms.queue).policy_set;
             let footprint = self.scheduler.footprint(std::slice::from_ref(&alternative));
-            if asked.contains(&set) {
+            if asked.contains(&set) || self.office.policies.sets[set].admit.is_none() {
                 return footprint
                     .map(|_| (terms, alternative))
                     .map_err(|misfit| misfit.to_string());
@@ -113,7 +121,7 @@ impl Stage<'_> {
             user,
             user_jobs: live.filter(|job| job.profile.user == *user).count() as u64,
             command: &["true".into()],
-            tasks: 1,
+            tasks: job.group().map_or(1, |group| group.size() as u64),
             at: job.profile.start_at,
             counts: state.cluster().counts(footprint),
         }
@@ -121,6 +129,7 @@ impl Stage<'_> {
         self.scheduler
             .review(self.now, &mut self.office.policies, &terms.queue, &shown)
             .inspect_err(|fault| self.faults.push(Fault::clone(fault)))
+            .inspect_err(|fault| self.all_faults.push((self.now, Fault::clone(fault))))
             .map_err(|fault| fault.failure.message)
     }
 }

@@ -2,9 +2,10 @@
 
 use axum::Json;
 use axum::extract::{Path, State};
-use slotwise_core::{Booking, Reason, Window};
+use slotwise_core::{Booking, Mark, Reason, Window};
 use slotwise_engines::now;
 use slotwise_formats::flux::ResourceSet;
+use slotwise_formats::job::AfterEntry;
 use slotwise_formats::syntax::parse_units;
 
 use super::access::Caller;
@@ -51,12 +52,15 @@ pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Forecast) -> JobView
     let chosen = row.chosen();
     let others = spec.alternatives().zip(0..).filter(|&(_, index)| index != row.alternative);
     let or = others.map(|(other, _)| other).collect();
+    let after: Vec<_> = row.dependencies().iter().map(AfterEntry::from).collect();
     let why = match (reason(&row, forecast), predicted_start) {
         (Some(reason), _) => Some(reason.to_string()),
-        (_, Some(_)) if !spec.after.is_empty() => {
+        (_, Some(_)) if !after.is_empty() => {
             Some("waits for its dependencies, or for units".into())
         }
         (_, Some(_)) => Some("waits for units".into()),
+        _ if row.mark == Some(Mark::RunAgain) => Some("will run again, because of a retry".into()),
+        _ if row.mark == Some(Mark::Waive) => Some("is being stopped, to be waived".into()),
         _ if row.is_stopping => Some("is being stopped".into()),
         _ if row.evicted_until.is_some() => Some(format!("is being evicted {}", evicted_for(&row))),
         _ if row.state == "preempted" => Some(format!("was evicted {}", evicted_for(&row))),
@@ -70,7 +74,9 @@ pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Forecast) -> JobView
     JobView {
         id: row.id.0,
         state: row.state,
-        array: row.task.map(|_| submission.id.0),
+        array: row.task.map(|_| *submission.whole.start()),
+        group: submission.group_name().map(String::from),
+        after,
         task: row.task,
         name: spec.name.clone(),
         user: submission.user.clone(),
@@ -105,7 +111,7 @@ pub(super) async fn resource_set(
     Given(Path(job)): Given<Path<JobRef>>,
 ) -> Result<Json<ResourceSet>> {
     let (ids, forecast) =
-        (jobs::owned(&shared, &caller, job).await?, shared.current_forecast().await);
+        (jobs::owned(&shared, &caller, &job).await?, shared.current_forecast().await);
     let active = shared.active();
     let describe = move |store: &Store| {
         let row = store.foremost(&ids)?.ok_or_else(Problem::stopping)?;
@@ -130,7 +136,7 @@ pub(super) async fn resource_set(
     shared.query(describe).await
 }
 
-/// A job, and why it waits if it does. For an array, its first task that is still live.
+/// A job, and why it waits if it does. For several tasks, the first that is still live.
 #[utoipa::path(get, path = "/v1/jobs/{job}", params(("job" = String, Path)), responses((status = 200, body = Explanation)))]
 pub(super) async fn explain(
     State(shared): App,
@@ -138,7 +144,7 @@ pub(super) async fn explain(
     Given(Path(job)): Given<Path<JobRef>>,
 ) -> Result<Json<Explanation>> {
     let (ids, forecast) =
-        (jobs::owned(&shared, &caller, job).await?, shared.current_forecast().await);
+        (jobs::owned(&shared, &caller, &job).await?, shared.current_forecast().await);
     let explain = move |store: &Store| {
         let row = store.foremost(&ids)?.ok_or_else(Problem::stopping)?;
         let (cycle, booking) = (&forecast.cycle, booking(&row, &forecast));
@@ -176,6 +182,7 @@ pub(super) async fn explain(
                 .filter(|(job, _)| is_about(*job))
                 .map(|(_, remark)| remark.clone())
                 .collect(),
+            groups: store.groups(&ids)?,
             job: view(row, &caller, &forecast),
         }))
     };
@@ -185,15 +192,10 @@ pub(super) async fn explain(
 /// Its live dependencies, and then the jobs that leave its planned units last.
 fn waits_for(store: &Store, row: &JobRow, forecast: &Forecast) -> Result<Vec<u64>> {
     let mut jobs = Vec::new();
-    for after in row
-        .submission
-        .spec
-        .after
-        .iter()
-        .filter(|_| row.ended.is_none() && row.started.is_none())
-        .take(WAITS_FOR_MAX)
-    {
-        jobs.extend(store.first_live(&store.resolve(after.job)?.0)?);
+    if row.ended.is_none() && row.started.is_none() {
+        for after in row.dependencies().iter().take(WAITS_FOR_MAX) {
+            jobs.extend(store.first_live(&(after.on.0..=after.through.0))?);
+        }
     }
     if let Some(Reason::Evicting(victims)) = reason(row, forecast) {
         jobs.extend(victims.iter().take(WAITS_FOR_MAX - jobs.len()).map(|victim| victim.0));

@@ -105,7 +105,8 @@ pub(super) async fn list(
         let (mut rows, mut bytes) = (store.page(&query, limit)?, 0);
         // The tasks of an array share one command here, but each has its own copy in the answer.
         let fitting = rows.iter().position(|row| {
-            bytes += row.submission.spec.shown_bytes();
+            bytes += row.submission.spec.shown_bytes()
+                + 32 * (row.submission.after.len() + row.after.len());
             bytes > PAGE_BYTES_MAX
         });
         let is_full = fitting.is_some() || rows.len() == limit as usize;
@@ -120,8 +121,9 @@ pub(super) async fn list(
 }
 
 /// The ids that a reference stands for, if they are the caller's to touch.
-pub(super) async fn owned(shared: &Arc<Shared>, caller: &Caller, job: JobRef) -> Result<Ids> {
-    let (ids, uid) = shared.query(move |store| store.resolve(job)).await?;
+pub(super) async fn owned(shared: &Arc<Shared>, caller: &Caller, job: &JobRef) -> Result<Ids> {
+    let wanted = job.clone();
+    let (ids, uid) = shared.query(move |store| store.resolve(&wanted)).await?;
     if caller.may_touch(uid) {
         Ok(ids)
     } else {
@@ -136,7 +138,7 @@ pub(super) async fn act(
     caller: Caller,
     Given(Path((job, action))): Given<Path<(JobRef, Action)>>,
 ) -> Result<Json<Acted>> {
-    let ids = owned(&shared, &caller, job).await?;
+    let ids = owned(&shared, &caller, &job).await?;
     ask(&shared.daemon, |reply| Message::Act(action, ids, reply)).await.map(Json)
 }
 
@@ -148,10 +150,10 @@ pub(super) async fn shrink(
     Given(Path(job)): Given<Path<JobRef>>,
     Body(Shrink { nodes }): Body<Shrink>,
 ) -> Result<Json<Shrunk>> {
-    let (first, last) = owned(&shared, &caller, job).await?.into_inner();
+    let (first, last) = owned(&shared, &caller, &job).await?.into_inner();
     if first < last {
         return Err(Problem::bad(format_args!(
-            "job {job} is an array; name one task, as {job}.INDEX"
+            "job {job} has several tasks; name one, as {job}.INDEX"
         )));
     }
     ask(&shared.daemon, |reply| Message::Shrink(JobId(first), nodes, reply)).await.map(Json)
@@ -177,7 +179,7 @@ pub(super) async fn wait(
         }
     }
     for job in jobs {
-        let (ids, _) = shared.query(move |store| store.resolve(job)).await?;
+        let (ids, _) = shared.query(move |store| store.resolve(&job)).await?;
         let same = ids.clone();
         until_none(&shared, move |store| store.first_live(&same)).await?;
         endings.extend(
@@ -224,7 +226,7 @@ pub(super) async fn log(
     Given(Path(job)): Given<Path<JobRef>>,
     Given(Query(LogQuery { offset })): Given<Query<LogQuery>>,
 ) -> Result<impl IntoResponse> {
-    let id = *owned(&shared, &caller, job).await?.start();
+    let id = *owned(&shared, &caller, &job).await?.start();
     let row = shared
         .query(move |store| store.jobs(&(id..=id))?.pop().ok_or_else(Problem::stopping))
         .await?;

@@ -1,6 +1,8 @@
 //! What users do to jobs, and admins to queues.
 
-use slotwise_core::{Event, JobId, JobState, Outcome};
+use std::collections::BTreeSet;
+
+use slotwise_core::{Event, JobId, Outcome};
 use slotwise_formats::text::excerpt;
 
 use super::Daemon;
@@ -12,7 +14,7 @@ use crate::wire::{Acted, Action};
 pub(super) const DRAINED: &str = "an admin drained it";
 
 impl Daemon {
-    /// On an array it applies to the tasks that it can, and is refused only if there are none.
+    /// Among several tasks it applies to those that it can, and is refused only if there are none.
     pub(super) fn act(&mut self, action: Action, ids: &Ids) -> Result<Acted> {
         let mut archived = Vec::new();
         if ids.clone().any(|id| !self.known.contains_key(&JobId(id))) {
@@ -20,45 +22,34 @@ impl Daemon {
             archived.retain(|row| !self.known.contains_key(&row.id));
         }
         if action == Action::Retry {
-            self.readmit(&archived, ids.start() < ids.end())?;
+            for tasks in archived.chunk_by(JobRow::is_beside) {
+                self.readmit(tasks, ids.start() < ids.end())?;
+            }
+            let dependents = self.store.ended_dependents(ids)?.into_iter();
+            archived.extend(dependents.filter(|row| !self.known.contains_key(&row.id)));
+            archived.sort_by_key(|row| row.id);
+            archived.dedup_by_key(|row| row.id);
+            self.check_room(archived.len() as u64, 0)?;
         }
-        let revived: Vec<JobId> = archived.iter().map(|row| row.id).collect();
+        let mut untouched: BTreeSet<JobId> = archived.iter().map(|row| row.id).collect();
         self.take_up(archived)?;
 
-        let (mut acted, mut refusal, mut untouched) = (0, None, Vec::new());
-        for job in ids.clone().map(JobId) {
-            let state = self.scheduler.state().job(job).map(|job| &job.state);
-            let has_succeeded = matches!(state, Some(JobState::Ended(ending)) if ending.outcome == Outcome::Succeeded);
-            let result = match action {
-                Action::Retry if has_succeeded && ids.start() < ids.end() => {
-                    Err(format!("all tasks of job {} are live or have succeeded", ids.start()))
-                }
-                _ => {
-                    self.scheduler.apply(event(action, job)).map_err(|refusal| refusal.to_string())
-                }
-            };
-            match result {
-                Ok(()) => acted += 1,
-                Err(message) => {
-                    refusal.get_or_insert(message);
-                    untouched.extend(revived.binary_search(&job).is_ok().then_some(job));
-                }
-            }
-            let is_running = self
-                .scheduler
-                .state()
-                .job(job)
-                .is_some_and(|job| matches!(job.state, JobState::Running(_)));
-            self.known
-                .entry(job)
-                .and_modify(|known| known.is_stopping |= is_running && action == Action::Cancel);
-        }
+        let acted = self.scheduler.apply_to_each(ids.clone(), |job| event(action, job));
+        let written_before = self.unwritten.len();
         self.absorb_effects_now();
-        untouched.into_iter().for_each(|job| self.archive(job));
-        match refusal {
-            Some(message) if acted == 0 => Err(Problem::refused(message)),
-            _ => Ok(Acted { jobs: acted }),
+        for change in &self.unwritten[written_before..] {
+            match change {
+                Change::Queued { job, .. } | Change::Ended { job, .. } => {
+                    untouched.remove(job);
+                }
+                Change::Stopping(job) => {
+                    self.known.entry(*job).and_modify(|known| known.is_stopping = true);
+                }
+                _ => {}
+            }
         }
+        untouched.into_iter().for_each(|job| self.archive(job));
+        Ok(Acted { jobs: acted.map_err(Problem::refused)? })
     }
 
     /// A retry is held to the limits of a submission, but keeps the terms that it was admitted on.
@@ -69,7 +60,8 @@ impl Daemon {
         let Some(submission) = rows.first().map(|row| &row.submission).filter(|_| count > 0) else {
             return Ok(());
         };
-        self.check_room(count, [&submission.spec])?;
+        let links = submission.after.iter().map(|its| its.through.0 - its.on.0 + 1).sum();
+        self.check_room(count, links)?;
         self.check_claims(rows, &[])?;
         let user_jobs = self.jobs_by_uid.get(&submission.owner.uid).copied().unwrap_or(0);
         self.admit(submission.spec.clone(), &submission.user, count, user_jobs).map(drop)

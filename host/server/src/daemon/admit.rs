@@ -170,8 +170,12 @@ impl Daemon {
     fn check(&mut self, spec: &mut Submission) -> Result<std::result::Result<UnitSet, Misfit>> {
         let label_bytes: usize =
             spec.labels.iter().map(|(key, value)| key.len() + value.len()).sum();
-        let mut texts =
-            spec.command.iter().chain(spec.env.keys()).chain(spec.env.values()).chain(&spec.folder);
+        let env = || spec.groups.iter().flat_map(|group| &group.env).chain(&spec.env);
+        let mut texts = spec
+            .command
+            .iter()
+            .chain(env().flat_map(|(name, value)| [name, value]))
+            .chain(&spec.folder);
         let flaws = [
             (spec.command.first().is_none_or(String::is_empty), "`command` needs a program"),
             (
@@ -183,7 +187,7 @@ impl Daemon {
                 "a command, an environment or a folder cannot hold a NUL character",
             ),
             (
-                spec.env.keys().any(|name| name.is_empty() || name.contains('=')),
+                env().any(|(name, _)| name.is_empty() || name.contains('=')),
                 "the name of a variable cannot be empty or hold `=`",
             ),
             (
@@ -194,6 +198,9 @@ impl Daemon {
                 [&spec.name, &spec.project]
                     .into_iter()
                     .chain(spec.after.iter().map(|after| &after.kind))
+                    .chain(
+                        spec.groups.iter().flat_map(|group| &group.after).flat_map(|it| &it.kind),
+                    )
                     .any(|name| name.len() > NAME_BYTES_MAX),
                 "a name, a project or a kind of dependency has at most 1 KiB",
             ),

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use slotwise_core::{
-    Booking, Dependency, Ending, Event, Eviction, Job, JobId, JobState, Outcome, Profile, UnitSet,
+    Booking, Ending, Event, Eviction, Job, JobId, JobState, Outcome, Profile, UnitSet,
 };
 use slotwise_formats::job::Requests;
 use slotwise_formats::syntax::parse_units;
+use slotwise_formats::tasks::in_group;
 
 use super::Daemon;
 use crate::problem::{Problem, Result};
@@ -16,7 +17,6 @@ use crate::wire::Submission;
 /// What the daemon knows of a job beyond what the core does.
 pub(super) struct Known {
     pub(super) submission: Arc<SubmissionRow>,
-    pub(super) task: Option<u32>,
     pub(super) is_stopping: bool,
 }
 
@@ -34,6 +34,7 @@ impl Submission {
             types: self.types.clone(),
             start_at: self.at,
             checkpoint: self.checkpoint.map(|delay| delay.0),
+            group: None,
         };
         let alternatives = Requests::default().alternatives(self.alternatives())?;
         let first = alternatives[0].clone();
@@ -41,53 +42,46 @@ impl Submission {
     }
 }
 
+/// What all tasks of a group have in common.
+fn template(submission: &SubmissionRow) -> Result<Job> {
+    let SubmissionRow { id, whole, spec, user, submitted, .. } = submission;
+    let mut job = spec.to_job(*id, user).map_err(Problem::internal)?;
+    if let Some(group) = spec.task_group(JobId(*whole.start()), *id)? {
+        job.profile = in_group(&job.profile, group);
+    }
+    Ok(Job { submitted: *submitted, ..job })
+}
+
 impl Daemon {
     /// Gives jobs to the core, and lets their dependencies see the ended jobs that they name.
     pub(super) fn take_up(&mut self, rows: Vec<JobRow>) -> Result<()> {
-        let (mut jobs, mut upstreams) = (Vec::with_capacity(rows.len()), Vec::new());
-        for tasks in rows.chunk_by(|a, b| a.submission.id == b.submission.id) {
-            let template = self.template(&tasks[0].submission, &mut upstreams)?;
+        let (mut jobs, mut sizings) = (Vec::with_capacity(rows.len()), Vec::new());
+        for tasks in rows.chunk_by(JobRow::is_beside) {
+            let (submission, template) = (&tasks[0].submission, template(&tasks[0].submission)?);
+            if template.group().is_some_and(|group| group.rules.fit_memory) {
+                let known = self.scheduler.state().sizing(submission.id).cloned();
+                let sizing = known.or(self.store.sizing(submission.id)?);
+                sizings.extend(sizing.map(|sizing| Event::RecallSizing(tasks[0].id, sizing)));
+            }
             for row in tasks {
                 jobs.push(Job {
                     id: row.id,
                     attempts: row.attempts,
                     evictions: row.evictions,
+                    mark: row.mark,
+                    after: row.dependencies(),
                     state: self.state_of(row)?,
                     ..template.clone()
                 });
             }
         }
-        let is_absent = |id: JobId| {
-            self.scheduler.state().job(id).is_none()
-                && rows.binary_search_by_key(&id, |row| row.id).is_err()
-        };
-        upstreams.sort_by_key(|ids: &Ids| (*ids.start(), *ids.end()));
-        upstreams.dedup();
-        let mut visitors = std::collections::BTreeMap::new();
-        for ids in upstreams.iter().filter(|&ids| ids.clone().map(JobId).any(is_absent)) {
-            for row in self.store.jobs(ids)?.iter().filter(|row| is_absent(row.id)) {
-                let (profile, alternatives, after) = Default::default();
-                visitors.insert(
-                    row.id,
-                    Job {
-                        id: row.id,
-                        submitted: 0,
-                        profile,
-                        alternatives,
-                        after,
-                        state: self.state_of(row)?,
-                        attempts: 0,
-                        evictions: 0,
-                    },
-                );
-            }
-        }
-        let visiting: Vec<JobId> = visitors.keys().copied().collect();
-        jobs.extend(visitors.into_values());
+        let visitors = self.ended_upstreams(&rows)?;
+        let visiting: Vec<JobId> = visitors.iter().map(|job| job.id).collect();
+        jobs.extend(visitors);
         self.scheduler.apply(Event::Submit(jobs)).map_err(Problem::internal)?;
         visiting.into_iter().for_each(|job| self.apply(Event::Forget(job)));
-        for JobRow { id, submission, task, is_stopping, evicted_by: by, evicted_until, .. } in rows
-        {
+        sizings.into_iter().for_each(|event| self.apply(event));
+        for JobRow { id, submission, is_stopping, evicted_by: by, evicted_until, .. } in rows {
             if let Some(until) = evicted_until {
                 self.scheduler
                     .apply(Event::Evicting(id, Eviction { by, until }))
@@ -95,7 +89,7 @@ impl Daemon {
             }
             *self.jobs_by_uid.entry(submission.owner.uid).or_default() += 1;
             self.claims.add(id, &submission);
-            self.known.insert(id, Known { submission, task, is_stopping });
+            self.known.insert(id, Known { submission, is_stopping });
         }
         Ok(())
     }
@@ -110,20 +104,40 @@ impl Daemon {
         }
     }
 
-    /// What all tasks of a submission have in common.
-    fn template(&self, submission: &SubmissionRow, upstreams: &mut Vec<Ids>) -> Result<Job> {
-        let spec = &submission.spec;
-        let mut after = Vec::new();
-        for dependency in &spec.after {
-            let (ids, kind) =
-                (self.store.resolve(dependency.job)?.0, Arc::<str>::from(dependency.kind.as_str()));
-            after.extend(
-                ids.clone().map(|on| Dependency { on: JobId(on), kind: Arc::clone(&kind) }),
-            );
-            upstreams.push(ids);
+    /// The jobs that `rows` depend on, and that are neither among them nor in the core.
+    fn ended_upstreams(&self, rows: &[JobRow]) -> Result<Vec<Job>> {
+        let is_absent = |id: JobId| {
+            self.scheduler.state().job(id).is_none()
+                && rows.binary_search_by_key(&id, |row| row.id).is_err()
+        };
+        let shared = rows.chunk_by(JobRow::is_beside).flat_map(|tasks| &*tasks[0].submission.after);
+        let all = shared.chain(rows.iter().flat_map(|row| &row.after));
+        let mut bounds: Vec<_> = all.map(|its| (its.on.0, its.through.0)).collect();
+        bounds.sort_unstable();
+        let mut runs: Vec<Ids> = Vec::new();
+        for (first, last) in bounds {
+            match runs.last_mut() {
+                Some(run) if first <= run.end() + 1 => *run = *run.start()..=last.max(*run.end()),
+                _ => runs.push(first..=last),
+            }
         }
-        let job = spec.to_job(submission.id, &submission.user).map_err(Problem::internal)?;
-        Ok(Job { submitted: submission.submitted, after: after.into(), ..job })
+        let (blank, mut visitors) = (Arc::<Profile>::default(), Vec::new());
+        for ids in runs.iter().filter(|&ids| ids.clone().map(JobId).any(is_absent)) {
+            for row in self.store.jobs(ids)?.iter().filter(|row| is_absent(row.id)) {
+                visitors.push(Job {
+                    id: row.id,
+                    submitted: 0,
+                    profile: Arc::clone(&blank),
+                    alternatives: Arc::default(),
+                    after: Arc::default(),
+                    state: self.state_of(row)?,
+                    attempts: 0,
+                    evictions: 0,
+                    mark: None,
+                });
+            }
+        }
+        Ok(visitors)
     }
 
     fn state_of(&self, row: &JobRow) -> Result<JobState> {

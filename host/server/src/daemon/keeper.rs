@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use slotwise_core::{Event, Job, JobId, JobState};
+use slotwise_core::{Event, Job, JobId, JobState, Mark};
 use slotwise_engines::local::keeper::{Link, Order};
 use slotwise_engines::local::{Attempt, Checkpoint, DEFAULT_GRACE, Exit, Launch};
+use slotwise_formats::tasks::{task_env, task_words};
 
 use super::Daemon;
 use crate::store::Change;
@@ -40,11 +41,14 @@ impl Daemon {
         if self.running(id).is_none_or(|job| attempt(job) != exit.attempt) {
             return;
         }
+        let runs_again = self.running(id).is_some_and(|job| job.mark == Some(Mark::RunAgain));
+        exit.peak_mib.into_iter().for_each(|peak_mib| self.apply(Event::Peak(id, peak_mib)));
         self.apply(Event::End(id, exit.ending(), exit.at));
         let was_stopping =
             self.known.get_mut(&id).is_some_and(|known| std::mem::take(&mut known.is_stopping));
         // If it failed just as it was being cancelled, it must not run again.
         if was_stopping
+            && !runs_again
             && self.scheduler.state().job(id).is_some_and(|job| job.state == JobState::Waiting)
         {
             self.apply(Event::Cancel(id));
@@ -106,28 +110,23 @@ impl Daemon {
     fn launch(&mut self, id: JobId) -> Option<Launch> {
         self.running(id)?;
         let (known, config) = (self.known.get(&id)?, &self.active.generation.config);
-        let submission = &known.submission;
-        if self.keeper.env.as_ref().is_none_or(|(last, _)| *last != submission.id) {
+        let (submission, whole) = (&known.submission, JobId(*known.submission.whole.start()));
+        if self.keeper.env.as_ref().is_none_or(|(last, _)| *last != whole) {
             // The job is down as started, so stopping here lets the next daemon start it properly.
-            let env = self.store.env(submission.id).expect("the state must stay readable");
-            self.keeper.env = Some((submission.id, env));
+            let env = self.store.env(whole).expect("the state must stay readable");
+            self.keeper.env = Some((whole, env));
         }
         let job = self.running(id)?;
         let booking = job.state.booking()?;
         let grant = self.shared.hardware.grant(&self.active.cluster, id, booking);
-        let mut env: Vec<_> =
-            self.keeper.env.iter().flat_map(|(_, env)| env.clone()).chain(grant.env).collect();
-        if let Some(task) = known.task {
-            env.extend([
-                ("SLOTWISE_ARRAY_ID".into(), submission.id.to_string()),
-                ("SLOTWISE_TASK".into(), task.to_string()),
-            ]);
-        }
+        let envs = self.keeper.env.iter().map(|(_, env)| env);
+        let envs = envs.chain(submission.spec.groups.iter().map(|group| &group.env));
+        let env = envs.flat_map(BTreeMap::clone).chain(grant.env).chain(task_env(job)).collect();
         Some(Launch {
             attempt: attempt(job),
             owner: Some(submission.owner)
                 .filter(|owner| owner.uid != nix::unistd::geteuid().as_raw()),
-            words: submission.spec.command.clone(),
+            words: task_words(job, &submission.spec.command),
             env,
             inherits_env: false,
             folder: submission.spec.folder.as_deref().unwrap_or("/").into(),

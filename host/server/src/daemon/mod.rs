@@ -11,6 +11,7 @@ mod jobs;
 mod keeper;
 mod rights;
 mod submit;
+mod tasks;
 mod usage;
 
 use std::collections::{BTreeMap, HashMap};
@@ -223,6 +224,11 @@ impl Daemon {
                     state: current(job).state.name(),
                     evictions: current(job).evictions,
                 },
+                Effect::Marked(job, mark) => Change::Marked(job, mark),
+                Effect::Sized(group) => match self.scheduler.state().sizing(group) {
+                    Some(sizing) => Change::Sized(group, sizing.clone()),
+                    None => continue,
+                },
                 Effect::Noted(note) => Change::Noted(note),
                 Effect::Charged(charge) => Change::Charged(charge),
                 Effect::Shrunk(job, units) => Change::Shrunk { job, units },
@@ -289,6 +295,8 @@ impl Daemon {
             Change::Stopping(_)
             | Change::Evicting { .. }
             | Change::Probe
+            | Change::Marked(..)
+            | Change::Sized(..)
             | Change::Noted(_)
             | Change::Charged(_)
             | Change::Shrunk { .. }

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use slotwise_core::JobId;
+use slotwise_core::{JobId, TaskGroup};
 use slotwise_engines::local::Owner;
 use slotwise_engines::now;
-use slotwise_formats::syntax::parse_indexes;
+use slotwise_formats::tasks::{Layout, Links};
 
 use super::Daemon;
+use super::tasks::in_the_job;
 use crate::problem::{Problem, Result};
 use crate::shared::{Reply, answer};
 use crate::store::{Change, JobRow, SubmissionRow};
@@ -31,6 +32,8 @@ pub(crate) struct Intake {
 /// A submission that is about to be written.
 struct Accepted {
     rows: Vec<JobRow>,
+    /// How many dependencies the core will keep for it.
+    links: u64,
     env: BTreeMap<String, String>,
     key: Option<String>,
     fingerprint: String,
@@ -66,7 +69,10 @@ impl Daemon {
     fn write_batch(&mut self, batch: Vec<Accepted>) -> Result<()> {
         let insert = |store: &crate::store::Store| {
             batch.iter().try_for_each(|new| {
-                store.insert(&new.rows, &new.env, new.key.as_deref(), &new.fingerprint)
+                let mut groups = new.rows.chunk_by(JobRow::is_beside);
+                let first = groups.next().unwrap_or_default();
+                store.insert(first, &new.env, new.key.as_deref(), &new.fingerprint)?;
+                groups.try_for_each(|rows| store.insert(rows, &BTreeMap::new(), None, ""))
             })
         };
         self.store
@@ -90,13 +96,7 @@ impl Daemon {
         if let Some(receipt) = self.repeated(&intake, batch)? {
             return Ok(receipt);
         }
-        let Intake { spec, owner, user, key, fingerprint } = intake;
-        let tasks: Vec<Option<u32>> = match &spec.array {
-            Some(range) => {
-                parse_indexes(range).map_err(Problem::bad)?.into_iter().map(Some).collect()
-            }
-            None => vec![None],
-        };
+        let Intake { mut spec, owner, user, key, fingerprint } = intake;
         let pending = |uid: Option<u32>| {
             batch
                 .iter()
@@ -104,47 +104,49 @@ impl Daemon {
                 .map(|new| new.rows.len() as u64)
                 .sum::<u64>()
         };
-        let (count, first) = (tasks.len() as u64, self.last_id + pending(None) + 1);
-        let specs = batch.iter().map(|new| &new.rows[0].submission.spec).chain([&spec]);
-        self.check_room(pending(None) + count, specs)?;
+        let first = JobId(self.last_id + pending(None) + 1);
+        let layout = Layout::new(first, spec.array.as_deref(), &spec.groups)
+            .map_err(|error| Problem::bad(in_the_job(&error)))?;
+        let (count, all_links) = (layout.ids().count() as u64, self.link(&spec, &layout)?);
+        let links = all_links.iter().map(|links| links.cost as u64).sum::<u64>();
+        self.check_room(
+            pending(None) + count,
+            batch.iter().map(|new| new.links).sum::<u64>() + links,
+        )?;
         let user_jobs = self.jobs_by_uid.get(&owner.uid).unwrap_or(&0) + pending(Some(owner.uid));
         self.check_asked(&spec, owner.uid, &user)?;
-        let mut spec = self.admit(spec, &user, count, user_jobs)?;
-        self.shared.folder.make_log_folder(owner).map_err(Problem::unwritten)?;
 
-        let (env, state) =
-            (std::mem::take(&mut spec.env), if spec.hold { "held" } else { "waiting" });
-        let submission = Arc::new(SubmissionRow {
-            id: JobId(first),
-            tasks: count,
-            submitted: now(),
-            owner,
-            user,
-            spec,
-        });
-        let row = |(id, task)| JobRow {
-            id: JobId(id),
-            submission: Arc::clone(&submission),
-            task,
-            state: state.into(),
-            attempts: 0,
-            evictions: 0,
-            is_stopping: false,
-            started: None,
-            units: None,
-            ended: None,
-            exit_code: None,
-            reason: None,
-            alternative: 0,
-            walltime: None,
-            reserved_for: None,
-            evicted_by: None,
-            evicted_until: None,
-        };
-        let rows: Vec<JobRow> = (first..).zip(tasks).map(row).collect();
+        let has_inner_links = spec.groups.iter().any(|group| !group.after.is_empty());
+        let (mut env, submitted, mut rows) = (std::mem::take(&mut spec.env), now(), Vec::new());
+        for (index, (mut part, links)) in spec.split()?.into_iter().zip(all_links).enumerate() {
+            let group = layout.groups().get(index).map(Arc::as_ref);
+            let (id, tasks) = group.map_or((first, 1), |group| (group.first, group.size() as u64));
+            // The environment is checked with the first group, and kept apart from them all.
+            if index == 0 {
+                part.env = std::mem::take(&mut env);
+            }
+            let admitted = self.admit(part, &user, tasks, user_jobs + rows.len() as u64);
+            let mut spec =
+                admitted.map_err(|problem| match group.filter(|it| !it.name.is_empty()) {
+                    Some(it) => Problem {
+                        message: format!("group `{}`: {}", it.name, problem.message),
+                        ..problem
+                    },
+                    None => problem,
+                })?;
+            env.append(&mut spec.env);
+            let (whole, after, user) = (layout.ids(), Arc::clone(&links.shared), user.clone());
+            let submission =
+                SubmissionRow { id, tasks, whole, after, submitted, owner, user, spec };
+            rows.extend(new_rows(Arc::new(submission), group, links));
+        }
+        if has_inner_links {
+            self.check_for_loops(&rows, &layout)?;
+        }
+        self.shared.folder.make_log_folder(owner).map_err(Problem::unwritten)?;
         self.check_claims(&rows, &batch.iter().map(|new| &*new.rows).collect::<Vec<_>>())?;
-        batch.push(Accepted { rows, env, key, fingerprint });
-        Ok(Submitted { id: first, tasks: count })
+        batch.push(Accepted { rows, links, env, key, fingerprint });
+        Ok(Submitted { id: first.0, tasks: count })
     }
 
     fn repeated(&self, intake: &Intake, batch: &[Accepted]) -> Result<Option<Submitted>> {
@@ -165,17 +167,9 @@ impl Daemon {
         }
     }
 
-    /// Fails unless this many more jobs, with the dependencies of these submissions, may be live.
-    pub(super) fn check_room<'a>(
-        &self,
-        jobs: u64,
-        specs: impl IntoIterator<Item = &'a Submission>,
-    ) -> Result<()> {
-        let mut dependencies = self.scheduler.state().dependency_count() as u64;
-        for after in specs.into_iter().flat_map(|spec| &spec.after) {
-            let (ids, _) = self.store.resolve(after.job)?;
-            dependencies += ids.end() - ids.start() + 1;
-        }
+    /// Fails unless this many more jobs and dependencies may be live.
+    pub(super) fn check_room(&self, jobs: u64, links: u64) -> Result<()> {
+        let dependencies = self.scheduler.state().dependency_count() as u64 + links;
         let bounds = [
             (self.known.len() as u64 + jobs, LIVE_JOBS_MAX, "jobs"),
             (dependencies, LIVE_DEPENDENCIES_MAX, "dependencies"),
@@ -187,4 +181,34 @@ impl Daemon {
             None => Ok(()),
         }
     }
+}
+
+fn new_rows(
+    submission: Arc<SubmissionRow>,
+    group: Option<&TaskGroup>,
+    mut links: Links,
+) -> impl Iterator<Item = JobRow> {
+    let state = if submission.spec.hold { "held" } else { "waiting" };
+    (submission.id.0..submission.id.0 + submission.tasks).map(JobId).map(move |id| JobRow {
+        id,
+        submission: Arc::clone(&submission),
+        task: group.map(|group| group.number(id)),
+        after: links.own.remove(&id).unwrap_or_default(),
+        mark: None,
+        fitted_request: None,
+        state: state.into(),
+        attempts: 0,
+        evictions: 0,
+        is_stopping: false,
+        started: None,
+        units: None,
+        ended: None,
+        exit_code: None,
+        reason: None,
+        alternative: 0,
+        walltime: None,
+        reserved_for: None,
+        evicted_by: None,
+        evicted_until: None,
+    })
 }

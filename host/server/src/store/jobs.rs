@@ -1,29 +1,33 @@
 //! Jobs, and the other things that events change.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use rusqlite::{Result, Row, params};
-use slotwise_core::{Booking, Charge, Ending, Eviction, JobId, Note, Seconds, Time, UnitSet};
+use slotwise_core::{
+    Booking, Charge, Dependency, Ending, Eviction, Frame, JobId, Mark, Note, Seconds, Sizing, Time,
+    UnitSet,
+};
 use slotwise_engines::local::Owner;
 use slotwise_formats::job::AlternativeEntry;
 use slotwise_formats::syntax::Length;
+pub(crate) use slotwise_formats::tasks::Ids;
 
+use super::tasks::{read_dependencies, rerun_bounds, write_dependencies};
 use super::{Store, from_json, to_json, unsigned};
-use crate::problem::{self, Problem};
-use crate::wire::{Drain, JobQuery, JobRef, Submission, Submitted};
+use crate::problem;
+use crate::wire::{Drain, JobQuery, Submission, Submitted};
 
-/// The ids of a job, or of the tasks of an array.
-pub(crate) type Ids = RangeInclusive<u64>;
+const COLUMNS: &str = "j.id, task, state, attempts, is_stopping, started, units, ended, exit_code, reason, s.id, tasks, submitted, uid, gid, user, spec, alternative, walltime, reserved_for, evicted_by, evicted_until, evictions, job, last, shared_after, own_after, mark, iif(started IS NULL, request, started_request)";
 
-const COLUMNS: &str = "j.id, task, state, attempts, is_stopping, started, units, ended, exit_code, reason, s.id, tasks, submitted, uid, gid, user, spec, alternative, walltime, reserved_for, evicted_by, evicted_until, evictions";
-
-/// What the tasks of an array share, but for their environment.
+/// What the tasks of a group share, but for their environment.
 #[derive(Debug)]
 pub(crate) struct SubmissionRow {
     pub(crate) id: JobId,
     pub(crate) tasks: u64,
+    /// The ids of the whole job.
+    pub(crate) whole: Ids,
+    pub(crate) after: Arc<[Dependency]>,
     pub(crate) submitted: Time,
     pub(crate) owner: Owner,
     pub(crate) user: String,
@@ -34,7 +38,12 @@ pub(crate) struct SubmissionRow {
 pub(crate) struct JobRow {
     pub(crate) id: JobId,
     pub(crate) submission: Arc<SubmissionRow>,
-    pub(crate) task: Option<u32>,
+    pub(crate) task: Option<Frame>,
+    /// Beyond those of its group.
+    pub(crate) after: Vec<Dependency>,
+    pub(crate) mark: Option<Mark>,
+    /// In place of the one that was submitted.
+    pub(crate) fitted_request: Option<String>,
     pub(crate) state: String,
     pub(crate) attempts: u32,
     pub(crate) evictions: u32,
@@ -57,7 +66,11 @@ impl JobRow {
         let spec = &self.submission.spec;
         let other = (self.alternative as usize).checked_sub(1).and_then(|index| spec.or.get(index));
         AlternativeEntry {
-            request: other.map_or(&spec.request, |other| &other.request).clone(),
+            request: other
+                .map(|other| &other.request)
+                .or(self.fitted_request.as_ref())
+                .unwrap_or(&spec.request)
+                .clone(),
             walltime: self.walltime.map_or(spec.walltime, Length),
         }
     }
@@ -85,6 +98,8 @@ pub(crate) enum Change {
         eviction: Eviction,
     },
     Stopping(JobId),
+    Marked(JobId, Option<Mark>),
+    Sized(JobId, Sizing),
     Ended {
         job: JobId,
         ending: Ending,
@@ -116,7 +131,7 @@ pub(crate) struct Waiter {
     pub(crate) uid: Option<u32>,
 }
 
-fn signed(number: u64) -> i64 {
+pub(super) fn signed(number: u64) -> i64 {
     number.min(i64::MAX as u64) as i64
 }
 
@@ -133,6 +148,8 @@ fn job_reader() -> impl FnMut(&Row<'_>) -> Result<JobRow> {
                 Arc::new(SubmissionRow {
                     id,
                     tasks,
+                    whole: unsigned(row, 23)?..=unsigned(row, 24)?,
+                    after: read_dependencies(row, 25)?.into(),
                     submitted: row.get(12)?,
                     owner,
                     user: row.get(15)?,
@@ -144,6 +161,9 @@ fn job_reader() -> impl FnMut(&Row<'_>) -> Result<JobRow> {
             id: JobId(unsigned(row, 0)?),
             submission: Arc::clone(last.insert(submission)),
             task: row.get(1)?,
+            after: read_dependencies(row, 26)?,
+            mark: row.get_ref(27)?.as_str_or_null()?.and_then(Mark::named),
+            fitted_request: row.get(28)?,
             state: row.get(2)?,
             attempts: row.get(3)?,
             is_stopping: row.get(4)?,
@@ -163,7 +183,7 @@ fn job_reader() -> impl FnMut(&Row<'_>) -> Result<JobRow> {
 }
 
 impl Store {
-    fn jobs_where(
+    pub(super) fn jobs_where(
         &self,
         condition: &str,
         parameters: impl rusqlite::Params,
@@ -197,8 +217,10 @@ impl Store {
     }
 
     pub(crate) fn page(&self, query: &JobQuery, limit: u32) -> problem::Result<Vec<JobRow>> {
-        let ids =
-            query.job.map_or(Ok(0..=u64::MAX), |job| self.resolve(job).map(|(ids, _)| ids))?;
+        let ids = query
+            .job
+            .as_ref()
+            .map_or(Ok(0..=u64::MAX), |job| self.resolve(job).map(|(ids, _)| ids))?;
         let is_live_only = !query.all && query.job.is_none() && query.state.is_none();
         let condition = format!(
             "j.id BETWEEN ?1 AND ?2 {} AND (?3 IS NULL OR user = ?3) AND (?4 IS NULL OR queue = ?4) AND (?5 IS NULL OR state = ?5) ORDER BY j.id LIMIT ?6",
@@ -209,25 +231,6 @@ impl Store {
             &condition,
             params![signed(from), signed(*ids.end()), query.user, query.queue, query.state, limit],
         )?)
-    }
-
-    /// The ids that a reference stands for, and whose they are.
-    pub(crate) fn resolve(&self, job: JobRef) -> problem::Result<(Ids, u32)> {
-        let unknown = || Problem::not_found(format_args!("there is no job {job}"));
-        let sql = "SELECT s.id, tasks, uid FROM jobs j JOIN submissions s ON s.id = j.submission WHERE j.id = ?";
-        let found = self.first(sql, [signed(job.id)], |row| {
-            Ok((unsigned(row, 0)?, unsigned(row, 1)?, row.get(2)?))
-        })?;
-        let (first, tasks, uid) = found.ok_or_else(unknown)?;
-        let ids = job.id..=if job.id == first { first + tasks - 1 } else { job.id };
-        let Some(task) = job.task else { return Ok((ids, uid)) };
-        let sql = "SELECT id FROM jobs WHERE id BETWEEN ? AND ? AND task = ?";
-        let id = self
-            .first(sql, params![signed(*ids.start()), signed(*ids.end()), task], |row| {
-                unsigned(row, 0)
-            })?
-            .ok_or_else(unknown)?;
-        Ok((id..=id, uid))
     }
 
     pub(crate) fn first_live(&self, ids: &Ids) -> Result<Option<u64>> {
@@ -266,8 +269,7 @@ impl Store {
         uid: u32,
         key: &str,
     ) -> Result<Option<(Submitted, String)>> {
-        let sql =
-            "SELECT id, tasks, fingerprint FROM submissions WHERE uid = ? AND idempotency_key = ?";
+        let sql = "SELECT id, last - id + 1, fingerprint FROM submissions WHERE uid = ? AND idempotency_key = ?";
         self.first(sql, params![uid, key], |row| {
             Ok((Submitted { id: unsigned(row, 0)?, tasks: unsigned(row, 1)? }, row.get(2)?))
         })
@@ -299,7 +301,7 @@ impl Store {
         self.rows("SELECT name, cause FROM paused_queues", [], |row| row.try_into())
     }
 
-    /// `rows` are all the jobs of one submission.
+    /// `rows` are all the jobs of one group.
     pub(crate) fn insert(
         &self,
         rows: &[JobRow],
@@ -307,12 +309,15 @@ impl Store {
         key: Option<&str>,
         fingerprint: &str,
     ) -> Result<()> {
-        let SubmissionRow { id, tasks, submitted, owner, user, spec } = &*rows[0].submission;
+        let SubmissionRow { id, tasks, whole, after, submitted, owner, user, spec } =
+            &*rows[0].submission;
+        let [reruns_from, reruns_through] = rerun_bounds(rows);
         self.execute(
-            "INSERT INTO submissions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO submissions VALUES (?, ?, ?, ?, ?, NULL, NULL, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 signed(id.0),
                 signed(*tasks),
+signed(*whole.start()), signed(*whole.end()), rows[0].submission.group_name(), reruns_from, reruns_through,
                 submitted,
                 owner.uid,
                 owner.gid,
@@ -320,13 +325,24 @@ impl Store {
                 spec.queue,
                 key,
                 fingerprint,
+                write_dependencies(after)?,
                 to_json(spec)?,
                 to_json(env)?
             ],
         )?;
-        let sql = "INSERT INTO jobs (id, submission, task, state) VALUES (?, ?, ?, ?)";
+        let sql =
+            "INSERT INTO jobs (id, submission, task, state, own_after) VALUES (?, ?, ?, ?, ?)";
         rows.iter().try_for_each(|row| {
-            self.execute(sql, params![signed(row.id.0), signed(id.0), row.task, row.state])
+            self.execute(
+                sql,
+                params![
+                    signed(row.id.0),
+                    signed(id.0),
+                    row.task,
+                    row.state,
+                    write_dependencies(&row.after)?
+                ],
+            )
         })
     }
 
@@ -337,7 +353,7 @@ impl Store {
                 params![state, evictions, signed(job.0)],
             ),
             Change::Started { job, attempts, booking } => self.execute(
-                "UPDATE jobs SET state = 'running', attempts = ?, started = ?, units = ?, alternative = ?, walltime = ? WHERE id = ?",
+                "UPDATE jobs SET state = 'running', started_request = (SELECT request FROM submissions s WHERE s.id = submission), attempts = ?, started = ?, units = ?, alternative = ?, walltime = ? WHERE id = ?",
                 params![attempts, booking.start, booking.units.to_string(), booking.alternative, booking.walltime, signed(job.0)],
             ),
             Change::Reserved { job, booking } => self.execute(
@@ -348,12 +364,14 @@ impl Store {
                 "UPDATE jobs SET evicted_by = ?, evicted_until = ? WHERE id = ?",
                 params![eviction.by.map(|by| signed(by.0)), eviction.until, signed(job.0)],
             ),
+            Change::Marked(job, mark) => self.execute("UPDATE jobs SET mark = ? WHERE id = ?", params![mark.map(Mark::name), signed(job.0)]),
+            Change::Sized(group, sizing) => self.set_sizing(*group, sizing),
             Change::Charged(charge) => self.add_charge(charge),
             Change::Shrunk { job, units } => self.execute("UPDATE jobs SET units = ? WHERE id = ?", params![units.to_string(), signed(job.0)]),
             Change::Probe => self.execute("REPLACE INTO cluster (rowid, origin) SELECT rowid, origin FROM cluster", []),
             Change::Stopping(job) => self.execute("UPDATE jobs SET is_stopping = 1 WHERE id = ?", [signed(job.0)]),
             Change::Ended { job, ending, at, reason } => self.execute(
-                "UPDATE jobs SET state = ?, is_stopping = 0, evicted_until = NULL, ended = coalesce(ended, ?), exit_code = ?, reason = ? WHERE id = ?",
+                "UPDATE jobs SET state = ?, is_stopping = 0, mark = NULL, evicted_until = NULL, ended = coalesce(ended, ?), exit_code = ?, reason = ? WHERE id = ?",
                 params![ending.outcome.name(), at, ending.exit_code, reason, signed(job.0)],
             ),
             Change::Noted(Note { plugin, key, value: Some(value) }) => self.execute("REPLACE INTO notes VALUES (?, ?, ?)", params![plugin, key, &**value]),

@@ -3,6 +3,7 @@
 mod history;
 mod jobs;
 mod policy;
+mod tasks;
 mod usage;
 
 use std::fs::{self, File, OpenOptions};

@@ -1,10 +1,18 @@
 -- One row: when this cluster's history begins.
 CREATE TABLE cluster (origin INTEGER NOT NULL) STRICT;
 
--- What the tasks of an array share. `id` is that of the first task; the others follow it.
+-- What the tasks of a group share. `id` is that of the first task; the others follow it.
 CREATE TABLE submissions (
     id INTEGER PRIMARY KEY,
     tasks INTEGER NOT NULL,
+    job INTEGER NOT NULL, -- the first id of the whole job
+    last INTEGER NOT NULL, -- and its last
+    task_group TEXT, -- the group's name
+    request TEXT, -- once its memory is fitted
+    peak_mib INTEGER,
+    was_short INTEGER NOT NULL DEFAULT 0,
+    reruns_from INTEGER, -- bounds on the ids whose retry makes some of its tasks run again
+    reruns_through INTEGER,
     submitted INTEGER NOT NULL,
     uid INTEGER NOT NULL,
     gid INTEGER NOT NULL,
@@ -12,17 +20,22 @@ CREATE TABLE submissions (
     queue TEXT NOT NULL,
     idempotency_key TEXT,
     fingerprint TEXT NOT NULL, -- of what was sent, before the admit policy saw it
+    shared_after TEXT, -- JSON: the dependencies of all its tasks, by ids
     spec TEXT NOT NULL, -- JSON: the submission as admitted, without its environment
-    env TEXT NOT NULL -- JSON; last, so that listing jobs does not read it
+    env TEXT NOT NULL -- JSON, in the first group only; last, so that listing jobs does not read it
 ) STRICT;
 CREATE UNIQUE INDEX submissions_by_key ON submissions (uid, idempotency_key)
     WHERE idempotency_key IS NOT NULL;
+CREATE INDEX submissions_by_rerun ON submissions (reruns_through) WHERE reruns_through IS NOT NULL;
 
 -- Rows with an `ended` are the archive, which the daemon does not keep in memory.
 CREATE TABLE jobs (
     id INTEGER PRIMARY KEY,
     submission INTEGER NOT NULL REFERENCES submissions,
     task INTEGER,
+    own_after TEXT, -- JSON: its dependencies beyond those of its group
+    mark TEXT,
+    started_request TEXT, -- its group's fitted request when it started
     state TEXT NOT NULL,
     attempts INTEGER NOT NULL DEFAULT 0,
     evictions INTEGER NOT NULL DEFAULT 0, -- how many of those were preempted

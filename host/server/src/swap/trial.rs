@@ -43,7 +43,7 @@ pub(super) fn run(state: Arc<State>, candidate: &Active) -> Result<(), String> {
         let mut jobs: Vec<Job> = (first..first + 4)
             .map(|id| Job::waiting(JobId(id), now, Arc::clone(&profile), alternative.clone()))
             .collect();
-        jobs[2].after = [Dependency { on: JobId(first), kind: AFTER_SUCCESS.into() }].into();
+        jobs[2].after = [Dependency::new(JobId(first), AFTER_SUCCESS.into())].into();
         let booking = slotwise_core::Booking {
             start: now - 30,
             walltime: 60,

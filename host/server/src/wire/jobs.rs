@@ -1,73 +1,21 @@
 //! Submitting jobs and asking about them.
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use slotwise_core::{AFTER_SUCCESS, DEFAULT_QUEUE};
 use slotwise_engines::local::CheckpointSignal;
-use slotwise_formats::job::{AlternativeEntry, DEFAULT_REQUEST, DEFAULT_WALLTIME, JobName};
+use slotwise_formats::job::{AfterEntry, AlternativeEntry, DEFAULT_REQUEST, DEFAULT_WALLTIME};
 use slotwise_formats::syntax::Length;
-use slotwise_formats::text::excerpt;
+pub use slotwise_formats::tasks::JobRef;
+use slotwise_formats::tasks::TaskGroupEntry;
 use slotwise_formats::types::Types;
 use utoipa::{IntoParams, ToSchema};
-
-/// A job's id, which for the first task of an array stands for the whole array; or `ID.INDEX`,
-/// one task of an array.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(try_from = "JobName", into = "String")]
-pub struct JobRef {
-    pub id: u64,
-    pub task: Option<u32>,
-}
-
-impl FromStr for JobRef {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (id, task) = text
-            .trim()
-            .split_once(['.', '_'])
-            .map_or((text.trim(), None), |(id, task)| (id, Some(task)));
-        match (id.parse::<i64>(), task.map(str::parse).transpose()) {
-            (Ok(id @ 0..), Ok(task)) => Ok(Self { id: id as u64, task }),
-            _ => Err(format!(
-                "`{}` is not a job; give an id such as 12, or 12.3 for a task of an array",
-                excerpt(text, 40)
-            )),
-        }
-    }
-}
-
-impl TryFrom<JobName> for JobRef {
-    type Error = String;
-
-    fn try_from(name: JobName) -> Result<Self, String> {
-        match name {
-            JobName::Id(id) => id.to_string().parse(),
-            JobName::Name(text) => text.parse(),
-        }
-    }
-}
-
-impl fmt::Display for JobRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.id)?;
-        self.task.map_or(Ok(()), |task| write!(f, ".{task}"))
-    }
-}
-
-impl From<JobRef> for String {
-    fn from(job: JobRef) -> Self {
-        job.to_string()
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct After {
-    /// An id, or `ID.INDEX` for one task of an array.
+    /// An id, `ID.INDEX` for one task of an array, `ID.GROUP` or `ID.GROUP.NUMBER`.
     #[schema(value_type = String)]
     pub job: JobRef,
     /// `after-success` by default.
@@ -79,7 +27,7 @@ fn after_success() -> String {
     AFTER_SUCCESS.into()
 }
 
-/// A job, or an array of jobs. Only `command` is required.
+/// A job, which may be an array or have groups of tasks. Only `command` is required.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Submission {
@@ -115,6 +63,9 @@ pub struct Submission {
     pub after: Vec<After>,
     /// The indexes of its tasks, such as `1-100` or `0-30:5`.
     pub array: Option<String>,
+    /// Its groups of tasks. Each has a `name`, and takes from the job what it does not say.
+    #[schema(value_type = Vec<Object>)]
+    pub groups: Vec<TaskGroupEntry>,
     /// The job's environment, beside `HOME`, `USER`, `LOGNAME` and `PATH`. It is never shown.
     pub env: BTreeMap<String, String>,
     /// An absolute path; by default the submitter's home.
@@ -161,6 +112,7 @@ impl Default for Submission {
             hold: false,
             after: Vec::new(),
             array: None,
+            groups: Vec::new(),
             env: BTreeMap::new(),
             folder: None,
         }
@@ -169,7 +121,7 @@ impl Default for Submission {
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, ToSchema)]
 pub struct Submitted {
-    /// The job's id. The tasks of an array have this one and those after it.
+    /// The job's id. Its tasks have this one and those after it.
     pub id: u64,
     pub tasks: u64,
 }
@@ -181,10 +133,15 @@ pub struct JobView {
     /// `waiting`, `held`, `reserved`, `running`, `succeeded`, `failed`, `timed-out`, `preempted`,
     /// `lost`, `cancelled` or `waived`.
     pub state: String,
-    /// The id of its array, if it is a task of one.
+    /// The id of the whole job, if this is a task of one.
     pub array: Option<u64>,
-    /// Its index in that array.
-    pub task: Option<u32>,
+    /// The name of its group, unless the job is an array.
+    pub group: Option<String>,
+    /// Its index in the array, or its first frame.
+    pub task: Option<i64>,
+    /// What it waits for: each an id, or a table with `job`, `through`, `any`, `kind` and `on_retry`.
+    #[schema(value_type = Vec<Object>)]
+    pub after: Vec<AfterEntry>,
     pub name: String,
     pub user: String,
     pub project: String,
@@ -224,7 +181,7 @@ pub struct JobView {
 impl JobView {
     /// How commands name this job alone.
     pub fn reference(&self) -> JobRef {
-        JobRef { id: self.array.unwrap_or(self.id), task: self.task }
+        JobRef { id: self.array.unwrap_or(self.id), group: self.group.clone(), task: self.task }
     }
 }
 
@@ -234,7 +191,7 @@ impl JobView {
 pub struct JobQuery {
     /// Ended jobs too.
     pub all: bool,
-    /// Only this job or array, even if it has ended.
+    /// Only this job, group or task, even if it has ended.
     #[param(value_type = Option<String>)]
     pub job: Option<JobRef>,
     pub user: Option<String>,
@@ -307,4 +264,17 @@ pub struct Explanation {
     pub predicted_units: Option<String>,
     /// What the policies said about it.
     pub remarks: Vec<String>,
+    /// How far the named groups have come that were asked about.
+    pub groups: Vec<GroupView>,
+}
+
+#[derive(Debug, Deserialize, Serialize, ToSchema)]
+pub struct GroupView {
+    pub name: String,
+    /// How many of its tasks are in each state.
+    pub states: BTreeMap<String, u64>,
+    /// Whether each of them has succeeded or is waived.
+    pub complete: bool,
+    /// The most memory that one of them has used, if its request is fitted to that.
+    pub peak_mib: Option<u64>,
 }

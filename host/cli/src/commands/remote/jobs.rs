@@ -7,7 +7,7 @@ use slotwise_formats::flux::ResourceSet;
 use slotwise_formats::syntax::format_seconds;
 use slotwise_formats::text::excerpt;
 use slotwise_formats::types::format_types;
-use slotwise_server::wire::{Explanation, JobPage, JobQuery, JobRef, JobView};
+use slotwise_server::wire::{Explanation, GroupView, JobPage, JobQuery, JobRef, JobView};
 
 use crate::client::{Client, Failed};
 use crate::output::{self, or_blank, time_of_day};
@@ -17,7 +17,7 @@ const PAGE: u32 = 10_000;
 
 #[derive(Args)]
 pub(crate) struct Jobs {
-    /// Only this job, or each task of this array
+    /// Only this job or group, task by task
     #[arg(value_name = "ID")]
     job: Option<JobRef>,
     /// Ended jobs too
@@ -51,12 +51,13 @@ pub(super) fn fetch(client: &Client, mut query: JobQuery) -> Result<Vec<JobView>
 impl Jobs {
     pub(super) fn execute(self, client: &Client) -> Result<()> {
         let Self { job, all, user, queue, only: state, json } = self;
+        let folds = job.is_none();
         let jobs = fetch(client, JobQuery { job, all, user, queue, state, ..JobQuery::default() })?;
-        Ok(output::either(json, &jobs, |jobs| render(jobs, job.is_none()))?)
+        Ok(output::either(json, &jobs, |jobs| render(jobs, folds))?)
     }
 }
 
-/// With `folds`, neighbouring tasks of an array that are in one state share a row.
+/// With `folds`, neighbouring tasks of a group that are in one state share a row.
 fn render(jobs: &[JobView], folds: bool) -> Table {
     let mut table = Table::new([
         ">ID",
@@ -74,7 +75,8 @@ fn render(jobs: &[JobView], folds: bool) -> Table {
     let are_alike = |a: &JobView, b: &JobView| {
         folds
             && a.array.is_some()
-            && (a.array, &a.state, a.exit_code) == (b.array, &b.state, b.exit_code)
+            && (a.array, &a.group, &a.state, a.exit_code)
+                == (b.array, &b.group, &b.state, b.exit_code)
     };
     for tasks in jobs.chunk_by(are_alike) {
         let (job, last) = (&tasks[0], &tasks[tasks.len() - 1]);
@@ -110,7 +112,7 @@ fn render(jobs: &[JobView], folds: bool) -> Table {
 
 #[derive(Args)]
 pub(crate) struct Explain {
-    /// A job, or a task of an array as ID.INDEX
+    /// A job, or some of its tasks as ID.INDEX, ID.GROUP or ID.GROUP.NUMBER
     #[arg(value_name = "ID")]
     job: JobRef,
     /// Print JSON instead of text
@@ -158,6 +160,12 @@ fn terms(job: &JobView) -> [(&'static str, Option<String>); 5] {
         ),
         ("evicted for", job.evicted_by.map(|by| format!("job {by}"))),
     ]
+}
+
+fn progress(GroupView { name, states, complete, peak_mib }: &GroupView) -> String {
+    let counts: Vec<_> = states.iter().map(|(state, count)| format!("{count} {state}")).collect();
+    let peak = or_blank(peak_mib.map(|peak| format!("; peak memory {peak} MiB")));
+    format!("{name}{}: {}{peak}", if *complete { " is complete" } else { "" }, counts.join(", "))
 }
 
 fn explain(explanation: &Explanation) -> Table {
@@ -226,6 +234,7 @@ fn explain(explanation: &Explanation) -> Table {
         .chain(terms(job))
         .chain(standing)
         .chain(remarks)
+        .chain(explanation.groups.iter().map(|group| ("group", Some(progress(group)))))
         .filter_map(|(name, value)| Some([name.into(), value?]))
         .for_each(|row| table.row(row));
     table

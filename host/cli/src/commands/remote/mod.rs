@@ -66,7 +66,7 @@ pub(crate) struct Json {
 
 #[derive(Args)]
 pub(crate) struct Targets {
-    /// A job or an array by its id, or a task of an array as ID.INDEX
+    /// A whole job by its id, or some of its tasks as ID.INDEX, ID.GROUP or ID.GROUP.NUMBER
     #[arg(required = true, value_name = "ID")]
     jobs: Vec<JobRef>,
 }

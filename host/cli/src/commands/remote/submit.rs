@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use slotwise_core::{AFTER_SUCCESS, DEFAULT_QUEUE};
+use slotwise_formats::tasks::TASK_VARIABLES;
 use slotwise_formats::text::printable;
 use slotwise_server::wire::{After, IDEMPOTENCY_KEY, JobQuery, JobRef, Submission, Submitted};
 
@@ -131,7 +132,7 @@ impl Submit {
             })
         };
         // A job that submits others must not hand down what was meant for it alone.
-        let is_own = |name: &str| ["SLOTWISE_TASK", "SLOTWISE_ARRAY_ID"].contains(&name);
+        let is_own = |name: &str| TASK_VARIABLES.contains(&name);
         let inherited = std::env::vars_os()
             .filter(|_| !self.clean_env)
             .filter_map(as_text)
@@ -171,9 +172,9 @@ impl Submit {
 
 /// The job is submitted whatever happens here, so only a rejection is a failure.
 fn report_reservation(client: &Client, id: u64) -> Status {
-    let (began, job) = (Instant::now(), Some(JobRef { id, task: None }));
+    let (began, job) = (Instant::now(), Some(JobRef::from(id)));
     while began.elapsed() < VERDICT_PATIENCE
-        && let Ok(tasks) = fetch(client, JobQuery { job, ..JobQuery::default() })
+        && let Ok(tasks) = fetch(client, JobQuery { job: job.clone(), ..JobQuery::default() })
     {
         if let Some(rejected) =
             tasks.iter().find(|task| task.ended.is_some() && task.units.is_none())

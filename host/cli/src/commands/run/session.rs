@@ -10,13 +10,14 @@ use serde::Serialize;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 use slotwise_core::{
-    Booking, Effect, Event, FOREVER, JobId, Outcome, Policies, Reason, Scheduler, Scope, Seconds,
-    Time,
+    Booking, Effect, Event, FOREVER, Job, JobId, Outcome, Policies, Reason, Scheduler, Scope,
+    Seconds, Time,
 };
 use slotwise_engines::local::{Attempt, Checkpoint, Exit, Hardware, Launch, Runner};
 use slotwise_engines::now;
 use slotwise_formats::job_file::{Command, label};
 use slotwise_formats::plan::FaultEntry;
+use slotwise_formats::tasks::{task_env, task_words};
 
 use crate::output::{self, time_of_day};
 
@@ -74,7 +75,7 @@ impl Session {
         let track = |command: Command| {
             let report = JobReport {
                 id: command.job.id.0,
-                name: command.job.profile.name.clone(),
+                name: task_name(&command.job),
                 ..JobReport::default()
             };
             (command.job.id, Tracked { command, started: None, report })
@@ -175,7 +176,11 @@ impl Session {
         for effect in self.scheduler.take_effects() {
             match effect {
                 Effect::Start(job, booking) => self.launch(job, &booking),
-                Effect::Noted(_) | Effect::Charged(_) | Effect::Shrunk(..) => {}
+                Effect::Marked(..)
+                | Effect::Sized(_)
+                | Effect::Noted(_)
+                | Effect::Charged(_)
+                | Effect::Shrunk(..) => {}
                 Effect::Stop(job) => self.runner.stop(job),
                 Effect::Reserved(job, Booking { start, units, .. }) => {
                     self.say(
@@ -216,14 +221,20 @@ impl Session {
             owner: None,
             inherits_env: true,
             grace: self.grace,
-            words: words.clone(),
-            env: env.clone().into_iter().chain(grant.env).chain([output]).collect(),
+            words: task_words(described, words),
+            env: env
+                .clone()
+                .into_iter()
+                .chain(grant.env)
+                .chain([output])
+                .chain(task_env(described))
+                .collect(),
             folder: self
                 .current_folder
                 .join(folder.as_deref().unwrap_or(Path::new("")))
                 .components()
                 .collect(),
-            output: self.output_folder.join(file_name(job, &described.profile.name)),
+            output: self.output_folder.join(file_name(job, &task_name(described))),
             cpus: grant.cpus,
             walltime: booking.walltime,
             checkpoint: described.profile.checkpoint.map(|delay| Checkpoint {
@@ -244,6 +255,8 @@ impl Session {
         let Tracked { started, report, .. } = self.tracked(job);
         (report.seconds, report.reason) =
             (started.map(|started| started.elapsed().as_secs_f64()), exit.problem);
+        exit.peak_mib
+            .map_or(Ok(()), |peak_mib| self.scheduler.apply(Event::Peak(job, peak_mib)))?;
         self.scheduler.apply(Event::End(job, ending, exit.at))?;
         if self.is_interrupted {
             // It may have been queued to run again.
@@ -301,6 +314,13 @@ fn ignores_hangups() -> bool {
         .lines()
         .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
     ignored.is_some_and(|signals| signals >> (SIGHUP - 1) & 1 == 1)
+}
+
+/// A job's name, followed for a task by its group and its number.
+fn task_name(job: &Job) -> String {
+    let place = job.group().map(|group| [group.name.clone(), group.number(job.id).to_string()]);
+    let parts = [job.profile.name.clone()].into_iter().chain(place.into_iter().flatten());
+    parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(".")
 }
 
 fn file_name(job: JobId, name: &str) -> String {

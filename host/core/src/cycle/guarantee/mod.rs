@@ -99,7 +99,7 @@ fn needy<'a>(evictor: &mut Evictor<'a>, pauses: &Pauses, board: &Board) -> Vec<&
             || entry.job.profile.types.contains_key(types::PATIENT)
             || board.is_booked(entry.job.id)
             || pauses.obstacle(state, entry).is_some()
-            || state.gate(entry).is_some_and(|gate| !gate.is_open())
+            || !state.gates.are_open(entry)
         {
             continue;
         }

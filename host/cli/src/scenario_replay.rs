@@ -1,0 +1,68 @@
+//! A scenario as the workload of `simulate`. It is played as `slotwise test` would play it.
+
+use std::path::Path;
+
+use anyhow::Result;
+use slotwise_core::{Seconds, UnitSet};
+use slotwise_formats::Error;
+use slotwise_formats::policy::Lineup;
+use slotwise_formats::scenario::Scenario;
+use slotwise_formats::text::printable;
+use slotwise_formats::workload::{Numbering, Record, Size, Workload};
+use slotwise_sim::{Machine, Replay, Run};
+
+use crate::{output, policy_flags};
+
+/// The jobs that ran, how many processors they had, and how each ran.
+pub(crate) fn replay(
+    scenario: Scenario,
+    file: &Path,
+    lineup: Lineup,
+) -> Result<(Workload, u32, Replay)> {
+    let bad = |error: String| Error::new(file, error);
+    let machine = Machine::of_groups(&scenario.cluster, scenario.guard.0).map_err(bad)?;
+    let mut workload =
+        Workload { origin: scenario.origin.0, numbering: Numbering::Job, ..Workload::default() };
+    let mut seating = policy_flags::seating(lineup.limits)?;
+    let played = slotwise_harness::replay(scenario, file, lineup, &mut seating).map_err(bad)?;
+
+    let first_unrun = played.unrun.first().map(|(job, why)| printable(&format!("job {job} {why}")));
+    if played.runs.is_empty() {
+        return Err(bad(format!(
+            "no job ran; {}",
+            first_unrun.as_deref().unwrap_or("it has none")
+        ))
+        .into());
+    }
+    first_unrun
+        .iter()
+        .for_each(|why| output::note(format_args!("warning: not every job ran; {why}")));
+    played.unrun.iter().for_each(|&(job, _)| workload.skip(job, "the job never started"));
+
+    // Where nodes have no cores, jobs share them by some other measure, and the units stand in.
+    let has_cores = machine.cluster().capacity("core") > 0;
+    let processors_of =
+        |units: UnitSet| if has_cores { machine.processors_of(&units) } else { units };
+    let mut replay = Replay { evictions: played.evictions, ..Replay::default() };
+    played.faults.iter().for_each(|(time, fault)| replay.count(fault, *time));
+    for (job, booking, end) in played.runs {
+        let runtime = (end - booking.start).max(1) as Seconds;
+        workload.records.push(Record {
+            line: job.id.0,
+            id: job.id.to_string().into(),
+            submitted: job.submitted.min(booking.start),
+            size: Size::of_processors(booking.units.len().into()),
+            walltime: booking.walltime,
+            runtime,
+            is_cut: false,
+            profile: job.profile,
+        });
+        replay.runs.push(Run {
+            start: booking.start,
+            runtime,
+            processors: processors_of(booking.units),
+        });
+    }
+    let processors = if has_cores { machine.processors() } else { machine.cluster().units().end };
+    Ok((workload, processors, replay))
+}

@@ -1,0 +1,106 @@
+//! What a job waits for, and what it sees of that.
+
+use std::sync::Arc;
+
+use crate::{Ending, Job, JobId, Outcome, Progress};
+
+/// The kind of a dependency that names none.
+pub const AFTER_SUCCESS: &str = "after-success";
+
+/// A job's claim to wait for another, or for a run of tasks.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Dependency {
+    /// The upstream job, or the first of them.
+    pub on: JobId,
+    /// The last upstream job. All ids from `on` to this one are meant.
+    pub through: JobId,
+    /// Whether one of them will do.
+    pub is_any: bool,
+    /// A word that only the `depend` policy interprets, such as `after-success`.
+    pub kind: Arc<str>,
+    /// What follows when an upstream job is retried by hand.
+    pub on_retry: OnRetry,
+}
+
+impl Dependency {
+    /// A dependency on one job.
+    pub fn new(on: JobId, kind: Arc<str>) -> Self {
+        Self { on, through: on, is_any: false, kind, on_retry: OnRetry::Wait }
+    }
+
+    /// The upstream jobs.
+    pub fn upstreams(&self) -> impl Iterator<Item = JobId> + use<> {
+        (self.on.0..=self.through.0).map(JobId)
+    }
+
+    /// Whether it is judged apart from the rest of its list, once for all tasks of a job.
+    pub fn is_span(&self) -> bool {
+        self.is_any || self.through != self.on
+    }
+}
+
+/// What a retry by hand does to the jobs that depend on the retried one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum OnRetry {
+    /// Those that have not started wait for it again.
+    #[default]
+    Wait,
+    /// Those that have run do so again, too. Their own dependents are left alone.
+    Rerun,
+    /// Nothing: its earlier success stands while it runs again.
+    Stay,
+}
+
+/// What a retry or a waiver by hand has left on a job that is live. It goes when the job ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    /// It had succeeded, and was retried.
+    Retried,
+    /// It had succeeded, and a job that it depends on was retried.
+    Reopened,
+    /// It runs, and will wait again however this run ends.
+    RunAgain,
+    /// It is being stopped, and will be waived.
+    Waive,
+}
+
+impl Mark {
+    /// The word for it in files and output.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Retried => "retried",
+            Self::Reopened => "reopened",
+            Self::RunAgain => "run-again",
+            Self::Waive => "waive",
+        }
+    }
+
+    /// The mark with this [`name`](Self::name).
+    pub fn named(name: &str) -> Option<Self> {
+        let all = [Self::Retried, Self::Reopened, Self::RunAgain, Self::Waive];
+        all.into_iter().find(|mark| mark.name() == name)
+    }
+}
+
+/// All that dependencies can see of a job.
+#[derive(Clone, Copy)]
+pub(crate) struct Standing {
+    progress: Progress,
+    pub(crate) mark: Option<Mark>,
+}
+
+impl Standing {
+    pub(crate) fn of(job: &Job) -> Self {
+        Self { progress: job.state.progress(), mark: job.mark }
+    }
+
+    pub(crate) fn seen_by(self, on_retry: OnRetry) -> Progress {
+        match (self.mark, on_retry) {
+            (Some(Mark::Reopened), OnRetry::Rerun | OnRetry::Stay)
+            | (Some(Mark::Retried), OnRetry::Stay) => {
+                Progress::Ended(Ending { outcome: Outcome::Succeeded, exit_code: Some(0) })
+            }
+            _ => self.progress,
+        }
+    }
+}

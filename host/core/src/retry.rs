@@ -1,0 +1,185 @@
+//! Running a job again, or giving up on it: by its own rules, or by hand.
+
+use std::ops::RangeInclusive;
+
+use crate::{
+    Effect, Ending, Event, Job, JobId, JobState, Mark, Outcome, Refusal, Scheduler, types,
+};
+
+impl Scheduler {
+    /// Decides what becomes of a job whose run is over.
+    pub(crate) fn settle(&mut self, id: JobId, ending: Ending) {
+        let waived = Ending { outcome: Outcome::Waived, ..ending };
+        match self.state.entries[&id].job.mark {
+            Some(Mark::Waive) => return self.end(id, waived, None),
+            Some(Mark::RunAgain) => {
+                self.set_mark(id, None);
+                return self.requeue(id);
+            }
+            _ => {}
+        }
+        let has_more_memory = self.fit_memory(id, ending);
+        let job = &self.state.entries[&id].job;
+        if job.rules().auto_waive && matches!(ending.outcome, Outcome::Failed | Outcome::TimedOut) {
+            self.end(id, waived, None);
+        } else if has_more_memory || runs_again(job, ending.outcome) {
+            self.requeue(id);
+        } else {
+            self.end(id, ending, None);
+        }
+    }
+
+    pub(crate) fn on_cancel(&mut self, id: JobId) -> Result<(), Refusal> {
+        // A failed task keeps a job of named groups open, so calling that off must close it.
+        let is_named =
+            self.state.job(id).and_then(Job::group).is_some_and(|its| !its.name.is_empty());
+        let job =
+            self.expect(id, "cancelled", "a job that has not ended", |state| match state {
+                JobState::Ended(ending) => is_named && is_dead(ending.outcome),
+                _ => true,
+            })?;
+        match job.state {
+            JobState::Running(_) => {
+                let kept = job.mark.filter(|mark| matches!(mark, Mark::Retried | Mark::Reopened));
+                self.stop_to(id, kept);
+            }
+            _ => self.end_as(id, Outcome::Cancelled),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn on_retry(&mut self, id: JobId) -> Result<(), Refusal> {
+        if self.is_running_task(id) {
+            self.stop_to(id, Some(Mark::RunAgain));
+            return Ok(());
+        }
+        let job = self.expect(id, "retried", "a job that has ended", |state| {
+            matches!(state, JobState::Ended(_))
+        })?;
+        if job.alternatives.is_empty() {
+            return Err(Refusal::Malformed {
+                job: id,
+                problem: "has no request, so it cannot run again".into(),
+            });
+        }
+        let had_succeeded = job.state.outcome() == Some(Outcome::Succeeded);
+        self.requeue(id);
+        self.set_mark(id, had_succeeded.then_some(Mark::Retried));
+        for dependent in self.state_mut().gates.reruns(id, had_succeeded) {
+            self.reopen(dependent);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn on_waive(&mut self, id: JobId) -> Result<(), Refusal> {
+        if self.is_running_task(id) {
+            self.stop_to(id, Some(Mark::Waive));
+            return Ok(());
+        }
+        self.expect(id, "waived", "a job that waits, or has ended without success", |state| {
+            !matches!(state, JobState::Running(_))
+                && !matches!(state.outcome(), Some(Outcome::Succeeded | Outcome::Waived))
+        })?;
+        self.end_as(id, Outcome::Waived);
+        Ok(())
+    }
+
+    /// Applies an event to one job, or to those of several that it can, and returns how many that
+    /// is. Among several, a retry passes over those that have succeeded, and only a cancellation
+    /// stops one that runs. It is refused only if there are none.
+    pub fn apply_to_each(
+        &mut self,
+        ids: RangeInclusive<u64>,
+        event: impl Fn(JobId) -> Event,
+    ) -> Result<u64, Refusal> {
+        let (is_one, mut applied, mut refusal) = (ids.start() == ids.end(), 0, None);
+        for id in ids.clone().map(JobId) {
+            let (event, state) = (event(id), self.state.job(id).map(|job| &job.state));
+            let is_spared = match (&event, state) {
+                (Event::Retry(_) | Event::Waive(_), Some(JobState::Running(_))) => true,
+                (Event::Retry(_), Some(state)) => state.outcome() == Some(Outcome::Succeeded),
+                _ => false,
+            };
+            if is_one || !is_spared {
+                match self.apply(event) {
+                    Ok(()) => applied += 1,
+                    Err(cause) => refusal = refusal.or(Some(cause)),
+                }
+            }
+        }
+        match applied {
+            0 => Err(refusal.unwrap_or(Refusal::AllSpared(JobId(*ids.start())))),
+            _ => Ok(applied),
+        }
+    }
+
+    /// What a job made from its upstream's earlier run is out of date.
+    fn reopen(&mut self, id: JobId) {
+        let job = &self.state.entries[&id].job;
+        match job.state {
+            _ if job.alternatives.is_empty() => {}
+            JobState::Running(_) if job.mark != Some(Mark::Waive) => {
+                self.set_mark(id, Some(Mark::RunAgain));
+            }
+            JobState::Ended(Ending { outcome: Outcome::Succeeded, .. }) => {
+                self.requeue(id);
+                self.set_mark(id, Some(Mark::Reopened));
+            }
+            JobState::Ended(ending) if is_dead(ending.outcome) => self.requeue(id),
+            _ => {}
+        }
+    }
+
+    fn is_running_task(&self, id: JobId) -> bool {
+        let job = self.state.job(id);
+        job.is_some_and(|job| job.group().is_some() && matches!(job.state, JobState::Running(_)))
+    }
+
+    fn stop_to(&mut self, id: JobId, mark: Option<Mark>) {
+        self.set_mark(id, mark);
+        self.effects.push(Effect::Stop(id));
+    }
+
+    /// A job that had ended keeps its exit status.
+    fn end_as(&mut self, id: JobId, outcome: Outcome) {
+        let exit_code = match self.state.entries[&id].job.state {
+            JobState::Ended(ending) => ending.exit_code,
+            _ => None,
+        };
+        self.end(id, Ending { outcome, exit_code }, None);
+    }
+
+    fn set_mark(&mut self, id: JobId, mark: Option<Mark>) {
+        let state = self.state_mut();
+        if std::mem::replace(&mut state.entry_mut(id).job.mark, mark) != mark {
+            state.gates.update(&state.entries[&id].job);
+            self.effects.push(Effect::Marked(id, mark));
+        }
+    }
+
+    pub(crate) fn requeue(&mut self, id: JobId) {
+        // A verdict of "never" has cancelled the jobs that waited then; this one needs its own.
+        let state = self.state_mut();
+        state.entries[&id].gates().iter().for_each(|&gate| state.gates.reopen_nevers(gate));
+        self.queue(id, JobState::Waiting);
+    }
+}
+
+/// Whether a job that ended so has neither done its work nor been given up on.
+fn is_dead(outcome: Outcome) -> bool {
+    !matches!(outcome, Outcome::Succeeded | Outcome::Waived | Outcome::Cancelled)
+}
+
+/// An eviction costs an idempotent job nothing. Any other job pays for it with a retry.
+fn runs_again(job: &Job, outcome: Outcome) -> bool {
+    let is_idempotent = job.profile.types.contains_key(types::IDEMPOTENT);
+    let counted = job.attempts.saturating_sub(if is_idempotent { job.evictions } else { 0 });
+    let has_retries = counted.max(1) <= job.profile.retries;
+    !job.alternatives.is_empty()
+        && match outcome {
+            Outcome::Preempted => is_idempotent || has_retries,
+            Outcome::TimedOut => has_retries && !job.rules().timeout_is_final,
+            Outcome::Failed | Outcome::Lost => has_retries,
+            Outcome::Succeeded | Outcome::Waived | Outcome::Cancelled => false,
+        }
+}

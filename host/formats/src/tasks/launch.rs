@@ -1,0 +1,83 @@
+//! How a task's process learns which task it is.
+
+use slotwise_core::{Frame, Job};
+
+/// The variables that tell a task of its place. A job that it submits must not inherit them.
+pub const TASK_VARIABLES: [&str; 5] = [
+    "SLOTWISE_ARRAY_ID",
+    "SLOTWISE_GROUP",
+    "SLOTWISE_TASK",
+    "SLOTWISE_LAST_FRAME",
+    "SLOTWISE_FRAMES",
+];
+
+/// The values of [`TASK_VARIABLES`], or nothing for a job that is no task.
+pub fn task_env(job: &Job) -> Vec<(String, String)> {
+    let Some(group) = job.group() else { return Vec::new() };
+    let frames = group.frames_of(job.id);
+    let [first, last] = [frames[0], frames[frames.len() - 1]].map(|frame| frame.to_string());
+    let values = [group.job.to_string(), group.name.clone(), first, last, as_range(frames)];
+    TASK_VARIABLES.map(String::from).into_iter().zip(values).collect()
+}
+
+/// A command with OpenCue's tokens filled in, if the job is a task of a named group.
+pub fn task_words(job: &Job, words: &[String]) -> Vec<String> {
+    let Some(group) = job.group().filter(|group| !group.name.is_empty()) else {
+        return words.to_vec();
+    };
+    let frames = group.frames_of(job.id);
+    let tokens = [
+        ("#IFRAME#", frames[0].to_string()),
+        ("#ZFRAME#", format!("{:04}", frames[0])),
+        ("#FRAME_START#", frames[0].to_string()),
+        ("#FRAME_END#", frames[frames.len() - 1].to_string()),
+        ("#FRAME_CHUNK#", group.chunk().to_string()),
+        ("#FRAMESPEC#", as_range(frames)),
+        ("#FRAME#", format!("{:04}-{}", frames[0], group.name)),
+        ("#LAYER#", group.name.clone()),
+    ];
+    // The kernel takes no argument above 128 KiB, so a word that is past that need not grow.
+    let fill = |word: &String| {
+        let mut pieces = String::with_capacity(word.len());
+        let mut rest = word.as_str();
+        while let Some(at) = rest.find('#').filter(|_| pieces.len() <= 128 << 10) {
+            let known = tokens.iter().find(|(token, _)| rest[at..].starts_with(token));
+            let (token, value) = known.map_or(("#", "#"), |(token, value)| (token, value));
+            pieces.extend([&rest[..at], value]);
+            rest = &rest[at + token.len()..];
+        }
+        pieces + rest
+    };
+    words.iter().map(fill).collect()
+}
+
+/// Frames in the notation of ranges, with evenly spaced ones folded.
+fn as_range(mut frames: &[Frame]) -> String {
+    let mut parts = Vec::new();
+    while let [first, rest @ ..] = frames {
+        let step = rest.first().map_or(0, |second| second - first);
+        let steps = frames.windows(2).take_while(|pair| pair[1] - pair[0] == step).count();
+        parts.push(match step {
+            0 => first.to_string(),
+            1 => format!("{first}-{}", frames[steps]),
+            _ => format!("{first}-{}x{step}", frames[steps]),
+        });
+        frames = &frames[steps + 1..];
+    }
+    parts.join(",")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::syntax::parse_frames;
+
+    #[test]
+    fn the_frames_of_a_chunk_read_back_as_they_were() {
+        assert_eq!(as_range(&[1, 2, 3, 7, 9, 11, 4]), "1-3,7-11x2,4");
+        for text in ["5", "1-10:5", "10-1:-5", "-2--6", "1-20y3"] {
+            let frames = parse_frames(text).unwrap();
+            assert_eq!(parse_frames(&as_range(&frames)).unwrap(), frames, "{text}");
+        }
+    }
+}

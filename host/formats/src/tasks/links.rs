@@ -1,0 +1,199 @@
+//! Turning what groups say that they wait for into the dependencies of each task.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+use slotwise_core::{AFTER_SUCCESS, Dependency, Frame, JobId, OnRetry, TaskGroup};
+
+use super::layout::task_of;
+use super::pairing::{frame_by_frame, is_one_piece, previous_frame};
+use super::{Layout, TaskGroupEntry};
+use crate::job::{JobName, RetryWord};
+use crate::scenario::is_default;
+
+/// The most links from the tasks of one job to upstream tasks. Tasks that wait alike share theirs.
+const LINKS_MAX: usize = 2_000_000;
+/// The most times that the tasks of one job may wait for a whole group or job.
+const WAITS_MAX: usize = 10_000_000;
+
+/// An entry of a group's `after`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+#[expect(missing_docs, reason = "the manual is the reference")]
+pub struct GroupAfter {
+    #[serde(skip_serializing_if = "is_default")]
+    pub job: Option<JobName>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub group: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub task: Option<Frame>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub link: Link,
+    #[serde(skip_serializing_if = "is_default")]
+    pub only: Option<Frame>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub kind: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub on_retry: Option<RetryWord>,
+}
+
+/// Which of the upstream tasks each task waits for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Link {
+    /// All of them.
+    #[default]
+    All,
+    /// Whichever is first.
+    AnyFrame,
+    /// The one with its own frames.
+    FrameByFrame,
+    /// The one with the frame before.
+    PreviousFrame,
+    /// One named task, whose retry makes the whole group run again.
+    SimFrame,
+}
+
+/// The dependencies of the tasks of one group, or of a plain job.
+#[derive(Debug, Default)]
+pub struct Links {
+    /// Those of all its tasks.
+    pub shared: Arc<[Dependency]>,
+    /// Those that some tasks have besides.
+    pub own: BTreeMap<JobId, Vec<Dependency>>,
+    /// How many links the scheduler keeps for them.
+    pub cost: usize,
+}
+
+impl Links {
+    /// All dependencies of one task.
+    pub fn of(&self, task: JobId) -> Arc<[Dependency]> {
+        Self::joined(&self.shared, self.own.get(&task).map_or(&[], Vec::as_slice))
+    }
+
+    /// A task with none of its own has the very list of its neighbours, which is then judged once.
+    pub fn joined(shared: &Arc<[Dependency]>, own: &[Dependency]) -> Arc<[Dependency]> {
+        if own.is_empty() {
+            Arc::clone(shared)
+        } else {
+            shared.iter().chain(own).cloned().collect()
+        }
+    }
+}
+
+#[derive(Default)]
+struct Budget {
+    links: usize,
+    waits: usize,
+    spans: HashSet<Dependency>,
+}
+
+impl Budget {
+    /// Counts a dependency that is in this many lists, and holds back this many tasks.
+    fn spend(&mut self, dependency: &Dependency, lists: usize, tasks: usize) -> Result<(), String> {
+        if dependency.is_span() {
+            self.waits += tasks;
+            if self.spans.insert(dependency.clone()) {
+                let length = dependency.through.0.saturating_sub(dependency.on.0);
+                self.links += length.min(LINKS_MAX as u64) as usize;
+            }
+        }
+        self.links += lists;
+        if self.links > LINKS_MAX || self.waits > WAITS_MAX {
+            return Err(format!(
+                "has too many dependencies; a job has at most {LINKS_MAX} links to other tasks, and its tasks wait at most {WAITS_MAX} times for a whole group"
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl Layout {
+    /// The dependencies of each group, or of a plain job. `common` are those of the whole job.
+    pub fn link(
+        &self,
+        entries: &[TaskGroupEntry],
+        common: &[Dependency],
+        mut find: impl FnMut(&JobName) -> Result<Layout, String>,
+    ) -> Result<Vec<Links>, String> {
+        let (mut budget, mut all) = (Budget::default(), Vec::new());
+        for index in 0..self.groups().len().max(1) {
+            let (group, spent) = (self.groups().get(index), budget.links);
+            let (mut shared, mut own) = (common.to_vec(), BTreeMap::<_, Vec<_>>::new());
+            let wishes = entries.get(index).into_iter().flat_map(|entry| &entry.after);
+            for (after, group) in wishes.zip(group.into_iter().cycle()) {
+                let target = after.job.as_ref().map_or_else(|| Ok(self.clone()), &mut find);
+                let dependencies = target
+                    .and_then(|target| after.dependencies(group, &target))
+                    .map_err(|error| format!("group `{}`, in `after`: {error}", group.name))?;
+                for (task, dependency) in dependencies {
+                    match task {
+                        Some(task) => {
+                            budget.spend(&dependency, 1, 1)?;
+                            own.entry(task)
+                                .or_insert_with(|| Vec::with_capacity(1))
+                                .push(dependency);
+                        }
+                        None => shared.push(dependency),
+                    }
+                }
+            }
+            let tasks = group.map_or(1, |group| group.size());
+            shared.iter().try_for_each(|its| budget.spend(its, tasks.min(own.len() + 1), tasks))?;
+            all.push(Links { shared: shared.into(), own, cost: budget.links - spent });
+        }
+        Ok(all)
+    }
+}
+
+impl GroupAfter {
+    /// Each with the task that has it, or none if all do.
+    fn dependencies(
+        &self,
+        waiting: &TaskGroup,
+        target: &Layout,
+    ) -> Result<Vec<(Option<JobId>, Dependency)>, String> {
+        let Self { group, task, link, only, .. } = self;
+        match (link, task.is_some()) {
+            _ if self.job.is_none() && group.is_none() => Err("name a `job` or a `group`"),
+            (Link::SimFrame, false) => Err("a sim-frame link needs a `task`"),
+            (Link::AnyFrame | Link::FrameByFrame | Link::PreviousFrame, true) => {
+                Err("this `link` chooses the upstream task itself; leave out `task`")
+            }
+            _ => Ok(()),
+        }?;
+        let ids = target.select(group.as_deref(), *task)?;
+        let only = only.map(|number| task_of(waiting, number)).transpose()?;
+        // As in OpenCue: a task on a task, and a group on a group, are what a retry opens again.
+        let reruns = match (link, only, task) {
+            (Link::All, Some(_), Some(_)) => true,
+            (Link::All | Link::AnyFrame, None, None) => group.is_some(),
+            (Link::All | Link::AnyFrame, ..) => false,
+            _ => true,
+        };
+        let usual = if reruns { OnRetry::Rerun } else { OnRetry::Stay };
+        let whole = Dependency {
+            on: JobId(*ids.start()),
+            through: JobId(*ids.end()),
+            is_any: *link == Link::AnyFrame,
+            kind: self.kind.as_deref().unwrap_or(AFTER_SUCCESS).into(),
+            on_retry: self.on_retry.map_or(usual, OnRetry::from),
+        };
+        let pairs = match link {
+            Link::PreviousFrame => previous_frame(waiting, target.group(group.as_deref())?),
+            Link::FrameByFrame => match target.group(group.as_deref())? {
+                theirs if is_one_piece(waiting) || is_one_piece(theirs) => {
+                    return Ok(vec![(only, whole)]);
+                }
+                theirs => frame_by_frame(waiting, theirs)?,
+            },
+            _ => return Ok(vec![(only, whole)]),
+        };
+        let wanted = pairs.into_iter().filter(|&(task, _)| only.is_none_or(|only| only == task));
+        Ok(wanted
+            .map(|(task, on)| (Some(task), Dependency { on, through: on, ..whole.clone() }))
+            .collect())
+    }
+}

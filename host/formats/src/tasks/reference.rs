@@ -1,0 +1,95 @@
+//! How people name a job, one of its groups, or one task.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use slotwise_core::Frame;
+
+use super::layout::check_name;
+use crate::job::JobName;
+use crate::text::excerpt;
+
+/// `12` is a job with all its tasks, `12.render` a group, and `12.render.3` a task. A task of an
+/// array is `12.3`.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(try_from = "JobName", into = "JobName")]
+pub struct JobRef {
+    /// A whole job goes by the id of its first task. Any other task's id names that task alone.
+    pub id: u64,
+    /// The name of a group.
+    pub group: Option<String>,
+    /// The number of a task.
+    pub task: Option<Frame>,
+}
+
+impl From<u64> for JobRef {
+    fn from(id: u64) -> Self {
+        Self { id, group: None, task: None }
+    }
+}
+
+impl FromStr for JobRef {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let error = || {
+            format!(
+                "`{}` is not a job; give an id such as 12, 12.3 for a task of an array, 12.render for a group, or 12.render.3 for a task of that",
+                excerpt(text, 40)
+            )
+        };
+        let parts = text.trim().split_once(['.', '_']);
+        let (id, rest) = parts.map_or((text.trim(), None), |(id, rest)| (id, Some(rest)));
+        let id = id.parse::<i64>().ok().and_then(|id| u64::try_from(id).ok()).ok_or_else(error)?;
+        let Some(rest) = rest else { return Ok(id.into()) };
+        let numbered = rest.rsplit_once('.').and_then(|(name, it)| Some((name, it.parse().ok()?)));
+        let (group, task) = match (rest.parse(), numbered) {
+            (Ok(task), _) => (None, Some(task)),
+            (_, Some((name, task))) => (Some(name), Some(task)),
+            _ => (Some(rest), None),
+        };
+        group.map_or(Ok(()), check_name).map_err(|_| error())?;
+        Ok(Self { id, group: group.map(String::from), task })
+    }
+}
+
+impl TryFrom<JobName> for JobRef {
+    type Error = String;
+
+    fn try_from(name: JobName) -> Result<Self, String> {
+        match name {
+            JobName::Id(id) => id.to_string().parse(),
+            JobName::Name(text) => text.parse(),
+        }
+    }
+}
+
+impl From<JobRef> for JobName {
+    fn from(job: JobRef) -> Self {
+        if job == job.id.into() { Self::Id(job.id) } else { Self::Name(job.to_string()) }
+    }
+}
+
+impl fmt::Display for JobRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.id)?;
+        self.group.iter().try_for_each(|group| write!(f, ".{group}"))?;
+        self.task.iter().try_for_each(|task| write!(f, ".{task}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reference_reads_as_it_is_written() {
+        for text in ["12", "12.3", "12.-3", "12.render", "12.render.3", "12.pass_1.v2.-3"] {
+            assert_eq!(text.parse::<JobRef>().unwrap().to_string(), text);
+        }
+        for text in ["", "-1", "render", "12.", "12.a b", "12.3.4"] {
+            assert!(text.parse::<JobRef>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Playing a scenario to its end, as a workload.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use slotwise_core::{Booking, FOREVER, Fault, Job, Part, Scope, Time, Unplanned};
+use slotwise_formats::policy::Lineup;
+use slotwise_formats::scenario::Scenario;
+use slotwise_formats::steps::Step;
+use slotwise_sandbox::Seating;
+
+use crate::stage::{Direction, Stage};
+
+/// What became of a scenario's jobs once nothing more was due.
+#[derive(Debug)]
+pub struct Played {
+    /// Each job that ran, by id, with its last booking and when that run ended.
+    pub runs: Vec<(Job, Booking, Time)>,
+    /// The jobs that were left waiting, or were refused or cancelled before they ran, and why.
+    pub unrun: Vec<(u64, String)>,
+    /// How many runs were cut short to make room.
+    pub evictions: u64,
+    /// Every policy call that failed, with its time.
+    pub faults: Vec<(Time, Fault)>,
+}
+
+/// Plays the steps, and then on until nothing is due. A job that is `submitted` after `now`
+/// arrives then, as if by a step. Expectations are not checked.
+pub fn replay(
+    mut scenario: Scenario,
+    file: &Path,
+    lineup: Lineup,
+    seating: &mut Seating,
+) -> Result<Played, String> {
+    let (now, mut arrivals) = (scenario.now.0, BTreeMap::<Time, Step>::new());
+    for job in scenario.jobs.extract_if(.., |job| job.submitted.0 > now) {
+        let step = arrivals.entry(job.submitted.0).or_default();
+        step.at = Some(job.submitted);
+        step.submit.push(job);
+    }
+    let mut steps = Vec::new();
+    for step in std::mem::take(&mut scenario.steps) {
+        while let Some(due) =
+            arrivals.first_entry().filter(|it| step.at.is_some_and(|at| *it.key() <= at.0))
+        {
+            steps.push(due.remove());
+        }
+        steps.push(step);
+    }
+    scenario.steps = steps.into_iter().chain(arrivals.into_values()).collect();
+
+    let mut stage = Stage::open(&scenario, file, lineup, seating, Direction::default())?;
+    stage.scope = Scope::Starts;
+    for step in &scenario.steps {
+        stage.play(step).map_err(|error| format!("at time {}: {error}", stage.now))?;
+    }
+    stage.run_until(FOREVER)?;
+    Ok(stage.into_played())
+}
+
+impl Stage<'_> {
+    fn into_played(mut self) -> Played {
+        let left = self.scheduler.cycle(self.now, &mut self.office.policies, Scope::Forecast);
+        let state = self.scheduler.state();
+        let last_runs: BTreeMap<_, _> = self
+            .runs
+            .into_iter()
+            .map(|(job, booking, end)| (job, (booking, end.unwrap_or(self.now))))
+            .collect();
+        let waiting = left.unplanned.into_iter().map(|Unplanned { job, reason }| (job, reason));
+        let reasons = waiting.chain(self.cancelled).map(|(job, reason)| (job, reason.to_string()));
+        let refused =
+            self.refused.into_iter().map(|(job, why)| (job, format!("was refused: {why}")));
+        let unrun: BTreeMap<_, _> =
+            reasons.chain(refused).filter(|(job, _)| !last_runs.contains_key(job)).collect();
+        Played {
+            runs: last_runs
+                .into_iter()
+                .filter_map(|(job, (booking, end))| Some((state.job(job)?.clone(), booking, end)))
+                .collect(),
+            unrun: unrun.into_iter().map(|(job, why)| (job.0, why)).collect(),
+            evictions: self.charges.iter().filter(|it| it.part == Part::Preempted).count() as u64,
+            faults: self.all_faults,
+        }
+    }
+}
