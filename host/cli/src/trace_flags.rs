@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use clap::Args;
-use slotwise_core::SECONDS_MAX;
+use slotwise_core::{SECONDS_MAX, Seconds};
 use slotwise_formats::cluster::GroupEntry;
 use slotwise_formats::config::Config;
+use slotwise_formats::opencue::Spec;
 use slotwise_formats::policy::Lineup;
 use slotwise_formats::policy::queue_tree;
-use slotwise_formats::quota::QuotaFile;
+use slotwise_formats::quota::{QuotaFile, QuotaKeys};
 use slotwise_formats::scenario::Scenario;
 use slotwise_formats::syntax::Length;
 use slotwise_formats::trace::{self, Format};
@@ -18,13 +19,14 @@ use slotwise_formats::{Error, flux, outage};
 use slotwise_server::{StateFolder, read_history};
 use slotwise_sim::{Machine, Site, Stage};
 
+use crate::commands::remote::note_ignored;
 use crate::output::{self, counted};
 use crate::replaying::Destination;
 
 #[derive(Args)]
 pub(crate) struct TraceFlags {
     /// An SWF log, `sacct --parsable2` export or Batsim workload, plain or .gz; a daemon's state
-    /// folder; or the output of `jobs --all --json`. `simulate` also takes a scenario
+    /// folder; or the output of `jobs --all --json`. `simulate` also takes a scenario, or an OpenCue job spec
     trace: PathBuf,
     /// swf, sacct, batsim or jobs [default: what the contents look like]
     #[arg(long)]
@@ -72,18 +74,32 @@ impl TraceFlags {
     }
 
     fn is_scenario(&self) -> bool {
-        self.format.is_none() && trace::is_scenario(&self.trace)
+        self.format.is_none() && (trace::is_scenario(&self.trace) || Spec::is_named(&self.trace))
     }
 
     /// The workload and its policies, if it is a scenario and not a log.
-    pub(crate) fn scenario(&self, _config: &Config) -> Result<Option<(Scenario, Lineup)>> {
+    pub(crate) fn scenario(
+        &self,
+        config: &Config,
+        runtime: Option<Seconds>,
+    ) -> Result<Option<(Scenario, Lineup)>> {
+        let is_spec = self.is_scenario() && Spec::is_named(&self.trace);
+        anyhow::ensure!(
+            is_spec || runtime.is_none(),
+            "--runtime is only for an OpenCue job spec, which has no runtimes"
+        );
         if !self.is_scenario() {
             return Ok(None);
         }
-        if self.config.is_some() || self.processors.is_some() {
+        let (mut scenario, lineup) = if is_spec {
+            (self.around_spec(config, runtime)?, config.lineup.clone())
+        } else if self.config.is_some() || self.processors.is_some() {
             return Err(self.bad("is a scenario, which has its own cluster and queues; drop --config and --processors"));
-        }
-        let mut scenario = Scenario::read(&self.trace)?;
+        } else {
+            let scenario = Scenario::read(&self.trace)?;
+            let lineup = scenario.lineup(&self.trace);
+            (scenario, lineup)
+        };
         if !self.cluster.is_empty() {
             scenario.cluster = self.groups()?;
         }
@@ -92,8 +108,41 @@ impl TraceFlags {
             None => scenario.quota_file,
         };
         scenario.time_zone = self.time_zone.clone().or(scenario.time_zone);
-        let lineup = scenario.lineup(&self.trace);
         Ok(Some((scenario, lineup)))
+    }
+
+    /// A spec has only jobs, so the rest comes from the configuration and the flags.
+    fn around_spec(&self, config: &Config, runtime: Option<Seconds>) -> Result<Scenario> {
+        let spec = Spec::read(&self.trace)?;
+        note_ignored(&spec);
+        if runtime.is_none() {
+            output::note(
+                "note: a spec has no runtimes, so each task runs for a minute; change that with --runtime",
+            );
+        }
+        let jobs =
+            spec.into_entries(Length(runtime.unwrap_or(60))).map_err(|error| self.bad(&error))?;
+        let cluster = match self.processors {
+            Some(count) => vec![GroupEntry::of_shape(format!("node=1/core={count}"))],
+            None => config.cluster.clone(),
+        };
+        if cluster.is_empty() && self.cluster.is_empty() {
+            return Err(
+                self.bad("does not give a machine; pass --cluster, --processors or --config")
+            );
+        }
+        let QuotaKeys { listed: quotas, file: quota_file, time_zone } = config.quotas.clone();
+        let (guard, queues) = (config.guard, config.lineup.queues.clone());
+        Ok(Scenario {
+            cluster,
+            jobs,
+            guard,
+            queues,
+            quotas,
+            quota_file,
+            time_zone,
+            ..Scenario::default()
+        })
     }
 
     fn groups(&self) -> Result<Vec<GroupEntry>, Error> {

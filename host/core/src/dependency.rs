@@ -51,7 +51,7 @@ pub enum OnRetry {
     Stay,
 }
 
-/// What a retry or a waiver by hand has left on a job that is live. It goes when the job ends.
+/// What an action by hand has left on a job that is live. It goes when the job ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mark {
     /// It had succeeded, and was retried.
@@ -62,6 +62,8 @@ pub enum Mark {
     RunAgain,
     /// It is being stopped, and will be waived.
     Waive,
+    /// It is being stopped for good, so no retry upstream brings it back.
+    Cancel,
 }
 
 impl Mark {
@@ -72,12 +74,13 @@ impl Mark {
             Self::Reopened => "reopened",
             Self::RunAgain => "run-again",
             Self::Waive => "waive",
+            Self::Cancel => "cancel",
         }
     }
 
     /// The mark with this [`name`](Self::name).
     pub fn named(name: &str) -> Option<Self> {
-        let all = [Self::Retried, Self::Reopened, Self::RunAgain, Self::Waive];
+        let all = [Self::Retried, Self::Reopened, Self::RunAgain, Self::Waive, Self::Cancel];
         all.into_iter().find(|mark| mark.name() == name)
     }
 }

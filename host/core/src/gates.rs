@@ -17,6 +17,9 @@ use crate::{Dependency, Job, JobId, Mark, OnRetry, Progress, Reason, Symbol, Ver
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct GateId(u64);
 
+/// A whole job, the queue of its tasks, and the run of tasks that they wait for.
+type SpanKey = (JobId, Symbol, Dependency);
+
 /// A gate, and a place in its list.
 pub(crate) type LinkId = (GateId, usize);
 
@@ -62,6 +65,7 @@ pub(crate) struct Gate {
     pub(crate) jobs: BTreeSet<JobId>,
     pub(crate) links: Vec<Link>,
     form: Form,
+    span: Option<Box<SpanKey>>,
     /// The links that keep the jobs from being planned at all, unless any other will do.
     blocking: BTreeSet<usize>,
     /// The links that let the jobs be planned, but only behind the upstream job.
@@ -138,11 +142,13 @@ impl Gate {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Gates {
     gates: HashMap<GateId, Gate>,
+    spans: HashMap<SpanKey, GateId>,
     /// The links that lead to each upstream job.
     watchers: HashMap<JobId, BTreeSet<LinkId>>,
     unjudged: BTreeSet<LinkId>,
     next_id: u64,
     pub(crate) link_count: usize,
+    pub(crate) verdict_count: u64,
 }
 
 impl Gates {
@@ -184,14 +190,22 @@ impl Gates {
         Some(self.add(queue, Form::List, singles.map(|its| (its.on, its)), find))
     }
 
+    /// The gate of a dependency on a run of tasks, which other tasks of the job may have already.
     pub(crate) fn add_span<'a>(
         &mut self,
-        queue: Symbol,
+        (whole, queue): (JobId, Symbol),
         span: &Dependency,
         find: impl Fn(JobId) -> Option<&'a Job>,
     ) -> GateId {
+        let key = (whole, queue, span.clone());
+        if let Some(&known) = self.spans.get(&key) {
+            return known;
+        }
         let form = if span.is_any { Form::Any } else { Form::All };
-        self.add(queue, form, span.upstreams().map(|on| (on, span)), find)
+        let id = self.add(queue, form, span.upstreams().map(|on| (on, span)), find);
+        self.get_mut(id).span = Some(Box::new(key.clone()));
+        self.spans.insert(key, id);
+        id
     }
 
     fn add<'a, 'b>(
@@ -215,8 +229,18 @@ impl Gates {
         self.link_count += links.len();
         let (blocking, (jobs, behind, never, redone)) =
             ((0..links.len()).collect(), Default::default());
-        let mut gate =
-            Gate { queue, jobs, links, form, blocking, behind, never, redone, is_swept: false };
+        let mut gate = Gate {
+            queue,
+            jobs,
+            links,
+            form,
+            span: None,
+            blocking,
+            behind,
+            never,
+            redone,
+            is_swept: false,
+        };
         for index in 0..gate.links.len() {
             let on = gate.links[index].on;
             self.watchers.entry(on).or_default().insert((id, index));
@@ -230,7 +254,9 @@ impl Gates {
     }
 
     pub(crate) fn join(&mut self, gate: GateId, job: JobId) {
-        self.get_mut(gate).jobs.insert(job);
+        let gate = self.get_mut(gate);
+        gate.jobs.insert(job);
+        gate.is_swept = false;
     }
 
     pub(crate) fn leave(&mut self, id: GateId, job: JobId) {
@@ -238,6 +264,9 @@ impl Gates {
         gate.jobs.remove(&job);
         if !gate.jobs.is_empty() {
             return;
+        }
+        if let Some(span) = gate.span.take() {
+            self.spans.remove(&span);
         }
         for (index, link) in
             self.gates.remove(&id).into_iter().flat_map(|gate| gate.links).enumerate()
@@ -312,6 +341,7 @@ impl Gates {
 
     pub(crate) fn judge(&mut self, (id, index): LinkId, verdict: Verdict) {
         self.unjudged.remove(&(id, index));
+        self.verdict_count += 1;
         let gate = self.get_mut(id);
         gate.is_swept = false;
         gate.set(index, Some(verdict));

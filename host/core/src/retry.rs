@@ -40,8 +40,7 @@ impl Scheduler {
             })?;
         match job.state {
             JobState::Running(_) => {
-                let kept = job.mark.filter(|mark| matches!(mark, Mark::Retried | Mark::Reopened));
-                self.stop_to(id, kept);
+                self.stop_to(id, (!job.after.is_empty()).then_some(Mark::Cancel))
             }
             _ => self.end_as(id, Outcome::Cancelled),
         }
@@ -118,7 +117,7 @@ impl Scheduler {
         let job = &self.state.entries[&id].job;
         match job.state {
             _ if job.alternatives.is_empty() => {}
-            JobState::Running(_) if job.mark != Some(Mark::Waive) => {
+            JobState::Running(_) if !matches!(job.mark, Some(Mark::Waive | Mark::Cancel)) => {
                 self.set_mark(id, Some(Mark::RunAgain));
             }
             JobState::Ended(Ending { outcome: Outcome::Succeeded, .. }) => {

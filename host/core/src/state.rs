@@ -226,6 +226,11 @@ impl State {
         self.gates.link_count
     }
 
+    /// How many verdicts the `depend` policies have given.
+    pub fn verdict_count(&self) -> u64 {
+        self.gates.verdict_count
+    }
+
     /// How many dependencies of a job are not met. One on a run of tasks counts once.
     pub fn unmet_dependencies(&self, id: JobId) -> usize {
         let gates = self.entries.get(&id).into_iter().flat_map(Entry::gates);

@@ -72,14 +72,12 @@ impl State {
 
     /// Each item is a job, the whole that it is part of, its queue and its dependencies.
     fn put_behind_gates(&mut self, gated: &[(JobId, JobId, Symbol, Arc<[Dependency]>)]) {
-        let mut spans = HashMap::<_, GateId>::default();
         for together in gated.chunk_by(|a, b| a.2 == b.2 && Arc::ptr_eq(&a.3, &b.3)) {
             let (_, whole, queue, after) = &together[0];
             let find = |on| self.entries.get(&on).map(|entry| &entry.job);
             let mut gates = Vec::from_iter(self.gates.add_list(*queue, after, find));
             for span in after.iter().filter(|dependency| dependency.is_span()) {
-                let known = spans.entry((*whole, *queue, span));
-                gates.push(*known.or_insert_with(|| self.gates.add_span(*queue, span, find)));
+                gates.push(self.gates.add_span((*whole, *queue), span, find));
             }
             gates.sort_unstable();
             gates.dedup();

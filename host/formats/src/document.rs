@@ -89,7 +89,7 @@ pub(crate) fn read_all<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>, Error
     lines.map(|(line, number)| from_json(line).map_err(|message| place(message, number))).collect()
 }
 
-fn read_text(path: &Path, bytes_max: u64) -> Result<String, Error> {
+pub(crate) fn read_text(path: &Path, bytes_max: u64) -> Result<String, Error> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(bytes_max + 1).read_to_end(&mut bytes));
     if read.map_err(|error| Error::new(path, format_args!("cannot be read: {error}")))? as u64
@@ -99,7 +99,7 @@ fn read_text(path: &Path, bytes_max: u64) -> Result<String, Error> {
         return Err(Error::new(
             path,
             format_args!(
-                "is too large; the limit is {toml} MiB for TOML, YAML or quotas, and {json} MiB for other JSON"
+                "is too large; the limit is {toml} MiB for TOML, YAML, XML or quotas, and {json} MiB for other JSON"
             ),
         ));
     }

@@ -12,6 +12,7 @@ mod document;
 pub mod flux;
 pub mod job;
 pub mod job_file;
+pub mod opencue;
 pub mod outage;
 pub mod plan;
 pub mod policy;

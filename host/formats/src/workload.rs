@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
-use slotwise_core::{Profile, Request, SECONDS_MAX, Seconds, TIME_MAX, Time};
+use slotwise_core::{Dependency, Profile, Request, SECONDS_MAX, Seconds, TIME_MAX, Time};
 
 use crate::cluster::GroupEntry;
 
@@ -121,6 +121,15 @@ pub enum Hardware {
     Cluster(Vec<GroupEntry>, Seconds),
 }
 
+/// How a job of a history stands to others, by the log's own ids.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Ties {
+    /// The whole job that it is a task of, and the name of its group.
+    pub group: Option<(u64, String)>,
+    /// What it waited for.
+    pub after: Arc<[Dependency]>,
+}
+
 /// A history of jobs.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Workload {
@@ -132,6 +141,8 @@ pub struct Workload {
     pub epoch: Time,
     /// The jobs, in the file's order.
     pub records: Vec<Record>,
+    /// By id, for those of them that have any.
+    pub ties: BTreeMap<u64, Ties>,
     /// How many jobs had no time limit, and so ask for exactly their runtime.
     pub unlimited: u64,
     /// The rows that cannot be replayed, by reason.

@@ -5,6 +5,7 @@ mod machine;
 mod metrics;
 mod replay;
 mod stage;
+mod ties;
 
 pub use jobs_csv::write_jobs_csv;
 pub use machine::Machine;

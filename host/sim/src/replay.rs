@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use slotwise_core::{
-    Effect, Ending, Event, Fault, Job, JobId, JobState, Outcome, Policies, Reason, Scheduler,
-    Scope, Seconds, Time, UnitSet,
+    Effect, Ending, Event, Fault, Job, JobId, JobState, Outcome, Policies, Reason, Refusal,
+    Scheduler, Scope, Seconds, Time, UnitSet,
 };
 use slotwise_formats::plan::FaultEntry;
 use slotwise_formats::text::excerpt;
@@ -60,6 +60,20 @@ pub struct Stalled {
     pub faults: Vec<FaultCount>,
 }
 
+impl Stalled {
+    /// Only a log that was edited can have jobs that the core refuses.
+    fn by(refusal: &Refusal, records: &[Record], now: Time) -> Self {
+        let (jobs, reason) = match refusal {
+            Refusal::Loop(ring) => (&ring[..], "waits for itself, by way of others".into()),
+            Refusal::Malformed { job, problem } => (std::slice::from_ref(job), problem.clone()),
+            _ => unreachable!("the replay's ids and units are its own"),
+        };
+        let job =
+            jobs.first().map(|&job| excerpt(&records[index_of(job)].id, 40)).unwrap_or_default();
+        Self { now, waiting: jobs.len(), job, reason, faults: Vec::new() }
+    }
+}
+
 /// What happened to a workload under one set of policies.
 #[derive(Clone, Debug, Default)]
 pub struct Replay {
@@ -109,9 +123,14 @@ impl Replay {
             while let Some(&(_, job)) = ends.first().filter(|end| end.0 == now) {
                 ends.pop_first();
                 replay.end(&mut scheduler, job, &records[index_of(job)], now);
+                // Where jobs have ties, one that is still to come may depend on this one.
+                if stage.after.is_empty() {
+                    let _queued_again = scheduler.apply(Event::Forget(job));
+                }
             }
             if arrivals.next_time() == Some(now) {
-                apply(&mut scheduler, Event::Submit(arrivals.take(now)));
+                let submitted = scheduler.apply(Event::Submit(arrivals.take(now)));
+                submitted.map_err(|refusal| Stalled::by(&refusal, records, now))?;
             }
             let cycle = scheduler.cycle(now, policies, Scope::Starts);
             scheduler.commit(&cycle);
@@ -169,7 +188,6 @@ impl Replay {
             false => Ending { outcome: Outcome::Succeeded, exit_code: Some(0) },
         };
         apply(scheduler, Event::End(job, ending, now));
-        let _queued_again = scheduler.apply(Event::Forget(job));
     }
 
     /// A reservation that is turned down waits as an ordinary job, so that all replays run the same jobs.
@@ -247,7 +265,7 @@ impl<'a> Arrivals<'a> {
                 submitted: now,
                 profile: Arc::clone(&self.records[index].profile),
                 alternatives: Arc::clone(&self.stage.alternatives[index]),
-                after: Arc::default(),
+                after: self.stage.after.get(index).cloned().unwrap_or_default(),
                 state: JobState::Waiting,
                 attempts: 0,
                 evictions: 0,

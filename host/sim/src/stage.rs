@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use slotwise_core::{
-    Alternative, Event, FOREVER, Job, JobId, Outage, Profile, QueueTree, Request, Rule, Scheduler,
-    Seconds, State, Window, types,
+    Alternative, Dependency, Event, FOREVER, Job, JobId, Outage, Profile, QueueTree, Request, Rule,
+    Scheduler, Seconds, State, Window, types,
 };
 use slotwise_formats::policy::{QueueTable, give_types};
 use slotwise_formats::quota::Rulebook;
 use slotwise_formats::workload::{Counts, Size, Workload};
 
-use crate::Machine;
+use crate::{Machine, ties};
 
 /// What holds on a machine whatever the policies. Its dates are Unix times.
 #[derive(Debug, Default)]
@@ -36,29 +36,18 @@ pub struct Stage {
     pub(crate) idle: Arc<State>,
     /// One for each record.
     pub(crate) alternatives: Vec<Arc<[Alternative]>>,
+    /// One for each record, unless the log has no ties.
+    pub(crate) after: Vec<Arc<[Dependency]>>,
 }
 
 impl Stage {
     /// Skips the jobs that could not start even on the idle machine.
     pub fn new(mut workload: Workload, machine: Machine, site: Site) -> Self {
-        let mut idle = Scheduler::new(State::new(
-            Arc::clone(&machine.cluster),
-            workload.origin,
-            machine.guard,
-        ));
-        let quotas =
-            site.rulebook.counting_from(workload.epoch).event(&machine.cluster, &site.outages);
-        let shifted = site.outages.into_iter().map(|Outage { units, window }| {
-            let [start, end] = [window.start, window.end]
-                .map(|time| if time.abs() < FOREVER { time - workload.epoch } else { time });
-            Outage { units, window: Window { start, end } }
-        });
-        for event in [quotas, Event::SetOutages(shifted.collect())] {
-            idle.apply(event).expect("the outages are of this machine");
-        }
+        let mut idle = idle(&workload, &machine, site.rulebook, site.outages);
         let mut requests = HashMap::<Counts, Request>::default();
         let mut known = HashMap::default();
         let mut alternatives = Vec::with_capacity(workload.records.len());
+        ties::sort(&mut workload);
         for mut record in std::mem::take(&mut workload.records) {
             give_types(&site.queues, &mut record.profile);
             let request = match &record.size {
@@ -109,7 +98,8 @@ impl Stage {
                 None => workload.skip(record.line, "the job does not fit the cluster's shape"),
             }
         }
-        Self { workload, machine, idle: Arc::clone(idle.state()), alternatives }
+        let after = ties::tie(&mut workload);
+        Self { workload, machine, idle: Arc::clone(idle.state()), alternatives, after }
     }
 
     /// The jobs that fit, and the rows that were skipped.
@@ -121,6 +111,27 @@ impl Stage {
     pub fn machine(&self) -> &Machine {
         &self.machine
     }
+}
+
+/// The machine with no jobs, under the site's rules moved to the log's time.
+fn idle(
+    workload: &Workload,
+    machine: &Machine,
+    rulebook: Rulebook,
+    outages: Vec<Outage>,
+) -> Scheduler {
+    let mut idle =
+        Scheduler::new(State::new(Arc::clone(&machine.cluster), workload.origin, machine.guard));
+    let quotas = rulebook.counting_from(workload.epoch).event(&machine.cluster, &outages);
+    let shifted = outages.into_iter().map(|Outage { units, window }| {
+        let [start, end] = [window.start, window.end]
+            .map(|time| if time.abs() < FOREVER { time - workload.epoch } else { time });
+        Outage { units, window: Window { start, end } }
+    });
+    for event in [quotas, Event::SetOutages(shifted.collect())] {
+        idle.apply(event).expect("the outages are of this machine");
+    }
+    idle
 }
 
 fn is_malformed(idle: &mut Scheduler, profile: &Arc<Profile>, only: &[Alternative]) -> bool {

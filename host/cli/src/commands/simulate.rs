@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
-use slotwise_formats::syntax::format_seconds;
+use slotwise_core::Seconds;
+use slotwise_formats::syntax::{format_seconds, parse_seconds};
 use slotwise_formats::workload::Workload;
 use slotwise_sim::{FaultCount, Metrics, Replay, write_jobs_csv};
 
@@ -20,6 +21,9 @@ use crate::{output, scenario_replay};
 pub(crate) struct Simulate {
     #[command(flatten)]
     trace: TraceFlags,
+    /// How long each task of an OpenCue job spec runs [default: 1m]
+    #[arg(long, value_name = "DURATION", value_parser = parse_seconds)]
+    runtime: Option<Seconds>,
     /// Writes each job's result to this file, in Batsim's columns
     #[arg(long, value_name = "FILE")]
     csv: Option<PathBuf>,
@@ -45,7 +49,7 @@ impl Simulate {
     pub(crate) fn execute(self) -> Result<Status> {
         let config = self.trace.config()?;
         let open_csv = || self.csv.as_deref().map(|path| self.trace.destination(path)).transpose();
-        if let Some((scenario, lineup)) = self.trace.scenario(&config)? {
+        if let Some((scenario, lineup)) = self.trace.scenario(&config, self.runtime)? {
             let (lineup, csv) = (self.policies.apply(for_replay(lineup))?, open_csv()?);
             let (workload, processors, replay) =
                 scenario_replay::replay(scenario, self.trace.path(), lineup)?;

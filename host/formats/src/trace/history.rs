@@ -8,10 +8,10 @@ use serde::Deserialize;
 use slotwise_core::{Profile, Seconds, Time, types};
 
 use super::{input, with_jobs};
-use crate::job::{AlternativeEntry, Requests};
+use crate::job::{AfterEntry, AlternativeEntry, Requests};
 use crate::syntax::Length;
 use crate::types::Types;
-use crate::workload::{DID_NOT_RUN, NOT_ENDED, Numbering, Row, Size, Workload};
+use crate::workload::{DID_NOT_RUN, NOT_ENDED, Numbering, Row, Size, Ties, Workload};
 
 /// What a replay needs to know of a daemon's job.
 #[derive(Deserialize)]
@@ -33,6 +33,10 @@ pub struct Entry {
     pub submitted: Time,
     pub started: Option<Time>,
     pub ended: Option<Time>,
+    pub array: Option<u64>,
+    pub group: Option<String>,
+    #[serde(default)]
+    pub after: Vec<AfterEntry>,
 }
 
 /// Collects a daemon's jobs into a workload.
@@ -44,7 +48,15 @@ pub struct History {
 
 impl History {
     /// Takes in a job under a number for messages, or counts why not.
-    pub fn add(&mut self, number: u64, entry: Entry) -> Result<(), String> {
+    pub fn add(&mut self, number: u64, mut entry: Entry) -> Result<(), String> {
+        let after = entry.after.iter().map(AfterEntry::by_ids).collect::<Result<Arc<[_]>, _>>();
+        let after = after.map_err(|error| format!("job {}, in `after`: {error}", entry.id))?;
+        if entry.array.is_some() || !after.is_empty() {
+            let last = self.workload.ties.last_key_value().map(|(_, ties)| &ties.after);
+            let after = last.filter(|&last| *last == after).cloned().unwrap_or(after);
+            let group = entry.array.map(|job| (job, entry.group.take().unwrap_or_default()));
+            self.workload.ties.insert(entry.id, Ties { group, after });
+        }
         let row = self.row(entry);
         self.workload.add(number, row)
     }

@@ -4,6 +4,7 @@ use std::error::Error as StdError;
 use std::fs::File;
 
 use slotwise_formats::Error;
+use slotwise_formats::job::AfterEntry;
 use slotwise_formats::trace::history::{Entry, History};
 use slotwise_formats::workload::{Hardware, Workload};
 
@@ -57,5 +58,8 @@ fn entry(job: &JobRow) -> Entry {
         submitted: job.submission.submitted,
         started: job.started,
         ended: job.ended,
+        array: job.task.map(|_| *job.submission.whole.start()),
+        group: job.submission.group_name().map(String::from),
+        after: job.dependencies().iter().map(AfterEntry::from).collect(),
     }
 }

@@ -3,6 +3,7 @@
 mod jobs;
 mod needs;
 mod nodes;
+mod opencue;
 mod policy;
 mod shrink;
 mod submit;
@@ -11,6 +12,7 @@ mod watch;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
+pub(crate) use opencue::note_ignored;
 use slotwise_server::wire::{Acted, Action, JobRef};
 
 use crate::client::{Client, Failed};
@@ -18,7 +20,7 @@ use crate::{Status, output};
 
 #[derive(Subcommand)]
 pub(crate) enum Remote {
-    /// Submit a job, or an array of them, and print its id
+    /// Submit a job, an array, or the jobs of an OpenCue spec, and print each id
     Submit(Box<submit::Submit>),
     /// List jobs, with their predicted starts
     Jobs(jobs::Jobs),

@@ -6,12 +6,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use slotwise_core::{AFTER_SUCCESS, DEFAULT_QUEUE};
+use slotwise_formats::opencue::Spec;
 use slotwise_formats::tasks::TASK_VARIABLES;
 use slotwise_formats::text::printable;
 use slotwise_server::wire::{After, IDEMPOTENCY_KEY, JobQuery, JobRef, Submission, Submitted};
 
 use super::jobs::fetch;
 use super::needs::Needs;
+use super::opencue;
 use crate::Status;
 use crate::client::Client;
 use crate::output::{self, or_blank, time_of_day};
@@ -29,6 +31,9 @@ pub(crate) struct Submit {
     /// Make one task for each index, such as 1-100, 0-30:5 or 1,4,9; it is in $SLOTWISE_TASK
     #[arg(long, value_name = "RANGE")]
     array: Option<String>,
+    /// Submit the jobs of an OpenCue job spec
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "array", "jobspec", "request", "walltime", "property", "at", "name", "retries"])]
+    opencue: Option<PathBuf>,
     /// Do not start it until it is released
     #[arg(long)]
     hold: bool,
@@ -63,7 +68,7 @@ pub(crate) struct Submit {
     #[arg(long)]
     json: bool,
     /// The program and its arguments; for a shell, write: sh -c '...'
-    #[arg(required_unless_present = "jobspec", trailing_var_arg = true)]
+    #[arg(required_unless_present_any = ["jobspec", "opencue"], trailing_var_arg = true)]
     command: Vec<String>,
     #[command(flatten)]
     dependencies: Dependencies,
@@ -116,27 +121,13 @@ impl Dependencies {
 }
 
 impl Submit {
-    pub(super) fn execute(self, client: &Client) -> Result<Status> {
+    pub(super) fn execute(mut self, client: &Client) -> Result<Status> {
+        // An XML file is no program, so one that stands alone can only be a spec.
+        if matches!(&*self.command, [only] if Spec::is_named(only.as_ref())) {
+            self.opencue = self.command.pop().map(PathBuf::from);
+        }
         let folder = std::path::absolute(self.folder.unwrap_or_else(|| ".".into()))?;
         anyhow::ensure!(folder.is_dir(), "{} is not a folder", folder.display());
-        let as_text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
-            let pair = name
-                .to_str()
-                .zip(value.to_str())
-                .map(|(name, value)| (name.to_owned(), value.to_owned()));
-            pair.or_else(|| {
-                output::note(format_args!(
-                    "the job will not have the variable {name:?}, which is not UTF-8"
-                ));
-                None
-            })
-        };
-        // A job that submits others must not hand down what was meant for it alone.
-        let is_own = |name: &str| TASK_VARIABLES.contains(&name);
-        let inherited = std::env::vars_os()
-            .filter(|_| !self.clean_env)
-            .filter_map(as_text)
-            .filter(|(name, _)| !is_own(name));
         let submission = Submission {
             queue: self.queue,
             name: self.name.unwrap_or_default(),
@@ -147,7 +138,12 @@ impl Submit {
             hold: self.hold,
             after: self.dependencies.into_list(),
             array: self.array,
-            env: inherited.chain(self.env).collect(),
+            env: (!self.clean_env)
+                .then(inherited_env)
+                .into_iter()
+                .flatten()
+                .chain(self.env)
+                .collect(),
             folder: Some(
                 folder
                     .to_str()
@@ -156,18 +152,43 @@ impl Submit {
             ),
             ..self.needs.into_submission(self.command)?
         };
-        let mut request = client.post(&["jobs"]).json(&submission);
-        if let Some(key) = self.key {
-            request = request.header(
-                IDEMPOTENCY_KEY,
-                reqwest::header::HeaderValue::try_from(key).context("--key")?,
-            );
+        let send = |submission: &Submission, key: Option<String>| -> Result<Submitted> {
+            let mut request = client.post(&["jobs"]).json(submission);
+            if let Some(key) = key {
+                let key = reqwest::header::HeaderValue::try_from(key).context("--key")?;
+                request = request.header(IDEMPOTENCY_KEY, key);
+            }
+            let submitted: Submitted = client.call(request)?;
+            output::either(self.json, &submitted, |submitted| submitted.id)?;
+            Ok(submitted)
+        };
+        if let Some(path) = &self.opencue {
+            let key = |place| self.key.as_ref().map(|key| format!("{key}/{place}"));
+            opencue::submit(client, path, &submission, |job, place| send(job, key(place)))?;
+            return Ok(Status::Success);
         }
-        let submitted: Submitted = client.call(request)?;
-        output::either(self.json, &submitted, |submitted| submitted.id)?;
+        let submitted = send(&submission, self.key)?;
         let is_judged = submission.at.is_some() && !submission.hold;
         Ok(if is_judged { report_reservation(client, submitted.id) } else { Status::Success })
     }
+}
+
+fn inherited_env() -> impl Iterator<Item = (String, String)> {
+    let as_text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+        let pair = name
+            .to_str()
+            .zip(value.to_str())
+            .map(|(name, value)| (name.to_owned(), value.to_owned()));
+        pair.or_else(|| {
+            output::note(format_args!(
+                "the job will not have the variable {name:?}, which is not UTF-8"
+            ));
+            None
+        })
+    };
+    // A job that submits others must not hand down what was meant for it alone.
+    let is_own = |name: &str| TASK_VARIABLES.contains(&name);
+    std::env::vars_os().filter_map(as_text).filter(move |(name, _)| !is_own(name))
 }
 
 /// The job is submitted whatever happens here, so only a rejection is a failure.

@@ -1,0 +1,101 @@
+//! A `<depend>` as entries of the `after` of groups.
+
+use slotwise_core::Frame;
+
+use super::layer::conform;
+use super::xml::Element;
+use super::{AFTER_COMPLETE, CueJob, Names, boolean};
+use crate::job::{JobName, RetryWord};
+use crate::tasks::{GroupAfter, Link};
+use crate::text::{excerpt, suggest};
+
+const TYPES: [&str; 12] = [
+    "JOB_ON_JOB",
+    "JOB_ON_LAYER",
+    "JOB_ON_FRAME",
+    "LAYER_ON_JOB",
+    "LAYER_ON_LAYER",
+    "LAYER_ON_FRAME",
+    "FRAME_ON_JOB",
+    "FRAME_ON_LAYER",
+    "FRAME_ON_FRAME",
+    "FRAME_BY_FRAME",
+    "PREVIOUS_FRAME",
+    "LAYER_ON_SIM_FRAME",
+];
+
+/// The layer and the frame that one side names. `prefix` is `dep` or `on`.
+fn side(
+    depend: &Element,
+    prefix: &str,
+    size: &str,
+) -> Result<(Option<String>, Option<Frame>), String> {
+    if size == "JOB" {
+        return Ok((None, None));
+    }
+    let layer = depend.required(&format!("{prefix}layer"))?;
+    let layer = Some(conform(layer.text(), layer)?);
+    if size == "LAYER" {
+        return Ok((layer, None));
+    }
+    let name = format!("{prefix}frame");
+    depend.required(&name)?;
+    // A dash at the very start is a sign.
+    let number = |text: &str| {
+        let end = text.match_indices('-').find(|&(at, _)| at > 0).map_or(text.len(), |(at, _)| at);
+        text[..end].parse().ok()
+    };
+    Ok((layer, depend.value(&name, "a frame such as 0012-render", number)?))
+}
+
+/// Adds the dependency to the groups of `job` that it holds back, and returns how many they are.
+pub(super) fn add(depend: &Element, names: &Names, job: &mut CueJob) -> Result<usize, String> {
+    let kind = depend.attribute("type").unwrap_or_default().to_uppercase();
+    let is_any = depend.attribute("anyframe").map_or(Some(false), |it| boolean(&it.to_lowercase()));
+    let is_any = is_any.ok_or_else(|| depend.error("needs true or false as its `anyframe`"))?;
+    let (link, waiting, target) = match (kind.as_str(), kind.split_once("_ON_")) {
+        ("FRAME_BY_FRAME", _) => (Link::FrameByFrame, "LAYER", "LAYER"),
+        ("PREVIOUS_FRAME", _) => (Link::PreviousFrame, "LAYER", "LAYER"),
+        ("LAYER_ON_SIM_FRAME", _) => (Link::SimFrame, "LAYER", "FRAME"),
+        ("LAYER_ON_LAYER", _) if is_any => (Link::AnyFrame, "LAYER", "LAYER"),
+        (known, Some((waiting, target))) if TYPES.contains(&known) => (Link::All, waiting, target),
+        _ => {
+            let types = TYPES.map(str::to_lowercase);
+            let fix = suggest(&kind, types.iter().map(String::as_str));
+            return Err(
+                depend.error(format_args!("has the unknown type `{}`; {fix}", excerpt(&kind, 40)))
+            );
+        }
+    };
+    let ((layer, only), (group, task)) =
+        (side(depend, "dep", waiting)?, side(depend, "on", target)?);
+    let on = names.of(depend.required("onjob")?)?;
+    if on == job.name && group.is_none() {
+        return Err(depend.error("makes a job wait for itself"));
+    }
+    let after = GroupAfter {
+        job: (on != job.name).then_some(JobName::Name(on)),
+        kind: group.is_none().then(|| AFTER_COMPLETE.into()),
+        on_retry: layer.is_none().then_some(RetryWord::Stay),
+        group,
+        task,
+        link,
+        only,
+    };
+    let mut count = 0;
+    for group in
+        job.groups.iter_mut().filter(|it| layer.as_ref().is_none_or(|name| *name == it.name))
+    {
+        group.after.push(after.clone());
+        count += 1;
+    }
+    match layer.filter(|_| count == 0) {
+        Some(name) => {
+            let fix = suggest(&name, job.groups.iter().map(|group| group.name.as_str()));
+            Err(depend.error(format_args!(
+                "names the layer `{name}`, which the job does not have; {fix}"
+            )))
+        }
+        None => Ok(count),
+    }
+}
