@@ -8,6 +8,7 @@ mod check;
 mod compare;
 mod daemon;
 mod durability;
+mod elastic;
 mod faults;
 mod flux;
 mod harness;

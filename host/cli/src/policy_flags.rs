@@ -28,6 +28,9 @@ pub(crate) struct PolicyFlags {
     /// Ranks the jobs that could be evicted [default: youngest]
     #[arg(long, value_name = "POLICY")]
     preempt: Option<String>,
+    /// Divides units among elastic jobs [default: weighted]
+    #[arg(long, value_name = "POLICY")]
+    share: Option<String>,
     /// Passes a setting to a policy; `plugin list` shows them
     #[arg(long, value_name = "HOOK.KEY=VALUE", value_parser = parse_setting)]
     set: Vec<(Hook, String, Value)>,
@@ -67,8 +70,8 @@ pub(crate) fn parse_hook(name: &str) -> Result<Hook> {
 
 impl PolicyFlags {
     /// The names of the flags that [`Self::take`] knows.
-    pub(crate) const WORDS: [&str; 7] =
-        ["order", "place", "select", "depend", "preempt", "wait-limit", "on-failure"];
+    pub(crate) const WORDS: [&str; 8] =
+        ["order", "place", "select", "depend", "preempt", "share", "wait-limit", "on-failure"];
 
     /// Takes one more flag as a word such as `order=sjf`, `place.depth=10` or `limit.time=10s`.
     /// Returns whether the key is one of a flag.
@@ -79,6 +82,7 @@ impl PolicyFlags {
             "select" => self.select = Some(value.into()),
             "depend" => self.depend = Some(value.into()),
             "preempt" => self.preempt = Some(value.into()),
+            "share" => self.share = Some(value.into()),
             "wait-limit" => self.wait_limit = Some(parse_seconds(value)?),
             "on-failure" => {
                 ensure!(matches!(value, "fallback" | "pause"), "on-failure is fallback or pause");
@@ -95,7 +99,8 @@ impl PolicyFlags {
 
     /// Whether any flag names a policy or passes one a setting.
     pub(crate) fn chooses(&self) -> bool {
-        let policies = [&self.order, &self.place, &self.select, &self.depend, &self.preempt];
+        let policies =
+            [&self.order, &self.place, &self.select, &self.depend, &self.preempt, &self.share];
         policies.iter().any(|policy| policy.is_some()) || !self.set.is_empty()
     }
 
@@ -106,6 +111,7 @@ impl PolicyFlags {
             (Hook::Select, &self.select),
             (Hook::Depend, &self.depend),
             (Hook::Preempt, &self.preempt),
+            (Hook::Share, &self.share),
         ];
         for (hook, plugin) in chosen {
             plugin.iter().for_each(|plugin| lineup.choose(hook, plugin));

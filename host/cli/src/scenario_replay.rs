@@ -1,5 +1,6 @@
 //! A scenario as the workload of `simulate`. It is played as `slotwise test` would play it.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
@@ -45,12 +46,19 @@ pub(crate) fn replay(
         |units: UnitSet| if has_cores { machine.processors_of(&units) } else { units };
     let mut replay = Replay { evictions: played.evictions, ..Replay::default() };
     played.faults.iter().for_each(|(time, fault)| replay.count(fault, *time));
+    // An elastic job waits only until its first process starts.
+    let mut first_starts = BTreeMap::new();
+    for (job, booking, _) in played.runs.iter().filter(|(job, ..)| job.profile.elastic.is_some()) {
+        let first = first_starts.entry(job.whole()).or_insert(booking.start);
+        *first = booking.start.min(*first);
+    }
     for (job, booking, end) in played.runs {
+        let is_growth = first_starts.get(&job.whole()).is_some_and(|&first| first < booking.start);
         let runtime = (end - booking.start).max(1) as Seconds;
         workload.records.push(Record {
             line: job.id.0,
             id: job.id.to_string().into(),
-            submitted: job.submitted.min(booking.start),
+            submitted: if is_growth { booking.start } else { job.submitted.min(booking.start) },
             size: Size::of_processors(booking.units.len().into()),
             walltime: booking.walltime,
             runtime,

@@ -7,11 +7,45 @@ use crate::{
     Effect, FOREVER, Job, JobId, JobState, Refusal, Scheduler, Seconds, State, Time, UnitSet,
 };
 
+/// Why a running job must go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EvictedBy {
+    /// This job needs its units.
+    Job(JobId),
+    /// Its container has ended.
+    Container,
+    /// It is a process of an elastic job whose share has shrunk.
+    Share,
+}
+
+impl EvictedBy {
+    /// The cause of an eviction of which only the needy job was kept. No process has a container.
+    pub fn restored(needy: Option<JobId>, is_process: bool) -> Self {
+        needy.map_or(if is_process { Self::Share } else { Self::Container }, Self::Job)
+    }
+
+    /// The job that needs the units.
+    pub fn job(self) -> Option<JobId> {
+        if let Self::Job(job) = self { Some(job) } else { None }
+    }
+}
+
+/// Completes "is evicted ...".
+impl std::fmt::Display for EvictedBy {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Job(job) => write!(f, "for job {job}"),
+            Self::Container => f.write_str("as its container ended"),
+            Self::Share => f.write_str("as its share shrank"),
+        }
+    }
+}
+
 /// A running job has been told to go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Eviction {
-    /// The job that needs its units; `None` if it goes because its container has ended.
-    pub by: Option<JobId>,
+    /// Why.
+    pub by: EvictedBy,
     /// When it is stopped, unless it has ended by then.
     pub until: Time,
 }
@@ -50,11 +84,12 @@ impl Default for EvictionRules {
 }
 
 impl EvictionRules {
-    const USUAL_MIN_RUN: Seconds = 30;
+    pub(crate) const USUAL_MIN_RUN: Seconds = 30;
 
     /// Until when a job may not be evicted, if it runs.
     pub(crate) fn protection(&self, job: &Job, is_besteffort: bool) -> Option<Time> {
-        if !is_besteffort && job.evictions >= self.per_job {
+        // A process evicts only processes, and those are counted by the elastic job.
+        if !is_besteffort && job.profile.elastic.is_none() && job.evictions >= self.per_job {
             return Some(FOREVER);
         }
         let min_run = self.min_run.unwrap_or(if is_besteffort { 0 } else { Self::USUAL_MIN_RUN });
@@ -120,7 +155,7 @@ impl State {
         let mut claims: BTreeMap<_, _> = self.claims.iter().map(|&job| (job, self.now)).collect();
         for (victim, Eviction { by, .. }) in &self.evictions {
             let gone = self.occupancy(&self.entries[victim].job).map(|window| window.end);
-            if let Some((deadline, gone)) = by.and_then(|by| claims.get_mut(&by)).zip(gone) {
+            if let Some((deadline, gone)) = by.job().and_then(|by| claims.get_mut(&by)).zip(gone) {
                 *deadline = gone.max(*deadline);
             }
         }
@@ -134,7 +169,12 @@ impl State {
                 .get(by)
                 .is_some_and(|entry| entry.job.state == JobState::Waiting && !entry.is_reservation)
         };
-        self.claims.extend(eviction.by.filter(is_claimant));
+        let Some(needy) = eviction.by.job().filter(is_claimant) else { return };
+        self.claims.insert(needy);
+        if self.entries[&needy].elastic.is_some() {
+            let nodes = self.footprint(job).map(|units| self.cluster.nodes_of(units));
+            self.elastic.bound.extend(nodes.iter().flatten().next().map(|&node| (needy, node)));
+        }
     }
 }
 

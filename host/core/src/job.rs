@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Dependency, Mark, Request, Seconds, TaskGroup, Time, UnitSet};
+use crate::{Dependency, Elastic, Mark, Request, Seconds, TaskGroup, Time, UnitSet};
 
 /// The queue of a job that names none.
 pub const DEFAULT_QUEUE: &str = "default";
@@ -47,6 +47,8 @@ pub struct Profile {
     pub start_at: Option<Time>,
     /// How long before an eviction it wants to be warned.
     pub checkpoint: Option<Seconds>,
+    /// Set if it is a process of an elastic job.
+    pub elastic: Option<Elastic>,
     /// Its types, each with a value that may be empty. The host acts on [some](crate::types).
     pub types: BTreeMap<String, String>,
     /// A site's own annotations, for policies to read.
@@ -66,6 +68,7 @@ impl Default for Profile {
             retries: 0,
             start_at: None,
             checkpoint: None,
+            elastic: None,
             types: BTreeMap::new(),
             labels: BTreeMap::new(),
             group: None,

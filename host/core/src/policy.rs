@@ -22,11 +22,13 @@ pub enum Hook {
     Observe,
     /// Ranks the jobs that could be evicted.
     Preempt,
+    /// Divides units among elastic jobs.
+    Share,
 }
 
 impl Hook {
     /// Every hook.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Order,
         Self::Place,
         Self::Select,
@@ -34,6 +36,7 @@ impl Hook {
         Self::Admit,
         Self::Observe,
         Self::Preempt,
+        Self::Share,
     ];
 
     /// The word for it in files, flags and the WIT package.
@@ -46,6 +49,7 @@ impl Hook {
             Self::Admit => "admit",
             Self::Observe => "observe",
             Self::Preempt => "preempt",
+            Self::Share => "share",
         }
     }
 

@@ -5,6 +5,11 @@ use std::sync::Arc;
 
 use crate::{Breach, JobId, Measure, Misfit, Outcome, Progress, Time};
 
+const OVER_GRANT_FOR_NOW: &str =
+    "is over its grant until its processes have run long enough to be evicted (eviction.min_run)";
+const OVER_GRANT: &str =
+    "is over its grant, but has lost too many processes with no progress (eviction.per_job)";
+
 /// Why an advance reservation does not take place.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[expect(missing_docs, reason = "the messages say it all")]
@@ -80,6 +85,19 @@ pub enum Reason {
     },
     /// No more than this many jobs may be leaving at once.
     TooManyEvictions(u32),
+    /// The `share` policy turned the elastic job away for good, with these words.
+    Refused(Arc<str>),
+    /// The `share` policy gives the elastic job nothing for now, with these words.
+    Deferred(Arc<str>),
+    /// The elastic job has this grant, and so no use for another process.
+    Spare(u32),
+    /// The elastic job has a grant for the process, but there is no room for it yet.
+    NoRoom,
+    /// The elastic job holds more than its grant, and the processes may not be evicted.
+    OverGrant {
+        /// When the next has run for long enough; `None` if the job has lost too many.
+        until: Option<Time>,
+    },
     /// Only this many jobs from the front of the order are planned.
     BeyondDepth(u32),
     /// The `place` policy left it for later.
@@ -114,6 +132,11 @@ impl Reason {
             Self::Evicting(_) => "evicting",
             Self::Protected { .. } => "protected",
             Self::TooManyEvictions(_) => "too-many-evictions",
+            Self::Refused(_) => "refused",
+            Self::Deferred(_) => "deferred",
+            Self::Spare(_) => "spare",
+            Self::NoRoom => "no-room",
+            Self::OverGrant { .. } => "over-grant",
             Self::BeyondDepth(_) => "beyond-depth",
             Self::PassedOver { .. } => "passed-over",
             Self::NoPolicy => "no-policy",
@@ -174,6 +197,12 @@ impl fmt::Display for Reason {
                 f,
                 "waits its turn to evict, since only {most} jobs may be leaving (eviction.at_once)"
             ),
+            Self::Refused(why) => write!(f, "is refused: {why}"),
+            Self::Deferred(why) => write!(f, "is deferred: {why}"),
+            Self::Spare(grant) => write!(f, "is spare while the grant is {grant}"),
+            Self::NoRoom => f.write_str("is granted more than there is room for yet"),
+            Self::OverGrant { until: Some(_) } => f.write_str(OVER_GRANT_FOR_NOW),
+            Self::OverGrant { until: None } => f.write_str(OVER_GRANT),
             Self::BeyondDepth(depth) => {
                 write!(f, "is behind the first {depth} jobs, which are all that are planned")
             }

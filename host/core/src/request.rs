@@ -63,6 +63,22 @@ impl Request {
         &self.0.parts
     }
 
+    /// The first exact count that it names for a level, however deep.
+    pub fn count_of(&self, level: &str) -> Option<u32> {
+        fn among(terms: &[Term], level: &str) -> Option<u32> {
+            terms.iter().find_map(|term| match term.count {
+                Count::Exactly(count) if term.level == level => Some(count),
+                _ => among(&term.inside, level),
+            })
+        }
+        among(self.parts(), level)
+    }
+
+    /// Whether one of its parts takes blocks of this level with all that is in them.
+    pub fn takes_whole(&self, level: &str) -> bool {
+        self.parts().iter().any(|part| part.level == level && part.is_whole())
+    }
+
     /// The request in `-l` syntax. Equal texts mean equal requests.
     pub fn text(&self) -> &Arc<str> {
         &self.0.text

@@ -169,9 +169,10 @@ fn is_dead(outcome: Outcome) -> bool {
     !matches!(outcome, Outcome::Succeeded | Outcome::Waived | Outcome::Cancelled)
 }
 
-/// An eviction costs an idempotent job nothing. Any other job pays for it with a retry.
+/// An eviction costs an idempotent job or a process nothing. Any other job pays for it with a retry.
 fn runs_again(job: &Job, outcome: Outcome) -> bool {
-    let is_idempotent = job.profile.types.contains_key(types::IDEMPOTENT);
+    let is_idempotent =
+        job.profile.types.contains_key(types::IDEMPOTENT) || job.profile.elastic.is_some();
     let counted = job.attempts.saturating_sub(if is_idempotent { job.evictions } else { 0 });
     let has_retries = counted.max(1) <= job.profile.retries;
     !job.alternatives.is_empty()

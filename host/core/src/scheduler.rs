@@ -5,9 +5,9 @@ use std::sync::Arc;
 use crate::board::Workspace;
 use crate::ledger::{Charge, Usage, Zones};
 use crate::{
-    Admission, Alternative, Booking, Cluster, Ending, Eviction, Fault, Hook, Job, JobId, JobState,
-    Mark, Misfit, Note, Observation, Outage, Outcome, Policies, Quotas, Reason, Recovery, Seconds,
-    Sizing, State, Time, UnitSet,
+    Admission, Alternative, Booking, Churn, Cluster, Ending, EvictedBy, Eviction, Fault, Hook, Job,
+    JobId, JobState, Mark, Misfit, Note, Observation, Outage, Outcome, Policies, Quotas, Reason,
+    Recovery, Report, Seconds, Sizing, State, Time, UnitSet,
 };
 
 /// Something that happened, or that someone asks for.
@@ -58,6 +58,10 @@ pub enum Event {
     SetInstanceProperty(String),
     /// A running job returns these units, at this time. If they are its last, it is cancelled.
     Shrink(JobId, UnitSet, Time),
+    /// An elastic job or one of its processes says how it is getting on, at this time.
+    Report(JobId, Report, Time),
+    /// This elastic job lost processes earlier.
+    RecallChurn(JobId, Churn),
 }
 
 /// What the driver must do, or know.
@@ -74,8 +78,8 @@ pub enum Effect {
     Evict {
         /// The job.
         job: JobId,
-        /// The job that needs its units; `None` if its container has ended.
-        by: Option<JobId>,
+        /// Why it must go.
+        by: EvictedBy,
         /// How long it may still run.
         grace: Seconds,
     },
@@ -100,6 +104,13 @@ pub enum Effect {
     Charged(Charge),
     /// This running job now holds only these units.
     Shrunk(JobId, UnitSet),
+    /// The [work](State::work) of an elastic job or the [effort](State::effort) of a process has changed.
+    Reported {
+        /// The elastic job.
+        job: JobId,
+        /// The process.
+        process: JobId,
+    },
     /// Run a cycle at this time, even if nothing happens before. Replaces earlier wishes.
     WakeAt(Time),
 }
@@ -224,6 +235,9 @@ impl Scheduler {
                 outages.iter().try_for_each(|outage| self.state.check_units(&outage.units))?;
                 let down = Outage::of_hardware(self.state.cluster());
                 outages.extend(down.filter(|down| !outages.contains(down)));
+                if outages != self.state.outages {
+                    self.state_mut().elastic.forget_churn();
+                }
                 self.state_mut().outages = outages;
             }
             Event::SetQuotas(quotas) => self.state_mut().quotas = quotas,
@@ -242,6 +256,8 @@ impl Scheduler {
             }
             Event::SetInstanceProperty(name) => self.state_mut().ledger.zones = Zones::by(name),
             Event::Shrink(job, units, at) => return self.on_shrink(job, &units, at),
+            Event::Report(job, report, at) => return self.on_report(job, report, at),
+            Event::RecallChurn(job, churn) => return self.on_churn(job, churn),
             Event::Rejudge => self.state_mut().gates.reopen_all(),
             Event::Reshape(cluster, guard) => {
                 self.state_mut().reshape(cluster, guard);

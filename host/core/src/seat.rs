@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::{
     Admit, Cause, Depend, EvictionRules, Failure, Hook, Observe, Order, Place, Policy, Preempt,
-    QueueTree, Seconds, Select, Time,
+    QueueTree, Seconds, Select, Share, Time,
 };
 
 /// When a policy that keeps failing is set aside, so that it stops costing its time limit.
@@ -124,6 +124,10 @@ pub struct PolicySet {
     pub preempt: Seat<dyn Preempt>,
     /// Ranks them when `preempt` fails.
     pub preempt_fallback: Seat<dyn Preempt>,
+    /// Divides units among the elastic jobs of all queues. Only the first set's is asked.
+    pub share: Seat<dyn Share>,
+    /// Lets them grow when `share` fails.
+    pub share_fallback: Seat<dyn Share>,
     /// What a failure leads to.
     pub on_failure: OnFailure,
     /// Jobs that have waited longer than this go first, oldest first, whatever `order` says.
@@ -142,7 +146,7 @@ impl PolicySet {
         }
         (self.order.iter().map(|(_, seat)| of(Hook::Order, seat)))
             .chain([of(Hook::Place, &self.place), of(Hook::Depend, &self.depend)])
-            .chain([of(Hook::Preempt, &self.preempt)])
+            .chain([of(Hook::Preempt, &self.preempt), of(Hook::Share, &self.share)])
             .chain(self.select.iter().map(|seat| of(Hook::Select, seat)))
             .chain(self.admit.iter().map(|seat| of(Hook::Admit, seat)))
             .chain(self.observers.iter().map(|seat| of(Hook::Observe, seat)))

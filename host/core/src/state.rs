@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use crate::demands::{Compiled, Demands};
+use crate::elastic::ElasticJobs;
 use crate::gates::{GateId, Gates};
 use crate::ledger::Ledger;
 use crate::role::Role;
@@ -46,6 +47,8 @@ pub(crate) struct Entry {
     pub(crate) role: Option<Arc<Role>>,
     /// Whether it asks for a date.
     pub(crate) is_reservation: bool,
+    /// The elastic job of which it is a process.
+    pub(crate) elastic: Option<JobId>,
     /// One for each alternative.
     pub(crate) demands: SmallVec<[Compiled; 1]>,
     /// `None` if it has no dependencies.
@@ -96,6 +99,7 @@ pub struct State {
     pub(crate) evictions: BTreeMap<JobId, Eviction>,
     /// Waiting jobs for which others were evicted. They are booked before any queue.
     pub(crate) claims: BTreeSet<JobId>,
+    pub(crate) elastic: ElasticJobs,
     pub(crate) quotas: Arc<Quotas>,
     pub(crate) tree: Arc<QueueTree>,
     pub(crate) outages: Vec<Outage>,
@@ -129,6 +133,7 @@ impl State {
             waiting_reservations: 0,
             evictions: BTreeMap::new(),
             claims: BTreeSet::new(),
+            elastic: ElasticJobs::default(),
             quotas: Arc::default(),
             tree: Arc::default(),
             outages,
@@ -306,6 +311,7 @@ impl State {
     pub(crate) fn reshape(&mut self, cluster: Arc<Cluster>, guard: Seconds) {
         (self.cluster, self.guard, self.demands) = (cluster, guard, Demands::default());
         let all = UnitSet::from(self.cluster.units());
+        self.elastic.bound.clear();
         self.outages.iter_mut().for_each(|outage| outage.units = outage.units.intersection(&all));
         for Entry { job, demands, .. } in self.entries.values_mut() {
             *demands = job
@@ -326,6 +332,9 @@ impl State {
     pub(crate) fn index(&mut self, id: JobId, is_listed: bool) {
         let entry = &self.entries[&id];
         let job = &entry.job;
+        if is_listed && entry.elastic.is_some() {
+            self.elastic.track(job);
+        }
         let _was_changed = match &job.state {
             JobState::Waiting | JobState::Held => {
                 list(&mut self.queued, (job.arrival(), id), is_listed)

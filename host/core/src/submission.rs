@@ -53,6 +53,7 @@ impl State {
                 .intern(&Vec::from_iter(profile.types.keys().map(String::as_str)).join("\0"));
             let (role, is_reservation) = (Role::of(&job).map(Arc::new), profile.start_at.is_some());
             let entry = Entry {
+                elastic: profile.elastic.map(|elastic| elastic.job),
                 job,
                 user,
                 project,
@@ -143,6 +144,7 @@ impl State {
             return Err("is not among the tasks of its group".into());
         }
         role::check(&job.profile)?;
+        crate::elastic::check(job)?;
         match booking {
             Some(booking) => {
                 self.check_units(&booking.units).map_err(|refusal| format!("holds {refusal}"))

@@ -27,7 +27,7 @@ impl Scenario {
         let mut jobs: BTreeMap<JobId, JobEntry> = live().map(|job| (job.id, job.into())).collect();
         for (&id, entry) in &mut jobs {
             entry.evicted = state.eviction(id).map(|Eviction { by, until }| EvictedEntry {
-                by: by.map(|by| by.0),
+                by: by.job().map(|by| by.0),
                 until: Instant(until),
             });
             entry.has_claim = state.has_claim(id);
@@ -43,6 +43,7 @@ impl Scenario {
                 });
             }
         }
+        crate::elastic::capture(state, &mut jobs);
         let mut notes = BTreeMap::<String, BTreeMap<_, _>>::new();
         for (plugin, key, value) in state.notes().iter() {
             notes.entry(plugin.into()).or_default().insert(key.into(), hex::encode(value));
@@ -84,6 +85,7 @@ impl From<&Job> for JobEntry {
             submitted: Instant(job.submitted),
             request: only.map(|only| only.request.to_string()),
             jobspec: None,
+            elastic: None,
             walltime: booking
                 .map(|booking| booking.walltime)
                 .or(only.map(|only| only.walltime))

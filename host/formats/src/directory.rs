@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use slotwise_core::{Frame, Job, JobId, Seconds, TaskGroup};
+use slotwise_core::{Event, Frame, Job, JobId, Seconds, TaskGroup};
 
+use crate::elastic::WorkEntry;
 use crate::job::{JobName, Requests};
 use crate::scenario::{JobEntry, Scenario};
 use crate::tasks::{Ids, JobRef, Layout, TASKS_MAX, in_group};
@@ -41,6 +42,7 @@ pub struct Directory {
     captured: HashMap<PartOf, Arc<TaskGroup>>,
     /// By the id of a plain job, or of the first task of a group.
     runtimes: HashMap<JobId, Seconds>,
+    works: HashMap<JobId, WorkEntry>,
     tasks: u64,
     requests: Requests,
 }
@@ -71,8 +73,11 @@ impl Directory {
             self.captured.insert(part.clone(), Arc::new(group));
             self.tasks += part.tasks as u64;
         }
-        if entry.array.is_some() || !entry.groups.is_empty() {
-            let layout = Layout::new(id, entry.array.as_deref(), &entry.groups)?;
+        let processes = entry.elastic.as_ref().map(|elastic| elastic.indexes(entry)).transpose()?;
+        self.works.extend(entry.elastic.as_ref().and_then(|elastic| Some((id, elastic.work?))));
+        let array = processes.as_ref().or(entry.array.as_ref());
+        if array.is_some() || !entry.groups.is_empty() {
+            let layout = Layout::new(id, array.map(String::as_str), &entry.groups)?;
             for (group, its) in layout.groups().iter().zip(&entry.groups) {
                 self.runtimes.extend(its.runtime.or(entry.runtime).map(|it| (group.first, it.0)));
             }
@@ -97,20 +102,29 @@ impl Directory {
         self.runtimes.get(&job.group().map_or(job.id, |group| group.first)).copied()
     }
 
+    /// What an elastic job really has to do, if the scenario says.
+    pub fn work(&self, job: JobId) -> Option<WorkEntry> {
+        self.works.get(&job).copied()
+    }
+
     /// Adds the job that an entry describes to `jobs`, or else its tasks. `prepare` sees it first.
+    /// Returns the events that follow their submission.
     pub fn expand(
         &mut self,
         mut entry: JobEntry,
         prepare: impl FnOnce(&mut Job),
         jobs: &mut Vec<Job>,
-    ) -> Result<(), String> {
+    ) -> Result<Vec<Event>, String> {
+        let (elastic, before) = (entry.elastic.clone(), jobs.len());
         let after = std::mem::take(&mut entry.after);
         let after =
             after.iter().map(|after| after.resolve(|name| self.ids(&name.clone().try_into()?)));
         let after: Vec<_> = after.collect::<Result<_, _>>()?;
         let (groups, part_of) = (std::mem::take(&mut entry.groups), entry.part_of.take());
-        let own =
-            self.layouts.get(&entry.id).filter(|_| entry.array.is_some() || !groups.is_empty());
+        let own = self
+            .layouts
+            .get(&entry.id)
+            .filter(|_| entry.array.is_some() || !groups.is_empty() || elastic.is_some());
         let asked = own.map(|_| (entry.request.clone(), entry.walltime));
         if !groups.is_empty() && entry.walltime.is_none() {
             entry.request = None;
@@ -125,7 +139,7 @@ impl Directory {
                 job.profile = in_group(&job.profile, Arc::clone(group));
             }
             jobs.push(job);
-            return Ok(());
+            return Ok(Vec::new());
         };
         if job.state.booking().is_some() {
             return Err(
@@ -143,7 +157,7 @@ impl Directory {
             &mut self.requests,
             find,
         )?);
-        Ok(())
+        elastic.map_or(Ok(Vec::new()), |elastic| elastic.describe(&mut jobs[before..]))
     }
 }
 

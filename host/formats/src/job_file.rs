@@ -246,6 +246,7 @@ impl CommandEntry {
                 start_at,
                 checkpoint: self.checkpoint.map(|delay| delay.0),
                 group: None,
+                elastic: None,
             }),
             alternatives: requests.alternatives(self.alternatives)?,
             after: self.after.into_iter().map(dependency).collect::<Result<_, _>>()?,

@@ -9,6 +9,7 @@ pub mod cluster;
 pub mod config;
 pub mod directory;
 mod document;
+pub mod elastic;
 pub mod flux;
 pub mod job;
 pub mod job_file;

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use slotwise_core::{Cluster, Cycle, Eviction, Fault, Time};
+use slotwise_core::{Cluster, Cycle, Eviction, Fault, Reason, Time};
 
+use crate::elastic::StandingEntry;
 use crate::syntax::Units;
 
 /// What `slotwise plan --json` prints.
@@ -16,6 +17,9 @@ pub struct Plan<'a> {
     pub unplanned: Vec<UnplannedEntry<'a>>,
     /// The running jobs that must make room, by id.
     pub evictions: Vec<EvictionEntry>,
+    /// The elastic jobs, in order of submission. Their spare processes are not listed anywhere.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub elastic: Vec<StandingEntry>,
     /// The policy calls that failed.
     pub faults: Vec<FaultEntry>,
     /// From parsed input and compiled policies to the finished plan.
@@ -56,6 +60,8 @@ pub struct UnplannedEntry<'a> {
 pub struct EvictionEntry {
     pub job: u64,
     pub by: Option<u64>,
+    #[serde(skip)]
+    pub cause: String,
     pub until: Time,
 }
 
@@ -96,6 +102,11 @@ impl<'a> Plan<'a> {
             .iter()
             .for_each(|(job, remark)| remarks.entry(*job).or_default().push(remark));
         let mut remarks_on = |job| remarks.remove(&job).unwrap_or_default();
+        let elastic = cycle.standings.iter().map(|standing| StandingEntry {
+            remarks: remarks_on(standing.job).into_iter().map(String::from).collect(),
+            ..standing.into()
+        });
+        let elastic = elastic.collect();
         let delays: BTreeMap<_, _> =
             cycle.delays.iter().map(|delay| (delay.job, &delay.reason)).collect();
         let placements = cycle.placements.iter().map(|placement| {
@@ -118,7 +129,8 @@ impl<'a> Plan<'a> {
         });
         let mut placements: Vec<_> = placements.collect();
         placements.sort_by_key(|entry| (entry.start, entry.job));
-        let unplanned = cycle.unplanned.iter().map(|unplanned| UnplannedEntry {
+        let unplanned = cycle.unplanned.iter().filter(|it| !matches!(it.reason, Reason::Spare(_)));
+        let unplanned = unplanned.map(|unplanned| UnplannedEntry {
             job: unplanned.job.0,
             reason: unplanned.reason.to_string(),
             code: unplanned.reason.code(),
@@ -127,12 +139,13 @@ impl<'a> Plan<'a> {
         let mut unplanned: Vec<_> = unplanned.collect();
         unplanned.sort_by_key(|entry| entry.job);
         let evictions = cycle.evictions.iter().map(|(job, &Eviction { by, until })| {
-            EvictionEntry { job: job.0, by: by.map(|by| by.0), until }
+            EvictionEntry { job: job.0, by: by.job().map(|by| by.0), cause: by.to_string(), until }
         });
         Self {
             placements,
             unplanned,
             evictions: evictions.collect(),
+            elastic,
             faults: cycle.faults.iter().map(FaultEntry::from).collect(),
             cycle_seconds,
         }
@@ -149,7 +162,6 @@ impl std::fmt::Display for FaultEntry {
 /// Completes "job 7 ...".
 impl std::fmt::Display for EvictionEntry {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "is evicted at {}", self.until)?;
-        self.by.map_or(Ok(()), |by| write!(f, " for job {by}"))
+        write!(f, "is evicted at {} {}", self.until, self.cause)
     }
 }

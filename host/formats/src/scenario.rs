@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use slotwise_core::{
-    Booking, DEFAULT_QUEUE, Ending, Event, Eviction, Job, JobId, JobState, Mark, Note, Outcome,
-    Profile, State,
+    Booking, DEFAULT_QUEUE, Ending, Event, EvictedBy, Eviction, Job, JobId, JobState, Mark, Note,
+    Outcome, Profile, SECONDS_MAX, State,
 };
 
 use crate::cluster::{self, GroupEntry};
 use crate::directory::{Directory, PartOf};
+use crate::elastic::ElasticEntry;
 use crate::job::{AfterEntry, AlternativeEntry, Requests};
 use crate::outage::{self, OutageEntry};
 use crate::policy::{Limits, Lineup, PolicyTable, QueueTable, give_types, queue_tree};
@@ -92,6 +93,8 @@ pub struct JobEntry {
     pub walltime: Option<Length>,
     #[serde(skip_serializing_if = "is_default")]
     pub alternatives: Vec<AlternativeEntry>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub elastic: Option<Box<ElasticEntry>>,
     #[serde(skip_serializing_if = "is_default")]
     pub at: Option<Instant>,
     #[serde(skip_serializing_if = "is_default")]
@@ -189,7 +192,8 @@ impl Scenario {
         queue_tree(&self.queues, Some(state.cluster()))?;
         let outages = outage::build(&self.unavailable, state.cluster())?;
         let quotas = self.rulebook()?.event(state.cluster(), &outages);
-        let evictions: Vec<Event> = self.jobs.iter().flat_map(JobEntry::eviction_events).collect();
+        let mut sequels: Vec<Event> =
+            self.jobs.iter().flat_map(JobEntry::eviction_events).collect();
         let (mut directory, mut jobs) =
             (Directory::of(&self)?, Vec::with_capacity(self.jobs.len()));
         let with_types = |job: &mut Job| give_types(&self.queues, &mut job.profile);
@@ -205,6 +209,7 @@ impl Scenario {
             }
             id => directory
                 .expand(entry, with_types, &mut jobs)
+                .map(|events| sequels.extend(events))
                 .map_err(|error| format!("job {id}: {error}")),
         };
         self.jobs.into_iter().zip(1..).try_for_each(job)?;
@@ -228,7 +233,7 @@ impl Scenario {
         events.extend(
             self.paused.into_iter().map(|(queue, cause)| Event::PauseQueue(queue, cause.into())),
         );
-        events.extend(evictions.into_iter().chain([quotas]));
+        events.extend(sequels.into_iter().chain([quotas]));
         events.extend([self.accounting.event(), usage::recall(self.usage, self.now.0)?]);
         Ok((state, events))
     }
@@ -238,6 +243,9 @@ impl JobEntry {
     /// The job that the entry describes, but for its tasks and its dependencies.
     pub(crate) fn into_job(mut self, requests: &mut Requests) -> Result<Job, String> {
         let state = self.state()?;
+        if self.elastic.is_some() && self.walltime.replace(Length(SECONDS_MAX)).is_some() {
+            return Err("is elastic, so it has no `walltime`; drop that".into());
+        }
         let only = match (self.request, self.walltime) {
             (Some(_), _) if !self.alternatives.is_empty() => {
                 return Err("has both `request` and `alternatives`; keep one".into());
@@ -262,6 +270,7 @@ impl JobEntry {
                 retries,
                 start_at: self.at.map(|at| at.0),
                 checkpoint: self.checkpoint.map(|delay| delay.0),
+                elastic: self.elastic.map(|elastic| elastic.terms(JobId(self.id))),
                 types,
                 labels,
                 group: None,
@@ -278,7 +287,10 @@ impl JobEntry {
     fn eviction_events(&self) -> impl Iterator<Item = Event> {
         let job = JobId(self.id);
         let evicting = self.evicted.map(|EvictedEntry { by, until }| {
-            Event::Evicting(job, Eviction { by: by.map(JobId), until: until.0 })
+            Event::Evicting(
+                job,
+                Eviction { by: EvictedBy::restored(by.map(JobId), false), until: until.0 },
+            )
         });
         evicting.into_iter().chain(self.has_claim.then_some(Event::Claim(job)))
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::elastic::ReportEntry;
 use crate::policy::PolicyTable;
 use crate::scenario::{JobEntry, is_default};
 use crate::shrink::ShrinkEntry;
@@ -34,6 +35,8 @@ pub struct Step {
     pub up: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub submit: Vec<JobEntry>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub report: Vec<ReportEntry>,
     #[serde(skip_serializing_if = "is_default")]
     pub cancel: Vec<JobRef>,
     #[serde(skip_serializing_if = "is_default")]
@@ -108,6 +111,16 @@ pub struct Expectation {
     pub counts: Option<BTreeMap<String, u32>>,
     #[serde(skip_serializing_if = "is_default")]
     pub nodes: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub grant: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub assigned: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pending: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub removing: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub lost: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]
     pub usage: Option<u64>,
     #[serde(skip_serializing_if = "is_default")]

@@ -39,7 +39,11 @@ impl Stage<'_> {
                 if is_about_tasks {
                     self.actual_of_tasks(job, expected)
                 } else {
-                    Ok(self.actual_of_job(JobId(job), expected))
+                    Ok(self.with_processes(
+                        JobId(job),
+                        expected,
+                        self.actual_of_job(JobId(job), expected),
+                    ))
                 }
             }
             (None, Some(cause))
@@ -117,6 +121,7 @@ impl Stage<'_> {
         let reason = self
             .reason(id)
             .into_iter()
+            .chain(self.standing(id).and_then(|standing| standing.reason.as_ref()))
             .flat_map(|reason| [reason.code().into(), reason.to_string()]);
         let refusal = self.refused.get(&id).filter(|_| self.scheduler.state().job(id).is_none());
         reason

@@ -14,6 +14,7 @@
 //! ```
 
 mod check;
+mod elastic;
 mod expectations;
 mod junit;
 mod replay;

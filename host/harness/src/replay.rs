@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use slotwise_core::{Booking, FOREVER, Fault, Job, Part, Scope, Time, Unplanned};
+use slotwise_core::{Booking, FOREVER, Fault, Job, JobId, Part, Scope, Time, Unplanned};
 use slotwise_formats::policy::Lineup;
 use slotwise_formats::scenario::Scenario;
 use slotwise_formats::steps::Step;
@@ -14,7 +14,8 @@ use crate::stage::{Direction, Stage};
 /// What became of a scenario's jobs once nothing more was due.
 #[derive(Debug)]
 pub struct Played {
-    /// Each job that ran, by id, with its last booking and when that run ended.
+    /// Each job that ran, by id, with its last booking and when that run ended. Then the
+    /// earlier runs of the processes of elastic jobs.
     pub runs: Vec<(Job, Booking, Time)>,
     /// The jobs that were left waiting, or were refused or cancelled before they ran, and why.
     pub unrun: Vec<(u64, String)>,
@@ -54,19 +55,33 @@ pub fn replay(
     for step in &scenario.steps {
         stage.play(step).map_err(|error| format!("at time {}: {error}", stage.now))?;
     }
+    stage.check_that_all_end()?;
     stage.run_until(FOREVER)?;
     Ok(stage.into_played())
 }
 
 impl Stage<'_> {
+    fn check_that_all_end(&self) -> Result<(), String> {
+        let state = self.scheduler.state();
+        let is_endless = |&job: &JobId| {
+            self.directory.work(job).is_none()
+                && state.processes(job).any(|process| self.directory.runtime(process).is_none())
+        };
+        state.elastic_jobs().find(is_endless).map_or(Ok(()), |job| {
+            Err(format!("the elastic job {job} would never end; give it `work` or a `runtime`, or cancel it in a step"))
+        })
+    }
+
     fn into_played(mut self) -> Played {
         let left = self.scheduler.cycle(self.now, &mut self.office.policies, Scope::Forecast);
         let state = self.scheduler.state();
-        let last_runs: BTreeMap<_, _> = self
-            .runs
-            .into_iter()
-            .map(|(job, booking, end)| (job, (booking, end.unwrap_or(self.now))))
-            .collect();
+        // Every run of a process has done some of its job's work, so each of those counts.
+        let is_process = |job| state.job(job).is_some_and(|job| job.profile.elastic.is_some());
+        let (mut last_runs, mut earlier) = (BTreeMap::new(), Vec::new());
+        for (job, booking, end) in self.runs {
+            let replaced = last_runs.insert(job, (booking, end.unwrap_or(self.now)));
+            earlier.extend(replaced.filter(|_| is_process(job)).map(|run| (job, run)));
+        }
         let waiting = left.unplanned.into_iter().map(|Unplanned { job, reason }| (job, reason));
         let reasons = waiting.chain(self.cancelled).map(|(job, reason)| (job, reason.to_string()));
         let refused =
@@ -76,6 +91,7 @@ impl Stage<'_> {
         Played {
             runs: last_runs
                 .into_iter()
+                .chain(earlier)
                 .filter_map(|(job, (booking, end))| Some((state.job(job)?.clone(), booking, end)))
                 .collect(),
             unrun: unrun.into_iter().map(|(job, why)| (job.0, why)).collect(),

@@ -13,12 +13,13 @@ wasmtime::component::bindgen!({
             export slotwise:policy/depend@0.1.0;
             export slotwise:policy/admit@0.1.0;
             export slotwise:policy/observe@0.1.0;
+            export slotwise:policy/share@0.1.0;
         }
     ",
     imports: { default: trappable },
 });
 
-pub(crate) use exports::slotwise::policy::{admit, depend, observe, select};
+pub(crate) use exports::slotwise::policy::{admit, depend, observe, select, share};
 pub(crate) use slotwise::policy::{board, cluster, notes, types};
 
 pub(crate) const PACKAGE: &str = "slotwise:policy";

@@ -25,4 +25,5 @@ pub const BUNDLED: &[(&str, &[u8])] = bundle![
     "limits",
     "youngest",
     "least-invested",
+    "weighted",
 ];

@@ -11,16 +11,16 @@ use wasmtime::Store;
 use wasmtime::component::{ComponentExportIndex, Instance, TypedFunc};
 
 use crate::bindings::types::{self, Job};
-use crate::bindings::{admit, depend, observe, select};
+use crate::bindings::{admit, depend, observe, select, share};
 use crate::guest::{Call, Export, Guest};
 use crate::host::Host;
 
-const REFUSAL_CHARACTERS_MAX: usize = 1000;
+pub(crate) const REFUSAL_CHARACTERS_MAX: usize = 1000;
 
 macro_rules! export {
     ($name:ident, $hook:ident, $function:literal, $parameters:ty, $answer:ty) => {
         #[derive(Clone, Copy)]
-        pub(crate) struct $name(TypedFunc<$parameters, (Result<$answer, String>,)>);
+        pub(crate) struct $name(pub(crate) TypedFunc<$parameters, (Result<$answer, String>,)>);
 
         impl Export for $name {
             const HOOK: Hook = Hook::$hook;
@@ -45,6 +45,13 @@ export!(Judge, Depend, "judge", (Vec<depend::Edge>,), Vec<depend::Verdict>);
 export!(Review, Admit, "review", (String,), admit::Admission);
 export!(Ended, Observe, "ended", (Vec<observe::Observation>,), ());
 export!(RankVictims, Preempt, "rank-victims", (Option<Job>, Vec<Job>), Vec<f64>);
+export!(
+    Apportion,
+    Share,
+    "apportion",
+    (Vec<share::ElasticJob>, Vec<types::Span>),
+    Vec<share::Decision>
+);
 
 fn lower(jobs: &[Brief]) -> Vec<Job> {
     jobs.iter().map(Job::from).collect()

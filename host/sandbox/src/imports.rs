@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use slotwise_core::{
-    self as core, Cause, Job, JobId, JobState, NoteStore, State, Symbol, UnitSet, Value, Window,
+    self as core, Cause, Job, JobId, JobState, NODE, NoteStore, State, Symbol, UnitSet, Value,
+    Window,
 };
 use slotwise_formats::text::excerpt;
 use wasmtime::Result;
@@ -59,8 +60,9 @@ fn unit_set(spans: &[Span]) -> Result<UnitSet> {
     spans.iter().map(span).collect()
 }
 
+/// An elastic job may outlive its first process, whose id it has. Then another answers for it.
 fn job(state: &State, id: u64) -> Result<&Job> {
-    state.job(JobId(id)).map_or_else(
+    state.job(JobId(id)).or_else(|| state.processes(JobId(id)).next()).map_or_else(
         || fail(Cause::BadAnswer, format!("named job {id}, which the scheduler does not have")),
         Ok,
     )
@@ -84,6 +86,16 @@ fn job_number(state: &State, job: &Job, key: &str) -> Option<f64> {
         ("application", ..) => Some(state.application(job.id).0 as f64),
         ("originator", ..) => Some((state.application(job.id) == job.id).into()),
         ("nodes", ..) => Some(state.cluster().nodes_of(state.footprint(job.id)?).len() as f64),
+        ("node", _, JobState::Running(booking)) => {
+            Some(state.cluster().nodes_of(&booking.units).first()?.0.into())
+        }
+        ("whole-node", ..) => {
+            Some(u8::from(job.alternatives.first()?.request.takes_whole(NODE)).into())
+        }
+        (_, Some(("asked", level)), _) => {
+            Some(job.alternatives.first()?.request.count_of(level)?.into())
+        }
+        (_, None, _) => crate::share::number(state, job, key),
         (_, Some(("count", level)), _) => Some(
             state
                 .cluster()
@@ -191,6 +203,11 @@ impl cluster::Host for Host {
         Ok(cluster.nodes().map(number).collect())
     }
 
+    fn node_counts(&mut self, level: String, units: Vec<Span>) -> Result<Vec<u32>> {
+        let counts = self.state()?.cluster().node_counts(&level, &unit_set(&units)?);
+        self.list(counts.into_iter().map(Ok), |_| 0)
+    }
+
     fn usage(
         &mut self,
         measure: String,
@@ -268,7 +285,8 @@ impl notes::Host for Host {
     }
 
     fn explain(&mut self, id: u64, remark: String) -> Result<()> {
-        let (job, remark) = (job(self.state()?, id)?.id, excerpt(&remark, REMARK_CHARACTERS_MAX));
+        job(self.state()?, id)?;
+        let (job, remark) = (JobId(id), excerpt(&remark, REMARK_CHARACTERS_MAX));
         self.charge_note(remark.len())?;
         self.remarks.push((job, remark));
         Ok(())

@@ -16,6 +16,7 @@ mod meter;
 mod plugin;
 mod queues;
 mod sandbox;
+mod share;
 mod usage;
 mod wasi;
 

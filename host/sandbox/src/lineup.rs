@@ -12,7 +12,7 @@ use slotwise_formats::policy::{
 use slotwise_formats::text::suggest;
 
 use crate::guest::{Export, Guest};
-use crate::hooks::{Ended, Judge, Plan, Rank, RankVictims, Review, Score};
+use crate::hooks::{Apportion, Ended, Judge, Plan, Rank, RankVictims, Review, Score};
 use crate::plugin::PLUGIN_BYTES_MAX;
 use crate::{BUNDLED, Digest, LoadError, Plugin, Sandbox, Usage};
 
@@ -101,6 +101,13 @@ impl Seating {
         let mut tables = vec![&lineup.policy];
         let mut queues = BTreeMap::new();
         for (name, queue) in &lineup.queues {
+            let own =
+                queue.policy.share.as_ref().filter(|_| queue.policy.share != lineup.policy.share);
+            if let Some(choice) = own.and_then(|choices| choices.0.first()) {
+                let fix =
+                    "one share policy decides for all queues; name it in `policy`, not in a queue";
+                return Err(LoadError::Misplaced(fix).of(Hook::Share, choice));
+            }
             let policy_set =
                 tables.iter().position(|&table| *table == queue.policy).unwrap_or(tables.len());
             tables.extend((policy_set == tables.len()).then_some(&queue.policy));
@@ -177,6 +184,11 @@ impl Usher<'_> {
             ),
             preempt_fallback: Seat::new(
                 self.seating.guest::<RankVictims>(&fallback(Hook::Preempt))?.1,
+                backoff,
+            ),
+            share: Seat::new(self.seat::<Apportion>(only(&mut table, Hook::Share)?)?, backoff),
+            share_fallback: Seat::new(
+                self.seating.guest::<Apportion>(&fallback(Hook::Share))?.1,
                 backoff,
             ),
             observers: self

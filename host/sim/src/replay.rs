@@ -171,6 +171,7 @@ impl Replay {
                     | Effect::Sized(_)
                     | Effect::Noted(_)
                     | Effect::Charged(_)
+                    | Effect::Reported { .. }
                     | Effect::Shrunk(..) => {}
                 }
             }

@@ -69,3 +69,8 @@ hook!(
     "package sdk:preempt; world only-preempt { export slotwise:policy/preempt@0.1.0; }",
     "export_preempt"
 );
+hook!(
+    share,
+    "package sdk:share; world only-share { export slotwise:policy/share@0.1.0; }",
+    "export_share"
+);

@@ -74,6 +74,11 @@ macro_rules! export_hook {
             $crate::Preempt::rank_victims(policy, needy.as_ref(), &candidates)
         });
     };
+    (share) => {
+        $crate::export_hook!(share, export_share, |policy| apportion(jobs: Vec<$crate::ElasticJob>, open: Vec<$crate::Span>) -> Vec<$crate::Decision> {
+            $crate::Share::apportion(policy, &jobs, &open)
+        });
+    };
     ($hook:ident, $export:ident, |$policy:ident| $function:ident($($name:ident: $type:ty),*) -> $answer:ty { $call:expr }) => {
         impl $crate::bindings::$hook::exports::slotwise::policy::$hook::Guest for Exported {
             fn $function($($name: $type),*) -> ::std::result::Result<$answer, String> {

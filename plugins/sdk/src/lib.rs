@@ -44,6 +44,9 @@ pub use bindings::base::slotwise::policy::types::{Job, JobId, Outcome, Span, Sym
 pub use bindings::base::slotwise::policy::{board, cluster, notes};
 pub use bindings::depend::exports::slotwise::policy::depend::{Edge, Progress, Verdict};
 pub use bindings::select::exports::slotwise::policy::select::Candidate;
+pub use bindings::share::exports::slotwise::policy::share::{
+    Decision, ElasticJob, Grant, Phase, Process, Room,
+};
 #[cfg(not(target_arch = "wasm32"))]
 #[doc(inline)]
 pub use testing::{board, cluster, notes};
@@ -91,4 +94,10 @@ pub trait Observe {
 pub trait Preempt {
     /// One score for each candidate. The highest goes first, and ties go by falling id.
     fn rank_victims(&mut self, needy: Option<&Job>, candidates: &[Job]) -> Result<Vec<f64>>;
+}
+
+/// Divides among the elastic jobs what the other jobs leave.
+pub trait Share {
+    /// One decision for each job. `open` are the units that are free, or that processes hold.
+    fn apportion(&mut self, jobs: &[ElasticJob], open: &[Span]) -> Result<Vec<Decision>>;
 }

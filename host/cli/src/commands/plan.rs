@@ -5,7 +5,9 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use slotwise_core::{Booking, Cycle, JobId, JobState, Scheduler, Scope, State, Window};
+use slotwise_core::{
+    Booking, Cycle, JobId, JobState, SECONDS_MAX, Scheduler, Scope, State, Time, Window,
+};
 use slotwise_formats::flux::ResourceSet;
 use slotwise_formats::scenario::Scenario;
 use slotwise_formats::text::{excerpt, printable};
@@ -13,7 +15,7 @@ use slotwise_formats::{Error, plan};
 
 use crate::Status;
 use crate::gantt::Gantt;
-use crate::output::{self, counted};
+use crate::output::{self, counted, or_blank};
 use crate::policy_flags::{self, PolicyFlags};
 use crate::table::{Table, few};
 
@@ -119,7 +121,7 @@ fn render(plan: &plan::Plan<'_>, state: &State) -> String {
 
     let gantt = Gantt::new(
         state.now(),
-        rows.iter().map(|(.., booking, _)| booking.end()).max().unwrap_or(0),
+        rows.iter().filter_map(|(.., booking, _)| end_of(booking)).max().unwrap_or(0),
     );
     let heading = gantt.heading();
     let mut booked = Table::new([
@@ -135,7 +137,7 @@ fn render(plan: &plan::Plan<'_>, state: &State) -> String {
             .map(|node| cluster.node_name(node))
             .collect();
         let (times, units) = (
-            [window.start, window.end].map(|time| time.to_string()),
+            [Some(window.start), end_of(booking)].map(or_blank),
             excerpt(&booking.units.to_string(), 24),
         );
         let cells = [job.to_string(), name(*job), standing.to_string()].into_iter().chain(times);
@@ -154,6 +156,8 @@ fn render(plan: &plan::Plan<'_>, state: &State) -> String {
     });
     sections.extend((!plan.unplanned.is_empty()).then(|| unplanned.to_string()));
 
+    sections.extend((!plan.elastic.is_empty()).then(|| shares(plan, name).to_string()));
+
     let waiting = counted(plan.placements.len() + plan.unplanned.len(), "waiting job");
     sections.push(format!(
         "Planned {} of {waiting} in {:.2} ms.",
@@ -161,4 +165,28 @@ fn render(plan: &plan::Plan<'_>, state: &State) -> String {
         plan.cycle_seconds * 1e3
     ));
     sections.join("\n\n")
+}
+
+/// A process of an elastic job has none.
+fn end_of(booking: &Booking) -> Option<Time> {
+    (booking.walltime < SECONDS_MAX).then(|| booking.end())
+}
+
+fn shares(plan: &plan::Plan<'_>, name: impl Fn(u64) -> String) -> Table {
+    let mut table = Table::new([
+        ">ELASTIC JOB",
+        "NAME",
+        ">GRANT",
+        ">ASSIGNED",
+        ">PENDING",
+        ">REMOVING",
+        "REMARKS",
+    ]);
+    for entry in &plan.elastic {
+        let counts = [entry.grant, entry.assigned, entry.pending, entry.removing];
+        let remarks = Vec::from_iter(entry.reason.iter().chain(&entry.remarks).cloned()).join("; ");
+        let cells = [entry.job.to_string(), name(entry.job)].into_iter();
+        table.row(cells.chain(counts.map(|count| count.to_string())).chain([remarks]));
+    }
+    table
 }

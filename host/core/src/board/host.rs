@@ -34,6 +34,7 @@ impl Call {
                 && self.queues.contains(&entry.queue)
                 && entry.is_besteffort() == self.is_besteffort
                 && !entry.is_reservation
+                && entry.elastic.is_none()
                 && state.gates.obstacle(entry).is_none()
         };
         match state.entries.get(&job).filter(is_in_call) {
@@ -126,6 +127,9 @@ impl Board {
 
     /// Books a job by `latest` on units for which no further job has to be evicted.
     pub(crate) fn book_claim(&mut self, entry: &Entry, latest: Time) -> bool {
+        if entry.elastic.is_some() {
+            return self.book_bound(entry);
+        }
         let found = self.planner.earliest(entry, Sight::SeesBesteffort, self.state.now, latest);
         found.map(|(offer, units)| self.planner.place(entry, offer, units)).is_some()
     }

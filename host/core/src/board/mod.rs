@@ -4,6 +4,7 @@ mod bookings;
 mod fit;
 mod host;
 mod planner;
+mod processes;
 mod readiness;
 mod selection;
 mod view;

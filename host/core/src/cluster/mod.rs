@@ -186,6 +186,17 @@ impl Cluster {
         self.level_names().zip(counts).filter(|&(_, count)| count > 0).collect()
     }
 
+    /// For each node, how many of `units` are its own and of a leaf level.
+    pub fn node_counts(&self, level: &str, units: &UnitSet) -> Vec<u32> {
+        let Some(level) = self.find_level(level) else { return vec![0; self.nodes.len()] };
+        let count = |node| {
+            let (own, mut count) = (units.within(self.node_units(node)).collect(), 0);
+            self.cut(&own, |piece| count += self.count_in(&piece, level));
+            count
+        };
+        self.nodes().map(count).collect()
+    }
+
     pub(crate) fn count_in(&self, piece: &Piece, level: LevelId) -> u32 {
         match piece {
             Piece::Whole(cells) => {

@@ -23,6 +23,10 @@ pub(super) fn make_room(evictor: &mut Evictor<'_>, board: &mut Board) {
         reserved.chain(planned).filter(|(_, booking)| held.overlaps(&booking.units))
     {
         let entry = &state.entries[&job];
+        if entry.elastic.is_some() {
+            // A process is booked where it needs nobody else to leave.
+            continue;
+        }
         let from = booking.start - Time::from(evictor.rules(entry).lead);
         let is_ready = booking.start > state.now || state.gates.are_open(entry);
         if from <= state.now && is_ready {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::{Cycle, Placement, Unplanned, pause_cause};
 use crate::state::Entry;
 use crate::{
-    Booking, Effect, Eviction, FOREVER, JobId, JobState, Outcome, Reason, Recovery, Scheduler,
-    State, Time, UnitSet, Unreserved,
+    Booking, Effect, EvictedBy, Eviction, FOREVER, JobId, JobState, Outcome, Reason, Recovery,
+    Scheduler, State, Time, UnitSet, Unreserved,
 };
 
 /// How long a reservation waits for units that are down before it starts without them.
@@ -20,6 +20,7 @@ impl Scheduler {
     pub fn commit(&mut self, cycle: &Cycle) {
         let (now, unjudged) = (cycle.now, self.state.gates.unjudged().len());
         self.record(cycle);
+        self.settle_elastic(cycle);
         cycle.evictions.iter().for_each(|(&job, &eviction)| self.evict(job, eviction));
         // A cycle that evicts starts nothing: the next one binds what is being freed first.
         let mut has_news = !cycle.evictions.is_empty() || !cycle.rejected.is_empty();
@@ -133,7 +134,7 @@ impl Scheduler {
         let strays = state.strays().into_iter().map(|(entry, _)| &entry.job);
         let strays = strays.filter(|job| !state.evictions.contains_key(&job.id));
         for job in strays.map(|job| job.id).collect::<Vec<_>>() {
-            self.evict(job, Eviction { by: None, until: self.state.now });
+            self.evict(job, Eviction { by: EvictedBy::Container, until: self.state.now });
         }
     }
 }

@@ -11,8 +11,8 @@ use super::{Draft, Unplanned};
 use crate::policy::{by_score, check_scores};
 use crate::state::Entry;
 use crate::{
-    Answer, Brief, Eviction, EvictionRules, FOREVER, Hook, JobId, OnFailure, Policies, Preempt,
-    Reason, Recovery, Seat, State, Symbol, Time,
+    Answer, Brief, EvictedBy, Eviction, EvictionRules, FOREVER, Hook, JobId, OnFailure, Policies,
+    Preempt, Reason, Recovery, Seat, State, Symbol, Time,
 };
 
 pub(super) struct Evictor<'a> {
@@ -130,13 +130,13 @@ impl Evictor<'_> {
             self.draft.cycle.delays.push(Unplanned { job, reason });
             return false;
         }
-        staying.iter().for_each(|victim| self.evict(victim.entry, Some(job)));
+        staying.iter().for_each(|victim| self.evict(victim.entry, EvictedBy::Job(job)));
         self.await_departures(job, victims);
         true
     }
 
     /// Tells a job that is not [protected](Self::protection) to go.
-    pub(super) fn evict(&mut self, victim: &Entry, by: Option<JobId>) {
+    pub(super) fn evict(&mut self, victim: &Entry, by: EvictedBy) {
         let until = self.state.now + Time::from(self.rules(victim).grace_of(&victim.job));
         self.draft.cycle.evictions.insert(victim.job.id, Eviction { by, until });
     }

@@ -72,7 +72,7 @@ pub(super) fn groups(
             draft.leave_out(entry.job.id, || reason);
             continue;
         }
-        if !state.claims.is_empty() && board.is_booked(entry.job.id) {
+        if entry.elastic.is_some() || (!state.claims.is_empty() && board.is_booked(entry.job.id)) {
             continue;
         }
         let is_besteffort = entry.is_besteffort();

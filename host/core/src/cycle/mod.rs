@@ -9,6 +9,7 @@ mod judge;
 mod observe;
 mod order;
 mod place;
+mod share;
 mod victims;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ use crate::{
 };
 use evictor::Evictor;
 use groups::{Pauses, QueueGroup, Turn};
+pub use share::Standing;
 
 /// How much of a plan is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,6 +76,8 @@ pub struct Cycle {
     pub rejected: Vec<Unplanned>,
     /// The running jobs that must go. If there are any, nothing starts in this cycle.
     pub evictions: BTreeMap<JobId, Eviction>,
+    /// One for each elastic job, in order of submission.
+    pub standings: Vec<Standing>,
     /// One for each group of queues, highest first, in a forecast.
     pub rankings: Vec<Ranking>,
     /// The policy calls that failed.
@@ -163,7 +167,7 @@ impl Scheduler {
         self.judge(policies, &mut draft);
 
         let state = &self.state;
-        if !state.queued.is_empty() || state.live_besteffort > 0 {
+        if !state.queued.is_empty() || state.live_besteffort + state.elastic.records.len() > 0 {
             let workspace = self.workspace.take().unwrap_or_default();
             let board = Board::new(Arc::clone(state), scope == Scope::Forecast, workspace);
             let (placements, workspace) = plan(state, policies, board, &mut draft).finish();
@@ -187,8 +191,9 @@ fn plan(
     mut board: Box<Board>,
     draft: &mut Draft,
 ) -> Box<Board> {
-    // A new reservation must fit around the whole plan, and evictions with a lead look ahead.
+    // A new reservation or process must fit around the whole plan, and evictions with a lead look ahead.
     if state.waiting_reservations > 0
+        || !state.elastic.records.is_empty()
         || (state.live_besteffort > 0 && policies.sets.iter().any(|set| set.eviction.lead > 0))
     {
         board.need_forecast();
@@ -208,6 +213,7 @@ fn plan(
     guarantee::look_again(&mut Evictor { state, policies, draft }, &board, &hopeful);
     // Besteffort jobs get what is left once the others have moved out of their way.
     besteffort::make_room(&mut Evictor { state, policies, draft }, &mut board);
+    share::apportion(&mut Evictor { state, policies, draft }, &pauses, &mut board);
     plan_groups(state, policies, besteffort, board, draft)
 }
 

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::{Account, AccountKey, DAY, Totals, UNIT_SECONDS_MAX, USAGE_RETENTION, start_of_day};
-use crate::{Effect, JobId, Outcome, Profile, Scheduler, Seconds, Time, UnitSet, Window, types};
+use crate::{
+    Effect, JobId, Outcome, Profile, SECONDS_MAX, Scheduler, Seconds, Time, UnitSet, Window, types,
+};
 
 /// Each charge goes to exactly one part of the ledger.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,7 +108,11 @@ impl Scheduler {
             account: state.account(key),
             // The time of day can be set back.
             window: Window { end: window.end.max(window.start), ..window },
-            walltime: entry.job.state.booking().map_or(0, |booking| booking.walltime),
+            walltime: match entry.elastic {
+                // A process asks for no more than it is given.
+                Some(_) => (window.end - window.start).clamp(0, SECONDS_MAX.into()) as Seconds,
+                None => entry.job.state.booking().map_or(0, |booking| booking.walltime),
+            },
             part,
             is_inner: entry.role().inner.is_some(),
             holdings: state.ledger.zones.holdings(&state.cluster, units),

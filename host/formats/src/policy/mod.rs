@@ -27,6 +27,7 @@ pub fn default_plugin(hook: Hook) -> &'static str {
         Hook::Place => "conservative",
         Hook::Depend => "standard",
         Hook::Preempt => "youngest",
+        Hook::Share => "weighted",
         Hook::Select | Hook::Admit | Hook::Observe => Choice::NONE,
     }
 }
@@ -61,6 +62,8 @@ pub struct PolicyTable {
     #[serde(skip_serializing_if = "is_default")]
     pub preempt: Option<Choices>,
     #[serde(skip_serializing_if = "is_default")]
+    pub share: Option<Choices>,
+    #[serde(skip_serializing_if = "is_default")]
     pub on_failure: Option<OnFailure>,
     #[serde(skip_serializing_if = "is_default")]
     pub wait_limit: Option<Length>,
@@ -81,6 +84,7 @@ impl PolicyTable {
             Hook::Admit => &mut self.admit,
             Hook::Observe => &mut self.observe,
             Hook::Preempt => &mut self.preempt,
+            Hook::Share => &mut self.share,
         }
     }
 

@@ -94,6 +94,7 @@ impl History {
             checkpoint,
             retries: 0,
             group: None,
+            elastic: None,
         };
         Ok(Row {
             id: entry.id.to_string().into(),

@@ -185,7 +185,7 @@ impl Check {
 /// What makes a hook's one call long, from a seed and a number of jobs.
 fn load_for(hook: Hook) -> Option<fn(u64, u64) -> Scenario> {
     match hook {
-        Hook::Admit | Hook::Observe => None,
+        Hook::Admit | Hook::Observe | Hook::Share => None,
         Hook::Preempt => Some(generate::crowd),
         _ => Some(generate::long_queue),
     }

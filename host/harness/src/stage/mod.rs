@@ -2,6 +2,7 @@
 
 mod submit;
 mod tasks;
+mod work;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -40,7 +41,8 @@ pub(crate) struct Stage<'a> {
     direction: Direction,
     pub(crate) office: Office,
     pub(crate) scope: Scope,
-    directory: Directory,
+    pub(crate) directory: Directory,
+    crews: BTreeMap<JobId, work::Crew>,
     pub(crate) scheduler: Scheduler,
     pub(crate) now: Time,
     wake_at: Option<Time>,
@@ -99,6 +101,7 @@ impl<'a> Stage<'a> {
             all_faults: Vec::new(),
             scope: Scope::Forecast,
             directory: Directory::of(scenario)?,
+            crews: BTreeMap::new(),
             seating,
             lineup,
             direction,
@@ -131,6 +134,7 @@ impl<'a> Stage<'a> {
         step.submit.iter().try_for_each(|entry| {
             self.submit(entry.clone()).map_err(|error| format!("job {}: {error}", entry.id))
         })?;
+        step.report.iter().try_for_each(|report| self.apply(report.event(at)))?;
         let actions = [
             (&step.cancel, Event::Cancel as fn(JobId) -> Event),
             (&step.waive, Event::Waive),
@@ -150,7 +154,9 @@ impl<'a> Stage<'a> {
     pub(crate) fn run_until(&mut self, limit: Time) -> Result<(), String> {
         let mut idle_cycles = 0;
         loop {
-            let next_end = self.ends().map(|(_, end)| end.max(self.now)).min();
+            let next_item = self.next_item();
+            let next_end =
+                self.ends().map(|(_, end)| end).chain(next_item).min().map(|end| end.max(self.now));
             let wake = self.wake_at.filter(|_| idle_cycles < IDLE_CYCLES_MAX);
             let Some(now) = next_end.into_iter().chain(wake).min().filter(|&now| now < limit)
             else {
@@ -160,7 +166,8 @@ impl<'a> Stage<'a> {
             self.now = now;
             self.end_what_is_due()?;
             self.cycle()?;
-            idle_cycles = if self.runs.len() > runs { 0 } else { idle_cycles + 1 };
+            idle_cycles =
+                if self.runs.len() > runs || next_item == Some(now) { 0 } else { idle_cycles + 1 };
         }
     }
 
@@ -201,7 +208,7 @@ impl<'a> Stage<'a> {
                     self.cancelled.extend(reason.map(|reason| (job, reason)))
                 }
                 Effect::Queued(job) => drop(self.cancelled.remove(&job)),
-                Effect::Marked(..) | Effect::Sized(_) => {}
+                Effect::Marked(..) | Effect::Sized(_) | Effect::Reported { .. } => {}
                 Effect::WakeAt(time) => self.wake_at = Some(time),
                 Effect::Charged(charge) => self.charges.push(charge),
                 Effect::Shrunk(job, units) => {
@@ -267,7 +274,8 @@ impl<'a> Stage<'a> {
     fn end_what_is_due(&mut self) -> Result<(), String> {
         let due: Vec<JobId> =
             self.ends().filter(|&(_, end)| end <= self.now).map(|(job, _)| job).collect();
-        due.into_iter().try_for_each(|job| self.end(job, Outcome::Succeeded))
+        due.into_iter().try_for_each(|job| self.end(job, Outcome::Succeeded))?;
+        self.do_work()
     }
 
     /// As in the daemon, dependencies are judged again and paused queues resume.

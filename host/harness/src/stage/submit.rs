@@ -17,7 +17,10 @@ impl Stage<'_> {
     pub(super) fn submit(&mut self, mut entry: JobEntry) -> Result<(), String> {
         entry.submitted = Instant(self.now);
         let (id, mut jobs) = (JobId(entry.id), Vec::new());
-        self.directory.expand(entry, |_| {}, &mut jobs)?;
+        if entry.elastic.as_ref().is_some_and(|elastic| !elastic.processes.is_empty()) {
+            return Err("has just been submitted, so it has no `processes` yet".into());
+        }
+        let sequels = self.directory.expand(entry, |_| {}, &mut jobs)?;
         for tasks in jobs.chunk_by_mut(|a, b| Arc::ptr_eq(&a.profile, &b.profile)) {
             let mut admitted = match self.admit(tasks[0].clone()) {
                 Ok(admitted) => admitted,
@@ -31,7 +34,7 @@ impl Stage<'_> {
                 *task = Job { id: task.id, after: Arc::clone(&task.after), ..admitted.clone() };
             }
         }
-        self.apply(Event::Submit(jobs))
+        [Event::Submit(jobs)].into_iter().chain(sequels).try_for_each(|event| self.apply(event))
     }
 
     /// The job as amended, or the reason that it is turned away.

@@ -2,14 +2,14 @@
 
 use axum::Json;
 use axum::extract::{Path, State};
-use slotwise_core::{Booking, Mark, Reason, Window};
+use slotwise_core::{Booking, EvictedBy, Hook, Mark, Reason, Window};
 use slotwise_engines::now;
 use slotwise_formats::flux::ResourceSet;
 use slotwise_formats::job::AfterEntry;
 use slotwise_formats::syntax::parse_units;
 
 use super::access::Caller;
-use super::{App, Given, jobs};
+use super::{App, Given, elastic, jobs};
 use crate::advisor::{Forecast, Mention};
 use crate::problem::{Problem, Result};
 use crate::store::{JobRow, Store};
@@ -41,8 +41,8 @@ fn reason<'a>(row: &JobRow, forecast: &'a Forecast) -> Option<&'a Reason> {
     Some(&entry?.reason).filter(|&reason| *reason != Reason::Held)
 }
 
-fn evicted_for(row: &JobRow) -> String {
-    row.evicted_by.map_or("as its container ended".into(), |by| format!("for job {by}"))
+fn evicted_for(row: &JobRow) -> EvictedBy {
+    EvictedBy::restored(row.evicted_by, row.submission.spec.elastic.is_some())
 }
 
 pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Forecast) -> JobView {
@@ -89,6 +89,7 @@ pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Forecast) -> JobView
         types: spec.types.clone(),
         at: row.reserved_for.or(spec.at),
         checkpoint: spec.checkpoint.map(|delay| delay.0),
+        elastic: spec.elastic,
         evicted_by: row.evicted_by.map(|job| job.0),
         command: is_visible.then(|| spec.command.clone()),
         labels: is_visible.then(|| spec.labels.clone()),
@@ -157,9 +158,13 @@ pub(super) async fn explain(
                 .and_modify(|blend| *blend += &format!(" + {policy}"))
                 .or_insert_with(|| policy.to_string());
         }
+        let standing = elastic::standing(&row, &forecast);
+        let sharer = standing.and_then(|standing| standing.policy.as_deref());
+        decided_by.extend(sharer.map(|policy| (Hook::Share.name().into(), policy.into())));
         let is_about = |job| {
-            row.state == "waiting"
-                && (job == row.id || (job == row.submission.id && booking.is_none()))
+            standing.is_some_and(|standing| standing.job == job)
+                || row.state == "waiting"
+                    && (job == row.id || (job == row.submission.id && booking.is_none()))
         };
         Ok(Json(Explanation {
             code: reason(&row, &forecast)
@@ -171,7 +176,8 @@ pub(super) async fn explain(
             // JSON has no infinity.
             score: ranking.map(|(ranking, index)| ranking.jobs[index].1.clamp(f64::MIN, f64::MAX)),
             overdue: ranking.is_some_and(|(ranking, index)| index < ranking.overdue),
-            generation: ranking.map(|_| forecast.generation),
+            generation: (!decided_by.is_empty()).then_some(forecast.generation),
+            share: standing.map(|it| elastic::view(store, &row, it)).transpose()?,
             decided_by,
             waits_for: waits_for(store, &row, &forecast)?,
             predicted_units: booking.map(|booking| booking.units.to_string()),

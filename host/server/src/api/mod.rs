@@ -2,6 +2,7 @@
 
 mod access;
 mod cluster;
+mod elastic;
 mod explain;
 mod jobs;
 mod policy;
@@ -46,6 +47,7 @@ type App = axum::extract::State<Arc<Shared>>;
         jobs::wait,
         jobs::log,
         jobs::shrink,
+        elastic::report,
         usage::report,
         explain::explain,
         explain::resource_set,
@@ -76,6 +78,7 @@ fn router(shared: &Arc<Shared>) -> Router {
         .route("/v1/jobs/{job}/flux-r", get(explain::resource_set))
         .route("/v1/jobs/{job}/log", get(jobs::log))
         .route("/v1/jobs/{job}/shrink", post(jobs::shrink))
+        .route("/v1/jobs/{job}/report", post(elastic::report))
         .route("/v1/usage", get(usage::report))
         .route("/v1/jobs/{job}/{action}", post(jobs::act))
         .route("/v1/wait", post(jobs::wait))

@@ -222,7 +222,7 @@ impl Daemon {
             spec.request = request.to_string();
         }
         // What the core would refuse must be found out before it is written.
-        if !spec.types.is_empty() || spec.at.is_some() {
+        if !spec.types.is_empty() || spec.at.is_some() || spec.elastic.is_some() {
             let job = spec.to_job(JobId(self.last_id + 1), "").map_err(Problem::bad)?;
             let mut idle = Scheduler::new(State::new(Arc::clone(&self.active.cluster), 0, 0));
             idle.apply(Event::Submit(vec![job])).map_err(|refusal| match refusal {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use slotwise_core::{
-    Booking, Ending, Event, Eviction, Job, JobId, JobState, Outcome, Profile, UnitSet,
+    Booking, Ending, Event, EvictedBy, Eviction, Job, JobId, JobState, Outcome, Profile, UnitSet,
 };
 use slotwise_formats::job::Requests;
 use slotwise_formats::syntax::parse_units;
@@ -35,6 +35,7 @@ impl Submission {
             start_at: self.at,
             checkpoint: self.checkpoint.map(|delay| delay.0),
             group: None,
+            elastic: self.elastic(id),
         };
         let alternatives = Requests::default().alternatives(self.alternatives())?;
         let first = alternatives[0].clone();
@@ -84,7 +85,13 @@ impl Daemon {
         for JobRow { id, submission, is_stopping, evicted_by: by, evicted_until, .. } in rows {
             if let Some(until) = evicted_until {
                 self.scheduler
-                    .apply(Event::Evicting(id, Eviction { by, until }))
+                    .apply(Event::Evicting(
+                        id,
+                        Eviction {
+                            by: EvictedBy::restored(by, submission.spec.elastic.is_some()),
+                            until,
+                        },
+                    ))
                     .map_err(Problem::internal)?;
             }
             *self.jobs_by_uid.entry(submission.owner.uid).or_default() += 1;

@@ -121,7 +121,15 @@ impl Daemon {
         let grant = self.shared.hardware.grant(&self.active.cluster, id, booking);
         let envs = self.keeper.env.iter().map(|(_, env)| env);
         let envs = envs.chain(submission.spec.groups.iter().map(|group| &group.env));
-        let env = envs.flat_map(BTreeMap::clone).chain(grant.env).chain(task_env(job)).collect();
+        // A process reports to this daemon, wherever the one who submitted it found that.
+        let folder = self.shared.folder.path().to_string_lossy();
+        let state = submission.spec.elastic.map(|_| ("SLOTWISE_STATE".into(), folder.into()));
+        let env = envs
+            .flat_map(BTreeMap::clone)
+            .chain(grant.env)
+            .chain(task_env(job))
+            .chain(state)
+            .collect();
         Some(Launch {
             attempt: attempt(job),
             owner: Some(submission.owner)

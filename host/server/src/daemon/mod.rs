@@ -7,6 +7,7 @@ mod actions;
 mod admit;
 mod cycle;
 mod drains;
+mod elastic;
 mod jobs;
 mod keeper;
 mod rights;
@@ -27,7 +28,7 @@ pub(crate) use submit::Intake;
 use crate::problem::{Problem, Result};
 use crate::shared::{Active, Reply, Shared, Snapshot, answer};
 use crate::store::{Change, Ids, Store};
-use crate::wire::{Acted, Action, Announcement, Drain, Shrunk, Submitted, Swap};
+use crate::wire::{Acted, Action, Announcement, Drain, Report, Shrunk, Submitted, Swap};
 use actions::DRAINED;
 use cycle::Pace;
 use jobs::Known;
@@ -44,6 +45,7 @@ pub(crate) enum Message {
     Act(Action, Ids, Reply<Acted>),
     /// The job returns the nodes with these names.
     Shrink(JobId, Vec<String>, Reply<Shrunk>),
+    Report(JobId, Report, Reply<Acted>),
     /// With no drain the node is resumed.
     Drain(String, Option<Drain>, Reply<()>),
     DrainQueue(String, Reply<()>),
@@ -102,6 +104,7 @@ impl Daemon {
             policies,
         };
         daemon.take_up(daemon.store.live_jobs()?)?;
+        daemon.restore_reports()?;
         daemon.apply(Event::Recall(daemon.store.notes()?));
         daemon.restore_usage()?;
         for (queue, cause) in daemon.store.paused_queues()? {
@@ -138,6 +141,9 @@ impl Daemon {
                     }
                     Message::Shrink(job, nodes, reply) => {
                         self.change(reply, |daemon| daemon.shrink(job, &nodes))
+                    }
+                    Message::Report(job, report, reply) => {
+                        self.change(reply, |daemon| daemon.on_report(job, report))
                     }
                     Message::DrainQueue(queue, reply) => {
                         self.change(reply, |daemon| daemon.drain_queue(queue))
@@ -232,6 +238,7 @@ impl Daemon {
                 Effect::Noted(note) => Change::Noted(note),
                 Effect::Charged(charge) => Change::Charged(charge),
                 Effect::Shrunk(job, units) => Change::Shrunk { job, units },
+                Effect::Reported { job, process } => self.reported(job, process),
                 Effect::WakeAt(time) => {
                     self.pace.wake_at(time);
                     continue;
@@ -300,6 +307,7 @@ impl Daemon {
             | Change::Noted(_)
             | Change::Charged(_)
             | Change::Shrunk { .. }
+            | Change::Reported { .. }
             | Change::Drained { .. }
             | Change::Paused { .. } => return,
         };

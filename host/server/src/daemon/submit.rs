@@ -97,6 +97,7 @@ impl Daemon {
             return Ok(receipt);
         }
         let Intake { mut spec, owner, user, key, fingerprint } = intake;
+        self.spell_out_processes(&mut spec)?;
         let pending = |uid: Option<u32>| {
             batch
                 .iter()

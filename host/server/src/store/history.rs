@@ -42,6 +42,8 @@ pub fn read_history(folder: &StateFolder) -> Result<Workload, Error> {
 
 fn entry(job: &JobRow) -> Entry {
     let (spec, chosen) = (&job.submission.spec, job.chosen());
+    // A process is replayed as a job that asked for the time that it ran.
+    let run = job.started.zip(job.ended).map(|(start, end)| (end - start).max(1) as u32);
     Entry {
         id: job.id.0,
         name: spec.name.clone(),
@@ -54,7 +56,7 @@ fn entry(job: &JobRow) -> Entry {
         at: spec.at,
         checkpoint: spec.checkpoint.map(|delay| delay.0),
         request: chosen.request,
-        walltime: chosen.walltime.0,
+        walltime: run.filter(|_| spec.elastic.is_some()).unwrap_or(chosen.walltime.0),
         submitted: job.submission.submitted,
         started: job.started,
         ended: job.ended,

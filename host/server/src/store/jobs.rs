@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use rusqlite::{Result, Row, params};
 use slotwise_core::{
-    Booking, Charge, Dependency, Ending, Eviction, Frame, JobId, Mark, Note, Seconds, Sizing, Time,
-    UnitSet,
+    Booking, Charge, Dependency, Effort, Ending, Eviction, Frame, JobId, Mark, Note, Seconds,
+    Sizing, Time, UnitSet, Work,
 };
 use slotwise_engines::local::Owner;
 use slotwise_formats::job::AlternativeEntry;
@@ -111,6 +111,12 @@ pub(crate) enum Change {
     Shrunk {
         job: JobId,
         units: UnitSet,
+    },
+    Reported {
+        job: JobId,
+        work: Work,
+        /// With its process, and the attempt that it is of.
+        effort: Option<(JobId, u32, Effort)>,
     },
     /// Changes nothing, and shows whether the disk takes writes again.
     Probe,
@@ -362,12 +368,16 @@ signed(*whole.start()), signed(*whole.end()), rows[0].submission.group_name(), r
             ),
             Change::Evicting { job, eviction } => self.execute(
                 "UPDATE jobs SET evicted_by = ?, evicted_until = ? WHERE id = ?",
-                params![eviction.by.map(|by| signed(by.0)), eviction.until, signed(job.0)],
+                params![eviction.by.job().map(|by| signed(by.0)), eviction.until, signed(job.0)],
             ),
             Change::Marked(job, mark) => self.execute("UPDATE jobs SET mark = ? WHERE id = ?", params![mark.map(Mark::name), signed(job.0)]),
             Change::Sized(group, sizing) => self.set_sizing(*group, sizing),
             Change::Charged(charge) => self.add_charge(charge),
             Change::Shrunk { job, units } => self.execute("UPDATE jobs SET units = ? WHERE id = ?", params![units.to_string(), signed(job.0)]),
+            Change::Reported { job, work, effort } => {
+                self.set_work(*job, *work)?;
+                effort.map_or(Ok(()), |(process, attempt, effort)| self.set_effort(process, attempt, effort))
+            }
             Change::Probe => self.execute("REPLACE INTO cluster (rowid, origin) SELECT rowid, origin FROM cluster", []),
             Change::Stopping(job) => self.execute("UPDATE jobs SET is_stopping = 1 WHERE id = ?", [signed(job.0)]),
             Change::Ended { job, ending, at, reason } => self.execute(

@@ -3,6 +3,7 @@
 mod history;
 mod jobs;
 mod policy;
+mod reports;
 mod tasks;
 mod usage;
 

@@ -54,6 +54,15 @@ CREATE TABLE jobs (
 CREATE INDEX live_jobs ON jobs (id) WHERE ended IS NULL;
 CREATE INDEX running_jobs ON jobs (id) WHERE state = 'running';
 
+-- What an elastic job last reported, and what each of its processes did in one attempt.
+CREATE TABLE work (job INTEGER PRIMARY KEY, items_left INTEGER, item_time REAL) STRICT;
+CREATE TABLE efforts (
+    process INTEGER PRIMARY KEY,
+    attempt INTEGER NOT NULL,
+    init_time INTEGER NOT NULL,
+    investment REAL NOT NULL
+) STRICT;
+
 CREATE TABLE notes (
     plugin TEXT NOT NULL,
     key TEXT NOT NULL,

@@ -12,6 +12,8 @@ use slotwise_formats::tasks::TaskGroupEntry;
 use slotwise_formats::types::Types;
 use utoipa::{IntoParams, ToSchema};
 
+use super::{ElasticTerms, ShareView};
+
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct After {
@@ -66,6 +68,7 @@ pub struct Submission {
     /// Its groups of tasks. Each has a `name`, and takes from the job what it does not say.
     #[schema(value_type = Vec<Object>)]
     pub groups: Vec<TaskGroupEntry>,
+    pub elastic: Option<ElasticTerms>,
     /// The job's environment, beside `HOME`, `USER`, `LOGNAME` and `PATH`. It is never shown.
     pub env: BTreeMap<String, String>,
     /// An absolute path; by default the submitter's home.
@@ -113,6 +116,7 @@ impl Default for Submission {
             after: Vec::new(),
             array: None,
             groups: Vec::new(),
+            elastic: None,
             env: BTreeMap::new(),
             folder: None,
         }
@@ -159,6 +163,8 @@ pub struct JobView {
     pub at: Option<i64>,
     /// Its checkpoint delay.
     pub checkpoint: Option<u32>,
+    /// Set if it is a process of an elastic job.
+    pub elastic: Option<ElasticTerms>,
     /// The job that it was last evicted for.
     pub evicted_by: Option<u64>,
     /// Only for its owner and for admins.
@@ -266,6 +272,8 @@ pub struct Explanation {
     pub remarks: Vec<String>,
     /// How far the named groups have come that were asked about.
     pub groups: Vec<GroupView>,
+    /// Of the whole elastic job, if it is a process of one.
+    pub share: Option<ShareView>,
 }
 
 #[derive(Debug, Deserialize, Serialize, ToSchema)]

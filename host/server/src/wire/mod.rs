@@ -4,10 +4,12 @@
     reason = "comments here go into the OpenAPI document, where a name often says it all"
 )]
 
+mod elastic;
 mod jobs;
 mod policy;
 mod usage;
 
+pub use elastic::{ElasticTerms, Report, ShareView};
 pub use jobs::*;
 pub use policy::*;
 use serde::{Deserialize, Serialize};

@@ -22,7 +22,7 @@ use std::collections::BTreeMap;
 
 pub use ledger::Usage;
 
-use crate::{Job, JobId, Place, Result, Span, Symbol, Time};
+use crate::{ElasticJob, Job, JobId, Place, Result, Span, Symbol, Time};
 
 /// What the host would know, and what the policy has left behind.
 #[derive(Clone, Debug, Default)]
@@ -108,6 +108,12 @@ pub fn job(id: JobId) -> Job {
         priority: 0,
         ready: true,
     }
+}
+
+/// An elastic [`job`] with no processes yet, which may have `most` of them on any node.
+pub fn elastic_job(id: JobId, most: u32) -> ElasticJob {
+    let nodes = (0..cluster::capacity("node")).collect();
+    ElasticJob { job: job(id), most, nodes, processes: Vec::new() }
 }
 
 /// Lets a policy plan `jobs` on an empty board, and returns the start of each job that it booked.
@@ -209,6 +215,16 @@ pub mod cluster {
     pub fn node_texts(key: &str) -> Vec<Option<String>> {
         with_world(|world| world.node_texts.get(key).cloned())
             .unwrap_or_else(|| vec![None; capacity("node") as usize])
+    }
+
+    pub fn node_counts(level: &str, units: &[Span]) -> Vec<u32> {
+        let has =
+            |spans: &[Span], unit| spans.iter().any(|it| (it.first..=it.last).contains(&unit));
+        let leaves = blocks(level);
+        let count = |node: Span| {
+            (node.first..=node.last).filter(|&unit| has(&leaves, unit) && has(units, unit)).count()
+        };
+        blocks("node").into_iter().map(|node| count(node) as u32).collect()
     }
 
     pub fn node_numbers(key: &str) -> Vec<Option<f64>> {

@@ -5,8 +5,9 @@ use std::hint::black_box;
 
 use serde::{Deserialize, Serialize};
 use slotwise_sdk::{
-    Admission, Admit, Amendment, Candidate, Depend, Edge, Job, Observation, Observe, Offer, Order,
-    Place, Preempt, Result, Select, Span, Submission, Time, Verdict, board, cluster, notes, plugin,
+    Admission, Admit, Amendment, Candidate, Decision, Depend, Edge, ElasticJob, Grant, Job,
+    Observation, Observe, Offer, Order, Place, Preempt, Result, Room, Select, Share, Span,
+    Submission, Time, Verdict, board, cluster, notes, plugin,
 };
 
 #[allow(
@@ -152,6 +153,35 @@ impl Preempt for Rogue {
     }
 }
 
+impl Share for Rogue {
+    /// Gives everything to one job, and a minute later to the next.
+    fn apportion(&mut self, jobs: &[ElasticJob], _: &[Span]) -> Result<Vec<Decision>> {
+        let (misdeed, minute) = (self.misbehave()?, cluster::now() / 60);
+        let ids = Vec::from_iter(jobs.iter().map(|elastic| elastic.job.id));
+        let decide = |(index, elastic): (usize, &ElasticJob)| {
+            let (is_favourite, id) = (index == minute as usize % jobs.len(), elastic.job.id);
+            let mut room =
+                Room { node: elastic.nodes.first().copied().unwrap_or(0), donors: vec![] };
+            let mut processes = if is_favourite { elastic.most } else { 0 };
+            match misdeed {
+                "plunder" if is_favourite => {
+                    room.donors.push(ids.iter().copied().filter(|&other| other != id).collect())
+                }
+                "plunder" | "grant-everything" => processes = elastic.most,
+                "grant-too-many" => processes = elastic.most + 1,
+                "unknown-node" => room.node = u32::MAX,
+                "unknown-job" => room.donors.push(vec![u64::MAX]),
+                _ => {}
+            }
+            let is_placed = is_favourite || misdeed != "plunder";
+            let rooms = vec![room; if is_placed { elastic.most as usize } else { 0 }];
+            Decision::Grant(Grant { processes, rooms, until: Some((minute + 1) * 60) })
+        };
+        let count = jobs.len() - usize::from(misdeed == "wrong-length");
+        Ok(jobs.iter().enumerate().take(count).map(decide).collect())
+    }
+}
+
 impl Place for Rogue {
     /// Books the last job first, and misbehaves after half of them.
     fn plan(&mut self, jobs: &[Job]) -> Result {
@@ -250,4 +280,4 @@ fn seen() -> u8 {
     notes::recall("seen").map_or(0, |bytes| bytes[0])
 }
 
-plugin!(Rogue: order, place, select, depend, admit, observe, preempt);
+plugin!(Rogue: order, place, select, depend, admit, observe, preempt, share);

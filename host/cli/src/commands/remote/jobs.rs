@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
+use slotwise_core::SECONDS_MAX;
 use slotwise_engines::now;
 use slotwise_formats::flux::ResourceSet;
 use slotwise_formats::syntax::format_seconds;
@@ -93,7 +94,11 @@ fn render(jobs: &[JobView], folds: bool) -> Table {
             job.queue.clone(),
             job.state.clone(),
             excerpt(&job.request, 30),
-            format_seconds(job.walltime.into()),
+            if job.walltime < SECONDS_MAX {
+                format_seconds(job.walltime.into())
+            } else {
+                "none".into()
+            },
             or_blank(
                 job.started
                     .or(job.at.filter(|_| job.state == "reserved"))
@@ -135,6 +140,9 @@ impl Explain {
 }
 
 fn asks_for(job: &JobView) -> String {
+    if let Some(terms) = job.elastic {
+        return format!("{} for each of up to {} processes", job.request, terms.max);
+    }
     let others = job.or.iter().map(|other| (&other.request, other.walltime.0));
     let ways = [(&job.request, job.walltime)].into_iter().chain(others);
     let ways = ways
@@ -233,6 +241,7 @@ fn explain(explanation: &Explanation) -> Table {
         .into_iter()
         .chain(terms(job))
         .chain(standing)
+        .chain(explanation.share.iter().flat_map(super::elastic::rows))
         .chain(remarks)
         .chain(explanation.groups.iter().map(|group| ("group", Some(progress(group)))))
         .filter_map(|(name, value)| Some([name.into(), value?]))

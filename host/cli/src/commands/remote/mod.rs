@@ -1,5 +1,6 @@
 //! The commands that talk to a daemon.
 
+mod elastic;
 mod jobs;
 mod needs;
 mod nodes;
@@ -42,6 +43,8 @@ pub(crate) enum Remote {
     Waive(Targets),
     /// Return some nodes of a running job
     Shrink(shrink::Shrink),
+    /// Say how an elastic job, or one of its processes, is getting on
+    Report(elastic::Report),
     /// Report the resource-seconds that jobs have held
     Usage(usage::Usage),
     /// List the nodes
@@ -87,6 +90,7 @@ impl Remote {
             Self::Retry(targets) => return targets.apply(client, Action::Retry),
             Self::Waive(targets) => return targets.apply(client, Action::Waive),
             Self::Shrink(shrink) => shrink.execute(client)?,
+            Self::Report(report) => report.execute(client)?,
             Self::Usage(usage) => usage.execute(client)?,
             Self::Nodes(Json { json }) => nodes::list(client, json)?,
             Self::Drain(drain) => drain.execute(client)?,

@@ -11,6 +11,7 @@ use slotwise_formats::tasks::TASK_VARIABLES;
 use slotwise_formats::text::printable;
 use slotwise_server::wire::{After, IDEMPOTENCY_KEY, JobQuery, JobRef, Submission, Submitted};
 
+use super::elastic::ElasticFlags;
 use super::jobs::fetch;
 use super::needs::Needs;
 use super::opencue;
@@ -72,6 +73,8 @@ pub(crate) struct Submit {
     command: Vec<String>,
     #[command(flatten)]
     dependencies: Dependencies,
+    #[command(flatten)]
+    elastic: ElasticFlags,
 }
 
 #[derive(Args)]
@@ -138,6 +141,7 @@ impl Submit {
             hold: self.hold,
             after: self.dependencies.into_list(),
             array: self.array,
+            elastic: self.elastic.terms(),
             env: (!self.clean_env)
                 .then(inherited_env)
                 .into_iter()

@@ -178,6 +178,7 @@ impl Session {
                 Effect::Start(job, booking) => self.launch(job, &booking),
                 Effect::Marked(..)
                 | Effect::Sized(_)
+                | Effect::Reported { .. }
                 | Effect::Noted(_)
                 | Effect::Charged(_)
                 | Effect::Shrunk(..) => {}
@@ -190,9 +191,7 @@ impl Session {
                 }
                 Effect::Evict { job, by, grace } => {
                     self.runner.evict(job, now() + Time::from(grace));
-                    let cause =
-                        by.map_or("as its container ended".into(), |by| format!("for job {by}"));
-                    self.say(job, &format!("is being evicted {cause}"));
+                    self.say(job, &format!("is being evicted {by}"));
                 }
                 Effect::WakeAt(time) => self.wake_at = Some(time),
                 Effect::Queued(job) => self.say(job, "did not succeed, and will run again"),

@@ -76,7 +76,7 @@ fn await_victims(evictor: &mut Evictor<'_>) {
     let (state, mut victims) = (evictor.state, BTreeMap::<JobId, Vec<_>>::new());
     for (victim, eviction) in &state.evictions {
         let entry = &state.entries[victim];
-        if let Some((by, booking)) = eviction.by.zip(entry.job.state.booking())
+        if let Some((by, booking)) = eviction.by.job().zip(entry.job.state.booking())
             && state.has_claim(by)
         {
             victims.entry(by).or_default().push(Holder { entry, units: &booking.units });
@@ -96,6 +96,7 @@ fn needy<'a>(evictor: &mut Evictor<'a>, pauses: &Pauses, board: &Board) -> Vec<&
         });
         let Some(from) = delay.map(|delay| entry.job.submitted + delay) else { continue };
         if !is_ordinary(entry)
+            || entry.elastic.is_some()
             || entry.job.profile.types.contains_key(types::PATIENT)
             || board.is_booked(entry.job.id)
             || pauses.obstacle(state, entry).is_some()

@@ -1,0 +1,183 @@
+//! Letting the `share` policy divide among the elastic jobs what the other jobs leave.
+
+mod member;
+mod resize;
+
+use std::sync::Arc;
+
+use super::evictor::Evictor;
+use super::groups::Pauses;
+use super::victims::{self, Holder};
+use super::{Cycle, Unplanned};
+use crate::share::check_decisions;
+use crate::{
+    Board, Decision, ElasticJob, EvictedBy, Grant, Hook, JobId, JobState, OnFailure, Outcome,
+    Phase, Reason, Recovery, Scheduler, Symbol, UnitSet,
+};
+use member::Member;
+use resize::Resizer;
+
+/// Where a cycle leaves an elastic job.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Standing {
+    /// The elastic job.
+    pub job: JobId,
+    /// How many processes it should have.
+    pub grant: u32,
+    /// How many ran before the cycle, and stay.
+    pub assigned: u32,
+    /// How many have a place, and start now or once others have left.
+    pub pending: u32,
+    /// How many have been told to go.
+    pub removing: u32,
+    /// What keeps it from its grant, or from having one.
+    pub reason: Option<Reason>,
+    /// The policy that decided, if one did.
+    pub policy: Option<Arc<str>>,
+}
+
+pub(super) fn apportion(evictor: &mut Evictor<'_>, pauses: &Pauses, board: &mut Board) {
+    if evictor.state.elastic.records.is_empty() {
+        return;
+    }
+    let (mut members, still): (Vec<_>, Vec<_>) =
+        Member::all(evictor, pauses, board).into_iter().partition(Member::is_in_play);
+    let (jobs, open) = member::survey(evictor.state, &members, board);
+    let mut policy = None;
+    if let Some((decisions, decider)) = ask(evictor, &jobs, &open) {
+        let rooms = members.iter_mut().zip(decisions).map(|(member, it)| member.take(it, evictor));
+        let grants: Vec<Grant> = rooms.collect();
+        Resizer::new(evictor, board, &mut members).resize(&grants);
+        policy = Some(decider);
+    } else {
+        let reason = evictor.draft.reason_of_fault();
+        members.iter_mut().for_each(|member| member.reason = Some(reason.clone()));
+    }
+    let decided = members.into_iter().map(|member| (member, policy.clone()));
+    let mut all: Vec<_> = decided.chain(still.into_iter().map(|member| (member, None))).collect();
+    all.sort_by_key(|(member, _)| (member.entry.job.submitted, member.job));
+    let state = evictor.state;
+    let leaving = state.evictions.keys().filter_map(|job| member::holder(&state.entries[job]));
+    let leaving: Vec<_> = leaving.collect();
+    for (member, policy) in all {
+        let standing = member.conclude(evictor, (board, &leaving), policy);
+        evictor.draft.cycle.standings.push(standing);
+    }
+}
+
+/// The decisions, and the policy that made them.
+fn ask(
+    Evictor { state, policies, draft }: &mut Evictor<'_>,
+    jobs: &[ElasticJob],
+    open: &UnitSet,
+) -> Option<(Vec<Decision>, Arc<str>)> {
+    let set = policies.sets.first_mut().filter(|_| !jobs.is_empty())?;
+    let queues: Vec<Symbol> = jobs.iter().map(|elastic| elastic.job.queue).collect();
+    let fallback = Recovery::Fallback(Arc::clone(set.share_fallback.name()));
+    let seats = match set.on_failure {
+        OnFailure::Pause => vec![(&mut set.share, Recovery::Paused)],
+        OnFailure::Fallback => {
+            vec![(&mut set.share, fallback), (&mut set.share_fallback, Recovery::NothingPlanned)]
+        }
+    };
+    for (index, (seat, recovery)) in seats.into_iter().enumerate() {
+        let answer = seat.ask(state.now, |policy| {
+            let (decisions, notes) = policy.apportion(state, jobs, open)?;
+            check_decisions(&decisions, jobs).map(|()| (decisions, notes))
+        });
+        match answer {
+            Ok((mut decisions, notes)) => {
+                draft.cycle.notes.append(notes);
+                if index > 0 {
+                    decisions.iter_mut().zip(jobs).for_each(|(it, job)| make_harmless(it, job));
+                }
+                return Some((decisions, Arc::clone(seat.name())));
+            }
+            Err(failure) => {
+                draft.report(state, &queues, (Hook::Share, seat.name()), failure, recovery)
+            }
+        }
+    }
+    None
+}
+
+/// The fallback does not know the site's classes, so it may do nothing that cannot be undone.
+fn make_harmless(decision: &mut Decision, elastic: &ElasticJob) {
+    let kept = elastic.processes.iter().filter(|process| process.phase != Phase::Removing);
+    match decision {
+        Decision::Grant(grant) => {
+            grant.processes = grant.processes.max(kept.count() as u32);
+            grant.rooms.iter_mut().for_each(|room| room.donors.clear());
+        }
+        Decision::Refuse(why) => *decision = Decision::Defer(Arc::clone(why)),
+        Decision::Defer(_) => {}
+    }
+}
+
+impl Member<'_> {
+    /// Gives each of its waiting processes a reason.
+    fn conclude(
+        self,
+        evictor: &mut Evictor<'_>,
+        (board, leaving): (&Board, &[Holder<'_>]),
+        policy: Option<Arc<str>>,
+    ) -> Standing {
+        let (mut reason, missing) =
+            (self.reason.clone(), self.grant.saturating_sub(self.current()));
+        for process in &self.pending {
+            let Some((units, _)) = board.planned(process) else { continue };
+            let delays = evictor.draft.cycle.delays.len();
+            evictor.await_departures(process.job.id, &victims::on(units, leaving));
+            reason = reason.or(evictor.draft.cycle.delays.get(delays).map(|it| it.reason.clone()));
+        }
+        let reason = reason.or((missing > 0).then_some(Reason::NoRoom));
+        let is_for_all = !matches!(reason, None | Some(Reason::OverGrant { .. }))
+            && missing == 0
+            && self.pending.is_empty();
+        for (process, index) in self.spare.iter().zip(0..) {
+            let (job, own) =
+                (process.job.id, reason.clone().filter(|_| is_for_all || index < missing));
+            if let Some(reason @ Reason::Refused(_)) = own.clone() {
+                evictor.draft.cycle.rejected.push(Unplanned { job, reason });
+            }
+            evictor.draft.leave_out(job, || own.unwrap_or(Reason::Spare(self.grant)));
+        }
+        Standing {
+            job: self.job,
+            grant: self.grant,
+            assigned: self.assigned.len() as u32,
+            pending: self.pending.len() as u32,
+            removing: self.removing.len() as u32,
+            reason,
+            policy,
+        }
+    }
+}
+
+impl Scheduler {
+    /// Counts what the elastic jobs lose to each other, and ends the processes that have no work.
+    pub(super) fn settle_elastic(&mut self, cycle: &Cycle) {
+        for &Standing { job, assigned, removing, .. } in &cycle.standings {
+            let Some(record) = self.state_mut().elastic.records.get_mut(&job) else { continue };
+            record.churn.peak = record.churn.peak.max(assigned + removing);
+            if record.work.left == Some(0) {
+                let idle = self
+                    .state
+                    .processes(job)
+                    .filter(|it| !matches!(it.state, JobState::Running(_)));
+                for process in idle.map(|process| process.id).collect::<Vec<_>>() {
+                    self.end(process, Outcome::Succeeded.into(), None);
+                }
+            }
+        }
+        for (victim, eviction) in &cycle.evictions {
+            let elastic = |job: &JobId| self.state.entries.get(job)?.elastic;
+            let is_among_equals = eviction.by == EvictedBy::Share
+                || eviction.by.job().is_some_and(|needy| elastic(&needy).is_some());
+            if let Some(job) = elastic(victim).filter(|_| is_among_equals) {
+                let record = self.state_mut().elastic.records.entry(job);
+                record.and_modify(|it| it.churn.evictions = it.churn.evictions.saturating_add(1));
+            }
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! Reports from elastic jobs, and where those stand.
+
+use axum::Json;
+use axum::extract::{Path, State};
+use slotwise_core::{JobId, Standing, Work};
+
+use super::access::Caller;
+use super::{App, Body, Given, jobs};
+use crate::advisor::Forecast;
+use crate::daemon::Message;
+use crate::problem::Result;
+use crate::shared::ask;
+use crate::store::{JobRow, Store};
+use crate::wire::{Acted, JobRef, Report, ShareView};
+
+/// Says how an elastic job, or one of its processes, is getting on.
+#[utoipa::path(post, path = "/v1/jobs/{job}/report", params(("job" = String, Path)), request_body = Report, responses((status = 200, body = Acted)))]
+pub(super) async fn report(
+    State(shared): App,
+    caller: Caller,
+    Given(Path(job)): Given<Path<JobRef>>,
+    Body(report): Body<Report>,
+) -> Result<Json<Acted>> {
+    let id = JobId(*jobs::owned(&shared, &caller, &job).await?.start());
+    ask(&shared.daemon, |reply| Message::Report(id, report, reply)).await.map(Json)
+}
+
+pub(super) fn standing<'a>(row: &JobRow, forecast: &'a Forecast) -> Option<&'a Standing> {
+    let mut standings = forecast.cycle.standings.iter();
+    standings.find(|standing| standing.job == row.submission.id && row.ended.is_none())
+}
+
+pub(super) fn view(store: &Store, row: &JobRow, standing: &Standing) -> Result<ShareView> {
+    let left = row.submission.spec.elastic.and_then(|terms| terms.items);
+    let Work { left, item_time } =
+        store.work(standing.job)?.unwrap_or(Work { left, item_time: None });
+    Ok(ShareView { standing: standing.into(), left, item_time })
+}

@@ -1,0 +1,36 @@
+//! What elastic jobs have reported.
+
+use rusqlite::{Result, params};
+use slotwise_core::{Effort, JobId, Work};
+
+use super::Store;
+
+impl Store {
+    pub(super) fn set_work(&self, job: JobId, Work { left, item_time }: Work) -> Result<()> {
+        let (job, left) = (job.0.cast_signed(), left.map(u64::cast_signed));
+        self.execute("REPLACE INTO work VALUES (?, ?, ?)", params![job, left, item_time])
+    }
+
+    pub(super) fn set_effort(&self, process: JobId, attempt: u32, effort: Effort) -> Result<()> {
+        let row = params![process.0.cast_signed(), attempt, effort.init_time, effort.investment];
+        self.execute("REPLACE INTO efforts VALUES (?, ?, ?, ?)", row)
+    }
+
+    pub(crate) fn work(&self, job: JobId) -> Result<Option<Work>> {
+        let sql = "SELECT items_left, item_time FROM work WHERE job = ?";
+        self.first(sql, [job.0.cast_signed()], |row| {
+            let left = row.get::<_, Option<i64>>(0)?.map(i64::cast_unsigned);
+            Ok(Work { left, item_time: row.get(1)? })
+        })
+    }
+
+    /// Those of the runs that are under way, each with its process and its start.
+    pub(crate) fn efforts(&self) -> Result<Vec<(JobId, i64, Effort)>> {
+        let sql = "SELECT id, started, init_time, investment FROM jobs CROSS JOIN efforts
+            ON process = id AND attempt = attempts WHERE state = 'running'";
+        self.rows(sql, [], |row| {
+            let effort = Effort { init_time: row.get(2)?, investment: row.get(3)? };
+            Ok((JobId(super::unsigned(row, 0)?), row.get(1)?, effort))
+        })
+    }
+}
