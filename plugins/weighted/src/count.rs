@@ -85,8 +85,6 @@ fn demand(jobs: &[&mut Job<'_>]) -> Shares {
 }
 
 fn among_classes(holes: &mut [u32], jobs: &mut [&mut Job<'_>]) {
-    let quanta =
-        |demand: Shares| demand.iter().map(|(&o, &n)| u64::from(o) * u64::from(n)).sum::<u64>();
     jobs.sort_by_key(|job| (Reverse(job.class.weight), job.class_name.clone(), job.user.clone()));
     let classes: Vec<_> = jobs.chunk_by_mut(|a, b| a.class_name == b.class_name).collect();
     let weight = |jobs: &[&mut Job<'_>]| u64::from(jobs[0].class.weight.get());
@@ -98,7 +96,9 @@ fn among_classes(holes: &mut [u32], jobs: &mut [&mut Job<'_>]) {
     for (grant, jobs) in divide(holes, members.collect()).iter().zip(classes) {
         let pure = pool * weight(jobs) / weights;
         let mut users: Vec<_> = jobs.chunk_by_mut(|a, b| a.user == b.user).collect();
-        users.sort_by_cached_key(|jobs| quanta(demand(jobs)));
+        // Were this by caps, two users could trade places with every process that they trade.
+        let quanta = |job: &&mut Job<'_>| u64::from(job.appetite) * u64::from(job.order);
+        users.sort_by_cached_key(|jobs| jobs.iter().map(quanta).sum::<u64>());
         let members = users.iter().map(|jobs| Member { weight: 1, demand: demand(jobs) });
         let pure = pure / users.len() as u64;
         for (grant, jobs) in divide(&mut holes_of(grant), members.collect()).iter().zip(users) {

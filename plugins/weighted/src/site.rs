@@ -31,6 +31,8 @@ pub(crate) struct Job<'a> {
     pub(crate) is_initialised: bool,
     /// With a word for what sets it.
     pub(crate) cap: (u32, &'static str),
+    /// Its cap, but for the limits that move with the processes that it has.
+    pub(crate) appetite: u32,
     /// The processes that it would have if everyone took their whole part.
     pub(crate) pure_share: u32,
     pub(crate) grant: u32,
@@ -100,6 +102,7 @@ impl<'a> Site<'a> {
                 needs_more: elastic.job.units > size,
                 is_initialised: progress.item_time.is_some(),
                 cap,
+                appetite: if progress.item_time.is_some() { progress.base() } else { cap.0 },
                 pure_share: 0,
                 grant: 0,
                 rooms: Vec::new(),
