@@ -11,6 +11,7 @@ mod durability;
 mod elastic;
 mod faults;
 mod flux;
+mod gangs;
 mod harness;
 mod input;
 mod jobs;

@@ -97,6 +97,9 @@ impl EvictionRules {
     }
 
     pub(crate) fn grace_of(&self, job: &Job) -> Seconds {
+        if job.is_placeholder() {
+            return 0;
+        }
         job.profile.checkpoint.unwrap_or(0).min(self.longest_grace).max(self.grace)
     }
 }

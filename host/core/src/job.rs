@@ -55,6 +55,8 @@ pub struct Profile {
     pub labels: BTreeMap<String, String>,
     /// The group that it is a task of.
     pub group: Option<Arc<TaskGroup>>,
+    /// Its part in a gang.
+    pub member: Option<Arc<crate::Member>>,
 }
 
 impl Default for Profile {
@@ -72,6 +74,7 @@ impl Default for Profile {
             types: BTreeMap::new(),
             labels: BTreeMap::new(),
             group: None,
+            member: None,
         }
     }
 }

@@ -15,6 +15,7 @@ mod dependency;
 mod elastic;
 mod eviction;
 mod filter;
+mod gang;
 mod gates;
 mod hostlist;
 mod job;
@@ -52,6 +53,7 @@ pub use dependency::{AFTER_SUCCESS, Dependency, Mark, OnRetry};
 pub use elastic::{Churn, Effort, Elastic, Report, Work};
 pub use eviction::{EvictedBy, Eviction, EvictionRules};
 pub use filter::{Comparison, Filter, HOST, Properties, RANK, Value};
+pub use gang::{GangReason, GangTimeout, Member};
 pub use hostlist::{Hostlist, Hosts};
 pub use job::{
     Alternative, Booking, DEFAULT_QUEUE, Ending, Job, JobId, JobState, Outcome, Profile, Progress,

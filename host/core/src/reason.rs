@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Breach, JobId, Measure, Misfit, Outcome, Progress, Time};
+use crate::{Breach, GangReason, JobId, Measure, Misfit, Outcome, Progress, Time};
 
 const OVER_GRANT_FOR_NOW: &str =
     "is over its grant until its processes have run long enough to be evicted (eviction.min_run)";
@@ -68,6 +68,8 @@ pub enum Reason {
     NoContainer(Arc<str>),
     /// The containers of this name never have room for it.
     ContainerFull(Arc<str>),
+    /// It is of a gang.
+    Gang(GangReason),
     /// Its queue has queues in it.
     NotALeaf(Arc<str>),
     /// A quota or a queue has no room for it.
@@ -123,6 +125,7 @@ impl Reason {
             Self::UpstreamUnplanned(_) => "upstream-unplanned",
             Self::NoContainer(_) => "no-container",
             Self::ContainerFull(_) => "container-full",
+            Self::Gang(reason) => reason.code(),
             Self::NotALeaf(_) => "not-a-leaf",
             Self::Quota(Breach { measure: Measure::Level(_) | Measure::Running, .. }) => {
                 "queue-max"
@@ -172,6 +175,7 @@ impl fmt::Display for Reason {
             Self::ContainerFull(name) => {
                 write!(f, "does not fit in what is left of the container `{name}`")
             }
+            Self::Gang(reason) => reason.fmt(f),
             Self::NotALeaf(queue) => {
                 write!(f, "is in `{queue}`, which has queues in it; use one of those")
             }

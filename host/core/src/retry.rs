@@ -18,6 +18,9 @@ impl Scheduler {
             }
             _ => {}
         }
+        if self.state.entries[&id].job.is_placeholder() {
+            return self.settle_placeholder(id, ending);
+        }
         let has_more_memory = self.fit_memory(id, ending);
         let job = &self.state.entries[&id].job;
         if job.rules().auto_waive && matches!(ending.outcome, Outcome::Failed | Outcome::TimedOut) {

@@ -294,7 +294,8 @@ impl Scheduler {
             ended,
             outcome: ending.outcome,
         };
-        self.unobserved.extend(self.state.brief(id).zip(job.state.booking()).map(observe));
+        let run = self.state.brief(id).zip(job.state.booking()).filter(|_| !job.is_placeholder());
+        self.unobserved.extend(run.map(observe));
         self.charge_run(id, ending.outcome, ended);
         if ending.outcome == Outcome::Preempted {
             self.state_mut().entry_mut(id).job.evictions += 1;
@@ -326,6 +327,7 @@ impl Scheduler {
     }
 
     pub(crate) fn start(&mut self, job: JobId, booking: Booking) {
+        let booking = self.state.as_started(job, booking);
         let state = self.state_mut();
         state.entry_mut(job).job.attempts += 1;
         state.set_state(job, JobState::Running(booking.clone()));

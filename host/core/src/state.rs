@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use crate::demands::{Compiled, Demands};
 use crate::elastic::ElasticJobs;
+use crate::gang::Gang;
 use crate::gates::{GateId, Gates};
 use crate::ledger::Ledger;
 use crate::role::Role;
@@ -106,6 +107,7 @@ pub struct State {
     /// Paused queues, with the cause.
     pub(crate) paused: BTreeMap<Symbol, Arc<str>>,
     pub(crate) gates: Gates,
+    pub(crate) gangs: BTreeMap<JobId, Gang>,
     /// By the first task of each group whose memory is fitted, with how many of its tasks are here.
     pub(crate) sizings: HashMap<JobId, (usize, Sizing)>,
     pub(crate) notes: NoteStore,
@@ -139,6 +141,7 @@ impl State {
             outages,
             paused: BTreeMap::new(),
             gates: Gates::default(),
+            gangs: BTreeMap::new(),
             sizings: HashMap::default(),
             notes: NoteStore::default(),
             ledger: Ledger::default(),
@@ -259,7 +262,7 @@ impl State {
 
     pub(crate) fn brief_of(&self, entry: &Entry) -> Brief {
         let Entry { job, user, project, queue, .. } = entry;
-        let asked = || job.alternatives.first().map_or(0, |alternative| alternative.walltime);
+        let asked = || job.alternatives.first().map_or(0, |_| job.walltime(0));
         Brief {
             id: job.id,
             submitted: job.submitted,
@@ -290,7 +293,7 @@ impl State {
 
     /// How long an alternative keeps others off its units.
     pub(crate) fn length(&self, entry: &Entry, alternative: u32) -> Time {
-        Time::from(entry.job.alternatives[alternative as usize].walltime) + Time::from(self.guard)
+        Time::from(entry.job.walltime(alternative)) + Time::from(self.guard)
     }
 
     /// Moves a job to another state, and keeps every index in step.
@@ -358,6 +361,9 @@ impl State {
         if entry.role.is_some() && job.state.booking().is_some() {
             let index = &mut self.booked_with_roles;
             let _was_changed = if is_listed { index.insert(id) } else { index.remove(&id) };
+        }
+        if job.profile.member.is_some() {
+            self.index_member(id, is_listed);
         }
     }
 }

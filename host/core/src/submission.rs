@@ -145,6 +145,7 @@ impl State {
         }
         role::check(&job.profile)?;
         crate::elastic::check(job)?;
+        crate::gang::check(job)?;
         match booking {
             Some(booking) => {
                 self.check_units(&booking.units).map_err(|refusal| format!("holds {refusal}"))

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use slotwise_core::{Event, Frame, Job, JobId, Seconds, TaskGroup};
 
 use crate::elastic::WorkEntry;
+use crate::gang::MemberEntry;
 use crate::job::{JobName, Requests};
 use crate::scenario::{JobEntry, Scenario};
 use crate::tasks::{Ids, JobRef, Layout, TASKS_MAX, in_group};
@@ -73,12 +74,13 @@ impl Directory {
             self.captured.insert(part.clone(), Arc::new(group));
             self.tasks += part.tasks as u64;
         }
+        let groups = entry.all_groups()?;
         let processes = entry.elastic.as_ref().map(|elastic| elastic.indexes(entry)).transpose()?;
         self.works.extend(entry.elastic.as_ref().and_then(|elastic| Some((id, elastic.work?))));
         let array = processes.as_ref().or(entry.array.as_ref());
-        if array.is_some() || !entry.groups.is_empty() {
-            let layout = Layout::new(id, array.map(String::as_str), &entry.groups)?;
-            for (group, its) in layout.groups().iter().zip(&entry.groups) {
+        if array.is_some() || !groups.is_empty() {
+            let layout = Layout::new(id, array.map(String::as_str), &groups)?;
+            for (group, its) in layout.groups().iter().zip(&groups) {
                 self.runtimes.extend(its.runtime.or(entry.runtime).map(|it| (group.first, it.0)));
             }
             self.tasks += layout.ids().count() as u64;
@@ -99,7 +101,10 @@ impl Directory {
 
     /// How long a job really runs, if the scenario says.
     pub fn runtime(&self, job: &Job) -> Option<Seconds> {
-        self.runtimes.get(&job.group().map_or(job.id, |group| group.first)).copied()
+        self.runtimes
+            .get(&job.group().map_or(job.id, |group| group.first))
+            .copied()
+            .filter(|_| !job.is_placeholder())
     }
 
     /// What an elastic job really has to do, if the scenario says.
@@ -111,6 +116,28 @@ impl Directory {
     /// Returns the events that follow their submission.
     pub fn expand(
         &mut self,
+        entry: JobEntry,
+        prepare: impl FnOnce(&mut Job),
+        jobs: &mut Vec<Job>,
+    ) -> Result<Vec<Event>, String> {
+        let (gang, known) = (entry.gang, jobs.len());
+        let joined = entry.join.as_ref().map(|gang| {
+            MemberEntry::joining(&layout(&self.layouts, gang.id), gang.group.as_deref())
+                .map(|(member, _)| member)
+                .map_err(|error| format!("cannot join {gang}: {error}"))
+        });
+        let joined = joined.transpose()?;
+        if joined.is_some() && !entry.groups.is_empty() {
+            return Err("has both `join` and `groups`; let each group join by itself".into());
+        }
+        let events = self.expand_tasks(entry, prepare, jobs)?;
+        gang.iter().for_each(|gang| gang.enlist(&mut jobs[known..]));
+        joined.iter().for_each(|member| member.enlist(&mut jobs[known..]));
+        Ok(events)
+    }
+
+    fn expand_tasks(
+        &mut self,
         mut entry: JobEntry,
         prepare: impl FnOnce(&mut Job),
         jobs: &mut Vec<Job>,
@@ -120,7 +147,7 @@ impl Directory {
         let after =
             after.iter().map(|after| after.resolve(|name| self.ids(&name.clone().try_into()?)));
         let after: Vec<_> = after.collect::<Result<_, _>>()?;
-        let (groups, part_of) = (std::mem::take(&mut entry.groups), entry.part_of.take());
+        let (groups, part_of) = (entry.all_groups()?, entry.part_of.take());
         let own = self
             .layouts
             .get(&entry.id)

@@ -10,6 +10,7 @@ use slotwise_core::{DEFAULT_QUEUE, Job, JobId, JobState, Profile, Time};
 
 use crate::cluster::GroupEntry;
 use crate::directory::FILE_TASKS_MAX;
+use crate::gang::GangEntry;
 use crate::job::{
     AfterEntry, AlternativeEntry, CommandLine, DEFAULT_REQUEST, DEFAULT_WALLTIME, JobName, Requests,
 };
@@ -53,6 +54,7 @@ struct CommandEntry {
     after: Vec<AfterEntry>,
     array: Option<String>,
     groups: Vec<TaskGroupEntry>,
+    gang: Option<GangEntry>,
     retries: u32,
     env: BTreeMap<String, String>,
     folder: Option<PathBuf>,
@@ -103,13 +105,24 @@ impl JobFile {
     }
 
     /// The jobs, as submitted at `now`. One without an id takes its place in the file, where each task counts.
-    pub fn into_commands(self, now: Time) -> Result<Vec<Command>, String> {
+    pub fn into_commands(mut self, now: Time) -> Result<Vec<Command>, String> {
         if self.jobs.is_empty() {
             return Err("has no jobs; add a [[jobs]] table with a `command`".into());
         }
         let (mut layouts, mut ids, mut place) = (HashMap::default(), Vec::new(), 1);
-        for entry in &self.jobs {
+        for entry in &mut self.jobs {
             let id = JobId(entry.id.unwrap_or(place));
+            if let Some(gang) = entry.gang {
+                let groups =
+                    gang.groups(&entry.groups).and_then(|groups| match gang.tasks_follow {
+                        true => {
+                            Err("has `tasks_follow`, but only a daemon takes tasks later".into())
+                        }
+                        false => Ok(groups),
+                    });
+                entry.groups =
+                    groups.map_err(|error| format!("{}: {error}", label(id, &entry.name)))?;
+            }
             let layout = Layout::new(id, entry.array.as_deref(), &entry.groups)
                 .map_err(|error| format!("{}: {error}", label(id, &entry.name)))?;
             place += layout.ids().count() as u64;
@@ -130,10 +143,11 @@ impl JobFile {
         let (mut requests, mut commands) = (Requests::default(), Vec::new());
         for (mut entry, (id, layout)) in self.jobs.into_iter().zip(ids) {
             let (label, groups) = (label(id, &entry.name), std::mem::take(&mut entry.groups));
+            let gang = entry.gang;
             let expand = || {
                 let mut command = entry.into_command(id, now, &layouts, &mut requests)?;
                 give_types(&self.queues, &mut command.job.profile);
-                command.into_tasks(&layout, &groups, &layouts, &mut requests)
+                command.into_tasks(&layout, (&groups, gang), &layouts, &mut requests)
             };
             commands.extend(expand().map_err(|error| format!("{label}: {error}"))?);
         }
@@ -145,7 +159,7 @@ impl Command {
     fn into_tasks(
         self,
         layout: &Layout,
-        groups: &[TaskGroupEntry],
+        (groups, gang): (&[TaskGroupEntry], Option<GangEntry>),
         layouts: &HashMap<JobName, Layout>,
         requests: &mut Requests,
     ) -> Result<Vec<Self>, String> {
@@ -154,9 +168,9 @@ impl Command {
         let mut tasks = match layout.groups() {
             [] => vec![self.job.clone()],
             _ => layout.tasks(&self.job, groups, asked, requests, |job| find(layouts, job))?,
-        }
-        .into_iter();
-        let mut commands = Vec::new();
+        };
+        gang.iter().for_each(|gang| gang.enlist(&mut tasks));
+        let (mut tasks, mut commands) = (tasks.into_iter(), Vec::new());
         for index in 0..layout.groups().len().max(1) {
             let mut template = self.clone();
             if let Some(entry) = groups.get(index) {
@@ -247,6 +261,7 @@ impl CommandEntry {
                 checkpoint: self.checkpoint.map(|delay| delay.0),
                 group: None,
                 elastic: None,
+                member: None,
             }),
             alternatives: requests.alternatives(self.alternatives)?,
             after: self.after.into_iter().map(dependency).collect::<Result<_, _>>()?,

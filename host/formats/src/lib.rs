@@ -11,6 +11,7 @@ pub mod directory;
 mod document;
 pub mod elastic;
 pub mod flux;
+pub mod gang;
 pub mod job;
 pub mod job_file;
 pub mod opencue;

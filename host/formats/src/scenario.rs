@@ -13,13 +13,14 @@ use slotwise_core::{
 use crate::cluster::{self, GroupEntry};
 use crate::directory::{Directory, PartOf};
 use crate::elastic::ElasticEntry;
+use crate::gang::{GangEntry, MemberEntry};
 use crate::job::{AfterEntry, AlternativeEntry, Requests};
 use crate::outage::{self, OutageEntry};
 use crate::policy::{Limits, Lineup, PolicyTable, QueueTable, give_types, queue_tree};
 use crate::quota::{QuotaFile, QuotaKeys, RuleEntry, Rulebook};
 use crate::steps::{Expectation, Step};
 use crate::syntax::{Instant, Length, Units};
-use crate::tasks::TaskGroupEntry;
+use crate::tasks::{JobRef, TaskGroupEntry};
 use crate::text::{excerpt, suggest};
 use crate::usage::{self, Accounting, UsageEntry};
 use crate::{Error, document, flux};
@@ -133,6 +134,12 @@ pub struct JobEntry {
     pub groups: Vec<TaskGroupEntry>,
     #[serde(skip_serializing_if = "is_default")]
     pub part_of: Option<PartOf>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub gang: Option<GangEntry>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub join: Option<JobRef>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub member: Option<MemberEntry>,
     #[serde(skip_serializing_if = "is_default")]
     pub mark: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
@@ -274,6 +281,7 @@ impl JobEntry {
                 types,
                 labels,
                 group: None,
+                member: self.member.as_ref().map(|member| Arc::new(member.into())),
             }),
             alternatives: requests.alternatives(self.alternatives.into_iter().chain(only))?,
             after: Arc::default(),
@@ -282,6 +290,11 @@ impl JobEntry {
             evictions: self.evictions,
             mark: self.mark.map(mark).transpose()?,
         })
+    }
+
+    /// Its groups, with those of its placeholders if it is a gang.
+    pub(crate) fn all_groups(&self) -> Result<Vec<TaskGroupEntry>, String> {
+        self.gang.map_or_else(|| Ok(self.groups.clone()), |gang| gang.groups(&self.groups))
     }
 
     fn eviction_events(&self) -> impl Iterator<Item = Event> {

@@ -75,10 +75,11 @@ impl Stage<'_> {
     fn into_played(mut self) -> Played {
         let left = self.scheduler.cycle(self.now, &mut self.office.policies, Scope::Forecast);
         let state = self.scheduler.state();
+        let is_real = |job: &JobId| !state.job(*job).is_some_and(Job::is_placeholder);
         // Every run of a process has done some of its job's work, so each of those counts.
         let is_process = |job| state.job(job).is_some_and(|job| job.profile.elastic.is_some());
         let (mut last_runs, mut earlier) = (BTreeMap::new(), Vec::new());
-        for (job, booking, end) in self.runs {
+        for (job, booking, end) in self.runs.into_iter().filter(|(job, ..)| is_real(job)) {
             let replaced = last_runs.insert(job, (booking, end.unwrap_or(self.now)));
             earlier.extend(replaced.filter(|_| is_process(job)).map(|run| (job, run)));
         }
@@ -86,8 +87,10 @@ impl Stage<'_> {
         let reasons = waiting.chain(self.cancelled).map(|(job, reason)| (job, reason.to_string()));
         let refused =
             self.refused.into_iter().map(|(job, why)| (job, format!("was refused: {why}")));
-        let unrun: BTreeMap<_, _> =
-            reasons.chain(refused).filter(|(job, _)| !last_runs.contains_key(job)).collect();
+        let unrun: BTreeMap<_, _> = reasons
+            .chain(refused)
+            .filter(|(job, _)| is_real(job) && !last_runs.contains_key(job))
+            .collect();
         Played {
             runs: last_runs
                 .into_iter()

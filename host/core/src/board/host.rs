@@ -35,6 +35,7 @@ impl Call {
                 && entry.is_besteffort() == self.is_besteffort
                 && !entry.is_reservation
                 && entry.elastic.is_none()
+                && state.gathering(entry).is_none()
                 && state.gates.obstacle(entry).is_none()
         };
         match state.entries.get(&job).filter(is_in_call) {

@@ -28,11 +28,16 @@ impl Scheduler {
         if cycle.evictions.is_empty() {
             let started = self.effects.len();
             next_reservation = self.start_reservations(now);
+            cycle.replacements.iter().for_each(|replacement| self.replace(replacement));
             self.start_due(cycle);
             // A container that has just started has room that policies may not have looked at.
             has_news |= self.effects[started..].iter().any(|effect| {
                 matches!(effect, Effect::Start(job, _) if self.state.entries[job].role().container.is_some())
             }) && !self.state.queued.is_empty();
+            // The last placeholder lets its gang's tasks start, and a task may leave some of one over.
+            has_news |= !self.state.gangs.is_empty() && self.effects[started..].iter().any(|effect| {
+                matches!(effect, Effect::Start(job, _) if self.state.entries[job].job.is_placeholder())
+            }) || !cycle.replacements.is_empty();
             self.evict_strays();
         }
 
@@ -47,6 +52,7 @@ impl Scheduler {
         let wishes = wishes
             .filter(|_| !state.queued.is_empty())
             .chain(next_reservation)
+            .chain(state.next_gang_deadline())
             .chain(cycle.wake_at);
         let wake_at = wishes.filter(|&time| now < time && time < FOREVER).min();
         // A start is news to the jobs that depend on it, and may release them at once.

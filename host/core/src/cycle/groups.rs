@@ -55,7 +55,7 @@ impl Pauses {
         if let Some(cause) = self.0.get(&entry.queue) {
             return Some(Reason::Paused { cause: Arc::clone(cause) });
         }
-        state.gates.obstacle(entry)
+        state.gates.obstacle(entry).or_else(|| state.gathering(entry))
     }
 }
 

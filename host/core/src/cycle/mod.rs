@@ -12,9 +12,10 @@ mod place;
 mod share;
 mod victims;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use crate::gang::Replacement;
 use crate::{
     Board, Booking, Eviction, Failure, Fault, Hook, JobId, Notes, Policies, PolicySet, Reason,
     Recovery, Scheduler, State, Symbol, Time,
@@ -86,8 +87,22 @@ pub struct Cycle {
     pub notes: Notes,
     /// Jobs that can no longer use what was freed for them.
     lapsed_claims: Vec<JobId>,
+    /// The tasks that start on units of a placeholder.
+    replacements: Vec<Replacement>,
     /// When an eviction will be due.
     wake_at: Option<Time>,
+}
+
+impl Cycle {
+    /// Policies did not see these tasks, and their units were booked all along.
+    fn place_replacements(&mut self) {
+        if !self.replacements.is_empty() {
+            let tasks = || self.replacements.iter().map(|replacement| &replacement.task);
+            let placed: BTreeSet<JobId> = tasks().map(|task| task.job).collect();
+            self.unplanned.retain(|unplanned| !placed.contains(&unplanned.job));
+            self.placements.extend(tasks().cloned());
+        }
+    }
 }
 
 /// A cycle in the making.
@@ -156,7 +171,8 @@ fn pause_cause(Fault { hook, policy, recovery, .. }: &Fault) -> Option<Arc<str>>
 
 impl Scheduler {
     /// Plans the waiting jobs afresh. Nothing starts, is paused or is noted until the cycle is
-    /// [committed](Self::commit); but jobs whose dependencies can never be met are cancelled.
+    /// [committed](Self::commit); but jobs whose dependencies can never be met are cancelled, and
+    /// placeholders whose time is up are released.
     pub fn cycle(&mut self, now: Time, policies: &mut Policies, scope: Scope) -> Cycle {
         let state = self.state_mut();
         (state.now, state.cycles) = (now, state.cycles + 1);
@@ -164,7 +180,11 @@ impl Scheduler {
         state.plant_tree(policies);
         let mut draft = Draft { cycle: Cycle { now, ..Cycle::default() }, scope };
         self.observe(policies, &mut draft);
+        for Unplanned { job, reason } in self.expire_gangs() {
+            draft.leave_out(job, || reason);
+        }
         self.judge(policies, &mut draft);
+        draft.cycle.replacements = self.pair_gangs();
 
         let state = &self.state;
         if !state.queued.is_empty() || state.live_besteffort + state.elastic.records.len() > 0 {
@@ -173,7 +193,7 @@ impl Scheduler {
             let (placements, workspace) = plan(state, policies, board, &mut draft).finish();
             (draft.cycle.placements, self.workspace) = (placements, Some(workspace));
         }
-
+        draft.cycle.place_replacements();
         draft.cycle
     }
 

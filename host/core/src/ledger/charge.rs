@@ -33,7 +33,9 @@ impl Part {
 
     /// The part for units that leave a job with this profile, unless they are preempted.
     pub(crate) fn of(profile: &Profile) -> Self {
-        if profile.types.contains_key(types::PLACEHOLDER) { Self::Placeholder } else { Self::Used }
+        let is_for_others = profile.types.contains_key(types::PLACEHOLDER)
+            || profile.member.as_ref().is_some_and(|member| member.placeholder.is_some());
+        if is_for_others { Self::Placeholder } else { Self::Used }
     }
 }
 

@@ -9,7 +9,7 @@ pub use build::TreeError;
 
 use crate::matching::Demand;
 use crate::state::Entry;
-use crate::{Breach, Cluster, JobId, JobState, Measure, Policies, Reason, State, Symbol, UnitSet};
+use crate::{Breach, Cluster, JobState, Measure, Policies, Reason, State, Symbol, UnitSet};
 
 /// How many levels the queues of one tree may name.
 pub(crate) const LEVELS_MAX: usize = 8;
@@ -111,7 +111,7 @@ impl QueueTree {
     }
 
     /// The first `max` that these units, by level, would exceed in this queue even if it were empty.
-    pub fn excess(&self, queue: &str, counts: impl Fn(&str) -> u64) -> Option<Breach> {
+    pub(crate) fn excess(&self, queue: &str, counts: impl Fn(&str) -> u64) -> Option<Breach> {
         self.path(queue).iter().find_map(|&id| {
             let exceeds = |&level: &usize| {
                 self[id].max[level].is_some_and(|most| counts(&self.levels[level]) > most.into())
@@ -180,11 +180,6 @@ impl State {
     /// The queue that a queue is in, unless that is the root.
     pub fn queue_parent(&self, queue: Symbol) -> Option<Symbol> {
         self.symbols.find(self.tree.terms(self.text(queue)?)?.parent.as_ref()?)
-    }
-
-    /// What a job shares with the other tasks of its submission: the id of the first.
-    pub fn application(&self, job: JobId) -> JobId {
-        job
     }
 
     /// The tree is swapped with the policies.

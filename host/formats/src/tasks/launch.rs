@@ -2,6 +2,8 @@
 
 use slotwise_core::{Frame, Job};
 
+use crate::gang::gang_env;
+
 /// The variables that tell a task of its place. A job that it submits must not inherit them.
 pub const TASK_VARIABLES: [&str; 5] = [
     "SLOTWISE_ARRAY_ID",
@@ -11,13 +13,13 @@ pub const TASK_VARIABLES: [&str; 5] = [
     "SLOTWISE_FRAMES",
 ];
 
-/// The values of [`TASK_VARIABLES`], or nothing for a job that is no task.
+/// The values of [`TASK_VARIABLES`] if the job is a task, and those of its gang.
 pub fn task_env(job: &Job) -> Vec<(String, String)> {
-    let Some(group) = job.group() else { return Vec::new() };
+    let Some(group) = job.group() else { return gang_env(job) };
     let frames = group.frames_of(job.id);
     let [first, last] = [frames[0], frames[frames.len() - 1]].map(|frame| frame.to_string());
     let values = [group.job.to_string(), group.name.clone(), first, last, as_range(frames)];
-    TASK_VARIABLES.map(String::from).into_iter().zip(values).collect()
+    TASK_VARIABLES.map(String::from).into_iter().zip(values).chain(gang_env(job)).collect()
 }
 
 /// A command with OpenCue's tokens filled in, if the job is a task of a named group.

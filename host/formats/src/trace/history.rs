@@ -37,6 +37,8 @@ pub struct Entry {
     pub group: Option<String>,
     #[serde(default)]
     pub after: Vec<AfterEntry>,
+    #[serde(default)]
+    pub placeholder: bool,
 }
 
 /// Collects a daemon's jobs into a workload.
@@ -72,6 +74,9 @@ impl History {
     }
 
     fn row(&mut self, entry: Entry) -> Result<Row, &'static str> {
+        if entry.placeholder {
+            return Err("it is a gang's placeholder");
+        }
         let Entry { name, user, project, queue, priority, request, walltime, .. } = entry;
         let (ended, started) = (entry.ended.ok_or(NOT_ENDED)?, entry.started.ok_or(DID_NOT_RUN)?);
         let asked = [AlternativeEntry { request, walltime: Length(walltime) }];
@@ -95,6 +100,7 @@ impl History {
             retries: 0,
             group: None,
             elastic: None,
+            member: None,
         };
         Ok(Row {
             id: entry.id.to_string().into(),

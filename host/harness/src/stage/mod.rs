@@ -205,6 +205,9 @@ impl<'a> Stage<'a> {
                 Effect::Start(job, booking) => self.runs.push((job, booking, None)),
                 Effect::Stop(job) => self.end(job, Outcome::Cancelled)?,
                 Effect::Ended { job, reason, .. } => {
+                    if matches!(reason, Some(Reason::Gang(_))) {
+                        self.close_run(job);
+                    }
                     self.cancelled.extend(reason.map(|reason| (job, reason)))
                 }
                 Effect::Queued(job) => drop(self.cancelled.remove(&job)),
@@ -232,13 +235,14 @@ impl<'a> Stage<'a> {
         let is_evicted = self.scheduler.state().eviction(job).is_some()
             && matches!(outcome, Outcome::Succeeded | Outcome::Failed);
         let outcome = if is_evicted { Outcome::Preempted } else { outcome };
-        let run = self
-            .runs
-            .iter_mut()
-            .rev()
-            .find(|(running, _, ended)| *running == job && ended.is_none());
-        run.into_iter().for_each(|(.., ended)| *ended = Some(self.now));
+        self.close_run(job);
         self.apply(Event::End(job, Ending { outcome, exit_code }, self.now))
+    }
+
+    fn close_run(&mut self, job: JobId) {
+        let run =
+            self.runs.iter_mut().rfind(|(running, _, ended)| *running == job && ended.is_none());
+        run.into_iter().for_each(|(.., ended)| *ended = Some(self.now));
     }
 
     fn shrink(&mut self, entry: &ShrinkEntry) -> Result<(), String> {

@@ -18,8 +18,11 @@ impl Stage<'_> {
     pub(super) fn exit(&mut self, entry: &ExitEntry) -> Result<(), String> {
         let ids = self.directory.ids(&entry.job)?;
         let state = self.scheduler.state();
-        let runs =
-            |&id: &JobId| state.job(id).is_some_and(|it| matches!(it.state, JobState::Running(_)));
+        let runs = |&id: &JobId| {
+            state
+                .job(id)
+                .is_some_and(|it| matches!(it.state, JobState::Running(_)) && !it.is_placeholder())
+        };
         let mut running: Vec<JobId> = ids.clone().map(JobId).filter(runs).collect();
         // The core says why, if there are none.
         running.extend(running.is_empty().then_some(JobId(*ids.start())));

@@ -68,6 +68,9 @@ pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Forecast) -> JobView
             Some("is past its date, and waits for its units or its dependencies".into())
         }
         _ if row.state == "reserved" => Some("waits for its date".into()),
+        _ if row.state == "running" && spec.is_placeholder() => {
+            Some("holds its units for a task of its gang".into())
+        }
         // It may quote the command or the folder.
         _ => row.reason.filter(|_| is_visible),
     };
@@ -78,6 +81,8 @@ pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Forecast) -> JobView
         group: submission.group_name().map(String::from),
         after,
         task: row.task,
+        gang: spec.member.as_ref().map(|member| member.gang),
+        placeholder: spec.is_placeholder(),
         name: spec.name.clone(),
         user: submission.user.clone(),
         project: spec.project.clone(),

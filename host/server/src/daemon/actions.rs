@@ -35,6 +35,7 @@ impl Daemon {
         self.take_up(archived)?;
 
         let acted = self.scheduler.apply_to_each(ids.clone(), |job| event(action, job));
+        let acted = self.cancel_joined(action, ids, acted);
         let written_before = self.unwritten.len();
         self.absorb_effects_now();
         for change in &self.unwritten[written_before..] {

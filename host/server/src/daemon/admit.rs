@@ -22,7 +22,7 @@ const NAME_BYTES_MAX: usize = 1024;
 const LABEL_BYTES_MAX: usize = 16 << 10;
 const COMMAND_BYTES_MAX: usize = 128 << 10;
 
-fn could_never_run(cause: impl std::fmt::Display) -> Problem {
+pub(super) fn could_never_run(cause: impl std::fmt::Display) -> Problem {
     Problem::refused(format_args!("the job could never run: it {cause}"))
 }
 
@@ -177,7 +177,10 @@ impl Daemon {
             .chain(env().flat_map(|(name, value)| [name, value]))
             .chain(&spec.folder);
         let flaws = [
-            (spec.command.first().is_none_or(String::is_empty), "`command` needs a program"),
+            (
+                !spec.is_placeholder() && spec.command.first().is_none_or(String::is_empty),
+                "`command` needs a program",
+            ),
             (
                 spec.command.iter().map(|word| word.len() + 1).sum::<usize>() > COMMAND_BYTES_MAX,
                 "a command has at most 128 KiB; put it in a script",
@@ -222,7 +225,8 @@ impl Daemon {
             spec.request = request.to_string();
         }
         // What the core would refuse must be found out before it is written.
-        if !spec.types.is_empty() || spec.at.is_some() || spec.elastic.is_some() {
+        let is_special = spec.at.is_some() || spec.elastic.is_some() || spec.member.is_some();
+        if is_special || !spec.types.is_empty() {
             let job = spec.to_job(JobId(self.last_id + 1), "").map_err(Problem::bad)?;
             let mut idle = Scheduler::new(State::new(Arc::clone(&self.active.cluster), 0, 0));
             idle.apply(Event::Submit(vec![job])).map_err(|refusal| match refusal {

@@ -36,6 +36,7 @@ impl Submission {
             checkpoint: self.checkpoint.map(|delay| delay.0),
             group: None,
             elastic: self.elastic(id),
+            member: self.member.as_ref().map(|member| Arc::new(member.into())),
         };
         let alternatives = Requests::default().alternatives(self.alternatives())?;
         let first = alternatives[0].clone();
@@ -96,6 +97,7 @@ impl Daemon {
             }
             *self.jobs_by_uid.entry(submission.owner.uid).or_default() += 1;
             self.claims.add(id, &submission);
+            self.gangs.add(id, &submission.spec);
             self.known.insert(id, Known { submission, is_stopping });
         }
         Ok(())
@@ -107,6 +109,7 @@ impl Daemon {
             && let Some(Known { submission, .. }) = self.known.remove(&job)
         {
             self.claims.remove(job, &submission);
+            self.gangs.remove(job, &submission.spec);
             self.jobs_by_uid.entry(submission.owner.uid).and_modify(|count| *count -= 1);
         }
     }

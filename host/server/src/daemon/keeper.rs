@@ -108,7 +108,7 @@ impl Daemon {
     }
 
     fn launch(&mut self, id: JobId) -> Option<Launch> {
-        self.running(id)?;
+        self.running(id).filter(|job| !job.is_placeholder())?;
         let (known, config) = (self.known.get(&id)?, &self.active.generation.config);
         let (submission, whole) = (&known.submission, JobId(*known.submission.whole.start()));
         if self.keeper.env.as_ref().is_none_or(|(last, _)| *last != whole) {

@@ -8,6 +8,7 @@ mod admit;
 mod cycle;
 mod drains;
 mod elastic;
+mod gangs;
 mod jobs;
 mod keeper;
 mod rights;
@@ -31,6 +32,7 @@ use crate::store::{Change, Ids, Store};
 use crate::wire::{Acted, Action, Announcement, Drain, Report, Shrunk, Submitted, Swap};
 use actions::DRAINED;
 use cycle::Pace;
+use gangs::Gangs;
 use jobs::Known;
 use keeper::Keeper;
 use rights::Claims;
@@ -71,6 +73,7 @@ pub(crate) struct Daemon {
     jobs_by_uid: HashMap<u32, u64>,
     last_id: u64,
     claims: Claims,
+    gangs: Gangs,
     drains: BTreeMap<String, Vec<Drain>>,
     keeper: Keeper,
     pace: Pace,
@@ -93,6 +96,7 @@ impl Daemon {
             jobs_by_uid: HashMap::new(),
             last_id: store.last_id()?,
             claims: Claims::default(),
+            gangs: Gangs::default(),
             drains: store.drains()?,
             keeper: Keeper::default(),
             pace: Pace::new(),
@@ -205,7 +209,7 @@ impl Daemon {
 
     /// Turns the core's effects into changes to write. A job that ends now, ends `at` with `problem`.
     fn absorb_effects(&mut self, at: Time, mut problem: Option<String>) {
-        for effect in self.scheduler.take_effects() {
+        for effect in self.effects_with_releases(at) {
             let current = |job| {
                 self.scheduler.state().job(job).expect("jobs are forgotten only once written")
             };
@@ -295,6 +299,7 @@ impl Daemon {
             Change::Reserved { job, .. } => (job, "reserved"),
             Change::Ended { job, ending, at, .. } => {
                 self.log_summary(job, ending.outcome, at);
+                self.log_gang_summary(job, at);
                 *self.shared.status().counters.ended.entry(ending.outcome.name()).or_default() += 1;
                 self.archive(job);
                 (job, ending.outcome.name())

@@ -105,6 +105,7 @@ impl Daemon {
                 .map(|new| new.rows.len() as u64)
                 .sum::<u64>()
         };
+        self.prepare_gang(&mut spec, owner.uid, batch.iter().map(|new| &*new.rows[0].submission))?;
         let first = JobId(self.last_id + pending(None) + 1);
         let layout = Layout::new(first, spec.array.as_deref(), &spec.groups)
             .map_err(|error| Problem::bad(in_the_job(&error)))?;
@@ -122,6 +123,7 @@ impl Daemon {
         for (index, (mut part, links)) in spec.split()?.into_iter().zip(all_links).enumerate() {
             let group = layout.groups().get(index).map(Arc::as_ref);
             let (id, tasks) = group.map_or((first, 1), |group| (group.first, group.size() as u64));
+            part.member = part.gang.zip(group).map(|(gang, it)| gang.member(it)).or(part.member);
             // The environment is checked with the first group, and kept apart from them all.
             if index == 0 {
                 part.env = std::mem::take(&mut env);
@@ -141,6 +143,7 @@ impl Daemon {
                 SubmissionRow { id, tasks, whole, after, submitted, owner, user, spec };
             rows.extend(new_rows(Arc::new(submission), group, links));
         }
+        self.check_gang(&rows)?;
         if has_inner_links {
             self.check_for_loops(&rows, &layout)?;
         }

@@ -11,7 +11,7 @@ use tracing::Level;
 
 use super::Daemon;
 use crate::problem::{Problem, Result};
-use crate::store::Change;
+use crate::store::{Change, GangRecord};
 use crate::wire::{Shrunk, UsageKey, UsageQuery, UsageRow};
 
 const SUMMARY_TARGET: &str = "slotwise::summary";
@@ -58,19 +58,44 @@ impl Daemon {
         }
     }
 
+    /// Logs what a whole gang was charged, if this job is the last of it.
+    pub(super) fn log_gang_summary(&self, job: JobId, ended: Time) {
+        let Some(job) = self.scheduler.state().job(job) else { return };
+        let Some(gang) = job.profile.member.as_ref().map(|member| member.gang) else { return };
+        if self.gangs.size(gang.0) > 1 || job.state.outcome().is_none() {
+            return;
+        }
+        let summary = |record: GangRecord| {
+            json!({
+                "gang": gang.0,
+                "user": job.profile.user,
+                "project": job.profile.project,
+                "queue": job.profile.queue,
+                "state": record.state,
+                "submitted": record.submitted,
+                "started": record.started,
+                "ended": ended,
+                "used": table(&record.usage, |row| row.used),
+                "preempted": table(&record.usage, |row| row.preempted),
+                "placeholder": table(&record.usage, |row| row.placeholder),
+            })
+        };
+        match self.store.gang_record(gang).map(summary) {
+            Ok(summary) => {
+                tracing::info!(target: SUMMARY_TARGET, "summary {}", printable(&summary.to_string()))
+            }
+            Err(problem) => tracing::warn!("the summary of gang {gang} cannot be read: {problem}"),
+        }
+    }
+
     fn summary(&self, id: JobId, outcome: Outcome, ended: Time) -> Result<Option<Value>> {
-        let Some(job) = self.scheduler.state().job(id).filter(|job| job.attempts > 0) else {
+        let Some(job) =
+            self.scheduler.state().job(id).filter(|job| job.attempts > 0 && !job.is_placeholder())
+        else {
             return Ok(None);
         };
         let query = UsageQuery { by: UsageKey::Job, job: Some(id.0), ..UsageQuery::default() };
         let rows = self.store.report(&query)?.rows;
-        let table = |amount: fn(&UsageRow) -> u64| {
-            let mut table = BTreeMap::<&str, BTreeMap<&str, u64>>::new();
-            for row in rows.iter().filter(|row| amount(row) > 0) {
-                table.entry(&row.instance_type).or_default().insert(&row.level, amount(row));
-            }
-            table
-        };
         Ok(Some(json!({
             "job": id.0,
             "user": job.profile.user,
@@ -80,9 +105,18 @@ impl Daemon {
             "submitted": job.submitted,
             "started": self.store.first_charged(id)?,
             "ended": ended,
-            "used": table(|row| row.used),
-            "preempted": table(|row| row.preempted),
-            "placeholder": table(|row| row.placeholder),
+            "used": table(&rows, |row| row.used),
+            "preempted": table(&rows, |row| row.preempted),
+            "placeholder": table(&rows, |row| row.placeholder),
         })))
     }
+}
+
+/// One part of the ledger, by instance type and then by level.
+fn table(rows: &[UsageRow], amount: fn(&UsageRow) -> u64) -> BTreeMap<&str, BTreeMap<&str, u64>> {
+    let mut table = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for row in rows.iter().filter(|row| amount(row) > 0) {
+        table.entry(&*row.instance_type).or_default().insert(&*row.level, amount(row));
+    }
+    table
 }

@@ -63,5 +63,6 @@ fn entry(job: &JobRow) -> Entry {
         array: job.task.map(|_| *job.submission.whole.start()),
         group: job.submission.group_name().map(String::from),
         after: job.dependencies().iter().map(AfterEntry::from).collect(),
+        placeholder: spec.is_placeholder(),
     }
 }

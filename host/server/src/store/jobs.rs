@@ -319,11 +319,12 @@ impl Store {
             &*rows[0].submission;
         let [reruns_from, reruns_through] = rerun_bounds(rows);
         self.execute(
-            "INSERT INTO submissions VALUES (?, ?, ?, ?, ?, NULL, NULL, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO submissions VALUES (?, ?, ?, ?, ?, NULL, NULL, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 signed(id.0),
                 signed(*tasks),
 signed(*whole.start()), signed(*whole.end()), rows[0].submission.group_name(), reruns_from, reruns_through,
+spec.member.as_ref().map(|member| signed(member.gang)),
                 submitted,
                 owner.uid,
                 owner.gid,

@@ -1,5 +1,6 @@
 //! The SQLite database. One thread writes it; any number read it without waiting for that one.
 
+mod gangs;
 mod history;
 mod jobs;
 mod policy;
@@ -12,6 +13,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+pub(crate) use gangs::GangRecord;
 pub use history::read_history;
 pub(crate) use jobs::{Change, Ids, JobRow, SubmissionRow, Waiter};
 pub(crate) use policy::Generation;

@@ -129,7 +129,7 @@ impl Store {
     }
 }
 
-fn usage_row(row: &Row<'_>) -> Result<UsageRow> {
+pub(super) fn usage_row(row: &Row<'_>) -> Result<UsageRow> {
     let amount = |column| row.get::<_, f64>(column).map(|sum| sum.round() as u64);
     Ok(UsageRow {
         job: row.get::<_, Option<i64>>(0)?.map(i64::cast_unsigned),

@@ -13,6 +13,7 @@ CREATE TABLE submissions (
     was_short INTEGER NOT NULL DEFAULT 0,
     reruns_from INTEGER, -- bounds on the ids whose retry makes some of its tasks run again
     reruns_through INTEGER,
+    gang INTEGER, -- the gang that its tasks are of
     submitted INTEGER NOT NULL,
     uid INTEGER NOT NULL,
     gid INTEGER NOT NULL,
@@ -26,6 +27,7 @@ CREATE TABLE submissions (
 ) STRICT;
 CREATE UNIQUE INDEX submissions_by_key ON submissions (uid, idempotency_key)
     WHERE idempotency_key IS NOT NULL;
+CREATE INDEX submissions_by_gang ON submissions (gang) WHERE gang IS NOT NULL;
 CREATE INDEX submissions_by_rerun ON submissions (reruns_through) WHERE reruns_through IS NOT NULL;
 
 -- Rows with an `ended` are the archive, which the daemon does not keep in memory.

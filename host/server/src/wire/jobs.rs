@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{AFTER_SUCCESS, DEFAULT_QUEUE};
 use slotwise_engines::local::CheckpointSignal;
+use slotwise_formats::gang::{GangEntry, MemberEntry};
 use slotwise_formats::job::{AfterEntry, AlternativeEntry, DEFAULT_REQUEST, DEFAULT_WALLTIME};
 use slotwise_formats::syntax::Length;
 pub use slotwise_formats::tasks::JobRef;
@@ -69,6 +70,16 @@ pub struct Submission {
     #[schema(value_type = Vec<Object>)]
     pub groups: Vec<TaskGroupEntry>,
     pub elastic: Option<ElasticTerms>,
+    /// Makes its groups a gang: `timeout`, `hard` and `tasks_follow`, all optional.
+    #[schema(value_type = Option<Object>)]
+    pub gang: Option<GangEntry>,
+    /// The gang, as `ID` or `ID.GROUP`, whose placeholder it replaces. It gets that gang's queue,
+    /// project and types.
+    #[schema(value_type = Option<String>)]
+    pub join: Option<JobRef>,
+    /// Set by the daemon, from `gang` or `join`.
+    #[schema(value_type = Option<Object>, read_only)]
+    pub member: Option<MemberEntry>,
     /// The job's environment, beside `HOME`, `USER`, `LOGNAME` and `PATH`. It is never shown.
     pub env: BTreeMap<String, String>,
     /// An absolute path; by default the submitter's home.
@@ -117,6 +128,9 @@ impl Default for Submission {
             array: None,
             groups: Vec::new(),
             elastic: None,
+            gang: None,
+            join: None,
+            member: None,
             env: BTreeMap::new(),
             folder: None,
         }
@@ -143,6 +157,10 @@ pub struct JobView {
     pub group: Option<String>,
     /// Its index in the array, or its first frame.
     pub task: Option<i64>,
+    /// The gang that it is a task or a placeholder of.
+    pub gang: Option<u64>,
+    /// Whether it only holds units for a task.
+    pub placeholder: bool,
     /// What it waits for: each an id, or a table with `job`, `through`, `any`, `kind` and `on_retry`.
     #[schema(value_type = Vec<Object>)]
     pub after: Vec<AfterEntry>,

@@ -218,6 +218,7 @@ impl Place for Rogue {
                 let last = cluster::total_units() - 1;
                 board::book_on(job, at(now), &[Span { first: last + 1 - early[0].units, last }])
             }
+            "book-job-one" => drop(board::book_earliest(1, now, None).map(Box::new)),
             "start-now" => board::book(job, at(now)),
             "unbook-the-last" => board::unbook(jobs[jobs.len() - 1].id),
             "take-the-highest-free-unit" => {

@@ -1,6 +1,7 @@
 //! The commands that talk to a daemon.
 
 mod elastic;
+mod gang;
 mod jobs;
 mod needs;
 mod nodes;

@@ -6,12 +6,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use slotwise_core::{AFTER_SUCCESS, DEFAULT_QUEUE};
+use slotwise_formats::gang::GANG_VARIABLES;
 use slotwise_formats::opencue::Spec;
 use slotwise_formats::tasks::TASK_VARIABLES;
 use slotwise_formats::text::printable;
 use slotwise_server::wire::{After, IDEMPOTENCY_KEY, JobQuery, JobRef, Submission, Submitted};
 
 use super::elastic::ElasticFlags;
+use super::gang::GangFlags;
 use super::jobs::fetch;
 use super::needs::Needs;
 use super::opencue;
@@ -69,12 +71,14 @@ pub(crate) struct Submit {
     #[arg(long)]
     json: bool,
     /// The program and its arguments; for a shell, write: sh -c '...'
-    #[arg(required_unless_present_any = ["jobspec", "opencue"], trailing_var_arg = true)]
+    #[arg(required_unless_present_any = ["jobspec", "opencue", "tasks_follow"], trailing_var_arg = true)]
     command: Vec<String>,
     #[command(flatten)]
     dependencies: Dependencies,
     #[command(flatten)]
     elastic: ElasticFlags,
+    #[command(flatten)]
+    gang: GangFlags,
 }
 
 #[derive(Args)]
@@ -156,6 +160,7 @@ impl Submit {
             ),
             ..self.needs.into_submission(self.command)?
         };
+        let submission = self.gang.apply(submission);
         let send = |submission: &Submission, key: Option<String>| -> Result<Submitted> {
             let mut request = client.post(&["jobs"]).json(submission);
             if let Some(key) = key {
@@ -191,7 +196,7 @@ fn inherited_env() -> impl Iterator<Item = (String, String)> {
         })
     };
     // A job that submits others must not hand down what was meant for it alone.
-    let is_own = |name: &str| TASK_VARIABLES.contains(&name);
+    let is_own = |name: &str| TASK_VARIABLES.contains(&name) || GANG_VARIABLES.contains(&name);
     std::env::vars_os().filter_map(as_text).filter(move |(name, _)| !is_own(name))
 }
 

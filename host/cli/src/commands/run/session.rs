@@ -120,7 +120,12 @@ impl Session {
             if is_stuck {
                 self.give_up(&mut policies)?;
                 return Ok(Report {
-                    jobs: self.jobs.into_values().map(|tracked| tracked.report).collect(),
+                    jobs: self
+                        .jobs
+                        .into_values()
+                        .filter(|it| !it.command.job.is_placeholder())
+                        .map(|tracked| tracked.report)
+                        .collect(),
                     faults: self.faults,
                     succeeded: self.is_success,
                 });
@@ -174,7 +179,15 @@ impl Session {
 
     fn carry_out_effects(&mut self) {
         for effect in self.scheduler.take_effects() {
+            let is_placeholder = |job| self.jobs[&job].command.job.is_placeholder();
             match effect {
+                Effect::Start(job, booking) if is_placeholder(job) => {
+                    self.say(job, &format!("holds units {}", booking.units));
+                }
+                Effect::Stop(job) if is_placeholder(job) => self.release(job, Outcome::Cancelled),
+                Effect::Evict { job, .. } if is_placeholder(job) => {
+                    self.release(job, Outcome::Preempted)
+                }
                 Effect::Start(job, booking) => self.launch(job, &booking),
                 Effect::Marked(..)
                 | Effect::Sized(_)
@@ -198,9 +211,9 @@ impl Session {
                 Effect::Ended { job, ending, reason } => {
                     // If nothing has failed, the scheduler cancels only what was there in case something did.
                     self.is_success &= ending.outcome == Outcome::Succeeded
-                        || reason
-                            .as_ref()
-                            .is_some_and(|reason| !matches!(reason, Reason::Unreserved(_)));
+                        || reason.as_ref().is_some_and(|reason| {
+                            !matches!(reason, Reason::Unreserved(_) | Reason::Gang(_))
+                        });
                     let report = &mut self.tracked(job).report;
                     (report.state, report.exit_code) = (ending.outcome.name(), ending.exit_code);
                     report.reason =
@@ -208,6 +221,13 @@ impl Session {
                     self.say(job, ending.outcome.name());
                 }
             }
+        }
+    }
+
+    /// A placeholder has no process to wait for.
+    fn release(&mut self, placeholder: JobId, outcome: Outcome) {
+        if self.scheduler.apply(Event::End(placeholder, outcome.into(), now())).is_ok() {
+            self.carry_out_effects();
         }
     }
 
