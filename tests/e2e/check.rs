@@ -81,6 +81,11 @@ fn a_preempt_policy_is_given_victims_to_rank() {
 }
 
 #[test]
+fn a_share_policy_is_given_elastic_jobs() {
+    assert_eq!(check("share", "grant-too-many", "fault", "in `share`").1, 1);
+}
+
+#[test]
 fn every_bundled_plugin_is_fit_and_only_unfair_orders_are_warned_of() {
     let folder = Folder::new();
     for name in column(&folder.run(&["plugin", "list", "--json"]).json(), "name").split(' ') {

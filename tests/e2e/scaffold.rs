@@ -8,7 +8,8 @@ use std::path::Path;
 use crate::support::{Finished, Folder, workspace};
 
 const LANGUAGES: [&str; 4] = ["rust", "python", "js", "c"];
-const HOOKS: [&str; 7] = ["order", "place", "select", "depend", "admit", "observe", "preempt"];
+const HOOKS: [&str; 8] =
+    ["order", "place", "select", "depend", "admit", "observe", "preempt", "share"];
 
 fn project(language: &str) -> Folder {
     let folder = Folder::new();

@@ -87,6 +87,8 @@ pub enum Reason {
     },
     /// No more than this many jobs may be leaving at once.
     TooManyEvictions(u32),
+    /// It has had others evicted this many times without starting.
+    EvictedInVain(u32),
     /// The `share` policy turned the elastic job away for good, with these words.
     Refused(Arc<str>),
     /// The `share` policy gives the elastic job nothing for now, with these words.
@@ -135,6 +137,7 @@ impl Reason {
             Self::Evicting(_) => "evicting",
             Self::Protected { .. } => "protected",
             Self::TooManyEvictions(_) => "too-many-evictions",
+            Self::EvictedInVain(_) => "evicted-in-vain",
             Self::Refused(_) => "refused",
             Self::Deferred(_) => "deferred",
             Self::Spare(_) => "spare",
@@ -196,6 +199,10 @@ impl fmt::Display for Reason {
             Self::Protected { job, until: None } => write!(
                 f,
                 "waits for job {job}, which has been evicted too often (eviction.per_job)"
+            ),
+            Self::EvictedInVain(rounds) => write!(
+                f,
+                "waits for its units to be free, since it has evicted others {rounds} times and not started"
             ),
             Self::TooManyEvictions(most) => write!(
                 f,

@@ -100,6 +100,8 @@ pub struct State {
     pub(crate) evictions: BTreeMap<JobId, Eviction>,
     /// Waiting jobs for which others were evicted. They are booked before any queue.
     pub(crate) claims: BTreeSet<JobId>,
+    /// In how many cycles others were evicted for each job that has not started since.
+    pub(crate) eviction_rounds: BTreeMap<JobId, u32>,
     pub(crate) elastic: ElasticJobs,
     pub(crate) quotas: Arc<Quotas>,
     pub(crate) tree: Arc<QueueTree>,
@@ -135,6 +137,7 @@ impl State {
             waiting_reservations: 0,
             evictions: BTreeMap::new(),
             claims: BTreeSet::new(),
+            eviction_rounds: BTreeMap::new(),
             elastic: ElasticJobs::default(),
             quotas: Arc::default(),
             tree: Arc::default(),
@@ -303,6 +306,7 @@ impl State {
             self.evictions.remove(&id);
         }
         self.claims.remove(&id);
+        self.eviction_rounds.remove(&id);
         let job = &mut self.entries.get_mut(&id).expect("the job was looked up first").job;
         job.mark = job.mark.filter(|_| state.outcome().is_none());
         job.state = state;

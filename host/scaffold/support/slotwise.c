@@ -331,3 +331,52 @@ bool exports_preempt_rank_victims(slotwise_job_t *needy, exports_preempt_list_jo
     return finish(failure, error);
 }
 #endif
+
+#ifdef SLOTWISE_SHARE
+// Makes a list its own copy, which the bindings free once the host has read it.
+#define OWN(list)                                                                      \
+    ((list).ptr = (list).len ? memcpy(allocate_list((list).len, sizeof *(list).ptr),   \
+                                      (list).ptr, (list).len * sizeof *(list).ptr)     \
+                             : NULL)
+
+static exports_share_decision_t owned(const slotwise_decision_t *decision) {
+    exports_share_decision_t answer = {.tag = EXPORTS_SHARE_DECISION_GRANT};
+    if (decision->refusal) {
+        answer.tag = EXPORTS_SHARE_DECISION_REFUSE;
+        wit_string_dup(&answer.val.refuse, decision->refusal);
+    } else if (decision->deferral) {
+        answer.tag = EXPORTS_SHARE_DECISION_DEFER;
+        wit_string_dup(&answer.val.defer, decision->deferral);
+    } else {
+        exports_share_grant_t *grant = &answer.val.grant;
+        *grant = (exports_share_grant_t){decision->processes,
+                                         {decision->rooms, decision->room_count},
+                                         {decision->until != 0, decision->until}};
+        OWN(grant->rooms);
+        for (size_t i = 0; i < grant->rooms.len; i++) {
+            slotwise_room_t *room = &grant->rooms.ptr[i];
+            OWN(room->donors);
+            for (size_t tier = 0; tier < room->donors.len; tier++) {
+                OWN(room->donors.ptr[tier]);
+            }
+        }
+    }
+    return answer;
+}
+
+bool exports_share_apportion(exports_share_list_elastic_job_t *jobs,
+                             exports_share_list_span_t *open,
+                             exports_share_list_decision_t *answers, wit_string_t *error) {
+    slotwise_decision_t *decisions = slotwise_allocate(jobs->len, sizeof *decisions);
+    const char *failure = share_apportion(jobs->ptr, jobs->len, ADOPT(*open), open->len, decisions);
+    if (!failure) {
+        answers->ptr = allocate_list(jobs->len, sizeof *answers->ptr);
+        answers->len = jobs->len;
+        for (size_t i = 0; i < jobs->len; i++) {
+            answers->ptr[i] = owned(&decisions[i]);
+        }
+    }
+    exports_share_list_elastic_job_free(jobs);
+    return finish(failure, error);
+}
+#endif

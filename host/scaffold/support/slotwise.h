@@ -99,6 +99,25 @@ const char *preempt_rank_victims(const slotwise_job_t *needy, const slotwise_job
                                  size_t count, double *scores);
 #endif
 
+#ifdef SLOTWISE_SHARE
+typedef exports_share_elastic_job_t slotwise_elastic_job_t;
+typedef exports_share_room_t slotwise_room_t;
+typedef struct {
+    uint32_t processes;
+    // Copied when the hook returns, with their donors, so `slotwise_allocate` can provide them.
+    slotwise_room_t *rooms;
+    size_t room_count;
+    // When to ask again, or 0.
+    int64_t until;
+    // Either of these reasons overrides the grant, and a refusal overrides a deferral.
+    const char *deferral, *refusal;
+} slotwise_decision_t;
+// Fills in one decision for each job. Left alone, it grants nothing.
+const char *share_apportion(const slotwise_elastic_job_t *jobs, size_t count,
+                            const slotwise_span_t *open, size_t spans,
+                            slotwise_decision_t *decisions);
+#endif
+
 // Memory and text
 
 // Zeroed memory that lasts until the hook returns. It traps rather than return NULL.

@@ -1,7 +1,9 @@
 //! The usual kinds of dependency.
 
 use serde::{Deserialize, Serialize};
-use slotwise_sdk::{Depend, Edge, Outcome, Progress, Result, Verdict, notes, plugin};
+use slotwise_sdk::{
+    Depend, Edge, JobId, Outcome, Progress, Result, Verdict, cluster, notes, plugin,
+};
 
 #[derive(Deserialize, Serialize)]
 struct Standard {
@@ -39,6 +41,8 @@ impl Depend for Standard {
                 edge.exit_code.is_some()
                     || !matches!(outcome, Outcome::Cancelled | Outcome::Waived),
             ),
+            // Otherwise a job that evicts its upstream would take away its own leave to start.
+            ("after-start", Progress::Waiting) if was_evicted(edge.on) => Verdict::Satisfied,
             ("after-success" | "after-any" | "after-complete", _) => Verdict::PlanBehind,
             // Failure is not to be planned for, and a start is not at the upstream job's end.
             ("after-failure" | "after-start", _) => Verdict::Wait,
@@ -52,6 +56,10 @@ impl Depend for Standard {
             }
         })
     }
+}
+
+fn was_evicted(job: JobId) -> bool {
+    cluster::job_numbers(&[job], "evictions")[0].is_some_and(|evictions| evictions > 0.0)
 }
 
 plugin!(Standard: depend);

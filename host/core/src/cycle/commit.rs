@@ -1,5 +1,6 @@
 //! Acting on a cycle: what is reserved, evicted and started, and when the next cycle is due.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Cycle, Placement, Unplanned, pause_cause};
@@ -71,6 +72,10 @@ impl Scheduler {
             state
                 .paused
                 .extend(queues.map(|queue| (state.symbols.intern(queue), Arc::clone(&cause))));
+        }
+        let needy = cycle.evictions.values().filter_map(|eviction| eviction.by.job());
+        for job in BTreeSet::from_iter(needy) {
+            *self.state_mut().eviction_rounds.entry(job).or_default() += 1;
         }
         for job in &cycle.lapsed_claims {
             self.state_mut().claims.remove(job);
@@ -166,7 +171,7 @@ impl State {
 
 /// What really runs where, as far as the slot set does not show it.
 struct Floor<'a> {
-    rooms: std::collections::BTreeMap<&'a str, UnitSet>,
+    rooms: BTreeMap<&'a str, UnitSet>,
     besteffort: Vec<(&'a Entry, &'a UnitSet)>,
     strays: Vec<(&'a Entry, &'a UnitSet)>,
     /// The units of all those jobs.

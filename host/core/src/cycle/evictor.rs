@@ -15,6 +15,10 @@ use crate::{
     Preempt, Reason, Recovery, Seat, State, Symbol, Time,
 };
 
+/// An eviction can undo the very dependency that made a job due. Its victims then start again, and
+/// besteffort ones have no cap of their own to end that.
+const ROUNDS_MAX: u32 = 10;
+
 pub(super) struct Evictor<'a> {
     pub(super) state: &'a Arc<State>,
     pub(super) policies: &'a mut Policies,
@@ -117,6 +121,15 @@ impl Evictor<'_> {
             }
             None if self.draft.is_paused(self.state, needy.queue) => {
                 Some(self.draft.reason_of_fault())
+            }
+            None if !staying.is_empty()
+                && self
+                    .state
+                    .eviction_rounds
+                    .get(&job)
+                    .is_some_and(|&rounds| rounds >= ROUNDS_MAX) =>
+            {
+                Some(Reason::EvictedInVain(ROUNDS_MAX))
             }
             // A job that needs more than the cap by itself gets its turn when no others are leaving.
             None => {

@@ -2,6 +2,7 @@
 
 use slotwise_core::{AFTER_SUCCESS, JobId, Span, Time, types};
 use slotwise_formats::cluster::GroupEntry;
+use slotwise_formats::elastic::{ElasticEntry, WorkEntry};
 use slotwise_formats::job::{AfterEntry, AlternativeEntry, JobName};
 use slotwise_formats::outage::OutageEntry;
 use slotwise_formats::scenario::{JobEntry, Scenario};
@@ -21,6 +22,10 @@ const KINDS: [&str; 6] =
 struct Dice(u64);
 
 impl Dice {
+    fn of(seed: u64, number: u64) -> Self {
+        Self(seed.wrapping_mul(1_000_003).wrapping_add(number).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+    }
+
     fn below(&mut self, bound: u32) -> u32 {
         self.0 =
             self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
@@ -116,8 +121,7 @@ impl Site {
 
 /// Some hours of a small cluster, with arrivals and a node that fails, and then time to finish.
 pub(super) fn history(seed: u64, number: u64) -> Scenario {
-    let mut dice =
-        Dice(seed.wrapping_mul(1_000_003).wrapping_add(number).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    let mut dice = Dice::of(seed, number);
     let (nodes, cores, has_gpus) = (2 * dice.up_to(4), dice.pick(&[1, 4, 16]), dice.one_in(2));
     let (origin, guard) = (dice.pick(&[0, 1_800_000_000]), dice.pick(&[0, 0, 60]));
     let (now, first_jobs) = (origin + dice.pick(&[0, 30 * DAY]), dice.below(12));
@@ -189,6 +193,47 @@ pub(super) fn crowd(seed: u64, jobs: u64) -> Scenario {
         cluster: vec![GroupEntry::of_shape(format!("node={}/core=4", jobs / 4))],
         jobs: running.chain([needy]).collect(),
         ..Scenario::default()
+    }
+}
+
+/// A day of elastic jobs that come one after another, and whose processes really work.
+pub(super) fn farm(seed: u64, number: u64) -> Scenario {
+    let mut dice = Dice::of(seed, number);
+    let mut steps = Vec::new();
+    for index in 0..dice.up_to(5).into() {
+        let work = WorkEntry {
+            items: dice.up_to(40).into(),
+            item_time: Length(dice.pick(&[30, 600])),
+            init_time: Length(dice.pick(&[0, 60])),
+        };
+        let at = Some(Instant(300 * index as Time));
+        let submit = vec![elastic_job(&mut dice, index, Some(work))];
+        steps.push(Step { at, submit, ..Step::default() });
+    }
+    steps.push(Step { at: Some(Instant(DAY)), ..Step::default() });
+    Scenario { cluster: farm_cluster(dice.up_to(4)), steps, ..Scenario::default() }
+}
+
+/// One moment of a cluster with many elastic jobs.
+pub(super) fn busy_farm(seed: u64, jobs: u64) -> Scenario {
+    let mut dice = Dice(seed);
+    let jobs = (0..jobs).map(|index| elastic_job(&mut dice, index, None)).collect();
+    Scenario { cluster: farm_cluster(8), jobs, ..Scenario::default() }
+}
+
+fn farm_cluster(nodes: u32) -> Vec<GroupEntry> {
+    vec![GroupEntry::of_shape(format!("node={nodes}/(core=4 + memory=8)"))]
+}
+
+fn elastic_job(dice: &mut Dice, index: u64, work: Option<WorkEntry>) -> JobEntry {
+    const PROCESSES_MAX: u32 = 6;
+    let elastic = ElasticEntry { max: dice.up_to(PROCESSES_MAX), work, ..ElasticEntry::default() };
+    JobEntry {
+        id: 1 + index * u64::from(PROCESSES_MAX),
+        user: dice.pick(&["user1", "user2", "user3"]).into(),
+        request: Some(format!("memory={}", dice.up_to(5))),
+        elastic: Some(Box::new(elastic)),
+        ..JobEntry::default()
     }
 }
 

@@ -153,6 +153,10 @@ impl Check {
         if hooks.contains(&Hook::Preempt) {
             generated.extend(generated.clone().into_iter().map(generate::with_victims));
         }
+        if hooks.contains(&Hook::Share) {
+            generated
+                .extend((0..self.scenarios).map(|number| cast(generate::farm(self.seed, number))));
+        }
         let stream = cast(generate::stream());
         let loads: Vec<(Hook, [Scenario; 3])> = (hooks.iter())
             .filter_map(|&hook| Some((hook, load_for(hook)?)))
@@ -185,7 +189,8 @@ impl Check {
 /// What makes a hook's one call long, from a seed and a number of jobs.
 fn load_for(hook: Hook) -> Option<fn(u64, u64) -> Scenario> {
     match hook {
-        Hook::Admit | Hook::Observe | Hook::Share => None,
+        Hook::Admit | Hook::Observe => None,
+        Hook::Share => Some(generate::busy_farm),
         Hook::Preempt => Some(generate::crowd),
         _ => Some(generate::long_queue),
     }

@@ -256,7 +256,12 @@ fn avenge(jobs: &[Job], now: Time) {
 
 impl Depend for Rogue {
     /// Releases everything.
-    fn judge(&mut self, _: &Edge) -> Result<Verdict> {
+    fn judge(&mut self, edge: &Edge) -> Result<Verdict> {
+        if self.misdeed == "only-while-running"
+            && !matches!(edge.upstream, slotwise_sdk::Progress::Running)
+        {
+            return Ok(Verdict::Wait);
+        }
         self.misbehave().map(|_| Verdict::Satisfied)
     }
 }
