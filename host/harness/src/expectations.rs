@@ -109,9 +109,7 @@ impl Stage<'_> {
                 .iter()
                 .find(|placed| placed.job == id)
                 .map(|placed| &placed.booking),
-            JobState::Ended(_) => {
-                self.runs.iter().rev().find(|(job, ..)| *job == id).map(|(_, booking, _)| booking)
-            }
+            JobState::Ended(_) => self.last_runs.get(&id).map(|&index| &self.runs[index].1),
             state => state.booking(),
         }
     }

@@ -53,6 +53,8 @@ pub(crate) struct Stage<'a> {
     pub(crate) plan: Cycle,
     /// Every run so far, with its end if it has one.
     pub(crate) runs: Vec<(JobId, Booking, Option<Time>)>,
+    /// Where among them each job's last run is.
+    pub(crate) last_runs: BTreeMap<JobId, usize>,
     pub(crate) charges: Vec<Charge>,
     /// Why jobs were turned away.
     pub(crate) refused: BTreeMap<JobId, String>,
@@ -91,6 +93,7 @@ impl<'a> Stage<'a> {
             folder: file.with_file_name(""),
             now: scenario.now.0,
             wake_at: None,
+            last_runs: BTreeMap::new(),
             down: BTreeSet::new(),
             plan: Cycle::default(),
             charges: Vec::new(),
@@ -107,6 +110,7 @@ impl<'a> Stage<'a> {
             direction,
             scheduler,
         };
+        stage.last_runs = stage.runs.iter().map(|run| run.0).zip(0..).collect();
         stage.cycle()?;
         Ok(stage)
     }
@@ -202,7 +206,10 @@ impl<'a> Stage<'a> {
     fn carry_out_effects(&mut self) -> Result<(), String> {
         for effect in self.scheduler.take_effects() {
             match effect {
-                Effect::Start(job, booking) => self.runs.push((job, booking, None)),
+                Effect::Start(job, booking) => {
+                    self.last_runs.insert(job, self.runs.len());
+                    self.runs.push((job, booking, None));
+                }
                 Effect::Stop(job) => self.end(job, Outcome::Cancelled)?,
                 Effect::Ended { job, reason, .. } => {
                     if matches!(reason, Some(Reason::Gang(_))) {
@@ -215,7 +222,7 @@ impl<'a> Stage<'a> {
                 Effect::WakeAt(time) => self.wake_at = Some(time),
                 Effect::Charged(charge) => self.charges.push(charge),
                 Effect::Shrunk(job, units) => {
-                    let run = self.runs.iter_mut().rfind(|(running, ..)| *running == job);
+                    let run = self.last_runs.get(&job).map(|&index| &mut self.runs[index]);
                     run.into_iter().for_each(|(_, booking, _)| booking.units = units.clone());
                 }
                 Effect::Evict { job, grace: 0, .. } => self.end(job, Outcome::Preempted)?,
@@ -240,8 +247,11 @@ impl<'a> Stage<'a> {
     }
 
     fn close_run(&mut self, job: JobId) {
-        let run =
-            self.runs.iter_mut().rfind(|(running, _, ended)| *running == job && ended.is_none());
+        let run = self
+            .last_runs
+            .get(&job)
+            .map(|&index| &mut self.runs[index])
+            .filter(|run| run.2.is_none());
         run.into_iter().for_each(|(.., ended)| *ended = Some(self.now));
     }
 

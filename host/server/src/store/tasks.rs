@@ -111,7 +111,7 @@ impl Store {
         let mut dependents = Vec::new();
         for (first, tasks) in groups {
             let ids = [signed(first), signed(first + tasks - 1)];
-            let rows = self.jobs_where("j.id BETWEEN ? AND ? AND ended IS NOT NULL", ids)?;
+            let rows = self.jobs_where("j.id BETWEEN ? AND ? AND ended IS NOT NULL AND state NOT IN ('waived', 'cancelled')", ids)?;
             let are_all_hit = rows.first().is_some_and(|row| is_hit(&row.submission.after));
             dependents.extend(rows.into_iter().filter(|row| are_all_hit || is_hit(&row.after)));
         }
