@@ -322,8 +322,7 @@ impl board::Host for Host {
         not_before: i64,
         not_after: Option<i64>,
     ) -> Result<Option<Offer>> {
-        let offer = self.earliest(job, not_before, not_after)?;
-        offer.map(|offer| self.book(job, offer).map(|()| offer)).transpose()
+        Ok(self.board()?.book_earliest(JobId(job), not_before, not_after)?.map(Offer::from))
     }
 
     fn book_on(&mut self, job: u64, offer: Offer, units: Vec<Span>) -> Result<()> {

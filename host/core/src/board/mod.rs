@@ -93,6 +93,17 @@ impl Board {
         Ok(())
     }
 
+    /// Books the [earliest](Self::earliest) offer, if there is one.
+    pub fn book_earliest(
+        &mut self,
+        job: JobId,
+        not_before: Time,
+        not_after: Option<Time>,
+    ) -> Result<Option<Offer>, Failure> {
+        let offer = self.earliest(job, not_before, not_after)?;
+        offer.map(|offer| self.book(job, offer).map(|()| offer)).transpose()
+    }
+
     /// Books an offer on exactly these units.
     pub fn book_on(&mut self, job: JobId, offer: Offer, units: UnitSet) -> Result<(), Failure> {
         let entry = self.call.unbooked(&self.state, &self.planner.bookings, job)?;

@@ -1,0 +1,215 @@
+//! Measuring the daemon, through the release binary.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::process::{Child, Command};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+
+use crate::lab::{Lab, succeed, timed};
+use crate::workload::Dice;
+
+const SMALL: &str = "node=1/core=8";
+const TASKS: u32 = 2000;
+const ROUNDS: usize = 7;
+const CLIENTS: u32 = 16;
+const SUBMISSIONS_EACH: u32 = 1000;
+const QUERIES: usize = 100;
+
+pub(crate) fn run(lab: &Lab) -> Result<()> {
+    array_throughput(&Daemon::start(lab, SMALL)?)?;
+    submission_rate(&Daemon::start(lab, SMALL)?)?;
+    query_latency(&Daemon::start(lab, SMALL)?)?;
+    refill_latency(&Daemon::start(lab, "switch=32/node=32/core=32")?)
+}
+
+fn array_throughput(daemon: &Daemon) -> Result<()> {
+    let mut pairs = Vec::new();
+    for _ in 0..ROUNDS {
+        let xargs = timed(|| {
+            succeed(
+                Command::new("sh")
+                    .args(["-c", &format!("seq {TASKS} | xargs -P8 -n1 /bin/true")])
+                    .env_remove("LD_LIBRARY_PATH"),
+            )
+        })?;
+        let ours = timed(|| {
+            daemon
+                .cli(&["submit", "--array", &format!("1-{TASKS}"), "/bin/true"])
+                .and_then(|()| daemon.cli(&["wait"]))
+        })?;
+        pairs.push((xargs.div_duration_f64(ours), ours, xargs));
+    }
+    pairs.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let ((ratio, ours, xargs), (worst, best)) =
+        (pairs[ROUNDS / 2], (pairs[0].0, pairs[ROUNDS - 1].0));
+    println!(
+        "array of {TASKS}: {ratio:.2} of the rate of xargs ({ours:.2?} against {xargs:.2?}); from {worst:.2} to {best:.2} in {ROUNDS} rounds"
+    );
+    Ok(())
+}
+
+fn submission_rate(daemon: &Daemon) -> Result<()> {
+    daemon.block()?;
+    let client = || {
+        (0..SUBMISSIONS_EACH).try_for_each(|_| {
+            daemon.http("POST /v1/jobs", r#"{"command": ["/bin/true"]}"#).map(drop)
+        })
+    };
+    let time = timed(|| {
+        thread::scope(|scope| {
+            let clients: Vec<_> = (0..CLIENTS).map(|_| scope.spawn(client)).collect();
+            clients
+                .into_iter()
+                .try_for_each(|client| client.join().expect("a client does not panic"))
+        })
+    })?;
+    let mut file = File::create(daemon.lab.folder.path().join("probe"))?;
+    let syncs = timed(|| {
+        (0..500).try_for_each(|_| Ok(file.write_all(&[0; 4096]).and_then(|()| file.sync_data())?))
+    })?;
+    let rate = f64::from(CLIENTS * SUBMISSIONS_EACH) / time.as_secs_f64();
+    println!(
+        "{rate:.0} durable submissions a second from {CLIENTS} clients; the disk syncs {:.0} times a second",
+        500.0 / syncs.as_secs_f64()
+    );
+    Ok(())
+}
+
+fn query_latency(daemon: &Daemon) -> Result<()> {
+    daemon.block()?;
+    daemon.cli(&["submit", "--array", "1-100000", "/bin/true"])?;
+    while !daemon.http("GET /v1/jobs/100000", "")?.contains(r#""code":"planned""#) {
+        thread::sleep(Duration::from_millis(100));
+    }
+    for route in [
+        "/v1/jobs/50000",
+        "/v1/jobs?limit=100&after=50000",
+        "/v1/jobs?limit=1000",
+        "/v1/nodes",
+        "/v1/policy",
+    ] {
+        let mut times = Vec::new();
+        for _ in 0..QUERIES {
+            // Each submission sets off a cycle and a forecast, for the query to compete with.
+            daemon.http("POST /v1/jobs", r#"{"command": ["/bin/true"]}"#)?;
+            times.push(timed(|| daemon.http(&format!("GET {route}"), "").map(drop))?);
+        }
+        times.sort();
+        println!(
+            "{route} with 100,000 jobs waiting: median {:.1?}, longest {:.1?}",
+            times[QUERIES / 2],
+            times[QUERIES - 1]
+        );
+    }
+    Ok(())
+}
+
+/// Frees one node at a time, in a full cluster with 100,000 jobs of all shapes waiting.
+fn refill_latency(daemon: &Daemon) -> Result<()> {
+    let submit = |request: &str, walltime: u32, tasks: u32| {
+        let job = json!({
+            "command": BLOCKED, "folder": daemon.lab.folder.path(), "request": request,
+            "walltime": walltime, "array": format!("1-{tasks}"),
+        });
+        daemon.http("POST /v1/jobs", &job.to_string()).map(drop)
+    };
+    submit("node=1", 86_400, 1024)?;
+    let mut dice = Dice(1);
+    (0..10_000).try_for_each(|_| submit(&dice.request(), dice.walltime(), 10))?;
+    let capture = daemon.lab.write("capture.json", daemon.http("GET /v1/capture", "")?)?;
+    let replan = daemon.lab.cycle(&capture)?;
+
+    let mut times = Vec::new();
+    for job in 1..=QUERIES / 5 {
+        thread::sleep(Duration::from_millis(500));
+        let mut events = BufReader::new(daemon.ask("GET /v1/events", "")?).lines();
+        events.next().context("there are no events")??;
+        times.push(timed(|| {
+            daemon.http(&format!("POST /v1/jobs/{job}/cancel"), "")?;
+            let start =
+                events.find(|line| line.as_ref().map_or(true, |line| line.contains("running")));
+            Ok(start.context("the events have ended")?.map(drop)?)
+        })?);
+    }
+    times.sort();
+    let (median, longest) = (times[times.len() / 2], times[times.len() - 1]);
+    println!(
+        "from `cancel` to the next start: median {median:.1?}, longest {longest:.1?}; the median is {:.3} of a full plan's {replan:.2?}",
+        median.div_duration_f64(replan)
+    );
+
+    // The last forecast is yet to come.
+    thread::sleep(12 * replan + Duration::from_secs(1));
+    let before = daemon.cpu_ticks()?;
+    thread::sleep(Duration::from_secs(10));
+    println!("idle for 10 s: {} ticks of CPU time", daemon.cpu_ticks()? - before);
+    Ok(())
+}
+
+/// A command that runs for as long as its [`Daemon`] does.
+const BLOCKED: [&str; 4] = ["flock", "--shared", "lock", "true"];
+
+struct Daemon {
+    lab: Lab,
+    process: Child,
+    _lock: File,
+}
+
+impl Daemon {
+    fn start(lab: &Lab, shape: &str) -> Result<Self> {
+        let lab = Lab::beside(&lab.binary)?;
+        lab.write("config.toml", format!("cluster = [{{ shape = '{shape}' }}]"))?;
+        let lock = File::open(lab.write("lock", "")?)?;
+        lock.lock()?;
+        let mut serve = lab.slotwise(&["serve", "--state=state", "--config=config.toml"]);
+        let process = serve.env("SLOTWISE_LOG", "error").spawn()?;
+        let mut daemon = Self { lab, process, _lock: lock };
+        while daemon.http("GET /health", "").is_err() {
+            ensure!(daemon.process.try_wait()?.is_none(), "the daemon did not start");
+            thread::sleep(Duration::from_millis(20));
+        }
+        Ok(daemon)
+    }
+
+    fn cli(&self, arguments: &[&str]) -> Result<()> {
+        succeed(self.lab.slotwise(&["--state=state"]).args(arguments))
+    }
+
+    /// Fills a small cluster, so that all later jobs wait.
+    fn block(&self) -> Result<()> {
+        self.cli(&[&["submit", "-l", "node=1", "--"][..], &BLOCKED].concat())
+    }
+
+    fn ask(&self, request_line: &str, body: &str) -> Result<UnixStream> {
+        let mut stream = UnixStream::connect(self.lab.folder.path().join("state/slotwise.sock"))?;
+        stream.set_read_timeout(Some(Duration::from_secs(60)))?;
+        let length = body.len();
+        let request = format!("{request_line} HTTP/1.0\r\ncontent-length: {length}\r\n\r\n{body}");
+        stream.write_all(request.as_bytes())?;
+        Ok(stream)
+    }
+
+    fn http(&self, request_line: &str, body: &str) -> Result<String> {
+        let mut response = String::new();
+        self.ask(request_line, body)?.read_to_string(&mut response)?;
+        ensure!(response.starts_with("HTTP/1.0 20"), "{request_line}: {response}");
+        Ok(response.split_once("\r\n\r\n").context("the answer has no body")?.1.into())
+    }
+
+    fn cpu_ticks(&self) -> Result<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/stat", self.process.id()))?;
+        let user_and_system = status.split(' ').skip(13).take(2);
+        Ok(user_and_system.map(str::parse::<u64>).sum::<Result<_, _>>()?)
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _gone_already = self.process.kill().and_then(|()| self.process.wait());
+    }
+}

@@ -1,0 +1,84 @@
+//! The measurements behind `docs/performance.md`. `cargo xtask bench` builds and runs this.
+
+mod daemon;
+mod lab;
+mod loading;
+mod native;
+mod planning;
+mod replay;
+mod work;
+mod workload;
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, thread};
+
+use clap::{Parser, ValueEnum};
+use nix::sys::resource::{UsageWho, getrusage};
+
+use lab::{Lab, succeed};
+// The source of a bundled policy, compiled into `native`, finds what it imports under this name.
+extern crate self as slotwise_sdk;
+use native::sdk::{Job, Order, Place, Result, Time, board, cluster, plugin};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Section {
+    /// Against the native baseline, and against `--peer`
+    Peers,
+    /// Time and memory at 10,000 and 100,000 jobs
+    Scale,
+    /// Against the same policies, compiled natively
+    Sandbox,
+    /// Logs of up to a million jobs
+    Replay,
+    /// Loading policies
+    Loading,
+    /// The daemon
+    Daemon,
+    /// Counted instructions, which must keep to their budgets; needs valgrind
+    Work,
+}
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask bench")]
+struct Arguments {
+    /// What to measure; by default everything
+    sections: Vec<Section>,
+    /// Another planner: a command that takes a scenario and prints a plan
+    #[arg(long, value_name = "COMMAND")]
+    peer: Option<String>,
+    /// A large plugin, for the time that it takes to load
+    #[arg(long, value_name = "FILE", default_value = "examples/policies/python/plugin.wasm")]
+    plugin: PathBuf,
+    /// Runs a command and prints its peak memory in KiB, which only its parent can learn
+    #[arg(long, hide = true, num_args = 1.., allow_hyphen_values = true)]
+    peak_of: Vec<String>,
+}
+
+fn main() -> anyhow::Result<()> {
+    let arguments = Arguments::parse();
+    if let Some((program, rest)) = arguments.peak_of.split_first() {
+        succeed(Command::new(program).args(rest))?;
+        println!("{}", getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss());
+        return Ok(());
+    }
+    let thread = thread::Builder::new().stack_size(slotwise_sandbox::THREAD_STACK_BYTES);
+    let measured = thread.spawn(move || measure(&arguments))?.join();
+    measured.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+fn measure(Arguments { sections, peer, plugin, .. }: &Arguments) -> anyhow::Result<()> {
+    let lab = Lab::beside(&env::current_exe()?)?;
+    for section in if sections.is_empty() { Section::value_variants() } else { sections } {
+        match section {
+            Section::Peers => planning::against_peers(&lab, peer.as_deref()),
+            Section::Scale => planning::at_scale(&lab),
+            Section::Sandbox => native::against_sandbox(&lab),
+            Section::Replay => replay::run(&lab),
+            Section::Loading => loading::run(&lab, plugin),
+            Section::Daemon => daemon::run(&lab),
+            Section::Work => work::run(&lab),
+        }?;
+    }
+    Ok(())
+}

@@ -1,0 +1,64 @@
+//! A guard against regressions that no busy machine can trip: the instructions of one cycle, as
+//! callgrind counts them.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::lab::{Lab, output};
+use crate::workload::Kind;
+
+const QUEUES: [u32; 2] = [1000, 10_000];
+/// Ten times the jobs may cost this many times the instructions.
+const GROWTH_MAX: f64 = 20.0;
+
+/// Instructions for each job of the longer queue: what it takes, and about a quarter more.
+fn budget(kind: Kind) -> u64 {
+    match kind {
+        Kind::Nodes => 1,
+        Kind::Mixed => 1,
+        Kind::Arrays => 1,
+        Kind::Quotas => 1,
+        Kind::Large => 1,
+        Kind::Gpus => 1,
+        Kind::Memory => 1,
+        Kind::Filters => 1,
+        Kind::Dependencies => 1,
+        Kind::Containers => 1,
+        Kind::Select => 1,
+    }
+}
+
+pub(crate) fn run(lab: &Lab) -> Result<()> {
+    let mut excesses = Vec::new();
+    for kind in Kind::ALL {
+        let [short, long] = QUEUES.map(|jobs| instructions(lab, kind, jobs));
+        let (short, long) = (short?, long?);
+        let (each, growth) = (long / u64::from(QUEUES[1]), long as f64 / short as f64);
+        println!(
+            "{}: {each} instructions a job, of {} allowed; ten times the jobs take {growth:.1} times as many",
+            kind.name(),
+            budget(kind)
+        );
+        excesses.extend((each > budget(kind) || growth > GROWTH_MAX).then(|| kind.name()));
+    }
+    ensure!(excesses.is_empty(), "planning has become more work: {}", excesses.join(", "));
+    Ok(())
+}
+
+fn instructions(lab: &Lab, kind: Kind, jobs: u32) -> Result<u64> {
+    let scenario = lab.write("scenario.json", kind.scenario(jobs))?;
+    let mut callgrind = Command::new("valgrind");
+    callgrind
+        .args(["--quiet", "--tool=callgrind", "--callgrind-out-file=counts"])
+        .args(["--toggle-collect=*Scheduler*::apply", "--toggle-collect=*Scheduler*::cycle"])
+        .arg(&lab.binary)
+        .args(["plan", &scenario, "--json", "--limit=time=3600", "--on-failure=pause"]);
+    let plan: serde_json::Value =
+        serde_json::from_slice(&output(callgrind.current_dir(&lab.folder))?)?;
+    ensure!(plan["unplanned"][0].is_null(), "{}: {}", kind.name(), plan["unplanned"][0]);
+    let counts = fs::read_to_string(lab.folder.path().join("counts"))?;
+    let total = counts.lines().find_map(|line| line.strip_prefix("totals: ")?.parse().ok());
+    total.filter(|&total| total > 0).context("callgrind saw no cycle")
+}
