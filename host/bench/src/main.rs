@@ -19,7 +19,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use lab::{Lab, succeed};
 // The source of a bundled policy, compiled into `native`, finds what it imports under this name.
 extern crate self as slotwise_sdk;
-use native::sdk::{Job, Order, Place, Result, Time, board, cluster, plugin};
+use native::sdk::{Job, Order, Place, Result, board, cluster, plugin};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Section {
@@ -50,6 +50,12 @@ struct Arguments {
     /// A large plugin, for the time that it takes to load
     #[arg(long, value_name = "FILE", default_value = "examples/policies/python/plugin.wasm")]
     plugin: PathBuf,
+    /// Measure nothing, and print a scenario of this kind, to profile
+    #[arg(long, value_name = "WORKLOAD")]
+    print: Option<workload::Kind>,
+    /// How many jobs wait in it
+    #[arg(long, requires = "print", default_value_t = 10_000)]
+    jobs: u32,
     /// Runs a command and prints its peak memory in KiB, which only its parent can learn
     #[arg(long, hide = true, num_args = 1.., allow_hyphen_values = true)]
     peak_of: Vec<String>,
@@ -60,6 +66,10 @@ fn main() -> anyhow::Result<()> {
     if let Some((program, rest)) = arguments.peak_of.split_first() {
         succeed(Command::new(program).args(rest))?;
         println!("{}", getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss());
+        return Ok(());
+    }
+    if let Some(kind) = arguments.print {
+        println!("{}", kind.scenario(arguments.jobs));
         return Ok(());
     }
     let thread = thread::Builder::new().stack_size(slotwise_sandbox::THREAD_STACK_BYTES);

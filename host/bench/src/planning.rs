@@ -26,7 +26,7 @@ pub(crate) fn against_peers(lab: &Lab, peer: Option<&str>) -> Result<()> {
 }
 
 pub(crate) fn at_scale(lab: &Lab) -> Result<()> {
-    for kind in Kind::ALL {
+    for kind in Kind::all() {
         growth(lab, &kind.name(), 100_000, |jobs| Ok(kind.scenario(jobs)))?;
     }
     let write = |kind: Kind| lab.write(&format!("{}.json", kind.name()), kind.scenario(10_000));

@@ -32,7 +32,7 @@ fn budget(kind: Kind) -> u64 {
 
 pub(crate) fn run(lab: &Lab) -> Result<()> {
     let mut excesses = Vec::new();
-    for kind in Kind::ALL {
+    for kind in Kind::all() {
         let [short, long] = QUEUES.map(|jobs| instructions(lab, kind, jobs));
         let (short, long) = (short?, long?);
         let (each, growth) = (long / u64::from(QUEUES[1]), long as f64 / short as f64);
@@ -52,7 +52,7 @@ fn instructions(lab: &Lab, kind: Kind, jobs: u32) -> Result<u64> {
     let mut callgrind = Command::new("valgrind");
     callgrind
         .args(["--quiet", "--tool=callgrind", "--callgrind-out-file=counts"])
-        .args(["--toggle-collect=*Scheduler*::apply", "--toggle-collect=*Scheduler*::cycle"])
+        .args(["--toggle-collect=*Scheduler::apply", "--toggle-collect=*Scheduler>::cycle"])
         .arg(&lab.binary)
         .args(["plan", &scenario, "--json", "--limit=time=3600", "--on-failure=pause"]);
     let plan: serde_json::Value =

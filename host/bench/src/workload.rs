@@ -1,5 +1,6 @@
 //! Seeded queues on a busy cluster. Each kind stresses one path of the planner.
 
+use clap::ValueEnum;
 use serde_json::{Value, json};
 
 const NOW: u32 = 1_000_000;
@@ -8,7 +9,7 @@ const CORES: u32 = 32;
 /// How many jobs share a container.
 const LODGERS: u32 = 20;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub(crate) enum Kind {
     /// Whole nodes.
     Nodes,
@@ -26,7 +27,7 @@ pub(crate) enum Kind {
     Memory,
     /// Most jobs want one model of node, and some also avoid one host.
     Filters,
-    /// Half of the jobs wait for an earlier one, which may be far back.
+    /// Each job waits for the first, or for an earlier one that may be far back.
     Dependencies,
     /// Containers, each with its inner jobs.
     Containers,
@@ -35,19 +36,9 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    pub(crate) const ALL: [Self; 11] = [
-        Self::Nodes,
-        Self::Mixed,
-        Self::Arrays,
-        Self::Quotas,
-        Self::Large,
-        Self::Gpus,
-        Self::Memory,
-        Self::Filters,
-        Self::Dependencies,
-        Self::Containers,
-        Self::Select,
-    ];
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        Self::value_variants().iter().copied()
+    }
 
     pub(crate) fn name(self) -> String {
         format!("{self:?}").to_lowercase()
@@ -112,8 +103,9 @@ impl Kind {
                 }
                 (model, _) => request = format!("{{model={model}}}/{request}"),
             },
-            Self::Dependencies if id > 1 && dice.below(2) == 0 => {
-                job["after"] = json!([id - dice.scale(id - 1)]);
+            Self::Dependencies if id > 1 => {
+                job["after"] =
+                    json!([if dice.below(2) == 0 { 1 } else { id - dice.scale(id - 1) }]);
             }
             Self::Containers => {
                 let name = format!("c{}", (id - 1) / (LODGERS + 1));

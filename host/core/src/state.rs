@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 use smallvec::SmallVec;
 
 use crate::demands::{Compiled, Demands};
@@ -86,7 +87,8 @@ pub struct State {
     pub(crate) now: Time,
     pub(crate) guard: Seconds,
     pub(crate) cycles: u64,
-    pub(crate) entries: HashMap<JobId, Entry>,
+    /// Side by side and mostly in order of submission, which is how a cycle walks through them.
+    pub(crate) entries: IndexMap<JobId, Entry, RandomState>,
     /// Waiting and held jobs, in order of submission.
     pub(crate) queued: BTreeSet<(Arrival, JobId)>,
     /// Running and reserved jobs, by the end of their walltime.
@@ -128,7 +130,7 @@ impl State {
             now: origin,
             guard,
             cycles: 0,
-            entries: HashMap::default(),
+            entries: IndexMap::default(),
             queued: BTreeSet::new(),
             booked: BTreeSet::new(),
             booked_with_roles: BTreeSet::new(),
@@ -263,6 +265,7 @@ impl State {
         self.entries.get(&id).map(|entry| self.brief_of(entry))
     }
 
+    #[inline]
     pub(crate) fn brief_of(&self, entry: &Entry) -> Brief {
         let Entry { job, user, project, queue, .. } = entry;
         let asked = || job.alternatives.first().map_or(0, |_| job.walltime(0));

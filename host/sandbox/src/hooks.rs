@@ -14,6 +14,7 @@ use crate::bindings::types::{self, Job};
 use crate::bindings::{admit, depend, observe, select, share};
 use crate::guest::{Call, Export, Guest};
 use crate::host::Host;
+use crate::lowering::{Listed, list};
 
 pub(crate) const REFUSAL_CHARACTERS_MAX: usize = 1000;
 
@@ -37,14 +38,14 @@ macro_rules! export {
     };
 }
 
-export!(Score, Order, "score", (Vec<Job>,), Vec<f64>);
-export!(Plan, Place, "plan", (Vec<Job>,), ());
+export!(Score, Order, "score", (Vec<Listed>,), Vec<f64>);
+export!(Plan, Place, "plan", (Vec<Listed>,), ());
 export!(Rank, Select, "rank", (Job, Vec<select::Candidate>), Vec<f64>);
 export!(Judge, Depend, "judge", (Vec<depend::Edge>,), Vec<depend::Verdict>);
 
 export!(Review, Admit, "review", (String,), admit::Admission);
 export!(Ended, Observe, "ended", (Vec<observe::Observation>,), ());
-export!(RankVictims, Preempt, "rank-victims", (Option<Job>, Vec<Job>), Vec<f64>);
+export!(RankVictims, Preempt, "rank-victims", (Option<Job>, Vec<Listed>), Vec<f64>);
 export!(
     Apportion,
     Share,
@@ -53,13 +54,9 @@ export!(
     Vec<share::Decision>
 );
 
-fn lower(jobs: &[Brief]) -> Vec<Job> {
-    jobs.iter().map(Job::from).collect()
-}
-
 impl Order for Guest<Score> {
     fn score(&mut self, state: &Arc<State>, jobs: &[Brief]) -> Answer<Vec<f64>> {
-        self.call(Call::new(state), |store, Score(score)| score.call(store, (lower(jobs),)))
+        self.call(Call::new(state), |store, Score(score)| score.call(store, (list(jobs),)))
     }
 }
 
@@ -72,7 +69,7 @@ impl Place for Guest<Plan> {
     ) -> (Box<Board>, Answer<()>) {
         let mut lent = Some(board);
         let call = Call { board: Some(&mut lent), ..Call::new(state) };
-        let answer = self.call(call, |store, Plan(plan)| plan.call(store, (lower(jobs),)));
+        let answer = self.call(call, |store, Plan(plan)| plan.call(store, (list(jobs),)));
         (lent.expect("a call hands the board back"), answer)
     }
 }
@@ -157,7 +154,7 @@ impl Preempt for Guest<RankVictims> {
             ..Call::new(state)
         };
         self.call(call, |store, RankVictims(rank)| {
-            rank.call(store, (needy.map(Job::from), lower(candidates)))
+            rank.call(store, (needy.map(Job::from), list(candidates)))
         })
     }
 }

@@ -312,6 +312,14 @@ impl board::Host for Host {
         Ok(self.board()?.earliest(JobId(job), not_before, not_after)?.map(Offer::from))
     }
 
+    fn next_startable(&mut self, start: u32, beside: Option<(u64, i64)>) -> Result<Option<u32>> {
+        let (board, start) = (self.board()?, start as usize);
+        let found = board.next_startable(start, beside.map(|(job, time)| (JobId(job), time)))?;
+        let passed = found.unwrap_or(board.job_count()).saturating_sub(start);
+        self.entries_built += passed as u64;
+        Ok(found.map(|position| position as u32))
+    }
+
     fn book(&mut self, job: u64, offer: Offer) -> Result<()> {
         Ok(self.board()?.book(JobId(job), offer.into())?)
     }

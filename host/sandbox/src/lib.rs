@@ -12,6 +12,7 @@ mod host;
 mod imports;
 mod ledger;
 mod lineup;
+mod lowering;
 mod meter;
 mod plugin;
 mod queues;

@@ -1,7 +1,7 @@
 //! Conservative backfilling, and with `depth` the hybrid between it and EASY.
 
 use serde::{Deserialize, Serialize};
-use slotwise_sdk::{Job, Place, Result, Time, board, cluster, plugin};
+use slotwise_sdk::{Job, Place, Result, board, cluster, plugin};
 
 #[derive(Default, Deserialize, Serialize)]
 struct Conservative {
@@ -10,26 +10,24 @@ struct Conservative {
 }
 
 impl Place for Conservative {
-    fn plan(&mut self, mut jobs: &[Job]) -> Result {
+    fn plan(&mut self, jobs: &[Job]) -> Result {
         let (now, is_forecast) = (cluster::now(), board::is_forecast());
-        let mut bookings_left = self.depth.unwrap_or(u32::MAX);
-        loop {
+        let (mut bookings_left, mut startable) = (self.depth.unwrap_or(u32::MAX), 0);
+        for (position, job) in (0..).zip(jobs) {
             if !is_forecast {
-                jobs = up_to_the_last_that_could_start(jobs, now);
+                // Bookings only take away, so once no job could start now, the rest do not matter.
+                let Some(next) = board::next_startable(position.max(startable), None) else {
+                    break;
+                };
+                startable = next;
             }
-            let Some(job) = jobs.split_off_first() else { return Ok(()) };
             let not_after = (bookings_left == 0).then_some(now);
             if board::book_earliest(job.id, now, not_after).is_some_and(|offer| offer.start > now) {
                 bookings_left -= 1;
             }
         }
+        Ok(())
     }
-}
-
-/// Bookings only take away, so the jobs behind that one cannot change what starts now.
-fn up_to_the_last_that_could_start(jobs: &[Job], now: Time) -> &[Job] {
-    let could_start = |job: &Job| job.ready && board::earliest(job.id, now, Some(now)).is_some();
-    &jobs[..jobs.iter().rposition(could_start).map_or(0, |last| last + 1)]
 }
 
 plugin!(Conservative: place);

@@ -23,22 +23,35 @@ enum Backfill {
 impl Place for Easy {
     fn plan(&mut self, jobs: &[Job]) -> Result {
         let now = cluster::now();
-        let mut queue = jobs.iter().filter(|job| job.ready);
-        let Some((head, promise)) = start_until_one_waits(&mut queue, now) else { return Ok(()) };
+        let Some((position, promise)) = start_until_one_waits(jobs, now) else { return Ok(()) };
+        let head = &jobs[position as usize];
         let head_offer = || {
             board::earliest(head.id, promise.start, Some(promise.start))
                 .filter(|offer| offer.end <= promise.end)
         };
-
-        let mut rest: Vec<&Job> = queue.collect();
-        if self.backfill == Backfill::Shortest {
-            rest.sort_by_key(|job| job.walltime);
-        }
-        for job in rest {
-            let Some(offer) = board::book_earliest(job.id, now, Some(now)) else { continue };
-            if offer.end > promise.start && head_offer().is_none() {
+        let backfill = |job: &Job| {
+            let offer = board::book_earliest(job.id, now, Some(now));
+            if offer.is_some_and(|offer| offer.end > promise.start && head_offer().is_none()) {
                 board::unbook(job.id);
             }
+        };
+
+        let after = |last: u32| board::next_startable(last + 1, Some((head.id, promise.start)));
+        match self.backfill {
+            Backfill::Queue => {
+                let mut last = position;
+                while let Some(next) = after(last) {
+                    backfill(&jobs[next as usize]);
+                    last = next;
+                }
+            }
+            Backfill::Shortest if after(position).is_some() => {
+                let rest = jobs[position as usize + 1..].iter().filter(|job| job.ready);
+                let mut rest: Vec<&Job> = rest.collect();
+                rest.sort_by_key(|job| job.walltime);
+                rest.into_iter().for_each(backfill);
+            }
+            Backfill::Shortest => {}
         }
         // The booking keeps queues of lower priority off the promise too.
         board::book_earliest(head.id, promise.start, Some(promise.start));
@@ -46,14 +59,12 @@ impl Place for Easy {
     }
 }
 
-fn start_until_one_waits<'a>(
-    queue: &mut impl Iterator<Item = &'a Job>,
-    now: Time,
-) -> Option<(&'a Job, Offer)> {
-    queue.find_map(|job| {
+/// Returns the position of that one, and when it could start.
+fn start_until_one_waits(jobs: &[Job], now: Time) -> Option<(u32, Offer)> {
+    (0..).zip(jobs).filter(|(_, job)| job.ready).find_map(|(position, job)| {
         let offer = board::earliest(job.id, now, None)?;
         if offer.start > now {
-            return Some((job, offer));
+            return Some((position, offer));
         }
         board::book(job.id, offer);
         None

@@ -54,8 +54,8 @@ pub(crate) mod board {
         with(|board| Ok(board.is_forecast()))
     }
 
-    pub(crate) fn earliest(job: JobId, from: Time, latest: Option<Time>) -> Option<Offer> {
-        with(|board| board.earliest(job, from, latest))
+    pub(crate) fn next_startable(start: u32, beside: Option<(JobId, Time)>) -> Option<u32> {
+        with(|board| board.next_startable(start as usize, beside)).map(|position| position as u32)
     }
 
     pub(crate) fn book_earliest(job: JobId, from: Time, latest: Option<Time>) -> Option<Offer> {

@@ -62,6 +62,11 @@ impl Bookings {
         Self { state, placements: Vec::new(), positions: HashMap::default() }
     }
 
+    pub(super) fn reserve(&mut self, placements: usize) {
+        self.placements.reserve(placements);
+        self.positions.reserve(placements);
+    }
+
     pub(super) fn position(&self, job: JobId) -> Option<usize> {
         self.positions.get(&job).copied()
     }

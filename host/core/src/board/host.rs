@@ -10,8 +10,8 @@ use super::{Board, Offer, Selection, Workspace, refuse};
 use crate::quota::Size;
 use crate::state::Entry;
 use crate::{
-    Breach, Cause, FOREVER, Failure, JobId, JobState, Placement, Reason, State, Symbol, Time,
-    UnitSet, Unreserved, Window,
+    Breach, Brief, Cause, FOREVER, Failure, JobId, JobState, Placement, Reason, State, Symbol,
+    Time, UnitSet, Unreserved, Window,
 };
 
 /// The jobs that one call of a `place` policy is for.
@@ -60,6 +60,7 @@ impl Board {
             is_forecast,
             planner: Planner { bookings, workspace, readiness: Readiness::default() },
             call: Call::default(),
+            jobs: Vec::new(),
             settled: 0,
             selection: None,
             offered: None,
@@ -72,8 +73,10 @@ impl Board {
     }
 
     /// Settles what is booked so far, and opens the board to a call.
-    pub(crate) fn open(&mut self, call: &Call, selection: Option<Selection>) {
+    pub(crate) fn open(&mut self, call: &Call, jobs: &[Brief], selection: Option<Selection>) {
         self.call.clone_from(call);
+        self.jobs = jobs.iter().map(|job| job.id).collect();
+        self.planner.bookings.reserve(if self.is_forecast { jobs.len() } else { 0 });
         (self.settled, self.selection) = (self.planner.bookings.placements.len(), selection);
         self.offered = None;
     }

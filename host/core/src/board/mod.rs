@@ -7,6 +7,7 @@ mod planner;
 mod processes;
 mod readiness;
 mod selection;
+mod startable;
 mod view;
 mod workspace;
 
@@ -43,6 +44,8 @@ pub struct Board {
     planner: Planner,
     /// Which jobs the current call is for.
     call: Call,
+    /// Those jobs, as the policy was given them.
+    jobs: Vec<JobId>,
     /// How many placements were made before the current call.
     settled: usize,
     selection: Option<Selection>,

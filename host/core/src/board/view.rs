@@ -13,6 +13,7 @@ use super::bookings::{Bookings, Hold};
 use crate::quota::AccountId;
 use crate::role::{Loan, Role};
 use crate::slots::{ResumePoints, Search, SlotSet};
+use crate::state::Entry;
 use crate::{FOREVER, JobId, JobState, Time, UnitSet, Window};
 
 /// What jobs compete for: the cluster, or the containers of one name.
@@ -64,15 +65,19 @@ impl Arena {
             view.close_outside(&holds(&self.containers), state.cluster.units().into(), state.now);
             contested = holds(&self.fixed);
         } else {
-            // Taken from the latest end down, each running job covers a single slot.
-            for hold in bookings.fixed().rev() {
-                match (&hold.entry.role, &hold.entry.job.state) {
-                    (None, JobState::Running(booking)) => {
-                        view.slots.hold(&booking.units, hold.window)
-                    }
-                    _ => contested.extend(hold.entry.role().inner.is_none().then_some(hold)),
+            let plain = bookings.fixed().rev().filter_map(|hold| {
+                let Entry { job, role, .. } = hold.entry;
+                // An eviction brings a job's end forward, and so out of order.
+                if role.is_none()
+                    && matches!(job.state, JobState::Running(_))
+                    && !state.evictions.contains_key(&job.id)
+                {
+                    return Some((&hold.booking.units, hold.window.end));
                 }
-            }
+                contested.extend(hold.entry.role().inner.is_none().then_some(hold));
+                None
+            });
+            view.slots.hold_until(plain);
         }
         contested.retain(|hold| view.sees(hold.entry.role()));
         let outages =
@@ -167,11 +172,19 @@ impl View {
         let mut edges: Vec<Time> = edges.filter(|&edge| edge > now).chain([now, FOREVER]).collect();
         edges.sort_unstable();
         edges.dedup();
+        let mut coming: Vec<&Hold<'_>> = containers.iter().collect();
+        coming.sort_by_key(|container| std::cmp::Reverse(container.window.start));
+        let mut open = Vec::<&Hold<'_>>::new();
         for window in edges.array_windows().map(|&[start, end]| Window { start, end }) {
-            let open =
-                containers.iter().filter(|container| container.bare_window().overlaps(window));
-            let inside =
-                open.flat_map(|container| container.booking.units.spans()).copied().collect();
+            open.extend(std::iter::from_fn(|| {
+                coming.pop_if(|next| next.window.start < window.end)
+            }));
+            open.retain(|container| container.bare_window().overlaps(window));
+            let inside = open
+                .iter()
+                .flat_map(|container| container.booking.units.spans())
+                .copied()
+                .collect();
             self.slots.hold(&all.difference(&inside), window);
         }
     }

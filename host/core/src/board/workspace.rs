@@ -13,7 +13,7 @@ use crate::slots::SlotSet;
 use crate::state::Entry;
 
 /// Together the views have about this many cells, and no fewer than `VIEWS_MIN` are kept.
-/// Past that, the one that has gone unused for longest is reused.
+/// Past that, those that have gone unused for longest are reused.
 const VIEW_CELLS_MAX: usize = 1 << 20;
 const VIEWS_MIN: usize = 8;
 const VIEWS_MAX: usize = 1024;
@@ -185,18 +185,25 @@ impl Workspace {
         let state = &bookings.state;
         let most =
             (VIEW_CELLS_MAX / state.cluster.all_cells().len() as usize).clamp(VIEWS_MIN, VIEWS_MAX);
-        let arenas = self.containers.values_mut().chain([&mut self.outside]);
-        let oldest = arenas.filter(|_| self.view_count >= most).filter_map(|arena| {
-            let (index, view) =
-                arena.views.iter().enumerate().min_by_key(|(_, view)| view.last_used)?;
-            Some((view.last_used, index, arena))
-        });
-        if let Some((_, index, arena)) = oldest.min_by_key(|&(last_used, ..)| last_used) {
-            return arena.views.swap_remove(index).slots;
+        if self.view_count >= most {
+            self.retire_older_views();
         }
         self.view_count += 1;
         let new = || SlotSet::new(Arc::clone(&state.cluster), state.now, state.demands.gauges());
         self.spare.pop().map_or_else(new, |view| view.slots)
+    }
+
+    /// Half of them go at once, since finding them takes a walk through all arenas.
+    fn retire_older_views(&mut self) {
+        let mut arenas: Vec<_> = self.containers.values_mut().chain([&mut self.outside]).collect();
+        let views = arenas.iter().flat_map(|arena| &arena.views);
+        let mut uses: Vec<u64> = views.map(|view| view.last_used).collect();
+        uses.sort_unstable();
+        let middle = uses[uses.len() / 2];
+        for arena in &mut arenas {
+            self.spare.extend(arena.views.extract_if(.., |view| view.last_used <= middle));
+        }
+        self.view_count = arenas.iter().map(|arena| arena.views.len()).sum();
     }
 }
 

@@ -199,6 +199,9 @@ impl Cluster {
 
     pub(crate) fn count_in(&self, piece: &Piece, level: LevelId) -> u32 {
         match piece {
+            Piece::Whole(cells) if let [only] = &self.layouts[..] => {
+                cells.len() * only.leaves[level.index()].count
+            }
             Piece::Whole(cells) => {
                 (cells.start..cells.end).map(|c| self.leaves(c, level).count).sum()
             }
@@ -246,10 +249,14 @@ impl Cluster {
         Span::new(self.cell(cells.start).units.start, self.cell(cells.end - 1).units.end)
     }
 
+    #[inline]
     fn cell_at(&self, unit: u32) -> u32 {
         let post = (unit >> self.signpost_shift) as usize;
-        let (from, to) = (self.signposts[post], self.signposts[post + 1]);
-        let between = &self.cells[from as usize..to as usize];
+        let from = self.signposts[post];
+        if unit < self.cell(from).units.end {
+            return from;
+        }
+        let between = &self.cells[from as usize..self.signposts[post + 1] as usize];
         from + between.partition_point(|cell| cell.units.end <= unit) as u32
     }
 
@@ -262,6 +269,10 @@ impl Cluster {
                 first + u32::from(self.cell(first).units.start < span.start),
                 last + u32::from(self.cell(last).units.end == span.end),
             );
+            if open.is_none() && whole == Span::new(first, last + 1) {
+                visit(Piece::Whole(whole));
+                continue;
+            }
             if let Some((cell, portion)) = open.take_if(|(cell, _)| *cell < first) {
                 visit(Piece::Partial(cell, portion));
             }

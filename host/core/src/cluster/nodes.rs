@@ -36,17 +36,19 @@ impl Cluster {
                 }
                 continue;
             }
+            let mut own = properties.clone();
             for cell in span.start..span.end {
-                let mut properties = properties.clone();
-                if let Some(node) = self.cell(cell).node {
-                    properties
-                        .entry(HOST.into())
-                        .or_insert(Value::Text(self.node_name(node).into()));
-                    properties
-                        .entry(RANK.into())
-                        .or_insert(Value::Number(self.node_rank(node).into()));
+                let node = self.cell(cell).node;
+                let host = node.map(|node| Value::Text(self.node_name(node).into()));
+                let rank = node.map(|node| Value::Number(self.node_rank(node).into()));
+                for (key, value) in [(HOST, host), (RANK, rank)] {
+                    match (value.filter(|_| !properties.contains_key(key)), own.get_mut(key)) {
+                        (Some(value), Some(known)) => *known = value,
+                        (Some(value), None) => drop(own.insert(key.into(), value)),
+                        (None, _) => {}
+                    }
                 }
-                if filter.passes(&properties) {
+                if filter.passes(if node.is_some() { &own } else { properties }) {
                     bits::insert(&mut cells, Span::new(cell, cell + 1));
                 }
             }

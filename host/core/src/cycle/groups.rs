@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{Draft, pause_cause};
 use crate::board::Call;
 use crate::state::Entry;
-use crate::{Board, Brief, JobId, JobState, Policies, Reason, State, Symbol};
+use crate::{Board, Brief, JobId, JobState, Policies, Queue, Reason, State, Symbol};
 
 /// Groups are planned in this order: besteffort jobs last, and otherwise by priority.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,6 +42,7 @@ impl Pauses {
     }
 
     /// What keeps a job from being planned at all.
+    #[inline]
     pub(super) fn obstacle(&self, state: &State, entry: &Entry) -> Option<Reason> {
         if let Err(Some(misfit)) = entry.idle_match() {
             return Some(Reason::NeverFits(misfit.clone()));
@@ -67,6 +68,8 @@ pub(super) fn groups(
     draft: &mut Draft,
 ) -> BTreeMap<Turn, QueueGroup> {
     let (mut groups, mut turns) = (BTreeMap::<_, QueueGroup>::new(), BTreeMap::new());
+    // Neighbours are mostly of one queue, so its group is kept at hand.
+    let mut current: Option<(_, &mut QueueGroup)> = None;
     for entry in state.queued.iter().map(|(_, id)| &state.entries[id]) {
         if let Some(reason) = pauses.obstacle(state, entry) {
             draft.leave_out(entry.job.id, || reason);
@@ -75,25 +78,36 @@ pub(super) fn groups(
         if entry.elastic.is_some() || (!state.claims.is_empty() && board.is_booked(entry.job.id)) {
             continue;
         }
-        let is_besteffort = entry.is_besteffort();
-        let turn = *turns.entry((entry.queue, is_besteffort)).or_insert_with(|| {
-            let queue = policies.queue(state.queue_name(entry.queue));
-            let turn = Turn {
-                is_besteffort,
-                priority: Reverse(queue.priority),
-                policy_set: queue.policy_set,
-            };
-            let call = &mut groups.entry(turn).or_default().call;
-            call.queues.push(entry.queue);
-            call.is_besteffort = is_besteffort;
-            turn
-        });
-        let group = groups.entry(turn).or_default();
+        let key = (entry.queue, entry.is_besteffort());
+        let group = match current {
+            Some((known, group)) if known == key => group,
+            _ => {
+                let turn =
+                    *turns.entry(key).or_insert_with(|| enrol(state, policies, key, &mut groups));
+                groups.entry(turn).or_default()
+            }
+        };
         if entry.is_reservation {
             group.reservations.push(entry.job.id);
         } else {
             group.jobs.push(state.brief_of(entry));
         }
+        current = Some((key, group));
     }
     groups
+}
+
+/// Adds a queue's besteffort jobs, or its others, to the group whose turn they have.
+fn enrol(
+    state: &State,
+    policies: &Policies,
+    (queue, is_besteffort): (Symbol, bool),
+    groups: &mut BTreeMap<Turn, QueueGroup>,
+) -> Turn {
+    let Queue { priority, policy_set, .. } = policies.queue(state.queue_name(queue));
+    let turn = Turn { is_besteffort, priority: Reverse(priority), policy_set };
+    let call = &mut groups.entry(turn).or_default().call;
+    call.queues.push(queue);
+    call.is_besteffort = is_besteffort;
+    turn
 }

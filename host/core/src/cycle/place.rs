@@ -21,7 +21,7 @@ pub(super) fn plan(
     draft: &mut Draft,
 ) -> Box<Board> {
     let pauses = set.on_failure == OnFailure::Pause;
-    board.open(&group.call, set.select.take().map(Selection::new));
+    board.open(&group.call, &group.jobs, set.select.take().map(Selection::new));
     let mut decider = Arc::clone(set.place.name());
     let (mut board, mut result) = attempt(state, &mut set.place, &group.jobs, board);
     if let Err(failure) = result.as_ref().map_err(Failure::clone)

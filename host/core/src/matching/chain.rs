@@ -1,19 +1,24 @@
 //! Which plain requests are at least as hard to meet as which others.
 
 use crate::cluster::LevelId;
-use crate::{Cluster, Count, Filter, Term};
+use crate::{Cluster, Count, Term, bits};
+
+/// A level, and how many of its blocks.
+pub(crate) type Step = (LevelId, u64);
 
 /// A request with one part, fixed counts, and no siblings, slots or exclusive steps:
 /// `switch=1/node=2/core=4`.
 #[derive(Debug)]
 pub(super) struct Chain {
-    filter: Option<Filter>,
-    steps: Vec<(LevelId, u64)>,
+    /// The cells that pass its filter, if it has one.
+    cells: Option<Vec<u64>>,
+    steps: Vec<Step>,
 }
 
 impl Chain {
     pub(super) fn of(parts: &[Term], cluster: &Cluster) -> Option<Self> {
-        let mut chain = Self { filter: parts.first()?.filter.clone(), steps: Vec::new() };
+        let cells = parts.first()?.filter.as_ref().map(|filter| cluster.cells_passing(filter));
+        let mut chain = Self { cells, steps: Vec::new() };
         let mut terms = parts;
         while let [term] = terms {
             let Count::Exactly(count) = term.count else { return None };
@@ -27,11 +32,18 @@ impl Chain {
         terms.is_empty().then_some(chain)
     }
 
+    pub(super) fn steps(&self) -> &[Step] {
+        &self.steps
+    }
+
     /// Whether any units that meet this chain contain some that meet `other`.
     pub(super) fn implies(&self, other: &Self, cluster: &Cluster) -> bool {
-        if other.filter.is_some() && other.filter != self.filter {
-            return false;
-        }
+        let is_within =
+            |theirs: &[u64]| self.cells.as_ref().is_some_and(|ours| bits::is_subset(ours, theirs));
+        other.cells.as_deref().is_none_or(is_within) && self.has_the_steps_of(other, cluster)
+    }
+
+    fn has_the_steps_of(&self, other: &Self, cluster: &Cluster) -> bool {
         let mut steps = self.steps.iter();
         for (index, &(wanted, count)) in other.steps.iter().enumerate() {
             // Levels that `other` skips multiply what there is of the next one.

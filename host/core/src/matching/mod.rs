@@ -12,6 +12,7 @@ mod matcher;
 mod slots;
 mod vacancy;
 
+pub(crate) use chain::Step;
 pub use check::Misfit;
 pub(crate) use matcher::Matcher;
 pub(crate) use vacancy::{Only, Vacancy};
@@ -152,14 +153,16 @@ impl Demand {
     ///
     /// `found` holds the cells of each probe, one set after another.
     pub(crate) fn could_fit(&self, cluster: &Cluster, found: &[u64]) -> bool {
-        let mut sets = found.chunks_exact(cluster.words()).zip(&self.probes);
+        let has_enough = |(index, probe): (usize, &Probe)| {
+            bits::count(&found[index * cluster.words()..][..cluster.words()]) >= probe.fewest_cells
+        };
         let has_blocks = |need: &&Need| {
             matches!(
                 need.source,
                 Source::Blocks { .. } | Source::IdleBlocks { .. } | Source::Slots { .. }
             )
         };
-        sets.all(|(cells, probe)| bits::count(cells) >= probe.fewest_cells)
+        self.probes.iter().enumerate().all(has_enough)
             && self
                 .needs
                 .iter()
@@ -173,6 +176,11 @@ impl Demand {
         let is_served =
             Matcher::new(cluster, &Only::new(cluster, self, units), &mut picks).serve(self);
         is_served.then(|| picks.into_iter().collect())
+    }
+
+    /// What demands that differ only in their filters have in common, if they are plain.
+    pub(crate) fn steps(&self) -> Option<&[Step]> {
+        self.chain.as_ref().map(chain::Chain::steps)
     }
 
     /// Whether `other` fits wherever this demand does. May say no when unsure.
@@ -191,11 +199,27 @@ impl Cluster {
 }
 
 impl Need {
+    /// The probe whose cells serve the need, and how few of them can, if it is that simple.
+    fn fewest_cells(&self) -> Option<(usize, u32)> {
+        let fewest = self.quantity.fewest();
+        match self.source {
+            Source::IdleCells { probe } | Source::Cells { probe, .. } => Some((probe, fewest)),
+            Source::Gathered { probe, per_cell, .. } => Some((probe, fewest.div_ceil(per_cell))),
+            _ => None,
+        }
+    }
+
     fn could_fit(&self, cluster: &Cluster, found: &[u64], scope: Span) -> bool {
         let cells = |probe: usize| &found[probe * cluster.words()..][..cluster.words()];
         let blocks = |level: LevelId| cluster.level(level).blocks_within(scope).iter();
         let fewest = self.quantity.fewest();
         match &self.source {
+            Source::Blocks { level, inside }
+                if let [only] = &inside[..]
+                    && let Some((probe, each)) = only.fewest_cells() =>
+            {
+                bits::enough_reach(cells(probe), blocks(*level).as_slice(), each, fewest)
+            }
             Source::Blocks { level, inside } => blocks(*level)
                 .filter(|&&block| inside.iter().all(|need| need.could_fit(cluster, found, block)))
                 .nth(fewest as usize - 1)
@@ -204,12 +228,9 @@ impl Need {
                 .filter(|&&block| bits::covers(cells(*probe), block))
                 .nth(fewest as usize - 1)
                 .is_some(),
-            Source::IdleCells { probe } | Source::Cells { probe, .. } => {
-                bits::reaches(cells(*probe), scope, fewest)
-            }
-            Source::Gathered { probe, per_cell, .. } => {
-                bits::reaches(cells(*probe), scope, fewest.div_ceil(*per_cell))
-            }
+            Source::IdleCells { .. } | Source::Cells { .. } | Source::Gathered { .. } => self
+                .fewest_cells()
+                .is_some_and(|(probe, fewest)| bits::reaches(cells(probe), scope, fewest)),
             Source::Slots { parent, inside } => {
                 let fills = |&block: &Span| {
                     inside.iter().all(|member| member.need.could_fit(cluster, found, block))

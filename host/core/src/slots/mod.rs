@@ -6,9 +6,11 @@
 //! that cell's own [`Timeline`]. Tallies of free units in each slot rule out most windows before
 //! any bit is read.
 
+mod gauged;
 mod pages;
 mod resume;
 mod search;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod timeline;
@@ -22,7 +24,9 @@ use crate::cluster::{LevelId, Piece};
 use crate::matching::{Demand, Gauge};
 use crate::portion::Portion;
 use crate::{Cluster, Span, Time, UnitSet, Window, bits};
-use pages::{Pages, TALLIED_LEVELS, Tally};
+use gauged::GaugedCell;
+use pages::{Pages, Slots};
+use tally::{TALLIED_LEVELS, Tally, suffices};
 use timeline::Timeline;
 
 /// The gauges that every slot set has, by plane.
@@ -34,6 +38,10 @@ enum Change {
     Hold,
     Release,
 }
+
+/// An upper bound on what is free.
+#[derive(Clone, Copy)]
+pub(crate) struct Room(Tally);
 
 #[derive(Debug)]
 pub(crate) struct SlotSet {
@@ -49,6 +57,7 @@ pub(crate) struct SlotSet {
     timelines: Vec<Timeline>,
     /// The cells whose timelines are in use, so that a reset need not visit every cell.
     partly_held: Vec<u32>,
+    /// Room for the words that a change touches, and their bits.
     whole_words: Vec<(usize, u64)>,
 }
 
@@ -111,6 +120,44 @@ impl SlotSet {
     /// Holds units that are free throughout the window.
     pub(crate) fn hold(&mut self, units: &UnitSet, window: Window) {
         self.change(Change::Hold, units, window);
+    }
+
+    /// Fills an idle set with holds that have all begun, the one that ends last first. Each then
+    /// changes a single slot, and none has to be searched for.
+    pub(crate) fn hold_until<'a>(&mut self, holds: impl Iterator<Item = (&'a UnitSet, Time)>) {
+        let (mut peeled, start, mut soonest) =
+            (Vec::with_capacity(64), self.pages.now(), Time::MAX);
+        for (units, end) in holds {
+            debug_assert!(start < end && end <= soonest);
+            if end < soonest {
+                peeled.push(self.pages.peel(end));
+                soonest = end;
+            }
+            self.change_slots(Change::Hold, units, Window { start, end }, Slots::FIRST);
+        }
+        self.pages.unfold(peeled);
+    }
+
+    /// What is free at an instant, in the terms that demands are first judged by.
+    pub(crate) fn room_at(&self, time: Time) -> Room {
+        Room(self.pages.tally(self.pages.locate(time)))
+    }
+
+    /// What is left of the room, at most, once one of these demands is met.
+    pub(crate) fn room_beside<'a>(
+        &self,
+        room: Room,
+        demands: impl Iterator<Item = &'a Demand>,
+    ) -> Room {
+        Room(demands.map(|demand| self.tally_for(demand)).fold(Tally::default(), |most, taken| {
+            std::array::from_fn(|index| most[index].max(room.0[index].saturating_sub(taken[index])))
+        }))
+    }
+
+    /// False only if the demand cannot be met from the room.
+    #[inline]
+    pub(crate) fn could_hold(&self, room: Room, demand: &Demand) -> bool {
+        suffices(room.0, self.tally_for(demand))
     }
 
     /// Undoes one [`Self::hold`].
@@ -184,6 +231,7 @@ impl SlotSet {
         plane * self.cluster.words()..(plane + 1) * self.cluster.words()
     }
 
+    #[inline]
     fn tally_for(&self, demand: &Demand) -> Tally {
         let mut tally = [demand.idle_cells, 0, 0, 0];
         for (count, level) in tally[1..].iter_mut().zip(&self.tallied) {
@@ -193,6 +241,11 @@ impl SlotSet {
     }
 
     fn change(&mut self, change: Change, units: &UnitSet, window: Window) {
+        self.split(window);
+        self.change_slots(change, units, window, self.pages.slots_of(window));
+    }
+
+    fn change_slots(&mut self, change: Change, units: &UnitSet, window: Window, slots: Slots) {
         let Self {
             cluster,
             gauges,
@@ -204,9 +257,6 @@ impl SlotSet {
             whole_words,
             ..
         } = self;
-        pages.split(window.start);
-        pages.split(window.end);
-        let slots = pages.slots_of(window);
         let mut total = Tally::default();
         whole_words.clear();
         cluster.cut(units, |piece| {
@@ -235,10 +285,16 @@ impl SlotSet {
             }
         });
         // A cell that is taken whole passes no gauge, and passes its own again when it comes back.
-        let planes = (0..idle_row.len()).step_by(cluster.words());
-        let words = planes
-            .flat_map(|plane| whole_words.iter().map(move |&(word, mask)| (plane + word, mask)));
-        pages.change_bits(change, slots, words.map(|(word, mask)| (word, mask & idle_row[word])));
+        let words = whole_words.len();
+        for plane in (1..gauges.len()).map(|plane| plane * cluster.words()) {
+            for index in 0..words {
+                let (word, mask) = whole_words[index];
+                whole_words.push((plane + word, mask & idle_row[plane + word]));
+            }
+        }
+        if words > 0 {
+            pages.change_bits(change, slots, whole_words);
+        }
         pages.change_tallies(change, slots, total);
     }
 }
@@ -252,56 +308,4 @@ fn tally_of(cluster: &Cluster, tallied: &[LevelId], piece: &Piece) -> Tally {
         *count = cluster.count_in(piece, level);
     }
     tally
-}
-
-/// Keeps one cell's bits in step with its timeline.
-struct GaugedCell<'a> {
-    cluster: &'a Cluster,
-    gauges: &'a [Gauge],
-    pages: &'a mut Pages,
-    cell: u32,
-    change: Change,
-}
-
-impl GaugedCell<'_> {
-    fn update(
-        &mut self,
-        during: Window,
-        slots: Option<pages::Slots>,
-        held: &mut Portion,
-        portion: &Portion,
-    ) {
-        if self.change == Change::Release {
-            held.remove(portion);
-        }
-        // From here on, `held` is the state without the portion, whichever way the change goes.
-        let is_idle_without = held.is_empty();
-        let mut planes = smallvec::SmallVec::<[usize; 8]>::new();
-        planes.extend(is_idle_without.then_some(IDLE));
-        let mut counted = None;
-        for (plane, gauge) in self.gauges.iter().enumerate() {
-            let Gauge::AtLeast(level, units) = *gauge else { continue };
-            let (_, with, without) = *match &mut counted {
-                Some(known @ (_, _, _)) if known.0 == level => known,
-                unknown => {
-                    let leaves = self.cluster.leaves(self.cell, level);
-                    let without = leaves.count - held.shared(&leaves.units);
-                    unknown.insert((level, without - portion.shared(&leaves.units), without))
-                }
-            };
-            planes.extend((with < units && units <= without).then_some(plane));
-        }
-        if !planes.is_empty() {
-            let slots = slots.unwrap_or_else(|| self.pages.slots_of(during));
-            let (words, cell) = (self.cluster.words(), self.cell as usize);
-            let bits = planes.iter().map(|plane| (plane * words + cell / 64, 1 << (cell % 64)));
-            self.pages.change_bits(self.change, slots, bits);
-            if is_idle_without {
-                self.pages.change_tallies(self.change, slots, [1, 0, 0, 0]);
-            }
-        }
-        if self.change == Change::Hold {
-            held.add(portion);
-        }
-    }
 }

@@ -7,21 +7,13 @@
 use std::ops::Range;
 
 use super::Change;
+use super::tally::{Tally, first_that_suffices, last_that_lacks};
 use crate::{Time, Window, bits};
 
 const PAGE_SLOTS: usize = if cfg!(test) { 4 } else { 32 };
 
-pub(super) const TALLIED_LEVELS: usize = 3;
-
-/// The idle cells of a slot, then its free units of each tallied level.
-pub(super) type Tally = [u32; 1 + TALLIED_LEVELS];
-
-fn suffices(have: Tally, wanted: Tally) -> bool {
-    have.iter().zip(wanted).fold(true, |enough, (&have, wanted)| enough & (have >= wanted))
-}
-
 /// Where a slot is. Splitting any slot moves the others.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Position {
     page: usize,
     index: usize,
@@ -34,6 +26,11 @@ pub(super) struct Slots {
     last: Position,
 }
 
+impl Slots {
+    pub(super) const FIRST: Self =
+        Self { first: Position { page: 0, index: 0 }, last: Position { page: 0, index: 0 } };
+}
+
 /// Neighbouring slots of one page.
 #[derive(Clone, Debug)]
 pub(super) struct Stretch {
@@ -42,13 +39,26 @@ pub(super) struct Stretch {
 }
 
 impl Stretch {
-    /// Each slot as a stretch of its own, with its position.
-    pub(super) fn slots(&self) -> impl DoubleEndedIterator<Item = (Position, Self)> + use<> {
-        let page = self.page;
-        self.indexes
-            .clone()
-            .map(move |index| (Position { page, index }, Self { page, indexes: index..index + 1 }))
+    pub(super) fn first(&self) -> Position {
+        Position { page: self.page, index: self.indexes.start }
     }
+
+    /// Pieces of at most `size` slots, the last one first.
+    pub(super) fn backwards_by(&self, size: usize) -> impl Iterator<Item = Self> + use<> {
+        let (page, Range { start, mut end }) = (self.page, self.indexes.clone());
+        std::iter::from_fn(move || {
+            let indexes = end.saturating_sub(size).max(start)..end;
+            end = indexes.start;
+            (!indexes.is_empty()).then_some(Self { page, indexes })
+        })
+    }
+}
+
+/// A slot that is in no page yet.
+pub(super) struct Loose {
+    start: Time,
+    tally: Tally,
+    row: usize,
 }
 
 #[derive(Debug)]
@@ -60,6 +70,19 @@ struct Page {
     starts: [Time; PAGE_SLOTS],
     tallies: [Tally; PAGE_SLOTS],
     rows: [usize; PAGE_SLOTS],
+}
+
+impl Page {
+    fn empty() -> Box<Self> {
+        Box::new(Self {
+            len: 0,
+            summary: 0,
+            veil: 0,
+            starts: [0; PAGE_SLOTS],
+            tallies: [Tally::default(); PAGE_SLOTS],
+            rows: [0; PAGE_SLOTS],
+        })
+    }
 }
 
 #[derive(Debug, Default)]
@@ -76,14 +99,7 @@ pub(super) struct Pages {
 impl Pages {
     pub(super) fn new(now: Time, row: &[u64], tally: Tally) -> Self {
         let mut pages = Self::default();
-        pages.pages.push(Box::new(Page {
-            len: 0,
-            summary: 0,
-            veil: 0,
-            starts: [0; PAGE_SLOTS],
-            tallies: [Tally::default(); PAGE_SLOTS],
-            rows: [0; PAGE_SLOTS],
-        }));
+        pages.pages.push(Page::empty());
         pages.reset(now, row, tally);
         pages
     }
@@ -101,6 +117,34 @@ impl Pages {
         (page.starts[0], page.tallies[0], page.rows[0]) = (now, tally, 2 * row.len());
     }
 
+    /// A copy of the only slot, to follow it from `start` on.
+    pub(super) fn peel(&mut self, start: Time) -> Loose {
+        debug_assert_eq!(self.slot_count, 1);
+        let Page { tallies: [tally, ..], summary, .. } = *self.pages[0];
+        Loose { start, tally, row: self.copy_row(summary) }
+    }
+
+    /// Puts what was [peeled](Self::peel) behind the only slot. That has gained holds all along, so
+    /// the last to be peeled comes first, and each page's first slot is also its summary.
+    pub(super) fn unfold(&mut self, mut peeled: Vec<Loose>) {
+        peeled.push(self.peel(self.now()));
+        // Changes to the only slot went to the veil, so its own row still hides nothing.
+        let clear = self.pages[0].rows[0];
+        let mut spare = self.pages.pop();
+        self.starts.clear();
+        self.slot_count = peeled.len();
+        for slots in peeled.rchunks(PAGE_SLOTS * 3 / 4) {
+            let mut page = spare.take().unwrap_or_else(Page::empty);
+            for (index, &Loose { start, tally, row }) in slots.iter().rev().enumerate() {
+                (page.starts[index], page.tallies[index], page.rows[index]) = (start, tally, row);
+            }
+            page.len = slots.len();
+            (page.summary, page.veil) = (self.copy_row(page.rows[0]), self.copy_row(clear));
+            self.starts.push(page.starts[0]);
+            self.pages.push(page);
+        }
+    }
+
     pub(super) fn now(&self) -> Time {
         self.starts[0]
     }
@@ -116,8 +160,25 @@ impl Pages {
         Position { page, index: starts[..*len].partition_point(|&start| start <= time) - 1 }
     }
 
+    /// [`Self::locate`], for an instant in this slot or not long after it.
+    #[inline]
+    fn locate_from(&self, Position { mut page, .. }: Position, time: Time) -> Position {
+        let later = &self.starts[page + 1..];
+        page += match later.iter().take(4).position(|&start| start > time) {
+            Some(passed) => passed,
+            None => later.partition_point(|&start| start <= time),
+        };
+        let Page { starts, len, .. } = &*self.pages[page];
+        Position { page, index: starts[..*len].partition_point(|&start| start <= time) - 1 }
+    }
+
     pub(super) fn slots_of(&self, window: Window) -> Slots {
-        Slots { first: self.locate(window.start), last: self.locate(window.end - 1) }
+        let first = self.locate(window.start);
+        Slots { first, last: self.locate_from(first, window.end - 1) }
+    }
+
+    pub(super) fn tally(&self, slot: Position) -> Tally {
+        self.pages[slot.page].tallies[slot.index]
     }
 
     pub(super) fn start(&self, slot: Position) -> Time {
@@ -151,78 +212,88 @@ impl Pages {
     /// which lies in the slot `at`, or at a later edge up to `latest`.
     pub(super) fn next_with_room(
         &self,
-        (at, from): (Position, Time),
+        (mut first, mut start): (Position, Time),
         latest: Time,
         length: Time,
         wanted: Tally,
     ) -> Option<(Time, Slots)> {
-        let mut candidate = Some((from, at));
-        let mut last = at;
-        for (number, page) in self.pages.iter().enumerate().skip(at.page) {
-            for index in if number == at.page { at.index } else { 0 }..page.len {
-                let here = Position { page: number, index };
-                let (start, first) = *candidate.get_or_insert((page.starts[index], here));
-                if start > latest {
-                    return None;
-                }
-                if page.starts[index] >= start + length {
-                    return Some((start, Slots { first, last }));
-                }
-                if !suffices(page.tallies[index], wanted) {
-                    candidate = None;
-                }
-                last = here;
+        // The slots after `first`, up to this one, are known to suffice.
+        let mut known = first;
+        loop {
+            let roomy = self.first_with_room(first, latest, wanted)?;
+            if roomy != first {
+                (first, start) = (roomy, self.start(roomy));
+            }
+            if start > latest {
+                return None;
+            }
+            let last = self.locate_from(first, start + length - 1);
+            // A slot that lacks rules out every start before it, so the last one says the most.
+            match self.last_without_room(Slots { first: known.max(first), last }, wanted) {
+                Some(lacking) => (first, known) = (lacking, last),
+                None => return Some((start, Slots { first, last })),
             }
         }
-        candidate.map(|(start, first)| (start, Slots { first, last }))
+    }
+
+    /// It looks no further than the page in which `latest` is.
+    #[inline]
+    fn first_with_room(&self, from: Position, latest: Time, wanted: Tally) -> Option<Position> {
+        let Position { mut page, mut index } = from;
+        loop {
+            let Page { tallies, len, .. } = &*self.pages[page];
+            if let Some(skipped) = first_that_suffices(&tallies[index..*len], wanted) {
+                return Some(Position { page, index: index + skipped });
+            }
+            (page, index) = (page + 1, 0);
+            self.starts.get(page).filter(|&&start| start <= latest)?;
+        }
+    }
+
+    #[inline]
+    fn last_without_room(&self, slots: Slots, wanted: Tally) -> Option<Position> {
+        self.stretches(slots).rev().find_map(|Stretch { page, indexes }| {
+            let lacking = last_that_lacks(&self.pages[page].tallies[indexes.clone()], wanted)?;
+            Some(Position { page, index: indexes.start + lacking })
+        })
     }
 
     /// Narrows `cells` to the bits that are set in every slot of the stretch, from word `offset` on.
     #[inline]
     pub(super) fn intersect(&self, stretch: &Stretch, offset: usize, cells: &mut [u64]) {
-        let page = &*self.pages[stretch.page];
-        let words = cells.len();
-        let mut narrow = |row: usize| bits::intersect(cells, &self.bits[row + offset..][..words]);
+        let (page, table) = (&*self.pages[stretch.page], &self.bits[offset..]);
         if stretch.indexes.len() == page.len {
-            return narrow(page.summary);
+            return bits::intersect_rows(cells, table, page.summary, &[]);
         }
-        narrow(page.veil);
-        page.rows[stretch.indexes.clone()].iter().copied().for_each(narrow);
+        bits::intersect_rows(cells, table, page.veil, &page.rows[stretch.indexes.clone()]);
     }
 
     /// Clears the given bits of the given words for a hold, and sets them for a release.
-    pub(super) fn change_bits(
-        &mut self,
-        change: Change,
-        slots: Slots,
-        words: impl Iterator<Item = (usize, u64)> + Clone,
-    ) {
-        let bits = &mut self.bits;
-        for number in slots.first.page..=slots.last.page {
-            let page = &*self.pages[number];
+    pub(super) fn change_bits(&mut self, change: Change, slots: Slots, words: &[(usize, u64)]) {
+        for number in slots.first.page..slots.last.page + 1 {
+            let (page, bits) = (&*self.pages[number], &mut self.bits[..]);
             let (all, changed) =
                 (&page.rows[..page.len], &page.rows[stretch(slots, number, page).indexes]);
-            words.clone().for_each(|(word, mask)| match change {
-                Change::Hold => {
-                    bits[page.summary + word] &= !mask;
+            for &(word, mask) in words {
+                let column = &mut bits[word..];
+                if change == Change::Hold {
+                    column[page.summary] &= !mask;
                     let rows = if changed.len() == all.len() { &[page.veil] } else { changed };
-                    rows.iter().for_each(|row| bits[row + word] &= !mask);
+                    rows.iter().for_each(|&row| column[row] &= !mask);
+                } else {
+                    let veil = std::mem::replace(&mut column[page.veil], u64::MAX);
+                    all.iter().for_each(|&row| column[row] &= veil);
+                    changed.iter().for_each(|&row| column[row] |= mask);
+                    column[page.summary] = all.iter().fold(u64::MAX, |sum, &row| sum & column[row]);
                 }
-                Change::Release => {
-                    let veil = std::mem::replace(&mut bits[page.veil + word], u64::MAX);
-                    all.iter().for_each(|row| bits[row + word] &= veil);
-                    changed.iter().for_each(|row| bits[row + word] |= mask);
-                    bits[page.summary + word] =
-                        all.iter().fold(u64::MAX, |sum, row| sum & bits[row + word]);
-                }
-            });
+            }
         }
     }
 
     pub(super) fn change_tallies(&mut self, change: Change, slots: Slots, amounts: Tally) {
         let amounts = amounts
             .map(|amount| if change == Change::Hold { amount.wrapping_neg() } else { amount });
-        for number in slots.first.page..=slots.last.page {
+        for number in slots.first.page..slots.last.page + 1 {
             let page = &mut *self.pages[number];
             let indexes = stretch(slots, number, page).indexes;
             for tally in &mut page.tallies[indexes] {

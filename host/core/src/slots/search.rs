@@ -65,10 +65,18 @@ impl Search {
             let known = self.resume_points.bound(point, length).max(slots.pages.now());
             let first = self.first_lenient_fit(slots, demand, length, known, latest);
             self.resume_points.record(point, length, first.unwrap_or(FOREVER));
-            if first? >= from && !demand.competes {
-                return Some((first?, self.picks.iter().copied().collect()));
+            start = first?;
+            if start < from {
+                let mut late = self.resume_points.take_late(point);
+                let first = late.search(from, length, |from, latest| {
+                    self.first_lenient_fit(slots, demand, length, from, latest)
+                });
+                self.resume_points.put_late(point, late);
+                start = first?;
             }
-            start = first?.max(from);
+            if !demand.competes {
+                return Some((start, self.picks.iter().copied().collect()));
+            }
         }
         loop {
             start = self.first_lenient_fit(slots, demand, length, start, latest)?;
@@ -169,19 +177,26 @@ impl Search {
         covered: Slots,
     ) -> Option<Position> {
         self.start_looking(demand);
-        for stretch in slots.pages.stretches(covered).rev() {
+        let page = self.first_hopeless(slots, demand, slots.pages.stretches(covered).rev())?;
+        let few = self.first_hopeless(slots, demand, page.backwards_by(4))?;
+        self.first_hopeless(slots, demand, few.backwards_by(1)).map(|slot| slot.first())
+    }
+
+    /// Narrows `found` by each stretch in turn, and stops before one that would leave too few cells.
+    #[inline]
+    fn first_hopeless(
+        &mut self,
+        slots: &SlotSet,
+        demand: &Demand,
+        mut stretches: impl Iterator<Item = Stretch>,
+    ) -> Option<Stretch> {
+        let hopeless = stretches.find(|stretch| {
             self.saved.clone_from(&self.found);
-            self.narrow(slots, &stretch);
-            if !demand.could_fit(&slots.cluster, &self.found) {
-                std::mem::swap(&mut self.saved, &mut self.found);
-                let is_hopeless = |(_, slot): &(Position, Stretch)| {
-                    self.narrow(slots, slot);
-                    !demand.could_fit(&slots.cluster, &self.found)
-                };
-                return stretch.slots().rev().find(is_hopeless).map(|(position, _)| position);
-            }
-        }
-        None
+            self.narrow(slots, stretch);
+            !demand.could_fit(&slots.cluster, &self.found)
+        })?;
+        std::mem::swap(&mut self.saved, &mut self.found);
+        Some(hopeless)
     }
 
     /// The last slot from which the rest of a window that did not match does not match either.
@@ -218,6 +233,7 @@ impl Search {
         demand.probes.iter().for_each(|probe| self.found.extend_from_slice(&probe.cells));
     }
 
+    #[inline]
     fn narrow(&mut self, slots: &SlotSet, stretch: &Stretch) {
         for &(probe, plane) in &self.planes {
             slots.pages.intersect(

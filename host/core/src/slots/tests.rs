@@ -104,7 +104,7 @@ fn range() -> impl Strategy<Value = Vec<Term>> {
 }
 
 fn step() -> impl Strategy<Value = Step> {
-    let from = prop_oneof![4 => Just(0), 1 => 0..60 as Time];
+    let from = prop_oneof![2 => Just(0), 1 => 0..60 as Time];
     prop_oneof![
         8 => (any::<Index>(), 1..30 as Time, from).prop_map(|(request, length, from)| Step::Book { request, length, from }),
         1 => any::<Index>().prop_map(Step::Release),
@@ -170,9 +170,22 @@ fn give_back(
     *units = units.difference(&returned);
 }
 
+/// Jobs that run side by side, each on the next few units and until its own time.
+fn start(slots: &mut SlotSet, model: &mut Model, running: Vec<(u32, Time)>) {
+    let (mut first, units) = (0, slots.cluster.units().end);
+    for (count, end) in running {
+        let span = Span::new(first, (first + count).min(units));
+        model.holds.extend((!span.is_empty()).then(|| (span.into(), Window { start: 0, end })));
+        first = span.end;
+    }
+    model.holds.sort_by_key(|(_, window)| -window.end);
+    slots.hold_until(model.holds.iter().map(|(units, window)| (units, window.end)));
+}
+
 fn check(
     groups: Vec<Vec<Shape>>,
     requests: Vec<Vec<Term>>,
+    running: Vec<(u32, Time)>,
     outages: Vec<(u32, u32, Time, Option<Time>)>,
     steps: Vec<Step>,
 ) {
@@ -202,6 +215,9 @@ fn check(
         .map(|request| (demands.compile(&request, &cluster), request))
         .collect();
     let (mut slots, mut search) = (SlotSet::new(cluster, 0, demands.gauges()), Search::default());
+
+    start(&mut slots, &mut model, running);
+    let fixed = model.holds.len() + outages.len();
 
     for &(first, count, start, length) in &outages {
         let down = Span::new(first % units, (first % units + count).min(units)).into();
@@ -235,10 +251,10 @@ fn check(
                 }
             }
             Step::Release(booking) => {
-                give_back(&mut slots, &mut model.holds[outages.len()..], booking, None)
+                give_back(&mut slots, &mut model.holds[fixed..], booking, None)
             }
             Step::Shrink(booking, node) => {
-                give_back(&mut slots, &mut model.holds[outages.len()..], booking, Some(node))
+                give_back(&mut slots, &mut model.holds[fixed..], booking, Some(node))
             }
         }
     }
@@ -252,9 +268,10 @@ proptest! {
     fn searches_and_summaries_equal_a_naive_model(
         groups in prop::collection::vec(group_shapes(), 1..4),
         requests in prop::collection::vec(prop_oneof![4 => prop::collection::vec(term(), 1), 1 => range(), 1 => prop::collection::vec(term(), 2)], 2..8),
+        running in prop::collection::vec((1..6u32, 1..20 as Time), 0..10),
         outages in prop::collection::vec((0..200u32, 1..9u32, 0..50 as Time, prop::option::weighted(0.8, 1..40 as Time)), 0..4),
         steps in prop::collection::vec(step(), 1..45),
     ) {
-        check(groups, requests, outages, steps);
+        check(groups, requests, running, outages, steps);
     }
 }

@@ -289,6 +289,16 @@ pub mod board {
         })
     }
 
+    pub fn next_startable(start: u32, _beside: Option<(JobId, Time)>) -> Option<u32> {
+        let (now, jobs) = with_world(|world| (world.now, world.waiting.clone()));
+        (start..jobs.len() as u32).find(|&position| {
+            let job = jobs[position as usize];
+            job.ready
+                && with_world(|world| !world.bookings.contains_key(&job.id))
+                && earliest(job.id, now, Some(now)).is_some()
+        })
+    }
+
     pub fn book(job: JobId, offer: Offer) {
         let (units, free) =
             with_world(|world| (world.unbooked(job).units, world.free(offer.start, offer.end)));

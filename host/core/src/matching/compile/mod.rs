@@ -268,9 +268,7 @@ impl<'a> Compiler<'a> {
         let idle =
             || self.probes.iter().enumerate().filter(|(_, probe)| probe.gauges == [Gauge::Idle]);
         let pooled = idle().map(|(index, pool)| {
-            let rivals = idle().filter(|(_, probe)| {
-                probe.cells.iter().zip(&pool.cells).all(|(ours, pool)| ours & !pool == 0)
-            });
+            let rivals = idle().filter(|(_, probe)| bits::is_subset(&probe.cells, &pool.cells));
             (index, rivals.map(|(_, probe)| probe.fewest_cells).fold(0, u32::saturating_add))
         });
         pooled
