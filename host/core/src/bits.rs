@@ -121,9 +121,20 @@ pub(crate) fn word_runs(mut word: u64) -> impl Iterator<Item = Span> {
 }
 
 /// The runs of set bits in `span`, lowest first, cut where words meet.
-pub(crate) fn runs(words: &[u64], span: Span) -> impl Iterator<Item = Span> {
-    masks(span).flat_map(move |(word, mask)| {
-        word_runs(words[word] & mask).map(move |run| run.offset(word as u32 * 64))
+#[inline]
+pub(crate) fn runs(words: &[u64], Span { mut start, end }: Span) -> impl Iterator<Item = Span> {
+    std::iter::from_fn(move || {
+        while start < end {
+            let rest = words[start as usize / 64] >> (start % 64);
+            if rest == 0 {
+                start = (start | 63) + 1;
+                continue;
+            }
+            let first = start + rest.trailing_zeros();
+            start = end.min(first + (rest >> rest.trailing_zeros()).trailing_ones());
+            return (first < end).then_some(Span::new(first, start));
+        }
+        None
     })
 }
 
@@ -151,6 +162,7 @@ mod tests {
 
             let span = Span::new(start, cells.min(start + length));
             let set = (span.start..span.end).filter(is_common).count() as u32;
+            prop_assert!(runs(&words, span).flat_map(|run| run.start..run.end).eq((span.start..span.end).filter(is_common)));
             prop_assert!(reaches(&words, span, set) && !reaches(&words, span, set + 1));
             prop_assert!(enough_reach(&words, &[span; 2], set, 2) && !enough_reach(&words, &[span; 2], set, 3));
         }

@@ -13,6 +13,7 @@ mod cycle;
 mod demands;
 mod dependency;
 mod elastic;
+mod entries;
 mod eviction;
 mod filter;
 mod gang;

@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
 use smallvec::SmallVec;
 
 use crate::demands::{Compiled, Demands};
 use crate::elastic::ElasticJobs;
+use crate::entries::Entries;
 use crate::gang::Gang;
 use crate::gates::{GateId, Gates};
 use crate::ledger::Ledger;
@@ -87,8 +86,7 @@ pub struct State {
     pub(crate) now: Time,
     pub(crate) guard: Seconds,
     pub(crate) cycles: u64,
-    /// Side by side and mostly in order of submission, which is how a cycle walks through them.
-    pub(crate) entries: IndexMap<JobId, Entry, RandomState>,
+    pub(crate) entries: Entries,
     /// Waiting and held jobs, in order of submission.
     pub(crate) queued: BTreeSet<(Arrival, JobId)>,
     /// Running and reserved jobs, by the end of their walltime.
@@ -130,7 +128,7 @@ impl State {
             now: origin,
             guard,
             cycles: 0,
-            entries: IndexMap::default(),
+            entries: Entries::default(),
             queued: BTreeSet::new(),
             booked: BTreeSet::new(),
             booked_with_roles: BTreeSet::new(),

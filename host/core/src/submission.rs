@@ -34,7 +34,7 @@ impl State {
     pub(crate) fn submit(&mut self, jobs: Vec<Job>) -> Result<(), Refusal> {
         self.check(&jobs)?;
         self.entries.reserve(jobs.len());
-        let mut gated = Vec::new();
+        let (mut gated, unnamed) = (Vec::new(), self.symbols.intern(""));
         for job in jobs {
             let (id, profile) = (job.id, &job.profile);
             let compile = |alternative: &Alternative| -> Compiled {
@@ -42,15 +42,18 @@ impl State {
             };
             let demands = job.alternatives.iter().map(compile).collect();
             let [user, project, queue] = [&profile.user, &profile.project, &profile.queue]
-                .map(|name| self.symbols.intern(name));
+                .map(|name| if name.is_empty() { unnamed } else { self.symbols.intern(name) });
             gated.extend(
                 (!job.after.is_empty()).then(|| (id, job.whole(), queue, Arc::clone(&job.after))),
             );
             self.gates.update(&job);
             self.count_for_sizing(&job, true);
-            let type_names = self
-                .symbols
-                .intern(&Vec::from_iter(profile.types.keys().map(String::as_str)).join("\0"));
+            let type_names = match profile.types.is_empty() {
+                true => unnamed,
+                false => self
+                    .symbols
+                    .intern(&Vec::from_iter(profile.types.keys().map(String::as_str)).join("\0")),
+            };
             let (role, is_reservation) = (Role::of(&job).map(Arc::new), profile.start_at.is_some());
             let entry = Entry {
                 elastic: profile.elastic.map(|elastic| elastic.job),

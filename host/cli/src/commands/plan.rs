@@ -1,6 +1,7 @@
 //! `slotwise plan`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -52,7 +53,9 @@ impl Plan {
         let cycle = scheduler.cycle(now, &mut policies, Scope::Forecast);
         let seconds = began.elapsed().as_secs_f64();
 
-        let state = scheduler.state();
+        // The slot set takes more memory than all else, and is not needed to print the plan.
+        let state = &Arc::clone(scheduler.state());
+        drop(scheduler);
         let plan = plan::Plan::new(&cycle, state.cluster(), seconds);
         if let Some(job) = self.flux_r {
             plan.faults.iter().for_each(output::fault);
