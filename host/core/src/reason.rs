@@ -185,13 +185,7 @@ impl fmt::Display for Reason {
             Self::Quota(breach) if breach.is_alone => write!(f, "alone exceeds {breach}"),
             Self::Quota(breach) => write!(f, "waits for room under {breach}"),
             Self::Unreserved(cause) => write!(f, "has no reservation: {cause}"),
-            Self::Evicting(jobs) => match &**jobs {
-                [] => f.write_str("waits for an eviction"),
-                [job] => write!(f, "waits for job {job} to be evicted"),
-                [job, rest @ ..] => {
-                    write!(f, "waits for job {job} and {} more to be evicted", rest.len())
-                }
-            },
+            Self::Evicting(jobs) => awaited_evictions(jobs, f),
             Self::Protected { job, until: Some(_) } => write!(
                 f,
                 "waits until job {job} has run long enough to be evicted (eviction.min_run)"
@@ -224,6 +218,14 @@ impl fmt::Display for Reason {
                 f.write_str("was not planned, because a policy and its fallback both failed")
             }
         }
+    }
+}
+
+fn awaited_evictions(victims: &[JobId], f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    match victims {
+        [] => f.write_str("waits for an eviction"),
+        [job] => write!(f, "waits for job {job} to be evicted"),
+        [job, rest @ ..] => write!(f, "waits for job {job} and {} more to be evicted", rest.len()),
     }
 }
 

@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 use slotwise_sdk::{Job, Preempt, Result, Span, cluster, plugin};
 
 #[derive(Default, Deserialize, Serialize)]
-struct LeastInvested {}
+struct LeastInvested {
+    /// Takes processes off one node after another, largest first, whatever they have invested.
+    by_machine: bool,
+}
 
 impl Preempt for LeastInvested {
     fn rank_victims(&mut self, _: Option<&Job>, candidates: &[Job]) -> Result<Vec<f64>> {
@@ -28,7 +31,10 @@ impl Preempt for LeastInvested {
             let lost = investment[index].unwrap_or(run) * if has_others { units } else { 1.0 };
             let on = node[index].and_then(|node| nodes.get(node as usize));
             let (depth, memory) = on.copied().unwrap_or_default();
-            [is_initialised, lost, -depth, -memory, run]
+            match node[index].filter(|_| self.by_machine) {
+                Some(node) => [0.0, -memory, node, run, 0.0],
+                None => [is_initialised, lost, -depth, -memory, run],
+            }
         };
         let mut order: Vec<([f64; 5], usize)> =
             (0..ids.len()).map(|index| (key(index), index)).collect();
