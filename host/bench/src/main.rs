@@ -21,6 +21,10 @@ use lab::{Lab, succeed};
 extern crate self as slotwise_sdk;
 use native::sdk::{Job, Order, Place, Result, board, cluster, plugin};
 
+// As in the product.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Section {
     /// Against the native baseline, and against `--peer`

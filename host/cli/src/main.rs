@@ -19,6 +19,10 @@ use client::Client;
 use slotwise_server::StateFolder;
 use tracing_subscriber::EnvFilter;
 
+// It takes memory in huge pages. With the system's allocator, page faults are a sixth of a cycle.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A batch scheduler whose policies are sandboxed WebAssembly components
 #[derive(Parser)]
 #[command(version, max_term_width = 100)]

@@ -43,6 +43,11 @@ pub(crate) struct Entry {
     pub(crate) user: Symbol,
     pub(crate) project: Symbol,
     pub(crate) queue: Symbol,
+    /// These three repeat what is behind the job's pointers. Following those for every job of a long
+    /// queue was a tenth of a cycle.
+    pub(crate) priority: i32,
+    pub(crate) first_walltime: Seconds,
+    pub(crate) is_member: bool,
     /// The names of its types, joined.
     pub(crate) type_names: Symbol,
     /// `None` if its types make no difference to the units that it may use.
@@ -65,6 +70,12 @@ impl Entry {
     #[inline]
     pub(crate) fn role(&self) -> &Role {
         self.role.as_deref().unwrap_or_else(|| Role::plain())
+    }
+
+    /// How long an alternative is booked for.
+    #[inline]
+    pub(crate) fn walltime(&self, alternative: u32) -> Seconds {
+        if alternative == 0 { self.first_walltime } else { self.job.walltime(alternative) }
     }
 
     pub(crate) fn is_besteffort(&self) -> bool {
@@ -267,16 +278,15 @@ impl State {
     #[inline]
     pub(crate) fn brief_of(&self, entry: &Entry) -> Brief {
         let Entry { job, user, project, queue, .. } = entry;
-        let asked = || job.alternatives.first().map_or(0, |_| job.walltime(0));
         Brief {
             id: job.id,
             submitted: job.submitted,
-            walltime: job.state.booking().map_or_else(asked, |booking| booking.walltime),
+            walltime: job.state.booking().map_or(entry.first_walltime, |booking| booking.walltime),
             units: footprint(entry).map_or(0, UnitSet::len),
             user: *user,
             project: *project,
             queue: *queue,
-            priority: job.profile.priority,
+            priority: entry.priority,
             ready: self.gates.are_open(entry),
         }
     }
@@ -298,7 +308,7 @@ impl State {
 
     /// How long an alternative keeps others off its units.
     pub(crate) fn length(&self, entry: &Entry, alternative: u32) -> Time {
-        Time::from(entry.job.walltime(alternative)) + Time::from(self.guard)
+        Time::from(entry.walltime(alternative)) + Time::from(self.guard)
     }
 
     /// Moves a job to another state, and keeps every index in step.
@@ -339,20 +349,25 @@ impl State {
     }
 
     pub(crate) fn index(&mut self, id: JobId, is_listed: bool) {
+        if let Some(key) = queue_key(&self.entries[&id].job) {
+            list(&mut self.queued, key, is_listed);
+        }
+        self.index_beside_queue(id, is_listed);
+    }
+
+    pub(crate) fn index_beside_queue(&mut self, id: JobId, is_listed: bool) {
         let entry = &self.entries[&id];
         let job = &entry.job;
         if is_listed && entry.elastic.is_some() {
             self.elastic.track(job);
         }
-        let _was_changed = match &job.state {
-            JobState::Waiting | JobState::Held => {
-                list(&mut self.queued, (job.arrival(), id), is_listed)
-            }
+        match &job.state {
+            JobState::Waiting | JobState::Held => {}
             JobState::Reserved(booking) | JobState::Running(booking) => {
-                list(&mut self.booked, (booking.end(), id), is_listed)
+                list(&mut self.booked, (booking.end(), id), is_listed);
             }
             JobState::Ended(_) => return,
-        };
+        }
         let counts = [
             (&mut self.live_with_roles, entry.role.is_some()),
             (&mut self.live_besteffort, entry.is_besteffort()),
@@ -365,17 +380,21 @@ impl State {
             *count = if is_listed { *count + 1 } else { *count - 1 };
         }
         if entry.role.is_some() && job.state.booking().is_some() {
-            let index = &mut self.booked_with_roles;
-            let _was_changed = if is_listed { index.insert(id) } else { index.remove(&id) };
+            list(&mut self.booked_with_roles, id, is_listed);
         }
-        if job.profile.member.is_some() {
+        if entry.is_member {
             self.index_member(id, is_listed);
         }
     }
 }
 
-fn list<K: Ord>(index: &mut BTreeSet<K>, key: K, is_listed: bool) -> bool {
-    if is_listed { index.insert(key) } else { index.remove(&key) }
+/// Where a waiting or held job is in the queue.
+pub(crate) fn queue_key(job: &Job) -> Option<(Arrival, JobId)> {
+    matches!(job.state, JobState::Waiting | JobState::Held).then(|| (job.arrival(), job.id))
+}
+
+fn list<K: Ord>(index: &mut BTreeSet<K>, key: K, is_listed: bool) {
+    let _was_changed = if is_listed { index.insert(key) } else { index.remove(&key) };
 }
 
 fn footprint(entry: &Entry) -> Option<&UnitSet> {

@@ -8,7 +8,7 @@ use crate::demands::Compiled;
 use crate::gates::GateId;
 use crate::loops::find_loop;
 use crate::role::{self, Role};
-use crate::state::Entry;
+use crate::state::{Entry, queue_key};
 use crate::{
     Alternative, Dependency, Job, JobId, JobState, Misfit, Refusal, SECONDS_MAX, State, Symbol,
     TIME_MAX, UnitSet, Window,
@@ -35,6 +35,7 @@ impl State {
         self.check(&jobs)?;
         self.entries.reserve(jobs.len());
         let (mut gated, unnamed) = (Vec::new(), self.symbols.intern(""));
+        let mut arrivals = Vec::with_capacity(jobs.len());
         for job in jobs {
             let (id, profile) = (job.id, &job.profile);
             let compile = |alternative: &Alternative| -> Compiled {
@@ -55,7 +56,11 @@ impl State {
                     .intern(&Vec::from_iter(profile.types.keys().map(String::as_str)).join("\0")),
             };
             let (role, is_reservation) = (Role::of(&job).map(Arc::new), profile.start_at.is_some());
+            arrivals.extend(queue_key(&job));
             let entry = Entry {
+                priority: profile.priority,
+                first_walltime: job.alternatives.first().map_or(0, |_| job.walltime(0)),
+                is_member: profile.member.is_some(),
                 elastic: profile.elastic.map(|elastic| elastic.job),
                 job,
                 user,
@@ -68,7 +73,13 @@ impl State {
                 gates: None,
             };
             self.entries.insert(id, entry);
-            self.index(id, true);
+            self.index_beside_queue(id, true);
+        }
+        // Building a tree anew is several times as fast as inserting into it, for each key.
+        if arrivals.len() > self.queued.len() {
+            self.queued.append(&mut arrivals.into_iter().collect());
+        } else {
+            self.queued.extend(arrivals);
         }
         self.put_behind_gates(&gated);
         Ok(())

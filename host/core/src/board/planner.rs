@@ -198,7 +198,7 @@ impl Planner {
         Offer { start, alternative, .. }: Offer,
         units: UnitSet,
     ) {
-        let walltime = entry.job.walltime(alternative);
+        let walltime = entry.walltime(alternative);
         let booking = Booking { start, walltime, units, alternative };
         self.workspace.add(&self.bookings, Hold::planned(&self.bookings.state, entry, &booking));
         self.readiness.on_booked(entry);

@@ -210,6 +210,9 @@ impl State {
     /// Why a task is not for policies to plan.
     #[inline]
     pub(crate) fn gathering(&self, entry: &Entry) -> Option<Reason> {
+        if !entry.is_member {
+            return None;
+        }
         let member = entry.job.profile.member.as_ref().filter(|it| it.placeholder.is_none())?;
         let Gang { wanted, held, replacing, .. } = self.gangs.get(&member.gang)?;
         let (held, total) = (held.len(), held.len() + wanted.len());

@@ -183,8 +183,7 @@ impl SlotSet {
 
     /// Makes a slot start at each end of the window.
     pub(crate) fn split(&mut self, window: Window) {
-        self.pages.split(window.start);
-        self.pages.split(window.end);
+        self.pages.cut(window);
     }
 
     /// The start of the slot after the one that holds `time`.
@@ -241,8 +240,8 @@ impl SlotSet {
     }
 
     fn change(&mut self, change: Change, units: &UnitSet, window: Window) {
-        self.split(window);
-        self.change_slots(change, units, window, self.pages.slots_of(window));
+        let slots = self.pages.cut(window);
+        self.change_slots(change, units, window, slots);
     }
 
     fn change_slots(&mut self, change: Change, units: &UnitSet, window: Window, slots: Slots) {

@@ -302,15 +302,25 @@ impl Pages {
         }
     }
 
-    /// Makes a slot start at `time`.
-    pub(super) fn split(&mut self, time: Time) {
-        let mut slot = self.locate(time);
+    /// Makes a slot start at each end of the window, and returns the slots between.
+    pub(super) fn cut(&mut self, window: Window) -> Slots {
+        let first = self.split(self.locate(window.start), window.start);
+        let pages = self.pages.len();
+        let after = self.split(self.locate_from(first, window.end), window.end);
+        match after.index.checked_sub(1).filter(|_| pages == self.pages.len()) {
+            Some(index) => Slots { first, last: Position { index, ..after } },
+            None => self.slots_of(window),
+        }
+    }
+
+    /// The slot that starts at `time`, which lies in `slot`.
+    fn split(&mut self, mut slot: Position, time: Time) -> Position {
         if self.start(slot) == time {
-            return;
+            return slot;
         }
         if self.pages[slot.page].len == PAGE_SLOTS {
             self.split_page(slot.page);
-            slot = self.locate(time);
+            slot = self.locate_from(slot, time);
         }
         let row = self.copy_row(self.pages[slot.page].rows[slot.index]);
         let (page, index) = (&mut *self.pages[slot.page], slot.index);
@@ -320,6 +330,7 @@ impl Pages {
         (page.starts[index + 1], page.rows[index + 1]) = (time, row);
         page.len += 1;
         self.slot_count += 1;
+        Position { index: index + 1, ..slot }
     }
 
     fn split_page(&mut self, number: usize) {
