@@ -125,12 +125,12 @@ fn refill_latency(daemon: &Daemon) -> Result<()> {
     let replan = daemon.lab.cycle(&capture)?;
 
     let mut times = Vec::new();
-    for job in 1..=QUERIES / 5 {
+    for task in 1..=QUERIES / 5 {
         thread::sleep(Duration::from_millis(500));
         let mut events = BufReader::new(daemon.ask("GET /v1/events", "")?).lines();
         events.next().context("there are no events")??;
         times.push(timed(|| {
-            daemon.http(&format!("POST /v1/jobs/{job}/cancel"), "")?;
+            daemon.http(&format!("POST /v1/jobs/1.{task}/cancel"), "")?;
             let start =
                 events.find(|line| line.as_ref().map_or(true, |line| line.contains("running")));
             Ok(start.context("the events have ended")?.map(drop)?)

@@ -34,6 +34,21 @@ impl Entries {
         }
     }
 
+    /// Brings the entry that is likely to be asked for after this one into the processor's cache.
+    #[inline]
+    pub(crate) fn look_ahead(&self, id: JobId) {
+        if let Some((id, entry)) = self.by_id.get_index(self.hints[self.hint_of(id)] as usize + 1) {
+            let is_waiting = matches!(entry.job.state, crate::JobState::Waiting);
+            std::hint::black_box((
+                *id,
+                is_waiting,
+                entry.role.is_some(),
+                entry.demands.len(),
+                entry.queue,
+            ));
+        }
+    }
+
     pub(crate) fn get_mut(&mut self, id: &JobId) -> Option<&mut Entry> {
         self.by_id.get_mut(id)
     }

@@ -105,7 +105,11 @@ impl State {
     }
 
     fn check(&self, jobs: &[Job]) -> Result<(), Refusal> {
-        let mut new = HashMap::with_capacity_and_hasher(jobs.len(), Default::default());
+        let mut new: Vec<&Job> = jobs.iter().collect();
+        new.sort_by_key(|job| job.id);
+        if let Some([twin, _]) = new.array_windows().find(|[a, b]| a.id == b.id) {
+            return Err(Refusal::SameId(twin.id));
+        }
         let mut checked: &[Dependency] = &[];
         for job in jobs {
             let is_odd =
@@ -115,7 +119,7 @@ impl State {
                 return Err(Refusal::Malformed { job: job.id, problem });
             }
             checked = &job.after;
-            if self.entries.contains_key(&job.id) || new.insert(job.id, job).is_some() {
+            if self.entries.contains_key(&job.id) {
                 return Err(Refusal::SameId(job.id));
             }
             self.check_job(job).map_err(|problem| Refusal::Malformed { job: job.id, problem })?;
@@ -123,8 +127,8 @@ impl State {
         if jobs.iter().any(|job| job.state.booking().is_some()) {
             check_apart(self.booked().chain(jobs))?;
         }
-        let after =
-            |id| new.get(&id).copied().or_else(|| self.job(id)).map_or(&[][..], |job| &*job.after);
+        let find = |id| Some(new[new.binary_search_by_key(&id, |job| job.id).ok()?]);
+        let after = |id| find(id).or_else(|| self.job(id)).map_or(&[][..], |job| &*job.after);
         // Only a job that something already waits for, or that came with others, can close a loop.
         let suspects = jobs.iter().filter(|job| {
             !job.after.is_empty()

@@ -138,6 +138,15 @@ impl FromIterator<Span> for UnitSet {
     }
 }
 
+impl UnitSet {
+    /// As collecting them, with one allocation at most.
+    pub(crate) fn of_picks(spans: &[Span]) -> Self {
+        let is_tidy = spans.iter().all(|span| !span.is_empty())
+            && spans.array_windows().all(|[before, after]| before.end < after.start);
+        if is_tidy { Self { spans: spans.into() } } else { spans.iter().copied().collect() }
+    }
+}
+
 impl From<Span> for UnitSet {
     fn from(span: Span) -> Self {
         std::iter::once(span).collect()

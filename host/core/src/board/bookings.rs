@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
+use super::positions::Positions;
 use crate::quota::{Counters, Size};
 use crate::state::Entry;
 use crate::{Booking, JobId, Placement, State, Time, Window};
@@ -53,22 +52,21 @@ impl<'a> Hold<'a> {
 pub(super) struct Bookings {
     pub(super) state: Arc<State>,
     pub(super) placements: Vec<Placement>,
-    /// Where each job is in `placements`.
-    positions: HashMap<JobId, usize>,
+    positions: Positions,
 }
 
 impl Bookings {
     pub(super) fn new(state: Arc<State>) -> Self {
-        Self { state, placements: Vec::new(), positions: HashMap::default() }
+        Self { state, placements: Vec::new(), positions: Positions::default() }
     }
 
     pub(super) fn reserve(&mut self, placements: usize) {
         self.placements.reserve(placements);
-        self.positions.reserve(placements);
+        self.positions.expect(self.state.queued.len());
     }
 
     pub(super) fn position(&self, job: JobId) -> Option<usize> {
-        self.positions.get(&job).copied()
+        self.positions.get(job)
     }
 
     /// The booking of a job that is planned, reserved or running.
@@ -103,8 +101,11 @@ impl Bookings {
     /// The last placement takes the place of the one that is removed.
     pub(super) fn remove(&mut self, position: usize) -> Placement {
         let placement = self.placements.swap_remove(position);
-        self.positions.remove(&placement.job);
-        self.positions.extend(self.placements.get(position).map(|moved| (moved.job, position)));
+        self.positions.remove(placement.job);
+        if let Some(moved) = self.placements.get(position) {
+            self.positions.remove(moved.job);
+            self.positions.insert(moved.job, position);
+        }
         placement
     }
 }

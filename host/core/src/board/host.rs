@@ -76,7 +76,9 @@ impl Board {
     pub(crate) fn open(&mut self, call: &Call, jobs: &[Brief], selection: Option<Selection>) {
         self.call.clone_from(call);
         self.jobs = jobs.iter().map(|job| job.id).collect();
-        self.planner.bookings.reserve(if self.is_forecast { jobs.len() } else { 0 });
+        if self.is_forecast {
+            self.planner.bookings.reserve(jobs.len());
+        }
         (self.settled, self.selection) = (self.planner.bookings.placements.len(), selection);
         self.offered = None;
     }

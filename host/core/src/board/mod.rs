@@ -4,6 +4,7 @@ mod bookings;
 mod fit;
 mod host;
 mod planner;
+mod positions;
 mod processes;
 mod readiness;
 mod selection;
@@ -57,6 +58,10 @@ fn refuse(message: String) -> Failure {
     Failure::new(Cause::Refused, message)
 }
 
+fn latest(not_after: Option<Time>) -> Time {
+    not_after.map_or(FOREVER, |latest| latest.min(HORIZON))
+}
+
 impl Board {
     /// Whether anyone will read the plan. If not, only the jobs that start now matter.
     pub fn is_forecast(&self) -> bool {
@@ -71,8 +76,7 @@ impl Board {
         not_after: Option<Time>,
     ) -> Result<Option<Offer>, Failure> {
         let entry = self.call.unbooked(&self.state, &self.planner.bookings, job)?;
-        let latest = not_after.map_or(FOREVER, |latest| latest.min(HORIZON));
-        let found = self.planner.earliest(entry, Sight::Usual, not_before, latest);
+        let found = self.planner.earliest(entry, Sight::Usual, not_before, latest(not_after));
         self.offered = found.map(|(offer, units)| (job, offer, units));
         Ok(self.offered.as_ref().map(|&(_, offer, _)| offer))
     }
@@ -103,8 +107,19 @@ impl Board {
         not_before: Time,
         not_after: Option<Time>,
     ) -> Result<Option<Offer>, Failure> {
-        let offer = self.earliest(job, not_before, not_after)?;
-        offer.map(|offer| self.book(job, offer).map(|()| offer)).transpose()
+        if self.selection.is_some() {
+            let offer = self.earliest(job, not_before, not_after)?;
+            return offer.map(|offer| self.book(job, offer).map(|()| offer)).transpose();
+        }
+        // The host found these units itself, so there is nothing of the policy's to check.
+        let entry = self.call.unbooked(&self.state, &self.planner.bookings, job)?;
+        self.state.entries.look_ahead(job);
+        self.offered = None;
+        let found = self.planner.earliest(entry, Sight::Usual, not_before, latest(not_after));
+        Ok(found.map(|(offer, units)| {
+            self.planner.place(entry, offer, units);
+            offer
+        }))
     }
 
     /// Books an offer on exactly these units.

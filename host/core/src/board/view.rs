@@ -65,6 +65,7 @@ impl Arena {
             view.close_outside(&holds(&self.containers), state.cluster.units().into(), state.now);
             contested = holds(&self.fixed);
         } else {
+            view.slots.reserve(if index == 0 { state.queued.len() } else { 0 });
             let plain = bookings.fixed().rev().filter_map(|hold| {
                 let Entry { job, role, .. } = hold.entry;
                 // An eviction brings a job's end forward, and so out of order.

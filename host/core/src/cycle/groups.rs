@@ -70,6 +70,7 @@ pub(super) fn groups(
     let (mut groups, mut turns) = (BTreeMap::<_, QueueGroup>::new(), BTreeMap::new());
     // Neighbours are mostly of one queue, so its group is kept at hand.
     let mut current: Option<(_, &mut QueueGroup)> = None;
+    let mut expected = state.queued.len();
     for entry in state.queued.iter().map(|(_, id)| &state.entries[id]) {
         if let Some(reason) = pauses.obstacle(state, entry) {
             draft.leave_out(entry.job.id, || reason);
@@ -90,6 +91,7 @@ pub(super) fn groups(
         if entry.is_reservation {
             group.reservations.push(entry.job.id);
         } else {
+            group.jobs.reserve(std::mem::take(&mut expected));
             group.jobs.push(state.brief_of(entry));
         }
         current = Some((key, group));

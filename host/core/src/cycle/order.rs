@@ -65,7 +65,9 @@ pub(super) fn sort(
         (ranking.jobs, ranking.overdue) =
             (sorted.clone().map(|index| (group.jobs[index].id, scores[index])).collect(), overdue);
     }
-    group.jobs = sorted.map(|index| group.jobs[index]).collect();
+    if !sorted.clone().is_sorted() {
+        group.jobs = sorted.map(|index| group.jobs[index]).collect();
+    }
     Some(())
 }
 

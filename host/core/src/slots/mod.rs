@@ -109,6 +109,11 @@ impl SlotSet {
         }
     }
 
+    /// Makes room for about this many more slots.
+    pub(crate) fn reserve(&mut self, slots: usize) {
+        self.pages.reserve(slots);
+    }
+
     pub(crate) fn has_gauges(&self, gauges: &[Gauge]) -> bool {
         gauges.iter().all(|gauge| self.gauges.binary_search(gauge).is_ok())
     }

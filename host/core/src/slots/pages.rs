@@ -6,6 +6,8 @@
 
 use std::ops::Range;
 
+use multiversion::multiversion;
+
 use super::Change;
 use super::tally::{Tally, first_that_suffices, last_that_lacks};
 use crate::{Time, Window, bits};
@@ -67,18 +69,36 @@ struct Page {
     /// Rows are named by where they start in [`Pages::bits`].
     summary: usize,
     veil: usize,
+    /// Those past `len` are `Time::MAX`.
     starts: [Time; PAGE_SLOTS],
     tallies: [Tally; PAGE_SLOTS],
     rows: [usize; PAGE_SLOTS],
 }
 
+/// Comparing them all at once is quicker than bisecting, where each load waits for the last.
+#[multiversion(targets("x86_64+avx2"))]
+fn begun_by(starts: &[Time; PAGE_SLOTS], time: Time) -> usize {
+    starts.iter().map(|&start| usize::from(start <= time)).sum()
+}
+
 impl Page {
+    /// The slot that holds an instant of this page.
+    #[inline]
+    fn index_of(&self, time: Time) -> usize {
+        begun_by(&self.starts, time) - 1
+    }
+
+    fn truncate(&mut self, len: usize) {
+        self.len = len;
+        self.starts[len..].fill(Time::MAX);
+    }
+
     fn empty() -> Box<Self> {
         Box::new(Self {
             len: 0,
             summary: 0,
             veil: 0,
-            starts: [0; PAGE_SLOTS],
+            starts: [Time::MAX; PAGE_SLOTS],
             tallies: [Tally::default(); PAGE_SLOTS],
             rows: [0; PAGE_SLOTS],
         })
@@ -113,8 +133,20 @@ impl Pages {
         self.pages.truncate(1);
         (self.row_words, self.slot_count) = (row.len(), 1);
         let page = &mut self.pages[0];
-        (page.len, page.summary, page.veil) = (1, 0, row.len());
+        page.truncate(1);
+        (page.summary, page.veil) = (0, row.len());
         (page.starts[0], page.tallies[0], page.rows[0]) = (now, tally, 2 * row.len());
+    }
+
+    /// Saves moving every row each time that they outgrow their memory. What is not used is never
+    /// touched, and costs nothing.
+    pub(super) fn reserve(&mut self, slots: usize) {
+        // Growing in place would copy, and so touch, the unused part too.
+        let (words, mut roomier) = ((slots + slots / 4) * self.row_words, Vec::new());
+        if self.bits.capacity() < words && roomier.try_reserve(2 * words).is_ok() {
+            roomier.append(&mut self.bits);
+            self.bits = roomier;
+        }
     }
 
     /// A copy of the only slot, to follow it from `start` on.
@@ -156,8 +188,7 @@ impl Pages {
     /// The slot that holds an instant, which is not before the first slot.
     pub(super) fn locate(&self, time: Time) -> Position {
         let page = self.starts.partition_point(|&start| start <= time) - 1;
-        let Page { starts, len, .. } = &*self.pages[page];
-        Position { page, index: starts[..*len].partition_point(|&start| start <= time) - 1 }
+        Position { page, index: self.pages[page].index_of(time) }
     }
 
     /// [`Self::locate`], for an instant in this slot or not long after it.
@@ -168,8 +199,7 @@ impl Pages {
             Some(passed) => passed,
             None => later.partition_point(|&start| start <= time),
         };
-        let Page { starts, len, .. } = &*self.pages[page];
-        Position { page, index: starts[..*len].partition_point(|&start| start <= time) - 1 }
+        Position { page, index: self.pages[page].index_of(time) }
     }
 
     pub(super) fn slots_of(&self, window: Window) -> Slots {
@@ -337,11 +367,12 @@ impl Pages {
         const HALF: usize = PAGE_SLOTS / 2;
         let veil = self.pages[number].veil;
         let (summary, veil) = (self.copy_row(veil), self.copy_row(veil));
-        self.pages[number].len = HALF;
         let mut upper = Box::new(Page { summary, veil, ..*self.pages[number] });
         upper.starts.copy_within(HALF.., 0);
         upper.tallies.copy_within(HALF.., 0);
         upper.rows.copy_within(HALF.., 0);
+        upper.truncate(HALF);
+        self.pages[number].truncate(HALF);
         self.starts.insert(number + 1, upper.starts[0]);
         self.pages.insert(number + 1, upper);
         for page in &self.pages[number..number + 2] {

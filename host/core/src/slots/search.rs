@@ -75,7 +75,7 @@ impl Search {
                 start = first?;
             }
             if !demand.competes {
-                return Some((start, self.picks.iter().copied().collect()));
+                return Some((start, UnitSet::of_picks(&self.picks)));
             }
         }
         loop {
@@ -85,7 +85,7 @@ impl Search {
             if !demand.competes
                 || Matcher::new(&slots.cluster, &during, &mut self.picks).serve(demand)
             {
-                return Some((start, self.picks.iter().copied().collect()));
+                return Some((start, UnitSet::of_picks(&self.picks)));
             }
             start = slots.pages.start(slots.pages.next(slots.pages.locate(start))?);
         }
@@ -126,7 +126,7 @@ impl Search {
         let during = During { slots, window, found: &self.found };
         let is_served =
             Matcher::new(&slots.cluster, &during, &mut self.picks).ranked(ranks).serve(demand);
-        is_served.then(|| self.picks.iter().copied().collect())
+        is_served.then(|| UnitSet::of_picks(&self.picks))
     }
 
     fn aim(&mut self, slots: &SlotSet, demand: &Demand) {

@@ -1,7 +1,12 @@
 //! Which units of one cell are held, and when.
 
+use std::cell::Cell;
+
 use crate::portion::Portion;
 use crate::{Time, Window};
+
+/// So many steps stay in the processor's cache, and are quickest to bisect.
+const FEW_STEPS: usize = 64;
 
 /// Steps of `(from, held)`. Nothing is held before the first step, nor from the last one on.
 ///
@@ -10,6 +15,8 @@ use crate::{Time, Window};
 pub(super) struct Timeline {
     starts: Vec<Time>,
     held: Vec<Portion>,
+    /// The last instant that was looked up, and how many steps began by then.
+    finger: Cell<(Time, usize)>,
 }
 
 impl Timeline {
@@ -25,7 +32,7 @@ impl Timeline {
     /// The units held at any time in the window.
     #[inline]
     pub(super) fn held(&self, window: Window) -> Portion {
-        let first = self.starts.partition_point(|&start| start <= window.start).saturating_sub(1);
+        let first = self.begun_by(window.start).saturating_sub(1);
         let steps = self.starts[first..].iter().zip(&self.held[first..]);
         let mut union = Portion::default();
         steps.take_while(|&(&start, _)| start < window.end).for_each(|(_, held)| union.add(held));
@@ -43,8 +50,27 @@ impl Timeline {
         }
     }
 
+    /// How many steps start at `time` or before.
+    #[inline]
+    fn begun_by(&self, time: Time) -> usize {
+        if self.starts.len() <= FEW_STEPS {
+            return self.starts.partition_point(|&start| start <= time);
+        }
+        let count = gallop(&self.starts, self.guess(time), time);
+        self.finger.set((time, count));
+        count
+    }
+
+    /// Bisecting a long timeline misses the cache at every probe. Steps are spread evenly enough
+    /// for a guess from the last lookup to land a few away.
+    fn guess(&self, time: Time) -> usize {
+        let (last, (known, count)) = (self.starts.len() - 1, self.finger.get());
+        let density = last as f64 / (self.starts[last] as f64 - self.starts[0] as f64);
+        ((count as f64 + (time as f64 - known as f64) * density) as usize).min(last)
+    }
+
     fn split(&mut self, at: Time) -> usize {
-        let step = self.starts.partition_point(|&start| start < at);
+        let step = self.begun_by(at - 1);
         if self.starts.get(step) != Some(&at) {
             let held = step
                 .checked_sub(1)
@@ -53,5 +79,33 @@ impl Timeline {
             self.held.insert(step, held);
         }
         step
+    }
+}
+
+/// How many of the sorted `starts` are at most `time`, found in widening strides from `guess`.
+fn gallop(starts: &[Time], guess: usize, time: Time) -> usize {
+    let (mut low, mut high, mut stride) = (guess, guess, 4);
+    while low > 0 && starts[low] > time {
+        (low, high, stride) = (low.saturating_sub(stride), low, 2 * stride);
+    }
+    while starts.get(high).is_some_and(|&start| start <= time) {
+        (low, high, stride) = (high, starts.len().min(high + stride), 2 * stride);
+    }
+    low + starts[low..high].partition_point(|&start| start <= time)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_guess_leads_to_what_bisecting_finds() {
+        let starts: Vec<Time> = (0..100).map(|step| step * step).collect();
+        for (guess, time) in
+            (0..100).flat_map(|guess| (-7..9900).step_by(7).map(move |t| (guess, t)))
+        {
+            let expected = starts.partition_point(|&start| start <= time);
+            assert_eq!(gallop(&starts, guess, time), expected, "{time} from {guess}");
+        }
     }
 }
