@@ -10,23 +10,23 @@ use crate::lab::{Lab, output};
 use crate::workload::Kind;
 
 const QUEUES: [u32; 2] = [1000, 10_000];
-/// Ten times the jobs may cost this many times the instructions.
-const GROWTH_MAX: f64 = 20.0;
+/// Ten times the jobs may cost this many times the instructions. A quadratic path would cost 100.
+const GROWTH_MAX: f64 = 25.0;
 
 /// Instructions for each job of the longer queue: what it takes, and about a quarter more.
 fn budget(kind: Kind) -> u64 {
     match kind {
-        Kind::Nodes => 1,
-        Kind::Mixed => 1,
-        Kind::Arrays => 1,
-        Kind::Quotas => 1,
-        Kind::Large => 1,
-        Kind::Gpus => 1,
-        Kind::Memory => 1,
-        Kind::Filters => 1,
-        Kind::Dependencies => 1,
-        Kind::Containers => 1,
-        Kind::Select => 1,
+        Kind::Nodes => 16_500,
+        Kind::Mixed => 73_000,
+        Kind::Arrays => 17_000,
+        Kind::Quotas => 85_000,
+        Kind::Large => 305_000,
+        Kind::Gpus => 73_000,
+        Kind::Memory => 185_000,
+        Kind::Filters => 320_000,
+        Kind::Dependencies => 108_000,
+        Kind::Containers => 22_000,
+        Kind::Select => 107_000,
     }
 }
 

@@ -98,6 +98,12 @@ impl ResumePoints {
         }
     }
 
+    /// The same as [`Self::bound`], among the starts from `from` on, as far as its lenders know.
+    pub(super) fn late_bound(&self, point: usize, from: Time, length: Time) -> Time {
+        let lenders = self.points[point].lenders.iter().map(|&lender| &self.points[lender].late);
+        lenders.fold(from, |from, late| late.known(from, length).1)
+    }
+
     pub(super) fn take_late(&mut self, point: usize) -> LatePoints {
         std::mem::take(&mut self.points[point].late)
     }
@@ -143,6 +149,15 @@ impl Stairs {
 pub(super) struct LatePoints(BTreeMap<Time, Stairs>);
 
 impl LatePoints {
+    /// The longest known run of starts that fail and that reaches `start`, from its first to past its last.
+    fn known(&self, start: Time, length: Time) -> (Time, Time) {
+        let before = self.0.range(..=start).next_back();
+        before
+            .map(|(&origin, stairs)| (origin, stairs.raise(origin, length)))
+            .filter(|&(_, bound)| bound >= start)
+            .unwrap_or((start, start))
+    }
+
     /// The first start from `from` on. `fit` finds the first between two instants, both included.
     pub(super) fn search(
         &mut self,
@@ -152,10 +167,7 @@ impl LatePoints {
     ) -> Option<Time> {
         let (mut start, mut passed) = (from, Vec::new());
         let found = loop {
-            let (origin, bound) = (self.0.range(..=start).next_back())
-                .map(|(&origin, stairs)| (origin, stairs.raise(origin, length)))
-                .filter(|&(_, bound)| bound >= start)
-                .unwrap_or((start, start));
+            let (origin, bound) = self.known(start, length);
             passed.push(origin);
             let next = self.0.range(bound + 1..).next().map(|(&origin, _)| origin);
             match (fit(bound, next.map_or(FOREVER, |next| next - 1)), next) {

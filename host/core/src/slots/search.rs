@@ -69,6 +69,7 @@ impl Search {
             if start < from {
                 let mut late = self.resume_points.take_late(point);
                 let first = late.search(from, length, |from, latest| {
+                    let from = self.resume_points.late_bound(point, from, length);
                     self.first_lenient_fit(slots, demand, length, from, latest)
                 });
                 self.resume_points.put_late(point, late);
