@@ -10,7 +10,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
 
-use crate::support::{Finished, Folder, column, eventually, workspace};
+use crate::support::{Finished, Folder, column, eventually, settles, workspace};
 
 pub const TWO_CORES: &str = "[[cluster]]\nshape = \"node=1/core=2\"\n";
 
@@ -96,7 +96,7 @@ impl Daemon {
 
     #[track_caller]
     pub fn reaches(&self, states: &str) {
-        eventually(&format!("the states are: {states}"), || self.states() == states);
+        settles("the states", states, || self.states());
     }
 
     /// What `explain` says, once a forecast has that code for the job.

@@ -9,6 +9,7 @@ mod compare;
 mod daemon;
 mod durability;
 mod elastic;
+mod engines;
 mod faults;
 mod flux;
 mod gangs;

@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
+const PATIENCE: Duration = Duration::from_secs(60);
+
 pub fn workspace(path: &str) -> String {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path).to_str().unwrap().into()
 }
@@ -129,7 +131,17 @@ pub fn column(entries: &Value, key: &str) -> String {
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
-        assert!(began.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
+        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// As [`eventually`], but it says what it saw last.
+#[track_caller]
+pub fn settles(what: &str, expected: &str, mut look: impl FnMut() -> String) {
+    let began = Instant::now();
+    while let Some(seen) = Some(look()).filter(|seen| seen != expected) {
+        assert!(began.elapsed() < PATIENCE, "{what}: expected `{expected}`, but it stays `{seen}`");
         std::thread::sleep(Duration::from_millis(20));
     }
 }

@@ -1,6 +1,7 @@
 //! The measurements behind `docs/performance.md`. `cargo xtask bench` builds and runs this.
 
 mod daemon;
+mod engines;
 mod lab;
 mod loading;
 mod native;
@@ -60,6 +61,9 @@ struct Arguments {
     /// How many jobs wait in it
     #[arg(long, requires = "print", default_value_t = 10_000)]
     jobs: u32,
+    /// Measures against an engine's own scheduler; `cargo xtask test-engine --measure` passes it
+    #[arg(long, hide = true)]
+    against: Option<String>,
     /// Runs a command and prints its peak memory in KiB, which only its parent can learn
     #[arg(long, hide = true, num_args = 1.., allow_hyphen_values = true)]
     peak_of: Vec<String>,
@@ -81,8 +85,11 @@ fn main() -> anyhow::Result<()> {
     measured.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-fn measure(Arguments { sections, peer, plugin, .. }: &Arguments) -> anyhow::Result<()> {
+fn measure(Arguments { sections, peer, plugin, against, .. }: &Arguments) -> anyhow::Result<()> {
     let lab = Lab::beside(&env::current_exe()?)?;
+    if let Some(engine) = against {
+        return engines::against(&lab, engine);
+    }
     for section in if sections.is_empty() { Section::value_variants() } else { sections } {
         match section {
             Section::Peers => planning::against_peers(&lab, peer.as_deref()),

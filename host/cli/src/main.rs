@@ -49,6 +49,8 @@ enum Command {
     /// Work with plugins
     #[command(subcommand)]
     Plugin(commands::plugin::Plugin),
+    /// Plan one queue of OAR, as its external scheduler
+    OarScheduler(commands::oar_scheduler::OarScheduler),
     /// Run the daemon, in the foreground
     Serve(commands::serve::Serve),
     /// Run a daemon's jobs; the daemon starts this itself
@@ -81,6 +83,7 @@ impl Command {
             Self::Run(run) => run.execute(),
             Self::Test(test) => test.execute(),
             Self::Plugin(plugin) => plugin.execute(),
+            Self::OarScheduler(scheduler) => scheduler.execute(),
             Self::Serve(serve) => serve.execute(state.unwrap_or_else(StateFolder::own)),
             Self::Keeper => commands::serve::keep(&state.unwrap_or_else(StateFolder::own)),
             Self::Remote(remote) => {
@@ -91,7 +94,8 @@ impl Command {
 }
 
 fn main() -> ExitCode {
-    let Arguments { command, state } = Arguments::parse();
+    let Arguments { command, state } =
+        Arguments::parse_from(commands::oar_scheduler::through_link(std::env::args_os().collect()));
     let filter = EnvFilter::try_from_env("SLOTWISE_LOG")
         .unwrap_or_else(|_| EnvFilter::new("warn,slotwise=info,policy=info"));
     let log = tracing_subscriber::fmt()

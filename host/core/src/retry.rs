@@ -32,6 +32,19 @@ impl Scheduler {
         }
     }
 
+    pub(crate) fn on_unstart(&mut self, id: JobId) -> Result<(), Refusal> {
+        self.expect(id, "taken back", "a running job", |state| {
+            matches!(state, JobState::Running(_))
+        })?;
+        let job = &mut self.state_mut().entry_mut(id).job;
+        job.attempts = job.attempts.saturating_sub(1);
+        if job.mark == Some(Mark::RunAgain) {
+            self.set_mark(id, None);
+        }
+        self.requeue(id);
+        Ok(())
+    }
+
     pub(crate) fn on_cancel(&mut self, id: JobId) -> Result<(), Refusal> {
         // A failed task keeps a job of named groups open, so calling that off must close it.
         let is_named =

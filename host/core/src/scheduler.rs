@@ -17,6 +17,8 @@ pub enum Event {
     Submit(Vec<Job>),
     /// A running job has ended, at this time.
     End(JobId, Ending, Time),
+    /// The engine did not start a job after all. It waits again, and that was no attempt.
+    Unstart(JobId),
     /// A running task has used this many MiB at most. It comes before the task's end.
     Peak(JobId, u64),
     /// This was learnt earlier of the group of this task.
@@ -217,6 +219,7 @@ impl Scheduler {
         match event {
             Event::Submit(jobs) => return self.state_mut().submit(jobs),
             Event::End(job, ending, at) => return self.on_end(job, ending, at),
+            Event::Unstart(job) => return self.on_unstart(job),
             Event::Peak(task, peak_mib) => self.on_peak(task, peak_mib),
             Event::RecallSizing(task, sizing) => self.state_mut().resize(task, sizing),
             Event::Cancel(job) => return self.on_cancel(job),

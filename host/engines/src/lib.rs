@@ -1,8 +1,12 @@
 //! Who executes the jobs that the scheduler starts.
 
+mod attempt;
+pub mod external;
 pub mod local;
+pub mod oar;
 mod socket;
 
+pub use attempt::{Attempt, Exit, Owner};
 pub use socket::SocketPath;
 
 /// The time of day, in seconds since the Unix epoch.

@@ -77,7 +77,8 @@ impl GroupEntry {
     }
 }
 
-fn to_properties(table: &PropertyTable) -> Result<Properties, String> {
+/// The table as filters see it.
+pub fn to_properties(table: &PropertyTable) -> Result<Properties, String> {
     let property =
         |(name, value): (&String, &serde_json::Value)| match (value.as_str(), value.as_f64()) {
             (Some(text), _) => Ok((name.clone(), Value::Text(text.into()))),

@@ -5,19 +5,22 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use slotwise_core::DEFAULT_QUEUE;
 
 use crate::cluster::GroupEntry;
+use crate::engine::Engine;
 use crate::outage::OutageEntry;
 use crate::policy::{Limits, Lineup, PolicyTable, QueueTable};
 use crate::quota::{QuotaFile, QuotaKeys, RuleEntry};
 use crate::syntax::Length;
-use crate::text::excerpt;
+use crate::text::{excerpt, suggest};
 use crate::usage::Accounting;
 use crate::{Error, document, types};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct ConfigFile {
+    engine: Option<Engine>,
     cluster: Vec<GroupEntry>,
     guard: Length,
     grace: Option<Length>,
@@ -36,6 +39,39 @@ struct ConfigFile {
     tcp: Option<Tcp>,
 }
 
+impl ConfigFile {
+    /// Checks the engine against the other keys, and takes its path as relative to `file`.
+    fn settle_engine(&mut self, file: &Path) -> Result<(), String> {
+        match &mut self.engine {
+            Some(engine) if !(self.cluster.is_empty() && self.unavailable.is_empty()) => {
+                let name = engine.name();
+                return Err(format!("the nodes are {name}'s; drop `cluster` and `unavailable`"));
+            }
+            Some(Engine::Kubernetes(settings)) => {
+                settings
+                    .kubeconfig
+                    .iter_mut()
+                    .for_each(|it| *it = file.with_file_name("").join(&it));
+            }
+            Some(Engine::Slurm(settings)) => {
+                let queues = || self.queues.keys().map(String::as_str).chain([DEFAULT_QUEUE]);
+                for (gate, queue) in &settings.gates {
+                    let at = format!("at `engine.gates.{}`", excerpt(gate, 60));
+                    if *gate == settings.partition {
+                        return Err(format!("{at}: jobs run there; name a partition that is down"));
+                    }
+                    if queues().all(|known| known != queue) {
+                        let (fix, queue) = (suggest(queue, queues()), excerpt(queue, 60));
+                        return Err(format!("{at}: there is no queue `{queue}`; {fix}"));
+                    }
+                }
+            }
+            None => {}
+        }
+        Ok(())
+    }
+}
+
 /// The `tcp` table.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
@@ -52,6 +88,8 @@ pub struct Tcp {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Config {
+    /// Who executes the jobs and knows the hardware, if not this machine.
+    pub engine: Option<Engine>,
     /// The hardware; if empty, this machine's.
     pub cluster: Vec<GroupEntry>,
     /// The idle time that plans keep after every job.
@@ -89,6 +127,7 @@ impl Config {
                 Error::new(path, format_args!("queue `{}`: {cause}", excerpt(name, 60)))
             })?;
         }
+        file.settle_engine(path).map_err(|cause| Error::new(path, cause))?;
         let lineup = Lineup::new(path, &file.policy, &file.queues, file.limits);
         let shadow = file.shadow.map(|over| {
             let mut shadow = lineup.clone();
@@ -100,6 +139,7 @@ impl Config {
         tcp.iter_mut()
             .for_each(|tcp| tcp.token_file = path.with_file_name("").join(&tcp.token_file));
         Ok(Self {
+            engine: file.engine,
             cluster: file.cluster,
             guard: file.guard,
             grace: file.grace,

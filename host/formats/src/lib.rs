@@ -10,6 +10,7 @@ pub mod config;
 pub mod directory;
 mod document;
 pub mod elastic;
+pub mod engine;
 pub mod flux;
 pub mod gang;
 pub mod job;

@@ -13,6 +13,7 @@ use slotwise_formats::policy::Lineup;
 use tracing::subscriber::NoSubscriber;
 
 use crate::compare::compare;
+use crate::daemon::Message;
 use crate::shared::{Active, Shared, Snapshot, spawn};
 
 /// Unless someone asks, forecasts are at least this far apart, and take a tenth of the time at most.
@@ -44,7 +45,22 @@ pub(crate) struct Forecast {
     pub(crate) generation: u64,
     pub(crate) cycle: Cycle,
     pub(crate) mentions: HashMap<JobId, Mention>,
+    /// What keeps every job from starting, if anything does.
+    pub(crate) obstacle: Option<String>,
     cost: Duration,
+}
+
+impl Forecast {
+    /// Why a job does not start now, completing "job 7 ...". It changes only when the cause does.
+    pub(crate) fn why(&self, job: JobId) -> Option<String> {
+        let (mention, cycle) = (self.mentions.get(&job)?, &self.cycle);
+        let unplanned = mention.unplanned.map(|index| &cycle.unplanned[index]);
+        match unplanned.or(mention.delay.map(|index| &cycle.delays[index])) {
+            Some(entry) => Some(entry.reason.to_string()),
+            None => (cycle.placements[mention.placement?].booking.start > cycle.now)
+                .then(|| "waits for units".into()),
+        }
+    }
 }
 
 impl Shared {
@@ -127,10 +143,14 @@ fn advise(
             generation: generation.number,
             cycle,
             mentions,
+            obstacle: shared.status().engine_problem.clone(),
             cost,
         });
         rested_at = Instant::now() + REST_MIN.max(cost * REST_FACTOR);
         shared.forecast.send_replace(Arc::clone(&forecast));
+        if generation.config.engine.is_some() {
+            shared.daemon.send(Message::Forecast).ok()?;
+        }
         if generation.config.shadow.is_some() {
             to_shadow.send((snapshot, forecast)).ok()?;
         }

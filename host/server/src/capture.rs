@@ -30,7 +30,7 @@ pub(crate) fn scenario(folder: &StateFolder, active: &Active, state: &State) -> 
     Scenario {
         description,
         accounting,
-        ..Scenario::capture(state, config.cluster.clone(), lineup, config.quotas.clone())
+        ..Scenario::capture(state, active.groups.clone(), lineup, config.quotas.clone())
     }
 }
 

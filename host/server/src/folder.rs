@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::geteuid;
 use slotwise_core::JobId;
+use slotwise_engines::Owner;
 use slotwise_engines::SocketPath;
-use slotwise_engines::local::Owner;
 use slotwise_sandbox::Digest;
 
 const SOCKET: &str = "slotwise.sock";

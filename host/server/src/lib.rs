@@ -11,6 +11,7 @@ mod capture;
 mod compare;
 mod daemon;
 mod folder;
+mod inventory;
 mod metrics;
 mod problem;
 mod serve;

@@ -6,7 +6,8 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, mpsc};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use slotwise_core::Policies;
+use slotwise_core::{Policies, Time};
+use slotwise_engines::external;
 use slotwise_engines::local::{Hardware, keeper};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{broadcast, watch};
@@ -92,16 +93,13 @@ pub fn serve(
     workshop.read_config().map_err(StartError)?;
     let _lock = folder.lock().map_err(StartError::at(folder.path().display()))?;
     let (shared, daemon) = start_threads(workshop, hardware)?;
+    let origin = shared.readers.read(Store::origin).map_err(StartError::of)?;
 
     runtime.block_on(async {
         // Edits made while the daemon was down come first: no cycle runs until there is a keeper.
         let _reported = ask(&shared.loader, |reply| Request::Reload(Trigger::Start, reply)).await;
         api::listen(&shared).await?;
-        let to_daemon = shared.daemon.clone();
-        keeper::connect(folder.keeper(), keeper, move |news| to_daemon.send(Message::Keeper(news)).is_ok()).map_err(StartError::of)?;
-        let active = shared.active();
-        let shapes: Vec<&str> = active.generation.config.cluster.iter().map(|group| group.shape.as_str()).take(3).collect();
-        tracing::info!("serving {} from {}, in generation {}", shapes.join(", "), folder.path().display(), active.generation.number);
+        connect(&shared, keeper, origin).map_err(StartError::of)?;
         loop {
             tokio::select! {
                 _ = hangup.recv() => drop(shared.loader.send(Request::Reload(Trigger::Signal, tokio::sync::oneshot::channel().0))),
@@ -117,6 +115,29 @@ pub fn serve(
     Ok(())
 }
 
+/// Gives the daemon whoever executes its jobs.
+fn connect(shared: &Shared, keeper: Command, origin: Time) -> std::io::Result<()> {
+    let (active, daemon) = (shared.active(), shared.daemon.clone());
+    let Generation { config, number, .. } = &active.generation;
+    let what = if let Some(engine) = &config.engine {
+        let link = external::connect(engine, origin, move |news| {
+            drop(daemon.send(Message::Engine(news)))
+        })?;
+        let _stopped = shared.daemon.send(Message::Linked(link));
+        engine.name().into()
+    } else {
+        keeper::connect(shared.folder.keeper(), keeper, move |news| {
+            daemon.send(Message::Keeper(news)).is_ok()
+        })?;
+        Vec::from_iter(config.cluster.iter().map(|group| group.shape.as_str()).take(3)).join(", ")
+    };
+    tracing::info!(
+        "serving {what} from {}, in generation {number}",
+        shared.folder.path().display()
+    );
+    Ok(())
+}
+
 fn start_threads(
     workshop: Workshop,
     hardware: Hardware,
@@ -126,7 +147,11 @@ fn start_threads(
         .map_err(StartError::at(database.display()))?;
     folder.furnish().map_err(StartError::at(folder.path().display()))?;
     let generations = store.generations().map_err(StartError::at(database.display()))?;
-    let (active, policies) = first_office(&workshop, &store, generations.first())?;
+    let (mut active, policies) = first_office(&workshop, &store, generations.first())?;
+    if active.generation.config.engine.is_some() {
+        let inventory = store.inventory().map_err(StartError::at(database.display()))?;
+        active = active.on(inventory.groups()).map_err(StartError::at(database.display()))?;
+    }
     let last_seen = [&active.generation]
         .into_iter()
         .chain(&generations)
@@ -143,6 +168,8 @@ fn start_threads(
         paused: BTreeMap::new(),
         shadow: None,
         unwritten: None,
+        engine_problem: None,
+        nodes: None,
         counters: Default::default(),
     };
     let shared = Arc::new(Shared {

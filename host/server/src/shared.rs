@@ -5,7 +5,9 @@ use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use slotwise_core::{Cluster, Hook, Outage, Policies, State, Time};
+use slotwise_engines::external::Amounts;
 use slotwise_engines::local::Hardware;
+use slotwise_formats::cluster::{self, GroupEntry};
 use slotwise_formats::quota::Rulebook;
 use slotwise_sandbox::{LoadError, Seated, Seating};
 use tokio::sync::{broadcast, oneshot, watch};
@@ -27,8 +29,11 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// A generation, compiled and in office.
+#[derive(Clone)]
 pub(crate) struct Active {
     pub(crate) generation: Generation,
+    /// The configuration's, or the engine's nodes.
+    pub(crate) groups: Vec<GroupEntry>,
     pub(crate) cluster: Arc<Cluster>,
     /// One for each entry of `unavailable`.
     pub(crate) outages: Vec<Outage>,
@@ -43,6 +48,11 @@ pub(crate) struct Active {
 }
 
 impl Active {
+    /// The same generation on an engine's nodes.
+    pub(crate) fn on(&self, groups: Vec<GroupEntry>) -> std::result::Result<Self, String> {
+        Ok(Self { cluster: Arc::new(cluster::build(&groups)?), groups, ..self.clone() })
+    }
+
     pub(crate) fn is_admin(&self, uid: u32, user: &str) -> bool {
         [0, nix::unistd::geteuid().as_raw()].contains(&uid)
             || self.generation.config.admins.iter().any(|admin| admin == user)
@@ -61,6 +71,13 @@ pub(crate) struct Snapshot {
     pub(crate) version: u64,
 }
 
+/// What an engine last said of a node.
+#[derive(Clone, Default)]
+pub(crate) struct NodeStanding {
+    pub(crate) down: Option<String>,
+    pub(crate) foreign: Amounts,
+}
+
 pub(crate) struct Status {
     pub(crate) active: Arc<Active>,
     pub(crate) last_error: Option<String>,
@@ -71,6 +88,10 @@ pub(crate) struct Status {
     pub(crate) shadow: Option<Comparison>,
     /// Why changes are not reaching the disk, if they are not.
     pub(crate) unwritten: Option<String>,
+    /// Why the engine starts nothing, if it does not.
+    pub(crate) engine_problem: Option<String>,
+    /// By name, once an engine has been heard from. A node that it has dropped is not here.
+    pub(crate) nodes: Option<Arc<BTreeMap<String, NodeStanding>>>,
     pub(crate) counters: Counters,
 }
 
@@ -139,7 +160,12 @@ impl Shared {
         PolicyStatus {
             generation: generation.number,
             last_error: status.last_error.clone(),
-            warnings: status.active.warnings.clone(),
+            warnings: status
+                .engine_problem
+                .iter()
+                .chain(&status.active.warnings)
+                .cloned()
+                .collect(),
             active,
             paused: status.paused.clone(),
             last_fault: status.last_fault.clone(),

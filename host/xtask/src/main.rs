@@ -1,5 +1,6 @@
 //! Chores of the workspace: `cargo xtask --help`.
 
+mod engines;
 mod plugins;
 
 use std::path::Path;
@@ -23,6 +24,8 @@ enum Chore {
         #[arg(long)]
         check: bool,
     },
+    /// Installs a real engine, starts it in namespaces of its own, and tests slotwise on it; needs root
+    TestEngine(engines::TestEngine),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -30,14 +33,27 @@ fn main() -> anyhow::Result<()> {
     match Chore::parse() {
         Chore::Bench { arguments } => bench(&workspace, &arguments),
         Chore::Plugins { check } => plugins::build(&workspace, check),
+        Chore::TestEngine(test) => test.run(&workspace),
     }
 }
 
-fn bench(workspace: &Path, arguments: &[String]) -> anyhow::Result<()> {
-    let mut build = Command::new(env!("CARGO"));
-    build.args(["build", "--release", "--package=slotwise", "--package=slotwise-bench"]);
-    ensure!(build.current_dir(workspace).status()?.success(), "the build failed");
-    let mut bench = Command::new(workspace.join("target/release/slotwise-bench"));
-    ensure!(bench.args(arguments).current_dir(workspace).status()?.success(), "a benchmark failed");
+fn succeed(command: &mut Command) -> anyhow::Result<()> {
+    ensure!(command.status()?.success(), "{command:?} failed");
     Ok(())
+}
+
+fn build_release(workspace: &Path) -> anyhow::Result<()> {
+    let packages = ["--package=slotwise", "--package=slotwise-bench"];
+    succeed(
+        Command::new(env!("CARGO"))
+            .args(["build", "--locked", "--release"])
+            .args(packages)
+            .current_dir(workspace),
+    )
+}
+
+fn bench(workspace: &Path, arguments: &[String]) -> anyhow::Result<()> {
+    build_release(workspace)?;
+    let mut bench = Command::new(workspace.join("target/release/slotwise-bench"));
+    succeed(bench.args(arguments).current_dir(workspace))
 }

@@ -1,6 +1,7 @@
 //! One module for each command.
 
 pub(crate) mod compare;
+pub(crate) mod oar_scheduler;
 pub(crate) mod plan;
 pub(crate) mod plugin;
 pub(crate) mod remote;

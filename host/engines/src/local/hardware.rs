@@ -24,6 +24,13 @@ pub struct Grant {
     pub env: Vec<(String, String)>,
 }
 
+impl Grant {
+    /// For a job that another engine holds to its units.
+    pub fn unbound(cluster: &Cluster, job: JobId, booking: &Booking) -> Self {
+        Self { cpus: Vec::new(), env: booking_env(cluster, job, booking) }
+    }
+}
+
 impl Hardware {
     /// Looks at this machine.
     pub fn detect() -> nix::Result<Self> {
@@ -66,28 +73,31 @@ impl Hardware {
     /// What a booking gives a job here. A cluster may declare more cores or GPUs than there are;
     /// jobs are then counted against them, but not bound to any.
     pub fn grant(&self, cluster: &Cluster, job: JobId, booking: &Booking) -> Grant {
-        let nodes: Vec<_> = cluster
-            .nodes_of(&booking.units)
-            .into_iter()
-            .map(|node| cluster.node_name(node))
-            .collect();
-        let cores = cluster.counts(&booking.units).get("core").copied().unwrap_or(0);
-        let mut env = vec![
-            ("SLOTWISE_JOB_ID", job.to_string()),
-            ("SLOTWISE_UNITS", booking.units.to_string()),
-            ("SLOTWISE_NODES", nodes.join(",")),
-            ("SLOTWISE_CORES", cores.to_string()),
-            ("SLOTWISE_WALLTIME", booking.walltime.to_string()),
-        ];
+        let mut env = booking_env(cluster, job, booking);
         env.extend(
             granted(cluster, "gpu", &booking.units, &self.gpus)
-                .map(|gpus| ("CUDA_VISIBLE_DEVICES", gpus.join(","))),
+                .map(|gpus| ("CUDA_VISIBLE_DEVICES".into(), gpus.join(","))),
         );
         Grant {
             cpus: granted(cluster, "core", &booking.units, &self.cpus).unwrap_or_default(),
-            env: env.into_iter().map(|(name, value)| (name.into(), value)).collect(),
+            env,
         }
     }
+}
+
+/// The variables that tell a job what it holds.
+fn booking_env(cluster: &Cluster, job: JobId, booking: &Booking) -> Vec<(String, String)> {
+    let nodes: Vec<_> =
+        cluster.nodes_of(&booking.units).into_iter().map(|node| cluster.node_name(node)).collect();
+    let cores = cluster.counts(&booking.units).get("core").copied().unwrap_or(0);
+    let env = [
+        ("SLOTWISE_JOB_ID", job.to_string()),
+        ("SLOTWISE_UNITS", booking.units.to_string()),
+        ("SLOTWISE_NODES", nodes.join(",")),
+        ("SLOTWISE_CORES", cores.to_string()),
+        ("SLOTWISE_WALLTIME", booking.walltime.to_string()),
+    ];
+    env.map(|(name, value)| (name.into(), value)).into()
 }
 
 /// The real things behind a level's blocks in `units`, if there is one for every block.

@@ -9,5 +9,5 @@ mod spawn;
 
 pub use checkpoint::{Checkpoint, CheckpointSignal};
 pub use hardware::{Grant, Hardware};
-pub use runner::{DEFAULT_GRACE, Exit, Runner};
-pub use spawn::{Attempt, Launch, Owner};
+pub use runner::{DEFAULT_GRACE, Runner};
+pub use spawn::Launch;

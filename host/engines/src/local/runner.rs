@@ -7,61 +7,18 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
-use serde::{Deserialize, Serialize};
-use slotwise_core::{Ending, JobId, Outcome, Seconds, Time};
+use slotwise_core::{JobId, Outcome, Seconds, Time};
 
+use super::Launch;
 use super::rebind::rebind;
-use super::{Attempt, Launch};
+use crate::attempt::CANNOT_RUN;
+use crate::{Attempt, Exit};
 
 /// The time between TERM and KILL, unless another is chosen.
 pub const DEFAULT_GRACE: Seconds = 5;
 
 /// How often to look at a group whose leader is gone; its last exit may not be signalled to us.
 const LINGER_POLL: Duration = Duration::from_millis(100);
-
-/// What a shell reports for a command that it cannot run.
-const CANNOT_RUN: i32 = 127;
-
-/// The end of one run of a job.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub struct Exit {
-    /// The run.
-    pub attempt: Attempt,
-    outcome: String,
-    exit_code: Option<i32>,
-    /// When it ended.
-    pub at: Time,
-    /// Why it could not be started, or was lost.
-    pub problem: Option<String>,
-    /// The most memory that any one of its processes held, if it ran.
-    pub peak_mib: Option<u64>,
-}
-
-impl Exit {
-    pub(super) fn new(
-        attempt: Attempt,
-        outcome: Outcome,
-        exit_code: Option<i32>,
-        problem: Option<String>,
-    ) -> Self {
-        Self {
-            attempt,
-            outcome: outcome.name().into(),
-            exit_code,
-            at: crate::now(),
-            problem,
-            peak_mib: None,
-        }
-    }
-
-    /// How it ended.
-    pub fn ending(&self) -> Ending {
-        Ending {
-            outcome: Outcome::named(&self.outcome).unwrap_or(Outcome::Lost),
-            exit_code: self.exit_code,
-        }
-    }
-}
 
 #[derive(Debug)]
 struct Group {
@@ -274,6 +231,8 @@ impl Group {
         let by_itself =
             if self.exit_code == Some(0) { Outcome::Succeeded } else { Outcome::Failed };
         let outcome = self.stopped_as.unwrap_or(by_itself);
-        Exit { peak_mib: self.peak_mib, ..Exit::new(self.attempt, outcome, self.exit_code, None) }
+        let mut exit = Exit::new(self.attempt, outcome, self.exit_code, None);
+        exit.peak_mib = self.peak_mib;
+        exit
     }
 }

@@ -12,37 +12,10 @@ use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::stat::Mode;
 use nix::unistd::{self, Gid, Pid, User};
 use serde::{Deserialize, Serialize};
-use slotwise_core::{JobId, Seconds};
+use slotwise_core::Seconds;
 
 use super::Checkpoint;
-
-/// One run of a job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-pub struct Attempt {
-    job: u64,
-    number: u32,
-}
-
-impl Attempt {
-    /// The job's run with this number, counting from 1.
-    pub fn new(job: JobId, number: u32) -> Self {
-        Self { job: job.0, number }
-    }
-
-    /// The job.
-    pub fn job(self) -> JobId {
-        JobId(self.job)
-    }
-}
-
-/// Whom a job runs as.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub struct Owner {
-    /// The user.
-    pub uid: u32,
-    /// The primary group.
-    pub gid: u32,
-}
+use crate::{Attempt, Owner};
 
 impl Owner {
     /// The groups that the user is in now, which need not be those at submission.

@@ -14,14 +14,17 @@ use super::access::Admin;
 use super::{App, Body, Given, blocking};
 use crate::daemon::Message;
 use crate::problem::{Problem, Result};
-use crate::shared::{Active, ask};
+use crate::shared::{Active, NodeStanding, ask};
 use crate::store::Store;
 use crate::wire::{Drain, NodeView};
 
 /// Lists the nodes.
 #[utoipa::path(get, path = "/v1/nodes", responses((status = 200, body = Vec<NodeView>)))]
 pub(super) async fn nodes(State(shared): App) -> Result<Json<Vec<NodeView>>> {
-    let active = shared.active();
+    let (active, standings) = {
+        let status = shared.status();
+        (std::sync::Arc::clone(&status.active), status.nodes.clone())
+    };
     let nodes = move |store: &Store| {
         let (cluster, mut drains, now) =
             (&active.cluster, store.drains()?, slotwise_engines::now());
@@ -47,7 +50,15 @@ pub(super) async fn nodes(State(shared): App) -> Result<Json<Vec<NodeView>>> {
             let (jobs, mut outages) =
                 (jobs.remove(&node).unwrap_or_default(), drains.remove(name).unwrap_or_default());
             outages.extend(configured(&active, &units, true));
-
+            let NodeStanding { down, foreign } = match standings.as_ref().map(|it| it.get(name)) {
+                Some(None) if jobs.is_empty() => return None,
+                Some(None) => {
+                    NodeStanding { down: Some("it has been removed".into()), ..Default::default() }
+                }
+                standing => standing.flatten().cloned().unwrap_or_default(),
+            };
+            let is_down = down.is_some();
+            outages.splice(..0, down.map(|reason| Drain { reason, ..Drain::default() }));
             let current =
                 outages.iter().find(|outage| outage.window().overlaps(Window::lasting(now, 1)));
             let reason = current.map(|outage| outage.reason.clone());
@@ -55,20 +66,21 @@ pub(super) async fn nodes(State(shared): App) -> Result<Json<Vec<NodeView>>> {
             outages.retain(|outage| now < outage.window().end);
             outages.sort_by_key(|outage| outage.from);
             let state = [["busy", "idle"], ["draining", "drained"]][usize::from(reason.is_some())]
-                [usize::from(jobs.is_empty())];
+                [usize::from(jobs.is_empty() && foreign.is_empty())];
             let (total, used) = (counts(&units), counts(&units.intersection(&held)));
-            NodeView {
+            Some(NodeView {
                 name: name.into(),
-                state: state.into(),
+                state: if is_down { "down" } else { state }.into(),
+                foreign,
                 units: units.to_string(),
                 total,
                 used,
                 jobs,
                 reason,
                 outages,
-            }
+            })
         };
-        Ok(Json(cluster.nodes().map(view).collect()))
+        Ok(Json(cluster.nodes().filter_map(view).collect()))
     };
     shared.query(nodes).await
 }

@@ -54,6 +54,9 @@ pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Forecast) -> JobView
     let or = others.map(|(other, _)| other).collect();
     let after: Vec<_> = row.dependencies().iter().map(AfterEntry::from).collect();
     let why = match (reason(&row, forecast), predicted_start) {
+        _ if let Some(problem) = forecast.obstacle.as_ref().filter(|_| row.state == "waiting") => {
+            Some(format!("cannot start, since {problem}"))
+        }
         (Some(reason), _) => Some(reason.to_string()),
         (_, Some(_)) if !after.is_empty() => {
             Some("waits for its dependencies, or for units".into())
@@ -77,6 +80,7 @@ pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Forecast) -> JobView
     JobView {
         id: row.id.0,
         state: row.state,
+        adopted: spec.adopted.as_ref().map(|adopted| adopted.id().into()),
         array: row.task.map(|_| *submission.whole.start()),
         group: submission.group_name().map(String::from),
         after,

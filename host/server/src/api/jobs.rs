@@ -53,6 +53,9 @@ pub(super) async fn submit(
             "this daemon is not root, so it could run a job only as its own user; only that user may submit",
         ));
     }
+    if spec.adopted.is_some() {
+        return Err(Problem::bad("the daemon sets `adopted`; leave it out"));
+    }
     let key = headers.get(IDEMPOTENCY_KEY).map(|key| {
         key.to_str().ok().filter(|key| (1..=KEY_BYTES_MAX).contains(&key.len())).map(String::from)
     });
@@ -73,7 +76,14 @@ pub(super) async fn submit(
     spec.env =
         basics.map(|(name, value)| (name.into(), value.into())).into_iter().chain(env).collect();
     spec.folder.get_or_insert(home);
-    let intake = Box::new(Intake { spec, owner, user, key, fingerprint });
+    let intake = Box::new(Intake {
+        spec,
+        owner,
+        user,
+        submitted: slotwise_engines::now(),
+        key,
+        fingerprint,
+    });
     Ok((
         StatusCode::CREATED,
         Json(ask(&shared.daemon, |reply| Message::Submit(intake, reply)).await?),
@@ -230,6 +240,12 @@ pub(super) async fn log(
     let row = shared
         .query(move |store| store.jobs(&(id..=id))?.pop().ok_or_else(Problem::stopping))
         .await?;
+    if let Some(adopted) = &row.submission.spec.adopted {
+        let id = adopted.id();
+        return Err(Problem::refused(format_args!(
+            "job {job} is the engine's {id}; look for its output there"
+        )));
+    }
     let (uid, path) =
         (row.submission.owner.uid, shared.folder.log(row.submission.owner.uid, JobId(id)));
     let bytes = blocking(move || match read_log(&path, uid, offset) {

@@ -14,7 +14,10 @@ use crate::wire::{Announcement, Health};
 /// Whether the daemon can take and start jobs.
 #[utoipa::path(get, path = "/health", responses((status = 200, body = Health), (status = 503, body = Health)))]
 pub(super) async fn health(State(shared): App) -> impl IntoResponse {
-    let problem = shared.status().unwritten.clone();
+    let problem = {
+        let status = shared.status();
+        status.unwritten.clone().or(status.engine_problem.clone())
+    };
     let status = if problem.is_none() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     (
         status,

@@ -61,6 +61,11 @@ impl Daemon {
         let Some(submission) = rows.first().map(|row| &row.submission).filter(|_| count > 0) else {
             return Ok(());
         };
+        if let Some(id) = submission.spec.adopted.as_ref().map(|adopted| adopted.id()) {
+            return Err(Problem::refused(format_args!(
+                "that job was the engine's {id}; submit it there again"
+            )));
+        }
         let links = submission.after.iter().map(|its| its.through.0 - its.on.0 + 1).sum();
         self.check_room(count, links)?;
         self.check_claims(rows, &[])?;

@@ -168,59 +168,12 @@ impl Daemon {
     /// A request that does not fit is no error yet, since the `admit` policy may still change it.
     /// OAR's names for levels are replaced by the cluster's.
     fn check(&mut self, spec: &mut Submission) -> Result<std::result::Result<UnitSet, Misfit>> {
-        let label_bytes: usize =
-            spec.labels.iter().map(|(key, value)| key.len() + value.len()).sum();
-        let env = || spec.groups.iter().flat_map(|group| &group.env).chain(&spec.env);
-        let mut texts = spec
-            .command
-            .iter()
-            .chain(env().flat_map(|(name, value)| [name, value]))
-            .chain(&spec.folder);
-        let flaws = [
-            (
-                !spec.is_placeholder() && spec.command.first().is_none_or(String::is_empty),
-                "`command` needs a program",
-            ),
-            (
-                spec.command.iter().map(|word| word.len() + 1).sum::<usize>() > COMMAND_BYTES_MAX,
-                "a command has at most 128 KiB; put it in a script",
-            ),
-            (
-                texts.any(|text| text.contains('\0')),
-                "a command, an environment or a folder cannot hold a NUL character",
-            ),
-            (
-                env().any(|(name, _)| name.is_empty() || name.contains('=')),
-                "the name of a variable cannot be empty or hold `=`",
-            ),
-            (
-                spec.folder.as_ref().is_some_and(|folder| !folder.starts_with('/')),
-                "`folder` must be an absolute path",
-            ),
-            (
-                [&spec.name, &spec.project]
-                    .into_iter()
-                    .chain(spec.after.iter().map(|after| &after.kind))
-                    .chain(
-                        spec.groups.iter().flat_map(|group| &group.after).flat_map(|it| &it.kind),
-                    )
-                    .any(|name| name.len() > NAME_BYTES_MAX),
-                "a name, a project or a kind of dependency has at most 1 KiB",
-            ),
-            (label_bytes > LABEL_BYTES_MAX, "labels have at most 16 KiB together"),
-            (spec.walltime.0 == 0, "a walltime is at least one second"),
-            (
-                spec.checkpoint.is_some_and(|delay| delay.0 == 0),
-                "a checkpoint delay is at least one second",
-            ),
-            (spec.signal.is_some() && spec.checkpoint.is_none(), "`signal` needs a `checkpoint`"),
-        ];
-        if let Some((_, flaw)) = flaws.iter().find(|(is_flawed, _)| *is_flawed) {
+        if let Some(flaw) = flaw(spec) {
             return Err(Problem::bad(flaw));
         }
         types::check(&spec.types).map_err(Problem::bad)?;
         let typed = parse_request(&spec.request).map_err(Problem::bad)?;
-        let request = in_terms_of(&typed, &self.active.cluster);
+        let request = self.suit_engine(spec, in_terms_of(&typed, &self.active.cluster))?;
         if request != typed {
             spec.request = request.to_string();
         }
@@ -239,4 +192,55 @@ impl Daemon {
         self.check_queue(&spec.queue)?;
         Ok(self.scheduler.footprint(&[Alternative { request, walltime: spec.walltime.0 }]))
     }
+}
+
+/// What is wrong with a submission on any cluster.
+fn flaw(spec: &Submission) -> Option<&'static str> {
+    let label_bytes: usize = spec.labels.iter().map(|(key, value)| key.len() + value.len()).sum();
+    let env = || spec.groups.iter().flat_map(|group| &group.env).chain(&spec.env);
+    let mut texts = spec
+        .command
+        .iter()
+        .chain(env().flat_map(|(name, value)| [name, value]))
+        .chain(&spec.folder);
+    let flaws = [
+        (
+            !spec.is_placeholder()
+                && spec.adopted.is_none()
+                && spec.command.first().is_none_or(String::is_empty),
+            "`command` needs a program",
+        ),
+        (
+            spec.command.iter().map(|word| word.len() + 1).sum::<usize>() > COMMAND_BYTES_MAX,
+            "a command has at most 128 KiB; put it in a script",
+        ),
+        (
+            texts.any(|text| text.contains('\0')),
+            "a command, an environment or a folder cannot hold a NUL character",
+        ),
+        (
+            env().any(|(name, _)| name.is_empty() || name.contains('=')),
+            "the name of a variable cannot be empty or hold `=`",
+        ),
+        (
+            spec.folder.as_ref().is_some_and(|folder| !folder.starts_with('/')),
+            "`folder` must be an absolute path",
+        ),
+        (
+            [&spec.name, &spec.project]
+                .into_iter()
+                .chain(spec.after.iter().map(|after| &after.kind))
+                .chain(spec.groups.iter().flat_map(|group| &group.after).flat_map(|it| &it.kind))
+                .any(|name| name.len() > NAME_BYTES_MAX),
+            "a name, a project or a kind of dependency has at most 1 KiB",
+        ),
+        (label_bytes > LABEL_BYTES_MAX, "labels have at most 16 KiB together"),
+        (spec.walltime.0 == 0, "a walltime is at least one second"),
+        (
+            spec.checkpoint.is_some_and(|delay| delay.0 == 0),
+            "a checkpoint delay is at least one second",
+        ),
+        (spec.signal.is_some() && spec.checkpoint.is_none(), "`signal` needs a `checkpoint`"),
+    ];
+    flaws.into_iter().find(|&(is_flawed, _)| is_flawed).map(|(_, flaw)| flaw)
 }

@@ -66,7 +66,7 @@ impl Pace {
 
 impl Daemon {
     pub(super) fn cycle_if_due(&mut self) {
-        if !self.keeper.is_connected() || self.pace.rest() != Some(Duration::ZERO) {
+        if !self.can_start() || self.pace.rest() != Some(Duration::ZERO) {
             return;
         }
         let began = Instant::now();

@@ -55,7 +55,14 @@ impl Daemon {
             units: spans.into_iter().collect(),
             window: Window { start, end },
         });
-        let outages: Vec<Outage> = self.active.outages.iter().cloned().chain(drained).collect();
+        let outages: Vec<Outage> = self
+            .active
+            .outages
+            .iter()
+            .chain(&self.outside.outages)
+            .cloned()
+            .chain(drained)
+            .collect();
         self.apply(self.active.rulebook.event(cluster, &outages));
         self.apply(Event::SetOutages(outages));
     }

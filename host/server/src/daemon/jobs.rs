@@ -5,6 +5,7 @@ use std::sync::Arc;
 use slotwise_core::{
     Booking, Ending, Event, EvictedBy, Eviction, Job, JobId, JobState, Outcome, Profile, UnitSet,
 };
+use slotwise_engines::external::Order;
 use slotwise_formats::job::Requests;
 use slotwise_formats::syntax::parse_units;
 use slotwise_formats::tasks::in_group;
@@ -98,6 +99,7 @@ impl Daemon {
             *self.jobs_by_uid.entry(submission.owner.uid).or_default() += 1;
             self.claims.add(id, &submission);
             self.gangs.add(id, &submission.spec);
+            self.adoptions.add(id, &submission);
             self.known.insert(id, Known { submission, is_stopping });
         }
         Ok(())
@@ -110,6 +112,8 @@ impl Daemon {
         {
             self.claims.remove(job, &submission);
             self.gangs.remove(job, &submission.spec);
+            let orphan = self.adoptions.remove(job, &submission.spec);
+            self.tell_engine(Vec::from_iter(orphan.map(Order::Dismiss)));
             self.jobs_by_uid.entry(submission.owner.uid).and_modify(|count| *count -= 1);
         }
     }

@@ -2,94 +2,38 @@
 
 use std::collections::BTreeMap;
 
-use slotwise_core::{Event, Job, JobId, JobState, Mark};
+use slotwise_core::JobId;
+use slotwise_engines::Attempt;
 use slotwise_engines::local::keeper::{Link, Order};
-use slotwise_engines::local::{Attempt, Checkpoint, DEFAULT_GRACE, Exit, Launch};
+use slotwise_engines::local::{Checkpoint, DEFAULT_GRACE, Grant, Launch};
 use slotwise_formats::tasks::{task_env, task_words};
 
 use super::Daemon;
+use super::errands::{Errands, attempt};
 use crate::store::Change;
 
 #[derive(Default)]
 pub(super) struct Keeper {
-    link: Option<Link>,
-    /// Whether it has yet to be told of the jobs that ran before this connection.
-    is_behind: bool,
+    pub(super) link: Option<Link>,
     /// The exits that it may forget once the pending changes are written.
-    heard: Vec<Attempt>,
+    pub(super) heard: Vec<Attempt>,
     /// The environment of the last submission that was launched; the next task is likely of it too.
     env: Option<(JobId, BTreeMap<String, String>)>,
 }
 
-impl Keeper {
-    pub(super) fn is_connected(&self) -> bool {
-        self.link.is_some()
-    }
-}
-
 impl Daemon {
     pub(super) fn on_connected(&mut self, link: Link) {
-        (self.keeper.link, self.keeper.is_behind) = (Some(link), true);
+        (self.keeper.link, self.is_behind) = (Some(link), true);
         // It must have caught up before it hears of anything new, or it would take that for lost.
         self.write();
     }
 
-    pub(super) fn on_exit(&mut self, exit: Exit) {
-        self.keeper.heard.push(exit.attempt);
-        let id = exit.attempt.job();
-        // An exit is repeated until it is forgotten, so this one may be of an earlier attempt.
-        if self.running(id).is_none_or(|job| attempt(job) != exit.attempt) {
-            return;
-        }
-        let runs_again = self.running(id).is_some_and(|job| job.mark == Some(Mark::RunAgain));
-        exit.peak_mib.into_iter().for_each(|peak_mib| self.apply(Event::Peak(id, peak_mib)));
-        self.apply(Event::End(id, exit.ending(), exit.at));
-        let was_stopping =
-            self.known.get_mut(&id).is_some_and(|known| std::mem::take(&mut known.is_stopping));
-        // If it failed just as it was being cancelled, it must not run again.
-        if was_stopping
-            && !runs_again
-            && self.scheduler.state().job(id).is_some_and(|job| job.state == JobState::Waiting)
-        {
-            self.apply(Event::Cancel(id));
-        }
-        self.absorb_effects(exit.at, exit.problem);
-        self.pace.hasten();
-    }
-
-    /// Must be called only when everything in memory is on disk, `written` being the latest of it.
-    pub(super) fn instruct_keeper(&mut self, written: &[Change]) {
-        let (mut launches, mut evictions, mut stops) = (Vec::new(), Vec::new(), Vec::new());
-        if self.keeper.is_behind {
-            launches.extend(self.scheduler.state().booked().map(|job| job.id));
-            evictions.clone_from(&launches);
-            stops.extend(launches.iter().filter(|job| self.known[job].is_stopping));
-        } else {
-            for change in written {
-                match *change {
-                    Change::Started { job, .. } | Change::Shrunk { job, .. } => launches.push(job),
-                    Change::Evicting { job, .. } => evictions.push(job),
-                    Change::Stopping(job) => stops.push(job),
-                    _ => {}
-                }
-            }
-        }
-        let mut orders: Vec<Order> = launches
-            .into_iter()
-            .filter_map(|job| self.launch(job))
-            .map(Box::new)
-            .map(Order::Launch)
-            .collect();
-        orders.extend(evictions.into_iter().filter_map(|job| {
-            Some(Order::Evict(
-                attempt(self.running(job)?),
-                self.scheduler.state().eviction(job)?.until,
-            ))
-        }));
-        orders.extend(
-            stops.into_iter().filter_map(|job| self.running(job)).map(attempt).map(Order::Stop),
-        );
-        orders.extend(std::mem::take(&mut self.keeper.is_behind).then_some(Order::CaughtUp));
+    pub(super) fn instruct_keeper(&mut self, Errands { launches, evictions, stops }: Errands) {
+        let launches = launches.into_iter().filter_map(|job| self.launch(job));
+        let mut orders = Vec::from_iter(launches.map(Box::new).map(Order::Launch));
+        orders.extend(evictions.into_iter().map(|(run, until)| Order::Evict(run, until)));
+        orders.extend(stops.into_iter().map(Order::Stop));
+        orders.extend(std::mem::take(&mut self.is_behind).then_some(Order::CaughtUp));
         orders.extend(self.keeper.heard.drain(..).map(Order::Forget));
         self.keeper.link.iter_mut().for_each(|link| link.send(&orders));
     }
@@ -103,11 +47,7 @@ impl Daemon {
         self.keeper.link.iter_mut().for_each(|link| link.send(&orders));
     }
 
-    fn running(&self, job: JobId) -> Option<&Job> {
-        self.scheduler.state().job(job).filter(|job| matches!(job.state, JobState::Running(_)))
-    }
-
-    fn launch(&mut self, id: JobId) -> Option<Launch> {
+    pub(super) fn launch(&mut self, id: JobId) -> Option<Launch> {
         self.running(id).filter(|job| !job.is_placeholder())?;
         let (known, config) = (self.known.get(&id)?, &self.active.generation.config);
         let (submission, whole) = (&known.submission, JobId(*known.submission.whole.start()));
@@ -118,7 +58,10 @@ impl Daemon {
         }
         let job = self.running(id)?;
         let booking = job.state.booking()?;
-        let grant = self.shared.hardware.grant(&self.active.cluster, id, booking);
+        let grant = match config.engine {
+            Some(_) => Grant::unbound(&self.active.cluster, id, booking),
+            None => self.shared.hardware.grant(&self.active.cluster, id, booking),
+        };
         let envs = self.keeper.env.iter().map(|(_, env)| env);
         let envs = envs.chain(submission.spec.groups.iter().map(|group| &group.env));
         // A process reports to this daemon, wherever the one who submitted it found that.
@@ -148,8 +91,4 @@ impl Daemon {
             }),
         })
     }
-}
-
-fn attempt(job: &Job) -> Attempt {
-    Attempt::new(job.id, job.attempts)
 }

@@ -5,33 +5,39 @@
 
 mod actions;
 mod admit;
+mod adoption;
 mod cycle;
 mod drains;
 mod elastic;
+mod engine;
+mod errands;
 mod gangs;
 mod jobs;
 mod keeper;
+mod office;
 mod rights;
 mod submit;
 mod tasks;
 mod usage;
+mod write;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use slotwise_core::{Effect, Event, Eviction, JobId, JobState, Policies, Scheduler, State, Time};
+use slotwise_core::{Event, JobId, Policies, Scheduler, State};
+use slotwise_engines::external;
 use slotwise_engines::local::keeper::News;
-use slotwise_engines::now;
 pub(crate) use submit::Intake;
 
-use crate::problem::{Problem, Result};
+use crate::problem::Result;
 use crate::shared::{Active, Reply, Shared, Snapshot, answer};
 use crate::store::{Change, Ids, Store};
-use crate::wire::{Acted, Action, Announcement, Drain, Report, Shrunk, Submitted, Swap};
-use actions::DRAINED;
+use crate::wire::{Acted, Action, Drain, Report, Shrunk, Submitted, Swap};
+use adoption::Adoptions;
 use cycle::Pace;
+use engine::Outside;
 use gangs::Gangs;
 use jobs::Known;
 use keeper::Keeper;
@@ -53,6 +59,11 @@ pub(crate) enum Message {
     DrainQueue(String, Reply<()>),
     ResumeQueue(String, Reply<()>),
     Keeper(News),
+    /// The thread of an engine has started.
+    Linked(external::Link),
+    Engine(external::News),
+    /// There is a new one.
+    Forecast,
     /// Puts other policies in office, or with none only records that a swap was refused.
     Swap(Swap, Option<Box<(Arc<Active>, Policies)>>, Reply<()>),
     Snapshot(Reply<Snapshot>),
@@ -76,6 +87,10 @@ pub(crate) struct Daemon {
     gangs: Gangs,
     drains: BTreeMap<String, Vec<Drain>>,
     keeper: Keeper,
+    outside: Outside,
+    adoptions: Adoptions,
+    /// Whether the keeper or the engine has yet to be told of the jobs that run already.
+    is_behind: bool,
     pace: Pace,
     unwritten: Vec<Change>,
     acknowledgements: Vec<Acknowledgement>,
@@ -99,6 +114,9 @@ impl Daemon {
             gangs: Gangs::default(),
             drains: store.drains()?,
             keeper: Keeper::default(),
+            outside: Outside::new(store.inventory()?),
+            adoptions: Adoptions::default(),
+            is_behind: false,
             pace: Pace::new(),
             unwritten: Vec::new(),
             acknowledgements: Vec::new(),
@@ -124,7 +142,7 @@ impl Daemon {
         loop {
             // With changes unwritten no cycle runs, so that nothing piles up behind a full disk.
             let rest = if self.unwritten.is_empty() {
-                self.pace.rest().filter(|_| self.keeper.is_connected())
+                self.pace.rest().filter(|_| self.can_start())
             } else {
                 Some(WRITE_RETRY)
             };
@@ -156,7 +174,13 @@ impl Daemon {
                         self.change(reply, |daemon| daemon.resume_queue(queue))
                     }
                     Message::Keeper(News::Connected(link)) => self.on_connected(link),
-                    Message::Keeper(News::Exited(exit)) => self.on_exit(exit),
+                    Message::Keeper(News::Exited(exit)) => {
+                        self.keeper.heard.push(exit.attempt);
+                        self.on_exit(exit);
+                    }
+                    Message::Linked(link) => self.on_linked(link),
+                    Message::Engine(news) => self.on_news(news),
+                    Message::Forecast => self.explain_to_applicants(),
                     Message::Swap(swap, office, reply) => {
                         answer(reply, self.swap(&swap, office.map(|office| *office)))
                     }
@@ -164,6 +188,7 @@ impl Daemon {
                     Message::Stop => is_stopping = true,
                 }
             }
+            self.read_survey();
             self.submit_all(submissions);
             // A client need not wait for a policy to hear that its change is safe.
             if was_blocked || !self.acknowledgements.is_empty() || is_stopping {
@@ -205,175 +230,5 @@ impl Daemon {
             active: Arc::clone(&self.active),
             version: *self.shared.version.borrow(),
         }
-    }
-
-    /// Turns the core's effects into changes to write. A job that ends now, ends `at` with `problem`.
-    fn absorb_effects(&mut self, at: Time, mut problem: Option<String>) {
-        for effect in self.effects_with_releases(at) {
-            let current = |job| {
-                self.scheduler.state().job(job).expect("jobs are forgotten only once written")
-            };
-            self.unwritten.push(match effect {
-                Effect::Start(job, booking) => {
-                    Change::Started { job, attempts: current(job).attempts, booking }
-                }
-                Effect::Stop(job) => Change::Stopping(job),
-                Effect::Reserved(job, booking) => Change::Reserved { job, booking },
-                Effect::Evict { job, by, grace } => Change::Evicting {
-                    job,
-                    eviction: Eviction { by, until: at + Time::from(grace) },
-                },
-                Effect::Ended { job, ending, reason } => Change::Ended {
-                    job,
-                    ending,
-                    at,
-                    reason: reason.map(|reason| reason.to_string()).or(problem.take()),
-                },
-                Effect::Queued(job) => Change::Queued {
-                    job,
-                    state: current(job).state.name(),
-                    evictions: current(job).evictions,
-                },
-                Effect::Marked(job, mark) => Change::Marked(job, mark),
-                Effect::Sized(group) => match self.scheduler.state().sizing(group) {
-                    Some(sizing) => Change::Sized(group, sizing.clone()),
-                    None => continue,
-                },
-                Effect::Noted(note) => Change::Noted(note),
-                Effect::Charged(charge) => Change::Charged(charge),
-                Effect::Shrunk(job, units) => Change::Shrunk { job, units },
-                Effect::Reported { job, process } => self.reported(job, process),
-                Effect::WakeAt(time) => {
-                    self.pace.wake_at(time);
-                    continue;
-                }
-            });
-        }
-    }
-
-    /// Writes what has changed, and then acts on it.
-    fn write(&mut self) {
-        let began = Instant::now();
-        let written = match self.unwritten.is_empty() {
-            true => Ok(()),
-            false => self.store.transact(|store| {
-                self.unwritten.iter().try_for_each(|change| store.record(change))
-            }),
-        };
-        let problem = written.err().map(Problem::unwritten);
-        let was_blocked = std::mem::replace(
-            &mut self.shared.status().unwritten,
-            problem.as_ref().map(|problem| problem.message.clone()),
-        )
-        .is_some();
-        if let Some(problem) = problem {
-            self.stop_unrecorded();
-            if !was_blocked {
-                tracing::error!("{problem}; nothing starts until then");
-            }
-            let problem = Problem {
-                message: format!(
-                    "{problem}. The change is made, but a restart before then would undo it"
-                ),
-                ..problem
-            };
-            return self
-                .acknowledgements
-                .drain(..)
-                .for_each(|acknowledge| acknowledge(Err(problem.clone())));
-        }
-        let changes = std::mem::take(&mut self.unwritten);
-        self.instruct_keeper(&changes);
-        if !changes.is_empty() {
-            tracing::debug!("wrote {} changes in {:?}", changes.len(), began.elapsed());
-            changes.iter().for_each(|change| self.on_written(change));
-            self.publish_counts();
-        }
-        self.acknowledgements.drain(..).for_each(|acknowledge| acknowledge(Ok(())));
-    }
-
-    fn on_written(&mut self, change: &Change) {
-        let (job, state) = match *change {
-            Change::Queued { job, state, .. } => (job, state),
-            Change::Started { job, .. } => (job, "running"),
-            Change::Reserved { job, .. } => (job, "reserved"),
-            Change::Ended { job, ending, at, .. } => {
-                self.log_summary(job, ending.outcome, at);
-                self.log_gang_summary(job, at);
-                *self.shared.status().counters.ended.entry(ending.outcome.name()).or_default() += 1;
-                self.archive(job);
-                (job, ending.outcome.name())
-            }
-            Change::Stopping(_)
-            | Change::Evicting { .. }
-            | Change::Probe
-            | Change::Marked(..)
-            | Change::Sized(..)
-            | Change::Noted(_)
-            | Change::Charged(_)
-            | Change::Shrunk { .. }
-            | Change::Reported { .. }
-            | Change::Drained { .. }
-            | Change::Paused { .. } => return,
-        };
-        tracing::debug!("job {job} is {state}");
-        self.shared.announce(Announcement::Job {
-            id: job.0,
-            state: state.into(),
-            generation: self.active.generation.number,
-        });
-    }
-
-    fn publish_counts(&self) {
-        let (state, mut status) = (self.scheduler.state(), self.shared.status());
-        let reserved =
-            state.booked().filter(|job| matches!(job.state, JobState::Reserved(_))).count();
-        (status.counters.queued, status.counters.running) =
-            (state.queued().len() + reserved, state.booked().len() - reserved);
-        status.paused =
-            state.paused_queues().map(|(queue, cause)| (queue.into(), cause.into())).collect();
-        drop(status);
-        self.shared.advance();
-    }
-
-    /// All policies change at once, since no cycle is under way.
-    fn swap(&mut self, swap: &Swap, office: Option<(Arc<Active>, Policies)>) -> Result<()> {
-        let record = |store: &Store| {
-            office.iter().try_for_each(|(active, _)| store.add_generation(&active.generation))?;
-            store.add_swap(swap)
-        };
-        self.store.transact(record).map_err(Problem::unwritten)?;
-        let Some((active, policies)) = office else { return Ok(()) };
-        let (old, new) = (&self.active.generation.config, &active.generation.config);
-        if (&old.cluster, old.guard) != (&new.cluster, new.guard) {
-            self.apply(Event::Reshape(Arc::clone(&active.cluster), new.guard.0));
-        }
-        let has_new_quotas = self.active.generation.config.quotas != new.quotas;
-        (self.active, self.policies) = (Arc::clone(&active), policies);
-        if has_new_quotas {
-            self.warn_of_quotas();
-        }
-        self.set_outages();
-        self.apply(active.generation.config.accounting.event());
-        self.apply(Event::Rejudge);
-        let by_faults =
-            self.scheduler.state().paused_queues().filter(|&(_, cause)| cause != DRAINED);
-        let paused: Vec<String> = by_faults.map(|(queue, _)| queue.into()).collect();
-        paused.into_iter().try_for_each(|queue| self.resume_queue(queue))?;
-        let mut status = self.shared.status();
-        (status.active, status.last_error, status.shadow) = (active, None, None);
-        status.set_aside.clear();
-        drop(status);
-        self.publish_counts();
-        self.pace.hasten();
-        Ok(())
-    }
-
-    fn warn_of_quotas(&self) {
-        self.active.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    }
-
-    fn absorb_effects_now(&mut self) {
-        self.absorb_effects(now(), None);
     }
 }

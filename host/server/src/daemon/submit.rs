@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use slotwise_core::{JobId, TaskGroup};
-use slotwise_engines::local::Owner;
-use slotwise_engines::now;
+use slotwise_core::{JobId, TaskGroup, Time};
+use slotwise_engines::Owner;
 use slotwise_formats::tasks::{Layout, Links};
 
 use super::Daemon;
@@ -24,6 +23,7 @@ pub(crate) struct Intake {
     pub(crate) spec: Submission,
     pub(crate) owner: Owner,
     pub(crate) user: String,
+    pub(crate) submitted: Time,
     pub(crate) key: Option<String>,
     /// Tells a repetition from another submission under the same key.
     pub(crate) fingerprint: String,
@@ -96,7 +96,7 @@ impl Daemon {
         if let Some(receipt) = self.repeated(&intake, batch)? {
             return Ok(receipt);
         }
-        let Intake { mut spec, owner, user, key, fingerprint } = intake;
+        let Intake { mut spec, owner, user, submitted, key, fingerprint } = intake;
         self.spell_out_processes(&mut spec)?;
         let pending = |uid: Option<u32>| {
             batch
@@ -119,7 +119,7 @@ impl Daemon {
         self.check_asked(&spec, owner.uid, &user)?;
 
         let has_inner_links = spec.groups.iter().any(|group| !group.after.is_empty());
-        let (mut env, submitted, mut rows) = (std::mem::take(&mut spec.env), now(), Vec::new());
+        let (mut env, mut rows) = (std::mem::take(&mut spec.env), Vec::new());
         for (index, (mut part, links)) in spec.split()?.into_iter().zip(all_links).enumerate() {
             let group = layout.groups().get(index).map(Arc::as_ref);
             let (id, tasks) = group.map_or((first, 1), |group| (group.first, group.size() as u64));
@@ -147,7 +147,9 @@ impl Daemon {
         if has_inner_links {
             self.check_for_loops(&rows, &layout)?;
         }
-        self.shared.folder.make_log_folder(owner).map_err(Problem::unwritten)?;
+        if rows[0].submission.spec.adopted.is_none() {
+            self.shared.folder.make_log_folder(owner).map_err(Problem::unwritten)?;
+        }
         self.check_claims(&rows, &batch.iter().map(|new| &*new.rows).collect::<Vec<_>>())?;
         batch.push(Accepted { rows, links, env, key, fingerprint });
         Ok(Submitted { id: first.0, tasks: count })

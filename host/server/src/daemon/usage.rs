@@ -24,6 +24,11 @@ impl Daemon {
     }
 
     pub(super) fn shrink(&mut self, job: JobId, nodes: &[String]) -> Result<Shrunk> {
+        if let Some(name) = self.engine().map(|engine| engine.name()) {
+            return Err(Problem::refused(format_args!(
+                "on {name}, a job keeps its nodes until it ends"
+            )));
+        }
         let nodes = find_nodes(&self.active.cluster, nodes).map_err(Problem::not_found)?;
         if !self.known.contains_key(&job) {
             return Err(Problem::refused(format_args!(

@@ -8,13 +8,14 @@ use slotwise_core::{
     Booking, Charge, Dependency, Effort, Ending, Eviction, Frame, JobId, Mark, Note, Seconds,
     Sizing, Time, UnitSet, Work,
 };
-use slotwise_engines::local::Owner;
+use slotwise_engines::Owner;
 use slotwise_formats::job::AlternativeEntry;
 use slotwise_formats::syntax::Length;
 pub(crate) use slotwise_formats::tasks::Ids;
 
 use super::tasks::{read_dependencies, rerun_bounds, write_dependencies};
 use super::{Store, from_json, to_json, unsigned};
+use crate::inventory::Inventory;
 use crate::problem;
 use crate::wire::{Drain, JobQuery, Submission, Submitted};
 
@@ -82,6 +83,7 @@ pub(crate) enum Change {
     Queued {
         job: JobId,
         state: &'static str,
+        attempts: u32,
         evictions: u32,
     },
     Started {
@@ -118,6 +120,9 @@ pub(crate) enum Change {
         /// With its process, and the attempt that it is of.
         effort: Option<(JobId, u32, Effort)>,
     },
+    Inventoried(Inventory),
+    /// The job no longer stands for the applicant that it was adopted for.
+    Disowned(JobId),
     /// Changes nothing, and shows whether the disk takes writes again.
     Probe,
     Drained {
@@ -355,9 +360,9 @@ spec.member.as_ref().map(|member| signed(member.gang)),
 
     pub(crate) fn record(&self, change: &Change) -> Result<()> {
         match change {
-            Change::Queued { job, state, evictions } => self.execute(
-                "UPDATE jobs SET state = ?, evictions = ?, is_stopping = 0, started = NULL, units = NULL, alternative = 0, walltime = NULL, reserved_for = NULL, evicted_until = NULL, ended = NULL, exit_code = NULL, reason = NULL WHERE id = ?",
-                params![state, evictions, signed(job.0)],
+            Change::Queued { job, state, attempts, evictions } => self.execute(
+                "UPDATE jobs SET state = ?, attempts = ?, evictions = ?, is_stopping = 0, started = NULL, units = NULL, alternative = 0, walltime = NULL, reserved_for = NULL, evicted_until = NULL, ended = NULL, exit_code = NULL, reason = NULL WHERE id = ?",
+                params![state, attempts, evictions, signed(job.0)],
             ),
             Change::Started { job, attempts, booking } => self.execute(
                 "UPDATE jobs SET state = 'running', started_request = (SELECT request FROM submissions s WHERE s.id = submission), attempts = ?, started = ?, units = ?, alternative = ?, walltime = ? WHERE id = ?",
@@ -379,7 +384,9 @@ spec.member.as_ref().map(|member| signed(member.gang)),
                 self.set_work(*job, *work)?;
                 effort.map_or(Ok(()), |(process, attempt, effort)| self.set_effort(process, attempt, effort))
             }
-            Change::Probe => self.execute("REPLACE INTO cluster (rowid, origin) SELECT rowid, origin FROM cluster", []),
+            Change::Inventoried(inventory) => self.execute("UPDATE cluster SET inventory = ?", [to_json(inventory)?]),
+            Change::Disowned(job) => self.execute("UPDATE submissions SET idempotency_key = NULL WHERE id = ?", [signed(job.0)]),
+            Change::Probe => self.execute("REPLACE INTO cluster (rowid, origin, inventory) SELECT rowid, origin, inventory FROM cluster", []),
             Change::Stopping(job) => self.execute("UPDATE jobs SET is_stopping = 1 WHERE id = ?", [signed(job.0)]),
             Change::Ended { job, ending, at, reason } => self.execute(
                 "UPDATE jobs SET state = ?, is_stopping = 0, mark = NULL, evicted_until = NULL, ended = coalesce(ended, ?), exit_code = ?, reason = ? WHERE id = ?",

@@ -52,6 +52,10 @@ impl Store {
         self.0.query_row("SELECT origin FROM cluster", [], |row| row.get(0))
     }
 
+    pub(crate) fn inventory(&self) -> Result<crate::inventory::Inventory> {
+        self.0.query_row("SELECT inventory FROM cluster", [], |row| from_json(row, 0))
+    }
+
     /// Runs `work` in one transaction, which is on the disk when this returns.
     pub(crate) fn transact<T>(&self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         let transaction = self.0.unchecked_transaction()?;
@@ -89,7 +93,7 @@ fn create(path: &Path, now: Time) -> std::result::Result<(), Box<dyn std::error:
     let mut connection = Connection::open(&new)?;
     migrate(&mut connection, 0)?;
     connection.pragma_update(None, "application_id", APPLICATION_ID)?;
-    connection.execute("INSERT INTO cluster VALUES (?)", [now])?;
+    connection.execute("INSERT INTO cluster (origin) VALUES (?)", [now])?;
     drop(connection);
     fs::rename(new, path)?;
     Ok(File::open(path.with_file_name(""))?.sync_all()?)

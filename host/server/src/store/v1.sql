@@ -1,5 +1,8 @@
--- One row: when this cluster's history begins.
-CREATE TABLE cluster (origin INTEGER NOT NULL) STRICT;
+-- One row.
+CREATE TABLE cluster (
+    origin INTEGER NOT NULL, -- when this cluster's history begins
+    inventory TEXT NOT NULL DEFAULT '[]' -- JSON: an engine's nodes, in the order of their units
+) STRICT;
 
 -- What the tasks of a group share. `id` is that of the first task; the others follow it.
 CREATE TABLE submissions (

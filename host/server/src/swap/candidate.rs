@@ -14,6 +14,7 @@ use slotwise_sandbox::{Digest, LoadError, Office, Sandbox, Seating};
 
 use crate::StateFolder;
 use crate::folder::write_durably;
+use crate::inventory::Inventory;
 use crate::shared::Active;
 use crate::store::Generation;
 
@@ -70,11 +71,16 @@ impl Workshop {
             }
             config = Config::read(path).map_err(|error| error.to_string())?;
         }
+        let in_file =
+            |error| format!("{}: {error}", self.config_file.clone().unwrap_or_default().display());
+        if config.engine.is_some() {
+            return queue_tree(&config.lineup.queues, None)
+                .map(|_| config.clone())
+                .map_err(in_file);
+        }
         if config.cluster.is_empty() {
             config.cluster.push(GroupEntry::of_shape(self.own_shape.clone()));
         }
-        let in_file =
-            |error| format!("{}: {error}", self.config_file.clone().unwrap_or_default().display());
         let cluster = cluster::build(&config.cluster).map_err(in_file)?;
         queue_tree(&config.lineup.queues, Some(&cluster)).map_err(in_file)?;
         outage::build(&config.unavailable, &cluster).map(|_| config).map_err(in_file)
@@ -115,7 +121,13 @@ impl Workshop {
         candidate: &Candidate,
     ) -> Result<(Active, Policies), String> {
         let config = &candidate.config;
-        let cluster = Arc::new(cluster::build(&config.cluster)?);
+        // An engine's nodes are put in by whoever knows them.
+        let groups = if config.engine.is_some() {
+            Inventory::default().groups()
+        } else {
+            config.cluster.clone()
+        };
+        let cluster = Arc::new(cluster::build(&groups)?);
         let outages = outage::build(&config.unavailable, &cluster)?;
         let rulebook = config.quotas.rulebook()?;
         let warnings = rulebook.warnings();
@@ -136,6 +148,7 @@ impl Workshop {
         Ok((
             Active {
                 generation,
+                groups,
                 cluster,
                 outages,
                 rulebook,

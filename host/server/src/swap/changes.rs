@@ -61,6 +61,7 @@ pub(super) fn changes(old: &Config, new: &Config) -> Vec<String> {
         ("limits", old.lineup.limits != new.lineup.limits),
         ("shadow", old.shadow != new.shadow),
         ("cluster", old.cluster != new.cluster),
+        ("engine", old.engine != new.engine),
         ("guard", old.guard != new.guard),
         ("grace", old.grace != new.grace),
         ("accounting", old.accounting != new.accounting),

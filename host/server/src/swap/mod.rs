@@ -15,6 +15,7 @@ pub(crate) use candidate::{Sources, Workshop};
 use changes::changes;
 use slotwise_engines::now;
 use slotwise_formats::config::Config;
+use slotwise_formats::engine::Engine;
 use slotwise_formats::policy::Lineup;
 use watch::Watch;
 
@@ -22,7 +23,7 @@ use crate::advisor::rehearse;
 use crate::compare::compare;
 use crate::daemon::Message;
 use crate::problem::{Problem, Result};
-use crate::shared::{Reply, Shared, answer, ask_blocking};
+use crate::shared::{Active, Reply, Shared, answer, ask_blocking};
 use crate::store::{Generation, Store};
 use crate::wire::{Announcement, Comparison, Swap};
 
@@ -140,8 +141,11 @@ impl Loader {
         let active = self.shared.active();
         let current = &active.generation;
         let result = read.and_then(|candidate| {
-            if candidate.config.tcp != current.config.tcp && !matches!(trigger, Trigger::Start) {
-                return Err("`tcp` changes only with a restart of the daemon".into());
+            let (old, new) = (&current.config, &candidate.config);
+            if (&old.tcp, &old.engine) != (&new.tcp, &new.engine)
+                && !matches!(trigger, Trigger::Start)
+            {
+                return Err("`tcp` and `engine` change only with a restart of the daemon".into());
             }
             // The same again gets fresh instances, and a clean record, but is no new generation.
             let next = Generation {
@@ -199,9 +203,22 @@ impl Loader {
         generation: Generation,
         candidate: &candidate::Candidate,
     ) -> std::result::Result<(), String> {
-        let (active, policies) = self.workshop.build(generation, candidate)?;
+        let (mut active, policies) = self.workshop.build(generation, candidate)?;
         let snapshot = self.shared.snapshot().map_err(|problem| problem.message)?;
         let changes = changes(&snapshot.active.generation.config, &active.generation.config);
+        let engine = |active: &Active| active.generation.config.engine.as_ref().map(Engine::name);
+        match (engine(&snapshot.active), engine(&active)) {
+            (Some(old), Some(new)) if old == new => {
+                active = active.on(snapshot.active.groups.clone())?
+            }
+            (old, new)
+                if old != new
+                    && snapshot.state.booked().len() + snapshot.state.queued().len() > 0 =>
+            {
+                return Err("another engine cannot take over live jobs; let them end, or use another state folder".into());
+            }
+            _ => {}
+        }
         trial::run(snapshot.state, &active)?;
         self.workshop.store_components(candidate)?;
         let number = active.generation.number;

@@ -80,10 +80,28 @@ pub struct Submission {
     /// Set by the daemon, from `gang` or `join`.
     #[schema(value_type = Option<Object>, read_only)]
     pub member: Option<MemberEntry>,
+    /// Set by the daemon, for a job that was submitted to its engine.
+    #[schema(value_type = Option<Object>, read_only)]
+    pub adopted: Option<Adopted>,
     /// The job's environment, beside `HOME`, `USER`, `LOGNAME` and `PATH`. It is never shown.
     pub env: BTreeMap<String, String>,
     /// An absolute path; by default the submitter's home.
     pub folder: Option<String>,
+}
+
+/// The applicant that a job stands for.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Adopted {
+    pub(crate) key: String,
+    /// Of all that the engine said of it.
+    pub(crate) digest: String,
+}
+
+impl Adopted {
+    /// What the engine's users call it.
+    pub(crate) fn id(&self) -> &str {
+        self.key.split_once('@').map_or(&self.key, |(id, _)| id)
+    }
 }
 
 impl Submission {
@@ -131,6 +149,7 @@ impl Default for Submission {
             gang: None,
             join: None,
             member: None,
+            adopted: None,
             env: BTreeMap::new(),
             folder: None,
         }
@@ -151,6 +170,8 @@ pub struct JobView {
     /// `waiting`, `held`, `reserved`, `running`, `succeeded`, `failed`, `timed-out`, `preempted`,
     /// `lost`, `cancelled` or `waived`.
     pub state: String,
+    /// Its id in Slurm or its pod's `NAMESPACE/NAME`, if it was adopted from there.
+    pub adopted: Option<String>,
     /// The id of the whole job, if this is a task of one.
     pub array: Option<u64>,
     /// The name of its group, unless the job is an array.

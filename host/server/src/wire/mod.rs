@@ -40,13 +40,15 @@ pub struct Health {
 #[derive(Debug, Deserialize, Serialize, ToSchema)]
 pub struct NodeView {
     pub name: String,
-    /// `idle`, `busy`, `draining` (drained, with jobs still running) or `drained`.
+    /// `idle`, `busy`, `draining` (drained, with jobs still running), `drained`, or `down` in its engine.
     pub state: String,
     pub units: String,
     /// How many units of each leaf level it has.
     pub total: std::collections::BTreeMap<String, u32>,
     /// How many of them jobs hold.
     pub used: std::collections::BTreeMap<String, u32>,
+    /// How many are held by work that slotwise did not place.
+    pub foreign: std::collections::BTreeMap<String, u32>,
     pub jobs: Vec<u64>,
     /// Why it is drained now.
     pub reason: Option<String>,

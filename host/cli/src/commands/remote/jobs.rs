@@ -177,19 +177,8 @@ fn progress(GroupView { name, states, complete, peak_mib }: &GroupView) -> Strin
 }
 
 fn explain(explanation: &Explanation) -> Table {
-    let Explanation {
-        job,
-        rank,
-        ranked,
-        score,
-        overdue,
-        decided_by,
-        generation,
-        waits_for,
-        predicted_units,
-        remarks,
-        ..
-    } = explanation;
+    let Explanation { job, rank, ranked, score, overdue, decided_by, generation, .. } = explanation;
+    let Explanation { waits_for, predicted_units, remarks, .. } = explanation;
     let list = |items: Vec<String>| (!items.is_empty()).then(|| items.join(", "));
     let rank = rank.zip(*ranked).zip(*score).map(|((rank, ranked), score)| {
         format!(
@@ -205,6 +194,7 @@ fn explain(explanation: &Explanation) -> Table {
     let heading = [
         ("job", Some(format!("{} {}", job.reference(), job.name))),
         ("state", Some(format!("{} in queue {}", job.state, job.queue))),
+        ("adopted from", job.adopted.clone()),
     ];
     let standing = [
         ("because it", job.reason.clone().or(pending)),

@@ -11,8 +11,8 @@ use crate::table::{Table, few};
 
 pub(super) fn list(client: &Client, json: bool) -> Result<()> {
     let render = |nodes: &Vec<NodeView>| {
-        let mut table = Table::new(["NODE", "STATE", "IN USE", "JOBS", "REASON"]);
-        for NodeView { name, state, total, used, jobs, outages, .. } in nodes {
+        let mut table = Table::new(["NODE", "STATE", "IN USE", "BY OTHERS", "JOBS", "REASON"]);
+        for NodeView { name, state, total, used, foreign, jobs, outages, .. } in nodes {
             let usage: Vec<_> = total
                 .iter()
                 .map(|(level, total)| format!("{level} {}/{total}", used.get(level).unwrap_or(&0)))
@@ -23,6 +23,8 @@ pub(super) fn list(client: &Client, json: bool) -> Result<()> {
                 name.clone(),
                 state.clone(),
                 usage.join(", "),
+                Vec::from_iter(foreign.iter().map(|(level, count)| format!("{level} {count}")))
+                    .join(", "),
                 jobs,
                 outages.iter().map(describe).collect::<Vec<_>>().join("; "),
             ]);

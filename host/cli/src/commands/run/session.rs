@@ -13,8 +13,9 @@ use slotwise_core::{
     Booking, Effect, Event, FOREVER, Job, JobId, Outcome, Policies, Reason, Scheduler, Scope,
     Seconds, Time,
 };
-use slotwise_engines::local::{Attempt, Checkpoint, Exit, Hardware, Launch, Runner};
+use slotwise_engines::local::{Checkpoint, Hardware, Launch, Runner};
 use slotwise_engines::now;
+use slotwise_engines::{Attempt, Exit};
 use slotwise_formats::job_file::{Command, label};
 use slotwise_formats::plan::FaultEntry;
 use slotwise_formats::tasks::{task_env, task_words};

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use slotwise_core::Outcome;
 
 use super::line;
-use crate::local::{Attempt, Exit};
+use crate::{Attempt, Exit};
 
 const REWRITE_AFTER_ENTRIES: usize = 10_000;
 

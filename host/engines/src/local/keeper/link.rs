@@ -8,8 +8,8 @@ use std::thread;
 use std::time::Duration;
 
 use super::{Order, SOCKET, line};
+use crate::Exit;
 use crate::SocketPath;
-use crate::local::Exit;
 
 const FIRST_RETRY: Duration = Duration::from_millis(10);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);

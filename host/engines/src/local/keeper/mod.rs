@@ -2,7 +2,7 @@
 //!
 //! The daemon records a start and then sends the [`Order`]. After a break it sends the order again
 //! for each job that it has down as running. The keeper knows every attempt from its launch until
-//! the daemon has recorded its [`Exit`](super::Exit), so it can tell which of those it never got.
+//! the daemon has recorded its [`Exit`](crate::Exit), so it can tell which of those it never got.
 //! Messages are lines of JSON on a Unix socket.
 
 mod journal;
@@ -14,7 +14,8 @@ pub use process::keep;
 use serde::{Deserialize, Serialize};
 use slotwise_core::Time;
 
-use super::{Attempt, Launch};
+use super::Launch;
+use crate::Attempt;
 
 /// In the keeper's environment: the soft limit on open files that jobs get.
 pub const OPEN_FILES_VARIABLE: &str = "SLOTWISE_OPEN_FILES";

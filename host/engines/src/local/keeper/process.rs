@@ -14,8 +14,9 @@ use signal_hook::iterator::Signals;
 
 use super::journal::{Journal, lost};
 use super::{OPEN_FILES_VARIABLE, Order, SOCKET, line};
+use crate::Exit;
 use crate::SocketPath;
-use crate::local::{Exit, Runner};
+use crate::local::Runner;
 
 /// How long a keeper with nothing to do waits for a daemon, or for room to write its journal.
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -1,0 +1,113 @@
+//! What an engine has been asked for, and what it has told the daemon.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+use slotwise_core::{Outcome, Time};
+
+use super::{Amounts, News, Order, Run, Survey, UNLIMITED};
+use crate::{Attempt, Exit};
+
+/// A run that has not started this long after it was decided on is taken back, and planned afresh.
+const START_PATIENCE: Time = 30;
+
+/// An unchanged survey is repeated this often, so that refused applicants get another hearing.
+const REPEAT: Duration = Duration::from_secs(30);
+
+pub(super) type Hear = Box<dyn Fn(News) + Send>;
+
+/// A run, with an engine's own record `P` of how far it has come.
+pub(super) struct Case<P> {
+    pub(super) run: Run,
+    /// When it is to be stopped, and how it then ends.
+    pub(super) stop: Option<(Time, Outcome)>,
+    pub(super) progress: P,
+}
+
+impl<P> Case<P> {
+    pub(super) fn is_late(&self, now: Time) -> bool {
+        now > self.run.start + START_PATIENCE
+    }
+
+    pub(super) fn is_cancelled(&self) -> bool {
+        matches!(self.stop, Some((_, Outcome::Cancelled)))
+    }
+
+    pub(super) fn must_stop(&self, now: Time) -> bool {
+        self.stop.is_some_and(|(at, _)| at <= now)
+    }
+
+    pub(super) fn enforce_walltime(&mut self, started: Time, now: Time) {
+        if self.run.walltime < UNLIMITED && started + Time::from(self.run.walltime) < now {
+            self.stop = Some((now, self.stop.map_or(Outcome::TimedOut, |(_, outcome)| outcome)));
+        }
+    }
+
+    pub(super) fn booked_on(&self, node: &str) -> Option<&Amounts> {
+        self.run.nodes.iter().find(|(name, _)| name == node).map(|(_, amounts)| amounts)
+    }
+
+    /// Its end. A run that was told to stop ends as it was told, whatever the engine calls that.
+    pub(super) fn exit(&self, outcome: Outcome, code: Option<i32>, why: Option<String>) -> News {
+        let (outcome, why) = self.stop.map_or((outcome, why), |(_, outcome)| (outcome, None));
+        News::Exited(Exit::new(self.run.attempt, outcome, code, why))
+    }
+
+    pub(super) fn unstarted(&self) -> News {
+        News::Unstarted(self.run.attempt)
+    }
+}
+
+pub(super) struct Docket<P> {
+    pub(super) cases: BTreeMap<Attempt, Case<P>>,
+    /// Until it is, a run that it does not know of may still be wanted.
+    pub(super) is_caught_up: bool,
+    pub(super) dismissed: HashSet<String>,
+    pub(super) explanations: HashMap<String, String>,
+    told: Option<(Survey, Instant)>,
+    hear: Hear,
+}
+
+impl<P: Default> Docket<P> {
+    pub(super) fn new(hear: Hear) -> Self {
+        let (cases, dismissed, explanations) = Default::default();
+        Self { cases, is_caught_up: false, dismissed, explanations, told: None, hear }
+    }
+
+    pub(super) fn take(&mut self, orders: Vec<Order>) {
+        for order in orders {
+            match order {
+                Order::Run(run) => {
+                    let case = Case { run, stop: None, progress: P::default() };
+                    self.cases.entry(case.run.attempt).or_insert(case);
+                }
+                Order::CaughtUp => self.is_caught_up = true,
+                Order::Stop(attempt) => {
+                    let stop = Some((Time::MIN, Outcome::Cancelled));
+                    self.cases.entry(attempt).and_modify(|case| case.stop = stop);
+                }
+                Order::Evict(attempt, until) => {
+                    let stop = Some((until, Outcome::Preempted));
+                    self.cases.entry(attempt).and_modify(|case| case.stop = case.stop.or(stop));
+                }
+                Order::Dismiss(key) => drop(self.dismissed.insert(key)),
+                Order::Explain(key, text) => drop(self.explanations.insert(key, text)),
+            }
+        }
+    }
+
+    /// The survey goes first, so that what an ending frees is not planned on stale facts.
+    pub(super) fn report(&mut self, survey: Survey, endings: Vec<News>) {
+        let is_known = |(last, at): &(Survey, Instant)| *last == survey && at.elapsed() < REPEAT;
+        if !endings.is_empty() || !self.told.as_ref().is_some_and(is_known) {
+            self.told = Some((survey.clone(), Instant::now()));
+            (self.hear)(News::Surveyed(survey));
+        }
+        endings.into_iter().for_each(&self.hear);
+    }
+
+    pub(super) fn report_unreachable(&mut self, cause: String) {
+        self.told = None;
+        (self.hear)(News::Unreachable(cause));
+    }
+}

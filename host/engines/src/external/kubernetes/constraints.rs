@@ -1,0 +1,243 @@
+//! Where a pod may go, as a filter on the properties of nodes.
+//!
+//! A node's labels are its properties. The others have a colon in their names, as no label can.
+
+use std::collections::BTreeMap;
+
+use slotwise_core::{Comparison, Filter, Properties, Value};
+
+use super::objects::{Labels, PodSpec, PodTerm, Requirement, Selector, Taint, Toleration};
+
+const NAME: &str = ":name";
+/// All the taints that keep pods off, as one text. So a taint that is new to a filter fails it.
+const TAINTS: &str = ":taints";
+
+/// Volumes that put no limit on where a pod goes.
+const FREE_VOLUMES: [&str; 12] = [
+    "name",
+    "cephfs",
+    "configMap",
+    "csi",
+    "downwardAPI",
+    "emptyDir",
+    "gitRepo",
+    "hostPath",
+    "image",
+    "nfs",
+    "projected",
+    "secret",
+];
+
+/// What else than its own spec decides where a pod may go.
+#[derive(Default, PartialEq)]
+pub(super) struct Surroundings {
+    /// Each set of taints that a node has, by its text.
+    pub(super) taints: BTreeMap<String, Vec<Taint>>,
+    pub(super) repellers: Vec<Repeller>,
+}
+
+/// A bound pod's required anti-affinity, which other pods must respect as well.
+#[derive(PartialEq)]
+pub(super) struct Repeller {
+    pub(super) namespace: String,
+    pub(super) term: PodTerm,
+    /// The value of the term's topology key on that pod's node.
+    pub(super) domain: String,
+}
+
+fn properties_of(labels: &Labels) -> Properties {
+    labels.iter().map(|(key, value)| (key.clone(), Value::Text(value.clone()))).collect()
+}
+
+pub(super) fn describe(taints: &[Taint]) -> String {
+    Vec::from_iter(taints.iter().map(|it| format!("{}={}:{}", it.key, it.value, it.effect)))
+        .join(",")
+}
+
+pub(super) fn node_properties(name: &str, labels: &Labels, taints: &[Taint]) -> Properties {
+    let mut properties = properties_of(labels);
+    for (key, value) in labels {
+        let number = value.parse::<i64>().ok().map(|number| Value::Number(number as f64));
+        properties.extend(number.map(|number| (format!("{key}:number"), number)));
+    }
+    properties.insert(NAME.into(), Value::Text(name.into()));
+    properties.extend((!taints.is_empty()).then(|| (TAINTS.into(), Value::Text(describe(taints)))));
+    properties
+}
+
+/// The hard constraint of a pod that slotwise cannot keep, if it has one.
+pub(super) fn unsupported(spec: &PodSpec) -> Option<String> {
+    let mut ports = spec.containers.iter().chain(&spec.init_containers).flat_map(|it| &it.ports);
+    let (affinity, spreads) = (&spec.affinity, &spec.topology_spread_constraints);
+    let constraints = [
+        (
+            !affinity.pod_affinity.required_during_scheduling_ignored_during_execution.is_empty(),
+            "a required podAffinity",
+        ),
+        (
+            !affinity
+                .pod_anti_affinity
+                .required_during_scheduling_ignored_during_execution
+                .is_empty(),
+            "a required podAntiAffinity",
+        ),
+        (
+            spreads.iter().any(|it| it.when_unsatisfiable != "ScheduleAnyway"),
+            "a topologySpreadConstraint with DoNotSchedule",
+        ),
+        (ports.any(|port| port.host_port != 0), "a hostPort"),
+        (!spec.resource_claims.is_empty(), "resourceClaims"),
+    ];
+    let mut kinds = spec.volumes.iter().flat_map(BTreeMap::keys);
+    let volume = kinds.find(|kind| !FREE_VOLUMES.contains(&kind.as_str()));
+    let what = constraints.iter().find(|(is_asked, _)| *is_asked).map(|(_, what)| what.to_string());
+    what.or(volume.map(|kind| format!("a volume of the kind {kind}")))
+}
+
+fn is(key: &str, value: &str) -> Filter {
+    Filter::Compare(key.into(), Comparison::Equal, Value::Text(value.into()))
+}
+
+fn not(filter: Filter) -> Filter {
+    Filter::Not(Box::new(filter))
+}
+
+/// One that is not understood holds nowhere.
+fn requirement(key: &str, Requirement { operator, values, .. }: &Requirement) -> Filter {
+    let among = || Filter::any(values.iter().map(|value| is(key, value)));
+    let compare = |comparison| {
+        let bound = values.first().and_then(|value| value.parse::<i64>().ok());
+        let test =
+            |it| Filter::Compare(format!("{key}:number"), comparison, Value::Number(it as f64));
+        Filter::any(bound.map(test))
+    };
+    match operator.as_str() {
+        "In" => among(),
+        "NotIn" => not(among()),
+        "Exists" => Filter::Has(key.into()),
+        "DoesNotExist" => not(Filter::Has(key.into())),
+        "Gt" => compare(Comparison::Greater),
+        "Lt" => compare(Comparison::Less),
+        _ => Filter::any([]),
+    }
+}
+
+fn selector(selector: &Selector) -> Filter {
+    let labels = selector.match_labels.iter().map(|(key, value)| is(key, value));
+    let expressions = selector.match_expressions.iter().map(|it| requirement(&it.key, it));
+    // The API server allows no other field than the name.
+    let fields = selector.match_fields.iter().map(|it| requirement(NAME, it));
+    Filter::all(labels.chain(expressions).chain(fields))
+}
+
+fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
+    let Toleration { key, operator, value, effect } = toleration;
+    (effect.is_empty() || *effect == taint.effect)
+        && (key.is_empty() || *key == taint.key)
+        && (operator == "Exists"
+            || ["", "Equal"].contains(&operator.as_str()) && *value == taint.value)
+}
+
+impl Repeller {
+    /// A selector of namespaces is taken to select all, which can only keep a pod further away.
+    fn repels(&self, namespace: &str, labels: &Labels) -> bool {
+        let PodTerm { label_selector, namespaces, namespace_selector, .. } = &self.term;
+        let is_near = namespace_selector.is_some()
+            || namespaces.iter().any(|listed| listed == namespace)
+            || namespaces.is_empty() && self.namespace == namespace;
+        is_near
+            && label_selector.as_ref().is_some_and(|it| selector(it).passes(&properties_of(labels)))
+    }
+}
+
+pub(super) fn filter(
+    spec: &PodSpec,
+    namespace: &str,
+    labels: &Labels,
+    around: &Surroundings,
+) -> Filter {
+    let mut filters = Vec::from_iter(spec.node_selector.iter().map(|(key, value)| is(key, value)));
+    if let Some(required) =
+        &spec.affinity.node_affinity.required_during_scheduling_ignored_during_execution
+    {
+        let terms =
+            required.node_selector_terms.iter().filter(|&term| *term != Selector::default());
+        filters.push(Filter::any(terms.map(selector)));
+    }
+    let is_tolerated = |taint| spec.tolerations.iter().any(|it| tolerates(it, taint));
+    let tolerated = around.taints.iter().filter(|(_, taints)| taints.iter().all(is_tolerated));
+    let untainted = not(Filter::Has(TAINTS.into()));
+    filters.push(Filter::any(
+        [untainted].into_iter().chain(tolerated.map(|(text, _)| is(TAINTS, text))),
+    ));
+    for repeller in around.repellers.iter().filter(|it| it.repels(namespace, labels)) {
+        let away = not(is(&repeller.term.topology_key, &repeller.domain));
+        filters.extend((!filters.contains(&away)).then_some(away));
+    }
+    Filter::all(filters)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    fn may_go(spec: Value, labels: Value, taints: Value) -> bool {
+        let taints: Vec<Taint> = from_value(taints).unwrap();
+        let around = Surroundings {
+            taints: [(describe(&taints), taints.clone())].into(),
+            ..Default::default()
+        };
+        let filter = filter(&from_value(spec).unwrap(), "", &Labels::new(), &around);
+        filter.passes(&node_properties("n1", &from_value(labels).unwrap(), &taints))
+    }
+
+    #[test]
+    fn a_required_affinity_needs_all_of_one_term() {
+        let needs = |key, operator, values: &[&str]| json!({"key": key, "operator": operator, "values": values});
+        for (terms, expected) in [
+            (
+                json!([{"matchExpressions": [needs("zone", "In", &["a", "b"]), needs("gen", "Gt", &["9"])]}]),
+                true,
+            ),
+            (
+                json!([{"matchExpressions": [needs("zone", "In", &["a"]), needs("gen", "Lt", &["9"])]}]),
+                false,
+            ),
+            (json!([{"matchExpressions": [needs("zone", "Gt", &["1"])]}]), false),
+            (
+                json!([{"matchExpressions": [needs("disk", "NotIn", &["hdd"]), needs("disk", "DoesNotExist", &[])]}]),
+                true,
+            ),
+            (
+                json!([{"matchExpressions": [needs("disk", "Exists", &[])]}, {"matchFields": [needs("metadata.name", "In", &["n1"])]}]),
+                true,
+            ),
+            (json!([{}]), false),
+        ] {
+            let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
+            let spec = json!({"affinity": {"nodeAffinity": required}});
+            assert_eq!(
+                may_go(spec, json!({"zone": "a", "gen": "10"}), json!([])),
+                expected,
+                "{terms}"
+            );
+        }
+    }
+
+    #[test]
+    fn every_taint_must_be_tolerated() {
+        let taints = json!([{"key": "a", "value": "1", "effect": "NoSchedule"}, {"key": "b", "effect": "NoExecute"}]);
+        for (tolerations, expected) in [
+            (json!([]), false),
+            (json!([{"operator": "Exists"}]), true),
+            (json!([{"operator": "Exists", "effect": "NoSchedule"}]), false),
+            (json!([{"key": "a", "value": "1"}, {"key": "b", "operator": "Exists"}]), true),
+            (json!([{"key": "a", "value": "2"}, {"key": "b", "operator": "Exists"}]), false),
+        ] {
+            let spec = json!({"tolerations": tolerations});
+            assert_eq!(may_go(spec, json!({}), taints.clone()), expected, "{tolerations}");
+        }
+    }
+}

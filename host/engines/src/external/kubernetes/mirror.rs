@@ -1,0 +1,171 @@
+//! The nodes and pods as the watches last showed them, and the survey that they make.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use slotwise_core::{Properties, Value};
+use slotwise_formats::gang::GangEntry;
+use slotwise_formats::syntax::Length;
+use slotwise_formats::tasks::TaskGroupEntry;
+
+use super::constraints::{self, Repeller, Surroundings};
+use super::objects::{NodeObject, Taint};
+use super::pod::{Pod, Wish};
+use super::quantities;
+use crate::external::survey::{add, beyond};
+use crate::external::{Amounts, Applicant, Load, Node, NodeReport, Part};
+
+pub(super) struct Machine {
+    pub(super) node: Arc<Node>,
+    pub(super) properties: Properties,
+    pub(super) down: Option<String>,
+    taints: Vec<Taint>,
+}
+
+impl Machine {
+    pub(super) fn new(NodeObject { metadata, spec, status, .. }: NodeObject) -> Self {
+        let (name, status, mut taints) =
+            (metadata.name.unwrap_or_default(), status.unwrap_or_default(), spec.taints);
+        taints.retain(|taint| taint.effect != "PreferNoSchedule");
+        let properties =
+            constraints::node_properties(&name, &metadata.labels.unwrap_or_default(), &taints);
+        let table = properties.iter().map(|(key, value)| match value {
+            Value::Text(text) => (key.clone(), text.as_str().into()),
+            // As an integer it survives being stored.
+            Value::Number(number) => (key.clone(), (*number as i64).into()),
+        });
+        let amounts = quantities::offered(&status.allocatable);
+        let is_ready =
+            status.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "True");
+        let down = [(spec.unschedulable, "cordoned"), (!is_ready, "not ready")];
+        let down = down.iter().find(|(holds, _)| *holds).map(|(_, why)| why.to_string());
+        Self {
+            node: Arc::new(Node { name, amounts, properties: table.collect() }),
+            properties,
+            down,
+            taints,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Mirror {
+    pub(super) machines: BTreeMap<String, Machine>,
+    /// By key.
+    pub(super) pods: BTreeMap<String, Pod>,
+    surroundings: Surroundings,
+}
+
+impl Mirror {
+    /// Brings the wish of every waiting pod up to date.
+    pub(super) fn refresh(&mut self) {
+        let tainted = self.machines.values().filter(|it| !it.taints.is_empty());
+        let taints = tainted.map(|it| (constraints::describe(&it.taints), it.taints.clone()));
+        let terms =
+            self.pods.values().flat_map(|pod| pod.anti_affinity.iter().map(move |it| (pod, it)));
+        let repellers = terms.filter_map(|(pod, term)| {
+            let node = &self.machines.get(pod.occupies()?)?.node;
+            let domain = node.properties.get(&term.topology_key)?.as_str()?.into();
+            Some(Repeller { namespace: pod.address.namespace.clone(), term: term.clone(), domain })
+        });
+        let around = Surroundings { taints: taints.collect(), repellers: repellers.collect() };
+        if around != self.surroundings {
+            self.pods.values_mut().flat_map(|pod| &mut pod.waiting).for_each(|it| it.wish = None);
+        }
+        self.pods.values_mut().for_each(|pod| pod.work_out_wish(&around));
+        self.surroundings = around;
+    }
+
+    /// By node, what its pods take beyond what `booked` says that slotwise gave them there.
+    pub(super) fn usage<'a>(
+        &self,
+        booked: impl Fn(&str, &str) -> Option<&'a Amounts>,
+    ) -> HashMap<String, Amounts> {
+        let mut usage = HashMap::<&str, Amounts>::new();
+        for (key, pod) in &self.pods {
+            let Some(node) = pod.occupies() else { continue };
+            match booked(key, node) {
+                Some(booked) => add(usage.entry(node).or_default(), &beyond(&pod.amounts, booked)),
+                None => add(usage.entry(node).or_default(), &pod.amounts),
+            }
+        }
+        usage.into_iter().map(|(node, amounts)| (node.into(), amounts)).collect()
+    }
+
+    pub(super) fn nodes(&self, mut foreign: HashMap<String, Amounts>) -> Vec<NodeReport> {
+        let machines = self.machines.values().filter(|it| !it.node.amounts.is_empty());
+        let report = |Machine { node, down, .. }: &Machine| {
+            let amounts = foreign.remove(&node.name).filter(|amounts| !amounts.is_empty());
+            let loads = Vec::from_iter(amounts.map(|amounts| Load { amounts, until: None }));
+            NodeReport { node: Arc::clone(node), down: down.clone(), loads }
+        };
+        machines.map(report).collect()
+    }
+
+    /// Also says, by key, why other waiting pods are none.
+    pub(super) fn applicants(&self) -> (Vec<Arc<Applicant>>, HashMap<String, String>) {
+        // Once a gang has begun, a pod that joins it replaces one that has gone, and waits for nobody.
+        let bound = self.pods.values().filter(|pod| pod.occupies().is_some() && !pod.is_deleting);
+        let begun: HashSet<_> = bound.filter_map(gang_of).collect();
+        let (mut applicants, mut excuses) = (Vec::new(), HashMap::new());
+        let mut gangs = BTreeMap::<_, (_, Vec<&Applicant>)>::new();
+        for (key, pod) in &self.pods {
+            match (pod.wish(), gang_of(pod).filter(|gang| !begun.contains(gang))) {
+                (Some(Ok(Wish { applicant, gang: Some(terms), .. })), Some(gang)) => {
+                    gangs.entry(gang).or_insert((*terms, Vec::new())).1.push(applicant);
+                }
+                (Some(Ok(wish)), _) => applicants.push(Arc::clone(&wish.applicant)),
+                (Some(Err(why)), _) => drop(excuses.insert(key.clone(), why.clone())),
+                (None, _) => {}
+            }
+        }
+        for ((_, name), ((size, entry), members)) in gangs {
+            if members.len() < size {
+                let why = format!(
+                    "waits for the gang `{name}`, which has {} of {size} pods",
+                    members.len()
+                );
+                excuses.extend(members.iter().map(|it| (it.key.clone(), why.clone())));
+            } else {
+                applicants.extend(gather(name, entry, &members).into_iter().map(Arc::new));
+            }
+        }
+        applicants.sort_by_key(|applicant| applicant.submitted);
+        (applicants, excuses)
+    }
+}
+
+fn gang_of(pod: &Pod) -> Option<(&str, &str)> {
+    Some((&pod.address.namespace, pod.gang.as_ref()?))
+}
+
+/// The gang's members, in a group for each kind of them, and the gang itself.
+fn gather(name: &str, entry: GangEntry, members: &[&Applicant]) -> Vec<Applicant> {
+    let (first, mut groups) = (members[0], Vec::<TaskGroupEntry>::new());
+    let mut places = Vec::new();
+    for member in members {
+        let (request, walltime) = (Some(member.request.clone()), Some(Length(member.walltime)));
+        let known = groups.iter().position(|it| it.request == request && it.walltime == walltime);
+        let place = known.unwrap_or_else(|| {
+            let name = format!("pods{}", groups.len() + 1);
+            groups.push(TaskGroupEntry { name, request, walltime, ..TaskGroupEntry::default() });
+            groups.len() - 1
+        });
+        *groups[place].count.get_or_insert(0) += 1;
+        places.push(groups[place].name.clone());
+    }
+    // With another member or another request it is another gang, which its members join afresh.
+    let mut identity = std::hash::DefaultHasher::new();
+    for member in members {
+        std::hash::Hash::hash(&(&member.key, &member.request, member.walltime), &mut identity);
+    }
+    let key = format!("{}/{name}@gang-{:x}", first.user, std::hash::Hasher::finish(&identity));
+    let tasks = members.iter().zip(places).map(|(&member, group)| Applicant {
+        part: Part::Member { gang: key.clone(), group },
+        ..member.clone()
+    });
+    let part = Part::Gang(entry, groups);
+    tasks
+        .chain([Applicant { key: key.clone(), name: name.into(), part, ..first.clone() }])
+        .collect()
+}

@@ -1,0 +1,94 @@
+//! Kubernetes, as one more scheduler beside the others of a cluster.
+
+mod api;
+mod constraints;
+mod mirror;
+mod objects;
+mod pod;
+mod quantities;
+mod session;
+
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use session::Session;
+use slotwise_formats::engine::Kubernetes;
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::docket::{Docket, Hear};
+use super::{Order, pause_after};
+
+/// A round looks at every pod, so in a burst rounds take a fifth of the time at most.
+const REST_FACTOR: u32 = 4;
+const REST_MIN: Duration = Duration::from_millis(20);
+/// For deadlines, and for calls that are to be made again.
+const TICK: Duration = Duration::from_secs(1);
+/// How long a listing may stall.
+const LIST_PATIENCE: Duration = Duration::from_secs(60);
+/// A session that fails after this long is begun again at once, as when its version has expired.
+const SETTLED: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+struct Progress {
+    /// Whether a binding is on its way, or was accepted.
+    is_binding: bool,
+}
+
+pub(super) async fn drive(
+    settings: Kubernetes,
+    mut orders: UnboundedReceiver<Vec<Order>>,
+    hear: Hear,
+) {
+    let (mut docket, mut failures) = (Docket::new(hear), 0);
+    loop {
+        let mut listed_at = None;
+        let Err(cause) = follow(&settings, &mut docket, &mut orders, &mut listed_at).await else {
+            return;
+        };
+        if listed_at.is_some_and(|at| at.elapsed() > SETTLED) {
+            tracing::debug!("listing pods and nodes again: {cause}");
+            failures = 0;
+        } else {
+            docket.report_unreachable(cause);
+            sleep(pause_after(failures)).await;
+            failures += 1;
+        }
+    }
+}
+
+/// Lists, and then works until the daemon has gone or something fails.
+async fn follow(
+    settings: &Kubernetes,
+    docket: &mut Docket<Progress>,
+    orders: &mut UnboundedReceiver<Vec<Order>>,
+    listed_at: &mut Option<Instant>,
+) -> Result<(), String> {
+    let client = api::connect(settings).await?;
+    let mut events = api::watch(&client);
+    let mut session = Session::new(client, settings, docket);
+    let ended = || String::from("the watch has ended");
+    while !session.has_listed() {
+        let next = tokio::time::timeout(LIST_PATIENCE, events.next()).await;
+        session.see(next.map_err(|_| "listing has timed out")?.ok_or_else(ended)??);
+    }
+    let (mut due, mut rested) = (*listed_at.insert(Instant::now()), Instant::now());
+    loop {
+        tokio::select! {
+            seen = events.next() => session.see(seen.ok_or_else(ended)??),
+            Some(answer) = session.calls.join_next() => session.on_answer(answer.map_err(|it| it.to_string())?)?,
+            given = orders.recv() => match given {
+                Some(given) => session.docket.take(given),
+                None => return Ok(()),
+            },
+            () = sleep_until(due) => {
+                let began = Instant::now();
+                session.round();
+                rested = Instant::now() + REST_MIN.max(began.elapsed() * REST_FACTOR);
+                due = rested.max(began + TICK);
+                continue;
+            }
+        }
+        due = rested;
+    }
+}

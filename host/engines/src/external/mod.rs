@@ -1,0 +1,120 @@
+//! Engines that are systems of their own: slotwise decides, and they execute.
+//!
+//! Each runs on a thread that works from levels, not from edges. It is told which runs should exist,
+//! looks at what does, and acts on the difference. So after a break on either side there is nothing
+//! to replay: the daemon sends its running jobs again, and the engine looks again.
+
+mod docket;
+mod kubernetes;
+mod slurm;
+mod survey;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use slotwise_core::{Seconds, Time};
+use slotwise_formats::engine::Engine;
+pub use slurm::fit_request;
+pub use survey::{Amounts, Applicant, Load, Node, NodeReport, Part, Survey, add};
+
+use crate::local::Launch;
+use crate::{Attempt, Exit};
+
+/// The walltime of a job that has none. It is planned with, and never enforced.
+pub const UNLIMITED: Seconds = 365 * 86_400;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+/// What the daemon tells an engine.
+#[derive(Debug)]
+pub enum Order {
+    /// This should run.
+    Run(Run),
+    /// Every run from before this daemon started has been sent.
+    CaughtUp,
+    /// Stop this run.
+    Stop(Attempt),
+    /// Stop this run at this time.
+    Evict(Attempt, Time),
+    /// The job of the applicant with this key has ended, so it must not wait any longer.
+    Dismiss(String),
+    /// Tell the owner of the applicant with this key why it waits.
+    Explain(String, String),
+}
+
+/// A job that has been started.
+#[derive(Debug)]
+pub struct Run {
+    /// Which run of which job.
+    pub attempt: Attempt,
+    /// When it was decided on.
+    pub start: Time,
+    /// How long it may run.
+    pub walltime: Seconds,
+    /// What it holds of each node.
+    pub nodes: Vec<(String, Amounts)>,
+    /// What it executes.
+    pub work: Work,
+}
+
+/// Where a job came from.
+#[derive(Clone, Debug)]
+pub enum Work {
+    /// It was submitted to the daemon, under this name.
+    Own(String, Arc<Launch>),
+    /// It is the applicant with this key.
+    Adopted(String),
+}
+
+/// What an engine tells the daemon.
+#[derive(Debug)]
+pub enum News {
+    /// How things stand. One comes before each of the next two.
+    Surveyed(Survey),
+    /// A run has ended.
+    Exited(Exit),
+    /// A run has not started, and no longer can.
+    Unstarted(Attempt),
+    /// The engine does not answer, for this cause. The next survey ends that.
+    Unreachable(String),
+}
+
+/// The way to an engine's thread, which ends when this is dropped.
+pub struct Link(Box<dyn Fn(Vec<Order>) + Send>);
+
+impl Link {
+    /// Never blocks.
+    pub fn send(&self, orders: Vec<Order>) {
+        if !orders.is_empty() {
+            self.0(orders);
+        }
+    }
+}
+
+/// Starts an engine's thread. `origin` tells this daemon's state from any other's.
+pub fn connect(
+    engine: &Engine,
+    origin: Time,
+    hear: impl Fn(News) + Send + 'static,
+) -> std::io::Result<Link> {
+    let (thread, hear) = (std::thread::Builder::new().name("engine".into()), Box::new(hear));
+    match engine.clone() {
+        Engine::Slurm(settings) => {
+            let (to, orders) = std::sync::mpsc::channel();
+            thread.spawn(move || slurm::drive(settings, origin, &orders, hear))?;
+            Ok(Link(Box::new(move |orders| drop(to.send(orders)))))
+        }
+        Engine::Kubernetes(settings) => {
+            let (to, orders) = tokio::sync::mpsc::unbounded_channel();
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            thread.spawn(move || runtime.block_on(kubernetes::drive(settings, orders, hear)))?;
+            Ok(Link(Box::new(move |orders| drop(to.send(orders)))))
+        }
+    }
+}
+
+/// How long to leave an engine alone that has failed this often in a row.
+fn pause_after(failures: u32) -> Duration {
+    (FIRST_PAUSE * (1 << failures.min(16))).min(LONGEST_PAUSE)
+}

@@ -1,0 +1,222 @@
+//! Slurm, through its command line.
+
+mod adopted;
+mod commands;
+mod own;
+mod records;
+mod requests;
+mod survey;
+
+use std::collections::HashMap;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use adopted::Stamp;
+use records::{JobRecord, Listing, id_of};
+pub use requests::fit_request;
+use slotwise_core::{Outcome, Time};
+use slotwise_formats::engine::Slurm;
+use survey::Gates;
+
+use super::docket::{Docket, Hear};
+use super::{News, Order, Run, Work, pause_after};
+
+/// Begins every comment that slotwise writes to explain something.
+const SPEAKER: &str = "slotwise: ";
+
+type Case = super::docket::Case<Progress>;
+
+/// The end of a run if it has come, or why a command failed.
+type Step = Result<Option<News>, String>;
+
+#[derive(Default)]
+struct Progress {
+    /// How often a command for it failed while the controller answered, and why it did last.
+    refusals: Option<(u32, String)>,
+    is_moved: bool,
+    is_recalled: bool,
+    is_warned: bool,
+    in_doubt_since: Option<Time>,
+}
+
+struct Driver {
+    settings: Slurm,
+    /// Begins the tag of each of this daemon's runs.
+    prefix: String,
+    docket: Docket<Progress>,
+}
+
+pub(super) fn drive(settings: Slurm, origin: Time, orders: &Receiver<Vec<Order>>, hear: Hear) {
+    let poll = Duration::from_secs(settings.poll.0.max(1).into());
+    let prefix = format!("slotwise-{origin}-");
+    let (mut driver, mut failures) = (Driver { settings, prefix, docket: Docket::new(hear) }, 0);
+    loop {
+        match orders.recv_timeout(if failures == 0 { poll } else { Duration::ZERO }) {
+            Err(RecvTimeoutError::Disconnected) => return,
+            first => {
+                first.into_iter().chain(orders.try_iter()).for_each(|it| driver.docket.take(it))
+            }
+        }
+        if !driver.docket.is_caught_up {
+            continue;
+        }
+        match commands::look().and_then(|listing| driver.reconcile(&listing)) {
+            Ok(()) => failures = 0,
+            Err(cause) => {
+                driver.docket.report_unreachable(cause);
+                std::thread::sleep(pause_after(failures));
+                failures += 1;
+            }
+        }
+    }
+}
+
+/// A run is known by this, since Slurm's ids come round again.
+fn tag(prefix: &str, run: &Run) -> String {
+    format!("{prefix}{}.{}-{}", run.attempt.job(), run.attempt.number(), run.start)
+}
+
+fn ending(case: &Case, job: &JobRecord, outcome: Outcome) -> News {
+    let is_plain = ["COMPLETED", "FAILED"].contains(&job.job_state.as_str());
+    let why = format!("Slurm ended its job {} as {}", job.job_id, job.job_state);
+    case.exit(outcome, job.status(), (!is_plain).then_some(why))
+}
+
+/// A failed command is one job's trouble, unless the controller has gone.
+fn excuse(cause: String) -> Result<String, String> {
+    if commands::is_answering() {
+        tracing::warn!("{cause}");
+        Ok(cause)
+    } else {
+        Err(cause)
+    }
+}
+
+impl Driver {
+    fn reconcile(&mut self, listing: &Listing) -> Result<(), String> {
+        let now = crate::now();
+        if !listing.nodes.iter().any(|node| node.partitions.contains(&self.settings.partition)) {
+            let partition = &self.settings.partition;
+            return Err(format!(
+                "it has no nodes in a partition `{partition}`; see `engine.partition`"
+            ));
+        }
+        let gates = Gates::of(listing, &self.settings, now);
+        let mut tagged = HashMap::<&str, Vec<&JobRecord>>::new();
+        for job in listing.jobs.iter().filter(|it| !self.settings.gates.contains_key(&it.partition))
+        {
+            let tag = Stamp::of(job).map_or(job.comment.as_str(), |stamp| stamp.tag);
+            if tag.starts_with(&self.prefix) {
+                tagged.entry(tag).or_default().push(job);
+            }
+        }
+        let (mut ended, mut holders) = (Vec::new(), HashMap::new());
+        for (attempt, case) in &mut self.docket.cases {
+            let tag = tag(&self.prefix, &case.run);
+            let copies = tagged.remove(tag.as_str()).unwrap_or_default().into_iter();
+            let job = copies
+                .filter(|job| is_of(job, &case.run))
+                .min_by_key(|job| job.outcome().is_some());
+            holders.extend(job.map(|job| (job.job_id, *attempt)));
+            match step(case, (&tag, job), (&self.settings, listing, &gates), now) {
+                Ok(news) => ended.extend(news.map(|news| (*attempt, news))),
+                Err(cause) => {
+                    let count = case.progress.refusals.as_ref().map_or(0, |(count, _)| *count);
+                    case.progress.refusals = Some((count + 1, excuse(cause)?));
+                }
+            }
+        }
+        for job in tagged.into_values().flatten() {
+            settle_stray(job).or_else(|cause| excuse(cause).map(drop))?;
+        }
+        self.tend(&gates)?;
+        let endings = ended.into_iter().map(|(attempt, news)| {
+            self.docket.cases.remove(&attempt);
+            news
+        });
+        let endings = endings.collect();
+        let nodes = survey::nodes(listing, &self.settings, (&self.docket.cases, &holders), now);
+        self.docket.report(super::Survey { nodes, applicants: gates.applicants }, endings);
+        Ok(())
+    }
+
+    /// Cancels the jobs in the gates that the daemon is done with, and tells others why they stay.
+    fn tend(&mut self, gates: &Gates<'_>) -> Result<(), String> {
+        let Docket { dismissed, explanations, .. } = &mut self.docket;
+        for key in dismissed.drain().filter(|key| gates.jobs.contains_key(key)) {
+            commands::cancel(id_of(&key), &[]).or_else(|cause| excuse(cause).map(drop))?;
+        }
+        let refused =
+            explanations.drain().filter_map(|(key, text)| Some((*gates.jobs.get(&key)?, text)));
+        // The tasks of an array share one record, and so one comment.
+        let comments = refused.chain(gates.unsupported.iter().cloned());
+        let comments: HashMap<_, _> =
+            comments.map(|(job, text)| (job.job_id, (job, text))).collect();
+        for (job, text) in comments.into_values() {
+            let comment = format!("{SPEAKER}{text}");
+            if job.admin_comment != comment {
+                commands::update(id_of(&job.key(None)), &[("AdminComment", &comment)])
+                    .or_else(|cause| excuse(cause).map(drop))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Anyone can copy a comment, so it counts only on a job of the right user.
+fn is_of(job: &JobRecord, run: &Run) -> bool {
+    match &run.work {
+        Work::Own(_, launch) => {
+            job.user_id == launch.owner.map_or_else(|| nix::unistd::geteuid().as_raw(), |it| it.uid)
+        }
+        Work::Adopted(key) => Stamp::of(job).is_some_and(|stamp| stamp.key == key),
+    }
+}
+
+fn step(
+    case: &mut Case,
+    (tag, job): (&str, Option<&JobRecord>),
+    (settings, listing, gates): (&Slurm, &Listing, &Gates<'_>),
+    now: Time,
+) -> Step {
+    let partition = &settings.partition;
+    match (case.run.work.clone(), job) {
+        (Work::Own(_, launch), Some(job)) => own::follow(case, &launch, (job, &listing.nodes), now),
+        (Work::Own(name, launch), None) => {
+            let flags = [("partition", partition.as_str()), ("comment", tag), ("job-name", &name)];
+            let flags = flags.map(|(flag, value)| format!("--{flag}={value}")).into();
+            own::begin(case, &launch, (flags, &listing.nodes), now)
+        }
+        (Work::Adopted(key), job) => {
+            match (job.and_then(|it| Some((Stamp::of(it)?, it))), gates.jobs.get(&key)) {
+                (Some((stamp, job)), _) => adopted::follow(case, &stamp, job, now),
+                (None, Some(job)) => adopted::begin(case, (&key, job), (tag, partition), now),
+                (None, None) => {
+                    Ok(Some(match listing.jobs.iter().find(|job| job.key(None) == key) {
+                        Some(job) if let Some(outcome) = job.outcome() => {
+                            ending(case, job, outcome)
+                        }
+                        // It was held or moved just as it was chosen.
+                        Some(_) => case.unstarted(),
+                        None => case.exit(
+                            Outcome::Lost,
+                            None,
+                            Some("Slurm no longer knows the job".into()),
+                        ),
+                    }))
+                }
+            }
+        }
+    }
+}
+
+/// A job with this daemon's tag, of which the daemon has no run. Either a controller has gone back
+/// to an older state, and it must not run again; or it was requeued, and belongs in its gate.
+fn settle_stray(job: &JobRecord) -> Result<(), String> {
+    match Stamp::of(job).filter(|stamp| stamp.key != job.key(None)) {
+        _ if job.outcome().is_some() || job.is_completing() => Ok(()),
+        Some(stamp) if job.is_pending() => stamp.recall(job),
+        Some(_) => Ok(()),
+        None => commands::cancel(&job.job_id.to_string(), &[]),
+    }
+}

@@ -1,0 +1,222 @@
+//! Jobs that were submitted to slotwise, and that it hands to `sbatch`.
+//!
+//! A controller that crashes forgets its last seconds, and any forgets a job minutes after its end.
+//! So each run leaves a *receipt* beside its log: a link that it makes before anything else, and
+//! that ends up holding its exit status. A second copy of the run finds the link, and does nothing.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use slotwise_core::{Outcome, Time};
+
+use super::commands::{cancel, run};
+use super::records::{CORE, JobRecord, NodeRecord};
+use super::{Case, Step};
+use crate::attempt::CANNOT_RUN;
+use crate::external::survey::MEMORY;
+use crate::external::{News, UNLIMITED};
+use crate::local::Launch;
+
+/// The exit status of a second copy.
+const DUPLICATE: i32 = 125;
+/// How often a controller that answers may turn a job down before the job fails.
+const TRIES_MAX: u32 = 3;
+/// How long Slurm and a receipt may disagree.
+const DOUBT: Time = 15;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Receipt {
+    Missing,
+    Started,
+    Ended(i32),
+}
+
+fn receipt_path(output: &Path, launch: &Launch) -> PathBuf {
+    output.with_extension(format!("{}.receipt", launch.attempt.number()))
+}
+
+fn receipt(launch: &Launch) -> Receipt {
+    match receipt_path(&launch.output, launch).read_link() {
+        Ok(target) => {
+            target.to_str().and_then(|it| it.parse().ok()).map_or(Receipt::Started, Receipt::Ended)
+        }
+        Err(_) => Receipt::Missing,
+    }
+}
+
+fn by_status(case: &Case, status: i32) -> News {
+    case.exit(if status == 0 { Outcome::Succeeded } else { Outcome::Failed }, Some(status), None)
+}
+
+/// Takes the next step for a run that Slurm has.
+pub(super) fn follow(
+    case: &mut Case,
+    launch: &Launch,
+    (job, nodes): (&JobRecord, &[NodeRecord]),
+    now: Time,
+) -> Step {
+    let (id, receipt) = (job.job_id.to_string(), receipt(launch));
+    if let Some(outcome) = job.outcome() {
+        // A node that cannot start a job, as when its id is still in use there, cancels it and is
+        // drained a moment later. Only that tells it from a job that its owner has cancelled.
+        if receipt == Receipt::Missing && outcome != Outcome::Failed && case.stop.is_none() {
+            if nodes.iter().any(|it| case.booked_on(&it.name).is_some() && it.down().is_some()) {
+                return Ok(Some(case.unstarted()));
+            } else if now <= job.end_time + 1 {
+                return Ok(None);
+            }
+        }
+        return Ok(Some(match receipt {
+            // A signal may have reached the command before the script.
+            Receipt::Ended(status) if status < 128 || outcome == Outcome::Failed => {
+                by_status(case, status)
+            }
+            Receipt::Missing if case.progress.is_recalled => case.unstarted(),
+            Receipt::Missing if outcome == Outcome::Failed => {
+                let why = "Slurm could not start it; the daemon's `logs` must be on every node";
+                case.exit(outcome, Some(CANNOT_RUN), Some(why.into()))
+            }
+            Receipt::Started if job.status() == Some(DUPLICATE) => forgotten(case),
+            _ => super::ending(case, job, outcome),
+        }));
+    }
+    if job.is_completing() {
+        return Ok(None);
+    }
+    if job.is_pending() {
+        if case.stop.is_some() || case.is_late(now) {
+            case.progress.is_recalled = true;
+            cancel(&id, &["--state=PENDING"])?;
+        }
+        return Ok(None);
+    }
+    let is_ghost = matches!(receipt, Receipt::Ended(_)) && has_lasted(case, now);
+    if !matches!(receipt, Receipt::Ended(_)) {
+        case.progress.in_doubt_since = None;
+        case.enforce_walltime(job.start_time, now);
+    }
+    if is_ghost || case.must_stop(now) {
+        cancel(&id, &[])?;
+    } else if let Some(checkpoint) = launch.checkpoint.filter(|_| !case.progress.is_warned) {
+        let lead = launch.walltime.checked_sub(checkpoint.delay).filter(|&lead| lead > 0);
+        if case.stop.is_some() || lead.is_some_and(|lead| job.start_time + Time::from(lead) <= now)
+        {
+            cancel(&id, &["--full", &format!("--signal={}", checkpoint.signal)])?;
+            case.progress.is_warned = true;
+        }
+    }
+    Ok(None)
+}
+
+fn has_lasted(case: &mut Case, now: Time) -> bool {
+    *case.progress.in_doubt_since.get_or_insert(now) + DOUBT < now
+}
+
+fn forgotten(case: &Case) -> News {
+    case.exit(Outcome::Lost, None, Some("Slurm forgot the job after it had started".into()))
+}
+
+/// Takes the next step for a run that Slurm does not have.
+pub(super) fn begin(
+    case: &mut Case,
+    launch: &Launch,
+    (mut flags, nodes): (Vec<String>, &[NodeRecord]),
+    now: Time,
+) -> Step {
+    match (receipt(launch), &case.progress.refusals) {
+        (Receipt::Ended(status), _) => Ok(Some(by_status(case, status))),
+        (Receipt::Started, _) => Ok(has_lasted(case, now).then(|| forgotten(case))),
+        (Receipt::Missing, Some((TRIES_MAX.., why))) => {
+            Ok(Some(case.exit(Outcome::Failed, Some(CANNOT_RUN), Some(why.clone()))))
+        }
+        (Receipt::Missing, _) if case.stop.is_some() || case.is_late(now) => {
+            Ok(Some(case.unstarted()))
+        }
+        (Receipt::Missing, _) => {
+            flags.extend(size_flags(case, nodes));
+            submit(launch, flags).map(|()| None)
+        }
+    }
+}
+
+fn size_flags(case: &Case, nodes: &[NodeRecord]) -> Vec<String> {
+    let (run, held) = (&case.run, &case.run.nodes);
+    let records = || nodes.iter().filter(|node| case.booked_on(&node.name).is_some());
+    let names = Vec::from_iter(held.iter().map(|(name, _)| name.as_str())).join(",");
+    let least = |level: &str| held.iter().map(|(_, it)| it.get(level).copied().unwrap_or(0)).min();
+    let mut flags = vec![
+        format!("--nodelist={names}"),
+        format!("--nodes={}", held.len()),
+        "--ntasks-per-node=1".into(),
+    ];
+    // The daemon stops it to the second. Slurm's limit is for when there is no daemon.
+    flags.extend((run.walltime < UNLIMITED).then(|| format!("--time={}", run.walltime / 60 + 1)));
+    let threads = records().map(NodeRecord::cpus_per_core).min().unwrap_or(1);
+    flags.push(format!("--cpus-per-task={}", least(CORE).unwrap_or(1).max(1) * threads));
+    if records().all(|node| case.booked_on(&node.name) == Some(&node.to_node().amounts)) {
+        flags.extend(["--exclusive".into(), "--mem=0".into()]);
+    } else {
+        flags.extend(least(MEMORY).filter(|&it| it > 0).map(|mib| format!("--mem={mib}M")));
+    }
+    let levels = held.iter().take(1).flat_map(|(_, amounts)| amounts.keys());
+    let gres = levels.filter(|&level| level != CORE && level != MEMORY).filter_map(|level| {
+        least(level).filter(|&count| count > 0).map(|count| format!("{level}:{count}"))
+    });
+    let gres = Vec::from_iter(gres).join(",");
+    flags.extend((!gres.is_empty()).then(|| format!("--gres={gres}")));
+    flags
+}
+
+fn submit(launch: &Launch, mut flags: Vec<String>) -> Result<(), String> {
+    let unwritable = |error: std::io::Error| format!("the job cannot be written out: {error}");
+    // The nodes know the folder of the logs by its real path.
+    let folder = launch.output.with_file_name("").canonicalize().map_err(unwritable)?;
+    let output = folder.join(launch.output.file_name().unwrap_or_default());
+    let file = |text: String| {
+        let mut file = tempfile::NamedTempFile::new()?;
+        file.write_all(text.as_bytes()).map(|()| file)
+    };
+    // The user's environment must not reach `sbatch`, which runs as the daemon.
+    let env: std::collections::BTreeMap<_, _> = launch.env.iter().cloned().collect();
+    let env = env.iter().map(|(name, value)| format!("{name}={value}\0"));
+    let env = file(env.collect()).map_err(unwritable)?;
+    let script = file(script(launch, &receipt_path(&output, launch))?).map_err(unwritable)?;
+    flags.extend(
+        launch
+            .owner
+            .iter()
+            .flat_map(|it| [format!("--uid={}", it.uid), format!("--gid={}", it.gid)]),
+    );
+    flags.extend([
+        "--no-requeue".into(),
+        "--chdir=/".into(),
+        "--open-mode=append".into(),
+        format!("--output={}", output.to_string_lossy().replace('%', "%%")),
+        format!("--export-file={}", env.path().display()),
+        script.path().display().to_string(),
+    ]);
+    run("sbatch", &flags).map(drop)
+}
+
+fn script(launch: &Launch, receipt: &Path) -> Result<String, String> {
+    let quote = |text: &str| shlex::try_quote(text).map(String::from).map_err(|it| it.to_string());
+    let (receipt, folder) =
+        (quote(&receipt.to_string_lossy())?, quote(&launch.folder.to_string_lossy())?);
+    let words: Vec<String> =
+        launch.words.iter().map(|word| quote(word)).collect::<Result<_, _>>()?;
+    let warning = launch.checkpoint.map(|it| it.signal).unwrap_or_default();
+    // The shell outlives the signals, since Slurm kills what is left once it has gone.
+    Ok(format!(
+        r#"#!/bin/sh
+command -p ln -sn started {receipt} 2>/dev/null || exit {DUPLICATE}
+slotwise_stopped=
+trap : {warning}
+trap slotwise_stopped=1 TERM
+(cd {folder} || exit {CANNOT_RUN}; exec {})
+slotwise_status=$?
+test -n "$slotwise_stopped" || command -p ln -sfn $slotwise_status {receipt}
+exit $slotwise_status
+"#,
+        words.join(" ")
+    ))
+}

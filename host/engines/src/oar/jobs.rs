@@ -1,0 +1,124 @@
+//! OAR's jobs as the core's.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use slotwise_core::{
+    Alternative, Booking, Dependency, Filter, Job, JobId, JobState, Outcome, Profile, Request,
+    SECONDS_MAX, Seconds, Term, Time, types,
+};
+use slotwise_formats::syntax::parse_date;
+use slotwise_formats::types::{Types, parse_type};
+
+use super::constraints::Constraints;
+use super::database::{Group, JobRow};
+use super::hierarchy::Hierarchy;
+
+/// As in OAR, a besteffort job takes any hole of this length, whatever its walltime.
+const BESTEFFORT_HOLE: Seconds = 300;
+
+pub(super) fn job_id(id: i64) -> JobId {
+    JobId(id.cast_unsigned())
+}
+
+pub(super) fn seconds(time: Time) -> Seconds {
+    time.clamp(1, SECONDS_MAX.into()) as Seconds
+}
+
+fn types_of(row: &JobRow) -> Types {
+    let translate = |(name, value): (String, String)| match name.as_str() {
+        "allowed" => (types::ALLOW.into(), value),
+        // OAR looks for these two words, and takes any other for `*`.
+        types::TIMESHARING => {
+            let field =
+                |word| if value.split(',').any(|it| it.trim() == word) { word } else { "*" };
+            (name, format!("{},{}", field("user"), field("name")))
+        }
+        _ => (name, value),
+    };
+    row.types.iter().map(|text| translate(parse_type(text))).collect()
+}
+
+/// The job in this state, with no request and no dependencies.
+pub(super) fn bare(row: &JobRow, state: JobState) -> Job {
+    let profile = Profile {
+        name: row.name.clone(),
+        user: row.user.clone(),
+        project: row.project.clone(),
+        queue: row.queue.clone(),
+        types: types_of(row),
+        ..Profile::default()
+    };
+    // A job that waits must ask for something, even if it is not for this cycle to plan.
+    let any = Alternative {
+        request: Request::new(vec![Term::whole(slotwise_core::NODE, 1)]),
+        walltime: 1,
+    };
+    Job { state, ..Job::waiting(job_id(row.id), row.submitted, Arc::new(profile), any) }
+}
+
+/// Where a job stands that is not this cycle's to plan.
+pub(super) fn standing(row: &JobRow, booking: Option<Booking>) -> JobState {
+    match (row.state.as_str(), booking) {
+        ("Terminated", _) => JobState::Ended(Outcome::Succeeded.into()),
+        ("Error", _) => JobState::Ended(Outcome::Failed.into()),
+        ("Waiting" | "Hold" | "toAckReservation", Some(booking)) => JobState::Reserved(booking),
+        (_, Some(booking)) => JobState::Running(booking),
+        (_, None) => JobState::Held,
+    }
+}
+
+/// The date in a job's type `postpone`, `expire` or `deadline`.
+pub(super) fn date(job: &Job, name: &str, now: Time) -> Result<Option<Time>, String> {
+    let date = job.profile.types.get(name).map(|text| parse_date(text, now));
+    date.transpose().map_err(|cause| format!("has a bad `{name}`: {cause}"))
+}
+
+pub(super) struct Translator<'a> {
+    pub(super) hierarchy: &'a Hierarchy,
+    pub(super) constraints: &'a Constraints<'a>,
+    pub(super) guard: Seconds,
+    pub(super) now: Time,
+    /// By the job's constraint and the group's.
+    pub(super) filters: HashMap<[&'a str; 2], Option<Filter>>,
+}
+
+impl<'a> Translator<'a> {
+    /// An error completes "the job ...".
+    pub(super) fn waiting(&mut self, row: &'a JobRow) -> Result<Job, String> {
+        let job = bare(row, JobState::Waiting);
+        if job.profile.types.keys().any(|name| name.starts_with("token")) {
+            return Err("needs tokens, which slotwise does not support; use another queue".into());
+        }
+        if date(&job, "postpone", self.now)?.is_some_and(|date| date > self.now) {
+            return Err("is postponed".into());
+        }
+        for name in ["expire", "deadline"] {
+            if date(&job, name, self.now)?.is_some_and(|date| date < self.now) {
+                return Err(format!("is past its `{name}`, and will never run; delete it"));
+            }
+        }
+        let hole = BESTEFFORT_HOLE.saturating_sub(self.guard).max(1);
+        let hole = job.profile.types.contains_key(types::BESTEFFORT).then_some(hole);
+        let mut alternatives = Vec::new();
+        for moldable in &row.moldables {
+            let parts = moldable.groups.iter().map(|group| self.part(row, group));
+            let request = Request::new(parts.collect::<Result<_, _>>()?);
+            alternatives.push(Alternative {
+                request,
+                walltime: hole.unwrap_or(seconds(moldable.walltime)),
+            });
+        }
+        let after = row.after.iter().map(|&on| Dependency::new(job_id(on), "after-any".into()));
+        Ok(Job { alternatives: alternatives.into(), after: after.collect(), ..job })
+    }
+
+    fn part(&mut self, row: &'a JobRow, group: &'a Group) -> Result<Term, String> {
+        let texts = [row.properties.as_str(), &group.property];
+        let selections = [self.constraints.get(texts[0])?, self.constraints.get(texts[1])?];
+        let filter = self.filters.entry(texts).or_insert_with(|| {
+            self.hierarchy.filter(&Vec::from_iter(selections.into_iter().flatten()))
+        });
+        Ok(Term { filter: filter.clone(), ..self.hierarchy.term(&group.levels)? })
+    }
+}
