@@ -28,6 +28,7 @@ const OAR_WORKLOAD: &str = "
     INSERT INTO moldable_job_descriptions SELECT job_id, job_id, 600 * (1 + job_id * 37 % 12) FROM jobs;
     INSERT INTO job_resource_groups SELECT job_id, job_id, 'type = ''default''' FROM jobs;
     INSERT INTO job_resource_descriptions SELECT job_id, level, count, place FROM jobs JOIN shapes ON shape = job_id % 7;
+    SET client_min_messages = error;
     ANALYZE";
 
 pub(crate) fn against(lab: &Lab, engine: &str) -> Result<()> {
