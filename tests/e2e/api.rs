@@ -5,7 +5,7 @@ use std::net::TcpStream;
 
 use serde_json::{Value, json};
 
-use crate::daemon::{Daemon, TWO_CORES, exchange};
+use crate::daemon::{Daemon, TWO_CORES, UNTIL_GO, exchange};
 use crate::support::{Finished, column};
 
 fn parse((status, body): (u16, String)) -> (u16, Value) {
@@ -152,4 +152,36 @@ fn tcp_needs_a_long_token_and_the_right_one() {
         .map(get),
         [401, 401, 401, 200]
     );
+}
+
+#[test]
+fn the_timeline_has_a_row_for_each_unit_of_a_level() {
+    let daemon = Daemon::with("cluster = [{ shape = 'node=2/(core=2 + gpu=1)' }]");
+    daemon.submit(&["-l", "node=1", "--name", "Première"], &UNTIL_GO);
+    daemon.submit(&["-l", "node=2"], &UNTIL_GO);
+    daemon.explained("2", "planned");
+    let get = |path: &str| {
+        serde_json::from_str::<serde_json::Value>(&daemon.http(&format!("GET {path}"), "").1)
+            .unwrap()
+    };
+    for (level, expected) in [
+        ("core", r#"1 "running" 0 2, 2 "planned" 0 4"#),
+        ("gpu", r#"1 "running" 0 1, 2 "planned" 0 2"#),
+    ] {
+        let timeline =
+            get(&format!("/v1/timeline?from={}&until={}&level={level}", i64::MIN, i64::MAX));
+        let bars = timeline["bars"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|bar| format!("{} {} {} {}", bar[0], bar[1], bar[4], bar[5]));
+        assert_eq!(Vec::from_iter(bars).join(", "), expected);
+    }
+    assert_eq!(daemon.http("GET /v1/timeline?from=2&until=1", "").0, 400);
+    for (search, ids) in [("premi", "1"), ("2", "2"), ("%25", "")] {
+        assert_eq!(
+            crate::support::column(&get(&format!("/v1/jobs?search={search}"))["jobs"], "id"),
+            ids
+        );
+    }
 }

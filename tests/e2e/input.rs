@@ -120,3 +120,12 @@ fn a_name_cannot_steer_the_terminal() {
             .contains("\\u{1b}[2J")
     );
 }
+
+#[test]
+fn a_file_of_very_many_small_parts_is_refused_before_it_is_parsed() {
+    check(format!("jobs = [{}]", "{},".repeat(1_000_000)), "is too large; a TOML file has at most");
+    let json = |key: &str, count| format!("{{\"{key}\": [{}{{}}]}}", "{},".repeat(count));
+    let plan = |text: String| Folder::new().write("s.json", text).run(&["plan", "s.json"]);
+    plan(json("jobs", 2_000_000)).complains(2, "has more than 2000000 jobs");
+    plan(json("steps", 5_000_000)).complains(2, "is too large; a JSON file has at most");
+}

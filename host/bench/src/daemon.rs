@@ -1,16 +1,16 @@
 //! Measuring the daemon, through the release binary.
 
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::net::UnixStream;
-use std::process::{Child, Command};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
+use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::json;
 
 use crate::lab::{Lab, succeed, timed};
+use crate::served::{BLOCKED, Daemon};
 use crate::workload::Dice;
 
 const SMALL: &str = "node=1/core=8";
@@ -149,67 +149,4 @@ fn refill_latency(daemon: &Daemon) -> Result<()> {
     thread::sleep(Duration::from_secs(10));
     println!("idle for 10 s: {} ticks of CPU time", daemon.cpu_ticks()? - before);
     Ok(())
-}
-
-/// A command that runs for as long as its [`Daemon`] does.
-const BLOCKED: [&str; 4] = ["flock", "--shared", "lock", "true"];
-
-struct Daemon {
-    lab: Lab,
-    process: Child,
-    _lock: File,
-}
-
-impl Daemon {
-    fn start(lab: &Lab, shape: &str) -> Result<Self> {
-        let lab = Lab::beside(&lab.binary)?;
-        lab.write("config.toml", format!("cluster = [{{ shape = '{shape}' }}]"))?;
-        let lock = File::open(lab.write("lock", "")?)?;
-        lock.lock()?;
-        let mut serve = lab.slotwise(&["serve", "--state=state", "--config=config.toml"]);
-        let process = serve.env("SLOTWISE_LOG", "error").spawn()?;
-        let mut daemon = Self { lab, process, _lock: lock };
-        while daemon.http("GET /health", "").is_err() {
-            ensure!(daemon.process.try_wait()?.is_none(), "the daemon did not start");
-            thread::sleep(Duration::from_millis(20));
-        }
-        Ok(daemon)
-    }
-
-    fn cli(&self, arguments: &[&str]) -> Result<()> {
-        succeed(self.lab.slotwise(&["--state=state"]).args(arguments))
-    }
-
-    /// Fills a small cluster, so that all later jobs wait.
-    fn block(&self) -> Result<()> {
-        self.cli(&[&["submit", "-l", "node=1", "--"][..], &BLOCKED].concat())
-    }
-
-    fn ask(&self, request_line: &str, body: &str) -> Result<UnixStream> {
-        let mut stream = UnixStream::connect(self.lab.folder.path().join("state/slotwise.sock"))?;
-        stream.set_read_timeout(Some(Duration::from_secs(60)))?;
-        let length = body.len();
-        let request = format!("{request_line} HTTP/1.0\r\ncontent-length: {length}\r\n\r\n{body}");
-        stream.write_all(request.as_bytes())?;
-        Ok(stream)
-    }
-
-    fn http(&self, request_line: &str, body: &str) -> Result<String> {
-        let mut response = String::new();
-        self.ask(request_line, body)?.read_to_string(&mut response)?;
-        ensure!(response.starts_with("HTTP/1.0 20"), "{request_line}: {response}");
-        Ok(response.split_once("\r\n\r\n").context("the answer has no body")?.1.into())
-    }
-
-    fn cpu_ticks(&self) -> Result<u64> {
-        let status = fs::read_to_string(format!("/proc/{}/stat", self.process.id()))?;
-        let user_and_system = status.split(' ').skip(13).take(2);
-        Ok(user_and_system.map(str::parse::<u64>).sum::<Result<_, _>>()?)
-    }
-}
-
-impl Drop for Daemon {
-    fn drop(&mut self) {
-        let _gone_already = self.process.kill().and_then(|()| self.process.wait());
-    }
 }

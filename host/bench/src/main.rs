@@ -7,6 +7,8 @@ mod loading;
 mod native;
 mod planning;
 mod replay;
+mod served;
+mod soak;
 mod work;
 mod workload;
 
@@ -40,6 +42,8 @@ enum Section {
     Loading,
     /// The daemon
     Daemon,
+    /// 200,000 jobs and 1,000 swaps, over which the daemon must not grow
+    Soak,
     /// Counted instructions, which must keep to their budgets; needs valgrind
     Work,
 }
@@ -98,6 +102,7 @@ fn measure(Arguments { sections, peer, plugin, against, .. }: &Arguments) -> any
             Section::Replay => replay::run(&lab),
             Section::Loading => loading::run(&lab, plugin),
             Section::Daemon => daemon::run(&lab),
+            Section::Soak => soak::run(&lab),
             Section::Work => work::run(&lab),
         }?;
     }

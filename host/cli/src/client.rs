@@ -36,7 +36,7 @@ impl Failed {
 pub(crate) struct Client {
     http: reqwest::blocking::Client,
     folder: StateFolder,
-    _socket: SocketPath,
+    socket: SocketPath,
 }
 
 fn unreachable(folder: &StateFolder, cause: impl std::fmt::Display) -> Failed {
@@ -51,7 +51,11 @@ impl Client {
             .no_proxy()
             .timeout(None)
             .build()?;
-        Ok(Self { http, folder, _socket: socket })
+        Ok(Self { http, folder, socket })
+    }
+
+    pub(crate) fn socket(&self) -> &std::path::Path {
+        self.socket.as_ref()
     }
 
     /// Each segment of the path may be anyone's text.

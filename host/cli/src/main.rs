@@ -53,11 +53,32 @@ enum Command {
     OarScheduler(commands::oar_scheduler::OarScheduler),
     /// Run the daemon, in the foreground
     Serve(commands::serve::Serve),
+    /// Work with a daemon's configuration
+    #[command(subcommand)]
+    Config(commands::config::Config),
+    /// Copy a daemon's state to a new folder, even while it runs
+    Backup(commands::backup::Backup),
     /// Run a daemon's jobs; the daemon starts this itself
     #[command(hide = true)]
     Keeper,
     #[command(flatten)]
     Remote(commands::remote::Remote),
+    /// Print the JSON Schema of a kind of file
+    Schema {
+        /// The kind of file
+        kind: commands::describe::FileKind,
+    },
+    /// Print a script that completes commands and flags
+    Completions {
+        /// The shell that it is for
+        shell: clap_complete::Shell,
+    },
+    /// Write a man page for each command
+    ManPages {
+        /// Where they go, such as ~/.local/share/man/man1
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
 }
 
 /// How a command that understood its input came out. Bad input is an error, and exits with 2.
@@ -85,6 +106,11 @@ impl Command {
             Self::Plugin(plugin) => plugin.execute(),
             Self::OarScheduler(scheduler) => scheduler.execute(),
             Self::Serve(serve) => serve.execute(state.unwrap_or_else(StateFolder::own)),
+            Self::Config(config) => config.execute(state.unwrap_or_else(StateFolder::nearest)),
+            Self::Backup(backup) => backup.execute(&state.unwrap_or_else(StateFolder::nearest)),
+            Self::Schema { kind } => commands::describe::schema(kind),
+            Self::Completions { shell } => commands::describe::completions(shell),
+            Self::ManPages { folder } => commands::describe::man_pages(&folder),
             Self::Keeper => commands::serve::keep(&state.unwrap_or_else(StateFolder::own)),
             Self::Remote(remote) => {
                 remote.execute(&Client::new(state.unwrap_or_else(StateFolder::nearest))?)

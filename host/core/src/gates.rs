@@ -11,7 +11,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::dependency::Standing;
-use crate::state::Entry;
+use crate::entry::Entry;
 use crate::{Dependency, Job, JobId, Mark, OnRetry, Progress, Reason, Symbol, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

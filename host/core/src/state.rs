@@ -4,19 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use smallvec::SmallVec;
 
-use crate::demands::{Compiled, Demands};
+use crate::demands::Demands;
 use crate::elastic::ElasticJobs;
 use crate::entries::Entries;
+use crate::entry::Entry;
 use crate::gang::Gang;
-use crate::gates::{GateId, Gates};
+use crate::gates::Gates;
 use crate::ledger::Ledger;
-use crate::role::Role;
 use crate::symbols::Symbols;
 use crate::tasks::Arrival;
 use crate::{
-    Brief, Cluster, Eviction, Job, JobId, JobState, Misfit, NoteStore, Progress, QueueTree, Quotas,
+    Brief, Cluster, Eviction, Job, JobId, JobState, NoteStore, Progress, QueueTree, Quotas,
     Seconds, Sizing, Symbol, Time, UnitSet, Window,
 };
 
@@ -34,59 +33,6 @@ impl Outage {
     pub(crate) fn of_hardware(cluster: &Cluster) -> Option<Self> {
         let window = Window { start: -crate::FOREVER, end: crate::FOREVER };
         (!cluster.down().is_empty()).then(|| Self { units: cluster.down().clone(), window })
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Entry {
-    pub(crate) job: Job,
-    pub(crate) user: Symbol,
-    pub(crate) project: Symbol,
-    pub(crate) queue: Symbol,
-    /// These three repeat what is behind the job's pointers. Following those for every job of a long
-    /// queue was a tenth of a cycle.
-    pub(crate) priority: i32,
-    pub(crate) first_walltime: Seconds,
-    pub(crate) is_member: bool,
-    /// The names of its types, joined.
-    pub(crate) type_names: Symbol,
-    /// `None` if its types make no difference to the units that it may use.
-    pub(crate) role: Option<Arc<Role>>,
-    /// Whether it asks for a date.
-    pub(crate) is_reservation: bool,
-    /// The elastic job of which it is a process.
-    pub(crate) elastic: Option<JobId>,
-    /// One for each alternative.
-    pub(crate) demands: SmallVec<[Compiled; 1]>,
-    /// `None` if it has no dependencies.
-    pub(crate) gates: Option<Arc<[GateId]>>,
-}
-
-impl Entry {
-    pub(crate) fn gates(&self) -> &[GateId] {
-        self.gates.as_deref().unwrap_or_default()
-    }
-
-    #[inline]
-    pub(crate) fn role(&self) -> &Role {
-        self.role.as_deref().unwrap_or_else(|| Role::plain())
-    }
-
-    /// How long an alternative is booked for.
-    #[inline]
-    pub(crate) fn walltime(&self, alternative: u32) -> Seconds {
-        if alternative == 0 { self.first_walltime } else { self.job.walltime(alternative) }
-    }
-
-    pub(crate) fn is_besteffort(&self) -> bool {
-        self.role.as_ref().is_some_and(|role| role.is_besteffort)
-    }
-
-    /// What the first alternative that can fit takes from an idle cluster, or why none can.
-    pub(crate) fn idle_match(&self) -> Result<&UnitSet, Option<&Misfit>> {
-        let fitting = self.demands.iter().flatten().next();
-        let misfit = || self.demands.first()?.as_ref().err().map(Arc::as_ref);
-        fitting.map(|demand| &demand.idle_match).ok_or_else(misfit)
     }
 }
 
@@ -347,54 +293,6 @@ impl State {
     pub(crate) fn entry_mut(&mut self, id: JobId) -> &mut Entry {
         self.entries.get_mut(&id).expect("the job was looked up first")
     }
-
-    pub(crate) fn index(&mut self, id: JobId, is_listed: bool) {
-        if let Some(key) = queue_key(&self.entries[&id].job) {
-            list(&mut self.queued, key, is_listed);
-        }
-        self.index_beside_queue(id, is_listed);
-    }
-
-    pub(crate) fn index_beside_queue(&mut self, id: JobId, is_listed: bool) {
-        let entry = &self.entries[&id];
-        let job = &entry.job;
-        if is_listed && entry.elastic.is_some() {
-            self.elastic.track(job);
-        }
-        match &job.state {
-            JobState::Waiting | JobState::Held => {}
-            JobState::Reserved(booking) | JobState::Running(booking) => {
-                list(&mut self.booked, (booking.end(), id), is_listed);
-            }
-            JobState::Ended(_) => return,
-        }
-        let counts = [
-            (&mut self.live_with_roles, entry.role.is_some()),
-            (&mut self.live_besteffort, entry.is_besteffort()),
-            (
-                &mut self.waiting_reservations,
-                entry.is_reservation && job.state == JobState::Waiting,
-            ),
-        ];
-        for (count, _) in counts.into_iter().filter(|&(_, is_counted)| is_counted) {
-            *count = if is_listed { *count + 1 } else { *count - 1 };
-        }
-        if entry.role.is_some() && job.state.booking().is_some() {
-            list(&mut self.booked_with_roles, id, is_listed);
-        }
-        if entry.is_member {
-            self.index_member(id, is_listed);
-        }
-    }
-}
-
-/// Where a waiting or held job is in the queue.
-pub(crate) fn queue_key(job: &Job) -> Option<(Arrival, JobId)> {
-    matches!(job.state, JobState::Waiting | JobState::Held).then(|| (job.arrival(), job.id))
-}
-
-fn list<K: Ord>(index: &mut BTreeSet<K>, key: K, is_listed: bool) {
-    let _was_changed = if is_listed { index.insert(key) } else { index.remove(&key) };
 }
 
 fn footprint(entry: &Entry) -> Option<&UnitSet> {

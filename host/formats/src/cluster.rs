@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{Cluster, Group, NodeFacts, Properties, Value};
 
@@ -15,7 +16,7 @@ use crate::{Error, flux};
 pub type PropertyTable = BTreeMap<String, serde_json::Value>;
 
 /// Hardware that shares its properties.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct GroupEntry {
     /// Such as `switch=2/node=4/core=16`.
@@ -39,7 +40,7 @@ pub struct GroupEntry {
 }
 
 /// What sets one node apart from the rest of its group.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct NodeEntry {
     /// Its rank, in Flux's sense.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::DEFAULT_QUEUE;
 
@@ -17,9 +18,10 @@ use crate::text::{excerpt, suggest};
 use crate::usage::Accounting;
 use crate::{Error, document, types};
 
-#[derive(Default, Deserialize)]
+/// A daemon's configuration. The manual's page on the daemon describes each key.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct ConfigFile {
+pub(crate) struct ConfigFile {
     engine: Option<Engine>,
     cluster: Vec<GroupEntry>,
     guard: Length,
@@ -73,7 +75,7 @@ impl ConfigFile {
 }
 
 /// The `tcp` table.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tcp {
     /// The address and port.

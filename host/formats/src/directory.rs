@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{Event, Frame, Job, JobId, Seconds, TaskGroup};
 
@@ -16,7 +17,7 @@ use crate::tasks::{Ids, JobRef, Layout, TASKS_MAX, in_group};
 pub(crate) const FILE_TASKS_MAX: u64 = 2_000_000;
 
 /// The `part_of` table, by which a capture lists the live tasks of a group one by one.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PartOf {
     job: u64,

@@ -2,16 +2,25 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use serde::de::DeserializeOwned;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
+use crate::directory::FILE_TASKS_MAX;
 use crate::text::{excerpt, printable, suggest};
 
 /// Room for a million jobs in JSON. TOML takes some fifty times its size to parse.
 const JSON_BYTES_MAX: u64 = 256 << 20;
 const TOML_BYTES_MAX: u64 = 16 << 20;
+/// `{},` takes a hundred times its size in memory, so size alone bounds too little.
+const JSON_TABLES_MAX: usize = 5_000_000;
+const TOML_TABLES_MAX: usize = 1_000_000;
+const JSON_VALUES_MAX: usize = 25_000_000;
+const TOML_VALUES_MAX: usize = 2_000_000;
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// A file that cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -51,26 +60,54 @@ impl Kind {
 pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     let is_json = Kind::of(path) != Kind::Toml;
     let text = read_text(path, if is_json { JSON_BYTES_MAX } else { TOML_BYTES_MAX })?;
-    let text = text.trim_start_matches('\u{feff}');
-    if is_json { from_json(text) } else { from_toml(text) }
+    let parse = if is_json { from_json } else { from_toml };
+    check_counts(&text, is_json)
+        .and_then(|()| parse(&text))
         .map_err(|message| Error::new(path, message))
+}
+
+/// Refuses a text with too many parts, before they take up memory.
+fn check_counts(text: &str, is_json: bool) -> Result<(), String> {
+    #[derive(Deserialize)]
+    struct Census {
+        jobs: Vec<IgnoredAny>,
+    }
+
+    let count = |byte: u8| text.bytes().filter(|&other| other == byte).count();
+    let (tables, values) = (count(b'{') + count(b'['), count(b','));
+    let (format, tables_max, values_max) = match is_json {
+        true => ("JSON", JSON_TABLES_MAX, JSON_VALUES_MAX),
+        false => ("TOML", TOML_TABLES_MAX, TOML_VALUES_MAX),
+    };
+    if tables > tables_max || values > values_max {
+        return Err(format!(
+            "is too large; a {format} file has at most {tables_max} opening brackets and {values_max} commas"
+        ));
+    }
+    let has_too_many = |census: Census| census.jobs.len() as u64 > FILE_TASKS_MAX;
+    match tables as u64 > FILE_TASKS_MAX && serde_json::from_str(text).is_ok_and(has_too_many) {
+        true => Err(format!("has more than {FILE_TASKS_MAX} jobs, the limit for a file")),
+        false => Ok(()),
+    }
 }
 
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     let text = read_text(path, JSON_BYTES_MAX)?;
-    from_json(text.trim_start_matches('\u{feff}')).map_err(|message| Error::new(path, message))
+    check_counts(&text, true)
+        .and_then(|()| from_json(&text))
+        .map_err(|message| Error::new(path, message))
 }
 
 /// JSON is YAML too.
 pub(crate) fn read_yaml<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     let text = read_text(path, TOML_BYTES_MAX)?;
-    from_yaml(text.trim_start_matches('\u{feff}')).map_err(|message| Error::new(path, message))
+    from_yaml(&text).map_err(|message| Error::new(path, message))
 }
 
 /// Reads JSON whatever the file's name, up to the size of a TOML file.
 pub(crate) fn read_small_json<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     let text = read_text(path, TOML_BYTES_MAX)?;
-    from_json(text.trim_start_matches('\u{feff}')).map_err(|message| Error::new(path, message))
+    from_json(&text).map_err(|message| Error::new(path, message))
 }
 
 pub(crate) fn read_all<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>, Error> {
@@ -78,31 +115,37 @@ pub(crate) fn read_all<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>, Error
         return read(path).map(|only| vec![only]);
     }
     let text = read_text(path, JSON_BYTES_MAX)?;
-    let lines = text
-        .trim_start_matches('\u{feff}')
-        .lines()
-        .zip(1..)
-        .filter(|(line, _)| !line.trim().is_empty());
+    check_counts(&text, true).map_err(|message| Error::new(path, message))?;
+    let lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
     let place = |message: String, number: u64| {
         Error::new(path, message.replacen("line 1", &format!("line {number}"), 1))
     };
     lines.map(|(line, number)| from_json(line).map_err(|message| place(message, number))).collect()
 }
 
-pub(crate) fn read_text(path: &Path, bytes_max: u64) -> Result<String, Error> {
+/// Without its byte-order mark.
+fn read_bytes(path: &Path, bytes_max: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(bytes_max + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| Error::new(path, format_args!("cannot be read: {error}")))? as u64
-        > bytes_max
-    {
-        let (toml, json) = (TOML_BYTES_MAX >> 20, JSON_BYTES_MAX >> 20);
-        return Err(Error::new(
-            path,
-            format_args!(
-                "is too large; the limit is {toml} MiB for TOML, YAML, XML or quotas, and {json} MiB for other JSON"
-            ),
-        ));
+    if File::open(path)?.take(bytes_max + 1).read_to_end(&mut bytes)? as u64 > bytes_max {
+        let (small, large) = (TOML_BYTES_MAX >> 20, JSON_BYTES_MAX >> 20);
+        return Err(io::Error::other(format!(
+            "it is too large; the limit is {small} MiB, or {large} MiB for jobs or a graph in JSON"
+        )));
     }
+    if bytes.starts_with(BYTE_ORDER_MARK) {
+        bytes.drain(..BYTE_ORDER_MARK.len());
+    }
+    Ok(bytes)
+}
+
+/// Reads a small file of which only the ASCII matters, such as one whose comments may be in any encoding.
+pub fn read_plain(path: &Path) -> io::Result<String> {
+    Ok(String::from_utf8_lossy(&read_bytes(path, TOML_BYTES_MAX)?).into_owned())
+}
+
+pub(crate) fn read_text(path: &Path, bytes_max: u64) -> Result<String, Error> {
+    let bytes = read_bytes(path, bytes_max)
+        .map_err(|error| Error::new(path, format_args!("cannot be read: {error}")))?;
     String::from_utf8(bytes).map_err(|error| {
         let line = line_of(error.as_bytes(), error.utf8_error().valid_up_to());
         Error::new(path, format_args!("line {line}: the text is not UTF-8; save the file as UTF-8"))

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{
     Booking, Churn, Elastic, Event, EvictedBy, Eviction, Job, JobId, JobState, Outcome, Report,
@@ -14,7 +15,7 @@ use crate::syntax::{Instant, Length, Units};
 use crate::text::excerpt;
 
 /// The `elastic` table of a job. Its processes have the job's id and those after it.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[expect(missing_docs, reason = "the manual is the reference")]
 pub struct ElasticEntry {
@@ -36,7 +37,7 @@ pub struct ElasticEntry {
 }
 
 /// The `work` table of an elastic job: what it really has to do, when a scenario is played.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WorkEntry {
     /// How many work items there are.
@@ -49,7 +50,7 @@ pub struct WorkEntry {
 }
 
 /// An entry of an elastic job's `processes`. One with `units` runs.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[expect(missing_docs, reason = "the manual is the reference")]
 pub struct ProcessEntry {
@@ -68,7 +69,7 @@ pub struct ProcessEntry {
 }
 
 /// An entry of a step's `report`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[expect(missing_docs, reason = "the manual is the reference")]
 pub struct ReportEntry {

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::syntax::Length;
 
 /// The `engine` table.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(tag = "use", rename_all = "lowercase")]
 #[expect(missing_docs, reason = "the names say it all")]
 pub enum Engine {
@@ -27,7 +28,7 @@ impl Engine {
 }
 
 /// The settings for Slurm.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Slurm {
     /// Where jobs run. Its nodes are the cluster.
@@ -45,7 +46,7 @@ fn default_poll() -> Length {
 }
 
 /// The settings for Kubernetes.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Kubernetes {
     /// The `schedulerName` of the pods to schedule.

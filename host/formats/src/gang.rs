@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{GangTimeout, Job, JobId, Member, Seconds, TaskGroup};
 
@@ -23,7 +24,7 @@ pub const GANG_VARIABLES: [&str; 4] =
     ["SLOTWISE_GANG_ID", "SLOTWISE_GANG_GROUP", "SLOTWISE_RANK", "SLOTWISE_GROUP_SIZE"];
 
 /// A job's `gang` table.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct GangEntry {
     /// How long placeholders are held, from the start of the first.
@@ -88,7 +89,7 @@ impl GangEntry {
 }
 
 /// The part of a job, or of all tasks of a group, in a gang. Captures and the daemon write it.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[expect(missing_docs, reason = "see `Member`")]
 pub struct MemberEntry {

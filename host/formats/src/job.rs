@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use schemars::JsonSchema;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -23,7 +24,7 @@ pub const DEFAULT_WALLTIME: Seconds = 3600;
 pub const ALTERNATIVES_MAX: usize = 64;
 
 /// One way to run a job.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AlternativeEntry {
     /// In `-l` syntax.
@@ -66,7 +67,7 @@ impl Requests {
 }
 
 /// What a job executes.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(
     untagged,
     expecting = "expected a line for the shell, or a list of a program and its arguments"
@@ -89,7 +90,7 @@ impl CommandLine {
 }
 
 /// How files write an [`OnRetry`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[expect(missing_docs, reason = "the core's type says what each means")]
 pub enum RetryWord {
@@ -110,7 +111,7 @@ impl From<RetryWord> for OnRetry {
 }
 
 /// How a file names another job.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a job's id or name")]
 pub enum JobName {
     /// By its id.
@@ -180,9 +181,9 @@ impl From<&Dependency> for AfterEntry {
     }
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Deserialize, Serialize, JsonSchema)]
 #[serde(remote = "AfterEntry", deny_unknown_fields)]
-struct AfterTable {
+pub(crate) struct AfterTable {
     job: JobName,
     #[serde(default = "after_success")]
     kind: String,

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use slotwise_core::{DEFAULT_QUEUE, Job, JobId, JobState, Profile, Time};
 
@@ -24,7 +25,7 @@ use crate::types::{self, Types};
 use crate::{Error, document};
 
 /// A job file. The manual's page on running jobs describes each key.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct JobFile {
     /// What the file is for.
@@ -42,7 +43,7 @@ pub struct JobFile {
     jobs: Vec<CommandEntry>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct CommandEntry {
     id: Option<u64>,

@@ -22,6 +22,7 @@ pub mod policy;
 pub mod quota;
 mod rewrite;
 pub mod scenario;
+pub mod schema;
 pub mod shrink;
 pub mod steps;
 pub mod syntax;
@@ -32,4 +33,4 @@ pub mod types;
 pub mod usage;
 pub mod workload;
 
-pub use document::{Error, from_json};
+pub use document::{Error, from_json, read_plain};

@@ -1,5 +1,6 @@
 //! The `unavailable` list of scenarios and configurations.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{Cluster, FOREVER, Outage, TIME_MAX, UnitSet, Window};
 
@@ -8,7 +9,7 @@ use crate::syntax::{Instant, Units};
 use crate::text::{excerpt, suggest};
 
 /// An entry of `unavailable`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[expect(missing_docs, reason = "the manual is the reference")]
 pub struct OutageEntry {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::elastic::ReportEntry;
@@ -13,7 +14,7 @@ use crate::tasks::JobRef;
 
 /// An entry of `steps`. Time moves on to `at`, the rest happens in the order of the fields, and then
 /// cycles run until nothing more is due.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[expect(missing_docs, reason = "the manual is the reference")]
 pub struct Step {
@@ -52,7 +53,7 @@ pub struct Step {
 }
 
 /// An entry of `exit`: how running jobs end.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ExitEntry {
     /// A job, or those of its tasks that run.
@@ -67,7 +68,7 @@ pub struct ExitEntry {
 
 /// An entry of `expect`: about a job, about the usage of a user, project or queue, or about a fault.
 /// A key that is left out is not checked.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[expect(missing_docs, reason = "the manual is the reference")]
 pub struct Expectation {

@@ -1,5 +1,6 @@
 //! How usage is accounted, and past usage as a scenario states it.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{Account, DEFAULT_QUEUE, Event, INSTANCE_TYPE, State, Time, Totals, Usage};
 
@@ -7,7 +8,7 @@ use crate::scenario::is_default;
 use crate::syntax::Instant;
 
 /// The `accounting` table.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Accounting {
     /// The node property that gives the instance type.
@@ -28,7 +29,7 @@ impl Accounting {
 }
 
 /// An entry of `usage`. Amounts are in unit-seconds.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[expect(missing_docs, reason = "the manual is the reference")]
 pub struct UsageEntry {

@@ -23,6 +23,8 @@ impl World {
         let path = project.folder.join("world.wit");
         let own = String::from_utf8_lossy(&read(&path)?).into_owned();
         let (version, interfaces) = package()?;
+        // Each 1.x has all of those before it, so it can go by the name that the project knows.
+        let version = named_version(&own).unwrap_or(version);
         // The project's text comes first, so that an error's line number is the file's own.
         let text = format!("{own}\n{PACKAGE_PREFIX}{version} {{\n{interfaces}\n}}\n");
         let bad = |cause| Error::BadWorld { path: path.clone(), cause };
@@ -47,6 +49,12 @@ impl World {
             _ => None,
         })
     }
+}
+
+/// The version in a world's `include`, if this slotwise's package can stand in for it.
+fn named_version(world: &str) -> Option<&str> {
+    let (version, _) = world.split_once("include slotwise:policy/base@")?.1.split_once(';')?;
+    Some(version.trim()).filter(|version| version.starts_with("1."))
 }
 
 /// The version of the policy package.

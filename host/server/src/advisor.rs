@@ -136,7 +136,7 @@ fn advise(
         let Some(policies) = understudies.of(&snapshot.active, &generation.config.lineup) else {
             continue;
         };
-        let cycle = rehearse(&snapshot.state, slotwise_engines::now(), policies);
+        let cycle = rehearse(&snapshot.state, shared.now(), policies);
         let (mentions, cost) = (mentions(&cycle), began.elapsed());
         let forecast = Arc::new(Forecast {
             version: snapshot.version,

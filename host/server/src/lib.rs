@@ -22,4 +22,5 @@ pub mod wire;
 
 pub use folder::StateFolder;
 pub use serve::{Options, StartError, serve};
-pub use store::read_history;
+pub use store::{back_up, read_history};
+pub use swap::check_config;

@@ -1,25 +1,22 @@
 //! Starting the daemon, and stopping it.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use slotwise_core::{Policies, Time};
 use slotwise_engines::external;
 use slotwise_engines::local::{Hardware, keeper};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{broadcast, watch};
 
 use crate::daemon::{Daemon, Message};
-use crate::shared::{Active, Shared, Status, ask, spawn};
-use crate::store::{Generation, Readers, Store};
+use crate::shared::{Active, Inboxes, Shared, ask, spawn};
+use crate::store::{Generation, Store};
 use crate::swap::{Loader, Request, Sources, Trigger, Workshop};
 use crate::{StateFolder, advisor, api};
 
-/// How many announcements a listener may fall behind by.
-const ANNOUNCEMENTS_KEPT: usize = 16_384;
 /// Threads for queries. Each has a connection to the database.
 const QUERY_THREADS_MAX: usize = 16;
 
@@ -42,7 +39,7 @@ pub struct Options {
 pub struct StartError(String);
 
 impl StartError {
-    fn of(error: impl std::fmt::Display) -> Self {
+    pub(crate) fn of(error: impl std::fmt::Display) -> Self {
         Self(error.to_string())
     }
 
@@ -158,32 +155,9 @@ fn start_threads(
         .find(|generation| !generation.is_rollback);
     let last_seen = last_seen.map(|generation| generation.config.clone());
 
-    let ((daemon, messages), (loader, requests), (advisor, nudges)) =
-        (mpsc::channel(), mpsc::channel(), mpsc::channel());
-    let status = Status {
-        active: Arc::new(active),
-        last_error: None,
-        last_fault: None,
-        set_aside: BTreeMap::new(),
-        paused: BTreeMap::new(),
-        shadow: None,
-        unwritten: None,
-        engine_problem: None,
-        nodes: None,
-        counters: Default::default(),
-    };
-    let shared = Arc::new(Shared {
-        readers: Readers::new(database.clone()),
-        status: Mutex::new(status),
-        version: watch::Sender::new(0),
-        forecast: watch::Sender::default(),
-        announcements: broadcast::Sender::new(ANNOUNCEMENTS_KEPT),
-        folder,
-        hardware,
-        daemon,
-        loader,
-        advisor,
-    });
+    let clock = Box::new(|| UNIX_EPOCH.elapsed().unwrap_or_default());
+    let (shared, Inboxes { daemon: messages, loader: requests, advisor: nudges }) =
+        Shared::new(folder, hardware, active, clock);
     let daemon = Daemon::restore(Arc::clone(&shared), store, policies)
         .map_err(StartError::at(database.display()))?;
     let loader = Loader::new(Arc::clone(&shared), workshop, last_seen);
@@ -213,8 +187,7 @@ fn first_office(
         .and_then(|config| workshop.gather(config, Sources::Files))
         .map_err(StartError)?;
     let number = last.map_or(1, |last| last.number + 1);
-    let generation =
-        Generation { number, replaced: None, is_rollback: false, config: candidate.config.clone() };
+    let generation = Generation::first(number, candidate.config.clone());
     let office = workshop.build(generation.clone(), &candidate).map_err(StartError)?;
     workshop.store_components(&candidate).map_err(StartError)?;
     let record = |store: &Store| {

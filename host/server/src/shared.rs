@@ -1,8 +1,9 @@
 //! What the daemon's threads can see of each other without waiting.
 
 use std::collections::BTreeMap;
-use std::sync::mpsc::Sender;
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use slotwise_core::{Cluster, Hook, Outage, Policies, State, Time};
 use slotwise_engines::external::Amounts;
@@ -19,6 +20,12 @@ use crate::problem::{Problem, Result};
 use crate::store::{Generation, Readers};
 use crate::wire::{ActivePolicy, Announcement, Comparison, LastFault, PolicyStatus};
 use crate::{StateFolder, swap};
+
+/// How many announcements a listener may fall behind by.
+const ANNOUNCEMENTS_KEPT: usize = 16_384;
+
+/// The time since the Unix epoch.
+pub(crate) type Clock = Box<dyn Fn() -> Duration + Send + Sync>;
 
 /// Where an answer goes. Both tasks and threads can wait for it.
 pub(crate) type Reply<T> = oneshot::Sender<Result<T>>;
@@ -96,6 +103,7 @@ pub(crate) struct Status {
 }
 
 pub(crate) struct Shared {
+    pub(crate) clock: Clock,
     pub(crate) folder: StateFolder,
     pub(crate) hardware: Hardware,
     pub(crate) readers: Readers,
@@ -109,7 +117,54 @@ pub(crate) struct Shared {
     pub(crate) announcements: broadcast::Sender<Announcement>,
 }
 
+/// Where the threads find what is sent to them.
+pub(crate) struct Inboxes {
+    pub(crate) daemon: Receiver<Message>,
+    pub(crate) loader: Receiver<swap::Request>,
+    pub(crate) advisor: Receiver<Nudge>,
+}
+
 impl Shared {
+    pub(crate) fn new(
+        folder: StateFolder,
+        hardware: Hardware,
+        active: Active,
+        clock: Clock,
+    ) -> (Arc<Self>, Inboxes) {
+        let ((daemon, messages), (loader, requests), (advisor, nudges)) =
+            (mpsc::channel(), mpsc::channel(), mpsc::channel());
+        let status = Status {
+            active: Arc::new(active),
+            last_error: None,
+            last_fault: None,
+            set_aside: BTreeMap::new(),
+            paused: BTreeMap::new(),
+            shadow: None,
+            unwritten: None,
+            engine_problem: None,
+            nodes: None,
+            counters: Default::default(),
+        };
+        let shared = Arc::new(Self {
+            clock,
+            readers: Readers::new(folder.database()),
+            status: Mutex::new(status),
+            version: watch::Sender::new(0),
+            forecast: watch::Sender::default(),
+            announcements: broadcast::Sender::new(ANNOUNCEMENTS_KEPT),
+            folder,
+            hardware,
+            daemon,
+            loader,
+            advisor,
+        });
+        (shared, Inboxes { daemon: messages, loader: requests, advisor: nudges })
+    }
+
+    pub(crate) fn now(&self) -> Time {
+        (self.clock)().as_secs() as Time
+    }
+
     pub(crate) fn status(&self) -> MutexGuard<'_, Status> {
         lock(&self.status)
     }

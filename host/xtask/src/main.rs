@@ -1,6 +1,7 @@
 //! Chores of the workspace: `cargo xtask --help`.
 
 mod engines;
+mod package;
 mod plugins;
 
 use std::path::Path;
@@ -18,6 +19,8 @@ enum Chore {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Builds a release, and writes a .deb and a tarball into target/package
+    Package,
     /// Builds the bundled and the test plugins, and writes them into their `dist` folders
     Plugins {
         /// Write nothing, and fail if a committed component differs from its source
@@ -32,6 +35,7 @@ fn main() -> anyhow::Result<()> {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize()?;
     match Chore::parse() {
         Chore::Bench { arguments } => bench(&workspace, &arguments),
+        Chore::Package => package::build(&workspace),
         Chore::Plugins { check } => plugins::build(&workspace, check),
         Chore::TestEngine(test) => test.run(&workspace),
     }

@@ -20,6 +20,8 @@ pub struct Submission {
     pub units: u32,
     /// The same by leaf level, such as `core` and `gpu`.
     pub counts: BTreeMap<String, u32>,
+    /// The date of its reservation, if it is one.
+    pub at: Option<i64>,
     /// For people.
     pub name: String,
     /// What it is charged to.
@@ -38,6 +40,9 @@ pub struct Submission {
     pub retries: u32,
     /// Whether it starts out held.
     pub hold: bool,
+    /// More fields may come, so end a literal with `..Default::default()`.
+    #[serde(skip)]
+    pub _more: (),
 }
 
 /// New values for the fields of a [`Submission`] with the same names. `None` changes nothing.
@@ -53,6 +58,9 @@ pub struct Amendment {
     pub labels: Option<BTreeMap<String, String>>,
     pub retries: Option<u32>,
     pub hold: Option<bool>,
+    /// More fields may come, so end a literal with `..Default::default()`.
+    #[serde(skip)]
+    pub _more: (),
 }
 
 /// What becomes of a submission.

@@ -1,6 +1,9 @@
 //! One module for each command.
 
+pub(crate) mod backup;
 pub(crate) mod compare;
+pub(crate) mod config;
+pub(crate) mod describe;
 pub(crate) mod oar_scheduler;
 pub(crate) mod plan;
 pub(crate) mod plugin;

@@ -7,8 +7,8 @@ use super::planner::Planner;
 use super::readiness::Readiness;
 use super::workspace::Sight;
 use super::{Board, Offer, Selection, Workspace, refuse};
+use crate::entry::Entry;
 use crate::quota::Size;
-use crate::state::Entry;
 use crate::{
     Breach, Brief, Cause, FOREVER, Failure, JobId, JobState, Placement, Reason, State, Symbol,
     Time, UnitSet, Unreserved, Window,

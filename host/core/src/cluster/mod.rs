@@ -197,6 +197,22 @@ impl Cluster {
         self.nodes().map(count).collect()
     }
 
+    /// A function that says how many units of a leaf level come before a unit.
+    pub fn ruler(&self, level: &str) -> impl Fn(u32) -> u32 + use<'_> {
+        let (level, mut before) = (self.find_level(level), vec![0]);
+        for cell in 0..self.cells.len() {
+            before.push(before[cell] + level.map_or(0, |it| self.leaves(cell as u32, it).count));
+        }
+        move |unit| {
+            let Some(level) = level.filter(|_| unit < self.units().end) else {
+                return before[self.cells.len()];
+            };
+            let cell = self.cell_at(unit);
+            let within = UnitSet::from(Span::new(0, unit - self.cell(cell).units.start));
+            before[cell as usize] + Portion::from(&within).shared(&self.leaves(cell, level).units)
+        }
+    }
+
     pub(crate) fn count_in(&self, piece: &Piece, level: LevelId) -> u32 {
         match piece {
             Piece::Whole(cells) if let [only] = &self.layouts[..] => {

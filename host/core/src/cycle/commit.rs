@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Cycle, Placement, Unplanned, pause_cause};
-use crate::state::Entry;
+use crate::entry::Entry;
 use crate::{
     Booking, Effect, EvictedBy, Eviction, FOREVER, JobId, JobState, Outcome, Reason, Recovery,
     Scheduler, State, Time, UnitSet, Unreserved,

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use super::victims::Holder;
 use super::{Draft, Unplanned};
+use crate::entry::Entry;
 use crate::policy::{by_score, check_scores};
-use crate::state::Entry;
 use crate::{
     Answer, Brief, EvictedBy, Eviction, EvictionRules, FOREVER, Hook, JobId, OnFailure, Policies,
     Preempt, Reason, Recovery, Seat, State, Symbol, Time,

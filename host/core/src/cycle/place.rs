@@ -6,8 +6,8 @@ use foldhash::HashMap;
 
 use super::{Draft, QueueGroup, Scope, Unplanned};
 use crate::board::Selection;
+use crate::entry::Entry;
 use crate::matching::DemandId;
-use crate::state::Entry;
 use crate::{
     Board, Brief, FOREVER, Failure, Hook, Misfit, Notes, OnFailure, Place, PolicySet, Reason,
     Recovery, Seat, State, UnitSet,

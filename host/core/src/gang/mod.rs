@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub(crate) use advance::Replacement;
 
-use crate::state::Entry;
+use crate::entry::Entry;
 use crate::{
     Booking, Cluster, Job, JobId, JobState, QueueTree, Reason, SECONDS_MAX, Seconds, State, Time,
     UnitSet,

@@ -8,9 +8,9 @@ use smallvec::SmallVec;
 use super::caps::Caps;
 use super::counter::Counter;
 use super::{Breach, Measure, Quotas, Rule, Selector, Trait};
+use crate::entry::Entry;
 use crate::matching::Demand;
 use crate::role::types;
-use crate::state::Entry;
 use crate::tree::{Amounts, BranchId};
 use crate::{FOREVER, Profile, State, Symbol, Time, UnitSet, Window};
 

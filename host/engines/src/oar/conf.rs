@@ -17,10 +17,10 @@ pub struct Conf {
 impl Conf {
     /// Reads lines of `KEY="value"`. Like OAR, it passes over any other line.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let bytes = std::fs::read(path).map_err(|error| {
+        let text = slotwise_formats::read_plain(path).map_err(|error| {
             Error(format!("{}: cannot be read: {error}; run this as the user oar", path.display()))
         })?;
-        Ok(Self { path: path.into(), values: parse(&String::from_utf8_lossy(&bytes)) })
+        Ok(Self { path: path.into(), values: parse(&text) })
     }
 
     /// A setting, unless it is missing or empty.
@@ -60,7 +60,7 @@ fn parse(text: &str) -> BTreeMap<String, String> {
         };
         Some((key.trim().into(), value?.into()))
     };
-    text.trim_start_matches('\u{feff}').lines().filter_map(setting).collect()
+    text.lines().filter_map(setting).collect()
 }
 
 #[cfg(test)]
@@ -68,7 +68,7 @@ mod tests {
     #[test]
     fn values_read_with_or_without_quotes_and_comments() {
         let read = super::parse(
-            "\u{feff}A=\"x#=y\" # \"no\"\r\n#B=1\n\n\tC = 30 # s\nD='é'\nA2=\"\"\nnoise",
+            "A=\"x#=y\" # \"no\"\r\n#B=1\n\n\tC = 30 # s\nD='é'\nA2=\"\"\nnoise",
         );
         let expected = [("A", "x#=y"), ("A2", ""), ("C", "30"), ("D", "é")];
         assert_eq!(read, expected.map(|(key, value)| (key.into(), value.into())).into());

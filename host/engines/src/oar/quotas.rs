@@ -14,13 +14,13 @@ pub(super) fn add_oars(keys: &mut QuotaKeys, conf: &Conf) -> Vec<String> {
         keys.file = Some(QuotaFile::Path(path));
     }
     let path = conf.beside("scheduler_quotas.conf");
-    let text = match std::fs::read(&path) {
-        Ok(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
+    let text = match slotwise_formats::read_plain(&path) {
+        Ok(text) => text,
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => String::new(),
         Err(error) => return vec![format!("{}: cannot be read: {error}", path.display())],
     };
     let (mut rules, mut warnings) = (Vec::new(), Vec::new());
-    for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+    for (line, number) in text.lines().zip(1..) {
         let statements = line.split('#').next().unwrap_or_default().split(';').map(str::trim);
         for statement in statements.filter(|statement| !statement.is_empty()) {
             match rule(statement) {

@@ -97,7 +97,7 @@ impl Spec {
     /// Reads a file, and checks all that can be checked without the jobs outside it.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let text = document::read_text(path, BYTES_MAX)?;
-        Self::parse(text.trim_start_matches('\u{feff}')).map_err(|error| Error::new(path, error))
+        Self::parse(&text).map_err(|error| Error::new(path, error))
     }
 
     fn parse(text: &str) -> Result<Self, String> {

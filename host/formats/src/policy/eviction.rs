@@ -1,5 +1,6 @@
 //! The `policy.eviction` table.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::EvictionRules;
 
@@ -7,7 +8,7 @@ use crate::scenario::is_default;
 use crate::syntax::Length;
 
 /// The host's bounds on evictions. What it leaves out is inherited.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[expect(missing_docs, reason = "the manual is the reference")]
 pub struct EvictionTable {

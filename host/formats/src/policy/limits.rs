@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 use slotwise_core::Backoff;
 
@@ -11,7 +12,7 @@ use crate::syntax::{Length, Precise};
 /// What each policy may use. A call that passes any of these fails, and is undone.
 ///
 /// They do not cover compiling a plugin, which is bounded only by the size of its file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     /// Wall-clock time for all calls of one hook in one cycle, with the host's work on their behalf.
@@ -22,21 +23,26 @@ pub struct Limits {
     /// All linear memories of one instance together. It also bounds each answer that the host
     /// builds for the policy. Default: 512 MiB.
     #[serde(serialize_with = "exactly")]
+    #[schemars(with = "crate::schema::Bytes")]
     pub memory: ByteSize,
     /// The elements of all tables of one instance together. Default: 1,000,000.
     pub table_elements: u32,
     /// WebAssembly's call stack, but not a stack that a language keeps in linear memory.
     /// Default: 1 MiB.
     #[serde(serialize_with = "exactly")]
+    #[schemars(with = "crate::schema::Bytes")]
     pub stack: ByteSize,
     /// What one call may return, pass to one host function, or leave in notes. Default: 32 MiB.
     #[serde(serialize_with = "exactly")]
+    #[schemars(with = "crate::schema::Bytes")]
     pub returned: ByteSize,
     /// Log, standard output and standard error of one hook in one cycle. Default: 64 KiB.
     #[serde(serialize_with = "exactly")]
+    #[schemars(with = "crate::schema::Bytes")]
     pub log: ByteSize,
     /// All that one plugin remembers. Default: 16 MiB.
     #[serde(serialize_with = "exactly")]
+    #[schemars(with = "crate::schema::Bytes")]
     pub notes: ByteSize,
     /// How many failures in a row set a policy aside. Default: 3.
     pub set_aside_after: u32,

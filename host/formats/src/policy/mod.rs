@@ -12,6 +12,7 @@ use std::sync::Arc;
 pub use choice::{Choice, Choices};
 pub use eviction::EvictionTable;
 pub use limits::Limits;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{Hook, Profile};
 pub use tree::{Preemption, Sort, queue_tree};
@@ -33,7 +34,7 @@ pub fn default_plugin(hook: Hook) -> &'static str {
 }
 
 /// What a queue does when one of its policies fails.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OnFailure {
     /// The hook's default decides instead.
@@ -43,7 +44,7 @@ pub enum OnFailure {
 }
 
 /// A `policy` table. What it leaves out is inherited.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[expect(missing_docs, reason = "the manual is the reference")]
 pub struct PolicyTable {
@@ -123,7 +124,7 @@ impl PolicyTable {
 }
 
 /// An entry of `queues`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct QueueTable {
     /// Higher priorities are planned first.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{self as core, Cluster, QueueTerms, QueueTree};
 
@@ -9,7 +10,7 @@ use super::{PolicyTable, QueueTable};
 use crate::text::excerpt;
 
 /// How what is in a queue should be sorted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Sort {
     /// The oldest first.
@@ -19,7 +20,7 @@ pub enum Sort {
 }
 
 /// How a queue takes part in evictions for guarantees.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[expect(missing_docs, reason = "the manual is the reference")]
 pub enum Preemption {

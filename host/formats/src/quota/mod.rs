@@ -11,6 +11,7 @@ use std::path::Path;
 pub use file::{Contents, QuotaFile};
 use jiff::tz::TimeZone;
 pub use rulebook::Rulebook;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{Rule, Selector};
 
@@ -19,7 +20,7 @@ use crate::scenario::is_default;
 use crate::text::excerpt;
 
 /// An entry of `quotas`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[expect(missing_docs, reason = "the manual is the reference")]
 pub struct RuleEntry {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashSet;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{AFTER_SUCCESS, Dependency, Frame, JobId, OnRetry, TaskGroup};
 
@@ -19,7 +20,7 @@ const LINKS_MAX: usize = 2_000_000;
 const WAITS_MAX: usize = 10_000_000;
 
 /// An entry of a group's `after`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[expect(missing_docs, reason = "the manual is the reference")]
 pub struct GroupAfter {
@@ -40,7 +41,7 @@ pub struct GroupAfter {
 }
 
 /// Which of the upstream tasks each task waits for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Link {
     /// All of them.

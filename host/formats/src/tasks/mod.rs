@@ -13,6 +13,7 @@ pub use launch::{TASK_VARIABLES, task_env, task_words};
 pub use layout::{GROUPS_MAX, Ids, Layout, TASKS_MAX};
 pub use links::{GroupAfter, Link, Links};
 pub use reference::JobRef;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{Job, JobId, Profile, TaskGroup};
 
@@ -21,7 +22,7 @@ use crate::scenario::is_default;
 use crate::syntax::Length;
 
 /// An entry of `groups`. What it leaves out, it takes from its job.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[expect(missing_docs, reason = "the manual is the reference")]
 pub struct TaskGroupEntry {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::Frame;
 
@@ -12,7 +13,7 @@ use crate::text::excerpt;
 
 /// `12` is a job with all its tasks, `12.render` a group, and `12.render.3` a task. A task of an
 /// array is `12.3`.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "JobName", into = "JobName")]
 pub struct JobRef {
     /// A whole job goes by the id of its first task. Any other task's id names that task alone.

@@ -99,11 +99,12 @@ pub fn is_scenario(path: &Path) -> bool {
 /// Reads a log that has at least one usable job. Its contents tell the format, if none is given.
 pub fn read(path: &Path, format: Option<Format>) -> Result<Workload, Error> {
     let read = || {
-        let (mut bytes, mut head) = (input::open(path)?, Vec::new());
+        let (mut bytes, mut head) = (input::open(path).map_err(input::unreadable)?, Vec::new());
         bytes.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(input::unreadable)?;
         let format = format.unwrap_or_else(|| Format::of(&String::from_utf8_lossy(&head)));
-        let whole = BufReader::with_capacity(1 << 16, head.as_slice().chain(bytes));
-        with_jobs(format.parse(whole)?, format.expectation())
+        let is_json = matches!(format, Format::Batsim | Format::Jobs);
+        let whole = input::Bounded::new(head.as_slice().chain(bytes), path, is_json);
+        with_jobs(format.parse(BufReader::with_capacity(1 << 16, whole))?, format.expectation())
     };
     read().map_err(|message| Error::new(path, message))
 }

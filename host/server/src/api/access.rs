@@ -36,14 +36,14 @@ impl Connected<IncomingStream<'_, UnixListener>> for Peer {
     }
 }
 
-pub(super) struct Token {
+pub(crate) struct Token {
     secret: String,
     peer: Peer,
 }
 
 impl Token {
-    pub(super) fn read(tcp: &Tcp) -> std::result::Result<Self, String> {
-        let secret = std::fs::read_to_string(&tcp.token_file)
+    pub(crate) fn read(tcp: &Tcp) -> std::result::Result<Self, String> {
+        let secret = slotwise_formats::read_plain(&tcp.token_file)
             .map_err(|error| format!("cannot be read: {error}"))?
             .trim()
             .to_owned();

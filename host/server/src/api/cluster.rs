@@ -25,9 +25,9 @@ pub(super) async fn nodes(State(shared): App) -> Result<Json<Vec<NodeView>>> {
         let status = shared.status();
         (std::sync::Arc::clone(&status.active), status.nodes.clone())
     };
+    let now = shared.now();
     let nodes = move |store: &Store| {
-        let (cluster, mut drains, now) =
-            (&active.cluster, store.drains()?, slotwise_engines::now());
+        let (cluster, mut drains) = (&active.cluster, store.drains()?);
         let (mut jobs, mut spans) = (BTreeMap::<NodeId, Vec<u64>>::new(), Vec::new());
         for job in store.running_jobs()? {
             let units = job
@@ -120,7 +120,7 @@ pub(super) async fn drain(
     if [drain.from, drain.until].iter().flatten().any(|time| !(0..=TIME_MAX).contains(time)) {
         return Err(Problem::bad("`from` and `until` are in seconds since the Unix epoch"));
     }
-    if drain.window().since(slotwise_engines::now()).is_empty() {
+    if drain.window().since(shared.now()).is_empty() {
         return Err(Problem::bad("`until` must be in the future, and after `from`"));
     }
     let reason = if drain.reason.is_empty() {
@@ -173,7 +173,7 @@ pub(super) async fn drain_queue(
 #[utoipa::path(get, path = "/v1/capture", responses((status = 200, body = Object)))]
 pub(super) async fn capture(State(shared): App, _: Admin) -> Result<Json<Scenario>> {
     let snapshot = ask(&shared.daemon, Message::Snapshot).await?;
-    let now = Instant(slotwise_engines::now());
+    let now = Instant(shared.now());
     blocking(move || {
         Ok(Json(Scenario {
             now,

@@ -76,14 +76,7 @@ pub(super) async fn submit(
     spec.env =
         basics.map(|(name, value)| (name.into(), value.into())).into_iter().chain(env).collect();
     spec.folder.get_or_insert(home);
-    let intake = Box::new(Intake {
-        spec,
-        owner,
-        user,
-        submitted: slotwise_engines::now(),
-        key,
-        fingerprint,
-    });
+    let intake = Box::new(Intake { spec, owner, user, submitted: shared.now(), key, fingerprint });
     Ok((
         StatusCode::CREATED,
         Json(ask(&shared.daemon, |reply| Message::Submit(intake, reply)).await?),
@@ -178,10 +171,8 @@ pub(super) async fn wait(
 ) -> Result<Json<Waited>> {
     let mut endings = Vec::new();
     if jobs.is_empty() {
-        let (waiter, since) = (
-            Waiter { uid: (!caller.is_admin).then_some(caller.owner.uid) },
-            slotwise_engines::now(),
-        );
+        let (waiter, since) =
+            (Waiter { uid: (!caller.is_admin).then_some(caller.owner.uid) }, shared.now());
         if let Some(first) = until_none(&shared, move |store| store.first_live_of(waiter)).await? {
             endings = shared
                 .query(move |store| Ok(store.endings(&(first..=u64::MAX), waiter, since)?))
@@ -226,6 +217,8 @@ async fn until_none(
 pub(super) struct LogQuery {
     /// How many bytes to skip.
     offset: u64,
+    /// Skip as many more as leave only this many.
+    last: Option<u64>,
 }
 
 /// Up to 1 MiB of a job's output. It is all there once a piece is empty and `slotwise-job-ended` is `true`.
@@ -234,7 +227,7 @@ pub(super) async fn log(
     State(shared): App,
     caller: Caller,
     Given(Path(job)): Given<Path<JobRef>>,
-    Given(Query(LogQuery { offset })): Given<Query<LogQuery>>,
+    Given(Query(query)): Given<Query<LogQuery>>,
 ) -> Result<impl IntoResponse> {
     let id = *owned(&shared, &caller, &job).await?.start();
     let row = shared
@@ -248,7 +241,7 @@ pub(super) async fn log(
     }
     let (uid, path) =
         (row.submission.owner.uid, shared.folder.log(row.submission.owner.uid, JobId(id)));
-    let bytes = blocking(move || match read_log(&path, uid, offset) {
+    let bytes = blocking(move || match read_log(&path, uid, &query) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
         read => read.map_err(|error| {
             Problem::refused(format_args!("the output of job {job} cannot be read: {error}"))
@@ -256,13 +249,14 @@ pub(super) async fn log(
     });
     let headers = [
         (header::CONTENT_TYPE.as_str(), "application/octet-stream"),
+        (header::X_CONTENT_TYPE_OPTIONS.as_str(), "nosniff"),
         (JOB_ENDED, if row.ended.is_some() { "true" } else { "false" }),
     ];
     Ok((headers, bytes.await?))
 }
 
 /// The folder is the user's, so what is in it may be a link to a file that only root can read.
-fn read_log(path: &std::path::Path, uid: u32, offset: u64) -> io::Result<Vec<u8>> {
+fn read_log(path: &std::path::Path, uid: u32, query: &LogQuery) -> io::Result<Vec<u8>> {
     let mut file = OpenOptions::new()
         .read(true)
         .custom_flags(O_NOFOLLOW | O_NONBLOCK | O_NOCTTY)
@@ -273,6 +267,7 @@ fn read_log(path: &std::path::Path, uid: u32, offset: u64) -> io::Result<Vec<u8>
             "it has been replaced by something that is not its owner's file",
         ));
     }
-    file.seek(SeekFrom::Start(offset.min(metadata.len())))?;
+    let earliest = query.last.map_or(0, |last| metadata.len().saturating_sub(last));
+    file.seek(SeekFrom::Start(query.offset.clamp(earliest, metadata.len())))?;
     file.take(LOG_PIECE_BYTES).read_to_end(&mut bytes).map(|_| bytes)
 }

@@ -2,18 +2,21 @@
 
 mod access;
 mod cluster;
+mod dashboard;
 mod elastic;
 mod explain;
 mod jobs;
 mod policy;
 mod service;
+mod timeline;
 mod usage;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
-use access::{Peer, Token};
+use access::Peer;
+pub(crate) use access::Token;
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Request};
 use axum::http::StatusCode;
@@ -49,6 +52,7 @@ type App = axum::extract::State<Arc<Shared>>;
         jobs::shrink,
         elastic::report,
         usage::report,
+        timeline::timeline,
         explain::explain,
         explain::resource_set,
         cluster::nodes,
@@ -80,6 +84,7 @@ fn router(shared: &Arc<Shared>) -> Router {
         .route("/v1/jobs/{job}/shrink", post(jobs::shrink))
         .route("/v1/jobs/{job}/report", post(elastic::report))
         .route("/v1/usage", get(usage::report))
+        .route("/v1/timeline", get(timeline::timeline))
         .route("/v1/jobs/{job}/{action}", post(jobs::act))
         .route("/v1/wait", post(jobs::wait))
         .route("/v1/nodes", get(cluster::nodes))
@@ -97,6 +102,9 @@ fn router(shared: &Arc<Shared>) -> Router {
         .route("/health", get(service::health))
         .route("/metrics", get(service::metrics))
         .route("/openapi.json", get(service::openapi))
+        .route("/dashboard", get(dashboard::without_slash))
+        .route("/dashboard/", get(dashboard::file))
+        .route("/dashboard/{*path}", get(dashboard::file))
         .fallback(async || Problem::not_found("there is no such route; /openapi.json lists them"))
         .method_not_allowed_fallback(async || {
             Problem::new(

@@ -6,7 +6,6 @@ use axum::http::StatusCode;
 use slotwise_core::{
     Admission, Alternative, Event, JobId, Misfit, Refusal, Scheduler, State, UnitSet,
 };
-use slotwise_engines::now;
 use slotwise_formats::admission::{Review, Terms};
 use slotwise_formats::job::{ALTERNATIVES_MAX, AlternativeEntry};
 use slotwise_formats::plan::FaultEntry;
@@ -120,7 +119,8 @@ impl Daemon {
                 counts,
             }
             .to_json();
-            let admission = self.scheduler.review(now(), &mut self.policies, &spec.queue, &shown);
+            let admission =
+                self.scheduler.review(self.shared.now(), &mut self.policies, &spec.queue, &shown);
             self.report(admission.as_ref().err().map_or(&[], |fault| std::slice::from_ref(fault)));
             self.absorb_effects_now();
             let broken = |cause: &dyn std::fmt::Display| {

@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use slotwise_core::{Event, JobId, JobState};
 use slotwise_engines::external::{Applicant, Order, Part};
-use slotwise_engines::now;
 use slotwise_formats::engine::Engine;
 use slotwise_formats::syntax::Length;
 use slotwise_sandbox::Digest;
@@ -120,7 +119,7 @@ impl Daemon {
             let what =
                 if present.contains_key(&*key) { "changed, and adopted anew" } else { "withdrawn" };
             let why = self.engine().map(|engine| format!("was {what} in {}", engine.name()));
-            self.absorb_effects(now(), why);
+            self.absorb_effects(self.shared.now(), why);
             self.unwritten.push(Change::Disowned(id));
             self.pace.hasten();
         }
@@ -198,7 +197,8 @@ impl Daemon {
                 spec.join = Some(JobRef { id, group: Some(group), task: None });
             }
         }
-        let (key, submitted) = (Some(idempotency_key(&applicant.key)), submitted.min(now()));
+        let (key, submitted) =
+            (Some(idempotency_key(&applicant.key)), submitted.min(self.shared.now()));
         Ok(Some(Intake { spec, owner, user, key, fingerprint: String::new(), submitted }))
     }
 

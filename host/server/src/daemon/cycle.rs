@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use slotwise_core::{Cause, Fault, Recovery, Scope, Time};
-use slotwise_engines::now;
 
 use super::Daemon;
 use crate::capture;
@@ -16,14 +15,16 @@ use crate::wire::{Announcement, LastFault};
 /// longer than a second.
 const REST_FACTOR: u32 = 3;
 const REST_MAX: Duration = Duration::from_secs(1);
+/// A sleep does not notice that the time of day has jumped, so it lasts no longer than this.
+const SLEEP_MAX: Duration = Duration::from_secs(60);
 
 /// When the next cycle is due.
 pub(super) struct Pace {
-    due: Option<Instant>,
+    pub(super) due: Option<Instant>,
     rested: Instant,
     /// By the time of day, which can jump.
     wake_at: Option<Time>,
-    is_capturing: Arc<AtomicBool>,
+    pub(super) is_capturing: Arc<AtomicBool>,
 }
 
 impl Pace {
@@ -50,11 +51,10 @@ impl Pace {
         self.wake_at = Some(time);
     }
 
-    /// How long until the next cycle, if one is wanted at all.
-    pub(super) fn rest(&self) -> Option<Duration> {
+    /// How long until it is worth asking again, if a cycle is wanted at all.
+    pub(super) fn rest(&self, since_epoch: Duration) -> Option<Duration> {
         let until_wake = self.wake_at.map(|time| {
-            Duration::from_secs(time.max(0) as u64)
-                .saturating_sub(UNIX_EPOCH.elapsed().unwrap_or_default())
+            Duration::from_secs(time.max(0) as u64).saturating_sub(since_epoch).min(SLEEP_MAX)
         });
         self.due
             .map(|due| due.saturating_duration_since(Instant::now()))
@@ -66,11 +66,11 @@ impl Pace {
 
 impl Daemon {
     pub(super) fn cycle_if_due(&mut self) {
-        if !self.can_start() || self.pace.rest() != Some(Duration::ZERO) {
+        if !self.can_start() || self.pace.rest((self.shared.clock)()) != Some(Duration::ZERO) {
             return;
         }
         let began = Instant::now();
-        let cycle = self.scheduler.cycle(now(), &mut self.policies, Scope::Starts);
+        let cycle = self.scheduler.cycle(self.shared.now(), &mut self.policies, Scope::Starts);
         let time = began.elapsed();
         (self.pace.due, self.pace.wake_at, self.pace.rested) =
             (None, None, Instant::now() + (time * REST_FACTOR).min(REST_MAX));
@@ -102,7 +102,7 @@ impl Daemon {
         }
         for fault in faults.iter().filter(|fault| fault.failure.cause != Cause::SetAside) {
             let LastFault { fault, .. } = status.last_fault.insert(LastFault {
-                at: now(),
+                at: self.shared.now(),
                 fault: fault.into(),
                 capture: None,
             });

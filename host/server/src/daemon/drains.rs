@@ -1,7 +1,6 @@
 //! Nodes that admins take out of use, for good or for a time.
 
 use slotwise_core::{Event, FOREVER, Outage, Window};
-use slotwise_engines::now;
 use slotwise_formats::text::{excerpt, suggest};
 
 use super::Daemon;
@@ -24,7 +23,8 @@ impl Daemon {
         }
         let mut drains = Vec::new();
         if let Some(new) = drain {
-            let lasts = |old: &&Drain| old.window() != new.window() && old.window().end > now();
+            let lasts =
+                |old: &&Drain| old.window() != new.window() && old.window().end > self.shared.now();
             drains.extend(self.drains.get(&node).into_iter().flatten().filter(lasts).cloned());
             drains.push(new);
         }

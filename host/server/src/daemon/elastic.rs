@@ -1,7 +1,6 @@
 //! Elastic jobs: taking them in, and keeping their reports.
 
 use slotwise_core::{Alternative, Elastic, Event, JobId, Refusal, Report, SECONDS_MAX, Time, Work};
-use slotwise_engines::now;
 use slotwise_formats::elastic::check_max;
 use slotwise_formats::job::DEFAULT_WALLTIME;
 use slotwise_formats::syntax::{Length, in_terms_of, parse_request};
@@ -46,12 +45,12 @@ impl Daemon {
     pub(super) fn on_report(&mut self, id: JobId, report: wire::Report) -> Result<Acted> {
         let wire::Report { left, item_time, initialised: is_initialised, investment } = report;
         let report = Report { work: Work { left, item_time }, is_initialised, investment };
-        self.scheduler.apply(Event::Report(id, report, now())).map_err(
-            |refusal| match refusal {
+        self.scheduler.apply(Event::Report(id, report, self.shared.now())).map_err(|refusal| {
+            match refusal {
                 Refusal::UnknownJob(_) => Problem::refused(format_args!("process {id} has ended")),
                 refusal => Problem::refused(refusal),
-            },
-        )?;
+            }
+        })?;
         self.absorb_effects_now();
         Ok(Acted { jobs: 1 })
     }

@@ -16,12 +16,15 @@ mod jobs;
 mod keeper;
 mod office;
 mod rights;
+#[cfg(test)]
+mod simulation;
 mod submit;
 mod tasks;
 mod usage;
 mod write;
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
@@ -142,7 +145,7 @@ impl Daemon {
         loop {
             // With changes unwritten no cycle runs, so that nothing piles up behind a full disk.
             let rest = if self.unwritten.is_empty() {
-                self.pace.rest().filter(|_| self.can_start())
+                self.pace.rest((self.shared.clock)()).filter(|_| self.can_start())
             } else {
                 Some(WRITE_RETRY)
             };
@@ -150,58 +153,65 @@ impl Daemon {
                 Err(RecvTimeoutError::Disconnected) => return,
                 received => received.ok(),
             };
-            let (was_blocked, mut submissions, mut is_stopping) =
-                (!self.unwritten.is_empty(), Vec::new(), false);
-            for message in first.into_iter().chain(messages.try_iter().take(BATCH_MAX)) {
-                match message {
-                    Message::Submit(intake, reply) => submissions.push((*intake, reply)),
-                    Message::Act(action, ids, reply) => {
-                        self.change(reply, |daemon| daemon.act(action, &ids))
-                    }
-                    Message::Drain(node, drain, reply) => {
-                        self.change(reply, |daemon| daemon.drain(node, drain))
-                    }
-                    Message::Shrink(job, nodes, reply) => {
-                        self.change(reply, |daemon| daemon.shrink(job, &nodes))
-                    }
-                    Message::Report(job, report, reply) => {
-                        self.change(reply, |daemon| daemon.on_report(job, report))
-                    }
-                    Message::DrainQueue(queue, reply) => {
-                        self.change(reply, |daemon| daemon.drain_queue(queue))
-                    }
-                    Message::ResumeQueue(queue, reply) => {
-                        self.change(reply, |daemon| daemon.resume_queue(queue))
-                    }
-                    Message::Keeper(News::Connected(link)) => self.on_connected(link),
-                    Message::Keeper(News::Exited(exit)) => {
-                        self.keeper.heard.push(exit.attempt);
-                        self.on_exit(exit);
-                    }
-                    Message::Linked(link) => self.on_linked(link),
-                    Message::Engine(news) => self.on_news(news),
-                    Message::Forecast => self.explain_to_applicants(),
-                    Message::Swap(swap, office, reply) => {
-                        answer(reply, self.swap(&swap, office.map(|office| *office)))
-                    }
-                    Message::Snapshot(reply) => answer(reply, Ok(self.snapshot())),
-                    Message::Stop => is_stopping = true,
-                }
-            }
-            self.read_survey();
-            self.submit_all(submissions);
-            // A client need not wait for a policy to hear that its change is safe.
-            if was_blocked || !self.acknowledgements.is_empty() || is_stopping {
-                self.write();
-            }
-            if is_stopping {
+            if self.turn(first.into_iter().chain(messages.try_iter().take(BATCH_MAX))).is_break() {
                 return;
             }
-            if self.shared.status().unwritten.is_none() {
-                self.cycle_if_due();
-                self.write();
+        }
+    }
+
+    fn turn(&mut self, messages: impl IntoIterator<Item = Message>) -> ControlFlow<()> {
+        let (was_blocked, mut submissions, mut is_stopping) =
+            (!self.unwritten.is_empty(), Vec::new(), false);
+        for message in messages {
+            match message {
+                Message::Submit(intake, reply) => submissions.push((*intake, reply)),
+                Message::Act(action, ids, reply) => {
+                    self.change(reply, |daemon| daemon.act(action, &ids))
+                }
+                Message::Drain(node, drain, reply) => {
+                    self.change(reply, |daemon| daemon.drain(node, drain))
+                }
+                Message::Shrink(job, nodes, reply) => {
+                    self.change(reply, |daemon| daemon.shrink(job, &nodes))
+                }
+                Message::Report(job, report, reply) => {
+                    self.change(reply, |daemon| daemon.on_report(job, report))
+                }
+                Message::DrainQueue(queue, reply) => {
+                    self.change(reply, |daemon| daemon.drain_queue(queue))
+                }
+                Message::ResumeQueue(queue, reply) => {
+                    self.change(reply, |daemon| daemon.resume_queue(queue))
+                }
+                Message::Keeper(News::Connected(link)) => self.on_connected(link),
+                Message::Keeper(News::Exited(exit)) => {
+                    self.keeper.heard.push(exit.attempt);
+                    self.on_exit(exit);
+                }
+                Message::Linked(link) => self.on_linked(link),
+                Message::Engine(news) => self.on_news(news),
+                Message::Forecast => self.explain_to_applicants(),
+                Message::Swap(swap, office, reply) => {
+                    answer(reply, self.swap(&swap, office.map(|office| *office)))
+                }
+                Message::Snapshot(reply) => answer(reply, Ok(self.snapshot())),
+                Message::Stop => is_stopping = true,
             }
         }
+        self.read_survey();
+        self.submit_all(submissions);
+        // A client need not wait for a policy to hear that its change is safe.
+        if was_blocked || !self.acknowledgements.is_empty() || is_stopping {
+            self.write();
+        }
+        if is_stopping {
+            return ControlFlow::Break(());
+        }
+        if self.shared.status().unwritten.is_none() {
+            self.cycle_if_due();
+            self.write();
+        }
+        ControlFlow::Continue(())
     }
 
     /// Applies an event that the daemon itself has made sure of.

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 use slotwise_core::{Event, JobId, Outcome, Time, USAGE_RETENTION};
-use slotwise_engines::now;
 use slotwise_formats::shrink::find_nodes;
 use slotwise_formats::text::printable;
 use tracing::Level;
@@ -19,7 +18,9 @@ const SUMMARY_TARGET: &str = "slotwise::summary";
 impl Daemon {
     pub(super) fn restore_usage(&mut self) -> Result<()> {
         self.apply(self.active.generation.config.accounting.event());
-        self.apply(Event::RecallUsage(self.store.usage_since(now() - USAGE_RETENTION)?));
+        self.apply(Event::RecallUsage(
+            self.store.usage_since(self.shared.now() - USAGE_RETENTION)?,
+        ));
         Ok(())
     }
 
@@ -36,7 +37,9 @@ impl Daemon {
             )));
         }
         let units = self.scheduler.state().held_of_nodes(job, &nodes).map_err(Problem::refused)?;
-        self.scheduler.apply(Event::Shrink(job, units, now())).map_err(Problem::refused)?;
+        self.scheduler
+            .apply(Event::Shrink(job, units, self.shared.now()))
+            .map_err(Problem::refused)?;
         self.absorb_effects_now();
         let cluster = &self.active.cluster;
         let kept = match self.unwritten.last() {

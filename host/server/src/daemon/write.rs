@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use slotwise_core::{Effect, Eviction, JobState, Time};
-use slotwise_engines::now;
 
 use super::Daemon;
 use crate::problem::Problem;
@@ -12,7 +11,7 @@ use crate::wire::Announcement;
 
 impl Daemon {
     pub(super) fn absorb_effects_now(&mut self) {
-        self.absorb_effects(now(), None);
+        self.absorb_effects(self.shared.now(), None);
     }
 
     /// Turns the core's effects into changes to write. A job that ends now, ends `at` with `problem`.

@@ -4,7 +4,7 @@ use rusqlite::{Result, params};
 use slotwise_core::{JobId, Time};
 
 use super::Store;
-use super::jobs::signed;
+use super::signed;
 use super::usage::usage_row;
 use crate::wire::UsageRow;
 

@@ -33,8 +33,11 @@ pub fn read_history(folder: &StateFolder) -> Result<Workload, Error> {
             }
         }
         let newest = store.generations()?.into_iter().next().map(|generation| generation.config);
-        let hardware = newest
-            .map_or(Hardware::Unknown, |config| Hardware::Cluster(config.cluster, config.guard.0));
+        let engines_nodes = store.inventory()?.groups();
+        let hardware = newest.map_or(Hardware::Unknown, |config| {
+            let groups = if config.engine.is_some() { engines_nodes } else { config.cluster };
+            Hardware::Cluster(groups, config.guard.0)
+        });
         Ok(Workload { hardware, origin: store.origin()?, ..history.finish()? })
     };
     read().map_err(|error| Error::new(&path, error))

@@ -1,23 +1,19 @@
-//! Jobs, and the other things that events change.
+//! The rows of jobs and of their submissions.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rusqlite::{Result, Row, params};
-use slotwise_core::{
-    Booking, Charge, Dependency, Effort, Ending, Eviction, Frame, JobId, Mark, Note, Seconds,
-    Sizing, Time, UnitSet, Work,
-};
+use slotwise_core::{Dependency, Frame, JobId, Mark, Seconds, Time};
 use slotwise_engines::Owner;
 use slotwise_formats::job::AlternativeEntry;
 use slotwise_formats::syntax::Length;
 pub(crate) use slotwise_formats::tasks::Ids;
 
 use super::tasks::{read_dependencies, rerun_bounds, write_dependencies};
-use super::{Store, from_json, to_json, unsigned};
-use crate::inventory::Inventory;
+use super::{Store, from_json, signed, to_json, unsigned};
 use crate::problem;
-use crate::wire::{Drain, JobQuery, Submission, Submitted};
+use crate::wire::{JobQuery, Submission, Submitted};
 
 const COLUMNS: &str = "j.id, task, state, attempts, is_stopping, started, units, ended, exit_code, reason, s.id, tasks, submitted, uid, gid, user, spec, alternative, walltime, reserved_for, evicted_by, evicted_until, evictions, job, last, shared_after, own_after, mark, iif(started IS NULL, request, started_request)";
 
@@ -77,73 +73,11 @@ impl JobRow {
     }
 }
 
-/// Something that has happened in memory and must reach the disk.
-#[derive(Debug)]
-pub(crate) enum Change {
-    Queued {
-        job: JobId,
-        state: &'static str,
-        attempts: u32,
-        evictions: u32,
-    },
-    Started {
-        job: JobId,
-        attempts: u32,
-        booking: Booking,
-    },
-    Reserved {
-        job: JobId,
-        booking: Booking,
-    },
-    Evicting {
-        job: JobId,
-        eviction: Eviction,
-    },
-    Stopping(JobId),
-    Marked(JobId, Option<Mark>),
-    Sized(JobId, Sizing),
-    Ended {
-        job: JobId,
-        ending: Ending,
-        at: Time,
-        reason: Option<String>,
-    },
-    Noted(Note),
-    Charged(Charge),
-    Shrunk {
-        job: JobId,
-        units: UnitSet,
-    },
-    Reported {
-        job: JobId,
-        work: Work,
-        /// With its process, and the attempt that it is of.
-        effort: Option<(JobId, u32, Effort)>,
-    },
-    Inventoried(Inventory),
-    /// The job no longer stands for the applicant that it was adopted for.
-    Disowned(JobId),
-    /// Changes nothing, and shows whether the disk takes writes again.
-    Probe,
-    Drained {
-        node: String,
-        drains: Vec<Drain>,
-    },
-    Paused {
-        queue: String,
-        cause: Option<String>,
-    },
-}
-
 /// Whose jobs to wait for, when no ids are given.
 #[derive(Clone, Copy)]
 pub(crate) struct Waiter {
     /// `None` for everyone's.
     pub(crate) uid: Option<u32>,
-}
-
-pub(super) fn signed(number: u64) -> i64 {
-    number.min(i64::MAX as u64) as i64
 }
 
 /// Reads rows of [`COLUMNS`], parsing each submission once for all its tasks.
@@ -234,13 +168,24 @@ impl Store {
             .map_or(Ok(0..=u64::MAX), |job| self.resolve(job).map(|(ids, _)| ids))?;
         let is_live_only = !query.all && query.job.is_none() && query.state.is_none();
         let condition = format!(
-            "j.id BETWEEN ?1 AND ?2 {} AND (?3 IS NULL OR user = ?3) AND (?4 IS NULL OR queue = ?4) AND (?5 IS NULL OR state = ?5) ORDER BY j.id LIMIT ?6",
+            "j.id BETWEEN ?1 AND ?2 {} AND (?3 IS NULL OR user = ?3) AND (?4 IS NULL OR queue = ?4) AND (?5 IS NULL OR state = ?5)
+            AND (?7 IS NULL OR ?7 IN (CAST(j.id AS TEXT), CAST(job AS TEXT))
+                OR instr(lower(concat_ws(char(10), spec ->> 'name', user, spec ->> 'project', queue)), lower(?7)))
+            ORDER BY j.id LIMIT ?6",
             if is_live_only { "AND ended IS NULL" } else { "" }
         );
         let from = query.after.saturating_add(1).max(*ids.start());
         Ok(self.jobs_where(
             &condition,
-            params![signed(from), signed(*ids.end()), query.user, query.queue, query.state, limit],
+            params![
+                signed(from),
+                signed(*ids.end()),
+                query.user,
+                query.queue,
+                query.state,
+                limit,
+                query.search
+            ],
         )?)
     }
 
@@ -292,26 +237,6 @@ impl Store {
             .query_row([signed(submission.0)], |row| from_json(row, 0))
     }
 
-    pub(crate) fn notes(&self) -> Result<Vec<Note>> {
-        self.rows("SELECT plugin, key, value FROM notes", [], |row| {
-            Ok(Note {
-                plugin: row.get(0)?,
-                key: row.get(1)?,
-                value: Some(row.get::<_, Vec<u8>>(2)?.into()),
-            })
-        })
-    }
-
-    pub(crate) fn drains(&self) -> Result<BTreeMap<String, Vec<Drain>>> {
-        self.rows("SELECT name, drains FROM drained_nodes", [], |row| {
-            Ok((row.get(0)?, from_json(row, 1)?))
-        })
-    }
-
-    pub(crate) fn paused_queues(&self) -> Result<BTreeMap<String, String>> {
-        self.rows("SELECT name, cause FROM paused_queues", [], |row| row.try_into())
-    }
-
     /// `rows` are all the jobs of one group.
     pub(crate) fn insert(
         &self,
@@ -328,8 +253,12 @@ impl Store {
             params![
                 signed(id.0),
                 signed(*tasks),
-signed(*whole.start()), signed(*whole.end()), rows[0].submission.group_name(), reruns_from, reruns_through,
-spec.member.as_ref().map(|member| signed(member.gang)),
+                signed(*whole.start()),
+                signed(*whole.end()),
+                rows[0].submission.group_name(),
+                reruns_from,
+                reruns_through,
+                spec.member.as_ref().map(|member| signed(member.gang)),
                 submitted,
                 owner.uid,
                 owner.gid,
@@ -356,48 +285,5 @@ spec.member.as_ref().map(|member| signed(member.gang)),
                 ],
             )
         })
-    }
-
-    pub(crate) fn record(&self, change: &Change) -> Result<()> {
-        match change {
-            Change::Queued { job, state, attempts, evictions } => self.execute(
-                "UPDATE jobs SET state = ?, attempts = ?, evictions = ?, is_stopping = 0, started = NULL, units = NULL, alternative = 0, walltime = NULL, reserved_for = NULL, evicted_until = NULL, ended = NULL, exit_code = NULL, reason = NULL WHERE id = ?",
-                params![state, attempts, evictions, signed(job.0)],
-            ),
-            Change::Started { job, attempts, booking } => self.execute(
-                "UPDATE jobs SET state = 'running', started_request = (SELECT request FROM submissions s WHERE s.id = submission), attempts = ?, started = ?, units = ?, alternative = ?, walltime = ? WHERE id = ?",
-                params![attempts, booking.start, booking.units.to_string(), booking.alternative, booking.walltime, signed(job.0)],
-            ),
-            Change::Reserved { job, booking } => self.execute(
-                "UPDATE jobs SET state = 'reserved', reserved_for = ?, units = ?, alternative = ?, walltime = ? WHERE id = ?",
-                params![booking.start, booking.units.to_string(), booking.alternative, booking.walltime, signed(job.0)],
-            ),
-            Change::Evicting { job, eviction } => self.execute(
-                "UPDATE jobs SET evicted_by = ?, evicted_until = ? WHERE id = ?",
-                params![eviction.by.job().map(|by| signed(by.0)), eviction.until, signed(job.0)],
-            ),
-            Change::Marked(job, mark) => self.execute("UPDATE jobs SET mark = ? WHERE id = ?", params![mark.map(Mark::name), signed(job.0)]),
-            Change::Sized(group, sizing) => self.set_sizing(*group, sizing),
-            Change::Charged(charge) => self.add_charge(charge),
-            Change::Shrunk { job, units } => self.execute("UPDATE jobs SET units = ? WHERE id = ?", params![units.to_string(), signed(job.0)]),
-            Change::Reported { job, work, effort } => {
-                self.set_work(*job, *work)?;
-                effort.map_or(Ok(()), |(process, attempt, effort)| self.set_effort(process, attempt, effort))
-            }
-            Change::Inventoried(inventory) => self.execute("UPDATE cluster SET inventory = ?", [to_json(inventory)?]),
-            Change::Disowned(job) => self.execute("UPDATE submissions SET idempotency_key = NULL WHERE id = ?", [signed(job.0)]),
-            Change::Probe => self.execute("REPLACE INTO cluster (rowid, origin, inventory) SELECT rowid, origin, inventory FROM cluster", []),
-            Change::Stopping(job) => self.execute("UPDATE jobs SET is_stopping = 1 WHERE id = ?", [signed(job.0)]),
-            Change::Ended { job, ending, at, reason } => self.execute(
-                "UPDATE jobs SET state = ?, is_stopping = 0, mark = NULL, evicted_until = NULL, ended = coalesce(ended, ?), exit_code = ?, reason = ? WHERE id = ?",
-                params![ending.outcome.name(), at, ending.exit_code, reason, signed(job.0)],
-            ),
-            Change::Noted(Note { plugin, key, value: Some(value) }) => self.execute("REPLACE INTO notes VALUES (?, ?, ?)", params![plugin, key, &**value]),
-            Change::Noted(Note { plugin, key, .. }) => self.execute("DELETE FROM notes WHERE plugin = ? AND key = ?", params![plugin, key]),
-            Change::Drained { node, drains } if !drains.is_empty() => self.execute("REPLACE INTO drained_nodes VALUES (?, ?)", [node, &to_json(drains)?]),
-            Change::Drained { node, .. } => self.execute("DELETE FROM drained_nodes WHERE name = ?", [node]),
-            Change::Paused { queue, cause: Some(cause) } => self.execute("REPLACE INTO paused_queues VALUES (?, ?)", [queue, cause]),
-            Change::Paused { queue, .. } => self.execute("DELETE FROM paused_queues WHERE name = ?", [queue]),
-        }
     }
 }

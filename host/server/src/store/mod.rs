@@ -1,11 +1,14 @@
 //! The SQLite database. One thread writes it; any number read it without waiting for that one.
 
+mod backup;
+mod changes;
 mod gangs;
 mod history;
 mod jobs;
 mod policy;
 mod reports;
 mod tasks;
+mod timeline;
 mod usage;
 
 use std::fs::{self, File, OpenOptions};
@@ -13,9 +16,11 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+pub use backup::back_up;
+pub(crate) use changes::Change;
 pub(crate) use gangs::GangRecord;
 pub use history::read_history;
-pub(crate) use jobs::{Change, Ids, JobRow, SubmissionRow, Waiter};
+pub(crate) use jobs::{Ids, JobRow, SubmissionRow, Waiter};
 pub(crate) use policy::Generation;
 use rusqlite::config::DbConfig;
 use rusqlite::types::Type;
@@ -23,6 +28,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, Result, Row};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use slotwise_core::Time;
+pub(crate) use timeline::Stretch;
 
 /// "slot" in ASCII.
 const APPLICATION_ID: i32 = 0x736c_6f74;
@@ -202,4 +208,8 @@ fn from_json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> Result<T> {
 /// SQLite's integers are signed. No id or count here comes near the difference.
 fn unsigned(row: &Row<'_>, column: usize) -> Result<u64> {
     row.get::<_, i64>(column).map(i64::cast_unsigned)
+}
+
+fn signed(number: u64) -> i64 {
+    number.min(i64::MAX as u64) as i64
 }

@@ -20,6 +20,13 @@ pub(crate) struct Generation {
     pub(crate) config: Config,
 }
 
+impl Generation {
+    /// One that nothing can be rolled back from.
+    pub(crate) fn first(number: u64, config: Config) -> Self {
+        Self { number, replaced: None, is_rollback: false, config }
+    }
+}
+
 impl Store {
     /// Newest first.
     pub(crate) fn generations(&self) -> Result<Vec<Generation>> {

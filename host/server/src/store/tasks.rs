@@ -9,7 +9,7 @@ use slotwise_formats::job::AfterEntry;
 use slotwise_formats::syntax::parse_request;
 use slotwise_formats::tasks::{JobRef, Layout, Links};
 
-use super::jobs::signed;
+use super::signed;
 use super::{Ids, JobRow, Store, SubmissionRow, from_json, to_json, unsigned};
 use crate::problem::{self, Problem};
 use crate::wire::{GroupView, Submission};

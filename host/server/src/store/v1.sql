@@ -58,6 +58,8 @@ CREATE TABLE jobs (
 ) STRICT;
 CREATE INDEX live_jobs ON jobs (id) WHERE ended IS NULL;
 CREATE INDEX running_jobs ON jobs (id) WHERE state = 'running';
+CREATE INDEX reserved_jobs ON jobs (id) WHERE state = 'reserved';
+CREATE INDEX jobs_by_end ON jobs (ended, started) WHERE ended IS NOT NULL;
 
 -- What an elastic job last reported, and what each of its processes did in one attempt.
 CREATE TABLE work (job INTEGER PRIMARY KEY, items_left INTEGER, item_time REAL) STRICT;

@@ -2,6 +2,7 @@
 
 mod candidate;
 mod changes;
+mod check;
 mod trial;
 mod watch;
 
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use candidate::{Sources, Workshop};
 use changes::changes;
+pub use check::check_config;
 use slotwise_engines::now;
 use slotwise_formats::config::Config;
 use slotwise_formats::engine::Engine;

@@ -243,6 +243,8 @@ pub struct JobQuery {
     pub queue: Option<String>,
     /// Only jobs in this state, even if it is an end.
     pub state: Option<String>,
+    /// Only the job with this id, and those with this text in their name, user, project or queue.
+    pub search: Option<String>,
     /// Only ids above this one: the `next` of the page before.
     pub after: u64,
     /// At most 10,000; by default 1,000.

@@ -7,12 +7,14 @@
 mod elastic;
 mod jobs;
 mod policy;
+mod timeline;
 mod usage;
 
 pub use elastic::{ElasticTerms, Report, ShareView};
 pub use jobs::*;
 pub use policy::*;
 use serde::{Deserialize, Serialize};
+pub use timeline::*;
 pub use usage::*;
 use utoipa::ToSchema;
 

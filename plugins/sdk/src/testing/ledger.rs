@@ -19,6 +19,8 @@ pub struct Usage {
     pub preempted: u64,
     pub placeholder: u64,
     pub asked: u64,
+    /// More fields may come, so end a literal with `..Default::default()`.
+    pub _more: (),
 }
 
 impl Usage {

@@ -63,6 +63,8 @@ pub struct World {
     pub remarks: Vec<(JobId, String)>,
     waiting: Vec<Job>,
     bookings: BTreeMap<JobId, Hold>,
+    /// More fields may come, so end a literal with `..Default::default()`.
+    pub _more: (),
 }
 
 #[derive(Clone, Debug)]

@@ -16,13 +16,14 @@ use slotwise_sim::Stage;
 use super::race::Outcome;
 use super::summary::{self, MEASURES, Measure};
 
-const PAGE: &str = include_str!("../../../assets/report.html");
-const STYLE: &str = include_str!("../../../assets/report.css");
-const SCRIPTS: [&str; 3] = [
-    include_str!("../../../assets/charts.js"),
-    include_str!("../../../assets/figures.js"),
-    include_str!("../../../assets/report.js"),
-];
+macro_rules! web {
+    ($($path:literal),*) => { concat!($(include_str!(concat!("../../../../../web/", $path))),*) };
+}
+
+const PAGE: &str = web!("report/report.html");
+const STYLE: &str = web!("common/page.css", "report/report.css");
+const MODULES: &str =
+    web!("common/charts.js", "common/page.js", "report/figures.js", "report/report.js");
 
 /// Jobs times sets. The page unpacks them all as one text, and browsers limit that to 512 MiB.
 const RESULTS_MAX: usize = 8_000_000;
@@ -79,7 +80,7 @@ pub(super) fn write(
         rows => outcomes.iter().map(|outcome| row(outcome, outcomes)).collect::<Vec<_>>(),
         version => env!("CARGO_PKG_VERSION"),
         style => Value::from_safe_string(STYLE.into()),
-        script => Value::from_safe_string(SCRIPTS.join("\n")),
+        script => Value::from_safe_string(script()),
         data => Value::from_safe_string(base64::prelude::BASE64_STANDARD.encode(packed)),
     };
     // The name's ending is what turns escaping on.
@@ -150,4 +151,11 @@ fn data<'a>(stage: &Stage, outcomes: &'a [Outcome]) -> Data<'a> {
         });
     }
     data
+}
+
+/// The modules as one, which has no need of their imports.
+fn script() -> String {
+    let mut pieces = MODULES.split("\nimport ");
+    let first = pieces.next();
+    first.into_iter().chain(pieces.filter_map(|piece| Some(piece.split_once(';')?.1))).collect()
 }

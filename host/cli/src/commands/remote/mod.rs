@@ -1,5 +1,6 @@
 //! The commands that talk to a daemon.
 
+mod dashboard;
 mod elastic;
 mod gang;
 mod jobs;
@@ -57,6 +58,8 @@ pub(crate) enum Remote {
     /// Look at the daemon's policies, try others, or swap them
     #[command(subcommand)]
     Policy(policy::Policy),
+    /// Print a link to the dashboard, and keep it working until interrupted
+    Dashboard(dashboard::Dashboard),
     /// Print the cluster at this moment as a JSON scenario, for `plan`
     Capture,
     /// Print what happens, one JSON object to a line, until interrupted
@@ -97,6 +100,7 @@ impl Remote {
             Self::Drain(drain) => drain.execute(client)?,
             Self::Resume(resume) => resume.execute(client)?,
             Self::Policy(policy) => return policy.execute(client),
+            Self::Dashboard(dashboard) => dashboard.execute(client)?,
             Self::Capture => output::text(client.send(client.get(&["capture"]))?.text()?)?,
             Self::Events => watch::events(client)?,
         }

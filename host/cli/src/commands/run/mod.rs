@@ -1,5 +1,6 @@
 //! `slotwise run`.
 
+mod report;
 mod session;
 
 use std::path::{Path, PathBuf};
@@ -18,9 +19,9 @@ use slotwise_formats::text::printable;
 use slotwise_formats::{Error, outage};
 
 use crate::policy_flags::{self, PolicyFlags};
-use crate::table::Table;
 use crate::{Status, output};
-use session::{Report, Session};
+use report::render;
+use session::Session;
 
 #[derive(Args)]
 pub(crate) struct Run {
@@ -149,20 +150,4 @@ fn check_dependencies(scheduler: &Scheduler, policies: &mut Policies) -> Result<
         .map(|(_, remark)| format!("; {remark}"))
         .collect();
     Err(printable(&format!("{} could never run: it {reason}{remarks}", label(job, name))))
-}
-
-fn render(report: &Report, folder: &Path) -> String {
-    let mut table = Table::new([">JOB", "NAME", "STATE", ">EXIT", ">TIME", "UNITS", "NOTE"]);
-    for job in &report.jobs {
-        table.row([
-            job.id.to_string(),
-            job.name.clone(),
-            job.state.into(),
-            job.exit_code.map(|code| code.to_string()).unwrap_or_default(),
-            job.seconds.map(|seconds| format!("{seconds:.1}s")).unwrap_or_default(),
-            job.units.clone().unwrap_or_default(),
-            job.reason.clone().unwrap_or_default(),
-        ]);
-    }
-    format!("{table}\n\nEach job's output is in {}", printable(&folder.to_string_lossy()))
 }

@@ -6,44 +6,23 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use serde::Serialize;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 use slotwise_core::{
-    Booking, Effect, Event, FOREVER, Job, JobId, Outcome, Policies, Reason, Scheduler, Scope,
-    Seconds, Time,
+    Booking, Effect, Event, FOREVER, JobId, Outcome, Policies, Reason, Scheduler, Scope, Seconds,
+    Time,
 };
 use slotwise_engines::local::{Checkpoint, Hardware, Launch, Runner};
-use slotwise_engines::now;
-use slotwise_engines::{Attempt, Exit};
+use slotwise_engines::{Attempt, Exit, now};
 use slotwise_formats::job_file::{Command, label};
 use slotwise_formats::plan::FaultEntry;
 use slotwise_formats::tasks::{task_env, task_words};
 
+use super::report::{JobReport, Report, file_name, task_name};
 use crate::output::{self, time_of_day};
 
 /// How many cycles in a row may start nothing while nothing runs, before the rest is given up.
 const FRUITLESS_CYCLES_MAX: u32 = 5;
-
-#[derive(Serialize)]
-pub(super) struct Report {
-    pub(super) succeeded: bool,
-    pub(super) jobs: Vec<JobReport>,
-    faults: Vec<FaultEntry>,
-}
-
-#[derive(Default, Serialize)]
-pub(super) struct JobReport {
-    pub(super) id: u64,
-    pub(super) name: String,
-    pub(super) state: &'static str,
-    pub(super) exit_code: Option<i32>,
-    attempts: u32,
-    pub(super) seconds: Option<f64>,
-    pub(super) units: Option<String>,
-    output: Option<PathBuf>,
-    pub(super) reason: Option<String>,
-}
 
 struct Tracked {
     command: Command,
@@ -334,17 +313,4 @@ fn ignores_hangups() -> bool {
         .lines()
         .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
     ignored.is_some_and(|signals| signals >> (SIGHUP - 1) & 1 == 1)
-}
-
-/// A job's name, followed for a task by its group and its number.
-fn task_name(job: &Job) -> String {
-    let place = job.group().map(|group| [group.name.clone(), group.number(job.id).to_string()]);
-    let parts = [job.profile.name.clone()].into_iter().chain(place.into_iter().flatten());
-    parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(".")
-}
-
-fn file_name(job: JobId, name: &str) -> String {
-    let name: String =
-        name.chars().take(40).map(|c| if c.is_alphanumeric() { c } else { '-' }).collect();
-    if name.is_empty() { format!("{job}.out") } else { format!("{job}-{name}.out") }
 }

@@ -9,7 +9,7 @@ use crate::cycle::evictor::Evictor;
 use crate::cycle::groups::Pauses;
 use crate::cycle::victims::Holder;
 use crate::elastic::Record;
-use crate::state::Entry;
+use crate::entry::Entry;
 use crate::{
     Board, Brief, Decision, ElasticJob, Grant, JobId, JobState, NodeId, Phase, Process, Reason,
     State, UnitSet,

@@ -26,7 +26,7 @@ pub enum News {
 
 /// A connection to a keeper.
 #[derive(Debug)]
-pub struct Link(UnixStream);
+pub struct Link(pub UnixStream);
 
 impl Link {
     /// If the keeper is gone, the orders are dropped; a new connection follows.

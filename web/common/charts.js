@@ -1,8 +1,13 @@
 // Charts on a canvas, with no dependencies and no knowledge of the page that they are on.
 // Their colours for text and rules are the CSS variables --faint, --rule and --card.
 
-const MARGIN = { left: 50, right: 14, top: 8, bottom: 22 };
-const UNITS = [[86400, "d"], [3600, "h"], [60, "m"], [1, "s"]];
+const MARGIN = { left: 64, right: 14, top: 8, bottom: 22 };
+const UNITS = [
+  [86400, "d"],
+  [3600, "h"],
+  [60, "m"],
+  [1, "s"],
+];
 const TIME_STEPS = [1, 5, 15, 60, 300, 900, 1800, 3600, 7200, 10800, 21600, 43200];
 // With more boxes than this in view, most are thinner than a pixel.
 const OUTLINED_BOXES_MAX = 4000;
@@ -40,9 +45,22 @@ function ticks(from, to, step, spell) {
 
 /** An axis is `{from, to, ticks}`, where each tick is `[value, text]`. */
 export function timeAxis(from, to, width) {
-  const least = ((to - from) * 90) / width;
-  const step = TIME_STEPS.find((step) => step >= least) ?? roundStep(least / 86400) * 86400;
-  return { from, to, ticks: ticks(from, to, step, spellInstant) };
+  return { from, to, ticks: ticks(from, to, timeStep(to - from, width), spellInstant) };
+}
+
+function timeStep(length, width) {
+  const least = (length * 90) / width;
+  return TIME_STEPS.find((step) => step >= least) ?? roundStep(least / 86400) * 86400;
+}
+
+/** For Unix times, with ticks on the round hours and days of the viewer's time zone. */
+export function clockAxis(from, to, width) {
+  const [step, offset] = [timeStep(to - from, width), new Date(from * 1000).getTimezoneOffset() * -60];
+  const spell = (local) => {
+    const date = new Date(local * 1000).toISOString();
+    return local % 86400 ? date.slice(11, step < 60 ? 19 : 16) : date.slice(0, 10);
+  };
+  return { from, to, ticks: ticks(from + offset, to + offset, step, spell).map(([at, text]) => [at - offset, text]) };
 }
 
 export function countAxis(to) {
@@ -100,7 +118,7 @@ export class Plot {
       pen.fillStyle = this.#theme("--rule");
       pen.fillRect(...rule);
       Object.assign(pen, { textAlign, fillStyle: this.#theme("--faint") });
-      pen.fillText(text, x, y);
+      pen.fillText(text, x, y, x < 0 ? MARGIN.left - 8 : undefined);
     };
     Object.assign(pen, { font: "11px system-ui, sans-serif", textBaseline: "middle" });
     for (const [value, text] of this.xAxis.ticks) {
@@ -129,6 +147,12 @@ export class Plot {
     Object.assign(pen, { fillStyle: colour, globalAlpha: 0.35 });
     pen.fill();
     pen.globalAlpha = 1;
+  }
+
+  /** A line from top to bottom. */
+  marker(value, colour) {
+    this.pen.fillStyle = colour;
+    this.pen.fillRect(Math.round(this.x(value)) - 1, -2, 2, this.height + 4);
   }
 
   /** A Gantt chart. `each(box)` calls `box(start, end, low, high, 0xRRGGBB)` for all in view. */
@@ -178,8 +202,8 @@ export function cssColour(colour) {
   return `#${colour.toString(16).padStart(6, "0")}`;
 }
 
-/** Calls `chosen(down, up)` with the two pointer events of each drag across a canvas. */
-export function onDrag(canvas, chosen) {
+/** Calls `chosen(down, up)` with the two pointer events of each drag across a canvas, or else `clicked(up)`. */
+export function onDrag(canvas, chosen, clicked) {
   const band = Object.assign(document.createElement("div"), { className: "brush" });
   let down = null;
   canvas.addEventListener("pointerdown", (event) => {
@@ -196,6 +220,7 @@ export function onDrag(canvas, chosen) {
   });
   canvas.addEventListener("pointerup", (up) => {
     if (down && Math.abs(up.clientX - down.clientX) > 4) chosen(down, up);
+    else if (down) clicked?.(up);
   });
   canvas.addEventListener("lostpointercapture", () => {
     down = null;

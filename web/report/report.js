@@ -1,47 +1,37 @@
-// The page of a report. It follows charts.js and figures.js in one script, so it imports nothing.
-// Names from a log only ever reach the page as text nodes.
+// The page of a report. It is joined into one script with what it imports, so their names must not clash.
+
+import {
+  countAxis,
+  cssColour,
+  onDrag,
+  Plot,
+  shareAxis,
+  spellInstant,
+  spellSeconds,
+  timeAxis,
+} from "../common/charts.js";
+import { byId, element, legend, onPoint, swatch } from "../common/page.js";
+import { eachRange, queueLength, shareWaitingOver, tally, unpack, utilisation } from "./figures.js";
 
 const COLOURS = [0x3f6fd1, 0xe8853a, 0x2fa58a, 0xd2495e, 0x8f63c9, 0xc9a926, 0x49b3dd, 0xd877b8, 0x77993a, 0x96674a];
 const OTHERS = 0xa9b0bc;
 // Each band is its end, its name and its colour.
-const WAITS = [[60, "under 1m", 0xb9d3e6], [600, "1m to 10m", 0x7fb0d3], [3600, "10m to 1h", 0xf2cf63], [21600, "1h to 6h", 0xee9540], [86400, "6h to 1d", 0xd44a35], [Infinity, "1d or more", 0x8c1d4b]];
+const WAITS = [
+  [60, "under 1m", 0xb9d3e6],
+  [600, "1m to 10m", 0x7fb0d3],
+  [3600, "10m to 1h", 0xf2cf63],
+  [21600, "1h to 6h", 0xee9540],
+  [86400, "6h to 1d", 0xd44a35],
+  [Infinity, "1d or more", 0x8c1d4b],
+];
 const WAIT_TICKS = [10, 60, 600, 3600, 21600, 86400, 604800, 2592000];
 const USERS_SHOWN = 14;
 // A log with more jobs opens on its longest queue, where single jobs can be told apart.
 const WHOLE_JOBS_MAX = 5000;
 
-const byId = (id) => document.getElementById(id);
 const percent = (share) => `${(share * 100).toFixed(share > 0 && share < 0.1 ? 1 : 0)}%`;
 const setColour = ({ row }) => COLOURS[row % COLOURS.length];
 const band = (seconds) => WAITS.findIndex(([end]) => seconds < end);
-
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
-
-function swatch(colour) {
-  return element("i", { className: "swatch", style: `background: ${cssColour(colour)}` });
-}
-
-function legend(id, entries) {
-  byId(id).replaceChildren(...entries.map(([name, colour]) => element("span", {}, swatch(colour), name)));
-}
-
-/** Shows the lines that `describe(event)` gives beside the pointer. */
-function onPoint(canvas, describe) {
-  const tip = byId("tip");
-  canvas.addEventListener("pointermove", (event) => {
-    tip.textContent = event.buttons ? "" : describe(event).join("\n");
-    tip.hidden = !tip.textContent;
-    tip.style.left = `${Math.max(0, Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 20))}px`;
-    tip.style.top = `${Math.min(event.clientY + 14, innerHeight - tip.offsetHeight - 4)}px`;
-  });
-  canvas.addEventListener("pointerleave", () => {
-    tip.hidden = true;
-  });
-}
 
 function changeOf({ jobs, before, after }) {
   return (after - before) / jobs;
@@ -54,7 +44,11 @@ function gainsTable(id, title, groups) {
     const change = Math.round(changeOf(group));
     const className = change < 0 ? "gain" : "loss";
     const bar = element("i", { className, style: `width: ${(50 * Math.abs(change)) / most}%` });
-    const figures = [group.jobs.toLocaleString("en"), spellSeconds(group.before / group.jobs), spellSeconds(group.after / group.jobs)];
+    const figures = [
+      group.jobs.toLocaleString("en"),
+      spellSeconds(group.before / group.jobs),
+      spellSeconds(group.after / group.jobs),
+    ];
     return element(
       "tr",
       {},
@@ -204,18 +198,36 @@ class Report {
       const share = (_, x) => shareWaitingOver(set, 10 ** (from + (x / plot.width) * (to - from)));
       plot.steps(Array.from({ length: plot.width }, share), cssColour(setColour(set)));
     }
-    legend("waits-legend", sets.map((set) => [set.label, setColour(set)]));
+    legend(
+      "waits-legend",
+      sets.map((set) => [set.label, setColour(set)]),
+    );
   }
 
   drawGains() {
     const { log } = this;
     const [before, after] = this.pair;
-    const groups = (keyOf, nameOf) => tally(before, after, keyOf).map((group) => ({ ...group, name: nameOf(group.key) }));
-    const users = groups((job) => log.user[job], (user) => this.userName(user));
+    const groups = (keyOf, nameOf) =>
+      tally(before, after, keyOf).map((group) => ({ ...group, name: nameOf(group.key) }));
+    const users = groups(
+      (job) => log.user[job],
+      (user) => this.userName(user),
+    );
     const sizeKey = (job) => Math.max(-1, Math.ceil(Math.log2(before.size[job]) / 2));
     gainsTable("by-user", "By user", foremost(users));
-    gainsTable("by-size", "By processors", groups(sizeKey, (key) => sizeName(key, log.processors)));
-    gainsTable("by-length", "By runtime", groups((job) => band(log.runtime[job]), (key) => WAITS[key][1]));
+    gainsTable(
+      "by-size",
+      "By processors",
+      groups(sizeKey, (key) => sizeName(key, log.processors)),
+    );
+    gainsTable(
+      "by-length",
+      "By runtime",
+      groups(
+        (job) => band(log.runtime[job]),
+        (key) => WAITS[key][1],
+      ),
+    );
     const signs = tally(before, after, (job) => Math.sign(after.wait[job] - before.wait[job]));
     const share = (sign) => percent((signs.find(({ key }) => key === sign)?.jobs ?? 0) / log.id.length);
     const count = (sign) => users.filter((user) => Math.sign(changeOf(user)) === sign).length;
@@ -224,7 +236,11 @@ class Report {
       " and ",
       element("b", { className: "loss" }, `${share(1)} later`),
       `. The mean wait falls for ${count(-1)} and rises for ${count(1)} of ${users.length} users.`,
-      element("div", { className: "note" }, `The tables give mean waits: before is ${before.label}, and after is ${after.label}.`),
+      element(
+        "div",
+        { className: "note" },
+        `The tables give mean waits: before is ${before.label}, and after is ${after.label}.`,
+      ),
     );
   }
 
@@ -249,12 +265,19 @@ class Report {
       for (const side of [0, 1]) plot.steps(series[side], cssColour(colours[side]), { isFilled: side === 0 });
     };
     const queues = pair.map((set) => queueLength(log, set, view, bins));
-    draw("utilisation", pair.map((set) => utilisation(log, set, view, bins)), shareAxis());
+    draw(
+      "utilisation",
+      pair.map((set) => utilisation(log, set, view, bins)),
+      shareAxis(),
+    );
     draw("queue", queues, countAxis(Math.max(1, ...queues[0], ...queues[1]) * 1.05));
     const [shown, whole] = [view.to - view.from, log.last - log.first].map(spellSeconds);
     byId("stretch").textContent = shown === whole ? `all ${whole}` : `zoomed to ${shown} of ${whole}`;
     byId("averaging").textContent = `in means over ${spellSeconds(Math.max(1, (view.to - view.from) / bins))}`;
-    legend("pair-legend", pair.map((set, side) => [set.label, colours[side]]));
+    legend(
+      "pair-legend",
+      pair.map((set, side) => [set.label, colours[side]]),
+    );
   }
 }
 

@@ -1,0 +1,63 @@
+//! A job together with what the scheduler has worked out about it.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::demands::Compiled;
+use crate::gates::GateId;
+use crate::role::Role;
+use crate::{Job, JobId, Misfit, Seconds, Symbol, UnitSet};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub(crate) job: Job,
+    pub(crate) user: Symbol,
+    pub(crate) project: Symbol,
+    pub(crate) queue: Symbol,
+    /// These three repeat what is behind the job's pointers. Following those for every job of a long
+    /// queue was a tenth of a cycle.
+    pub(crate) priority: i32,
+    pub(crate) first_walltime: Seconds,
+    pub(crate) is_member: bool,
+    /// The names of its types, joined.
+    pub(crate) type_names: Symbol,
+    /// `None` if its types make no difference to the units that it may use.
+    pub(crate) role: Option<Arc<Role>>,
+    /// Whether it asks for a date.
+    pub(crate) is_reservation: bool,
+    /// The elastic job of which it is a process.
+    pub(crate) elastic: Option<JobId>,
+    /// One for each alternative.
+    pub(crate) demands: SmallVec<[Compiled; 1]>,
+    /// `None` if it has no dependencies.
+    pub(crate) gates: Option<Arc<[GateId]>>,
+}
+
+impl Entry {
+    pub(crate) fn gates(&self) -> &[GateId] {
+        self.gates.as_deref().unwrap_or_default()
+    }
+
+    #[inline]
+    pub(crate) fn role(&self) -> &Role {
+        self.role.as_deref().unwrap_or_else(|| Role::plain())
+    }
+
+    /// How long an alternative is booked for.
+    #[inline]
+    pub(crate) fn walltime(&self, alternative: u32) -> Seconds {
+        if alternative == 0 { self.first_walltime } else { self.job.walltime(alternative) }
+    }
+
+    pub(crate) fn is_besteffort(&self) -> bool {
+        self.role.as_ref().is_some_and(|role| role.is_besteffort)
+    }
+
+    /// What the first alternative that can fit takes from an idle cluster, or why none can.
+    pub(crate) fn idle_match(&self) -> Result<&UnitSet, Option<&Misfit>> {
+        let fitting = self.demands.iter().flatten().next();
+        let misfit = || self.demands.first()?.as_ref().err().map(Arc::as_ref);
+        fitting.map(|demand| &demand.idle_match).ok_or_else(misfit)
+    }
+}

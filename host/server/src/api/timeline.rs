@@ -1,0 +1,93 @@
+//! What has run, runs and is planned, as bars.
+
+use std::collections::HashSet;
+
+use axum::Json;
+use axum::extract::{Query, State};
+use slotwise_core::{Cluster, JobId, Time, UnitSet, Window};
+
+use super::{App, Given};
+use crate::advisor::Forecast;
+use crate::problem::{Problem, Result};
+use crate::store::{Store, Stretch};
+use crate::wire::{Bar, Phase, Timeline, TimelineQuery};
+
+const BARS_MAX: usize = 200_000;
+const NODES_NAMED: usize = 16;
+
+/// The last run of each job within a time, and the last forecast, for a Gantt chart.
+#[utoipa::path(get, path = "/v1/timeline", params(TimelineQuery), responses((status = 200, body = Timeline)))]
+pub(super) async fn timeline(
+    State(shared): App,
+    Given(Query(TimelineQuery { from, until, level })): Given<Query<TimelineQuery>>,
+) -> Result<Json<Timeline>> {
+    let window = Window { start: from, end: until };
+    if window.is_empty() {
+        return Err(Problem::bad("`until` must be after `from`"));
+    }
+    let (forecast, active, now) = (shared.current_forecast().await, shared.active(), shared.now());
+    let counters = shared.status().counters.clone();
+    let draw = move |store: &Store| {
+        let cluster = &active.cluster;
+        let counts = cluster.counts(&cluster.units().into());
+        let mut preferred = level.as_deref().into_iter().chain(["core", "millicore"]);
+        let chosen = preferred.find_map(|level| counts.get_key_value(level));
+        let (&level, &capacity) = chosen.or(counts.first_key_value()).unwrap_or((&"", &0));
+        let row = cluster.ruler(level);
+        let stretches = store.stretches(window, now, BARS_MAX + 1)?;
+        let mut bars = bars(&stretches, &forecast, window, &row);
+        let complete = bars.len() <= BARS_MAX && stretches.len() <= BARS_MAX;
+        bars.truncate(BARS_MAX);
+        Ok(Json(Timeline {
+            now,
+            running: counters.running,
+            queued: counters.queued,
+            level: level.into(),
+            levels: counts.keys().map(|&level| level.into()).collect(),
+            capacity,
+            nodes: named_nodes(cluster, &row),
+            bars,
+            complete,
+        }))
+    };
+    shared.query(draw).await
+}
+
+/// One more than [`BARS_MAX`] at most.
+fn bars(
+    stretches: &[Stretch],
+    forecast: &Forecast,
+    shown: Window,
+    row: &impl Fn(u32) -> u32,
+) -> Vec<Bar> {
+    let live = stretches.iter().filter(|it| !matches!(it.phase, Phase::Ended));
+    // A forecast may be older than a job's start.
+    let booked: HashSet<JobId> = live.map(|it| it.job).collect();
+    let planned =
+        forecast.cycle.placements.iter().filter(|it| !booked.contains(&it.job)).map(|it| {
+            let window = Window::lasting(it.booking.start, Time::from(it.booking.walltime));
+            (it.job, Phase::Planned, window, &it.booking.units)
+        });
+    let all = stretches.iter().map(|it| (it.job, it.phase, it.window, &it.units)).chain(planned);
+    let of_job = |(job, phase, window, units): (JobId, Phase, Window, &UnitSet)| {
+        let rows = units.spans().iter().map(|span| (row(span.start), row(span.end)));
+        let rows = rows.filter(|(low, high)| low < high);
+        Vec::from_iter(
+            rows.map(|(low, high)| Bar(job.0, phase, window.start, window.end, low, high)),
+        )
+    };
+    all.filter(|(_, _, window, _)| window.overlaps(shown))
+        .flat_map(of_job)
+        .take(BARS_MAX + 1)
+        .collect()
+}
+
+fn named_nodes(cluster: &Cluster, row: &impl Fn(u32) -> u32) -> Vec<(String, u32)> {
+    let has_rows =
+        |&node: &_| row(cluster.node_units(node).start) < row(cluster.node_units(node).end);
+    let nodes = Vec::from_iter(cluster.nodes().filter(has_rows));
+    let named = nodes.iter().step_by(nodes.len().div_ceil(NODES_NAMED).max(1));
+    named
+        .map(|&node| (cluster.node_name(node).into(), row(cluster.node_units(node).start)))
+        .collect()
+}

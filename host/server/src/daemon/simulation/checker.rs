@@ -1,0 +1,361 @@
+//! The invariants, held against what clients were told, what the keeper was sent, and plain SQL.
+//! It uses none of the core's or the store's code.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rusqlite::Connection;
+use slotwise_engines::{Attempt, Exit};
+
+use super::keeper::{Heard, StandIn};
+use super::menu::{CORES_PER_NODE, Kind, Office, UNITS_PER_USER, Wish};
+use crate::wire::{Action, Submitted};
+
+pub(super) type Verdict = Result<(), String>;
+
+/// How often each thing happened.
+pub(super) type Tally = BTreeMap<&'static str, u64>;
+
+macro_rules! hold {
+    ($invariant:expr, $($broken:tt)*) => {
+        match $invariant {
+            true => {}
+            false => return Err(format!($($broken)*)),
+        }
+    };
+}
+
+pub(super) enum Answer {
+    Submitted(Submitted, Wish),
+    Acted {
+        job: u64,
+        action: Action,
+        is_done: bool,
+    },
+    Drained(u32),
+    /// Even if that failed, it may have taken effect.
+    Resumed(u32),
+    Swapped(&'static Office),
+}
+
+pub(super) struct Circumstances<'a> {
+    pub(super) office: &'a Office,
+    pub(super) keeper: &'a StandIn,
+    /// Whether changes were unwritten before the step, and after it.
+    pub(super) was_blocked: bool,
+    pub(super) is_blocked: bool,
+    pub(super) has_cycled: bool,
+    pub(super) has_fault: bool,
+    /// The states of the core's live jobs.
+    pub(super) in_memory: BTreeMap<u64, &'a str>,
+}
+
+struct Row {
+    state: String,
+    attempts: u32,
+    is_stopping: bool,
+    is_placeholder: bool,
+    exit_code: Option<i32>,
+    /// When it started, or will.
+    start: Option<i64>,
+    units: BTreeSet<u32>,
+}
+
+impl Row {
+    fn runs(&self, attempt: Attempt) -> bool {
+        self.state == "running" && self.attempts == attempt.number()
+    }
+
+    fn is_live(&self) -> bool {
+        ["waiting", "held", "reserved", "running"].contains(&self.state.as_str())
+    }
+}
+
+fn read_rows(database: &Connection) -> BTreeMap<u64, Row> {
+    let sql = "SELECT j.id, state, attempts, is_stopping, coalesce(task_group LIKE '%.placeholder', 0), exit_code,
+        coalesce(started, reserved_for), coalesce(units, '') FROM jobs j JOIN submissions s ON s.id = submission";
+    let range = |text: &str| {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        first.parse::<u32>().unwrap()..=last.parse().unwrap()
+    };
+    let read = |row: &rusqlite::Row<'_>| {
+        let (id, state, attempts, is_stopping, is_placeholder, exit_code, start, units): (
+            i64,
+            _,
+            _,
+            _,
+            _,
+            _,
+            _,
+            String,
+        ) = row.try_into()?;
+        let units = units.split_whitespace().flat_map(range).collect();
+        Ok((
+            id as u64,
+            Row { state, attempts, is_stopping, is_placeholder, exit_code, start, units },
+        ))
+    };
+    database.prepare_cached(sql).unwrap().query_map([], read).unwrap().map(Result::unwrap).collect()
+}
+
+fn number(database: &Connection, sql: &str) -> i64 {
+    database.query_row(sql, [], |row| row.get(0)).unwrap()
+}
+
+#[derive(Default)]
+pub(super) struct Checker {
+    pub(super) tally: Tally,
+    /// The jobs whose charges do not follow from their first units.
+    pub(super) shrunk: BTreeSet<u64>,
+    /// With how many tasks its job has.
+    wishes: BTreeMap<u64, (Wish, u64)>,
+    rows: BTreeMap<u64, Row>,
+    /// Cancelled or held, by an acknowledged request.
+    barred: BTreeSet<u64>,
+    drained: BTreeSet<u32>,
+    /// Every run so far, with its start and how many units it had.
+    launches: BTreeMap<Attempt, (i64, usize)>,
+    unit_seconds: BTreeMap<u64, i64>,
+    succeeded: BTreeSet<u64>,
+    rogues_note: Option<Vec<u8>>,
+}
+
+impl Checker {
+    pub(super) fn count(&mut self, what: &'static str) {
+        *self.tally.entry(what).or_default() += 1;
+    }
+
+    pub(super) fn is_on(&self, job: u64, node: u32) -> bool {
+        self.rows[&job].units.iter().any(|unit| unit / CORES_PER_NODE == node)
+    }
+
+    pub(super) fn is_single(&self, job: u64) -> bool {
+        self.wishes.get(&job).is_some_and(|&(_, tasks)| tasks == 1)
+    }
+
+    /// `None` once only jobs are left that wait for their owners.
+    pub(super) fn last_date_of_the_runnable(&self, now: i64) -> Option<i64> {
+        let is_runnable = |(job, row): &(&u64, &Row)| {
+            let wish = &self.wishes[job].0;
+            let is_free = wish.after.is_none_or(|on| self.rows[&on].state == "succeeded");
+            row.is_live() && row.state != "held" && is_free && wish.kind != Kind::Gang
+        };
+        self.rows.iter().filter(is_runnable).map(|(_, row)| row.start.unwrap_or(now).max(now)).max()
+    }
+
+    pub(super) fn check(
+        &mut self,
+        database: &Connection,
+        answers: Vec<Answer>,
+        heard: &Heard,
+        now: &Circumstances<'_>,
+    ) -> Verdict {
+        let before = std::mem::replace(&mut self.rows, read_rows(database));
+        let marks = [
+            ("steps", true),
+            ("policy faults", now.has_fault),
+            ("steps with changes unwritten", now.is_blocked),
+        ];
+        marks.into_iter().filter(|mark| mark.1).for_each(|(what, _)| self.count(what));
+        answers.into_iter().try_for_each(|answer| self.believe(answer, now.office))?;
+        for job in self.wishes.keys() {
+            hold!(self.rows.contains_key(job), "job {job} was acknowledged, but is not on disk");
+        }
+        hold!(self.rows.len() == self.wishes.len(), "a submission that was refused is on disk");
+        heard.forgotten.iter().try_for_each(|exit| self.check_exit(database, exit))?;
+        heard.launched.iter().try_for_each(|&attempt| self.check_launch(attempt))?;
+        self.check_holdings(now)?;
+        for (&job, row) in self.rows.iter().filter(|(_, row)| row.state == "running") {
+            if before
+                .get(&job)
+                .is_none_or(|old| old.state != "running" || old.attempts != row.attempts)
+            {
+                self.check_start(job, now)?;
+            }
+        }
+        let sql = "SELECT value FROM notes WHERE plugin = 'rogue'";
+        let note = database.query_row(sql, [], |row| row.get(0)).ok();
+        let is_new =
+            std::mem::replace(&mut self.rogues_note, note.clone()) != note && !now.was_blocked;
+        hold!(
+            !is_new || now.office.misdeed != "forget-itself",
+            "a call that failed has left a note"
+        );
+        if now.is_blocked { Ok(()) } else { self.check_at_rest(database, now) }
+    }
+
+    fn believe(&mut self, answer: Answer, office: &Office) -> Verdict {
+        match answer {
+            Answer::Submitted(Submitted { id, tasks }, wish) => {
+                hold!(office.hook != "admit", "job {id} was let in by an admit policy that fails");
+                for job in id..id + tasks {
+                    self.count("jobs");
+                    hold!(
+                        self.wishes.insert(job, (wish.clone(), tasks)).is_none(),
+                        "two jobs got the id {job}"
+                    );
+                }
+            }
+            Answer::Acted { job, action: Action::Retry | Action::Release, .. } => {
+                drop(self.barred.remove(&job))
+            }
+            Answer::Acted { job, is_done, .. } => self.barred.extend(is_done.then_some(job)),
+            Answer::Drained(node) => drop(self.drained.insert(node)),
+            Answer::Resumed(node) => drop(self.drained.remove(&node)),
+            Answer::Swapped(_) => self.count("swaps"),
+        }
+        Ok(())
+    }
+
+    fn check_launch(&mut self, attempt: Attempt) -> Verdict {
+        self.count("starts");
+        let (job, row) = (attempt.job().0, &self.rows[&attempt.job().0]);
+        hold!(row.runs(attempt), "{attempt:?} was launched, but is on disk as {}", row.state);
+        hold!(
+            !self.barred.contains(&job) || row.is_stopping,
+            "job {job} started though it was called off"
+        );
+        let run = (row.start.unwrap(), row.units.len());
+        hold!(self.launches.insert(attempt, run).is_none(), "{attempt:?} ran twice");
+        // The plans enter the tally, so that two runs of a seed can be compared by it.
+        *self.tally.entry("sum of jobs times first units").or_default() +=
+            job * u64::from(row.units.first().copied().unwrap_or(0));
+        Ok(())
+    }
+
+    fn check_exit(&mut self, database: &Connection, exit: &Exit) -> Verdict {
+        let (attempt, ending) = (exit.attempt, exit.ending());
+        let (job, row) = (attempt.job().0, &self.rows[&attempt.job().0]);
+        hold!(!row.runs(attempt), "{attempt:?} was forgotten before its end was on disk");
+        if let (Some(real), Some(stored), true) =
+            (ending.exit_code, row.exit_code, row.attempts == attempt.number())
+        {
+            hold!(real == stored, "{attempt:?} exited with {real}, but is on disk with {stored}");
+        }
+        let (start, units) = self.launches[&attempt];
+        let expected = self.unit_seconds.entry(job).or_default();
+        *expected += (exit.at - start).max(0) * units as i64;
+        let charged = number(
+            database,
+            &format!(
+                "SELECT coalesce(sum(units * (until - since)), 0) FROM charges WHERE job = {job}"
+            ),
+        );
+        hold!(
+            charged == *expected || self.shrunk.contains(&job),
+            "job {job} is charged {charged} unit-seconds for {expected}"
+        );
+        self.count(ending.outcome.name());
+        Ok(())
+    }
+
+    fn check_holdings(&mut self, now: &Circumstances<'_>) -> Verdict {
+        let successes =
+            self.rows.iter().filter(|(_, row)| row.state == "succeeded").map(|(&job, _)| job);
+        let unrecorded =
+            now.keeper.exits.values().filter(|exit| exit.ending().exit_code == Some(0));
+        self.succeeded.extend(successes.chain(unrecorded.map(|exit| exit.attempt.job().0)));
+        let mut holders = BTreeMap::new();
+        for (job, row) in self.rows.iter().filter(|(_, row)| row.state == "running") {
+            for unit in &row.units {
+                let other = holders.insert(unit, job);
+                hold!(other.is_none(), "jobs {other:?} and {job} both hold unit {unit}");
+            }
+        }
+        for &attempt in now.keeper.runs.keys() {
+            hold!(
+                self.rows[&attempt.job().0].runs(attempt),
+                "{attempt:?} still runs, but its units are free"
+            );
+        }
+        Ok(())
+    }
+
+    fn check_start(&self, job: u64, now: &Circumstances<'_>) -> Verdict {
+        let (row, wish) = (&self.rows[&job], &self.wishes[&job].0);
+        let mut by_node = BTreeMap::<u32, u32>::new();
+        row.units.iter().for_each(|unit| *by_node.entry(unit / CORES_PER_NODE).or_default() += 1);
+        let is_shaped = match wish.nodes {
+            Some(nodes) => {
+                by_node.len() as u32 == nodes && by_node.values().all(|&cores| cores == wish.cores)
+            }
+            None => row.units.len() as u32 == wish.cores,
+        };
+        hold!(
+            is_shaped || self.shrunk.contains(&job),
+            "job {job} got the wrong units, {:?}",
+            row.units
+        );
+        if let Some(on) = wish.after {
+            hold!(self.succeeded.contains(&on), "job {job} started before job {on} had succeeded");
+        }
+        // What follows may have changed between a decision and its late write.
+        if now.was_blocked {
+            return Ok(());
+        }
+        if let Some(on) = wish.after {
+            hold!(
+                self.rows[&on].state == "succeeded",
+                "job {job} started though job {on} was retried"
+            );
+            hold!(
+                now.office.hook != "depend",
+                "job {job} was released by a depend policy that fails"
+            );
+        }
+        // A reservation and the task of a gang were given their units earlier.
+        if !matches!(wish.kind, Kind::Reservation | Kind::Gang) || row.is_placeholder {
+            hold!(
+                by_node.keys().all(|node| !self.drained.contains(node)),
+                "job {job} started on a drained node"
+            );
+            let is_alike = |other: &Wish| {
+                other.user == wish.user
+                    && (other.kind == Kind::Besteffort) == (wish.kind == Kind::Besteffort)
+            };
+            let alike = self
+                .rows
+                .iter()
+                .filter(|(job, row)| row.state == "running" && is_alike(&self.wishes[job].0));
+            let held: usize = alike.map(|(_, row)| row.units.len()).sum();
+            hold!(held <= UNITS_PER_USER, "job {job} brought its user to {held} units");
+        }
+        Ok(())
+    }
+
+    fn check_at_rest(&self, database: &Connection, now: &Circumstances<'_>) -> Verdict {
+        let live = || self.rows.iter().filter(|(_, row)| row.is_live());
+        let on_disk = BTreeMap::from_iter(live().map(|(&job, row)| (job, row.state.as_str())));
+        hold!(
+            on_disk == now.in_memory,
+            "the disk has {on_disk:?}, but the core {:?}",
+            now.in_memory
+        );
+        if !now.keeper.is_connected() {
+            return Ok(());
+        }
+        for (&job, row) in live().filter(|(_, row)| row.state == "running" && !row.is_placeholder) {
+            hold!(
+                now.keeper.runs.keys().any(|&run| run.job().0 == job && row.runs(run)),
+                "job {job} is down as running, but does not"
+            );
+        }
+        // Whichever policy fails, its fallback decides in the same cycle.
+        if now.has_cycled && self.drained.is_empty() && live().all(|(_, row)| row.units.is_empty())
+        {
+            let is_hindered = |queue: &str| {
+                let sql = format!(
+                    "SELECT (SELECT count(*) FROM drained_nodes) + count(*) FROM paused_queues WHERE name = '{queue}'"
+                );
+                number(database, &sql) > 0
+            };
+            for (job, _) in live().filter(|(_, row)| row.state == "waiting") {
+                let wish = &self.wishes[job].0;
+                hold!(
+                    wish.kind != Kind::Plain || wish.after.is_some() || is_hindered(wish.queue),
+                    "job {job} waits on an idle cluster"
+                );
+            }
+        }
+        Ok(())
+    }
+}

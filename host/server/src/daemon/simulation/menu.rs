@@ -1,0 +1,162 @@
+//! The policies and the jobs that an episode draws from.
+
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+
+use crate::StateFolder;
+use crate::shared::Active;
+use crate::store::Generation;
+use crate::swap::{Sources, Workshop};
+
+pub(super) const NODES: u32 = 4;
+pub(super) const CORES_PER_NODE: u32 = 4;
+pub(super) const UNITS_PER_USER: usize = 12;
+
+pub(super) struct Dice(pub(super) u64);
+
+impl Dice {
+    /// SplitMix64.
+    pub(super) fn below(&mut self, bound: u64) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        (mixed ^ (mixed >> 31)) % bound
+    }
+
+    pub(super) fn one_in(&mut self, odds: u64) -> bool {
+        self.below(odds) == 0
+    }
+
+    pub(super) fn pick<'a, T>(&mut self, choices: &'a [T]) -> &'a T {
+        &choices[self.below(choices.len() as u64) as usize]
+    }
+}
+
+/// A configuration, compiled, with the misdeed that its rogue commits in a hook.
+pub(super) struct Office {
+    pub(super) active: Active,
+    pub(super) hook: &'static str,
+    pub(super) misdeed: &'static str,
+}
+
+/// The first is sound. Those that misbehave would not pass a trial, and are put in office without one.
+pub(super) static OFFICES: LazyLock<Vec<Office>> = LazyLock::new(|| {
+    let offices = [
+        ("", "", json!({})),
+        ("", "", json!({"order": "sjf", "place": "easy", "select": "spread"})),
+        ("", "", json!({"order": "fairshare", "select": "pack", "preempt": "least-invested"})),
+        ("", "", json!({"order": "adaptive", "place": "adaptive", "eviction": {"grace": 20}})),
+        ("order", "trap", json!({})),
+        ("order", "nan", json!({"on_failure": "pause"})),
+        ("place", "double-book", json!({})),
+        ("place", "start-now", json!({})),
+        ("place", "wrong-shape", json!({})),
+        ("place", "take-the-last-units", json!({})),
+        ("place", "avenge", json!({})),
+        ("select", "wrong-length", json!({})),
+        ("depend", "error", json!({})),
+        ("admit", "trap", json!({})),
+        ("observe", "forget-itself", json!({})),
+        ("preempt", "nan", json!({})),
+        ("share", "plunder", json!({})),
+        ("share", "grant-everything", json!({})),
+    ];
+    let scratch = tempfile::tempdir().unwrap();
+    let file = scratch.path().join("config.json");
+    let workshop = Workshop {
+        folder: StateFolder::at(scratch.path()).unwrap(),
+        config_file: Some(file.clone()),
+        cache: Some(scratch.path().join("cache")),
+        own_shape: format!("node={NODES}/core={CORES_PER_NODE}"),
+    };
+    let compile = |(hook, misdeed, mut policy): (&'static str, &'static str, Value)| {
+        if !hook.is_empty() {
+            let rogue = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/plugins/dist/rogue.wasm");
+            policy[hook] = json!({"use": rogue, "misdeed": misdeed});
+        }
+        // The clock of a busy machine must not decide an episode.
+        let config = json!({
+            "policy": policy, "queues": {"high": {"priority": 1}}, "limits": {"time": "1h"},
+            "quotas": [{"user": "/", "max_units": UNITS_PER_USER}],
+        });
+        std::fs::write(&file, config.to_string()).unwrap();
+        let candidate = workshop.gather(workshop.read_config().unwrap(), Sources::Files).unwrap();
+        let (active, _) =
+            workshop.build(Generation::first(1, candidate.config.clone()), &candidate).unwrap();
+        Office { active, hook, misdeed }
+    };
+    offices.map(compile).into()
+});
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Plain,
+    Besteffort,
+    Reservation,
+    Gang,
+    Elastic,
+}
+
+/// What the checker knows of a submission.
+#[derive(Clone)]
+pub(super) struct Wish {
+    pub(super) kind: Kind,
+    pub(super) user: &'static str,
+    pub(super) queue: &'static str,
+    /// How many cores it takes on each of its nodes, or with no nodes in all.
+    pub(super) cores: u32,
+    pub(super) nodes: Option<u32>,
+    pub(super) after: Option<u64>,
+}
+
+/// A wish, and the submission that says it. `upstream` is a job that it may wait for.
+pub(super) fn wish(dice: &mut Dice, now: i64, upstream: Option<u64>) -> (Wish, Value) {
+    use Kind::{Besteffort, Elastic, Gang, Plain, Reservation};
+    let kind = *dice.pick(&[
+        Plain,
+        Plain,
+        Plain,
+        Plain,
+        Plain,
+        Plain,
+        Besteffort,
+        Besteffort,
+        Reservation,
+        Gang,
+        Elastic,
+    ]);
+    let shapes = [
+        ("core=1", None, 1),
+        ("node=1/core=3", Some(1), 3),
+        ("node=1", Some(1), CORES_PER_NODE),
+        ("core=5", None, 5),
+        ("node=2/core=2", Some(2), 2),
+        ("node=3", Some(3), CORES_PER_NODE),
+    ];
+    let &(request, nodes, cores) =
+        dice.pick(if matches!(kind, Gang | Elastic) { &shapes[..3] } else { &shapes });
+    let (user, queue) =
+        (*dice.pick(&["u1", "u2", "u3"]), *dice.pick(&["default", "default", "high"]));
+    let mut spec = json!({
+        "command": ["work"], "folder": "/", "request": request, "queue": queue, "retries": dice.below(2),
+    });
+    if kind != Elastic {
+        spec["walltime"] = json!(dice.pick(&[30, 100, 600]));
+    }
+    match kind {
+        Plain if dice.one_in(5) => spec["array"] = json!("1-3"),
+        Plain => spec["hold"] = json!(dice.one_in(10)),
+        Besteffort if dice.one_in(2) => spec["types"] = json!({"besteffort": ""}),
+        Besteffort => spec["types"] = json!({"besteffort": "", "idempotent": ""}),
+        Reservation => spec["at"] = json!(now + 1 + dice.below(600) as i64),
+        Gang => {
+            spec["groups"] = json!([{"name": "ranks", "count": 2}]);
+            spec["gang"] = json!({"timeout": 120, "hard": dice.one_in(2)});
+        }
+        Elastic => spec["elastic"] = json!({"max": 3}),
+    }
+    let after = upstream.filter(|_| kind == Plain && dice.one_in(3));
+    spec["after"] = after.iter().map(|job| json!({"job": job})).collect();
+    (Wish { kind, user, queue, cores, nodes, after }, spec)
+}

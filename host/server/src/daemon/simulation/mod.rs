@@ -1,0 +1,106 @@
+//! The real daemon and its store, under random inputs and faults, with a checker after every step.
+//!
+//! An episode is 500 steps on a new state folder, and follows from its seed alone.
+//! `SLOTWISE_EPISODES=FIRST..END` chooses the seeds.
+
+mod checker;
+mod keeper;
+mod menu;
+mod world;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
+
+use slotwise_core::{Event, JobId, Outcome};
+
+use crate::shared::lock;
+use checker::Tally;
+use world::World;
+
+const STEPS: u32 = 500;
+
+/// Runs `meddle` before each step, and says which invariant broke first.
+fn episode(seed: u64, mut meddle: impl FnMut(&mut World) + Send) -> Result<Tally, String> {
+    let mut play = move || {
+        let mut world = World::new(seed);
+        for step in 0..STEPS {
+            meddle(&mut world);
+            world.step().map_err(|broken| format!("step {step}: {broken}"))?;
+        }
+        world.settle().map_err(|broken| format!("while settling: {broken}"))
+    };
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(slotwise_sandbox::THREAD_STACK_BYTES);
+        let thread = thread.spawn_scoped(scope, move || catch_unwind(AssertUnwindSafe(&mut play)));
+        let played = thread.unwrap().join().unwrap().unwrap_or(Err("it panicked".into()));
+        played.map_err(|broken| format!("seed {seed}, {broken}"))
+    })
+}
+
+#[test]
+fn no_invariant_breaks() {
+    let seeds = std::env::var("SLOTWISE_EPISODES").unwrap_or("0..8".into());
+    let (first, end) = seeds.split_once("..").expect("SLOTWISE_EPISODES is FIRST..END");
+    let seeds = Mutex::new(first.parse().unwrap()..end.parse().unwrap());
+    let (total, failures) = (Mutex::new(Tally::new()), Mutex::new(Vec::new()));
+    let work = || {
+        for seed in std::iter::from_fn(|| lock(&seeds).next()) {
+            match episode(seed, |_| {}) {
+                Ok(tally) => tally
+                    .into_iter()
+                    .for_each(|(what, count)| *lock(&total).entry(what).or_default() += count),
+                Err(broken) => lock(&failures).push(broken),
+            }
+        }
+    };
+    std::thread::scope(|scope| (0..2).for_each(|_| drop(scope.spawn(work))));
+    let (total, failures) = (lock(&total), lock(&failures));
+    println!("{total:#?}");
+    assert!(failures.is_empty(), "{failures:#?}");
+    for what in ["starts", "policy faults", "steps with changes unwritten", "restarts", "swaps"] {
+        assert!(total.contains_key(what), "there were no {what}");
+    }
+}
+
+#[test]
+fn a_seed_gives_the_same_episode_again() {
+    assert_eq!(episode(100, |_| {}).unwrap(), episode(100, |_| {}).unwrap());
+}
+
+#[test]
+fn the_checker_catches_a_store_that_drops_or_garbles_a_write() {
+    let bugs = [
+        (
+            "BEFORE UPDATE ON jobs WHEN new.state = 'running'",
+            "SELECT RAISE(IGNORE)",
+            "was launched, but",
+        ),
+        (
+            "AFTER INSERT ON jobs WHEN new.id = 9",
+            "DELETE FROM jobs WHERE id = 9",
+            "was acknowledged, but",
+        ),
+        (
+            "AFTER UPDATE ON jobs WHEN new.exit_code = 3",
+            "UPDATE jobs SET exit_code = 0 WHERE id = new.id",
+            "exited with 3",
+        ),
+        ("BEFORE INSERT ON charges WHEN new.units > 1", "SELECT RAISE(IGNORE)", "is charged"),
+    ];
+    for (when, does, words) in bugs {
+        let trigger = format!("CREATE TRIGGER IF NOT EXISTS bug {when} BEGIN {does}; END");
+        let broken =
+            episode(1, |world| world.database.execute_batch(&trigger).unwrap()).unwrap_err();
+        assert!(broken.contains(words), "{broken}");
+    }
+}
+
+#[test]
+fn the_checker_catches_a_core_that_frees_units_too_soon() {
+    let free_the_first = |world: &mut World| {
+        let _does_not_run =
+            world.daemon.scheduler.apply(Event::End(JobId(1), Outcome::Succeeded.into(), 0));
+    };
+    let broken = episode(1, free_the_first).unwrap_err();
+    assert!(broken.contains("still runs") || broken.contains("both hold"), "{broken}");
+}

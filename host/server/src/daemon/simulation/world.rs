@@ -1,0 +1,316 @@
+//! All that is around the daemon: users, admins, the clock and the disk.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::time::Duration;
+
+use rusqlite::Connection;
+use slotwise_core::{Outcome, Time};
+use slotwise_engines::Owner;
+use slotwise_engines::local::Hardware;
+use tempfile::TempDir;
+use tokio::sync::oneshot;
+
+use super::checker::{Answer, Checker, Circumstances, Tally, Verdict};
+use super::keeper::StandIn;
+use super::menu::{Dice, NODES, OFFICES, Office, wish};
+use crate::StateFolder;
+use crate::daemon::{Daemon, Intake, Message};
+use crate::problem::Result;
+use crate::shared::{Active, Reply, Shared};
+use crate::store::{Generation, Store};
+use crate::swap::Trigger;
+use crate::wire::{Action, Drain, Report};
+
+const BEGINNING: Time = 1_800_000_000;
+const TABLES: [&str; 9] = [
+    "cluster",
+    "submissions",
+    "jobs",
+    "charges",
+    "usage",
+    "notes",
+    "drained_nodes",
+    "paused_queues",
+    "swaps",
+];
+
+pub(super) struct World {
+    pub(super) daemon: Daemon,
+    pub(super) database: Connection,
+    dice: Dice,
+    clock: Arc<AtomicI64>,
+    keeper: StandIn,
+    checker: Checker,
+    office: &'static Office,
+    generation: u64,
+    is_disk_failing: bool,
+    messages: Vec<Message>,
+    answers: Vec<Box<dyn FnOnce() -> Option<Answer> + Send>>,
+    folder: TempDir,
+}
+
+fn in_generation(office: &Office, number: u64) -> Active {
+    let generation = Generation::first(number, office.active.generation.config.clone());
+    Active { generation, ..office.active.clone() }
+}
+
+fn start(folder: &TempDir, clock: &Arc<AtomicI64>, active: Active) -> Daemon {
+    let (folder, clock) = (StateFolder::at(folder.path()).unwrap(), Arc::clone(clock));
+    let (store, policies) =
+        (Store::open(&folder.database(), BEGINNING).unwrap(), active.understudies().unwrap());
+    let clock = Box::new(move || Duration::from_secs(clock.load(Relaxed) as u64));
+    let (shared, _) = Shared::new(folder, Hardware::detect().unwrap(), active, clock);
+    let daemon = Daemon::restore(shared, store, policies).unwrap();
+    // Captures are written by a thread of their own, which would outlive the episode.
+    daemon.pace.is_capturing.store(true, Relaxed);
+    daemon
+}
+
+impl World {
+    pub(super) fn new(seed: u64) -> Self {
+        let (folder, clock) = (tempfile::tempdir().unwrap(), Arc::new(AtomicI64::new(BEGINNING)));
+        let daemon = start(&folder, &clock, in_generation(&OFFICES[0], 1));
+        let database = Connection::open(daemon.shared.folder.database()).unwrap();
+        // A write to a failing table fails in the middle of its transaction.
+        let mut triggers = String::from("BEGIN; CREATE TABLE failing (name TEXT);");
+        for (table, write) in TABLES
+            .into_iter()
+            .flat_map(|it| ["INSERT", "UPDATE", "DELETE"].map(|write| (it, write)))
+        {
+            triggers += &format!(
+                "CREATE TRIGGER fail_{write}_{table} BEFORE {write} ON {table}
+                WHEN EXISTS (SELECT * FROM failing WHERE name IN ('{table}', 'all'))
+                BEGIN SELECT RAISE(ABORT, 'the disk fails'); END;"
+            );
+        }
+        database.execute_batch(&(triggers + "COMMIT")).unwrap();
+        let mut keeper = StandIn::default();
+        keeper.connect();
+        Self {
+            daemon,
+            database,
+            dice: Dice(seed),
+            clock,
+            keeper,
+            checker: Checker::default(),
+            office: &OFFICES[0],
+            generation: 1,
+            is_disk_failing: false,
+            messages: Vec::new(),
+            answers: Vec::new(),
+            folder,
+        }
+    }
+
+    fn now(&self) -> Time {
+        self.clock.load(Relaxed)
+    }
+
+    pub(super) fn step(&mut self) -> Verdict {
+        if self.is_disk_failing && self.dice.one_in(6) {
+            self.set_disk(None);
+        }
+        if !self.keeper.is_connected() && self.dice.one_in(3) {
+            self.keeper.connect();
+        }
+        match self.dice.below(100) {
+            0 | 1 => self.restart(),
+            2 | 3 => {
+                let table = if self.dice.one_in(2) { "all" } else { self.dice.pick(&TABLES) };
+                self.set_disk(Some(table));
+            }
+            4..=6 => {
+                let office = self.dice.pick(&OFFICES);
+                self.swap(office);
+            }
+            7 => {
+                self.checker.count("jumps of the clock");
+                self.clock
+                    .fetch_add(*self.dice.pick(&[-86_400, -3600, -40, 3600, 86_400]), Relaxed);
+            }
+            _ => (0..=self.dice.below(3)).for_each(|_| self.happen()),
+        }
+        let are_orders_lost = self.dice.one_in(50);
+        self.turn(are_orders_lost)
+    }
+
+    fn happen(&mut self) {
+        let (now, node) = (self.now(), self.dice.below(NODES.into()) as u32);
+        let recent = self.daemon.last_id.saturating_sub(self.dice.below(20)).max(1);
+        let runs = Vec::from_iter(self.keeper.runs.keys().copied());
+        let run = (!runs.is_empty()).then(|| *self.dice.pick(&runs));
+        match (self.dice.below(100), run) {
+            (0..18, _) => self.submit(recent),
+            (18..28, _) => {
+                let actions =
+                    [Action::Cancel, Action::Hold, Action::Release, Action::Retry, Action::Waive];
+                let action = *self.dice.pick(&actions);
+                self.act(action, recent);
+            }
+            (28..58, Some(run)) => {
+                let outcome =
+                    if self.dice.one_in(5) { Outcome::Failed } else { Outcome::Succeeded };
+                self.keeper.end(run, outcome, now);
+            }
+            (58, _) => {
+                self.checker.count("node failures");
+                for run in runs.into_iter().filter(|run| self.checker.is_on(run.job().0, node)) {
+                    self.keeper.end(run, Outcome::Lost, now);
+                }
+                self.drain(node, Some(Drain::default()));
+            }
+            (59..65, _) => self.drain(node, None),
+            (65, Some(run)) => {
+                self.checker.shrunk.insert(run.job().0);
+                self.ask(
+                    |reply| Message::Shrink(run.job(), vec![format!("node{node}")], reply),
+                    |_| None,
+                );
+            }
+            (66..70, Some(run)) => {
+                let report = Report {
+                    initialised: true,
+                    left: Some(self.dice.below(9)),
+                    ..Report::default()
+                };
+                self.ask(|reply| Message::Report(run.job(), report, reply), |_| None);
+            }
+            (70, _) => self.ask(|reply| Message::DrainQueue("high".into(), reply), |_| None),
+            (71..76, _) => self.resume_queues(),
+            _ => drop(self.clock.fetch_add(1 + self.dice.below(40) as Time, Relaxed)),
+        }
+    }
+
+    fn ask<T: Send + 'static>(
+        &mut self,
+        message: impl FnOnce(Reply<T>) -> Message,
+        read: impl FnOnce(Result<T>) -> Option<Answer> + Send + 'static,
+    ) {
+        let (reply, mut answer) = oneshot::channel();
+        self.messages.push(message(reply));
+        self.answers.push(Box::new(move || read(answer.try_recv().expect("a turn answers all"))));
+    }
+
+    fn submit(&mut self, upstream: u64) {
+        let (submitted, upstream) =
+            (self.now(), Some(upstream).filter(|&job| self.checker.is_single(job)));
+        let (wish, spec) = wish(&mut self.dice, submitted, upstream);
+        let intake = Intake {
+            spec: serde_json::from_value(spec).unwrap(),
+            owner: Owner {
+                uid: nix::unistd::geteuid().as_raw(),
+                gid: nix::unistd::getegid().as_raw(),
+            },
+            user: wish.user.into(),
+            submitted,
+            key: None,
+            fingerprint: String::new(),
+        };
+        self.ask(
+            |reply| Message::Submit(Box::new(intake), reply),
+            |it| Some(Answer::Submitted(it.ok()?, wish)),
+        );
+    }
+
+    fn act(&mut self, action: Action, job: u64) {
+        let read =
+            move |acted: Result<_>| Some(Answer::Acted { job, action, is_done: acted.is_ok() });
+        self.ask(|reply| Message::Act(action, job..=job, reply), read);
+    }
+
+    fn drain(&mut self, node: u32, drain: Option<Drain>) {
+        let is_drain = drain.is_some();
+        let read = move |done: Result<()>| match is_drain {
+            true => done.ok().map(|()| Answer::Drained(node)),
+            false => Some(Answer::Resumed(node)),
+        };
+        self.ask(|reply| Message::Drain(format!("node{node}"), drain, reply), read);
+    }
+
+    fn resume_queues(&mut self) {
+        for queue in ["default", "high"] {
+            self.ask(|reply| Message::ResumeQueue(queue.into(), reply), |_| None);
+        }
+    }
+
+    fn set_disk(&mut self, failing: Option<&str>) {
+        self.is_disk_failing = failing.is_some();
+        self.database.execute("DELETE FROM failing", []).unwrap();
+        self.database.execute("INSERT INTO failing VALUES (?)", [failing]).unwrap();
+    }
+
+    fn swap(&mut self, office: &'static Office) {
+        let active = in_generation(office, self.generation + 1);
+        let (policies, entry) = (
+            active.understudies().unwrap(),
+            Trigger::Edit.entry(self.generation + 1, None, Vec::new()),
+        );
+        let swap =
+            |reply| Message::Swap(entry, Some(Box::new((Arc::new(active), policies))), reply);
+        self.ask(swap, move |swapped| swapped.ok().map(|()| Answer::Swapped(office)));
+    }
+
+    /// As after KILL: what is only in memory is gone.
+    fn restart(&mut self) {
+        self.checker.count("restarts");
+        self.keeper.disconnect();
+        self.daemon = start(&self.folder, &self.clock, in_generation(self.office, self.generation));
+    }
+
+    fn turn(&mut self, are_orders_lost: bool) -> Verdict {
+        let (now, was_blocked) = (self.now(), !self.daemon.unwritten.is_empty());
+        self.keeper.end_those_due(now);
+        let (messages, cycles) =
+            (std::mem::take(&mut self.messages), self.daemon.scheduler.state().cycles());
+        let _goes_on = self.daemon.turn(self.keeper.take_news().into_iter().chain(messages));
+        // The rest that follows a cycle is in real time.
+        if self.daemon.pace.due.is_some() {
+            self.daemon.pace.hasten();
+            let _goes_on = self.daemon.turn([]);
+        }
+        if are_orders_lost {
+            self.keeper.disconnect();
+        }
+        let answers = Vec::from_iter(self.answers.drain(..).filter_map(|answer| answer()));
+        if let Some(&Answer::Swapped(office)) = answers.last() {
+            (self.office, self.generation) = (office, self.generation + 1);
+        }
+        let (heard, state) = (self.keeper.obey(now), self.daemon.scheduler.state());
+        let fault = self.daemon.shared.status().last_fault.take();
+        let describe = |job: &slotwise_core::Job| (job.id.0, job.state.name());
+        let circumstances = Circumstances {
+            office: self.office,
+            keeper: &self.keeper,
+            was_blocked,
+            is_blocked: !self.daemon.unwritten.is_empty(),
+            has_cycled: state.cycles() > cycles,
+            has_fault: fault.is_some(),
+            in_memory: state.queued().chain(state.booked()).map(describe).collect(),
+        };
+        self.checker.check(&self.database, answers, &heard, &circumstances)
+    }
+
+    /// Ends all faults, after which every job that can run must.
+    pub(super) fn settle(mut self) -> std::result::Result<Tally, String> {
+        self.set_disk(None);
+        self.keeper.connect();
+        self.swap(&OFFICES[0]);
+        self.turn(false)?;
+        self.resume_queues();
+        (0..NODES).for_each(|node| self.drain(node, None));
+        for _ in 0..300 {
+            self.turn(false)?;
+            let Some(until) = self.checker.last_date_of_the_runnable(self.now()) else {
+                return Ok(self.checker.tally);
+            };
+            self.clock.store(until + 30, Relaxed);
+            for run in Vec::from_iter(self.keeper.runs.keys().copied()) {
+                self.keeper.end(run, Outcome::Succeeded, until + 30);
+            }
+        }
+        let state = self.daemon.scheduler.state();
+        let left = Vec::from_iter(state.queued().chain(state.booked()).map(|job| job.id));
+        Err(format!("not all of these jobs ever run, though they could: {left:?}"))
+    }
+}

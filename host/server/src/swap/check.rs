@@ -1,0 +1,36 @@
+//! Checking a configuration with no daemon.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use slotwise_core::State;
+use slotwise_engines::local::Hardware;
+use slotwise_formats::Error;
+
+use super::{Sources, Workshop, trial};
+use crate::api::Token;
+use crate::store::Generation;
+use crate::{StartError, StateFolder};
+
+/// Takes a configuration through all steps of a swap but the last, on an idle cluster. Returns what
+/// the daemon would warn of. The folder is only where a pinned plugin may be found.
+pub fn check_config(
+    file: &Path,
+    folder: StateFolder,
+    cache: Option<PathBuf>,
+) -> Result<Vec<String>, StartError> {
+    let own_shape = Hardware::detect().map_err(StartError::of)?.shape();
+    let workshop = Workshop { folder, config_file: Some(file.into()), cache, own_shape };
+    let config = workshop.read_config().map_err(StartError::of)?;
+    if let Some(tcp) = &config.tcp {
+        Token::read(tcp).map_err(StartError::at(tcp.token_file.display()))?;
+    }
+    let check = || {
+        let candidate = workshop.gather(config, Sources::Files)?;
+        let (active, _) =
+            workshop.build(Generation::first(1, candidate.config.clone()), &candidate)?;
+        let idle = State::new(Arc::clone(&active.cluster), slotwise_engines::now(), 0);
+        trial::run(Arc::new(idle), &active).map(|()| active.warnings)
+    };
+    check().map_err(|cause| StartError::of(Error::new(file, cause)))
+}

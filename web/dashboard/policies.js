@@ -1,0 +1,77 @@
+// Who decides, at what cost; how the shadow would differ; and the audit trail.
+
+import { spellSeconds } from "../common/charts.js";
+import { byId, element } from "../common/page.js";
+import { get } from "./api.js";
+import { count, jobLink, show, showTable, spellTime } from "./table.js";
+
+const ROWS_SHOWN = 50;
+
+const ACTIVE = [
+  ["Queue", (policy) => policy.queue],
+  ["Hook", (policy) => policy.hook],
+  [
+    "Policy",
+    ({ name, set_aside_until: until }) =>
+      until === null ? name : element("span", { className: "loss" }, `${name}, set aside until ${spellTime(until)}`),
+  ],
+  ["Digest", ({ digest }) => element("code", { title: digest }, digest.slice(0, 12))],
+  [
+    "Settings",
+    ({ settings }) =>
+      Object.entries(settings)
+        .map(([key, value]) => `${key}=${JSON.stringify(value)}`)
+        .join(" "),
+  ],
+  ["Calls", ({ calls }) => count(calls), "number"],
+  ["Time", ({ seconds }) => `${(seconds * 1000).toFixed(1)} ms`, "number"],
+  ["Memory", ({ memory_bytes }) => `${(memory_bytes / 2 ** 20).toFixed(1)} MiB`, "number"],
+  ["Faults", ({ faults }) => element("span", { className: faults ? "loss" : "" }, count(faults)), "number"],
+];
+const MOVES = [
+  ["Job", ({ id }) => jobLink(id)],
+  ["Name", (move) => move.name],
+  ["User", (move) => move.user],
+  ["In office", ({ start }) => spellTime(start) || "not planned"],
+  ["In the shadow", ({ candidate_start }) => spellTime(candidate_start) || "not planned"],
+];
+const SWAPS = [
+  ["When", ({ at }) => spellTime(at)],
+  ["By", ({ trigger, user }) => (user ? `${trigger}, ${user}` : trigger)],
+  ["Generation", ({ generation }) => String(generation), "number"],
+  [
+    "Changes",
+    ({ error, changes }) => (error ? element("span", { className: "loss" }, `refused: ${error}`) : changes.join("\n")),
+    "prose",
+  ],
+];
+
+const spellFault = ({ hook, policy, message, instead }) => `the ${hook} policy ${policy} ${message}; ${instead}`;
+
+function notices({ last_error, warnings, paused, last_fault }) {
+  const lines = [
+    last_error && `The last swap was refused: ${last_error}`,
+    last_fault && `At ${spellTime(last_fault.at)}, ${spellFault(last_fault.fault)}`,
+    ...Object.entries(paused).map(([queue, cause]) => `Queue ${queue} is paused: ${cause}`),
+    ...warnings,
+  ];
+  return element("div", {}, ...lines.filter(Boolean).map((line) => element("p", { className: "loss" }, line)));
+}
+
+function verdict({ earlier, later, same, newly_planned, no_longer_planned, mean_shift, faults }) {
+  const shifts = `${count(earlier)} jobs would start earlier, ${count(later)} later and ${count(same)} as they do`;
+  const mean = `${spellSeconds(mean_shift)} ${mean_shift > 0 ? "later" : "earlier"} on average`;
+  const others = `${count(newly_planned)} more would be planned, and ${count(no_longer_planned)} no longer`;
+  return [`${shifts}: ${mean}`, others, ...faults.map((fault) => `In the shadow, ${spellFault(fault)}`)].join(". ");
+}
+
+export async function update(signal) {
+  const [status, swaps] = await Promise.all([get("v1/policy", {}, signal), get("v1/policy/history", {}, signal)]);
+  byId("generation").textContent = `Policies in generation ${status.generation}`;
+  show("notices", notices(status));
+  showTable("active", ACTIVE, status.active);
+  const unset = "There is no comparison. A [shadow] table in the configuration names other policies to compare with.";
+  show("shadow-verdict", new Text(status.shadow ? `${verdict(status.shadow)}.` : unset));
+  showTable("shadow", MOVES, status.shadow?.moves.slice(0, ROWS_SHOWN) ?? []);
+  showTable("swaps", SWAPS, swaps.slice(-ROWS_SHOWN).reverse());
+}
