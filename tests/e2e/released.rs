@@ -22,7 +22,8 @@ fn releases() -> Vec<Daemon> {
         daemon
     };
     let entries = std::fs::read_dir(workspace("tests/released")).unwrap();
-    let releases = Vec::from_iter(entries.map(|it| it.unwrap().path()).filter(|it| it.is_dir()).map(copy));
+    let releases =
+        Vec::from_iter(entries.map(|it| it.unwrap().path()).filter(|it| it.is_dir()).map(copy));
     assert!(!releases.is_empty());
     releases
 }
@@ -102,7 +103,8 @@ fn its_state_opens_whole_and_carries_on() {
         daemon.ok(&["wait", &id]);
         // The stored jobs are root's.
         if nix::unistd::geteuid().is_root() {
-            let held = list(&jobs).iter().find(|job| job["name"] == "kept").unwrap()["id"].to_string();
+            let held =
+                list(&jobs).iter().find(|job| job["name"] == "kept").unwrap()["id"].to_string();
             daemon.ok(&["release", &held]);
             daemon.ok(&["wait", &held]);
             assert_eq!(daemon.ok(&["logs", &held]), "with its environment");

@@ -67,9 +67,8 @@ fn parse(text: &str) -> BTreeMap<String, String> {
 mod tests {
     #[test]
     fn values_read_with_or_without_quotes_and_comments() {
-        let read = super::parse(
-            "A=\"x#=y\" # \"no\"\r\n#B=1\n\n\tC = 30 # s\nD='é'\nA2=\"\"\nnoise",
-        );
+        let read =
+            super::parse("A=\"x#=y\" # \"no\"\r\n#B=1\n\n\tC = 30 # s\nD='é'\nA2=\"\"\nnoise");
         let expected = [("A", "x#=y"), ("A2", ""), ("C", "30"), ("D", "é")];
         assert_eq!(read, expected.map(|(key, value)| (key.into(), value.into())).into());
     }

@@ -73,6 +73,10 @@ impl Daemon {
             .chain(task_env(job))
             .chain(state)
             .collect();
+        // A restore, or an admin who cleans up, may have removed it since the submission.
+        if submission.spec.adopted.is_none() {
+            let _the_launch_says_why = self.shared.folder.make_log_folder(submission.owner);
+        }
         Some(Launch {
             attempt: attempt(job),
             owner: Some(submission.owner)

@@ -10,6 +10,8 @@ use super::keeper::{Heard, StandIn};
 use super::menu::{CORES_PER_NODE, Kind, Office, UNITS_PER_USER, Wish};
 use crate::wire::{Action, Submitted};
 
+const RESERVATION_PATIENCE: i64 = 300;
+
 pub(super) type Verdict = Result<(), String>;
 
 /// How often each thing happened.
@@ -132,14 +134,25 @@ impl Checker {
         self.wishes.get(&job).is_some_and(|&(_, tasks)| tasks == 1)
     }
 
-    /// `None` once only jobs are left that wait for their owners.
-    pub(super) fn last_date_of_the_runnable(&self, now: i64) -> Option<i64> {
-        let is_runnable = |(job, row): &(&u64, &Row)| {
+    /// The live jobs, but for those that wait for their owners.
+    fn runnable(&self) -> impl Iterator<Item = (&u64, &Row)> {
+        self.rows.iter().filter(|(job, row)| {
             let wish = &self.wishes[job].0;
             let is_free = wish.after.is_none_or(|on| self.rows[&on].state == "succeeded");
             row.is_live() && row.state != "held" && is_free && wish.kind != Kind::Gang
+        })
+    }
+
+    /// The latest start of a live job, which is ahead if it is reserved or the clock was set back.
+    pub(super) fn last_start(&self) -> Option<i64> {
+        self.rows.values().filter(|row| row.is_live()).filter_map(|row| row.start).max()
+    }
+
+    pub(super) fn describe_the_runnable(&self) -> String {
+        let describe = |(job, row): (&u64, &Row)| {
+            format!("{job} is {}, {:?}; ", row.state, self.wishes[job].0)
         };
-        self.rows.iter().filter(is_runnable).map(|(_, row)| row.start.unwrap_or(now).max(now)).max()
+        self.runnable().map(describe).collect()
     }
 
     pub(super) fn check(
@@ -169,7 +182,7 @@ impl Checker {
                 .get(&job)
                 .is_none_or(|old| old.state != "running" || old.attempts != row.attempts)
             {
-                self.check_start(job, now)?;
+                self.check_start(job, before.get(&job), now)?;
             }
         }
         let sql = "SELECT value FROM notes WHERE plugin = 'rogue'";
@@ -196,7 +209,7 @@ impl Checker {
                 }
             }
             Answer::Acted { job, action: Action::Retry | Action::Release, .. } => {
-                drop(self.barred.remove(&job))
+                self.barred.remove(&job);
             }
             Answer::Acted { job, is_done, .. } => self.barred.extend(is_done.then_some(job)),
             Answer::Drained(node) => drop(self.drained.insert(node)),
@@ -270,7 +283,7 @@ impl Checker {
         Ok(())
     }
 
-    fn check_start(&self, job: u64, now: &Circumstances<'_>) -> Verdict {
+    fn check_start(&self, job: u64, old: Option<&Row>, now: &Circumstances<'_>) -> Verdict {
         let (row, wish) = (&self.rows[&job], &self.wishes[&job].0);
         let mut by_node = BTreeMap::<u32, u32>::new();
         row.units.iter().for_each(|unit| *by_node.entry(unit / CORES_PER_NODE).or_default() += 1);
@@ -280,9 +293,13 @@ impl Checker {
             }
             None => row.units.len() as u32 == wish.cores,
         };
+        let gave_up_on_down_units = old.is_some_and(|old| {
+            let has_waited = row.start >= old.start.map(|date| date + RESERVATION_PATIENCE);
+            old.state == "reserved" && has_waited && row.units.is_subset(&old.units)
+        });
         hold!(
-            is_shaped || self.shrunk.contains(&job),
-            "job {job} got the wrong units, {:?}",
+            is_shaped || gave_up_on_down_units || self.shrunk.contains(&job),
+            "job {job} got the units {:?} for {wish:?}",
             row.units
         );
         if let Some(on) = wish.after {

@@ -89,7 +89,7 @@ pub(super) static OFFICES: LazyLock<Vec<Office>> = LazyLock::new(|| {
     offices.map(compile).into()
 });
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
     Plain,
     Besteffort,
@@ -99,7 +99,7 @@ pub(super) enum Kind {
 }
 
 /// What the checker knows of a submission.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(super) struct Wish {
     pub(super) kind: Kind,
     pub(super) user: &'static str,

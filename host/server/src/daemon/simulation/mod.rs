@@ -11,7 +11,7 @@ mod world;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 
-use slotwise_core::{Event, JobId, Outcome};
+use slotwise_core::{Event, Outcome};
 
 use crate::shared::lock;
 use checker::Tally;
@@ -97,10 +97,13 @@ fn the_checker_catches_a_store_that_drops_or_garbles_a_write() {
 
 #[test]
 fn the_checker_catches_a_core_that_frees_units_too_soon() {
-    let free_the_first = |world: &mut World| {
-        let _does_not_run =
-            world.daemon.scheduler.apply(Event::End(JobId(1), Outcome::Succeeded.into(), 0));
+    let free_one = |world: &mut World| {
+        let scheduler = &mut world.daemon.scheduler;
+        let running = scheduler.state().booked().find(|job| job.state.name() == "running");
+        if let Some(job) = running.map(|job| job.id) {
+            scheduler.apply(Event::End(job, Outcome::Succeeded.into(), 0)).unwrap();
+        }
     };
-    let broken = episode(1, free_the_first).unwrap_err();
+    let broken = episode(1, free_one).unwrap_err();
     assert!(broken.contains("still runs") || broken.contains("both hold"), "{broken}");
 }

@@ -301,16 +301,16 @@ impl World {
         (0..NODES).for_each(|node| self.drain(node, None));
         for _ in 0..300 {
             self.turn(false)?;
-            let Some(until) = self.checker.last_date_of_the_runnable(self.now()) else {
+            if self.checker.describe_the_runnable().is_empty() {
                 return Ok(self.checker.tally);
-            };
+            }
+            let until = self.checker.last_start().unwrap_or(0).max(self.now());
             self.clock.store(until + 30, Relaxed);
             for run in Vec::from_iter(self.keeper.runs.keys().copied()) {
                 self.keeper.end(run, Outcome::Succeeded, until + 30);
             }
         }
-        let state = self.daemon.scheduler.state();
-        let left = Vec::from_iter(state.queued().chain(state.booked()).map(|job| job.id));
-        Err(format!("not all of these jobs ever run, though they could: {left:?}"))
+        let left = self.checker.describe_the_runnable();
+        Err(format!("these jobs never end, though they could: {left}"))
     }
 }
