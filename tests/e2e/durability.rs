@@ -118,9 +118,7 @@ fn a_second_daemon_is_refused() {
 fn a_newer_or_damaged_state_is_refused_and_left_as_it_is() {
     let mut daemon = Daemon::with(TWO_CORES);
     daemon.stop_with(Signal::SIGTERM);
-    let database = rusqlite::Connection::open(daemon.path("state/state.db")).unwrap();
-    database.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
-    drop(database);
+    assert_eq!(std::fs::metadata(daemon.path("state/state.db-wal")).map_or(0, |log| log.len()), 0);
     let sound = std::fs::read(daemon.path("state/state.db")).unwrap();
     let overwritten =
         |at: usize, bytes: &[u8]| [&sound[..at], bytes, &sound[at + bytes.len()..]].concat();

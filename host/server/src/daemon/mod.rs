@@ -154,6 +154,7 @@ impl Daemon {
                 received => received.ok(),
             };
             if self.turn(first.into_iter().chain(messages.try_iter().take(BATCH_MAX))).is_break() {
+                let _the_next_start_reads_the_log = self.store.consolidate();
                 return;
             }
         }

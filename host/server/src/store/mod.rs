@@ -54,6 +54,11 @@ impl Store {
         open().map_err(cannot_open)
     }
 
+    /// Empties SQLite's log into the database, so that a copy of that one file is whole.
+    pub(crate) fn consolidate(&self) -> Result<()> {
+        self.0.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
+    }
+
     pub(crate) fn origin(&self) -> Result<Time> {
         self.0.query_row("SELECT origin FROM cluster", [], |row| row.get(0))
     }
