@@ -129,3 +129,13 @@ fn a_file_of_very_many_small_parts_is_refused_before_it_is_parsed() {
     plan(json("jobs", 2_000_000)).complains(2, "has more than 2000000 jobs");
     plan(json("steps", 5_000_000)).complains(2, "is too large; a JSON file has at most");
 }
+
+#[test]
+fn an_endless_name_of_a_file_is_cut_short() {
+    for keys in ["quota_file = 'NAME'", "tcp = { listen = '127.0.0.1:0', token_file = 'NAME' }"] {
+        let config = keys.replace("NAME", &"x".repeat(5000));
+        let refusal = Folder::new().write("c.toml", config).run(&["config", "check", "c.toml"]);
+        assert!(refusal.stderr.len() < 600);
+        refusal.complains(2, "xx...: cannot be read");
+    }
+}

@@ -11,6 +11,7 @@ const UNITS = [
 const TIME_STEPS = [1, 5, 15, 60, 300, 900, 1800, 3600, 7200, 10800, 21600, 43200];
 // With more boxes than this in view, most are thinner than a pixel.
 const OUTLINED_BOXES_MAX = 4000;
+const INK_ON_BOXES = "#10151f";
 
 /** A length of time to two places, as the command line spells it: 45s, 1h30m, 2d4h. */
 export function spellSeconds(seconds) {
@@ -43,7 +44,7 @@ function ticks(from, to, step, spell) {
   return Array.from({ length }, (_, index) => (first + index) * step).map((at) => [at, spell(at)]);
 }
 
-/** An axis is `{from, to, ticks}`, where each tick is `[value, text]`. */
+/** An axis is `{from, to, ticks}`, where each tick is `[value, text]`. Upright, it may add where its text stands. */
 export function timeAxis(from, to, width) {
   return { from, to, ticks: ticks(from, to, timeStep(to - from, width), spellInstant) };
 }
@@ -125,9 +126,9 @@ export class Plot {
       const x = Math.round(this.x(value));
       mark([x, 0, 1, height + 4], text, x, height + 14, x > width - 20 ? "right" : "center");
     }
-    for (const [value, text] of this.yAxis.ticks) {
+    for (const [value, text, middle = value] of this.yAxis.ticks) {
       const y = Math.round(this.y(value));
-      mark([0, y, width, 1], text, -6, y, "right");
+      mark([0, y, width, 1], text, -6, Math.round(this.y(middle)), "right");
     }
   }
 
@@ -155,18 +156,22 @@ export class Plot {
     this.pen.fillRect(Math.round(this.x(value)) - 1, -2, 2, this.height + 4);
   }
 
-  /** A Gantt chart. `each(box)` calls `box(start, end, low, high, 0xRRGGBB)` for all in view. */
+  /** A Gantt chart. `each(box)` calls `box(start, end, low, high, 0xRRGGBB, label?)` for all in view. */
   boxes(each) {
     let count = 0;
     each(() => count++);
     if (count > OUTLINED_BOXES_MAX) return this.#blend(each);
-    Object.assign(this.pen, { strokeStyle: this.#theme("--card"), lineWidth: 0.6 });
-    each((start, end, low, high, colour) => {
+    Object.assign(this.pen, { strokeStyle: this.#theme("--card"), lineWidth: 0.6, textAlign: "center" });
+    each((start, end, low, high, colour, label) => {
       const [x, y] = [this.x(start), this.y(high)];
       const box = [x, y, Math.max(this.x(end) - x, 0.7), this.y(low) - y];
       this.pen.fillStyle = cssColour(colour);
       this.pen.fillRect(...box);
       if (box[2] > 2.5 && box[3] > 2.5) this.pen.strokeRect(...box);
+      if (label && box[3] >= 13 && box[2] >= this.pen.measureText(label).width + 8) {
+        this.pen.fillStyle = INK_ON_BOXES;
+        this.pen.fillText(label, x + box[2] / 2, y + box[3] / 2 + 1);
+      }
     });
   }
 

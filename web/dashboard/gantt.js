@@ -38,14 +38,12 @@ function draw() {
   if (!timeline || !canvas.clientWidth) return;
   const { now, capacity, nodes, bars } = timeline;
   const [from, to] = [view.from, view.to].map((time) => (view.anchor ?? now) + time);
-  const rows =
-    nodes.length > 1
-      ? { from: 0, to: capacity, ticks: nodes.map(([name, first]) => [first, name]) }
-      : countAxis(capacity);
+  const tick = ([name, low, high]) => [low, name, (low + high) / 2];
+  const rows = nodes.length > 1 ? { from: 0, to: capacity, ticks: nodes.map(tick) } : countAxis(capacity);
   plot = new Plot(canvas, clockAxis(from, to, canvas.clientWidth), rows);
   plot.boxes((box) => {
     for (const [job, phase, start, end, low, high] of bars)
-      box(Math.max(start, from - 1), Math.min(end, to + 1), low, high, SHADES[phase][job % 2]);
+      box(Math.max(start, from - 1), Math.min(end, to + 1), low, high, SHADES[phase][job % 2], job);
   });
   plot.marker(now, "#d2495e");
 }

@@ -59,7 +59,7 @@ function notices({ last_error, warnings, paused, last_fault }) {
 }
 
 function verdict({ earlier, later, same, newly_planned, no_longer_planned, mean_shift, faults }) {
-  const shifts = `${count(earlier)} jobs would start earlier, ${count(later)} later and ${count(same)} as they do`;
+  const shifts = `Of the planned jobs, ${count(earlier)} would start earlier, ${count(later)} later and ${count(same)} as they do`;
   const mean = `${spellSeconds(mean_shift)} ${mean_shift > 0 ? "later" : "earlier"} on average`;
   const others = `${count(newly_planned)} more would be planned, and ${count(no_longer_planned)} no longer`;
   return [`${shifts}: ${mean}`, others, ...faults.map((fault) => `In the shadow, ${spellFault(fault)}`)].join(". ");

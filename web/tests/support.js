@@ -72,7 +72,7 @@ export async function open(t, link) {
     photograph: (name) => page.screenshot({ path: join(SCREENSHOTS, `${name}.png`) }),
     async hasBehaved() {
       assert.deepEqual(misdeeds, []);
-      assert.equal(await page.evaluate(() => window.injected ?? document.querySelector("img, main b")), null);
+      assert.equal(await page.evaluate(() => window.injected ?? document.querySelector("img, b:not([class])")), null);
     },
   };
 }

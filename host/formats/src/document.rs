@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::directory::FILE_TASKS_MAX;
-use crate::text::{excerpt, printable, suggest};
+use crate::text::{excerpt, suggest};
 
 /// Room for a million jobs in JSON. TOML takes some fifty times its size to parse.
 const JSON_BYTES_MAX: u64 = 256 << 20;
@@ -24,7 +24,7 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// A file that cannot be used.
 #[derive(Debug, thiserror::Error)]
-#[error("{}: {message}", printable(&file.to_string_lossy()))]
+#[error("{}: {message}", excerpt(&file.to_string_lossy(), 400))]
 pub struct Error {
     /// The file.
     pub file: PathBuf,

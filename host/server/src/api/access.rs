@@ -42,7 +42,11 @@ pub(crate) struct Token {
 }
 
 impl Token {
-    pub(crate) fn read(tcp: &Tcp) -> std::result::Result<Self, String> {
+    pub(crate) fn read(tcp: &Tcp) -> std::result::Result<Self, slotwise_formats::Error> {
+        Self::of(tcp).map_err(|cause| slotwise_formats::Error::new(&tcp.token_file, cause))
+    }
+
+    fn of(tcp: &Tcp) -> std::result::Result<Self, String> {
         let secret = slotwise_formats::read_plain(&tcp.token_file)
             .map_err(|error| format!("cannot be read: {error}"))?
             .trim()

@@ -119,7 +119,7 @@ fn router(shared: &Arc<Shared>) -> Router {
 /// Serves in the background from when it returns.
 pub(crate) async fn listen(shared: &Arc<Shared>) -> std::result::Result<(), StartError> {
     if let Some(tcp) = &shared.active().generation.config.tcp {
-        let token = Token::read(tcp).map_err(StartError::at(tcp.token_file.display()))?;
+        let token = Token::read(tcp).map_err(StartError::of)?;
         let listener = TcpListener::bind(tcp.listen).await.map_err(StartError::at(tcp.listen))?;
         tracing::info!("listening on {}", listener.local_addr().unwrap_or(tcp.listen));
         let guarded = router(shared)

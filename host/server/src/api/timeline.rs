@@ -82,12 +82,14 @@ fn bars(
         .collect()
 }
 
-fn named_nodes(cluster: &Cluster, row: &impl Fn(u32) -> u32) -> Vec<(String, u32)> {
+fn named_nodes(cluster: &Cluster, row: &impl Fn(u32) -> u32) -> Vec<(String, u32, u32)> {
     let has_rows =
         |&node: &_| row(cluster.node_units(node).start) < row(cluster.node_units(node).end);
     let nodes = Vec::from_iter(cluster.nodes().filter(has_rows));
     let named = nodes.iter().step_by(nodes.len().div_ceil(NODES_NAMED).max(1));
-    named
-        .map(|&node| (cluster.node_name(node).into(), row(cluster.node_units(node).start)))
-        .collect()
+    let describe = |&node| {
+        let units = cluster.node_units(node);
+        (cluster.node_name(node).into(), row(units.start), row(units.end))
+    };
+    named.map(describe).collect()
 }

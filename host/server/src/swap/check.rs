@@ -23,7 +23,7 @@ pub fn check_config(
     let workshop = Workshop { folder, config_file: Some(file.into()), cache, own_shape };
     let config = workshop.read_config().map_err(StartError::of)?;
     if let Some(tcp) = &config.tcp {
-        Token::read(tcp).map_err(StartError::at(tcp.token_file.display()))?;
+        Token::read(tcp).map_err(StartError::of)?;
     }
     let check = || {
         let candidate = workshop.gather(config, Sources::Files)?;

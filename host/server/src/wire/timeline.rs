@@ -39,9 +39,9 @@ pub struct Timeline {
     pub levels: Vec<String>,
     /// How many rows there are.
     pub capacity: u32,
-    /// Up to 16 nodes, evenly spread, each as its name and its first row.
+    /// Up to 16 nodes, evenly spread, each as `[name, first row, row after the last]`.
     #[schema(value_type = Vec<Vec<Object>>)]
-    pub nodes: Vec<(String, u32)>,
+    pub nodes: Vec<(String, u32, u32)>,
     /// Each is `[job, phase, start, end, first row, row after the last]`. A phase is `ended`,
     /// `running`, `reserved` or `planned`.
     #[schema(value_type = Vec<Vec<Object>>)]
