@@ -174,7 +174,13 @@ impl Checker {
             hold!(self.rows.contains_key(job), "job {job} was acknowledged, but is not on disk");
         }
         hold!(self.rows.len() == self.wishes.len(), "a submission that was refused is on disk");
-        heard.forgotten.iter().try_for_each(|exit| self.check_exit(database, exit))?;
+        heard.forgotten.iter().try_for_each(|exit| self.check_exit(exit))?;
+        for job in heard.forgotten.iter().map(|exit| exit.attempt.job()) {
+            // An exit that the keeper still has may be charged already, or not yet.
+            if now.keeper.exits.keys().all(|attempt| attempt.job() != job) {
+                self.check_charges(database, job.0)?;
+            }
+        }
         heard.launched.iter().try_for_each(|&attempt| self.check_launch(attempt))?;
         self.check_holdings(now)?;
         for (&job, row) in self.rows.iter().filter(|(_, row)| row.state == "running") {
@@ -235,7 +241,7 @@ impl Checker {
         Ok(())
     }
 
-    fn check_exit(&mut self, database: &Connection, exit: &Exit) -> Verdict {
+    fn check_exit(&mut self, exit: &Exit) -> Verdict {
         let (attempt, ending) = (exit.attempt, exit.ending());
         let (job, row) = (attempt.job().0, &self.rows[&attempt.job().0]);
         hold!(!row.runs(attempt), "{attempt:?} was forgotten before its end was on disk");
@@ -245,8 +251,13 @@ impl Checker {
             hold!(real == stored, "{attempt:?} exited with {real}, but is on disk with {stored}");
         }
         let (start, units) = self.launches[&attempt];
-        let expected = self.unit_seconds.entry(job).or_default();
-        *expected += (exit.at - start).max(0) * units as i64;
+        *self.unit_seconds.entry(job).or_default() += (exit.at - start).max(0) * units as i64;
+        self.count(ending.outcome.name());
+        Ok(())
+    }
+
+    fn check_charges(&self, database: &Connection, job: u64) -> Verdict {
+        let expected = self.unit_seconds[&job];
         let charged = number(
             database,
             &format!(
@@ -254,10 +265,9 @@ impl Checker {
             ),
         );
         hold!(
-            charged == *expected || self.shrunk.contains(&job),
+            charged == expected || self.shrunk.contains(&job),
             "job {job} is charged {charged} unit-seconds for {expected}"
         );
-        self.count(ending.outcome.name());
         Ok(())
     }
 
