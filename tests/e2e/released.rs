@@ -10,7 +10,7 @@ use crate::support::{column, list, settles, workspace};
 
 /// Measurements, paths, messages and the digests of bundled plugins only have to keep their kind.
 /// So does the generation, since the copy has its plugins at new paths.
-const FREE: [&str; 11] = [
+const FREE: [&str; 12] = [
     "generation",
     "cycle_seconds",
     "seconds",
@@ -19,6 +19,7 @@ const FREE: [&str; 11] = [
     "growth",
     "output",
     "source",
+    "use",
     "reason",
     "changes",
     "digest",
