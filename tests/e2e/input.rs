@@ -1,6 +1,8 @@
 //! Scenario files as people save them, and as they get them wrong.
 
-use crate::support::{Folder, outline};
+use std::process::Command;
+
+use crate::support::{Finished, Folder, outline, workspace};
 
 const CLUSTER: &str = "[[cluster]]\nshape = \"node=2/core=2\"\n";
 
@@ -138,4 +140,16 @@ fn an_endless_name_of_a_file_is_cut_short() {
         assert!(refusal.stderr.len() < 600);
         refusal.complains(2, "xx...: cannot be read");
     }
+}
+
+#[test]
+fn a_cap_on_the_address_space_does_not_change_a_plan() {
+    let (folder, scenario) = (Folder::new(), workspace("examples/backfill.toml"));
+    let arguments = ["plan", &scenario, "--json"];
+    let free = folder.command(&arguments);
+    let mut capped = Command::new("sh");
+    capped.args(["-c", "ulimit -v 4000000 && exec \"$@\"", "sh"]).arg(free.get_program());
+    capped.args(arguments).envs(free.get_envs().filter_map(|(key, value)| Some((key, value?))));
+    let capped = Finished::from(capped.output().unwrap());
+    assert_eq!(outline(&capped.exits(0).json()), outline(&folder.run(&arguments).exits(0).json()));
 }

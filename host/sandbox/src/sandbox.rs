@@ -5,6 +5,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use slotwise_formats::policy::Limits;
 use wasmtime::{Cache, CacheConfig, Config, Engine, WasmBacktraceDetails};
 
@@ -70,6 +71,12 @@ impl Sandbox {
                 };
                 open_cache(folder).inspect_err(warn).ok()
             }));
+        // A memory takes over 4 GiB of addresses, so that it needs no bounds checks. A login node's
+        // `ulimit -v` leaves no room for that.
+        if getrlimit(Resource::RLIMIT_AS).is_ok_and(|(soft, _)| soft != RLIM_INFINITY) {
+            config.memory_reservation(0).memory_reservation_for_growth(16 << 20);
+            config.memory_guard_size(64 << 10);
+        }
         let engine =
             Engine::new(&config).map_err(|error| LoadError::Sandbox(format!("{error:#}")))?;
         let ticker =
