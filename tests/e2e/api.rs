@@ -159,6 +159,7 @@ fn the_timeline_has_a_row_for_each_unit_of_a_level() {
     let daemon = Daemon::with("cluster = [{ shape = 'node=2/(core=2 + gpu=1)' }]");
     daemon.submit(&["-l", "node=1", "--name", "Première"], &UNTIL_GO);
     daemon.submit(&["-l", "node=2"], &UNTIL_GO);
+    daemon.reaches("running waiting");
     daemon.explained("2", "planned");
     let get = |path: &str| {
         serde_json::from_str::<serde_json::Value>(&daemon.http(&format!("GET {path}"), "").1)

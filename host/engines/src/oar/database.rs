@@ -79,7 +79,7 @@ pub struct Database(Client);
 /// `suffix` chooses the login: nothing, or `_RO`.
 pub(super) fn connect(conf: &Conf, suffix: &str) -> Result<Client, Error> {
     if conf.get("DB_TYPE").is_some_and(|kind| kind != "Pg") {
-        return Err(conf.error("DB_TYPE", "only PostgreSQL is supported"));
+        return Err(conf.error("DB_TYPE", "only PostgreSQL is supported; it is written `Pg`"));
     }
     let needed = |key: &str| conf.get(key).ok_or_else(|| conf.error(key, "is not set"));
     let client = Client::configure()
