@@ -126,6 +126,7 @@ fn a_name_cannot_steer_the_terminal() {
 #[test]
 fn a_file_of_very_many_small_parts_is_refused_before_it_is_parsed() {
     check(format!("jobs = [{}]", "{},".repeat(1_000_000)), "is too large; a TOML file has at most");
+    check(format!("a{} = 1\n", ".a".repeat(50)).repeat(40_001), "is too large; a TOML file has");
     let json = |key: &str, count| format!("{{\"{key}\": [{}{{}}]}}", "{},".repeat(count));
     let plan = |text: String| Folder::new().write("s.json", text).run(&["plan", "s.json"]);
     plan(json("jobs", 2_000_000)).complains(2, "has more than 2000000 jobs");

@@ -74,14 +74,15 @@ fn check_counts(text: &str, is_json: bool) -> Result<(), String> {
     }
 
     let count = |byte: u8| text.bytes().filter(|&other| other == byte).count();
-    let (tables, values) = (count(b'{') + count(b'['), count(b','));
-    let (format, tables_max, values_max) = match is_json {
-        true => ("JSON", JSON_TABLES_MAX, JSON_VALUES_MAX),
-        false => ("TOML", TOML_TABLES_MAX, TOML_VALUES_MAX),
+    let (tables, commas) = (count(b'{') + count(b'['), count(b','));
+    let (format, tables_max, values_max, values, separators) = match is_json {
+        true => ("JSON", JSON_TABLES_MAX, JSON_VALUES_MAX, commas, "commas"),
+        // Each dot in a key opens a table.
+        false => ("TOML", TOML_TABLES_MAX, TOML_VALUES_MAX, commas + count(b'.'), "commas or dots"),
     };
     if tables > tables_max || values > values_max {
         return Err(format!(
-            "is too large; a {format} file has at most {tables_max} opening brackets and {values_max} commas"
+            "is too large; a {format} file has at most {tables_max} opening brackets and {values_max} {separators}"
         ));
     }
     let has_too_many = |census: Census| census.jobs.len() as u64 > FILE_TASKS_MAX;
