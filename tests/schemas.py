@@ -2,15 +2,19 @@
 
 import json
 import sys
+import tomllib
 from pathlib import Path
 
-import tomllib
 from jsonschema import Draft202012Validator
 
 GOOD = {
     "config": ["deploy/slotwise.toml", "examples/**/daemon.toml", "examples/oar.toml"],
     "scenario": ["tests/scenarios/**/*.toml", "examples/**/scenario.toml"],
-    "job-file": ["examples/pipeline.toml", "examples/gang.toml", "examples/farm/*.toml"],
+    "job-file": [
+        "examples/pipeline.toml",
+        "examples/gang.toml",
+        "examples/farm/*.toml",
+    ],
 }
 BAD = [
     {"clutser": []},

@@ -3,7 +3,8 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, writeFileSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
@@ -15,15 +16,17 @@ const OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable
 export const MARKUP = `<img src=x onerror="window.injected=1"></td></script><b>&amp;'"`;
 
 /** Runs until its test ends. */
-export const BLOCKED = ["--", "flock", "--shared", "lock", "true"];
+export const BLOCKED = ["--", "flock", "--shared", ".", "true"];
 
 export function folder(t) {
   const path = mkdtempSync(join(tmpdir(), "slotwise-"));
   const options = { cwd: path, env: { ...process.env, SLOTWISE_STATE: join(path, "state") }, encoding: "utf8" };
   const children = [];
   t.after(async () => {
-    await Promise.all(children.map((child) => child.kill() && once(child, "exit")));
-    rmSync(path, { recursive: true, maxRetries: 9 });
+    // The daemon goes before the lock that holds its jobs, or it would start more.
+    for (const child of children.reverse()) if (child.kill()) await once(child, "exit");
+    // Its keeper may still be writing how they ended.
+    await rm(path, { recursive: true, maxRetries: 9 });
   });
   return {
     path,
@@ -39,7 +42,7 @@ export function folder(t) {
 export async function daemon(t, config) {
   const site = folder(t);
   site.write("config.toml", config);
-  await once(site.start("flock", "--no-fork", "lock", "sh", "-c", "echo; exec cat").stdout, "data");
+  await once(site.start("flock", "--no-fork", ".", "sh", "-c", "echo; exec cat").stdout, "data");
   const server = site.start(SLOTWISE, "serve", "--config=config.toml");
   for (let tries = 0; ; tries++) {
     try {
