@@ -46,9 +46,9 @@ pub(crate) fn either<T: Serialize, R: Display>(
 /// An instant in this machine's time zone, with the date unless that is today's.
 pub(crate) fn time_of_day(time: i64) -> String {
     let Ok(instant) = jiff::Timestamp::from_second(time) else { return "far off".into() };
-    let zoned = instant.to_zoned_datetime(jiff::tz::TimeZone::system());
+    let zoned = instant.to_zoned(jiff::tz::TimeZone::system());
     zoned
-        .strftime(if zoned.date() == jiff::ZonedDateTime::now().date() {
+        .strftime(if zoned.date() == jiff::Zoned::now().date() {
             "%H:%M:%S"
         } else {
             "%Y-%m-%d %H:%M:%S"

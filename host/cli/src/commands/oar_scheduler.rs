@@ -68,10 +68,8 @@ impl OarScheduler {
         let log_file = conf.as_ref().ok().and_then(|conf| conf.get("LOG_FILE")).map(PathBuf::from);
         let log = |level: &str, text: &dyn std::fmt::Display| {
             output::note(format_args!("{level}: {text}"));
-            let (time, queue) = (
-                jiff::ZonedDateTime::now().strftime("%F %T%.3f").to_string(),
-                excerpt(&self.queue, 100),
-            );
+            let (time, queue) =
+                (jiff::Zoned::now().strftime("%F %T%.3f").to_string(), excerpt(&self.queue, 100));
             let file = log_file.iter().flat_map(|path| File::options().append(true).open(path));
             file.for_each(|mut file| {
                 drop(file.write_all(
