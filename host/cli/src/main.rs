@@ -1,5 +1,6 @@
 //! The `slotwise` binary: arguments in, tables and JSON out.
 
+mod allocator;
 mod client;
 mod commands;
 mod gantt;
@@ -18,10 +19,6 @@ use clap::{Parser, Subcommand};
 use client::Client;
 use slotwise_server::StateFolder;
 use tracing_subscriber::EnvFilter;
-
-// It takes memory in huge pages. With the system's allocator, page faults are a sixth of a cycle.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A batch scheduler whose policies are sandboxed WebAssembly components
 #[derive(Parser)]
@@ -135,6 +132,10 @@ fn main() -> ExitCode {
         log.with_target(false).without_time().init();
     }
 
+    // A daemon that runs out of memory has not been given a bad file, and should be restarted.
+    if !matches!(command, Command::Serve(_) | Command::Keeper) {
+        allocator::exit_when_full();
+    }
     let thread = std::thread::Builder::new()
         .stack_size(slotwise_sandbox::THREAD_STACK_BYTES)
         .spawn(|| command.execute(state));
