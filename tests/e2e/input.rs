@@ -124,16 +124,6 @@ fn a_name_cannot_steer_the_terminal() {
 }
 
 #[test]
-fn a_file_of_very_many_small_parts_is_refused_before_it_is_parsed() {
-    check(format!("jobs = [{}]", "{},".repeat(1_000_000)), "is too large; a TOML file has at most");
-    check(format!("a{} = 1\n", ".a".repeat(50)).repeat(40_001), "is too large; a TOML file has");
-    let json = |key: &str, count| format!("{{\"{key}\": [{}{{}}]}}", "{},".repeat(count));
-    let plan = |text: String| Folder::new().write("s.json", text).run(&["plan", "s.json"]);
-    plan(json("jobs", 2_000_000)).complains(2, "has more than 2000000 jobs");
-    plan(json("steps", 5_000_000)).complains(2, "is too large; a JSON file has at most");
-}
-
-#[test]
 fn an_endless_name_of_a_file_is_cut_short() {
     for keys in ["quota_file = 'NAME'", "tcp = { listen = '127.0.0.1:0', token_file = 'NAME' }"] {
         let config = keys.replace("NAME", &"x".repeat(5000));

@@ -18,6 +18,7 @@ mod harness;
 mod input;
 mod jobs;
 mod loading;
+mod memory;
 mod oarsub;
 mod opencue;
 mod plan;

@@ -5,12 +5,18 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use slotwise_core::{Cluster, Group, NodeFacts, Properties, Value};
+use slotwise_core::{Cluster, Group, NODE, NodeFacts, Properties, Shape, Value};
 
+use crate::expansion::Expansion;
 use crate::scenario::is_default;
 use crate::syntax::{Units, parse_shape};
 use crate::text::excerpt;
 use crate::{Error, flux};
+
+/// The most terms such as `core=8` in all shapes of a cluster. Each takes up to 250 bytes once parsed.
+const TERMS_MAX: usize = 1_000_000;
+/// The most terms in all kinds of node, if a block such as `socket=2/(core=8 + gpu=1)` is spelled out.
+const INNER_TERMS_MAX: u64 = 8_000_000;
 
 /// Texts and numbers that filters can test.
 pub type PropertyTable = BTreeMap<String, serde_json::Value>;
@@ -93,7 +99,11 @@ pub fn to_properties(table: &PropertyTable) -> Result<Properties, String> {
 }
 
 /// Spells out the graphs that the entries of `file` name.
-pub(crate) fn read_graphs(entries: &mut [GroupEntry], file: &Path) -> Result<(), Error> {
+pub(crate) fn read_graphs(
+    entries: &mut [GroupEntry],
+    file: &Path,
+    expansion: &mut Expansion,
+) -> Result<(), Error> {
     for (entry, number) in entries.iter_mut().zip(1..) {
         let Some(graph) = entry.jgf.take() else { continue };
         let properties = std::mem::take(&mut entry.properties);
@@ -102,17 +112,46 @@ pub(crate) fn read_graphs(entries: &mut [GroupEntry], file: &Path) -> Result<(),
                 "has `jgf`, which describes its hardware; beside that, give only `properties`";
             return Err(Error::new(file, format_args!("cluster group {number}: {problem}")));
         }
-        *entry =
-            GroupEntry { properties, ..flux::read_graph(&file.with_file_name("").join(graph))? };
+        let graph = file.with_file_name("").join(graph);
+        expansion.add_file(&graph).map_err(|limit| Error::new(file, limit))?;
+        *entry = GroupEntry { properties, ..flux::read_graph(&graph)? };
     }
     Ok(())
 }
 
 /// The cluster that the groups describe.
 pub fn build(entries: &[GroupEntry]) -> Result<Cluster, String> {
-    let group = |(entry, number): (&GroupEntry, usize)| {
-        entry.to_group().map_err(|error| format!("cluster group {number}: {error}"))
-    };
-    let groups: Vec<Group> = entries.iter().zip(1..).map(group).collect::<Result<_, _>>()?;
+    if entries.iter().flat_map(|entry| entry.shape.matches('=')).nth(TERMS_MAX).is_some() {
+        return Err(format!(
+            "the cluster's shapes have more than {TERMS_MAX} terms; give like blocks one term, as in node=100"
+        ));
+    }
+    let (mut groups, mut expansion) = (Vec::new(), Expansion::default());
+    for (entry, number) in entries.iter().zip(1..) {
+        let group =
+            expansion.add_nodes(entry).map_err(String::from).and_then(|()| entry.to_group());
+        groups.push(group.map_err(|error| format!("cluster group {number}: {error}"))?);
+    }
+    let shapes = groups.iter().flat_map(|group| &group.shapes);
+    if shapes.map(|shape| inner_terms(shape, 1)).fold(0, u64::saturating_add) > INNER_TERMS_MAX {
+        return Err(format!(
+            "the cluster has more than {INNER_TERMS_MAX} unlike parts in its kinds of node; describe it in coarser units"
+        ));
+    }
     Cluster::new(&groups).map_err(|error| excerpt(&error.to_string(), 300))
+}
+
+/// How many terms joined by `+` there are in `copies` of the shape. Like nodes share one layout.
+fn inner_terms(shape: &Shape, copies: u64) -> u64 {
+    let own =
+        if shape.inside.len() > 1 { copies.saturating_mul(shape.inside.len() as u64) } else { 0 };
+    let below = |inner: &Shape| match has_node(inner) {
+        true => inner_terms(inner, 1),
+        false => inner_terms(inner, copies.saturating_mul(inner.count.into())),
+    };
+    shape.inside.iter().map(below).fold(own, u64::saturating_add)
+}
+
+fn has_node(shape: &Shape) -> bool {
+    shape.level == NODE || shape.inside.iter().any(has_node)
 }

@@ -10,6 +10,7 @@ use slotwise_core::DEFAULT_QUEUE;
 
 use crate::cluster::GroupEntry;
 use crate::engine::Engine;
+use crate::expansion::Expansion;
 use crate::outage::OutageEntry;
 use crate::policy::{Limits, Lineup, PolicyTable, QueueTable};
 use crate::quota::{QuotaFile, QuotaKeys, RuleEntry};
@@ -121,8 +122,12 @@ pub struct Config {
 impl Config {
     /// Reads a TOML or JSON file.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let mut file: ConfigFile = document::read(path)?;
-        crate::cluster::read_graphs(&mut file.cluster, path)?;
+        let mut file: ConfigFile = document::read_settings(path)?;
+        let mut expansion = Expansion::default();
+        expansion
+            .add_queues(&file.queues, [&file.policy].into_iter().chain(&file.shadow))
+            .map_err(|limit| Error::new(path, format_args!("`queues` {limit}")))?;
+        crate::cluster::read_graphs(&mut file.cluster, path, &mut expansion)?;
         let path = &std::path::absolute(path).map_err(|error| Error::new(path, error))?;
         for (name, queue) in &file.queues {
             types::check(&queue.types).map_err(|cause| {

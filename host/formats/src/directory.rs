@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use slotwise_core::{Event, Frame, Job, JobId, Seconds, TaskGroup};
 
 use crate::elastic::WorkEntry;
+use crate::expansion::{Expansion, profile_bytes, table_bytes};
 use crate::gang::MemberEntry;
 use crate::job::{JobName, Requests};
 use crate::scenario::{JobEntry, Scenario};
@@ -47,6 +48,7 @@ pub struct Directory {
     works: HashMap<JobId, WorkEntry>,
     tasks: u64,
     requests: Requests,
+    expansion: Expansion,
 }
 
 impl Directory {
@@ -85,6 +87,7 @@ impl Directory {
                 self.runtimes.extend(its.runtime.or(entry.runtime).map(|it| (group.first, it.0)));
             }
             self.tasks += layout.ids().count() as u64;
+            self.expansion.add_frames(&layout)?;
             self.layouts.insert(entry.id, layout);
         }
         if self.tasks > FILE_TASKS_MAX {
@@ -161,7 +164,9 @@ impl Directory {
         if !after.is_empty() {
             job.after = after.into();
         }
+        let own_types = table_bytes(&job.profile.types);
         prepare(&mut job);
+        self.expansion.add_copies(1, table_bytes(&job.profile.types).saturating_sub(own_types))?;
         let Some((own, (request, walltime))) = own.zip(asked) else {
             if let Some(group) = part_of.and_then(|part| self.captured.get(&part)) {
                 job.profile = in_group(&job.profile, Arc::clone(group));
@@ -178,6 +183,7 @@ impl Directory {
             JobName::Id(id) => Ok(layout(&self.layouts, *id)),
             JobName::Name(_) => Err("`job` takes an id without quotes".into()),
         };
+        self.expansion.add_copies(groups.len(), profile_bytes(&job.profile))?;
         jobs.extend(own.tasks(
             &job,
             &groups,
@@ -185,6 +191,7 @@ impl Directory {
             &mut self.requests,
             find,
         )?);
+        self.expansion.add_links(&jobs[before..])?;
         elastic.map_or(Ok(Vec::new()), |elastic| elastic.describe(&mut jobs[before..]))
     }
 }

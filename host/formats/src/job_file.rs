@@ -11,6 +11,7 @@ use slotwise_core::{DEFAULT_QUEUE, Job, JobId, JobState, Profile, Time};
 
 use crate::cluster::GroupEntry;
 use crate::directory::FILE_TASKS_MAX;
+use crate::expansion::{Expansion, profile_bytes, strings_bytes, table_bytes};
 use crate::gang::GangEntry;
 use crate::job::{
     AfterEntry, AlternativeEntry, CommandLine, DEFAULT_REQUEST, DEFAULT_WALLTIME, JobName, Requests,
@@ -75,6 +76,13 @@ struct CommandEntry {
 pub struct Command {
     /// What the scheduler sees.
     pub job: Job,
+    /// What it executes, which the tasks of a group share.
+    pub program: Arc<Program>,
+}
+
+/// A program, and how it is started and told to checkpoint.
+#[derive(Clone, Debug)]
+pub struct Program {
     /// The program and its arguments; never empty.
     pub words: Vec<String>,
     /// Added to the environment.
@@ -89,7 +97,11 @@ impl JobFile {
     /// Reads a TOML or JSON file.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let mut file: Self = document::read(path)?;
-        crate::cluster::read_graphs(&mut file.cluster, path)?;
+        let mut expansion = Expansion::default();
+        expansion
+            .add_queues(&file.queues, [&file.policy])
+            .map_err(|limit| Error::new(path, format_args!("`queues` {limit}")))?;
+        crate::cluster::read_graphs(&mut file.cluster, path, &mut expansion)?;
         Ok(file)
     }
 
@@ -111,6 +123,7 @@ impl JobFile {
             return Err("has no jobs; add a [[jobs]] table with a `command`".into());
         }
         let (mut layouts, mut ids, mut place) = (HashMap::default(), Vec::new(), 1);
+        let mut expansion = Expansion::default();
         for entry in &mut self.jobs {
             let id = JobId(entry.id.unwrap_or(place));
             if let Some(gang) = entry.gang {
@@ -130,6 +143,9 @@ impl JobFile {
             if place > FILE_TASKS_MAX {
                 return Err(format!("has more than {FILE_TASKS_MAX} tasks"));
             }
+            expansion
+                .add_frames(&layout)
+                .map_err(|limit| format!("{}: {limit}", label(id, &entry.name)))?;
             layouts.insert(JobName::Id(id.0), layout.clone());
             if !entry.name.is_empty()
                 && layouts.insert(JobName::Name(entry.name.clone()), layout.clone()).is_some()
@@ -148,7 +164,14 @@ impl JobFile {
             let expand = || {
                 let mut command = entry.into_command(id, now, &layouts, &mut requests)?;
                 give_types(&self.queues, &mut command.job.profile);
-                command.into_tasks(&layout, (&groups, gang), &layouts, &mut requests)
+                expansion.add_copies(1, table_bytes(&command.job.profile.types))?;
+                command.into_tasks(
+                    &layout,
+                    (&groups, gang),
+                    &layouts,
+                    &mut requests,
+                    &mut expansion,
+                )
             };
             commands.extend(expand().map_err(|error| format!("{label}: {error}"))?);
         }
@@ -163,30 +186,46 @@ impl Command {
         (groups, gang): (&[TaskGroupEntry], Option<GangEntry>),
         layouts: &HashMap<JobName, Layout>,
         requests: &mut Requests,
+        expansion: &mut Expansion,
     ) -> Result<Vec<Self>, String> {
+        expansion
+            .add_copies(groups.len(), profile_bytes(&self.job.profile) + self.program.bytes())?;
         let first = &self.job.alternatives[0];
         let asked = (Some(&**first.request.text()), Some(Length(first.walltime)));
         let mut tasks = match layout.groups() {
             [] => vec![self.job.clone()],
             _ => layout.tasks(&self.job, groups, asked, requests, |job| find(layouts, job))?,
         };
+        expansion.add_links(&tasks)?;
         gang.iter().for_each(|gang| gang.enlist(&mut tasks));
         let (mut tasks, mut commands) = (tasks.into_iter(), Vec::new());
         for index in 0..layout.groups().len().max(1) {
-            let mut template = self.clone();
+            let mut program = Arc::clone(&self.program);
             if let Some(entry) = groups.get(index) {
-                template.words =
-                    entry.command.clone().map_or(template.words, CommandLine::into_words);
-                template.env.extend(entry.env.clone());
+                let program = Arc::make_mut(&mut program);
+                if let Some(command) = &entry.command {
+                    program.words = command.clone().into_words();
+                }
+                program.env.extend(entry.env.clone());
             }
-            if template.words.is_empty() {
+            if program.words.is_empty() {
                 let place = groups.get(index).map(|entry| format!("group `{}`: ", entry.name));
                 return Err(format!("{}needs a `command`", place.unwrap_or_default()));
             }
             let size = layout.groups().get(index).map_or(1, |group| group.size());
-            commands.extend(tasks.by_ref().take(size).map(|job| Self { job, ..template.clone() }));
+            commands.extend(
+                tasks.by_ref().take(size).map(|job| Self { job, program: Arc::clone(&program) }),
+            );
         }
         Ok(commands)
+    }
+}
+
+impl Program {
+    /// The memory that the text in a copy takes.
+    fn bytes(&self) -> usize {
+        let folder = self.folder.as_ref().map_or(0, |folder| folder.as_os_str().len());
+        strings_bytes(self.words.iter().chain(&self.signal)) + table_bytes(&self.env) + folder
     }
 }
 
@@ -271,6 +310,7 @@ impl CommandEntry {
             evictions: 0,
             mark: None,
         };
-        Ok(Command { job, words, env: self.env, folder: self.folder, signal: self.signal })
+        let program = Program { words, env: self.env, folder: self.folder, signal: self.signal };
+        Ok(Command { job, program: Arc::new(program) })
     }
 }

@@ -14,6 +14,7 @@ use slotwise_core::{
 use crate::cluster::{self, GroupEntry};
 use crate::directory::{Directory, PartOf};
 use crate::elastic::ElasticEntry;
+use crate::expansion::Expansion;
 use crate::gang::{GangEntry, MemberEntry};
 use crate::job::{AfterEntry, AlternativeEntry, Requests};
 use crate::outage::{self, OutageEntry};
@@ -65,6 +66,7 @@ pub struct Scenario {
     pub accounting: Accounting,
     #[serde(skip_serializing_if = "is_default")]
     pub usage: Vec<UsageEntry>,
+    #[serde(deserialize_with = "crate::job_list::deserialize")]
     pub jobs: Vec<JobEntry>,
     #[serde(skip_serializing_if = "is_default")]
     pub expect: Vec<Expectation>,
@@ -163,20 +165,23 @@ pub struct EvictedEntry {
 impl Scenario {
     /// Reads a TOML or JSON file.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        document::read::<Self>(path)?.with_files_of(path)
+        document::read::<Self>(path)?.with_files_of(path, &mut Expansion::default())
     }
 
     /// Reads a file with one scenario, or a `.jsonl` file with one on each line.
     pub fn read_all(path: &Path) -> Result<Vec<Self>, Error> {
-        let scenarios = document::read_all::<Self>(path)?;
-        scenarios.into_iter().map(|scenario| scenario.with_files_of(path)).collect()
+        let (scenarios, mut expansion) = (document::read_all::<Self>(path)?, Expansion::default());
+        scenarios.into_iter().map(|scenario| scenario.with_files_of(path, &mut expansion)).collect()
     }
 
     /// Replaces the paths of graphs and jobspecs by what those say, and notes the folder.
-    fn with_files_of(mut self, file: &Path) -> Result<Self, Error> {
-        cluster::read_graphs(&mut self.cluster, file)?;
+    fn with_files_of(mut self, file: &Path, expansion: &mut Expansion) -> Result<Self, Error> {
+        Expansion::default()
+            .add_queues(&self.queues, [&self.policy])
+            .map_err(|limit| Error::new(file, format_args!("`queues` {limit}")))?;
+        cluster::read_graphs(&mut self.cluster, file, expansion)?;
         let later = self.steps.iter_mut().flat_map(|step| &mut step.submit);
-        flux::read_jobspecs(self.jobs.iter_mut().chain(later), file)?;
+        flux::read_jobspecs(self.jobs.iter_mut().chain(later), file, expansion)?;
         Ok(Self { folder: file.with_file_name(""), ..self })
     }
 

@@ -11,6 +11,7 @@ use slotwise_core::{Filter, NODE, Request, SECONDS_MAX, SLOT, Seconds, Term};
 
 use super::constraint::{constrain, to_filter};
 use super::count::to_count;
+use crate::expansion::Expansion;
 use crate::scenario::JobEntry;
 use crate::syntax::{Length, parse_request};
 use crate::text::excerpt;
@@ -198,6 +199,7 @@ fn check_version_1(
 pub(crate) fn read_jobspecs<'a>(
     jobs: impl Iterator<Item = &'a mut JobEntry>,
     file: &Path,
+    expansion: &mut Expansion,
 ) -> Result<(), Error> {
     let mut known = BTreeMap::new();
     for job in jobs {
@@ -209,10 +211,14 @@ pub(crate) fn read_jobspecs<'a>(
         let jobspec = match known.entry(file.with_file_name("").join(path)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
+                expansion.add_file(new.key()).map_err(|limit| Error::new(file, limit))?;
                 let jobspec = Jobspec::read(new.key())?;
                 new.insert(jobspec)
             }
         };
+        expansion
+            .add_copies(1, jobspec.request.text().len())
+            .map_err(|limit| Error::new(file, format_args!("job {}: {limit}", job.id)))?;
         job.request = Some(jobspec.request.to_string());
         job.walltime.get_or_insert(Length(jobspec.walltime));
     }

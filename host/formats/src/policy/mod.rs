@@ -15,6 +15,7 @@ pub use limits::Limits;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{Hook, Profile};
+pub(crate) use tree::ancestors;
 pub use tree::{Preemption, Sort, queue_tree};
 
 use crate::scenario::is_default;

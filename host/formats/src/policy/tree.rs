@@ -62,9 +62,17 @@ pub fn queue_tree(
 
 /// A queue's policies, with what it leaves out taken from the queues that it is in.
 pub(super) fn inherited(queues: &BTreeMap<String, QueueTable>, queue: &QueueTable) -> PolicyTable {
+    ancestors(queues, queue)
+        .fold(queue.policy.clone(), |own, (_, parent)| own.inheriting(parent.policy.clone()))
+}
+
+/// The queues that a queue is in, with their names, from its parent up.
+pub(crate) fn ancestors<'a>(
+    queues: &'a BTreeMap<String, QueueTable>,
+    queue: &QueueTable,
+) -> impl Iterator<Item = (&'a String, &'a QueueTable)> {
     // Parents may yet turn out to form a loop.
     const STEPS_MAX: usize = 64;
-    let parent = |queue: &QueueTable| queues.get(queue.parent.as_ref()?);
-    let parents = std::iter::successors(parent(queue), |queue| parent(queue)).take(STEPS_MAX);
-    parents.fold(queue.policy.clone(), |own, parent| own.inheriting(parent.policy.clone()))
+    let parent = |queue: &QueueTable| queues.get_key_value(queue.parent.as_ref()?);
+    std::iter::successors(parent(queue), move |(_, queue)| parent(queue)).take(STEPS_MAX)
 }

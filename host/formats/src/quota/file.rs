@@ -69,7 +69,7 @@ impl TryFrom<String> for Key {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let fields: Vec<String> = text.split(',').map(|field| field.trim().into()).collect();
+        let fields: Vec<String> = text.splitn(5, ',').map(|field| field.trim().into()).collect();
         fields.try_into().map(Self).map_err(|_| {
             format!("`{}` needs four fields, as in \"queue,project,type,user\"", excerpt(&text, 60))
         })

@@ -106,8 +106,8 @@ fn submit(file: JobFile, rulebook: &Rulebook) -> Result<(Scheduler, Vec<Command>
         .try_for_each(|event| scheduler.apply(event))
         .map_err(|refusal| refusal.to_string())?;
     let commands = file.into_commands(now)?;
-    for Command { job, signal, .. } in &commands {
-        if let Some(Err(cause)) = signal.as_deref().map(str::parse::<CheckpointSignal>) {
+    for Command { job, program } in &commands {
+        if let Some(Err(cause)) = program.signal.as_deref().map(str::parse::<CheckpointSignal>) {
             return Err(format!("{}: `signal`: {cause}", label(job.id, &job.profile.name)));
         }
         let obstacle = match scheduler.footprint(&job.alternatives) {

@@ -14,7 +14,7 @@ use slotwise_core::{
 };
 use slotwise_engines::local::{Checkpoint, Hardware, Launch, Runner};
 use slotwise_engines::{Attempt, Exit, now};
-use slotwise_formats::job_file::{Command, label};
+use slotwise_formats::job_file::{Command, Program, label};
 use slotwise_formats::plan::FaultEntry;
 use slotwise_formats::tasks::{task_env, task_words};
 
@@ -213,7 +213,8 @@ impl Session {
 
     fn launch(&mut self, job: JobId, booking: &Booking) {
         let grant = self.hardware.grant(self.scheduler.state().cluster(), job, booking);
-        let Command { job: described, words, env, folder, signal } = &self.jobs[&job].command;
+        let Command { job: described, program } = &self.jobs[&job].command;
+        let Program { words, env, folder, signal } = &**program;
         let output = ("SLOTWISE_OUTPUT".into(), self.output_folder.to_string_lossy().into());
         let launch = Launch {
             attempt: Attempt::new(job, self.jobs[&job].report.attempts + 1),

@@ -1,0 +1,139 @@
+//! Limits on what a short file may stand for.
+//!
+//! Each job has limits of its own. These hold for all jobs of a file together.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::Value;
+use slotwise_core::{Job, Profile};
+
+use crate::cluster::GroupEntry;
+use crate::policy::{PolicyTable, QueueTable, ancestors};
+use crate::tasks::Layout;
+
+const FRAMES_MAX: usize = 10_000_000;
+const LINKS_MAX: usize = 2_000_000;
+const COPIED_BYTES_MAX: usize = 256 << 20;
+const NAMED_BYTES_MAX: u64 = 256 << 20;
+/// What a string takes in a list or a table, besides its text.
+const STRING_BYTES: usize = 48;
+/// What a table takes with its first entry.
+const TABLE_BYTES: usize = 640;
+
+/// The limit that a file has passed.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum TooLarge {
+    #[error("brings the file above {FRAMES_MAX} frames; split the file")]
+    Frames,
+    #[error("brings the file above {LINKS_MAX} links from tasks to other jobs; split the file")]
+    Links,
+    #[error(
+        "brings the file above {} MiB of what jobs, nodes and queues inherit; shorten the labels, types, commands, jobspecs, properties or settings that many of them share",
+        COPIED_BYTES_MAX >> 20
+    )]
+    Copies,
+    #[error(
+        "the graphs and jobspecs that it names have more than {} MiB in all; name fewer",
+        NAMED_BYTES_MAX >> 20
+    )]
+    NamedFiles,
+}
+
+impl From<TooLarge> for String {
+    fn from(limit: TooLarge) -> Self {
+        limit.to_string()
+    }
+}
+
+/// What a file has stood for so far.
+#[derive(Default)]
+pub(crate) struct Expansion {
+    frames: usize,
+    links: usize,
+    copied_bytes: usize,
+    named_bytes: u64,
+}
+
+impl Expansion {
+    /// Counts the frames of a job. With a `chunk`, a million of them can be a single task.
+    pub(crate) fn add_frames(&mut self, layout: &Layout) -> Result<(), TooLarge> {
+        self.frames += layout.groups().iter().map(|group| group.frames().len()).sum::<usize>();
+        if self.frames > FRAMES_MAX { Err(TooLarge::Frames) } else { Ok(()) }
+    }
+
+    /// Counts the dependencies of a job's tasks. A list that neighbours share counts once.
+    pub(crate) fn add_links(&mut self, tasks: &[Job]) -> Result<(), TooLarge> {
+        for alike in tasks.chunk_by(|a, b| Arc::ptr_eq(&a.after, &b.after)) {
+            self.links += alike[0].after.len();
+        }
+        if self.links > LINKS_MAX { Err(TooLarge::Links) } else { Ok(()) }
+    }
+
+    /// Counts text that is written once, and is about to be copied.
+    pub(crate) fn add_copies(&mut self, copies: usize, bytes: usize) -> Result<(), TooLarge> {
+        self.copied_bytes += copies * bytes;
+        if self.copied_bytes > COPIED_BYTES_MAX { Err(TooLarge::Copies) } else { Ok(()) }
+    }
+
+    /// Counts the policies that each queue gets a copy of: `shared`, and those of the queues above it.
+    pub(crate) fn add_queues<'a>(
+        &mut self,
+        queues: &BTreeMap<String, QueueTable>,
+        shared: impl IntoIterator<Item = &'a PolicyTable>,
+    ) -> Result<(), TooLarge> {
+        let shared: usize = shared.into_iter().map(policy_bytes).sum();
+        self.add_copies(queues.len(), size_of::<QueueTable>() + shared)?;
+        let mut known = BTreeMap::new();
+        for (name, above) in queues.values().flat_map(|queue| ancestors(queues, queue)) {
+            self.add_copies(1, *known.entry(name).or_insert_with(|| policy_bytes(&above.policy)))?;
+        }
+        Ok(())
+    }
+
+    /// Counts the group's properties once for each node that differs from the one before.
+    pub(crate) fn add_nodes(&mut self, group: &GroupEntry) -> Result<(), TooLarge> {
+        let kinds = group.nodes.chunk_by(|a, b| a.properties == b.properties).count();
+        self.add_copies(kinds, entries_bytes(&group.properties))
+    }
+
+    /// Counts a file that is about to be read. If it is missing, reading it will say so.
+    pub(crate) fn add_file(&mut self, path: &Path) -> Result<(), TooLarge> {
+        self.named_bytes += path.metadata().map_or(0, |file| file.len());
+        if self.named_bytes > NAMED_BYTES_MAX { Err(TooLarge::NamedFiles) } else { Ok(()) }
+    }
+}
+
+/// The memory that a copy of the strings takes.
+pub(crate) fn strings_bytes<'a>(strings: impl IntoIterator<Item = &'a String>) -> usize {
+    strings.into_iter().map(|text| STRING_BYTES + text.len()).sum()
+}
+
+/// The memory that a copy of the table takes.
+pub(crate) fn table_bytes(table: &BTreeMap<String, String>) -> usize {
+    strings_bytes(table.keys().chain(table.values()))
+}
+
+/// The memory that the text in a copy of the profile takes.
+pub(crate) fn profile_bytes(profile: &Profile) -> usize {
+    let Profile { name, user, project, queue, types, labels, .. } = profile;
+    strings_bytes([name, user, project, queue]) + table_bytes(types) + table_bytes(labels)
+}
+
+fn policy_bytes(policy: &PolicyTable) -> usize {
+    serde_json::to_value(policy).map_or(0, |value| value_bytes(&value))
+}
+
+fn entries_bytes<'a>(entries: impl IntoIterator<Item = (&'a String, &'a Value)>) -> usize {
+    entries.into_iter().map(|(key, value)| strings_bytes([key]) + value_bytes(value)).sum()
+}
+
+fn value_bytes(value: &Value) -> usize {
+    match value {
+        Value::String(text) => strings_bytes([text]),
+        Value::Array(list) => size_of::<Value>() + list.iter().map(value_bytes).sum::<usize>(),
+        Value::Object(table) => TABLE_BYTES + entries_bytes(table),
+        _ => size_of::<Value>(),
+    }
+}
