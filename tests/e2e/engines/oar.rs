@@ -148,6 +148,31 @@ fn dependencies_quotas_containers_and_past_usage_are_read() {
 
 #[test]
 #[ignore = "needs OAR"]
+fn only_oar3_holds_a_job_behind_a_failed_command() {
+    install("");
+    let [failed, succeeded, killed] =
+        ["exit 3", "true", "sleep 600"].map(|line| oarsub("-l /core=1", line));
+    is(&killed, "Running");
+    sh(&format!("oardel {killed}"));
+    for (job, state) in [(&failed, "Terminated"), (&succeeded, "Terminated"), (&killed, "Error")] {
+        is(job, state);
+    }
+    sh("oarnotify -d wasm");
+    let jobs =
+        [&failed, &succeeded, &killed].map(|it| oarsub(&format!("-a {it} -l /core=1"), "true"));
+    sh(&sql("INSERT INTO schema VALUES ('3.0.0', '')"));
+    let as_oar3 = dry_run("wasm", "");
+    sh(&sql("DELETE FROM schema WHERE version = '3.0.0'"));
+    sh("oarnotify -e wasm");
+    assert_eq!(column(&as_oar3["jobs"], "change"), "unplanned newly-planned newly-planned");
+    assert!(column(&as_oar3["jobs"], "message").contains(&format!("depends on job {failed}")));
+    for job in &jobs {
+        is(job, "Terminated");
+    }
+}
+
+#[test]
+#[ignore = "needs OAR"]
 fn a_dry_run_agrees_with_oars_own_scheduler_and_writes_nothing() {
     install("");
     is(&oarsub("-l /nodes=4", "sleep 600"), "Running");

@@ -9,7 +9,13 @@ use slotwise_core::{Account, Time, Totals, USAGE_RETENTION, Usage};
 use super::{Conf, Error, Verdict};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const DEFAULT_ORDER: &str = "network_address, resource_id";
+
+/// Which OAR the database belongs to. Their own schedulers differ in a few rules.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Version {
+    Oar2,
+    Oar3,
+}
 
 /// The jobs that are this cycle's to plan. `$1` is the queue.
 const IS_WAITING: &str =
@@ -23,6 +29,8 @@ pub(super) type Resource = serde_json::Map<String, serde_json::Value>;
 pub(super) struct JobRow {
     pub(super) id: i64,
     pub(super) state: String,
+    /// As `wait` reports it, or 0 if there is none.
+    pub(super) exit_status: i64,
     pub(super) is_waiting: bool,
     pub(super) is_reservation: bool,
     pub(super) name: String,
@@ -66,6 +74,7 @@ pub struct Prediction {
 
 /// All that a cycle needs, from one snapshot of the database.
 pub(super) struct Tables {
+    pub(super) version: Version,
     pub(super) resources: Vec<Resource>,
     pub(super) jobs: BTreeMap<i64, JobRow>,
     /// The queues that OAR plans after this one.
@@ -116,8 +125,12 @@ impl Database {
         let lower =
             tables.query("SELECT queue_name FROM queues WHERE priority < $1", &[&priority])?;
 
+        let version = version(tables)?;
         // The order is the admin's SQL, from a file that only OAR can write.
-        let order = conf.get("SCHEDULER_RESOURCE_ORDER").unwrap_or(DEFAULT_ORDER);
+        let order = conf.get("SCHEDULER_RESOURCE_ORDER").unwrap_or(match version {
+            Version::Oar2 => "network_address, resource_id",
+            Version::Oar3 => "resource_id",
+        });
         let sql = format!("SELECT row_to_json(resources)::text FROM resources ORDER BY {order}");
         let resources = tables.query(&sql, &[])?.into_iter().map(|row| {
             serde_json::from_str(row.try_get(0)?)
@@ -126,8 +139,11 @@ impl Database {
         let resources = resources.collect::<Result<_, _>>()?;
         let mut jobs = jobs(tables, queue, now)?;
         add_requests(tables, &mut jobs)?;
+        if version == Version::Oar3 {
+            keep_to_default_type(&mut jobs);
+        }
         let lower_queues = lower.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?;
-        Ok(Tables { resources, jobs, lower_queues, usage: usage(tables, now)? })
+        Ok(Tables { version, resources, jobs, lower_queues, usage: usage(tables, now)? })
     }
 
     /// Replaces the plan of these jobs and their messages, all at once or not at all.
@@ -168,6 +184,26 @@ impl Database {
     }
 }
 
+/// A database that OAR3 made from its models has no table `schema`.
+fn version(tables: &mut Transaction<'_>) -> Result<Version, Error> {
+    let is_there: bool =
+        tables.query_one("SELECT to_regclass('schema') IS NOT NULL", &[])?.try_get(0)?;
+    let sql = "SELECT coalesce(max(version) LIKE '2.%', false) FROM schema";
+    let is_oar2 = is_there && tables.query_one(sql, &[])?.try_get(0)?;
+    Ok(if is_oar2 { Version::Oar2 } else { Version::Oar3 })
+}
+
+/// OAR 2.5 adds this constraint at submission. OAR3 implies it where there is no other.
+fn keep_to_default_type(jobs: &mut BTreeMap<i64, JobRow>) {
+    for job in jobs.values_mut().filter(|job| job.properties.is_empty()) {
+        for group in job.moldables.iter_mut().flat_map(|moldable| &mut moldable.groups) {
+            if group.property.is_empty() {
+                group.property = "type = 'default'".into();
+            }
+        }
+    }
+}
+
 /// The waiting jobs of the queue, those that they depend on, and those in the gantt tables.
 fn jobs(
     tables: &mut Transaction<'_>,
@@ -182,7 +218,7 @@ fn jobs(
             CASE WHEN j.suspended::text = 'YES' THEN (
                 SELECT coalesce(sum(CASE WHEN date_stop = 0 THEN $2::int8 ELSE date_stop END - date_start), 0)
                 FROM job_state_logs l WHERE l.job_id = j.job_id AND job_state::text IN ('Suspended', 'Resuming')
-            ) ELSE 0 END::int8, j.reservation::text <> 'None'
+            ) ELSE 0 END::int8, j.reservation::text <> 'None', coalesce(j.exit_code, 0)::int8
          FROM jobs j WHERE j.job_id IN ({waiting}
             UNION SELECT job_id_required FROM job_dependencies WHERE job_id IN ({waiting})
             UNION SELECT m.moldable_job_id FROM gantt_jobs_predictions p
@@ -202,6 +238,7 @@ fn jobs(
             properties: row.try_get(8)?,
             suspended: row.try_get(9)?,
             is_reservation: row.try_get(10)?,
+            exit_status: row.try_get(11)?,
             ..JobRow::default()
         };
         jobs.insert(job.id, job);

@@ -1,6 +1,6 @@
 //! OAR's jobs as the core's.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use slotwise_core::{
@@ -11,11 +11,11 @@ use slotwise_formats::syntax::parse_date;
 use slotwise_formats::types::{Types, parse_type};
 
 use super::constraints::Constraints;
-use super::database::{Group, JobRow};
+use super::database::{Group, JobRow, Version};
 use super::hierarchy::Hierarchy;
 
 /// As in OAR, a besteffort job takes any hole of this length, whatever its walltime.
-const BESTEFFORT_HOLE: Seconds = 300;
+pub(super) const BESTEFFORT_HOLE: Seconds = 300;
 
 pub(super) fn job_id(id: i64) -> JobId {
     JobId(id.cast_unsigned())
@@ -77,7 +77,10 @@ pub(super) fn date(job: &Job, name: &str, now: Time) -> Result<Option<Time>, Str
 pub(super) struct Translator<'a> {
     pub(super) hierarchy: &'a Hierarchy,
     pub(super) constraints: &'a Constraints<'a>,
-    pub(super) guard: Seconds,
+    pub(super) version: Version,
+    pub(super) jobs: &'a BTreeMap<i64, JobRow>,
+    /// What a besteffort job is planned for, without the guard.
+    pub(super) besteffort_walltime: Seconds,
     pub(super) now: Time,
     /// By the job's constraint and the group's.
     pub(super) filters: HashMap<[&'a str; 2], Option<Filter>>,
@@ -87,7 +90,7 @@ impl<'a> Translator<'a> {
     /// An error completes "the job ...".
     pub(super) fn waiting(&mut self, row: &'a JobRow) -> Result<Job, String> {
         let job = bare(row, JobState::Waiting);
-        if job.profile.types.keys().any(|name| name.starts_with("token")) {
+        if job.profile.types.keys().any(|name| name.split(':').next() == Some("token")) {
             return Err("needs tokens, which slotwise does not support; use another queue".into());
         }
         if date(&job, "postpone", self.now)?.is_some_and(|date| date > self.now) {
@@ -98,8 +101,13 @@ impl<'a> Translator<'a> {
                 return Err(format!("is past its `{name}`, and will never run; delete it"));
             }
         }
-        let hole = BESTEFFORT_HOLE.saturating_sub(self.guard).max(1);
-        let hole = job.profile.types.contains_key(types::BESTEFFORT).then_some(hole);
+        if let Some(failed) = self.failed_upstream(row) {
+            return Err(format!(
+                "depends on job {failed}, which did not exit with 0, so it will never run; delete it"
+            ));
+        }
+        let is_besteffort = job.profile.types.contains_key(types::BESTEFFORT);
+        let hole = is_besteffort.then_some(self.besteffort_walltime);
         let mut alternatives = Vec::new();
         for moldable in &row.moldables {
             let parts = moldable.groups.iter().map(|group| self.part(row, group));
@@ -111,6 +119,14 @@ impl<'a> Translator<'a> {
         }
         let after = row.after.iter().map(|&on| Dependency::new(job_id(on), "after-any".into()));
         Ok(Job { alternatives: alternatives.into(), after: after.collect(), ..job })
+    }
+
+    /// OAR3 holds a job for good behind one whose command failed, while OAR 2.5 lets it go. Both
+    /// let it go behind one in the state `Error`, such as one that was killed.
+    fn failed_upstream(&self, row: &JobRow) -> Option<i64> {
+        let mut upstreams = row.after.iter().filter_map(|id| self.jobs.get(id));
+        let failed = upstreams.find(|it| it.state == "Terminated" && it.exit_status != 0)?;
+        (self.version == Version::Oar3).then_some(failed.id)
     }
 
     fn part(&mut self, row: &'a JobRow, group: &'a Group) -> Result<Term, String> {

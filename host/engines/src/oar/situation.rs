@@ -11,7 +11,7 @@ use slotwise_formats::quota::QuotaKeys;
 use slotwise_formats::text::excerpt;
 
 use super::constraints::Constraints;
-use super::database::{JobRow, Resource, Tables};
+use super::database::{JobRow, Resource, Tables, Version};
 use super::hierarchy::{Hierarchy, id_of, text_of};
 use super::jobs::{self, Translator, job_id, seconds};
 use super::{Conf, Database, Error, Prediction, quotas};
@@ -61,13 +61,10 @@ impl Situation {
         mut quotas: QuotaKeys,
         is_rehearsal: bool,
     ) -> Result<Self, Error> {
-        let Tables { resources, mut jobs, lower_queues, usage } =
+        let Tables { version, resources, mut jobs, lower_queues, usage } =
             database.read(conf, queue, now)?;
-        for row in jobs
-            .values_mut()
-            .filter(|row| is_rehearsal && row.state == "Waiting" && !row.is_reservation)
-        {
-            row.prediction.take_if(|_| lower_queues.contains(&row.queue));
+        if is_rehearsal {
+            forget_plans(&mut jobs, &lower_queues);
         }
         let guard: Seconds = conf.number("SCHEDULER_JOB_SECURITY_TIME", 60)?;
         let always_type = conf.get("SCHEDULER_RESOURCES_ALWAYS_ASSIGNED_TYPE");
@@ -93,7 +90,9 @@ impl Situation {
         let mut translator = Translator {
             hierarchy: &hierarchy,
             constraints: &constraints,
-            guard,
+            version,
+            jobs: &jobs,
+            besteffort_walltime: besteffort_walltime(conf, guard)?,
             now,
             filters: HashMap::new(),
         };
@@ -111,7 +110,7 @@ impl Situation {
             given.insert(job.id, job);
         }
         let mut scheduler = Scheduler::new(State::new(Arc::clone(&hierarchy.cluster), 0, guard));
-        let mut outages = outages(&others, &hierarchy, conf, now);
+        let mut outages = outages(&others, &hierarchy, conf, version);
         submit(&mut scheduler, given, (&mut outages, &mut set_aside), now)?;
 
         let mut warnings = quotas::add_oars(&mut quotas, conf);
@@ -197,6 +196,18 @@ impl Situation {
     }
 }
 
+fn forget_plans(jobs: &mut BTreeMap<i64, JobRow>, queues: &[String]) {
+    for row in jobs.values_mut().filter(|row| row.state == "Waiting" && !row.is_reservation) {
+        row.prediction.take_if(|_| queues.contains(&row.queue));
+    }
+}
+
+/// In a hole shorter than the lead time of evictions, a besteffort job would be killed as it starts.
+fn besteffort_walltime(conf: &Conf, guard: Seconds) -> Result<Seconds, Error> {
+    let lead_time = conf.number("SCHEDULER_BESTEFFORT_KILL_DURATION_BEFORE_RESERVATION", 0)?;
+    Ok(seconds(jobs::BESTEFFORT_HOLE.max(lead_time).saturating_sub(guard).into()))
+}
+
 /// The ranks in a filter would mean nothing to a user.
 fn describe(reason: &Reason) -> String {
     match reason {
@@ -228,23 +239,38 @@ fn booking(
     })
 }
 
-/// Where OAR can wake nodes up, an absent resource is there to be planned on, and each resource is
-/// only until its `available_upto`.
-fn outages(resources: &[&Resource], hierarchy: &Hierarchy, conf: &Conf, now: Time) -> Vec<Outage> {
+/// The date from which nothing is planned on a resource, if there is one.
+///
+/// OAR3 always heeds `available_upto`. OAR 2.5 does only where it can wake nodes up, and takes 0 for
+/// no date. An absent resource is planned on only where it can be woken up.
+fn unavailable_from(state: &str, upto: Time, can_wake: bool, version: Version) -> Option<Time> {
+    // The two largest values both mean no date, and differ in whether the node may be switched off.
+    let date = (upto < LAST_DATE - 1).then_some(upto);
+    match state {
+        "Alive" if version == Version::Oar3 || can_wake && upto > 0 => date,
+        "Alive" => None,
+        "Absent" if can_wake => date,
+        _ => Some(-FOREVER),
+    }
+}
+
+fn outages(
+    resources: &[&Resource],
+    hierarchy: &Hierarchy,
+    conf: &Conf,
+    version: Version,
+) -> Vec<Outage> {
     let can_wake = conf.get("SCHEDULER_NODE_MANAGER_WAKE_UP_CMD").is_some()
         || conf.is_yes("ENERGY_SAVING_INTERNAL")
             && conf.get("ENERGY_SAVING_NODE_MANAGER_WAKE_UP_CMD").is_some();
     let mut by_start = BTreeMap::<Time, Vec<i64>>::new();
     for resource in resources {
-        let until = text_of(resource, "available_upto").and_then(|text| text.parse().ok());
-        let until = until.filter(|&until| can_wake && until > now);
-        let start = match (text_of(resource, "state").as_deref(), until) {
-            (Some("Alive"), None | Some(LAST_DATE)) => continue,
-            // The largest value is the default, and says that the node is never to be switched off.
-            (Some("Alive" | "Absent"), Some(until)) if until < LAST_DATE => until,
-            _ => -FOREVER,
-        };
-        by_start.entry(start).or_default().push(id_of(resource));
+        let state = text_of(resource, "state").unwrap_or_default();
+        let upto = text_of(resource, "available_upto").and_then(|text| text.parse().ok());
+        if let Some(start) = unavailable_from(&state, upto.unwrap_or(LAST_DATE), can_wake, version)
+        {
+            by_start.entry(start).or_default().push(id_of(resource));
+        }
     }
     let outage = |(start, ids)| Outage {
         units: hierarchy.units(ids),
@@ -284,5 +310,28 @@ fn submit(
             ),
         );
         set_aside.insert(id, why);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_version_reads_available_upto_as_its_own_scheduler_does() {
+        for (state, upto, can_wake, in_oar2, in_oar3) in [
+            ("Alive", LAST_DATE, true, None, None),
+            ("Alive", 500, false, None, Some(500)),
+            ("Alive", 500, true, Some(500), Some(500)),
+            ("Alive", 0, true, None, Some(0)),
+            ("Absent", LAST_DATE, true, None, None),
+            ("Absent", 0, true, Some(0), Some(0)),
+            ("Absent", LAST_DATE - 1, false, Some(-FOREVER), Some(-FOREVER)),
+            ("Suspected", 500, true, Some(-FOREVER), Some(-FOREVER)),
+        ] {
+            let found = [Version::Oar2, Version::Oar3]
+                .map(|version| unavailable_from(state, upto, can_wake, version));
+            assert_eq!(found, [in_oar2, in_oar3], "{state} {upto} {can_wake}");
+        }
     }
 }
