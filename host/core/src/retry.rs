@@ -3,12 +3,18 @@
 use std::ops::RangeInclusive;
 
 use crate::{
-    Effect, Ending, Event, Job, JobId, JobState, Mark, Outcome, Refusal, Scheduler, types,
+    Effect, Ending, Event, Job, JobId, JobState, Mark, Outcome, Refusal, Scheduler, Time, types,
 };
+
+/// With this exit status, an idempotent job says that it has saved its work and wants to go on.
+const CONTINUE_STATUS: i32 = 99;
+
+/// It must have run for longer than this, so that a job which fails at once does not loop.
+const CONTINUE_AFTER: Time = 60;
 
 impl Scheduler {
     /// Decides what becomes of a job whose run is over.
-    pub(crate) fn settle(&mut self, id: JobId, ending: Ending) {
+    pub(crate) fn settle(&mut self, id: JobId, ending: Ending, ended: Time) {
         let waived = Ending { outcome: Outcome::Waived, ..ending };
         match self.state.entries[&id].job.mark {
             Some(Mark::Waive) => return self.end(id, waived, None),
@@ -20,6 +26,9 @@ impl Scheduler {
         }
         if self.state.entries[&id].job.is_placeholder() {
             return self.settle_placeholder(id, ending);
+        }
+        if asks_to_continue(&self.state.entries[&id].job, ending, ended) {
+            return self.requeue(id);
         }
         let has_more_memory = self.fit_memory(id, ending);
         let job = &self.state.entries[&id].job;
@@ -183,6 +192,16 @@ impl Scheduler {
 /// Whether a job that ended so has neither done its work nor been given up on.
 fn is_dead(outcome: Outcome) -> bool {
     !matches!(outcome, Outcome::Succeeded | Outcome::Waived | Outcome::Cancelled)
+}
+
+/// OAR's rule for resubmitting a job. It leaves out one that was stopped, and a reservation.
+fn asks_to_continue(job: &Job, ending: Ending, ended: Time) -> bool {
+    ending == Ending { outcome: Outcome::Failed, exit_code: Some(CONTINUE_STATUS) }
+        && job.profile.types.contains_key(types::IDEMPOTENT)
+        && job.profile.start_at.is_none()
+        && job.mark != Some(Mark::Cancel)
+        && !job.alternatives.is_empty()
+        && job.state.booking().is_some_and(|run| ended.saturating_sub(run.start) > CONTINUE_AFTER)
 }
 
 /// An eviction costs an idempotent job or a process nothing. Any other job pays for it with a retry.

@@ -303,7 +303,7 @@ impl Scheduler {
         if ending.outcome == Outcome::Preempted {
             self.state_mut().entry_mut(id).job.evictions += 1;
         }
-        self.settle(id, ending);
+        self.settle(id, ending, ended);
         Ok(())
     }
 
