@@ -11,6 +11,7 @@ mod durability;
 mod elastic;
 mod engines;
 mod faults;
+mod filters;
 mod flux;
 mod fuzz;
 mod gangs;

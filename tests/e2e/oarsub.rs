@@ -4,7 +4,7 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::daemon::{Daemon, TWO_CORES, UNTIL_GO, shell};
-use crate::support::{column, eventually, outline, plan};
+use crate::support::{Folder, column, eventually, outline, plan};
 
 const TWO_MODELS: &str = r#"cluster = [
     { shape = "node=2/socket=2/core=2", properties = { model = "old" } },
@@ -40,7 +40,7 @@ fn mistakes_say_what_to_type() {
     for (flags, fix) in [
         (&["-t", "besteffort"][..], "write --type besteffort"),
         (&["-t", "60", "-l", "core=1,walltime=1"], "keep one"),
-        (&["-p", "model=new"], "text in 'quotes'"),
+        (&["-p", "model="], "text in 'quotes'"),
         (&["--type", "inner"], "as in inner=work"),
         (&["--type", "besteffort,idempotent"], "each type on its own"),
         (&["--at", "tomorrow"], "now+1h"),
@@ -50,6 +50,55 @@ fn mistakes_say_what_to_type() {
     }
     daemon.try_submit(&["--type=bestefort"], &["true"]).complains(0, "did you mean `besteffort`");
     assert_eq!(daemon.json(&["jobs", "--all"])[0]["types"], json!({"bestefort": ""}));
+}
+
+#[test]
+fn a_reservations_end_gives_the_walltime_unless_one_is_given() {
+    let daemon = Daemon::with(TWO_CORES);
+    let window = "2099-01-01T08:00:00Z, 2099-01-01T10:30:00Z";
+    daemon.submit(&["--hold", "-r", window], &["true"]);
+    assert_eq!(shown(&daemon, "1", &["at", "walltime"]), json!([4_070_937_600_u64, 9000]));
+    daemon
+        .try_submit(&["--hold", "-r", window, "-l", "core=1,walltime=1"], &["true"])
+        .complains(0, "not the reservation's end");
+    assert_eq!(shown(&daemon, "2", &["walltime"]), json!([3600]));
+    daemon.try_submit(&["-r", "now+2h,now+1h"], &["true"]).complains(2, "after its start");
+}
+
+#[test]
+fn anterior_waits_for_any_end_and_directory_is_the_folder() {
+    let daemon = Daemon::with(TWO_CORES);
+    daemon.submit(&[], &["false"]);
+    daemon.submit(&["-a", "1", "-d", "/", "-p", "", "-l", "/resource_id=2"], &["pwd"]);
+    daemon.reaches("failed succeeded");
+    assert_eq!(daemon.ok(&["logs", "2"]), "/");
+    assert_eq!(shown(&daemon, "2", &["request"]), json!(["core=2"]));
+    daemon.try_submit(&["--array", "3"], &["true"]).complains(0, "write --array 1-3");
+}
+
+#[test]
+fn an_idempotent_job_that_exits_with_99_after_a_minute_runs_again() {
+    let job = |id: u64, types: Value| json!({"id": id, "request": "core=1", "walltime": 900, "types": types});
+    let mut jobs = [1, 2, 3, 4].map(|id| job(id, json!({"idempotent": ""}))).to_vec();
+    jobs[3]["at"] = json!(0);
+    jobs.push(job(5, json!({})));
+    jobs.push(json!({"id": 6, "request": "core=1", "walltime": 900, "after": [2]}));
+    let exit = |job: u64, code: i32| json!({"job": job, "code": code});
+    let is = |job: u64, state: &str| json!({"job": job, "state": state});
+    let scenario = json!({
+        "cluster": [{"shape": "node=1/core=8"}],
+        "jobs": jobs,
+        "steps": [
+            {"at": 60, "exit": [exit(1, 99)], "expect": [is(1, "failed")]},
+            {"at": 61, "exit": [exit(2, 99), exit(3, 98), exit(4, 99), exit(5, 99)], "expect": [
+                {"job": 2, "state": "running", "start": 61},
+                is(3, "failed"), is(4, "failed"), is(5, "failed"), is(6, "waiting"),
+            ]},
+            {"at": 200, "exit": [exit(2, 99)], "expect": [{"job": 2, "state": "running", "start": 200}]},
+            {"at": 210, "end": [2], "expect": [is(2, "succeeded"), is(6, "running")]},
+        ],
+    });
+    Folder::new().write("s.json", scenario.to_string()).run(&["test", "s.json"]).exits(0);
 }
 
 #[test]

@@ -55,7 +55,7 @@ pub use cycle::{Cycle, Placement, Ranking, Scope, Standing, Unplanned};
 pub use dependency::{AFTER_SUCCESS, Dependency, Mark, OnRetry};
 pub use elastic::{Churn, Effort, Elastic, Report, Work};
 pub use eviction::{EvictedBy, Eviction, EvictionRules};
-pub use filter::{Comparison, Filter, HOST, Properties, RANK, Value};
+pub use filter::{Comparison, Filter, HOST, Operand, Operator, Pattern, Properties, RANK, Value};
 pub use gang::{GangReason, GangTimeout, Member};
 pub use hostlist::{Hostlist, Hosts};
 pub use job::{

@@ -21,6 +21,10 @@ const SPAN_MAX: u64 = 1 << 20;
 impl State {
     /// What the first alternative that fits the idle cluster takes, or else why the last does not.
     pub(crate) fn idle_match(&mut self, alternatives: &[Alternative]) -> Result<UnitSet, Misfit> {
+        // A misspelt name is a mistake even where another alternative fits.
+        for Alternative { request, .. } in alternatives.iter().filter(|_| alternatives.len() > 1) {
+            crate::filter::resolve_names(&mut request.parts().to_vec(), &self.cluster)?;
+        }
         let mut misfit = Misfit::Arrangement(String::new());
         for Alternative { request, .. } in alternatives {
             misfit = match self.demands.compile(request, &self.cluster) {

@@ -11,11 +11,13 @@ mod nodes;
 mod shape;
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 pub use build::ClusterError;
 use layout::{Layout, Leaves};
 pub use shape::{Group, NodeFacts, Shape};
 
+use crate::filter::Columns;
 use crate::portion::Portion;
 use crate::{Properties, Span, UnitSet, bits};
 
@@ -103,6 +105,8 @@ pub struct Cluster {
     down: UnitSet,
     /// Neighbouring cells that have the same properties.
     groups: Vec<(Properties, Span)>,
+    /// What the groups have between them, once a filter asks.
+    columns: OnceLock<Columns>,
     /// The cell of every `1 << signpost_shift`-th unit, to start the search for a unit's cell.
     signposts: Vec<u32>,
     signpost_shift: u32,

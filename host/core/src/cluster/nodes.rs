@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{Cluster, ClusterError, Group, NodeId};
-use crate::{Filter, HOST, RANK, Span, UnitSet, Value, bits};
+use crate::filter::{Columns, Subject};
+use crate::{Filter, Span, UnitSet, bits};
 
 impl Cluster {
     /// A node's rank, which no other node has.
@@ -27,28 +28,30 @@ impl Cluster {
             .map(|block| block.offset(cell.units.start))
     }
 
+    pub(crate) fn columns(&self) -> &Columns {
+        self.columns.get_or_init(|| {
+            let mut columns = Columns::default();
+            for (properties, span) in &self.groups {
+                let has_nodes = (span.start..span.end).any(|cell| self.cell(cell).node.is_some());
+                columns.add(properties, has_nodes);
+            }
+            columns
+        })
+    }
+
     pub(crate) fn cells_passing(&self, filter: &Filter) -> Vec<u64> {
-        let (mut cells, tells_nodes_apart) = (vec![0; self.words()], filter.tells_nodes_apart());
+        let (mut cells, columns) = (vec![0; self.words()], Some(self.columns()));
+        let tells_nodes_apart = filter.reads(Subject::depends_on_node);
         for (properties, span) in &self.groups {
             if !tells_nodes_apart {
-                if filter.passes(properties) {
+                if filter.holds_for(&Subject { properties, node: None, columns }) {
                     bits::insert(&mut cells, *span);
                 }
                 continue;
             }
-            let mut own = properties.clone();
             for cell in span.start..span.end {
-                let node = self.cell(cell).node;
-                let host = node.map(|node| Value::Text(self.node_name(node).into()));
-                let rank = node.map(|node| Value::Number(self.node_rank(node).into()));
-                for (key, value) in [(HOST, host), (RANK, rank)] {
-                    match (value.filter(|_| !properties.contains_key(key)), own.get_mut(key)) {
-                        (Some(value), Some(known)) => *known = value,
-                        (Some(value), None) => drop(own.insert(key.into(), value)),
-                        (None, _) => {}
-                    }
-                }
-                if filter.passes(if node.is_some() { &own } else { properties }) {
+                let node = self.cell(cell).node.map(|it| (self.node_name(it), self.node_rank(it)));
+                if filter.holds_for(&Subject { properties, node, columns }) {
                     bits::insert(&mut cells, Span::new(cell, cell + 1));
                 }
             }

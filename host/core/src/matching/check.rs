@@ -12,6 +12,12 @@ const UNEVEN_SLOTS_MAX: u64 = 1 << 20;
 pub enum Misfit {
     #[error("asks for `{level}`, which the cluster lacks; its levels are {known}")]
     UnknownLevel { level: String, known: String },
+    #[error("has a filter on `{name}`, a property that no node has; {advice}")]
+    UnknownProperty { name: String, advice: String },
+    #[error(
+        "has a filter on `{0}`, which in OAR tells a node's cores apart; here a filter picks whole nodes, so filter on `host` and count the cores in the request"
+    )]
+    CoreProperty(String),
     #[error("asks for `{inner}` inside `{outer}`, where the cluster has none")]
     NotInside { inner: String, outer: String },
     #[error("asks for {asked} of `{level}`; the cluster has {have}")]

@@ -88,7 +88,7 @@ fn term() -> impl Strategy<Value = Term> {
     let any = prop_oneof![8 => node.clone(), 2 => around("switch", 2, node), 1 => whole("switch", 1), 2 => whole("core", 12),
         1 => around("switch", 1, slots_of_nodes.boxed()), 1 => whole("licence", 2),
         1 => open.prop_map(|(level, count)| Term { count, ..Term::whole(level, 1) })];
-    let fast = Filter::Compare("group".into(), Comparison::Equal, Value::Number(0.0));
+    let fast = Filter::compare("group", Comparison::Equal, Value::Number(0.0));
     (any, prop::option::weighted(0.2, Just(fast)))
         .prop_map(|(term, filter)| Term { filter, ..term })
 }

@@ -15,8 +15,8 @@ mod units;
 use std::fmt;
 use std::marker::PhantomData;
 
-pub use date::parse_date;
 pub(crate) use date::wall_clock;
+pub use date::{Reservation, parse_date, parse_reservation};
 pub use duration::{Instant, Length, Precise, format_seconds, parse_seconds};
 pub use frames::{FRAMES_MAX, parse_frames};
 pub use hostlist::parse_hostlist;

@@ -2,11 +2,20 @@
 
 use slotwise_core::{Cluster, Filter, NODE, Request, Seconds, Term};
 
+use super::filter::filter;
+use super::request::TEXT_BYTES_MAX;
+use super::tokens::whole_until;
 use super::{SyntaxError, parse_request, parse_seconds};
+use crate::job::DEFAULT_REQUEST;
 
 /// OAR's name for a level, and ours.
-const SYNONYMS: [(&str, &str); 4] =
-    [("nodes", NODE), ("host", NODE), ("network_address", NODE), ("cpu", "socket")];
+const SYNONYMS: [(&str, &str); 5] = [
+    ("nodes", NODE),
+    ("host", NODE),
+    ("network_address", NODE),
+    ("cpu", "socket"),
+    ("resource_id", "core"),
+];
 
 /// The argument of one `-l`. Either part may be left out.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,8 +38,10 @@ pub fn parse_resources(text: &str) -> Result<Resources, SyntaxError> {
         return Err(SyntaxError::new(text, "a request", "put `,walltime=` last"));
     }
     let has_request = walltime.is_none() || !request.is_empty();
+    // A filter with nothing after it is on the usual request.
+    let request = format!("{request}{}", if request.ends_with('}') { DEFAULT_REQUEST } else { "" });
     Ok(Resources {
-        request: has_request.then(|| parse_request(request)).transpose()?,
+        request: has_request.then(|| parse_request(&request)).transpose()?,
         walltime: walltime.map(|(_, value)| parse_hours(value)).transpose()?,
     })
 }
@@ -49,21 +60,23 @@ fn parse_hours(text: &str) -> Result<Seconds, SyntaxError> {
     parse_seconds(&seconds.to_string())
 }
 
-/// Reads a filter without its braces, as `-p` takes it.
+/// Reads a filter without its braces, as `-p` takes it. An empty one holds everywhere.
 pub fn parse_filter(text: &str) -> Result<Filter, SyntaxError> {
-    const TAIL: &str = "}/a=1";
-    let error = |problem: &str| SyntaxError::new(text, "a filter", problem);
-    let request = parse_request(&format!("{{{text}{TAIL}")).map_err(|cause| {
-        error(&cause.problem.replace(&format!("`{TAIL}`"), "the end").replace(TAIL, ""))
-    })?;
-    match request.parts() {
-        [Term { filter: Some(filter), inside, .. }] if inside.is_empty() => Ok(filter.clone()),
-        _ => Err(error("leave out the braces")),
+    match text.trim().chars().next() {
+        None => Ok(Filter::all([])),
+        Some('{') => Err(SyntaxError::new(text, "a filter", "leave out the braces")),
+        // In a request it will be one level deep.
+        Some(_) => whole_until("AND, OR or the end", text, "a filter", TEXT_BYTES_MAX, |input| {
+            filter(input, 1)
+        }),
     }
 }
 
 /// The request with each of its parts held to `filter` too.
 pub fn filtered(request: &Request, filter: &Filter) -> Request {
+    if *filter == Filter::all([]) {
+        return request.clone();
+    }
     let mut parts = request.parts().to_vec();
     for part in &mut parts {
         let both = part.filter.take().map(|own| Filter::all([own, filter.clone()]));
@@ -101,6 +114,7 @@ mod tests {
             ("/nodes=2/core=4,walltime=1:30", "nodes=2/core=4", Some(5400)),
             ("/nodes=1/, Walltime = 0:2:10", "nodes=1", Some(130)),
             ("walltime=2", "", Some(7200)),
+            ("{a IN (1,2)},walltime=2", "{a IN (1,2)}/core=1", Some(7200)),
             ("core=1,walltime=90m", "core=1", Some(5400)),
             ("{a='x,walltime=1'}/core=1", "{a='x,walltime=1'}/core=1", None),
         ] {

@@ -9,7 +9,7 @@ use super::SyntaxError;
 use super::filter::filter;
 use super::tokens::{inside, must, name, positive, siblings, token, whole};
 
-const TEXT_BYTES_MAX: usize = 16 << 10;
+pub(super) const TEXT_BYTES_MAX: usize = 16 << 10;
 
 /// Reads a request such as `{model='fast'}/node=2/(core=4 + gpu=1)`.
 pub fn parse_request(text: &str) -> Result<Request, SyntaxError> {
@@ -106,7 +106,7 @@ mod tests {
             (&format!("{{{}", "NOT ".repeat(4000)), "32 levels"),
             ("node=2,core=1", "expected `/`, `+` or the end at `,core=1`"),
             ("node=2/(core=1", "expected `+` or `)`"),
-            ("{model=fast}/node=1", "text in 'quotes' at `fast}/node=1`"),
+            ("{model=}/node=1", "text in 'quotes' at `}/node=1`"),
             ("{model='fast}/node=1", "a closing quote"),
             (&"a=1/".repeat(40), "32 levels"),
             (&"(".repeat(9000), "32 levels"),

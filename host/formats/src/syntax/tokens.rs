@@ -26,10 +26,21 @@ pub(super) fn whole<T>(
     bytes_max: usize,
     parser: impl FnMut(&mut &str) -> ModalResult<T>,
 ) -> Result<T, SyntaxError> {
+    whole_until("`/`, `+` or the end", text, what, bytes_max, parser)
+}
+
+/// Like [`whole`], for a notation in which `next` is what may follow a complete part.
+pub(super) fn whole_until<T>(
+    next: &'static str,
+    text: &str,
+    what: &'static str,
+    bytes_max: usize,
+    parser: impl FnMut(&mut &str) -> ModalResult<T>,
+) -> Result<T, SyntaxError> {
     if text.len() > bytes_max {
         return Err(SyntaxError::new(text, what, format!("the limit is {bytes_max} bytes")));
     }
-    let end = (multispace0, eof).context(expected("`/`, `+` or the end"));
+    let end = (multispace0, eof).context(expected(next));
     terminated(parser, end).parse(text).map_err(|error| {
         let wanted = error.inner().context().next().map(StrContext::to_string).unwrap_or_default();
         let problem = match text[error.offset()..].trim() {

@@ -174,6 +174,10 @@ impl Daemon {
         types::check(&spec.types).map_err(Problem::bad)?;
         let typed = parse_request(&spec.request).map_err(Problem::bad)?;
         let request = self.suit_engine(spec, in_terms_of(&typed, &self.active.cluster))?;
+        if **request.text() != *spec.request {
+            // This spelling may be the one that is stored, and may be longer than the limit.
+            parse_request(request.text()).map_err(Problem::bad)?;
+        }
         if request != typed {
             spec.request = request.to_string();
         }

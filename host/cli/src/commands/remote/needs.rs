@@ -9,8 +9,8 @@ use slotwise_engines::local::CheckpointSignal;
 use slotwise_formats::flux::Jobspec;
 use slotwise_formats::job::{AlternativeEntry, DEFAULT_REQUEST, DEFAULT_WALLTIME};
 use slotwise_formats::syntax::{
-    Length, Resources, SyntaxError, filtered, parse_date, parse_filter, parse_request,
-    parse_resources, parse_seconds,
+    Length, Reservation, Resources, SyntaxError, filtered, parse_date, parse_filter, parse_request,
+    parse_reservation, parse_resources, parse_seconds,
 };
 use slotwise_formats::text::excerpt;
 use slotwise_formats::types::{self, Types, parse_type};
@@ -30,16 +30,18 @@ pub(super) struct Needs {
     /// How long it may run, such as 90, 1:30:00 or 1h30m [default: 1h]
     #[arg(short = 't', long, value_name = "DURATION", value_parser = parse_walltime)]
     walltime: Option<Seconds>,
-    /// A filter for every part of every request, such as "model='a100' AND year>2022"
+    /// A filter in SQL for every part of every request, such as "model IN ('a100','h100') AND
+    /// host NOT LIKE 'old%'"
     #[arg(short, long, value_name = "FILTER", value_parser = parse_filter)]
     property: Vec<Filter>,
     /// besteffort, idempotent, container[=NAME], inner=NAME, placeholder=NAME, allow=NAME,
     /// guests=USERS, timesharing=USER,NAME, no_quotas, or a site's own; repeat it
     #[arg(long = "type", value_name = "NAME[=VALUE]")]
     types: Vec<String>,
-    /// Reserve its units for this date: "2027-03-01 08:00", 2027-03-01T07:00:00Z or now+1h
-    #[arg(short = 'r', long, visible_alias = "reservation", value_name = "DATE", value_parser = parse_date_now)]
-    at: Option<Time>,
+    /// Reserve its units for this date: "2027-03-01 08:00", 2027-03-01T07:00:00Z, now+1h or,
+    /// for today, 19:00. An end gives the walltime
+    #[arg(short = 'r', long, visible_alias = "reservation", value_name = "START[,END]", value_parser = parse_reservation_now)]
+    at: Option<Reservation>,
     /// Signal it this long before its walltime, and before an eviction
     #[arg(long, value_name = "DELAY", value_parser = parse_seconds)]
     checkpoint: Option<Seconds>,
@@ -52,6 +54,10 @@ pub(super) fn parse_date_now(text: &str) -> Result<Time, SyntaxError> {
     parse_date(text, slotwise_engines::now())
 }
 
+fn parse_reservation_now(text: &str) -> Result<Reservation, SyntaxError> {
+    parse_reservation(text, slotwise_engines::now())
+}
+
 fn parse_walltime(text: &str) -> Result<Seconds> {
     if text.starts_with(char::is_alphabetic) && parse_seconds(text).is_err() {
         bail!("-t is the walltime here; for a job type, write --type {}", excerpt(text, 60));
@@ -62,6 +68,15 @@ fn parse_walltime(text: &str) -> Result<Seconds> {
 impl Needs {
     /// A submission that has only these needs and its command.
     pub(super) fn into_submission(mut self, mut command: Vec<String>) -> Result<Submission> {
+        if let Some(until_end) = self.at.and_then(|reservation| reservation.walltime) {
+            let has_own = |asked: &Resources| asked.walltime.is_some();
+            if self.walltime.is_some() || self.request.iter().any(has_own) {
+                output::warning("the walltime that is given counts, and not the reservation's end");
+            }
+            if self.request.is_empty() || !self.request.iter().all(has_own) {
+                self.walltime.get_or_insert(until_end);
+            }
+        }
         if let Some(jobspec) = self.jobspec.as_deref().map(Jobspec::read).transpose()? {
             if !jobspec.ignored.is_empty() {
                 let keys = jobspec.ignored.join(", ");
@@ -87,7 +102,7 @@ impl Needs {
             walltime,
             or: alternatives,
             types: self.types()?,
-            at: self.at,
+            at: self.at.map(|reservation| reservation.start),
             checkpoint: self.checkpoint.map(Length),
             signal: self.signal,
             ..Submission::default()

@@ -62,7 +62,7 @@ pub(crate) struct Submit {
     #[arg(long)]
     clean_env: bool,
     /// Where it runs [default: here]
-    #[arg(short = 'C', long, visible_alias = "cwd", value_name = "DIR")]
+    #[arg(short = 'C', long, visible_short_alias = 'd', visible_aliases = ["cwd", "directory"], value_name = "DIR")]
     folder: Option<PathBuf>,
     /// Submitting the same job with this key again prints the first id, and adds no job
     #[arg(long)]
@@ -88,7 +88,7 @@ struct Dependencies {
     #[arg(long, visible_alias = AFTER_SUCCESS, value_name = "ID", value_delimiter = ',')]
     after: Vec<JobRef>,
     /// Start once these jobs have ended in any way
-    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    #[arg(short = 'a', long, visible_alias = "anterior", value_name = "ID", value_delimiter = ',')]
     after_any: Vec<JobRef>,
     /// Start once these jobs have ended without success
     #[arg(long, value_name = "ID", value_delimiter = ',')]
@@ -132,6 +132,12 @@ impl Submit {
         // An XML file is no program, so one that stands alone can only be a spec.
         if matches!(&*self.command, [only] if Spec::is_named(only.as_ref())) {
             self.opencue = self.command.pop().map(PathBuf::from);
+        }
+        // OAR takes a number alone for a count.
+        if let Some(index @ 2..) = self.array.as_ref().and_then(|it| it.parse::<u64>().ok()) {
+            output::note(format_args!(
+                "note: this makes one task, of index {index}; for {index} tasks, write --array 1-{index}"
+            ));
         }
         let folder = std::path::absolute(self.folder.unwrap_or_else(|| ".".into()))?;
         anyhow::ensure!(folder.is_dir(), "{} is not a folder", folder.display());

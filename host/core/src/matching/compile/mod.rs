@@ -9,6 +9,7 @@ use super::{
     Probe, Quantity, Source,
 };
 use crate::cluster::LevelId;
+use crate::filter::resolve_names;
 use crate::{Cluster, Count, Request, Term, UnitSet, bits};
 use slots::Parents;
 
@@ -19,7 +20,8 @@ impl Demand {
         cluster: &Cluster,
     ) -> Result<Self, Misfit> {
         let survey = Survey::of(request.parts(), cluster)?;
-        let parts: Vec<Term> = request.parts().iter().map(|part| simplify(part, cluster)).collect();
+        let mut parts = Vec::from_iter(request.parts().iter().map(|part| simplify(part, cluster)));
+        resolve_names(&mut parts, cluster)?;
         let (mut compiler, mut everywhere) = (Compiler::new(cluster), vec![0; cluster.words()]);
         bits::insert(&mut everywhere, cluster.all_cells());
         let needs = compiler.needs(&parts, None, &everywhere, 1)?;

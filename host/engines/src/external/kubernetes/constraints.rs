@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use slotwise_core::{Comparison, Filter, Properties, Value};
+use slotwise_core::{Comparison, Filter, Operand, Properties, Value};
 
 use super::objects::{Labels, PodSpec, PodTerm, Requirement, Selector, Taint, Toleration};
 
@@ -94,8 +94,13 @@ pub(super) fn unsupported(spec: &PodSpec) -> Option<String> {
     what.or(volume.map(|kind| format!("a volume of the kind {kind}")))
 }
 
+/// To Kubernetes a test of a missing label is false, where to a filter it is unknown.
+fn if_present(key: &str, test: Filter) -> Filter {
+    Filter::all([Filter::Has(key.into()), test])
+}
+
 fn is(key: &str, value: &str) -> Filter {
-    Filter::Compare(key.into(), Comparison::Equal, Value::Text(value.into()))
+    if_present(key, Filter::compare(key, Comparison::Equal, Value::Text(value.into())))
 }
 
 fn not(filter: Filter) -> Filter {
@@ -104,11 +109,15 @@ fn not(filter: Filter) -> Filter {
 
 /// One that is not understood holds nowhere.
 fn requirement(key: &str, Requirement { operator, values, .. }: &Requirement) -> Filter {
-    let among = || Filter::any(values.iter().map(|value| is(key, value)));
+    let among = || match Vec::from_iter(values.iter().cloned().map(Operand::Text)) {
+        values if values.is_empty() => Filter::any([]),
+        values => if_present(key, Filter::Among(Operand::Property(key.into()), values)),
+    };
     let compare = |comparison| {
         let bound = values.first().and_then(|value| value.parse::<i64>().ok());
+        let key = format!("{key}:number");
         let test =
-            |it| Filter::Compare(format!("{key}:number"), comparison, Value::Number(it as f64));
+            |it| if_present(&key, Filter::compare(&key, comparison, Value::Number(it as f64)));
         Filter::any(bound.map(test))
     };
     match operator.as_str() {
