@@ -99,7 +99,13 @@ fn a_jobspec_is_small_and_its_aliases_cannot_make_it_large() {
     check_in(&folder, PLAN, "s.json", &scenario, "the limit for this kind of file is 1 MiB");
     let doubled = |level| format!("a{}: &a{0} [*a{level}, *a{level}]\n", level + 1);
     folder.write("j", format!("a0: &a0 [x]\n{}", String::from_iter((0..40).map(doubled))));
-    check_in(&folder, PLAN, "s.json", &scenario, "j: is not YAML or JSON");
+    check_in(
+        &folder,
+        PLAN,
+        "s.json",
+        &scenario,
+        "aliases spelled out, YAML has at most 250000 values",
+    );
 }
 
 #[test]
@@ -144,6 +150,17 @@ fn frames_and_links_are_limited_for_the_whole_file() {
     let job =
         json!({"request": "core=1", "walltime": 1, "after": vec![2; 1000], "groups": groups(1100)});
     check(PLAN, "s.json", &jobs_like(&job, 40).to_string(), "above 2000000 links");
+    let job =
+        json!({"request": "core=1", "walltime": 1, "after": [{"job": 2, "through": 400_000}]});
+    check(PLAN, "s.json", &jobs_like(&job, 300).to_string(), "job 5000001: brings the file above");
+}
+
+#[test]
+fn long_requests_are_limited_for_the_whole_file() {
+    let job = |id: u32| json!({"id": id, "request": format!("{}={id}", "a".repeat(16_000)), "walltime": 1});
+    let scenario =
+        json!({"cluster": [{"shape": "node=1"}], "jobs": Value::from_iter((1..600).map(job))});
+    check(PLAN, "s.json", &scenario.to_string(), "above 8 MiB of distinct requests");
 }
 
 #[test]

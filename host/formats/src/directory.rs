@@ -135,6 +135,7 @@ impl Directory {
             return Err("has both `join` and `groups`; let each group join by itself".into());
         }
         let events = self.expand_tasks(entry, prepare, jobs)?;
+        self.expansion.add_spans(&jobs[known..])?;
         gang.iter().for_each(|gang| gang.enlist(&mut jobs[known..]));
         joined.iter().for_each(|member| member.enlist(&mut jobs[known..]));
         Ok(events)

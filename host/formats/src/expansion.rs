@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use serde_json::Value;
-use slotwise_core::{Job, Profile};
+use slotwise_core::{Dependency, Job, JobId, Profile};
 
 use crate::cluster::GroupEntry;
 use crate::policy::{PolicyTable, QueueTable, ancestors};
@@ -27,7 +28,9 @@ const TABLE_BYTES: usize = 640;
 pub(crate) enum TooLarge {
     #[error("brings the file above {FRAMES_MAX} frames; split the file")]
     Frames,
-    #[error("brings the file above {LINKS_MAX} links from tasks to other jobs; split the file")]
+    #[error(
+        "brings the file above {LINKS_MAX} links between jobs; wait for fewer tasks, or split the file"
+    )]
     Links,
     #[error(
         "brings the file above {} MiB of what jobs, nodes and queues inherit; shorten the labels, types, commands, jobspecs, properties or settings that many of them share",
@@ -52,6 +55,8 @@ impl From<TooLarge> for String {
 pub(crate) struct Expansion {
     frames: usize,
     links: usize,
+    /// The runs of ids that are waited for, each with the whole job whose tasks share that wait.
+    spans: HashSet<(JobId, Dependency)>,
     copied_bytes: usize,
     named_bytes: u64,
 }
@@ -67,6 +72,21 @@ impl Expansion {
     pub(crate) fn add_links(&mut self, tasks: &[Job]) -> Result<(), TooLarge> {
         for alike in tasks.chunk_by(|a, b| Arc::ptr_eq(&a.after, &b.after)) {
             self.links += alike[0].after.len();
+        }
+        if self.links > LINKS_MAX { Err(TooLarge::Links) } else { Ok(()) }
+    }
+
+    /// Counts each id in the runs that a job or its tasks wait for, since the scheduler links to each.
+    pub(crate) fn add_spans(&mut self, tasks: &[Job]) -> Result<(), TooLarge> {
+        for alike in tasks.chunk_by(|a, b| Arc::ptr_eq(&a.after, &b.after)) {
+            let job = &alike[0];
+            for span in job.after.iter().filter(|dependency| dependency.is_span()) {
+                let whole = job.group().map_or(job.id, |group| group.job);
+                if self.spans.insert((whole, span.clone())) {
+                    let length = span.through.0.saturating_sub(span.on.0);
+                    self.links = self.links.saturating_add(length as usize);
+                }
+            }
         }
         if self.links > LINKS_MAX { Err(TooLarge::Links) } else { Ok(()) }
     }

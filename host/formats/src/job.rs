@@ -23,6 +23,10 @@ pub const DEFAULT_WALLTIME: Seconds = 3600;
 /// The most ways in which one job may run.
 pub const ALTERNATIVES_MAX: usize = 64;
 
+/// A request takes up to 50 times its text once parsed, so a file's long ones have a limit together.
+const SHORT_REQUEST_BYTES_MAX: usize = 256;
+const LONG_REQUESTS_BYTES_MAX: usize = 8 << 20;
+
 /// One way to run a job.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -41,7 +45,10 @@ impl From<&Alternative> for AlternativeEntry {
 
 /// Parses each distinct request once.
 #[derive(Default)]
-pub struct Requests(HashMap<String, Request>);
+pub struct Requests {
+    known: HashMap<String, Request>,
+    long_bytes: usize,
+}
 
 impl Requests {
     /// The alternatives that the entries describe.
@@ -53,11 +60,20 @@ impl Requests {
             if index == ALTERNATIVES_MAX {
                 return Err(format!("has more than {ALTERNATIVES_MAX} alternatives"));
             }
-            let request = match self.0.get(&request) {
+            let request = match self.known.get(&request) {
                 Some(known) => known.clone(),
                 None => {
                     let parsed = parse_request(&request).map_err(|error| error.to_string())?;
-                    self.0.entry(request).or_insert(parsed).clone()
+                    if request.len() > SHORT_REQUEST_BYTES_MAX {
+                        self.long_bytes += request.len();
+                    }
+                    if self.long_bytes > LONG_REQUESTS_BYTES_MAX {
+                        let limit = LONG_REQUESTS_BYTES_MAX >> 20;
+                        return Err(format!(
+                            "brings the file above {limit} MiB of distinct requests of more than {SHORT_REQUEST_BYTES_MAX} bytes; shorten them, or split the file"
+                        ));
+                    }
+                    self.known.entry(request).or_insert(parsed).clone()
                 }
             };
             Ok(Alternative { request, walltime: walltime.0 })

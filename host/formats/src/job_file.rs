@@ -197,6 +197,7 @@ impl Command {
             _ => layout.tasks(&self.job, groups, asked, requests, |job| find(layouts, job))?,
         };
         expansion.add_links(&tasks)?;
+        expansion.add_spans(&tasks)?;
         gang.iter().for_each(|gang| gang.enlist(&mut tasks));
         let (mut tasks, mut commands) = (tasks.into_iter(), Vec::new());
         for index in 0..layout.groups().len().max(1) {

@@ -268,7 +268,7 @@ pub(crate) fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
     let value: serde_json::Value = serde_json::from_str(text)
         .or_else(|_| serde_saphyr::from_str_with_options(text, options))
-        .map_err(|error| format!("is not YAML or JSON: {}", excerpt(&error.to_string(), 400)))?;
+        .map_err(|error| explain_yaml(&error))?;
     serde_path_to_error::deserialize(value).map_err(|error| {
         let cause = reword(&error.inner().to_string());
         match error.path().to_string().as_str() {
@@ -276,6 +276,23 @@ pub(crate) fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
             key => format!("at `{}`: {cause}", excerpt(key, 200)),
         }
     })
+}
+
+fn explain_yaml(error: &serde_saphyr::Error) -> String {
+    use serde_saphyr::Error::{AliasError, AliasReplayLimitExceeded, Budget};
+
+    let mut cause = error;
+    while let AliasError { error, .. } = cause {
+        cause = error;
+    }
+    let details = excerpt(&error.to_string(), 400);
+    match cause {
+        // These are the parser's own limits.
+        Budget { .. } | AliasReplayLimitExceeded { .. } => format!(
+            "is too large; with its aliases spelled out, YAML has at most 250000 values and 64 MiB of text, nested 64 deep; shorten it ({details})"
+        ),
+        _ => format!("is not YAML or JSON: {details}"),
+    }
 }
 
 fn explain(place: &str, key: &str, cause: &str) -> String {
