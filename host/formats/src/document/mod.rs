@@ -22,7 +22,7 @@ const BYTES_MAX: u64 = 16 << 20;
 const SMALL_BYTES_MAX: u64 = 1 << 20;
 /// Room for a plugin's notes in hexadecimal. An error quotes a string in full before it is cut short.
 const STRING_BYTES_MAX: usize = 32 << 20;
-/// The memory that the lists and tables of a file may take, unless twice its size is more.
+/// The memory that the lists and tables of any file may take. A large file may take more.
 const ENTRIES_BYTES_MAX: usize = 192 << 20;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -66,7 +66,7 @@ impl Kind {
 pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     match Kind::of(path) {
         Kind::Toml => read_toml(path),
-        Kind::Json | Kind::JsonLines => read_json(path),
+        Kind::Json | Kind::JsonLines => read_json_jobs(path),
     }
 }
 
@@ -81,16 +81,22 @@ pub(crate) fn read_settings<T: DeserializeOwned>(path: &Path) -> Result<T, Error
 fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     let text = read_text(path, BYTES_MAX)?;
     toml_size::check(&text).map_err(|limit| Error::new(path, limit))?;
-    metered(path, &text, || from_toml(&text))
+    metered(path, 2 * text.len(), || from_toml(&text))
 }
 
+/// Reads a resource graph. Older ones have a table in each edge, which is charged but not kept.
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
+    let text = read_large_json(path)?;
+    metered(path, 8 * text.len(), || from_metered_json(&text, 1))
+}
+
+fn read_json_jobs<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     let text = read_large_json(path)?;
     if has_too_many_jobs(&text) {
         let problem = format!("has more than {FILE_TASKS_MAX} jobs, the limit for a file");
         return Err(Error::new(path, problem));
     }
-    metered(path, &text, || from_metered_json(&text, 1))
+    metered(path, 2 * text.len(), || from_metered_json(&text, 1))
 }
 
 fn read_large_json(path: &Path) -> Result<String, Error> {
@@ -141,7 +147,7 @@ pub(crate) fn read_yaml<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
 /// Reads JSON whatever the file's name, up to the size of a TOML file.
 pub(crate) fn read_small_json<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     let text = read_text(path, BYTES_MAX)?;
-    metered(path, &text, || from_metered_json(&text, 1))
+    metered(path, 2 * text.len(), || from_metered_json(&text, 1))
 }
 
 pub(crate) fn read_all<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>, Error> {
@@ -149,7 +155,7 @@ pub(crate) fn read_all<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>, Error
         return read(path).map(|only| vec![only]);
     }
     let text = read_large_json(path)?;
-    metered(path, &text, || {
+    metered(path, 2 * text.len(), || {
         let mut documents = Vec::new();
         for (line, number) in text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
             meter::charge(size_of::<T>()).map_err(|error: serde_json::Error| error.to_string())?;
@@ -159,13 +165,13 @@ pub(crate) fn read_all<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>, Error
     })
 }
 
-/// Calls `parse` with the memory that a file with this text may take.
+/// Calls `parse`, whose entries may take [`ENTRIES_BYTES_MAX`], or `allowance_bytes` if that is more.
 fn metered<T>(
     path: &Path,
-    text: &str,
+    allowance_bytes: usize,
     parse: impl FnOnce() -> Result<T, String>,
 ) -> Result<T, Error> {
-    match meter::within(ENTRIES_BYTES_MAX.max(2 * text.len()), parse) {
+    match meter::within(ENTRIES_BYTES_MAX.max(allowance_bytes), parse) {
         (_, Some(limit)) => Err(Error::new(path, limit)),
         (parsed, None) => parsed.map_err(|message| Error::new(path, message)),
     }
