@@ -24,6 +24,9 @@ const OAR_DEFAULTS: [(&str, &str); 5] = [
 /// OAR's columns that differ between the cores of one node.
 const OAR_CORE_COLUMNS: [&str; 4] = ["resource_id", "cpuset", "core", "cpu"];
 
+/// A name with more is not tried as a subtraction, since each pair of them is a term to look up.
+const HYPHENS_MAX: usize = 16;
+
 const NAMES_SHOWN: usize = 12;
 const NAME_CHARACTERS_SHOWN: usize = 64;
 const LIKENESS_MIN: f64 = 0.8;
@@ -235,14 +238,25 @@ impl Resolver<'_> {
         Ok(())
     }
 
-    /// A name may have hyphens, so only the cluster tells `memory-8` from `gpu-count`.
-    fn subtraction(&self, name: &str) -> Option<Vec<Operand>> {
-        let term = |text: &str| Operand::number(text).or(self.find(text).map(Operand::Property));
-        let unsigned = name.strip_prefix('-').or(name.contains('-').then_some(name))?;
-        let mut terms: Vec<Operand> = unsigned.split('-').map(term).collect::<Option<_>>()?;
-        if name.starts_with('-') {
-            terms[0] = terms[0].clone().negated();
+    /// A name may have hyphens, so only the cluster tells `memory-8` from `gpu-count`. Each term is
+    /// the longest name or number that fits.
+    fn subtraction(&self, mut rest: &str) -> Option<Vec<Operand>> {
+        if rest.matches('-').count() > HYPHENS_MAX {
+            return None;
         }
-        Some(terms)
+        let read = |text: &str| Operand::number(text).or(self.find(text).map(Operand::Property));
+        let mut terms = Vec::new();
+        loop {
+            let unsigned = rest.trim_start_matches('-');
+            let is_negative = (rest.len() - unsigned.len()) % 2 == 1;
+            let hyphens = unsigned.rmatch_indices('-').map(|(index, _)| index);
+            let mut ends = [unsigned.len()].into_iter().chain(hyphens);
+            let (term, end) = ends.find_map(|end| Some((read(&unsigned[..end])?, end)))?;
+            terms.push(if is_negative { term.negated() } else { term });
+            match unsigned[end..].strip_prefix('-') {
+                Some(next) => rest = next,
+                None => return Some(terms),
+            }
+        }
     }
 }

@@ -144,7 +144,11 @@ fn operand(input: &mut &str, depth: usize, side: Side) -> ModalResult<Operand> {
     while let Some(operator) = opt(token(operator)).parse_next(input)? {
         rest.push((operator, term(input, depth, Side::Right)?));
     }
-    Ok(if rest.is_empty() { first } else { Operand::Arithmetic(Box::new(first), rest) })
+    Ok(match first {
+        _ if !rest.is_empty() => Operand::Arithmetic(Box::new(first), rest),
+        Operand::Arithmetic(only, rest) if rest.is_empty() => *only,
+        _ => first,
+    })
 }
 
 fn operator(input: &mut &str) -> ModalResult<Operator> {
@@ -162,7 +166,14 @@ fn term(input: &mut &str, depth: usize, side: Side) -> ModalResult<Operand> {
     if opt(token('(')).parse_next(input)?.is_some() {
         let depth = descend(input, depth)?;
         let inner = |input: &mut &str| operand(input, depth, side);
-        return terminated(inner, must("`)`", ')')).parse_next(input);
+        let inner = terminated(inner, must("`)`", ')')).parse_next(input)?;
+        // The name in `(mem-8)*2` may turn out to be a subtraction, which needs its parentheses.
+        let has_hyphen = matches!(&inner, Operand::Property(name) if name.contains('-'));
+        return Ok(if has_hyphen {
+            Operand::Arithmetic(Box::new(inner), Vec::new())
+        } else {
+            inner
+        });
     }
     if side == Side::Right && has_word(&mut { *input }, "NULL")? {
         return must("a value (to find a missing one, write IS NULL)", fail).parse_next(input);
@@ -174,14 +185,18 @@ fn term(input: &mut &str, depth: usize, side: Side) -> ModalResult<Operand> {
         quoted('"').map(in_double_quotes),
         quoted('`').map(Operand::Property),
         |input: &mut &str| number(input, side),
-        bare_name.map(|name| Operand::Property(name.into())),
+        bare_name.map(|name| Operand::number(name).unwrap_or(Operand::Property(name.into()))),
     ));
     if let Some(plain) = opt(token(plain)).parse_next(input)? {
         return Ok(plain);
     }
     must("a property, a number, or text in 'quotes'", '-').parse_next(input)?;
     let depth = descend(input, depth)?;
-    Ok(term(input, depth, Side::Right)?.negated())
+    Ok(match term(input, depth, Side::Right)? {
+        // If this is a subtraction, the sign is its first term's.
+        Operand::Property(name) if name.contains('-') => Operand::Property(format!("-{name}")),
+        term => term.negated(),
+    })
 }
 
 /// A name may begin with digits, as `10g` does.
@@ -236,6 +251,7 @@ mod tests {
             ("a is not null or not b is null", "a IS NOT NULL OR b IS NOT NULL"),
             ("((a+b)*2.0>8) or (c)", "(a + b) * 2.0>8 OR c"),
             ("(a) - (b) <> - c", "a - b!=-1 * c"),
+            ("(a-b)*2=2- (c-1)", "(a-b) * 2=2 - (c-1)"),
             ("a- 1<b-(c)", "a - 1<b - c"),
             ("64<=mem or \"model\"=\"a\"", "64<=mem OR model='a'"),
             ("a=1or b=1e300", "a=1 OR b=1e300"),
@@ -288,7 +304,7 @@ mod tests {
         #[test]
         fn any_filter_is_refused_or_reads_back(
             tokens in prop::collection::vec(prop::sample::select(vec![
-                "a", "a", "1", "2.0", "'x'", "`1`", " ", "-", "*", "=", "<", "(", ")", "(b+1)", " NOT ", " OR ",
+                "a", "a", "1", "2.0", "'x'", "`1`", " ", "-", "*", "=", "<", "(", ")", "(b+1)", "(b-1)", " NOT ", " OR ",
                 " IN (1,c)", " IN 'n'", " LIKE '%'", " BETWEEN 1 AND ", " IS NULL", "e", "or",
             ]), 1..7),
         ) {
