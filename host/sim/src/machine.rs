@@ -9,6 +9,8 @@ use slotwise_formats::workload::Counts;
 /// A slot has a bit for each node, so more processors than this are grouped into nodes.
 const NODES_MAX: u32 = 1024;
 const CORES_PER_NODE: u32 = 64;
+/// Past this many such nodes, the nodes grow instead.
+const GROUPED_NODES_MAX: u32 = 16_384;
 const PROCESSORS_MAX: u32 = 1 << 24;
 const CORE: &str = "core";
 const GPU: &str = "gpu";
@@ -19,8 +21,9 @@ pub struct Machine {
     pub(crate) cluster: Arc<Cluster>,
     pub(crate) guard: Seconds,
     level: &'static str,
-    /// The units of each processor.
-    blocks: Vec<Span>,
+    processors: u32,
+    /// The units of each processor, unless the processors are the units.
+    blocks: Option<Vec<Span>>,
     /// Whether its nodes are real ones, and not only a way to store processors.
     has_real_nodes: bool,
 }
@@ -28,10 +31,12 @@ pub struct Machine {
 impl Machine {
     /// A machine of interchangeable processors.
     pub fn of_processors(count: u32, guard: Seconds) -> Result<Self, String> {
+        check_size(count)?;
         let shapes = if count <= NODES_MAX {
             vec![format!("node={count}")]
         } else {
-            let groups = [(count / CORES_PER_NODE, CORES_PER_NODE), (1, count % CORES_PER_NODE)];
+            let cores = count.div_ceil(GROUPED_NODES_MAX).max(CORES_PER_NODE);
+            let groups = [(count / cores, cores), (1, count % cores)];
             let groups = groups.iter().filter(|(_, cores)| *cores > 0);
             groups.map(|(nodes, cores)| format!("node={nodes}/core={cores}")).collect()
         };
@@ -44,11 +49,12 @@ impl Machine {
         let cluster = cluster::build(groups)?;
         let level = [CORE, NODE].into_iter().find(|level| cluster.capacity(level) > 0);
         let level = level.ok_or("the cluster needs a level named `core` or `node`")?;
-        if cluster.capacity(level) > PROCESSORS_MAX {
-            return Err(format!("a replay may have at most {PROCESSORS_MAX} processors"));
-        }
-        let blocks = cluster.blocks(level).collect();
-        Ok(Self { cluster: Arc::new(cluster), guard, level, blocks, has_real_nodes: true })
+        let processors = cluster.capacity(level);
+        check_size(processors)?;
+        let are_units = cluster.units() == Span::new(0, processors);
+        let blocks = (!are_units).then(|| cluster.blocks(level).collect());
+        let cluster = Arc::new(cluster);
+        Ok(Self { cluster, guard, level, processors, blocks, has_real_nodes: true })
     }
 
     /// Its hardware.
@@ -58,14 +64,15 @@ impl Machine {
 
     /// How many processors it has.
     pub fn processors(&self) -> u32 {
-        self.blocks.len() as u32
+        self.processors
     }
 
     /// The processors that these units are in, numbered from 0 without gaps for GPUs or memory.
     pub fn processors_of(&self, units: &UnitSet) -> UnitSet {
+        let Some(blocks) = &self.blocks else { return units.clone() };
         let numbers = units.spans().iter().map(|span| {
-            let first = self.blocks.partition_point(|block| block.end <= span.start);
-            let end = self.blocks.partition_point(|block| block.start < span.end);
+            let first = blocks.partition_point(|block| block.end <= span.start);
+            let end = blocks.partition_point(|block| block.start < span.end);
             Span::new(first as u32, end as u32)
         });
         numbers.filter(|span| !span.is_empty()).collect()
@@ -87,6 +94,13 @@ impl Machine {
             Request::new(share(1))
         }
     }
+}
+
+fn check_size(processors: u32) -> Result<(), String> {
+    if processors > PROCESSORS_MAX {
+        return Err(format!("a replay may have at most {PROCESSORS_MAX} processors"));
+    }
+    Ok(())
 }
 
 #[cfg(test)]
