@@ -128,6 +128,37 @@ fn a_sacct_export_and_a_batsim_workload_replay_like_the_same_log() {
 }
 
 #[test]
+fn an_export_saved_as_unicode_text_with_tabs_replays_like_the_original() {
+    let text = format!("\u{feff}{}", EXPORT.replace('|', "\t").replace('\n', "\r\n"));
+    let bytes: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let saved = Folder::new().write("jobs.txt", bytes).run(&["simulate", "jobs.txt", "--json"]);
+    assert!(saved.stderr.contains("no Eligible column"), "{saved:?}");
+    assert_eq!(saved.exits(0).json(), simulate(EXPORT, &[]).json());
+    simulate(r#"{"jobs": [{"allocation_nodes": 1}]}"#, &[]).complains(2, "is Slurm's JSON");
+}
+
+#[test]
+fn a_log_with_the_most_processors_replays_and_one_more_is_refused() {
+    let most = 1 << 24;
+    let jobs = [(0, 10, most - 1, 10), (0, 20, 1, 20), (0, 5, most, 5)];
+    let folder = Folder::new();
+    folder.write("log.swf", log(most, &jobs));
+    let replay = folder.run(&["simulate", "log.swf", "--json", "--csv=out.csv"]).exits(0).json();
+    assert_eq!([&replay["processors"], &replay["total_wait"]], [most, 20]);
+    assert!(folder.read("out.csv").contains(",0-16777215,"));
+    simulate(&log(most + 1, &jobs), &[]).complains(2, "at most 16777216 processors");
+}
+
+#[test]
+fn a_large_log_is_checked_against_the_machine_before_its_jobs_are_kept() {
+    let name = "x".repeat(1_000_000);
+    let rows = (0..9).map(|id| format!("{id}|1000000000|5|{}|{name}\n", 10 - id));
+    let export = "JobID|Submit|ElapsedRaw|NCPUS|JobName\n".to_owned() + &String::from_iter(rows);
+    simulate(&export, &["--processors=1"]).complains(2, "the narrowest needs 2 processors");
+    assert_eq!(simulate(&export, &["--processors=3"]).exits(0).json()["jobs"], 2);
+}
+
+#[test]
 fn on_a_real_shape_jobs_keep_their_nodes() {
     let small = simulate(EXPORT, &["--cluster", "node=2/core=2"]).exits(0).json();
     assert_eq!(

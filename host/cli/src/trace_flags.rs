@@ -25,7 +25,7 @@ use crate::replaying::Destination;
 
 #[derive(Args)]
 pub(crate) struct TraceFlags {
-    /// An SWF log, `sacct --parsable2` export or Batsim workload, plain or .gz; a daemon's state
+    /// An SWF log, `sacct` export or Batsim workload, plain or .gz; a daemon's state
     /// folder; or the output of `jobs --all --json`. `simulate` also takes a scenario, or an OpenCue job spec
     trace: PathBuf,
     /// swf, sacct, batsim or jobs [default: what the contents look like]
@@ -163,16 +163,26 @@ impl TraceFlags {
         let workload = if self.trace.is_dir() {
             read_history(&StateFolder::at(&self.trace)?)?
         } else {
-            trace::read(&self.trace, self.format)?
+            trace::read_checked(&self.trace, self.format, |sample| self.check(sample, config))?
         };
         let machine = self.machine(&workload, config)?;
+        let is_given =
+            self.processors.is_some() || !self.cluster.is_empty() || !config.cluster.is_empty();
+        if let (Hardware::AtLeast(count), false) = (&workload.hardware, is_given) {
+            output::note(format_args!(
+                "note: replaying on {}, the most that were busy at once; pass --cluster or --processors for the real machine",
+                counted(*count as usize, "processor")
+            ));
+        }
         let site = self.site(config, &machine)?;
         let stage = Stage::new(workload, machine, site);
         let workload = stage.workload();
         if workload.records.is_empty() {
             let reasons = workload.reasons().collect::<Vec<_>>().join("; ");
-            let fix = "pass a larger --processors or --cluster";
-            return Err(self.bad(&format!("no job fits the machine (skipped {reasons}); {fix}")));
+            return Err(self.nothing_fits(&format!("skipped {reasons}")));
+        }
+        for note in &workload.notes {
+            output::note(format_args!("note: {note}"));
         }
         if workload.unlimited > 0 {
             output::note(format_args!(
@@ -181,6 +191,23 @@ impl TraceFlags {
             ));
         }
         Ok(stage)
+    }
+
+    /// Refuses a large log by its narrowest job, before the rest of them take up memory.
+    fn check(&self, sample: &Workload, config: &Config) -> Result<()> {
+        let processors = self.machine(sample, config)?.processors();
+        match sample.records.iter().filter_map(|job| job.size.processors()).min() {
+            Some(narrowest) if narrowest > processors => {
+                Err(self.nothing_fits(&format!("the narrowest needs {narrowest} processors")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn nothing_fits(&self, why: &str) -> anyhow::Error {
+        self.bad(&format!(
+            "no job fits the machine ({why}); pass a larger --processors or --cluster"
+        ))
     }
 
     fn site(&self, config: &Config, machine: &Machine) -> Result<Site> {
@@ -222,14 +249,7 @@ impl TraceFlags {
             _ if has_requests => {
                 Err("its requests need a cluster's shape; pass --cluster or --config".into())
             }
-            (Some(count), _) | (None, &Hardware::Processors(count)) => {
-                Machine::of_processors(count, guard)
-            }
-            (None, &Hardware::AtLeast(count)) => {
-                output::note(format_args!(
-                    "note: replaying on {}, the most that were busy at once; pass --cluster or --processors for the real machine",
-                    counted(count as usize, "processor")
-                ));
+            (Some(count), _) | (None, &Hardware::Processors(count) | &Hardware::AtLeast(count)) => {
                 Machine::of_processors(count, guard)
             }
             (None, Hardware::Unknown) => {

@@ -1,6 +1,6 @@
 //! A history of jobs to replay, whatever format it came from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -40,6 +40,14 @@ impl Size {
         let processors = count.clamp(0, u32::MAX.into()) as u32;
         Self::Counted(Counts { processors, ..Counts::default() })
     }
+
+    /// How many processors it is, if that does not depend on the cluster.
+    pub fn processors(&self) -> Option<u32> {
+        match self {
+            Self::Counted(counts) => Some(counts.processors),
+            Self::Requested(_) => None,
+        }
+    }
 }
 
 /// A job as a log gives it, before the conventions that all formats share.
@@ -61,7 +69,7 @@ pub struct Record {
     pub line: u64,
     /// What the log calls it.
     pub id: Box<str>,
-    /// When it was submitted.
+    /// When it joined the queue.
     pub submitted: Time,
     /// What it asked for.
     pub size: Size,
@@ -149,6 +157,8 @@ pub struct Workload {
     pub skipped: BTreeMap<&'static str, Skipped>,
     /// What the numbers of rows count.
     pub numbering: Numbering,
+    /// What the log lacks, and how that bends a replay of it.
+    pub notes: BTreeSet<&'static str>,
 }
 
 impl Workload {

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 use slotwise_core::{Profile, Seconds, Time, types};
 
-use super::{input, with_jobs};
+use super::json::{self, Each, Meter};
+use super::{Collector, Pass, with_jobs};
 use crate::job::{AfterEntry, AlternativeEntry, Requests};
 use crate::syntax::Length;
 use crate::types::Types;
@@ -44,7 +45,7 @@ pub struct Entry {
 /// Collects a daemon's jobs into a workload.
 #[derive(Default)]
 pub struct History {
-    workload: Workload,
+    jobs: Collector,
     requests: Requests,
 }
 
@@ -54,13 +55,13 @@ impl History {
         let after = entry.after.iter().map(AfterEntry::by_ids).collect::<Result<Arc<[_]>, _>>();
         let after = after.map_err(|error| format!("job {}, in `after`: {error}", entry.id))?;
         if entry.array.is_some() || !after.is_empty() {
-            let last = self.workload.ties.last_key_value().map(|(_, ties)| &ties.after);
+            let last = self.jobs.workload.ties.last_key_value().map(|(_, ties)| &ties.after);
             let after = last.filter(|&last| *last == after).cloned().unwrap_or(after);
             let group = entry.array.map(|job| (job, entry.group.take().unwrap_or_default()));
-            self.workload.ties.insert(entry.id, Ties { group, after });
+            self.jobs.workload.ties.insert(entry.id, Ties { group, after });
         }
         let row = self.row(entry);
-        self.workload.add(number, row)
+        self.jobs.add(number, row)
     }
 
     /// The workload of jobs that were numbered by their ids, if any of them is usable.
@@ -69,8 +70,8 @@ impl History {
     }
 
     fn numbered(mut self, numbering: Numbering) -> Workload {
-        self.workload.begin_at_first_submission();
-        Workload { numbering, ..self.workload }
+        self.jobs.workload.begin_at_first_submission();
+        Workload { numbering, ..self.jobs.workload }
     }
 
     fn row(&mut self, entry: Entry) -> Result<Row, &'static str> {
@@ -114,8 +115,16 @@ impl History {
     }
 }
 
-pub(super) fn parse(input: impl BufRead) -> Result<Workload, String> {
-    let (entries, mut history): (Vec<Entry>, _) = (input::json(input)?, History::default());
-    entries.into_iter().zip(1..).try_for_each(|(entry, number)| history.add(number, entry))?;
+pub(super) fn parse(input: impl BufRead, pass: Pass) -> Result<Workload, String> {
+    let mut history = History { jobs: Collector::new(pass), requests: Requests::default() };
+    let meter = Meter::default();
+    let add = |number, entry| {
+        if pass == Pass::Check {
+            history.requests = Requests::default();
+            history.jobs.workload.ties.clear();
+        }
+        history.add(number, entry)
+    };
+    json::read(input, &meter, Each::new(&meter, add))?;
     Ok(history.numbered(Numbering::Entry))
 }

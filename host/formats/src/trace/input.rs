@@ -1,22 +1,20 @@
-//! The bytes of a log, as lines or as JSON, within limits.
+//! The text of a log, within limits.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
-use serde::de::DeserializeOwned;
 
 use crate::workload::JOBS_MAX;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-const LINE_BYTES_MAX: u64 = 1 << 20;
+pub(super) const LINE_BYTES_MAX: usize = 1 << 20;
 const LINES_MAX: u64 = JOBS_MAX as u64;
 /// Once decompressed.
 const TEXT_BYTES_MAX: u64 = 2 << 30;
 const JSON_BYTES_MAX: u64 = 1 << 30;
-/// A longer file is measured before the rest is parsed, since that would take gigabytes to refuse.
-const UNMEASURED_BYTES_MAX: u64 = 32 << 20;
 
 pub(super) fn unreadable(error: io::Error) -> String {
     match error.kind() {
@@ -25,29 +23,29 @@ pub(super) fn unreadable(error: io::Error) -> String {
     }
 }
 
-pub(super) fn open(path: &Path) -> io::Result<Box<dyn Read>> {
+pub(super) fn open(path: &Path) -> io::Result<impl Read + use<>> {
     let mut file = BufReader::new(File::open(path)?);
     let is_gzip = file.fill_buf()?.starts_with(&GZIP_MAGIC);
-    Ok(if is_gzip { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) })
+    let bytes: Box<dyn Read> =
+        if is_gzip { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+    Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
 }
 
-/// A log that fails with [`io::ErrorKind::FileTooLarge`] if it is past a limit.
-pub(super) struct Bounded<'a, R> {
+/// A log that fails with [`io::ErrorKind::FileTooLarge`] once it is past a limit.
+pub(super) struct Bounded<R> {
     input: R,
-    /// Where it can be read a second time, until it has been.
-    file: Option<&'a Path>,
     is_json: bool,
     bytes: u64,
     lines: u64,
 }
 
-impl<'a, R: Read> Bounded<'a, R> {
-    pub(super) fn new(input: R, path: &'a Path, is_json: bool) -> Self {
-        Self { input, file: Some(path).filter(|path| path.is_file()), is_json, bytes: 0, lines: 0 }
+impl<R: Read> Bounded<R> {
+    pub(super) fn buffered(input: R, is_json: bool) -> BufReader<Self> {
+        BufReader::with_capacity(1 << 16, Self { input, is_json, bytes: 0, lines: 0 })
     }
 }
 
-impl<R: Read> Read for Bounded<'_, R> {
+impl<R: Read> Read for Bounded<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.input.read(buffer)?;
         let count = |byte: u8| buffer[..length].iter().filter(|&&other| other == byte).count();
@@ -64,41 +62,44 @@ impl<R: Read> Read for Bounded<'_, R> {
             );
             return Err(io::Error::new(io::ErrorKind::FileTooLarge, limit));
         }
-        if let Some(path) = self.file.take_if(|_| self.bytes > UNMEASURED_BYTES_MAX) {
-            let whole = Bounded { file: None, ..Bounded::new(open(path)?, path, self.is_json) };
-            io::copy(&mut BufReader::with_capacity(1 << 18, whole), &mut io::sink())?;
-        }
         Ok(length)
     }
 }
 
-/// Visits each line that is not blank, trimmed, with its number.
+/// A line without its ending.
+#[derive(Clone, Copy)]
+pub(super) struct Line<'a> {
+    pub(super) number: u64,
+    pub(super) text: &'a str,
+    /// As they are in the file, where they may not be UTF-8.
+    pub(super) bytes: &'a [u8],
+}
+
+/// Visits each line that is not blank.
 pub(super) fn each_line(
     mut input: impl BufRead,
-    mut visit: impl FnMut(u64, &str) -> Result<(), String>,
+    mut visit: impl FnMut(Line<'_>) -> Result<(), String>,
 ) -> Result<(), String> {
     let mut bytes = Vec::new();
-    for line in 1.. {
+    for number in 1.. {
         bytes.clear();
-        let read = input.by_ref().take(LINE_BYTES_MAX).read_until(b'\n', &mut bytes);
-        match read.map_err(unreadable)? as u64 {
+        let read = input.by_ref().take(LINE_BYTES_MAX as u64).read_until(b'\n', &mut bytes);
+        match read.map_err(unreadable)? {
             0 => break,
-            LINE_BYTES_MAX => {
-                return Err(format!("line {line}: the limit is {LINE_BYTES_MAX} bytes in a line"));
+            LINE_BYTES_MAX if !bytes.ends_with(b"\n") => {
+                return Err(format!(
+                    "line {number}: the limit is {LINE_BYTES_MAX} bytes in a line"
+                ));
             }
             _ => {}
         }
+        while bytes.pop_if(|byte| matches!(byte, b'\r' | b'\n')).is_some() {}
         let text = String::from_utf8_lossy(&bytes);
-        let text = text.trim_start_matches('\u{feff}').trim();
-        if !text.is_empty() {
-            visit(line, text)?;
+        // Each of several files that were joined may begin with a byte-order mark.
+        let text = text.trim_start_matches('\u{feff}');
+        if !text.trim().is_empty() {
+            visit(Line { number, text, bytes: &bytes })?;
         }
     }
     Ok(())
-}
-
-pub(super) fn json<T: DeserializeOwned>(mut input: impl Read) -> Result<T, String> {
-    let mut bytes = Vec::new();
-    input.read_to_end(&mut bytes).map_err(unreadable)?;
-    crate::from_json(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'))
 }

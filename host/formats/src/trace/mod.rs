@@ -1,14 +1,19 @@
 //! Logs of jobs, in any of several formats, plain or gzip.
 
 mod batsim;
+mod collector;
 pub mod history;
 mod input;
+mod json;
 mod sacct;
 mod swf;
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{self, BufRead, Read};
 use std::path::Path;
 use std::str::FromStr;
+
+use collector::{Collector, Pass};
+use input::Bounded;
 
 use crate::Error;
 use crate::text::suggest;
@@ -22,7 +27,7 @@ const HEAD_BYTES: u64 = 16 << 10;
 pub enum Format {
     /// The Standard Workload Format.
     Swf,
-    /// The output of `sacct --parsable2`.
+    /// The output of `sacct`.
     Sacct,
     /// A Batsim workload.
     Batsim,
@@ -42,7 +47,9 @@ impl Format {
     fn of(head: &str) -> Self {
         let head = head.trim_start_matches('\u{feff}').trim_start();
         let rows = head.lines().map(str::trim).filter(|line| !line.starts_with([';', '#']));
-        let is_sacct = |line: &str| line.contains('|') || line.to_lowercase().contains("jobid");
+        let is_sacct = |line: &str| {
+            line.contains('|') || line.to_lowercase().replace([' ', '_'], "").contains("jobid")
+        };
         match head.chars().next() {
             Some('{') => Self::Batsim,
             Some('[') if head[1..].trim_start().starts_with(['{', ']']) => Self::Jobs,
@@ -51,13 +58,25 @@ impl Format {
         }
     }
 
-    fn parse(self, input: impl BufRead) -> Result<Workload, String> {
-        match self {
-            Self::Swf => swf::parse(input),
-            Self::Sacct => sacct::parse(input),
-            Self::Batsim => batsim::parse(input),
-            Self::Jobs => history::parse(input),
-        }
+    fn is_json(self) -> bool {
+        matches!(self, Self::Batsim | Self::Jobs)
+    }
+
+    /// The largest log that is read without being checked first. Its jobs can take some twenty
+    /// times its size in SWF, and fifty in the other formats.
+    fn unchecked_bytes_max(self) -> u64 {
+        if self == Self::Swf { 32 << 20 } else { 8 << 20 }
+    }
+
+    fn parse(self, input: impl Read, pass: Pass) -> Result<Workload, String> {
+        let input: &mut dyn BufRead = &mut Bounded::buffered(input, self.is_json());
+        let workload = match self {
+            Self::Swf => swf::parse(input, pass),
+            Self::Sacct => sacct::parse(input, pass),
+            Self::Batsim => batsim::parse(input, pass),
+            Self::Jobs => history::parse(input, pass),
+        };
+        with_jobs(workload?, self.expectation())
     }
 
     fn expectation(self) -> &'static str {
@@ -65,9 +84,7 @@ impl Format {
             Self::Swf => {
                 "expected the Standard Workload Format, as UTF-8 with lines that end in LF or CRLF; if it is another, pass --format"
             }
-            Self::Sacct => {
-                "expected ended jobs from `sacct --parsable2`, with dates in its standard form"
-            }
+            Self::Sacct => sacct::ADVICE,
             Self::Batsim => "expected a Batsim workload whose profiles are delays",
             Self::Jobs => "expected ended jobs from `slotwise jobs --all --json`",
         }
@@ -98,15 +115,55 @@ pub fn is_scenario(path: &Path) -> bool {
 
 /// Reads a log that has at least one usable job. Its contents tell the format, if none is given.
 pub fn read(path: &Path, format: Option<Format>) -> Result<Workload, Error> {
-    let read = || {
-        let (mut bytes, mut head) = (input::open(path).map_err(input::unreadable)?, Vec::new());
-        bytes.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(input::unreadable)?;
-        let format = format.unwrap_or_else(|| Format::of(&String::from_utf8_lossy(&head)));
-        let is_json = matches!(format, Format::Batsim | Format::Jobs);
-        let whole = input::Bounded::new(head.as_slice().chain(bytes), path, is_json);
-        with_jobs(format.parse(BufReader::with_capacity(1 << 16, whole))?, format.expectation())
+    read_checked(path, format, |_| Ok(()))
+}
+
+/// Like [`read`], for a caller that has its own reasons to refuse a log.
+///
+/// A large file is checked to its end before its jobs are kept, so that a refusal takes little
+/// memory. `check` is then shown what it says of its machine, with only its narrowest job.
+pub fn read_checked<E: From<Error>>(
+    path: &Path,
+    format: Option<Format>,
+    check: impl FnOnce(&Workload) -> Result<(), E>,
+) -> Result<Workload, E> {
+    let bad = |message| Error::new(path, message);
+    let unreadable = |error| bad(input::unreadable(error));
+    let open = || input::open(path).map_err(unreadable);
+    let (mut rest, mut head) = (open()?, Vec::new());
+    rest.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(unreadable)?;
+    let format = match (format, String::from_utf8_lossy(&head)) {
+        (Some(format), _) => format,
+        (None, head) if is_slurm_json(&head) => {
+            return Err(
+                bad(format!("is Slurm's JSON, which is not read; {}", sacct::ADVICE)).into()
+            );
+        }
+        (None, head) => Format::of(&head),
     };
-    read().map_err(|message| Error::new(path, message))
+    // A pipe can be read only once.
+    if path.is_file() {
+        let mut whole = Bounded::buffered(open()?, format.is_json());
+        let bytes = io::copy(&mut whole, &mut io::sink()).map_err(unreadable)?;
+        if bytes > format.unchecked_bytes_max() {
+            check(&format.parse(open()?, Pass::Check).map_err(bad)?)?;
+        }
+    }
+    Ok(format.parse(head.as_slice().chain(rest), Pass::Keep).map_err(bad)?)
+}
+
+/// `sacct --json` and `squeue --json` have a list of `jobs`, as Batsim does.
+fn is_slurm_json(head: &str) -> bool {
+    let has = |key| head.contains(key);
+    head.trim_start().starts_with('{')
+        && (has("\"allocation_nodes\"") || has("\"allocating_node\""))
+        && !has("\"subtime\"")
+}
+
+/// Rounds up, so that no job shrinks to nothing or arrives early. A negative number gives -1.
+fn whole(number: f64) -> i64 {
+    // A sum of fractions can be a hair over the whole number that it should be.
+    if number < 0.0 { -1 } else { (number * (1.0 - 1e-14)).ceil() as i64 }
 }
 
 fn with_jobs(workload: Workload, fix: &str) -> Result<Workload, String> {
@@ -126,6 +183,25 @@ mod tests {
     /// Each reason with its count.
     pub(super) fn skips(workload: &Workload) -> Vec<(&'static str, u64)> {
         workload.skipped.iter().map(|(&reason, skipped)| (reason, skipped.rows)).collect()
+    }
+
+    #[test]
+    fn a_check_keeps_only_the_narrowest_job() {
+        let swf = |width| format!("1 0 0 5 {width} -1 -1 -1 9 -1 1 1 1 1 1 1 -1 -1\n");
+        let sacct =
+            |width| format!("JobID|Submit|ElapsedRaw|NCPUS\n{width}|1000000000|5|{width}\n");
+        let batsim =
+            |width| format!(r#"{{"id": 1, "subtime": 0, "res": {width}, "profile": "p"}}"#);
+        let (widths, profiles) = ([3, 2, 4], r#"{"p": {"type": "delay", "delay": 1}}"#);
+        let jobs = widths.map(batsim).join(",");
+        for (format, text) in [
+            (Format::Swf, widths.map(swf).concat()),
+            (Format::Sacct, widths.map(sacct).concat()),
+            (Format::Batsim, format!(r#"{{"jobs": [{jobs}], "profiles": {profiles}}}"#)),
+        ] {
+            let kept = format.parse(text.as_bytes(), Pass::Check).unwrap().records;
+            assert_eq!(Vec::from_iter(kept.iter().map(|job| job.size.processors())), [Some(2)]);
+        }
     }
 
     #[test]

@@ -1,110 +1,177 @@
-//! The header of an export, and cutting rows to match it.
+//! The header of an export: its delimiter, its columns, and what each of them can hold.
+
+use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
+use super::fields::{self, Field, Quotes};
+use super::values;
+
+pub(in crate::trace) const ADVICE: &str = "export with `TZ=UTC SLURM_TIME_FORMAT=standard sacct --allusers --allocations --duplicates --parsable2 --starttime=DATE --format=JobID,User,Account,Partition,Submit,Eligible,Start,Elapsed,Timelimit,AllocTRES,State`";
+
 /// What a replay cannot do without, each as its usual name and the sets of columns that give it.
 const NEEDED: [(&str, &[&[&str]]); 3] = [
-    ("Submit", &[&["submit"]]),
+    ("Submit", &[&["submit"], &["eligible"]]),
     ("Elapsed", &[&["elapsed"], &["elapsedraw"], &["start", "end"]]),
     ("AllocCPUS", &[&["alloccpus"], &["ncpus"], &["reqcpus"], &["alloctres"], &["reqtres"]]),
 ];
 
-/// Columns of users' text, in which `sacct` does not escape a `|`.
-const FREE_TEXT: [&str; 8] = [
-    "jobname",
-    "constraints",
-    "comment",
-    "admincomment",
-    "systemcomment",
-    "submitline",
-    "workdir",
-    "extra",
-];
+/// `--format=ALL` has some 130 columns, in 1,500 bytes.
+const HEADER_BYTES_MAX: usize = 4096;
+const DELIMITER_CHARS_MAX: usize = 16;
 
-/// Bounds the number of ways in which a row is tried.
-const STRAY_BARS_MAX: usize = 32;
-
-pub(super) const ADVICE: &str = "export with `sacct --allusers --allocations --parsable2 --starttime=DATE --format=JobID,User,Account,Partition,Submit,Start,Elapsed,Timelimit,AllocTRES,State`";
-
-pub(super) struct Header {
-    /// By name, in lower case.
-    columns: HashMap<String, usize>,
-    width: usize,
-    free_text: Vec<usize>,
+/// What a column can hold. `sacct` escapes nothing, so this is all that tells which column a
+/// surplus delimiter or a line break is in.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    /// Users' text, with any delimiters and line breaks.
+    Text,
+    /// Slurm's own text, in which this export's delimiter can occur.
+    List,
+    Id,
+    Name,
+    State,
+    Time,
+    Duration,
+    Limit,
+    /// A number that is never left out.
+    Count,
+    Number,
+    Resources,
+    /// What follows the last delimiter of `--parsable`.
+    Blank,
+    Other,
 }
 
-/// One row, with a cell for each column.
-pub(super) struct Cells<'a> {
-    header: &'a Header,
-    cells: Vec<&'a str>,
-}
+impl Kind {
+    /// `None` for a column that is not known.
+    fn of(name: &str, delimiter: &str) -> Option<Self> {
+        Some(match name {
+            "jobname" | "constraints" | "comment" | "admincomment" | "systemcomment"
+            | "submitline" | "workdir" | "extra" | "stdin" | "stdout" | "stderr" | "container"
+            | "wckey" => Self::Text,
+            "nodelist" | "flags" | "licenses" | "allocgres" | "reqgres" if delimiter == "," => {
+                Self::List
+            }
+            "nodelist" | "state" if delimiter == " " => Self::List,
+            "jobid" | "jobidraw" => Self::Id,
+            "user" | "account" | "partition" | "cluster" | "qos" => Self::Name,
+            "state" => Self::State,
+            "submit" | "eligible" | "start" | "end" => Self::Time,
+            "elapsed" | "suspended" | "cputime" => Self::Duration,
+            "timelimit" | "timelimitraw" => Self::Limit,
+            "alloccpus" | "ncpus" | "allocnodes" | "nnodes" => Self::Count,
+            "elapsedraw" | "cputimeraw" | "reqcpus" | "reqnodes" | "ntasks" | "uid" | "gid"
+            | "priority" => Self::Number,
+            "alloctres" | "reqtres" => Self::Resources,
+            "nodelist" | "allocgres" | "reqgres" | "group" | "exitcode" => Self::Other,
+            _ => return None,
+        })
+    }
 
-impl<'a> Cells<'a> {
-    pub(super) fn get(&self, column: &str) -> Option<&'a str> {
-        self.header.columns.get(column).map(|&index| self.cells[index].trim())
+    /// Whether one value can span several fields.
+    pub(super) fn can_span(self) -> bool {
+        matches!(self, Self::Text | Self::List)
+    }
+
+    pub(super) fn accepts(self, text: &str) -> bool {
+        match self {
+            Self::Text | Self::List => true,
+            Self::Blank => text.is_empty(),
+            Self::Id => text.contains(|c: char| c.is_ascii_digit()) && Self::Name.accepts(text),
+            Self::Name => !text.contains(char::is_whitespace),
+            Self::Other => !text.contains('\n'),
+            Self::State => values::state(text).is_some(),
+            Self::Count => values::count(text).is_some(),
+            Self::Duration if text.is_empty() => false,
+            _ if values::is_absent(text) => true,
+            Self::Time => values::time(text).is_some(),
+            Self::Duration => values::duration(text).is_some(),
+            Self::Limit => values::limit(text).is_some(),
+            Self::Number => values::whole(text).is_some() || values::count(text).is_some(),
+            Self::Resources => values::is_resource_list(text),
+        }
     }
 }
 
+pub(super) struct Header {
+    pub(super) delimiter: String,
+    pub(super) kinds: Vec<Kind>,
+    /// By name, in lower case.
+    columns: HashMap<String, usize>,
+}
+
 impl Header {
-    /// `None` if the line is not a header, and an error if it is one that will not do.
-    pub(super) fn parse(text: &str) -> Option<Result<Self, String>> {
-        let is = |name| text.split('|').any(|cell| cell.trim().eq_ignore_ascii_case(name));
-        // A job may well be named `jobid`, but its row also has a date.
-        if !(is("jobid") || is("jobidraw")) || text.contains(|c: char| c.is_ascii_digit()) {
+    /// `None` if the line is not a header.
+    pub(super) fn parse(line: &str) -> Option<Self> {
+        if line.len() > HEADER_BYTES_MAX {
             return None;
         }
-        let names: Vec<String> = text.split('|').map(|name| name.trim().to_lowercase()).collect();
-        let free_text = (0..names.len()).filter(|&index| FREE_TEXT.contains(&&*names[index]));
-        let (width, free_text) = (names.len(), free_text.take(FREE_TEXT.len()).collect());
-        let columns: HashMap<String, usize> = names.into_iter().zip(0..).collect();
-        let has_all = |set: &&[&str]| set.iter().all(|&name| columns.contains_key(name));
+        let id_at = line.as_bytes().windows(5).position(|it| it.eq_ignore_ascii_case(b"jobid"))?;
+        let is_known = |name: &str| Kind::of(name, "").is_some();
+        // Of `;` and `;|;`, the real delimiter uncovers more names, or as many in fewer columns.
+        let (delimiter, names) = delimiters_around(line, id_at)
+            .map(|delimiter| (delimiter, names(line, delimiter)))
+            .min_by_key(|(delimiter, names)| {
+                let known = names.iter().filter(|name| is_known(name)).count();
+                (Reverse(known), names.len(), delimiter.len())
+            })?;
+        let known = names.iter().filter(|name| is_known(name)).count();
+        let words = names.iter().filter(|name| !name.is_empty()).count();
+        // A job may be named `jobid`, but its row has numbers. A command that lists columns has options.
+        let is_row = names.iter().any(|name| name.starts_with(|c: char| c.is_ascii_digit()));
+        let is_command = names[0].contains(['-', '=', '\'', '"']);
+        let is_prose = delimiter.trim_matches(' ').is_empty() && known * 2 <= words;
+        let has_id = names.iter().any(|name| Kind::of(name, "") == Some(Kind::Id));
+        (has_id && known > 1 && !is_row && !is_command && !is_prose)
+            .then(|| Self::new(names, delimiter))
+    }
+
+    pub(super) fn new(names: Vec<String>, delimiter: &str) -> Self {
+        let mut kinds: Vec<Kind> =
+            names.iter().map(|name| Kind::of(name, delimiter).unwrap_or(Kind::Other)).collect();
+        if names.last().is_some_and(String::is_empty) {
+            kinds[names.len() - 1] = Kind::Blank;
+        }
+        Self { delimiter: delimiter.into(), kinds, columns: names.into_iter().zip(0..).collect() }
+    }
+
+    pub(super) fn position(&self, column: &str) -> Option<usize> {
+        self.columns.get(column).copied()
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
+        let has_all = |set: &&[&str]| set.iter().all(|&name| self.columns.contains_key(name));
         let missing: Vec<&str> = NEEDED
             .iter()
             .filter(|(_, sets)| !sets.iter().any(has_all))
             .map(|need| need.0)
             .collect();
-        Some(match missing.as_slice() {
-            [] => Ok(Self { columns, width, free_text }),
+        match missing.as_slice() {
+            [] => Ok(()),
             _ => Err(format!("the header lacks {}; {ADVICE}", missing.join(", "))),
-        })
-    }
-
-    /// Every way to cut the row if at most two of its free texts have bars of their own.
-    pub(super) fn cuts<'a>(&'a self, text: &'a str) -> Result<Vec<Cells<'a>>, &'static str> {
-        let bars: Vec<usize> = text.match_indices('|').map(|(at, _)| at).collect();
-        let stray = (bars.len() + 1).checked_sub(self.width);
-        let cut = |extra: &dyn Fn(usize) -> usize| {
-            let (mut from, mut bar) = (0, 0);
-            let cell = |column| {
-                bar += extra(column);
-                let to = bars.get(bar).copied().unwrap_or(text.len());
-                let cell = &text[from..to];
-                (from, bar) = (to + 1, bar + 1);
-                cell
-            };
-            Cells { header: self, cells: (0..self.width).map(cell).collect() }
-        };
-        match stray.ok_or("the row has fewer fields than the header")? {
-            0 => Ok(vec![cut(&|_| 0)]),
-            stray if stray > STRAY_BARS_MAX || self.free_text.is_empty() => {
-                Err("the row has more fields than the header")
-            }
-            stray => {
-                let mut cuts = Vec::new();
-                for (index, &first) in self.free_text.iter().enumerate() {
-                    cuts.push(cut(&|column| if column == first { stray } else { 0 }));
-                    for &second in &self.free_text[index + 1..] {
-                        cuts.extend((1..stray).map(|share| {
-                            cut(&|column| match column {
-                                _ if column == first => share,
-                                _ if column == second => stray - share,
-                                _ => 0,
-                            })
-                        }));
-                    }
-                }
-                Ok(cuts)
-            }
         }
     }
+}
+
+/// Every short text that begins just after the name `JobID`, or ends just before it.
+fn delimiters_around(line: &str, id_at: usize) -> impl Iterator<Item = &str> {
+    let (before, mut after) = (&line[..id_at], &line[id_at + "jobid".len()..]);
+    if after.get(..3).is_some_and(|word| word.eq_ignore_ascii_case("raw")) {
+        after = &after[3..];
+    }
+    let (before, after) = (before.trim_end_matches('"'), after.trim_start_matches('"'));
+    let following = after.char_indices().map(move |(at, c)| &after[..at + c.len_utf8()]);
+    let preceding = before.char_indices().rev().map(move |(at, _)| &before[at..]);
+    // Spaces around another delimiter are only padding.
+    let unpadded = |delimiter| match str::trim_matches(delimiter, ' ') {
+        "" => " ",
+        trimmed => trimmed,
+    };
+    following.take(DELIMITER_CHARS_MAX).chain(preceding.take(DELIMITER_CHARS_MAX)).map(unpadded)
+}
+
+fn names(line: &str, delimiter: &str) -> Vec<String> {
+    let name = |field: &Field<'_>| field.text.to_lowercase();
+    fields::split(line, delimiter, Quotes::Enclose).iter().map(name).collect()
 }

@@ -1,0 +1,62 @@
+//! Where every reader puts its rows.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use slotwise_core::{DEFAULT_QUEUE, Profile};
+
+use crate::workload::{Row, Workload};
+
+/// Why a log is being read.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Pass {
+    /// To find out whether it will do, in memory that does not grow with it. Of all its jobs, only
+    /// the narrowest is kept.
+    Check,
+    /// To replay it.
+    #[default]
+    Keep,
+}
+
+#[derive(Default)]
+pub(super) struct Collector {
+    pub(super) pass: Pass,
+    pub(super) workload: Workload,
+    /// By the names in them, each followed by a byte that no text has.
+    profiles: HashMap<Box<[u8]>, Arc<Profile>>,
+    key: Vec<u8>,
+}
+
+impl Collector {
+    pub(super) fn new(pass: Pass) -> Self {
+        Self { pass, ..Self::default() }
+    }
+
+    /// Takes in a row, or counts why not.
+    pub(super) fn add(&mut self, line: u64, row: Result<Row, &'static str>) -> Result<(), String> {
+        self.workload.add(line, row)?;
+        if self.pass == Pass::Check {
+            self.workload.records.sort_by_key(|record| record.size.processors());
+            self.workload.records.truncate(1);
+        }
+        Ok(())
+    }
+
+    /// The profile that all jobs with this name, user, project and queue share.
+    pub(super) fn profile(&mut self, names: [&str; 4]) -> Arc<Profile> {
+        let names = if self.pass == Pass::Check { [""; 4] } else { names };
+        self.key.clear();
+        for name in names {
+            self.key.extend(name.as_bytes());
+            self.key.push(0xff);
+        }
+        if let Some(known) = self.profiles.get(self.key.as_slice()) {
+            return Arc::clone(known);
+        }
+        let [name, user, project, queue] = names.map(String::from);
+        let queue = if queue.is_empty() { DEFAULT_QUEUE.into() } else { queue };
+        let profile = Arc::new(Profile { name, user, project, queue, ..Profile::default() });
+        self.profiles.insert(self.key.as_slice().into(), Arc::clone(&profile));
+        profile
+    }
+}
