@@ -85,6 +85,23 @@ fn a_daemon_runs_jobspecs_on_a_graph_and_captures_both() {
 }
 
 #[test]
+fn a_batch_jobspec_needs_its_script_named() {
+    let daemon = Daemon::with("[[cluster]]\nshape = \"node=1/core=2\"");
+    let members = json!([{"type": "core", "count": 2}, {"type": "gpu", "count": 0}]);
+    let batch = json!({
+        "version": 1,
+        "resources": [{"type": "slot", "count": 1, "label": "task", "with": members}],
+        "tasks": [{"command": ["flux", "broker", "{{tmpdir}}/script"], "slot": "task", "count": {"per_slot": 1}}],
+        "attributes": {"system": {"duration": 0, "files": {"script": {"data": "#!/bin/sh"}}}},
+    });
+    daemon.write("batch.json", batch.to_string());
+    daemon.try_submit(&["--jobspec=batch.json"], &[]).complains(2, "give the script after `--`");
+    let job = daemon.submit(&["--jobspec=batch.json"], &["printenv", "SLOTWISE_CORES"]);
+    daemon.ok(&["wait", &job]);
+    assert_eq!(daemon.ok(&["logs", &job]), "2");
+}
+
+#[test]
 fn a_replay_skips_the_jobs_that_need_down_vertices() {
     let row = |id, cores| format!("{id} 0 0 100 {cores} -1 -1 {cores} 100 -1 1 1 1 1 1 1 -1 -1\n");
     let folder = Folder::new();

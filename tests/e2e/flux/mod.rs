@@ -1,6 +1,7 @@
 //! Flux's graphs, jobspecs and resource sets.
 
 mod files;
+mod limits;
 mod matching;
 
 use serde_json::{Value, json};

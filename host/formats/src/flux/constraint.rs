@@ -8,7 +8,26 @@ use crate::text::{excerpt, suggest};
 
 const OPERATORS: [&str; 6] = ["properties", "hostlist", "ranks", "and", "or", "not"];
 
-pub(super) fn to_filter(constraint: &Value) -> Result<Filter, String> {
+/// What the constraints may come to, counted once for each resource that is held to them. No
+/// request can be longer, and a list of names takes a hundred times its size in memory.
+const TEXT_BYTES_MAX: usize = 16 << 10;
+
+/// Holds the terms to a jobspec's `constraints`.
+pub(super) fn apply(constraints: &Value, terms: &mut [Term]) -> Result<(), String> {
+    let too_long = || format!("they come to more than {} KiB; use ranges", TEXT_BYTES_MAX >> 10);
+    // JSON spends more on brackets and quotes than a filter does.
+    if constraints.to_string().len() > 4 * TEXT_BYTES_MAX {
+        return Err(too_long());
+    }
+    let filter = to_filter(constraints)?;
+    if filter == Filter::all([]) {
+        return Ok(());
+    }
+    let mut copies_left = TEXT_BYTES_MAX / filter.to_string().len();
+    constrain(terms, &filter, &mut copies_left).ok_or_else(too_long)
+}
+
+fn to_filter(constraint: &Value) -> Result<Filter, String> {
     let table =
         constraint.as_object().ok_or("a constraint is a table, such as {properties: [ssd]}")?;
     let filters = table.iter().map(|(operator, values)| operation(operator, values));
@@ -36,7 +55,9 @@ fn operation(operator: &str, values: &Value) -> Result<Filter, String> {
         "hostlist" => Filter::In(HOST.into(), union(words()?)?),
         "ranks" => {
             let bracketed = |ranks: &String| format!("[{}]", ranks.trim_matches(['[', ']']));
-            let ranks = union(words()?.iter().map(bracketed).collect());
+            // An empty set is well formed, and has no ranks.
+            let sets = words()?.iter().map(bracketed).filter(|set| set != "[]").collect();
+            let ranks = union(sets);
             Filter::In(
                 RANK.into(),
                 ranks.map_err(|_| "`ranks` takes rising ranges, such as \"0-3,8\"")?,
@@ -61,7 +82,7 @@ fn union(lists: Vec<String>) -> Result<Hostlist, String> {
 }
 
 /// Holds every node that the terms could take to the filter, and nothing that is outside nodes.
-pub(super) fn constrain(terms: &mut [Term], filter: &Filter) {
+fn constrain(terms: &mut [Term], filter: &Filter, copies_left: &mut usize) -> Option<()> {
     fn names_nodes(term: &Term) -> bool {
         term.inside.iter().any(|term| term.level == NODE || names_nodes(term))
     }
@@ -69,14 +90,17 @@ pub(super) fn constrain(terms: &mut [Term], filter: &Filter) {
         let is_core = |term: &Term| term.level == "core";
         if term.level == NODE || is_core(term) || term.is_slot() && term.inside.iter().any(is_core)
         {
+            *copies_left = copies_left.checked_sub(1)?;
             term.filter = Some(filter.clone());
         } else if names_nodes(term) {
-            constrain(&mut term.inside, filter);
+            constrain(&mut term.inside, filter, copies_left)?;
         } else {
+            *copies_left = copies_left.checked_sub(1)?;
             let is_outside_nodes = Filter::Not(Box::new(Filter::Has(HOST.into())));
             term.filter = Some(Filter::any([is_outside_nodes, filter.clone()]));
         }
     }
+    Some(())
 }
 
 #[cfg(test)]
@@ -90,7 +114,7 @@ mod tests {
         for (constraint, text) in [
             (json!({"properties": ["a", "^b@c"]}), "a AND NOT `b@c`"),
             (
-                json!({"or": [{"hostlist": ["n[0-1]", "m"]}, {"ranks": ["0-3,8", 9]}]}),
+                json!({"or": [{"hostlist": ["n[0-1]", "m"]}, {"ranks": ["0-3,8", "", 9]}]}),
                 "host IN 'n[0-1],m' OR rank IN '[0-3,8],[9]'",
             ),
             (json!({"not": [{"properties": ["a"]}, {"properties": ["b"]}]}), "NOT (a AND b)"),

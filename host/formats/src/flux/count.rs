@@ -9,6 +9,9 @@ use crate::document::reword;
 const FORMS: &str =
     "a whole number from 1, a table with `min`, or text such as \"2-16:2:*\" or \"1,4-6\"";
 
+/// No request can be longer.
+const TEXT_BYTES_MAX: usize = 16 << 10;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Range {
@@ -22,6 +25,9 @@ pub(super) fn to_count(count: &Value) -> Result<Count, String> {
     let ranges = match count {
         Value::Object(_) => {
             Some(vec![Range::deserialize(count).map_err(|error| reword(&error.to_string()))?])
+        }
+        Value::String(text) if text.len() > TEXT_BYTES_MAX => {
+            return Err(format!("expected at most {} KiB of text", TEXT_BYTES_MAX >> 10));
         }
         Value::String(text) => text.trim_matches(['[', ']']).split(',').map(Range::parse).collect(),
         Value::Number(number) => Range::parse(&number.to_string()).map(|only| vec![only]),

@@ -17,17 +17,18 @@ const DEPTH_MAX: usize = 30;
 /// Reads a JGF file, whatever its name ends in.
 pub fn read_graph(path: &Path) -> Result<GroupEntry, Error> {
     let tree = document::read_json::<Document>(path)?.into_tree();
-    tree.and_then(|tree| to_group(&tree)).map_err(|message| Error::new(path, message))
+    tree.and_then(to_group).map_err(|message| Error::new(path, message))
 }
 
-fn to_group(tree: &Tree) -> Result<GroupEntry, String> {
-    let mut walk = Walk { tree, group: GroupEntry::default(), units: 0, down: Vec::new() };
+fn to_group(tree: Tree) -> Result<GroupEntry, String> {
+    let mut walk = Walk { tree: &tree, group: GroupEntry::default(), units: 0, down: Vec::new() };
     let shapes = walk.siblings(&tree.roots, 0, false)?;
     if shapes.is_empty() {
         return Err("the graph has no vertices in its containment tree".into());
     }
     let shape = shapes.iter().map(Shape::to_string).collect::<Vec<_>>().join("+");
     let group = GroupEntry { shape, down: Units(walk.down.into_iter().collect()), ..walk.group };
+    drop((tree, shapes));
     // What is wrong with the hardware is an error in this file, not in the one that names it.
     cluster::build(std::slice::from_ref(&group))?;
     Ok(group)
@@ -66,7 +67,7 @@ impl Walk<'_> {
 
     fn vertex(&mut self, place: usize, depth: usize, is_in_node: bool) -> Result<Shape, String> {
         let (vertex, children) = (&self.tree.vertices[place], &self.tree.children[place]);
-        let (level, size) = (&vertex.metadata.level, vertex.metadata.size.unwrap_or(1));
+        let (level, size) = (&vertex.level.name, vertex.size);
         let refuse = |problem: &str| format!("{} {problem}", vertex.label());
         if depth == DEPTH_MAX {
             return Err(refuse(&format!(
@@ -81,12 +82,11 @@ impl Walk<'_> {
                 "has a size, but a node or a vertex with children is no pool; set it to 1",
             ));
         }
-        if level == NODE {
-            let properties = vertex.metadata.properties.clone().unwrap_or_default();
-            self.group.names.push(vertex.name());
+        if let Some(host) = &vertex.host {
+            self.group.names.push(host.name.clone());
             self.group.nodes.push(NodeEntry {
-                rank: vertex.rank(),
-                properties,
+                rank: vertex.rank,
+                properties: host.properties.clone(),
                 ..NodeEntry::default()
             });
         } else if let Some(node) = self.group.nodes.last_mut()
@@ -94,7 +94,7 @@ impl Walk<'_> {
             && LISTED_LEVELS.contains(&level.as_str())
         {
             let ids = node.ids.entry(level.clone()).or_default();
-            ids.push(vertex.id().unwrap_or(ids.len() as u32));
+            ids.push(vertex.id.unwrap_or(ids.len() as u32));
         }
 
         let first = self.units;
@@ -103,9 +103,11 @@ impl Walk<'_> {
             let units = first.checked_add(size);
             self.units = units.ok_or_else(|| refuse("makes too many units; use coarser ones"))?;
         }
-        self.down.extend(vertex.is_down().then(|| Span::new(first, self.units)));
+        self.down.extend(vertex.is_down.then(|| Span::new(first, self.units)));
         if let Some(node) = self.group.nodes.last_mut().filter(|_| level == NODE) {
-            node.ids.retain(|_, ids| are_worth_keeping(ids));
+            // An emptied map would keep its memory.
+            let ids = std::mem::take(&mut node.ids).into_iter();
+            node.ids = ids.filter(|(_, ids)| are_worth_keeping(ids)).collect();
         }
         Ok(Shape { level: level.clone(), count: 1, size, inside })
     }
@@ -130,7 +132,7 @@ mod tests {
             .collect();
         let edges: Vec<_> = edges.iter().map(|(source, target, metadata)| json!({"source": source, "target": target, "metadata": metadata})).collect();
         let text = json!({"scheduling": {"graph": {"nodes": nodes, "edges": edges}}}).to_string();
-        to_group(&crate::from_json::<Document>(&text)?.into_tree()?)
+        to_group(crate::from_json::<Document>(&text)?.into_tree()?)
     }
 
     #[test]
@@ -140,7 +142,7 @@ mod tests {
             json!({"type": "node", "name": "b7", "rank": 1, "status": 1}),
             json!({"type": "node", "paths": {"containment": "/r/a9"}, "rank": 0, "properties": {"big": ""}}),
             json!({"type": "core", "id": 0}),
-            json!({"type": "core", "id": 6}),
+            json!({"type": "core", "uniq_id": 6}),
             json!({"type": "core", "id": 4}),
             json!({"type": "memory", "size": 16}),
             json!({"type": "pdu"}),
@@ -151,6 +153,7 @@ mod tests {
         edges.extend([
             (2, 5, named("contains")),
             (5, 2, named("in")),
+            (4, 2, json!({"subsystem": "containment", "relationship": "in"})),
             (7, 1, json!({"subsystem": "power"})),
         ]);
         assert_eq!(
@@ -162,6 +165,14 @@ mod tests {
                 "down": "18",
             })
         );
+    }
+
+    #[test]
+    fn a_graph_in_shorthand_is_not_taken_for_nodes_without_cores() {
+        let graph = json!({"nodes": [{"id": "0", "metadata": {"type": "node"}}]});
+        let text = json!({"scheduling": {"writer": "fluxion:jgf_shorthand", "graph": graph}});
+        let document: Document = crate::from_json(&text.to_string()).unwrap();
+        assert!(document.into_tree().err().unwrap().contains("in shorthand"));
     }
 
     #[test]

@@ -7,18 +7,22 @@ use std::path::Path;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use slotwise_core::{Filter, NODE, Request, SECONDS_MAX, SLOT, Seconds, Term};
+use slotwise_core::{Request, SECONDS_MAX, Seconds};
 
-use super::constraint::{constrain, to_filter};
-use super::count::to_count;
+use super::constraint;
+use super::resource::{self, Resource};
+use super::task::{self, NoCommand, Task};
 use crate::expansion::Expansion;
 use crate::scenario::JobEntry;
 use crate::syntax::{Length, parse_request};
 use crate::text::excerpt;
 use crate::{Error, document};
 
-/// The `version` of the general form.
+/// The `version` of the general form in Fluxion's files, and in the RFC's.
 const GENERAL: u32 = 9999;
+const GENERAL_OF_RFC: u32 = 999;
+/// How many keys without effect are named.
+const IGNORED_MAX: usize = 20;
 
 /// What a jobspec asks for.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,9 +31,9 @@ pub struct Jobspec {
     pub request: Request,
     /// Its duration; the longest there is, if that is 0.
     pub walltime: Seconds,
-    /// The command of its task. Empty unless it has exactly one.
-    pub command: Vec<String>,
-    /// The keys of `attributes.system` that have no effect here.
+    /// The command of its only task.
+    pub command: Result<Vec<String>, NoCommand>,
+    /// The keys of `attributes.system` and of resources that have no effect here.
     pub ignored: Vec<String>,
 }
 
@@ -44,42 +48,11 @@ struct JobspecFile {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a resource, with `type` and `count`")]
-struct Resource {
-    #[serde(rename = "type")]
-    level: String,
-    count: Value,
-    #[serde(default)]
-    with: Vec<Resource>,
-    exclusive: Option<bool>,
-    #[serde(default, rename = "label")]
-    _label: IgnoredAny,
-    #[serde(default, rename = "unit")]
-    _unit: IgnoredAny,
-    #[serde(default, rename = "id")]
-    _id: IgnoredAny,
-}
-
-#[derive(Deserialize)]
-struct Task {
-    #[serde(default)]
-    command: Value,
-}
-
-#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Attributes {
-    system: Option<System>,
+    system: Option<BTreeMap<String, Value>>,
     #[serde(default, rename = "user")]
     _user: IgnoredAny,
-}
-
-#[derive(Default, Deserialize)]
-struct System {
-    duration: Option<f64>,
-    constraints: Option<Value>,
-    #[serde(flatten)]
-    others: BTreeMap<String, IgnoredAny>,
 }
 
 impl Jobspec {
@@ -90,109 +63,63 @@ impl Jobspec {
 
     fn of(file: JobspecFile) -> Result<Self, String> {
         let JobspecFile { version, resources, tasks, attributes } = file;
-        let system = attributes.and_then(|attributes| attributes.system).unwrap_or_default();
-        if resources.is_empty() {
-            return Err("`resources` is empty; ask for something".into());
+        let mut system = attributes.and_then(|attributes| attributes.system).unwrap_or_default();
+        let mut take = |key: &str| system.remove(key).filter(|value| !value.is_null());
+        let (duration, constraints) = (take("duration"), take("constraints"));
+        if ![1, GENERAL_OF_RFC, GENERAL].contains(&version) {
+            return Err(format!(
+                "has version {version}; write 1, or {GENERAL} for the general form"
+            ));
         }
-        let mut parts = to_terms(&resources, "resources", false)?;
-        match version {
-            1 => check_version_1(&resources, &tasks, &system).map_err(|rule| {
+        let mut parts = resource::to_terms(&resources)?;
+        task::check(&tasks)?;
+        if version == 1 {
+            check_version_1(&resources, &tasks, duration.is_some()).map_err(|rule| {
                 format!("version 1 {rule}; for the general form, write `version: {GENERAL}`")
-            })?,
-            GENERAL => {}
-            _ => {
-                return Err(format!(
-                    "has version {version}; write 1, or {GENERAL} for the general form"
-                ));
+            })?;
+        }
+        if let Some(constraints) = constraints {
+            constraint::apply(&constraints, &mut parts)
+                .map_err(|error| format!("at `attributes.system.constraints`: {error}"))?;
+        }
+        if let Some(dependencies) = system.get("dependencies") {
+            check_dependencies(dependencies)?;
+        }
+        let walltime = match duration.map_or(Some(0.0), |duration| duration.as_f64()) {
+            Some(0.0) => SECONDS_MAX,
+            Some(seconds) if (0.0..=SECONDS_MAX.into()).contains(&seconds) => {
+                seconds.ceil() as Seconds
             }
-        }
-        let filter = system.constraints.as_ref().map(to_filter).transpose();
-        let filter =
-            filter.map_err(|error| format!("at `attributes.system.constraints`: {error}"))?;
-        if let Some(filter) = filter.filter(|filter| *filter != Filter::all([])) {
-            constrain(&mut parts, &filter);
-        }
-        let walltime = match system.duration.unwrap_or(0.0) {
-            0.0 => SECONDS_MAX,
-            seconds if (0.0..=SECONDS_MAX.into()).contains(&seconds) => seconds.ceil() as Seconds,
             _ => return Err(format!("`duration` must be from 0 to {SECONDS_MAX} seconds")),
         };
+        let ignored = system.keys().take(IGNORED_MAX).map(|key| excerpt(key, 40));
         Ok(Self {
             // The text is what gets stored and captured, so its limits hold here too.
             request: parse_request(Request::new(parts).text())
                 .map_err(|error| error.to_string())?,
             walltime,
-            command: if let [only] = &tasks[..] { only.words() } else { Vec::new() },
-            ignored: system.others.keys().map(|key| excerpt(key, 40)).collect(),
+            command: task::command(tasks),
+            ignored: ignored.chain(resource::ignored_keys(&resources)).collect(),
         })
     }
-}
-
-impl Task {
-    fn words(&self) -> Vec<String> {
-        let word = |word: &Value| word.as_str().map_or_else(|| word.to_string(), String::from);
-        match &self.command {
-            Value::Array(words) => words.iter().map(word).collect(),
-            Value::String(program) => vec![program.clone()],
-            _ => Vec::new(),
-        }
-    }
-}
-
-/// `is_held` says whether the resources are below a slot or an exclusive resource.
-fn to_terms(resources: &[Resource], place: &str, is_held: bool) -> Result<Vec<Term>, String> {
-    let term = |(index, resource): (usize, &Resource)| {
-        let (place, is_slot) = (format!("{place}[{index}]"), resource.level == SLOT);
-        if is_slot && resource.with.is_empty() {
-            return Err(format!(
-                "at `{place}`: the slot is empty; list what is in it under `with`"
-            ));
-        }
-        if (is_held || is_slot) && resource.exclusive == Some(false) {
-            return Err(format!(
-                "at `{place}`: nothing in a slot or an exclusive resource is shared; remove `exclusive: false`"
-            ));
-        }
-        let count =
-            to_count(&resource.count).map_err(|error| format!("at `{place}.count`: {error}"))?;
-        let is_marked = resource.exclusive == Some(true);
-        let inside =
-            to_terms(&resource.with, &format!("{place}.with"), is_held || is_slot || is_marked)?;
-        let is_exclusive = is_marked && !is_held && !is_slot && !inside.is_empty();
-        Ok(Term { filter: None, level: resource.level.clone(), count, is_exclusive, inside })
-    };
-    resources.iter().enumerate().map(term).collect()
 }
 
 fn check_version_1(
     resources: &[Resource],
     tasks: &[Task],
-    system: &System,
+    has_duration: bool,
 ) -> Result<(), &'static str> {
-    let shapes = "allows only a slot of cores and perhaps GPUs, alone or in a node";
-    let (node, slot) = match resources {
-        [node] if node.level == NODE && node.with.len() == 1 => (Some(node), &node.with[0]),
-        [slot] => (None, slot),
-        _ => return Err(shapes),
-    };
-    let mut levels: Vec<&str> = slot.with.iter().map(|member| &*member.level).collect();
-    levels.sort_unstable();
-    let is_flat = slot.with.iter().all(|member| member.with.is_empty());
-    let below_node = || slot.with.iter().chain([slot]);
-    let rules = [
-        (slot.level == SLOT && is_flat && matches!(levels[..], ["core"] | ["core", "gpu"]), shapes),
-        (
-            below_node().chain(node).all(|resource| resource.count.is_number()),
-            "allows only plain counts",
-        ),
-        (
-            below_node().all(|resource| resource.exclusive.is_none()),
-            "allows `exclusive` only on a node",
-        ),
-        (tasks.len() == 1, "needs exactly one task"),
-        (system.duration.is_some(), "needs `attributes.system.duration`"),
-    ];
-    rules.into_iter().try_for_each(|(holds, rule)| if holds { Ok(()) } else { Err(rule) })
+    resource::check_version_1(resources)?;
+    task::check_version_1(tasks)?;
+    if has_duration { Ok(()) } else { Err("needs `attributes.system.duration`") }
+}
+
+fn check_dependencies(dependencies: &Value) -> Result<(), &'static str> {
+    let is_whole = |entry: &Value| entry["scheme"].is_string() && entry["value"].is_string();
+    if dependencies.as_array().is_some_and(|list| list.iter().all(is_whole)) {
+        return Ok(());
+    }
+    Err("at `attributes.system.dependencies`: expected a list of tables with `scheme` and `value`")
 }
 
 /// Gives the jobs of `file` the requests of the jobspecs that they name, reading each one once.
@@ -229,11 +156,11 @@ pub(crate) fn read_jobspecs<'a>(
 mod tests {
     use super::*;
 
-    const SLOT_OF_CORES: &str = "{type: slot, count: 2, with: [{type: core, count: 4}]}";
+    const SLOT_OF_CORES: &str = "{type: slot, label: a, count: 2, with: [{type: core, count: 4}]}";
 
     fn read(version: u32, resources: &str, system: &str) -> Result<Jobspec, String> {
         let text = format!(
-            "version: {version}\nresources: [{resources}]\ntasks: [{{command: [sleep, 1, no]}}]\nattributes: {{system: {{{system}}}}}"
+            "version: {version}\nresources: [{resources}]\ntasks: [{{command: [sleep, '1', no], slot: a, count: {{per_slot: 1}}}}]\nattributes: {{system: {{{system}}}}}"
         );
         Jobspec::of(document::from_yaml(&text)?)
     }
@@ -245,9 +172,28 @@ mod tests {
             read(1, &node, "duration: 59.5, cwd: /, constraints: {properties: [a]}").unwrap();
         assert_eq!(jobspec.request.to_string(), "{a}/node=3:exclusive/slot=2/core=4");
         assert_eq!(jobspec.walltime, 60);
-        assert_eq!(jobspec.command, ["sleep", "1", "no"]);
+        assert_eq!(jobspec.command.unwrap(), ["sleep", "1", "no"]);
         assert_eq!(jobspec.ignored, ["cwd"]);
         assert_eq!(read(1, &node, "duration: 0").unwrap().walltime, SECONDS_MAX);
+    }
+
+    #[test]
+    fn what_flux_accepts_is_read() {
+        let changed = |from, to| SLOT_OF_CORES.replace(from, to);
+        let node = format!("{{type: node, count: 1, exclusive: false, with: [{SLOT_OF_CORES}]}}");
+        let shared = "{type: node, count: 3, exclusive: false, with: [{type: socket, count: 1, with: [{type: core, count: 2}]}]}";
+        for (version, resources, request) in [
+            (1, changed("4}", "4}, {type: gpu, count: 0}"), "slot=2/core=4"),
+            (1, changed("2", "2, exclusive: true"), "slot=2/core=4"),
+            (1, format!("{{type: ssd, count: 9}}, {node}"), "ssd=9+node=1/slot=2/core=4"),
+            (999, changed("4}", "4}, {type: memory, count: 0}"), "slot=2/core=4"),
+            (999, changed("{type: core, count: 4}", shared), "node=6/socket=1:exclusive/core=2"),
+        ] {
+            let jobspec = read(version, &resources, "duration: 1").unwrap();
+            assert_eq!(jobspec.request.to_string(), request);
+        }
+        let memory = read(GENERAL, "{type: memory, count: 2, unit: MB}", "").unwrap();
+        assert_eq!(memory.ignored, ["unit"]);
     }
 
     #[test]
@@ -263,7 +209,12 @@ mod tests {
         for (version, resources, system, problem) in [
             (1, changed("core", "socket"), "duration: 1", "only a slot of cores"),
             (1, changed("4", "{min: 1}"), "duration: 1", "only plain counts"),
-            (1, changed("4", "4, exclusive: true"), "duration: 1", "only on a node"),
+            (1, changed("4", "4, exclusive: true"), "duration: 1", "not on a core or a GPU"),
+            (1, changed("label: a,", ""), "duration: 1", "needs a `label`"),
+            (1, changed("4}", "4}, {type: gpu, count: -1}"), "duration: 1", "with[1].count"),
+            (GENERAL, changed("core, count: 4", "gpu, count: 0"), "", "asks for nothing"),
+            (GENERAL, SLOT_OF_CORES.into(), "duration: 1h", "`duration` must be"),
+            (GENERAL, SLOT_OF_CORES.into(), "dependencies: [1]", "`scheme` and `value`"),
             (1, SLOT_OF_CORES.into(), "", "needs `attributes.system.duration`"),
             (2, SLOT_OF_CORES.into(), "", "has version 2"),
             (GENERAL, SLOT_OF_CORES.into(), "duration: -1", "`duration` must be"),

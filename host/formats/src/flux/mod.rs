@@ -1,13 +1,18 @@
 //! Flux's formats: resource graphs and jobspecs are read, and resource sets written.
 
+mod bounded;
 mod constraint;
 mod count;
 mod graph;
 mod jgf;
 mod jobspec;
+mod resource;
 mod resource_set;
+mod task;
+mod vertices;
 
 pub use graph::read_graph;
 pub use jobspec::Jobspec;
 pub(crate) use jobspec::read_jobspecs;
 pub use resource_set::ResourceSet;
+pub use task::NoCommand;

@@ -85,12 +85,8 @@ impl Needs {
                 ));
             }
             if command.is_empty() {
-                command = jobspec.command;
+                command = jobspec.command?;
             }
-            ensure!(
-                !command.is_empty(),
-                "the jobspec does not have exactly one command; give one after `--`"
-            );
             self.walltime.get_or_insert(jobspec.walltime);
             self.request.push(Resources { request: Some(jobspec.request), walltime: None });
         }

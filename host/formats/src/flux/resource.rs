@@ -1,0 +1,172 @@
+//! The `resources` of a jobspec, as the terms of a request.
+
+use serde::Deserialize;
+use serde_json::Value;
+use slotwise_core::{Count, NODE, SLOT, Term};
+
+use super::count::to_count;
+
+const CORE: &str = "core";
+const GPU: &str = "gpu";
+/// A request has no room for more.
+const RESOURCES_MAX: usize = 4096;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a resource, with `type` and `count`")]
+pub(super) struct Resource {
+    #[serde(rename = "type")]
+    level: String,
+    count: Value,
+    #[serde(default)]
+    with: Vec<Resource>,
+    exclusive: Option<bool>,
+    label: Option<Value>,
+    unit: Option<Value>,
+    id: Option<Value>,
+}
+
+/// The resources and all that are below them.
+fn all(resources: &[Resource]) -> Vec<&Resource> {
+    let (mut all, mut next) = (Vec::from_iter(resources), 0);
+    while let Some(&resource) = all.get(next) {
+        all.extend(&resource.with);
+        next += 1;
+    }
+    all
+}
+
+pub(super) fn to_terms(resources: &[Resource]) -> Result<Vec<Term>, String> {
+    if resources.is_empty() {
+        return Err("`resources` is empty; ask for something".into());
+    }
+    if all(resources).len() > RESOURCES_MAX {
+        return Err(format!("has more than {RESOURCES_MAX} resources; give counts, not copies"));
+    }
+    siblings(resources, "resources", false)
+}
+
+/// `is_held` says whether the resources are below a slot or an exclusive resource.
+fn siblings(resources: &[Resource], place: &str, is_held: bool) -> Result<Vec<Term>, String> {
+    let mut terms = Vec::new();
+    for (index, resource) in resources.iter().enumerate() {
+        if !resource.is_left_out() {
+            terms.push(resource.to_term(&format!("{place}[{index}]"), is_held)?);
+        }
+    }
+    if terms.is_empty() && !resources.is_empty() {
+        return Err(format!("at `{place}`: every count is 0, which asks for nothing; raise one"));
+    }
+    Ok(terms)
+}
+
+impl Resource {
+    /// Flux takes a count of 0 for anything but these three.
+    fn is_left_out(&self) -> bool {
+        self.count == 0 && ![NODE, SLOT, CORE].contains(&self.level.as_str())
+    }
+
+    /// Its count, once its own keys are seen to be sound.
+    fn checked_count(&self, place: &str) -> Result<Count, String> {
+        for (key, value) in [("label", &self.label), ("unit", &self.unit), ("id", &self.id)] {
+            if value.as_ref().is_some_and(|value| value.is_array() || value.is_object()) {
+                return Err(format!("at `{place}.{key}`: expected text"));
+            }
+        }
+        to_count(&self.count).map_err(|error| format!("at `{place}.count`: {error}"))
+    }
+
+    fn to_term(&self, place: &str, is_held: bool) -> Result<Term, String> {
+        let is_slot = self.level == SLOT;
+        if is_slot && self.with.is_empty() {
+            return Err(format!(
+                "at `{place}`: the slot is empty; list what is in it under `with`"
+            ));
+        }
+        if (is_held || is_slot) && self.exclusive == Some(false) {
+            return Err(format!(
+                "at `{place}`: this is held whole, in a slot or an exclusive resource; remove `exclusive: false`"
+            ));
+        }
+        let count = self.checked_count(place)?;
+        if let [only] = &self.with[..]
+            && is_slot
+            && !is_held
+            && let Some(term) = only.to_shared_term(&format!("{place}.with[0]"), &count)?
+        {
+            return Ok(term);
+        }
+        let is_marked = self.exclusive == Some(true);
+        let inside =
+            siblings(&self.with, &format!("{place}.with"), is_held || is_slot || is_marked)?;
+        let is_exclusive = is_marked && !is_held && !is_slot && !inside.is_empty();
+        Ok(Term { filter: None, level: self.level.clone(), count, is_exclusive, inside })
+    }
+
+    /// A slot of nothing but shared blocks is those blocks, with what is named in them held whole.
+    fn to_shared_term(&self, place: &str, slots: &Count) -> Result<Option<Term>, String> {
+        if self.exclusive != Some(false) || self.with.is_empty() || self.level == SLOT {
+            return Ok(None);
+        }
+        let count = match (slots.clone(), self.checked_count(place)?) {
+            (Count::Exactly(1), count) | (count, Count::Exactly(1)) => count,
+            (Count::Exactly(slots), Count::Exactly(each)) => {
+                Count::Exactly(slots.saturating_mul(each))
+            }
+            _ => return Ok(None),
+        };
+        let mut inside = siblings(&self.with, &format!("{place}.with"), true)?;
+        for term in &mut inside {
+            term.is_exclusive = !term.inside.is_empty() && !term.is_slot();
+        }
+        Ok(Some(Term {
+            filter: None,
+            level: self.level.clone(),
+            count,
+            is_exclusive: false,
+            inside,
+        }))
+    }
+
+    fn is_slot_of_cores(&self) -> bool {
+        let mut levels: Vec<&str> = self.with.iter().map(|member| &*member.level).collect();
+        levels.sort_unstable();
+        self.level == SLOT
+            && matches!(levels[..], [CORE] | [CORE, GPU])
+            && self.with.iter().all(|member| member.with.is_empty())
+    }
+}
+
+/// The keys that some resource has, and that have no effect.
+pub(super) fn ignored_keys(resources: &[Resource]) -> Vec<String> {
+    let all = all(resources);
+    let keys = [
+        ("id", all.iter().any(|resource| resource.id.is_some())),
+        ("unit", all.iter().any(|resource| resource.unit.is_some())),
+    ];
+    keys.into_iter().filter(|&(_, is_given)| is_given).map(|(key, _)| key.into()).collect()
+}
+
+/// The RFC allows nothing around the node, but Flux itself does, and sites put storage there.
+pub(super) fn check_version_1(resources: &[Resource]) -> Result<(), &'static str> {
+    let all = all(resources);
+    let mut nodes = all.iter().filter(|resource| resource.level == NODE);
+    let members = match (nodes.next(), nodes.next()) {
+        (None, _) => resources,
+        (Some(node), None) => &node.with[..],
+        _ => &[],
+    };
+    let slot = match members {
+        [slot] if slot.is_slot_of_cores() => slot,
+        _ => return Err("allows only a slot of cores and perhaps GPUs, alone or in one node"),
+    };
+    if !all.iter().all(|resource| resource.count.is_number()) {
+        return Err("allows only plain counts");
+    }
+    if slot.with.iter().any(|member| member.exclusive.is_some()) {
+        return Err("allows `exclusive` on a node, but not on a core or a GPU");
+    }
+    if all.iter().any(|resource| resource.level == SLOT && resource.label.is_none()) {
+        return Err("needs a `label` on each slot");
+    }
+    Ok(())
+}
