@@ -2,9 +2,9 @@
 
 use slotwise_core::Frame;
 
-use super::layer::conform;
-use super::xml::Element;
-use super::{AFTER_COMPLETE, CueJob, Names, boolean};
+use super::names::{Names, group_name, layer_name};
+use super::xml::{Element, boolean};
+use super::{AFTER_COMPLETE, CueJob};
 use crate::job::{JobName, RetryWord};
 use crate::tasks::{GroupAfter, Link};
 use crate::text::{excerpt, suggest};
@@ -24,7 +24,7 @@ const TYPES: [&str; 12] = [
     "LAYER_ON_SIM_FRAME",
 ];
 
-/// The layer and the frame that one side names. `prefix` is `dep` or `on`.
+/// The group and the frame that one side names. `prefix` is `dep` or `on`.
 fn side(
     depend: &Element,
     prefix: &str,
@@ -33,19 +33,28 @@ fn side(
     if size == "JOB" {
         return Ok((None, None));
     }
-    let layer = depend.required(&format!("{prefix}layer"))?;
-    let layer = Some(conform(layer.text(), layer)?);
-    if size == "LAYER" {
-        return Ok((layer, None));
-    }
-    let name = format!("{prefix}frame");
-    depend.required(&name)?;
-    // A dash at the very start is a sign.
-    let number = |text: &str| {
-        let end = text.match_indices('-').find(|&(at, _)| at > 0).map_or(text.len(), |(at, _)| at);
-        text[..end].parse().ok()
+    let group = |name: &str, element: &Element| layer_name(name, element).map(|it| group_name(&it));
+    let stated_group = || {
+        let layer = depend.required(&format!("{prefix}layer"))?;
+        group(layer.text(), layer)
     };
-    Ok((layer, depend.value(&name, "a frame such as 0012-render", number)?))
+    if size == "LAYER" {
+        return Ok((Some(stated_group()?), None));
+    }
+    let frame = depend.required(&format!("{prefix}frame"))?;
+    let text = frame.text();
+    // A dash at the very start is a sign.
+    let dash = text.match_indices('-').map(|(at, _)| at).find(|&at| at > 0);
+    let number = text[..dash.unwrap_or(text.len())].parse().map_err(|_| {
+        frame
+            .error(format_args!("is `{}`; expected a frame such as 0012-render", excerpt(text, 40)))
+    })?;
+    // Cuebot finds a frame by its name alone, whatever layer stands beside it.
+    let name = match dash {
+        Some(at) => group(&text[at + 1..], frame)?,
+        None => stated_group()?,
+    };
+    Ok((Some(name), Some(number)))
 }
 
 /// Adds the dependency to the groups of `job` that it holds back, and returns how many they are.

@@ -1,13 +1,21 @@
 //! OpenCue's job spec: an XML file of jobs, their layers, and the dependencies among them.
 
 mod depend;
+mod elements;
+mod env;
 mod layer;
+mod links;
+mod names;
+mod needs;
 mod xml;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use slotwise_core::JobId;
+pub use env::frame_env;
+use layer::Tally;
+use names::Names;
+use slotwise_core::{JobId, SECONDS_MAX};
 use xml::Element;
 
 use crate::job::JobName;
@@ -15,23 +23,20 @@ use crate::scenario::JobEntry;
 use crate::syntax::Length;
 use crate::tasks::{GROUPS_MAX, GroupAfter, Layout, TaskGroupEntry};
 use crate::text::{excerpt, suggest};
-use crate::{Error, directory, document};
+use crate::{Error, document};
 
 const BYTES_MAX: u64 = 16 << 20;
 const JOBS_MAX: usize = 1000;
 /// A dependency of a whole job counts once for each layer.
 const DEPENDS_MAX: usize = 100_000;
-const NAME_BYTES_MAX: usize = 256;
+/// Cuebot's own number for a follow-up job, whatever the spec says.
+const POST_RETRIES: u32 = 2;
+
+/// The walltime of a layer with no timeout, whose frames OpenCue lets run for as long as they take.
+pub const NO_TIMEOUT: Length = Length(SECONDS_MAX);
 
 /// The kind of a dependency on a whole job, which a waiver or a kill meets under any setting.
 const AFTER_COMPLETE: &str = "after-complete";
-
-/// The elements that are acted on, by the name of their parent.
-const KNOWN: [(&str, &[&str]); 3] = [
-    ("spec", &["show", "shot", "user", "job", "depends"]),
-    ("job", &["paused", "priority", "maxretries", "autoeat", "env", "layers"]),
-    ("layer", &["cmd", "range", "chunk", "cores", "gpus", "memory", "timeout", "env"]),
-];
 
 /// A whole file.
 #[derive(Debug)]
@@ -44,6 +49,8 @@ pub struct Spec {
     pub jobs: Vec<CueJob>,
     /// The elements in it that have no effect.
     pub ignored: BTreeSet<String>,
+    /// Why layers get less than they ask for, each with its line.
+    pub notes: Vec<String>,
 }
 
 /// A `<job>`, or the follow-up job of its post layers.
@@ -57,35 +64,8 @@ pub struct CueJob {
     pub priority: i32,
     /// The variables of all its tasks.
     pub env: BTreeMap<String, String>,
-    /// Its layers. They name other jobs by their full names.
+    /// Its layers. They name other jobs by their full names, and one with no timeout has no walltime.
     pub groups: Vec<TaskGroupEntry>,
-}
-
-/// What the full name of every job begins with.
-struct Names(String);
-
-impl Names {
-    fn full(&self, name: &str, element: &Element) -> Result<String, String> {
-        let name = name.to_lowercase();
-        let name =
-            self.0.clone() + &layer::conform(name.strip_prefix(&self.0).unwrap_or(&name), element)?;
-        if name.len() > NAME_BYTES_MAX {
-            return Err(element.error(format_args!("has a full name above {NAME_BYTES_MAX} bytes")));
-        }
-        Ok(name)
-    }
-
-    fn of(&self, element: &Element) -> Result<String, String> {
-        self.full(element.text(), element)
-    }
-}
-
-fn boolean(text: &str) -> Option<bool> {
-    match text {
-        "true" | "1" => Some(true),
-        "false" | "0" => Some(false),
-        _ => None,
-    }
 }
 
 impl Spec {
@@ -105,13 +85,12 @@ impl Spec {
         if spec.name != "spec" {
             return Err(spec.error("is not <spec>; expected an OpenCue job spec"));
         }
-        let [show, shot, user] =
-            ["show", "shot", "user"].map(|name| spec.required(name).map(Element::text));
-        let (show, user) = (show?.to_owned(), user?.to_owned());
-        let names = Names(format!("{show}-{}-{user}_", shot?).to_lowercase());
-        let (mut jobs, mut frames) = (Vec::<CueJob>::new(), 0);
+        let mut ignored = BTreeSet::new();
+        elements::check(&spec, &mut ignored)?;
+        let names = Names::read(&spec)?;
+        let (mut jobs, mut tally) = (Vec::<CueJob>::new(), Tally::default());
         for element in spec.all("job") {
-            for job in CueJob::read(element, &names, &mut frames)? {
+            for job in CueJob::read(element, &names, &mut tally)? {
                 if jobs.len() == JOBS_MAX {
                     return Err(element
                         .error(format_args!("is one more than the limit of {JOBS_MAX} jobs")));
@@ -145,7 +124,9 @@ impl Spec {
                 );
             }
         }
-        Ok(Self { show, user, jobs: upstream_first(jobs)?, ignored: ignored(&spec) })
+        let jobs = upstream_first(jobs)?;
+        links::check(&jobs)?;
+        Ok(Self { show: names.show, user: names.user, jobs, ignored, notes: tally.notes })
     }
 
     /// The jobs as those of a scenario, none of them held, where each task runs for `runtime`.
@@ -155,6 +136,7 @@ impl Spec {
             job.name_by_ids(|name| ids.get(name).copied()).map_err(|name| {
                 format!("`{}` depends on `{name}`, which is not in the file", job.name)
             })?;
+            job.limit_to(NO_TIMEOUT);
             let CueJob { name, priority, groups, .. } = job;
             let layout = Layout::new(JobId(id), None, &groups)
                 .map_err(|error| format!("`{name}`: {error}"))?;
@@ -177,55 +159,68 @@ impl Spec {
 }
 
 impl CueJob {
-    /// The job and its follow-up, as far as each has layers. `frames` counts those of the whole file.
-    fn read(job: &Element, names: &Names, frames: &mut u64) -> Result<Vec<Self>, String> {
+    /// The job and its follow-up, as far as each has layers.
+    fn read(job: &Element, names: &Names, tally: &mut Tally) -> Result<Vec<Self>, String> {
         let name = names.full(job.attribute("name").unwrap_or_default(), job)?;
         let number = |name| job.value(name, "a whole number", |text| text.parse::<i32>().ok());
-        let flag = |name| job.value(name, "true or false", boolean).map(|it| it == Some(true));
-        let (retries, auto_waive) =
-            (Some(number("maxretries")?.unwrap_or(1).clamp(0, 1) as u32), flag("autoeat")?);
-        let priority = number("priority")?.unwrap_or(0);
-        let mut main = Self {
-            name,
-            is_paused: flag("paused")?,
-            priority,
-            env: layer::env(job)?,
-            groups: Vec::new(),
+        let retries = Some(number("maxretries")?.unwrap_or(1).clamp(0, 1) as u32);
+        let auto_waive = job.flag("autoeat")? == Some(true);
+        let (priority, stated) = (number("priority")?.unwrap_or(0), env::stated(job)?);
+        let named = |name: String, is_paused| {
+            let env = stated.clone().into_iter().chain(env::of_job(names, &name)).collect();
+            Self { name, is_paused, priority, env, groups: Vec::new() }
         };
-        let mut post =
-            Self { name: format!("{}_post_job", main.name), is_paused: false, ..main.clone() };
-        for (element, index) in job.all("layers").flat_map(|layers| layers.all("layer")).zip(0..) {
-            let (group, size) = layer::group(element, &main.name)?;
-            *frames += size as u64;
-            if index == GROUPS_MAX || *frames > directory::FILE_TASKS_MAX {
-                let most = directory::FILE_TASKS_MAX;
-                return Err(element.error(format_args!(
-                    "is past the limit of {GROUPS_MAX} layers in a job, or {most} frames in a file"
-                )));
+        let mut post = named(format!("{name}_post_job"), false);
+        let mut main = named(name, job.flag("paused")? == Some(true));
+        let mut taken = BTreeSet::new();
+        for element in job.all("layers").flat_map(|layers| layers.all("layer")) {
+            if taken.len() == GROUPS_MAX {
+                let problem = format_args!("is past the limit of {GROUPS_MAX} layers in a job");
+                return Err(element.error(problem));
             }
-            if main.groups.iter().chain(&post.groups).any(|other| other.name == group.name) {
+            let kind = element.attribute("type").unwrap_or("render").to_lowercase();
+            let (owner, retries, auto_waive, after) = match kind.as_str() {
+                "render" | "util" => (&mut main, retries, auto_waive, Vec::new()),
+                "post" => {
+                    let (job, kind) =
+                        (Some(JobName::Name(main.name.clone())), Some(AFTER_COMPLETE.into()));
+                    let after = vec![GroupAfter { job, kind, ..GroupAfter::default() }];
+                    (&mut post, Some(POST_RETRIES), false, after)
+                }
+                _ => return Err(element.error("needs the type Render, Util or Post")),
+            };
+            let mut group = layer::group(element, &owner.name, tally)?;
+            if !taken.insert(group.name.clone()) {
                 return Err(
                     element.error(format_args!("is the second named `{}`; rename one", group.name))
                 );
             }
-            let group = TaskGroupEntry { retries, auto_waive, ..group };
-            match element.attribute("type").unwrap_or("render").to_lowercase().as_str() {
-                "render" | "util" => main.groups.push(group),
-                "post" => {
-                    let (job, kind) =
-                        (Some(JobName::Name(main.name.clone())), Some(AFTER_COMPLETE.into()));
-                    post.groups.push(TaskGroupEntry {
-                        after: vec![GroupAfter { job, kind, ..GroupAfter::default() }],
-                        ..group
-                    });
-                }
-                _ => return Err(element.error("needs the type Render, Util or Post")),
+            // A layer can override its job's variables, but not OpenCue's own.
+            for name in env::of_job(names, &owner.name).keys() {
+                group.env.remove(name);
             }
+            owner.groups.push(TaskGroupEntry { retries, auto_waive, after, ..group });
         }
         if main.groups.is_empty() {
             return Err(job.error("needs a <layer> of the type Render or Util in its <layers>"));
         }
         Ok([main, post].into_iter().filter(|job| !job.groups.is_empty()).collect())
+    }
+
+    /// Gives a walltime to the layers that have no timeout.
+    pub fn limit_to(&mut self, walltime: Length) {
+        for group in &mut self.groups {
+            group.walltime.get_or_insert(walltime);
+        }
+    }
+
+    /// Puts `path` in front of each `PATH` that the spec gives, which in OpenCue adds to the host's.
+    pub fn extend_path(&mut self, path: &str) {
+        for env in self.groups.iter_mut().map(|group| &mut group.env).chain([&mut self.env]) {
+            if let Some(own) = env.get_mut("PATH") {
+                *own = if own.is_empty() { path.into() } else { format!("{path}:{own}") };
+            }
+        }
     }
 
     /// The names of the other jobs that it depends on.
@@ -267,15 +262,4 @@ fn upstream_first(jobs: Vec<CueJob>) -> Result<Vec<CueJob>, String> {
         )),
         None => Ok(sorted),
     }
-}
-
-fn ignored(element: &Element) -> BTreeSet<String> {
-    let known = KNOWN.iter().find(|(parent, _)| *parent == element.name);
-    let of_child = |child: &Element| match known {
-        Some((_, known)) if !known.contains(&child.name.as_str()) => {
-            [excerpt(&child.name, 40)].into()
-        }
-        _ => ignored(child),
-    };
-    element.children.iter().flat_map(of_child).collect()
 }

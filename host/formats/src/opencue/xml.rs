@@ -104,6 +104,11 @@ impl Element {
         self.text.trim()
     }
 
+    /// Whether it says nothing, as `<outputs/>` does.
+    pub(super) fn is_blank(&self) -> bool {
+        self.text().is_empty() && self.attributes.is_empty() && self.children.is_empty()
+    }
+
     pub(super) fn attribute(&self, name: &str) -> Option<&str> {
         self.attributes.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
@@ -134,5 +139,18 @@ impl Element {
             })
         };
         self.optional(name).map(read).transpose()
+    }
+
+    pub(super) fn flag(&self, name: &str) -> Result<Option<bool>, String> {
+        self.value(name, "true or false", boolean)
+    }
+}
+
+/// `text` is in lower case. pyoutline writes `None` for a flag that is not set.
+pub(super) fn boolean(text: &str) -> Option<bool> {
+    match text {
+        "true" | "yes" | "on" | "1" => Some(true),
+        "false" | "no" | "off" | "0" | "none" => Some(false),
+        _ => None,
     }
 }

@@ -13,18 +13,14 @@ const FORMS: &str =
 
 /// Reads parts with commas between. The frames keep their order, and a repeated one its first place.
 pub fn parse_frames(text: &str) -> Result<Vec<Frame>, SyntaxError> {
-    let error = |problem: &str| SyntaxError::new(text, "a range of frames", problem);
-    let (mut frames, mut seen, mut passed) = (Vec::new(), HashSet::default(), 0);
-    for part in text.split(',') {
-        let Part { first, last, step, form } = Part::parse(part.trim()).map_err(error)?;
+    count_frames(text)?;
+    let (mut frames, mut seen) = (Vec::new(), HashSet::default());
+    for part in parts(text) {
+        let Part { first, last, step, form } = part?;
         let every = |step: Frame| {
             let direction = if last < first { -step } else { step };
             (0..=(last - first).abs() / step).map(move |index| first + index * direction)
         };
-        passed += (last - first).abs() / if form == 'x' { step } else { 1 } + 1;
-        if passed > FRAMES_MAX as Frame {
-            return Err(error(&format!("it has more than {FRAMES_MAX} frames")));
-        }
         let mut add = |frame| frames.extend(seen.insert(frame).then_some(frame));
         match form {
             'x' => every(step).for_each(add),
@@ -32,7 +28,30 @@ pub fn parse_frames(text: &str) -> Result<Vec<Frame>, SyntaxError> {
             _ => (0..=step.ilog2()).flat_map(|halvings| every(step >> halvings)).for_each(&mut add),
         }
     }
-    if frames.is_empty() { Err(error("it leaves out every frame")) } else { Ok(frames) }
+    if frames.is_empty() { Err(error(text, "it leaves out every frame")) } else { Ok(frames) }
+}
+
+/// How many frames a range passes over, as [`FRAMES_MAX`] counts them, without listing any.
+pub fn count_frames(text: &str) -> Result<usize, SyntaxError> {
+    let mut passed = 0;
+    for part in parts(text) {
+        let Part { first, last, step, form } = part?;
+        passed += (last - first).abs() / if form == 'x' { step } else { 1 } + 1;
+        if passed > FRAMES_MAX as Frame {
+            return Err(error(text, &format!("it has more than {FRAMES_MAX} frames")));
+        }
+    }
+    Ok(passed as usize)
+}
+
+/// As in OpenCue, the last part may have a comma after it.
+fn parts(text: &str) -> impl Iterator<Item = Result<Part, SyntaxError>> {
+    let parts = text.trim_end().trim_end_matches(',').split(',');
+    parts.map(move |part| Part::parse(part.trim()).map_err(|problem| error(text, problem)))
+}
+
+fn error(text: &str, problem: &str) -> SyntaxError {
+    SyntaxError::new(text, "a range of frames", problem)
 }
 
 struct Part {
@@ -76,7 +95,7 @@ mod tests {
 
     #[test]
     fn each_form_gives_its_frames_in_order() {
-        let cases: [(&str, &[Frame]); 8] = [
+        let cases: [(&str, &[Frame]); 9] = [
             ("1-8x2", &[1, 3, 5, 7]),
             ("8-1x-2", &[8, 6, 4, 2]),
             ("1-8y2", &[2, 4, 6, 8]),
@@ -85,6 +104,7 @@ mod tests {
             ("10-1:-5", &[10, 5, 8, 6, 4, 2, 9, 7, 3, 1]),
             ("1-5x2, 1-5", &[1, 3, 5, 2, 4]),
             ("-3", &[-3]),
+            ("1,3,", &[1, 3]),
         ];
         for (text, frames) in cases {
             assert_eq!(parse_frames(text).as_deref(), Ok(frames), "{text}");
@@ -94,7 +114,7 @@ mod tests {
     #[test]
     fn a_bad_or_huge_range_is_refused() {
         let bad =
-            ["1-8x-2", "1-10-20", "1x10-20", "1-5xc", "1-5x0", "8-1x2", "", "1,", "1-5y1", "é"];
+            ["1-8x-2", "1-10-20", "1x10-20", "1-5xc", "1-5x0", "8-1x2", "", "1,,2", "1-5y1", "é"];
         for text in bad.into_iter().chain(["1-2000000000", "1-600000,1-600000", "9999999999"]) {
             assert!(parse_frames(text).is_err(), "{text}");
         }

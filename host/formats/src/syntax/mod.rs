@@ -18,7 +18,7 @@ use std::marker::PhantomData;
 pub(crate) use date::wall_clock;
 pub use date::{Reservation, parse_date, parse_reservation};
 pub use duration::{Instant, Length, Precise, format_seconds, parse_seconds};
-pub use frames::{FRAMES_MAX, parse_frames};
+pub use frames::{FRAMES_MAX, count_frames, parse_frames};
 pub use hostlist::parse_hostlist;
 pub use indexes::parse_indexes;
 pub use oarsub::{Resources, filtered, in_terms_of, parse_filter, parse_resources};

@@ -53,14 +53,16 @@ pub fn task_words(job: &Job, words: &[String]) -> Vec<String> {
     words.iter().map(fill).collect()
 }
 
-/// Frames in the notation of ranges, with evenly spaced ones folded.
+/// Frames in the notation of ranges, with evenly spaced ones folded. As in OpenCue, two frames
+/// are folded only if they are neighbours.
 fn as_range(mut frames: &[Frame]) -> String {
     let mut parts = Vec::new();
     while let [first, rest @ ..] = frames {
         let step = rest.first().map_or(0, |second| second - first);
         let steps = frames.windows(2).take_while(|pair| pair[1] - pair[0] == step).count();
+        let steps = if steps == 1 && step != 1 { 0 } else { steps };
         parts.push(match step {
-            0 => first.to_string(),
+            _ if steps == 0 => first.to_string(),
             1 => format!("{first}-{}", frames[steps]),
             _ => format!("{first}-{}x{step}", frames[steps]),
         });
@@ -77,6 +79,7 @@ mod tests {
     #[test]
     fn the_frames_of_a_chunk_read_back_as_they_were() {
         assert_eq!(as_range(&[1, 2, 3, 7, 9, 11, 4]), "1-3,7-11x2,4");
+        assert_eq!(as_range(&[1, 5, 6, 7, 10, 9]), "1,5-7,10,9");
         for text in ["5", "1-10:5", "10-1:-5", "-2--6", "1-20y3"] {
             let frames = parse_frames(text).unwrap();
             assert_eq!(parse_frames(&as_range(&frames)).unwrap(), frames, "{text}");

@@ -6,6 +6,7 @@ use slotwise_core::JobId;
 use slotwise_engines::Attempt;
 use slotwise_engines::local::keeper::{Link, Order};
 use slotwise_engines::local::{Checkpoint, DEFAULT_GRACE, Grant, Launch};
+use slotwise_formats::opencue::frame_env;
 use slotwise_formats::tasks::{task_env, task_words};
 
 use super::Daemon;
@@ -67,10 +68,14 @@ impl Daemon {
         // A process reports to this daemon, wherever the one who submitted it found that.
         let folder = self.shared.folder.path().to_string_lossy();
         let state = submission.spec.elastic.map(|_| ("SLOTWISE_STATE".into(), folder.into()));
+        let output = self.shared.folder.log(submission.owner.uid, id);
+        let layer = submission.spec.groups.first();
+        let of_frame = frame_env(job, layer, &self.active.cluster, &grant.env, &output);
         let env = envs
             .flat_map(BTreeMap::clone)
             .chain(grant.env)
             .chain(task_env(job))
+            .chain(of_frame)
             .chain(state)
             .collect();
         // A restore, or an admin who cleans up, may have removed it since the submission.
@@ -85,7 +90,7 @@ impl Daemon {
             env,
             inherits_env: false,
             folder: submission.spec.folder.as_deref().unwrap_or("/").into(),
-            output: self.shared.folder.log(submission.owner.uid, id),
+            output,
             cpus: grant.cpus,
             walltime: booking.walltime,
             grace: config.grace.map_or(DEFAULT_GRACE, |grace| grace.0),

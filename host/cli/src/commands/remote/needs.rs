@@ -29,7 +29,7 @@ pub(super) struct Needs {
     jobspec: Option<PathBuf>,
     /// How long it may run, such as 90, 1:30:00 or 1h30m [default: 1h]
     #[arg(short = 't', long, value_name = "DURATION", value_parser = parse_walltime)]
-    walltime: Option<Seconds>,
+    pub(super) walltime: Option<Seconds>,
     /// A filter in SQL for every part of every request, such as "model IN ('a100','h100') AND
     /// host NOT LIKE 'old%'"
     #[arg(short, long, value_name = "FILTER", value_parser = parse_filter)]

@@ -3,23 +3,36 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use slotwise_core::Seconds;
 use slotwise_formats::Error;
-use slotwise_formats::opencue::Spec;
+use slotwise_formats::opencue::{NO_TIMEOUT, Spec};
+use slotwise_formats::syntax::Length;
 use slotwise_server::wire::{JobQuery, Submission, Submitted};
 
 use super::jobs::fetch;
 use crate::client::Client;
 use crate::output;
 
-/// Submits each job of the file in turn. `base` has what the flags say, and `send` takes a job's
-/// place in the file.
+/// Where programs are found if the job inherits no `PATH`.
+const USUAL_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+/// Submits each job of the file in turn. `base` has what the flags say, `walltime` is for layers
+/// with no timeout, and `send` takes a job's place in the file.
 pub(super) fn submit(
     client: &Client,
     path: &Path,
     base: &Submission,
+    walltime: Option<Seconds>,
     mut send: impl FnMut(&Submission, usize) -> Result<Submitted>,
 ) -> Result<()> {
+    // With no --opencue before the file's name, these flags have passed the parser.
+    let usual = Submission::default();
+    ensure!(
+        (&base.request, &base.or, &base.name, base.retries, &base.array, base.at)
+            == (&usual.request, &usual.or, &usual.name, usual.retries, &usual.array, usual.at),
+        "a job spec gives its own names, frames, needs and retries; drop -l, -p, -r, --array, --name and --retries"
+    );
     let spec = Spec::read(path)?;
     note_ignored(&spec);
     let mut ids =
@@ -29,6 +42,8 @@ pub(super) fn submit(
         })?;
     for (place, mut job) in spec.jobs.into_iter().enumerate() {
         job.name_by_ids(|name| ids.get(name).copied()).map_err(anyhow::Error::msg)?;
+        job.limit_to(walltime.map_or(NO_TIMEOUT, Length));
+        job.extend_path(base.env.get("PATH").map_or(USUAL_PATH, String::as_str));
         let submission = Submission {
             name: job.name.clone(),
             project: if base.project.is_empty() { &spec.show } else { &base.project }.clone(),
@@ -51,6 +66,9 @@ pub(crate) fn note_ignored(spec: &Spec) {
     if !spec.ignored.is_empty() {
         let names = Vec::from_iter(spec.ignored.iter().take(20).map(String::as_str)).join(", ");
         output::note(format_args!("note: these elements of the spec have no effect: {names}"));
+    }
+    for note in spec.notes.iter().take(20) {
+        output::note(format_args!("note: {note}"));
     }
 }
 

@@ -35,7 +35,7 @@ pub(crate) struct Submit {
     #[arg(long, value_name = "RANGE")]
     array: Option<String>,
     /// Submit the jobs of an OpenCue job spec
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "array", "jobspec", "request", "walltime", "property", "at", "name", "retries"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "array", "jobspec", "request", "property", "at", "name", "retries"])]
     opencue: Option<PathBuf>,
     /// Do not start it until it is released
     #[arg(long)]
@@ -141,6 +141,7 @@ impl Submit {
         }
         let folder = std::path::absolute(self.folder.unwrap_or_else(|| ".".into()))?;
         anyhow::ensure!(folder.is_dir(), "{} is not a folder", folder.display());
+        let walltime = self.needs.walltime;
         let submission = Submission {
             queue: self.queue,
             name: self.name.unwrap_or_default(),
@@ -179,7 +180,9 @@ impl Submit {
         };
         if let Some(path) = &self.opencue {
             let key = |place| self.key.as_ref().map(|key| format!("{key}/{place}"));
-            opencue::submit(client, path, &submission, |job, place| send(job, key(place)))?;
+            opencue::submit(client, path, &submission, walltime, |job, place| {
+                send(job, key(place))
+            })?;
             return Ok(Status::Success);
         }
         let submitted = send(&submission, self.key)?;
