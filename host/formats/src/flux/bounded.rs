@@ -8,11 +8,14 @@ use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
 use crate::cluster::PropertyTable;
+use crate::document::meter::{refund, room};
 
 const TEXT_BYTES_MAX: usize = 4096;
 const TABLE_KEYS_MAX: usize = 1000;
 /// For the vertices, and again for the edges.
 const LIST_MAX: usize = 2_000_000;
+/// More than one item can take while it is read.
+const ITEM_BYTES_MAX: usize = 1 << 20;
 
 /// A short text or a number.
 pub(super) struct Scalar(pub(super) Value);
@@ -113,7 +116,7 @@ pub(super) fn for_each_item<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
         }
 
         fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<(), A::Error> {
-            let mut count = 0;
+            let (mut count, before) = (0, room());
             while let Some(item) = list.next_element()? {
                 count += 1;
                 if count > LIST_MAX {
@@ -122,6 +125,8 @@ pub(super) fn for_each_item<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
                     )));
                 }
                 self.0(item).map_err(Error::custom)?;
+                // The item is gone, and what is kept of it has limits of its own.
+                refund(before, ITEM_BYTES_MAX);
             }
             Ok(())
         }

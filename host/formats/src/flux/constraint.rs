@@ -51,7 +51,9 @@ fn operation(operator: &str, values: &Value) -> Result<Filter, String> {
     };
     let words = || values.iter().map(word).collect::<Result<Vec<_>, _>>();
     Ok(match operator {
-        "properties" => Filter::all(words()?.iter().map(|word| property(word))),
+        "properties" => {
+            Filter::all(words()?.iter().map(|word| property(word)).collect::<Result<Vec<_>, _>>()?)
+        }
         "hostlist" => Filter::In(HOST.into(), union(words()?)?),
         "ranks" => {
             let bracketed = |ranks: &String| format!("[{}]", ranks.trim_matches(['[', ']']));
@@ -70,11 +72,16 @@ fn operation(operator: &str, values: &Value) -> Result<Filter, String> {
     })
 }
 
-fn property(word: &str) -> Filter {
-    match word.strip_prefix('^') {
-        Some(name) => Filter::Not(Box::new(Filter::Has(name.into()))),
-        None => Filter::Has(word.into()),
+fn property(word: &str) -> Result<Filter, String> {
+    let name = word.strip_prefix('^').unwrap_or(word);
+    if name.contains(['!', '&', '\'', '"', '^', '`', '|', '(', ')']) {
+        return Err(format!(
+            "`{}` is not the name of a property; combine names with `and`, `or` and `not`",
+            excerpt(word, 40)
+        ));
     }
+    let has = Filter::Has(name.into());
+    Ok(if name == word { has } else { Filter::Not(Box::new(has)) })
 }
 
 fn union(lists: Vec<String>) -> Result<Hostlist, String> {
@@ -123,6 +130,7 @@ mod tests {
         ] {
             assert_eq!(to_filter(&constraint).unwrap().to_string(), text);
         }
+        assert!(to_filter(&json!({"properties": ["^a|b"]})).unwrap_err().contains("combine names"));
         assert!(to_filter(&json!({"rank": []})).unwrap_err().ends_with("did you mean `ranks`?"));
     }
 }

@@ -184,6 +184,7 @@ mod tests {
         let shared = "{type: node, count: 3, exclusive: false, with: [{type: socket, count: 1, with: [{type: core, count: 2}]}]}";
         for (version, resources, request) in [
             (1, changed("4}", "4}, {type: gpu, count: 0}"), "slot=2/core=4"),
+            (1, changed("core", "node"), "slot=2/node=4"),
             (1, changed("2", "2, exclusive: true"), "slot=2/core=4"),
             (1, format!("{{type: ssd, count: 9}}, {node}"), "ssd=9+node=1/slot=2/core=4"),
             (999, changed("4}", "4}, {type: memory, count: 0}"), "slot=2/core=4"),

@@ -146,7 +146,8 @@ pub(super) fn ignored_keys(resources: &[Resource]) -> Vec<String> {
     keys.into_iter().filter(|&(_, is_given)| is_given).map(|(key, _)| key.into()).collect()
 }
 
-/// The RFC allows nothing around the node, but Flux itself does, and sites put storage there.
+/// RFC 25 allows nothing around the node, but Flux itself does, and sites put storage there. RFC 14
+/// has an example of version 1 with slots of whole nodes.
 pub(super) fn check_version_1(resources: &[Resource]) -> Result<(), &'static str> {
     let all = all(resources);
     let mut nodes = all.iter().filter(|resource| resource.level == NODE);
@@ -155,14 +156,15 @@ pub(super) fn check_version_1(resources: &[Resource]) -> Result<(), &'static str
         (Some(node), None) => &node.with[..],
         _ => &[],
     };
-    let slot = match members {
-        [slot] if slot.is_slot_of_cores() => slot,
+    let inside = match (resources, members) {
+        (_, [slot]) if slot.is_slot_of_cores() => &slot.with[..],
+        ([slot], []) if slot.level == SLOT && all.len() == 2 && all[1].level == NODE => &[],
         _ => return Err("allows only a slot of cores and perhaps GPUs, alone or in one node"),
     };
     if !all.iter().all(|resource| resource.count.is_number()) {
         return Err("allows only plain counts");
     }
-    if slot.with.iter().any(|member| member.exclusive.is_some()) {
+    if inside.iter().any(|member| member.exclusive.is_some()) {
         return Err("allows `exclusive` on a node, but not on a core or a GPU");
     }
     if all.iter().any(|resource| resource.level == SLOT && resource.label.is_none()) {
