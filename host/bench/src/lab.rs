@@ -19,9 +19,8 @@ pub(crate) struct Lab {
 }
 
 impl Lab {
-    pub(crate) fn beside(benchmark: &Path) -> Result<Self> {
-        let folder = TempDir::new_in(benchmark.with_file_name(""))?;
-        Ok(Self { binary: benchmark.with_file_name("slotwise"), folder })
+    pub(crate) fn of(binary: PathBuf) -> Result<Self> {
+        Ok(Self { folder: TempDir::new_in(binary.with_file_name(""))?, binary })
     }
 
     /// Cargo's library path would slow the start of every process.

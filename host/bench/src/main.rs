@@ -53,6 +53,9 @@ enum Section {
 struct Arguments {
     /// What to measure; by default everything
     sections: Vec<Section>,
+    /// The slotwise to measure; by default the one beside this program
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
     /// Another planner: a command that takes a scenario and prints a plan
     #[arg(long, value_name = "COMMAND")]
     peer: Option<String>,
@@ -89,8 +92,10 @@ fn main() -> anyhow::Result<()> {
     measured.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-fn measure(Arguments { sections, peer, plugin, against, .. }: &Arguments) -> anyhow::Result<()> {
-    let lab = Lab::beside(&env::current_exe()?)?;
+fn measure(arguments: &Arguments) -> anyhow::Result<()> {
+    let Arguments { sections, binary, peer, plugin, against, .. } = arguments;
+    let beside = env::current_exe()?.with_file_name("slotwise");
+    let lab = Lab::of(binary.as_ref().unwrap_or(&beside).canonicalize()?)?;
     if let Some(engine) = against {
         return engines::against(&lab, engine);
     }

@@ -22,7 +22,7 @@ pub(crate) struct Daemon {
 
 impl Daemon {
     pub(crate) fn start(lab: &Lab, shape: &str) -> Result<Self> {
-        let lab = Lab::beside(&lab.binary)?;
+        let lab = Lab::of(lab.binary.clone())?;
         lab.write("config.toml", format!("cluster = [{{ shape = '{shape}' }}]"))?;
         let lock = File::open(lab.write("lock", "")?)?;
         lock.lock()?;

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use clap::Args;
 
-use crate::{build_release, succeed};
+use crate::{build_release, cargo, succeed};
 
 #[derive(Args)]
 pub(crate) struct TestEngine {
@@ -25,7 +25,7 @@ impl TestEngine {
         let within = workspace.join("tests/engines/within");
         succeed(Command::new(within.with_file_name("install")).arg(&engine))?;
         if measure {
-            build_release(workspace)?;
+            build_release(workspace, &["slotwise", "slotwise-bench"])?;
             let bench = workspace.join("target/release/slotwise-bench");
             return succeed(
                 Command::new(within).arg(&engine).arg(bench).args(["--against", &engine]),
@@ -33,9 +33,9 @@ impl TestEngine {
         }
         // Cargo builds outside the namespaces, where there is a network, and runs the tests inside.
         let runner = format!("target.'cfg(unix)'.runner = [{within:?}, {engine:?}]");
-        let mut cargo = Command::new(env!("CARGO"));
+        let mut cargo = cargo(workspace);
         cargo.args(["test", "--workspace", "--test=e2e", "--config", &runner, "--"]);
         cargo.args(["--ignored", "--test-threads=1", &format!("engines::{engine}::{test}")]);
-        succeed(cargo.current_dir(workspace))
+        succeed(&mut cargo)
     }
 }

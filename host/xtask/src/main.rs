@@ -46,18 +46,27 @@ fn succeed(command: &mut Command) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn build_release(workspace: &Path) -> anyhow::Result<()> {
-    let packages = ["--package=slotwise", "--package=slotwise-bench"];
-    succeed(
-        Command::new(env!("CARGO"))
-            .args(["build", "--locked", "--release"])
-            .args(packages)
-            .current_dir(workspace),
-    )
+/// Cargo, without the variables that it set for this program. Some build scripts watch those, and
+/// would build again what the same command has just built from a shell.
+fn cargo(workspace: &Path) -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    for (name, _) in std::env::vars_os() {
+        let prefixes = ["CARGO_PKG_", "CARGO_MANIFEST_"];
+        if prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            cargo.env_remove(name);
+        }
+    }
+    cargo.current_dir(workspace);
+    cargo
+}
+
+fn build_release(workspace: &Path, packages: &[&str]) -> anyhow::Result<()> {
+    let packages = packages.iter().flat_map(|package| ["--package", package]);
+    succeed(cargo(workspace).args(["build", "--locked", "--release"]).args(packages))
 }
 
 fn bench(workspace: &Path, arguments: &[String]) -> anyhow::Result<()> {
-    build_release(workspace)?;
+    build_release(workspace, &["slotwise", "slotwise-bench"])?;
     let mut bench = Command::new(workspace.join("target/release/slotwise-bench"));
     succeed(bench.args(arguments).current_dir(workspace))
 }

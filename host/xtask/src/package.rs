@@ -24,7 +24,7 @@ const PRINTED: [(&str, &str); 6] = [
 ];
 
 pub(crate) fn build(workspace: &Path) -> Result<()> {
-    build_release(workspace)?;
+    build_release(workspace, &["slotwise"])?;
     let folder = workspace.join("target/package");
     let _none_was_left = fs::remove_dir_all(&folder);
     let name = format!("slotwise-{VERSION}");
