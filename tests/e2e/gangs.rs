@@ -40,7 +40,8 @@ fn the_example_runs() {
 
 #[test]
 fn a_hard_timeout_fails_a_run() {
-    let file = "cluster = [{ shape = \"core=1\" }]\n[[jobs]]\ncommand = \"touch ran\"\n\
+    let file = "cluster = [{ shape = \"core=2\" }]\nunavailable = [{ units = \"1\" }]\n\
+                [[jobs]]\ncommand = \"touch ran\"\n\
                 gang = { timeout = 1, hard = true }\ngroups = [{ name = \"w\", count = 2 }]";
     let folder = Folder::new();
     let report = folder.write("f.toml", file).run(&["run", "f.toml", "--json"]).exits(1).json();
@@ -94,7 +95,8 @@ fn a_half_placed_gang_survives_a_restart_and_is_summed_up() {
 
 #[test]
 fn the_timeout_runs_on_while_the_daemon_is_down() {
-    let mut daemon = Daemon::with(TWO_CORES);
+    let config = "cluster = [{ shape = 'core=3' }]\nunavailable = [{ units = '2' }]";
+    let mut daemon = Daemon::with(config);
     daemon.submit(&["--gang", "3", "--gang-timeout", "3", "--gang-hard"], &shell(TELL_RANK));
     eventually("placeholders are held", || {
         !daemon.states().starts_with("waiting waiting waiting w")

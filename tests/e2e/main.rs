@@ -24,6 +24,7 @@ mod oarsub;
 mod opencue;
 mod plan;
 mod preemption;
+mod progress;
 mod queues;
 mod quotas;
 mod released;

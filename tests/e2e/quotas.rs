@@ -110,10 +110,10 @@ fn all_follows_the_drains_of_a_daemon_and_listed_rules_hold_too() {
     );
     daemon.ok(&["drain", "node3"]);
     daemon.submit(&["-l", "core=2"], &["true"]);
-    daemon.submit(&["--project=none"], &["true"]);
+    daemon.try_submit(&["--project=none"], &["true"]).complains(1, "max_jobs = 0");
     daemon.explained("1", "quota");
     daemon.ok(&["resume", "node3"]);
-    daemon.reaches("succeeded waiting");
+    daemon.reaches("succeeded");
 }
 
 /// A table for `quota_file` under which nothing runs for the next three seconds.
@@ -132,16 +132,17 @@ fn the_daemon_starts_a_job_when_its_period_comes() {
 }
 
 #[test]
-fn run_waits_for_a_period_and_gives_up_on_what_no_period_allows() {
-    let jobs = r#"quotas = [{ user = "bob", max_jobs = 0 }]
-        jobs = [{ command = "true" }, { command = "true", user = "bob" }]"#;
-    let report = Folder::new()
-        .write("j.toml", closed_for_a_moment() + jobs)
-        .run(&["run", "j.toml", "--json"])
-        .exits(1)
-        .json();
-    assert_eq!(column(&report["jobs"], "state"), "succeeded cancelled");
-    assert!(column(&report["jobs"], "reason").contains("alone exceeds max_jobs = 0"));
+fn run_waits_for_a_period_and_refuses_what_no_period_allows() {
+    let run = |user: &str| {
+        let jobs = format!(
+            "quotas = [{{ user = 'bob', max_jobs = 0 }}]\njobs = [{{ command = 'true', user = '{user}' }}]"
+        );
+        Folder::new()
+            .write("j.toml", closed_for_a_moment() + &jobs)
+            .run(&["run", "j.toml", "--json"])
+    };
+    assert_eq!(column(&run("alice").exits(0).json()["jobs"], "state"), "succeeded");
+    run("bob").complains(2, "alone exceeds max_jobs = 0");
 }
 
 #[test]

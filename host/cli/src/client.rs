@@ -54,6 +54,10 @@ impl Client {
         Ok(Self { http, folder, socket })
     }
 
+    pub(crate) fn folder(&self) -> &StateFolder {
+        &self.folder
+    }
+
     pub(crate) fn socket(&self) -> &std::path::Path {
         self.socket.as_ref()
     }

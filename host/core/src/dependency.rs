@@ -7,6 +7,9 @@ use crate::{Ending, Job, JobId, Outcome, Progress};
 /// The kind of a dependency that names none.
 pub const AFTER_SUCCESS: &str = "after-success";
 
+/// The kind that, on several tasks, needs all of them to have ended and one to satisfy it.
+pub const AFTER_FAILURE: &str = "after-failure";
+
 /// A job's claim to wait for another, or for a run of tasks.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Dependency {

@@ -12,7 +12,9 @@ use foldhash::HashMap;
 
 use crate::dependency::Standing;
 use crate::entry::Entry;
-use crate::{Dependency, Job, JobId, Mark, OnRetry, Progress, Reason, Symbol, Verdict};
+use crate::{
+    AFTER_FAILURE, Dependency, Job, JobId, Mark, OnRetry, Progress, Reason, Symbol, Verdict,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct GateId(u64);
@@ -36,6 +38,11 @@ pub(crate) struct Link {
 }
 
 impl Link {
+    /// Whether its verdict stands unless someone retries the upstream job.
+    pub(crate) fn is_final(&self) -> bool {
+        self.verdict.is_some() && matches!(self.upstream, Some(Progress::Ended(_)))
+    }
+
     /// Why this link, which is not satisfied, holds its jobs back.
     pub(crate) fn reason(&self) -> Reason {
         match (self.upstream, self.verdict) {
@@ -57,6 +64,8 @@ enum Form {
     All,
     /// They are one dependency, which needs one of them.
     Any,
+    /// They are one dependency, which needs one of them once all have ended.
+    AnyAtTheEnd,
 }
 
 #[derive(Clone, Debug)]
@@ -71,6 +80,8 @@ pub(crate) struct Gate {
     /// The links that let the jobs be planned, but only behind the upstream job.
     pub(crate) behind: BTreeSet<usize>,
     never: BTreeSet<usize>,
+    /// Where all must have ended: the links that are neither satisfied nor final.
+    unfinished: BTreeSet<usize>,
     /// Where any link will do: those whose success is being redone, and must be waited for.
     redone: BTreeSet<usize>,
     /// Whether a retry has sent its jobs back since the last verdict, so that none can have run.
@@ -81,8 +92,16 @@ impl Gate {
     fn is_blocked(&self) -> bool {
         match self.form {
             Form::Any => self.blocking.len() == self.links.len() || !self.redone.is_empty(),
+            Form::AnyAtTheEnd => {
+                self.blocking.len() == self.links.len() || !self.unfinished.is_empty()
+            }
             Form::List | Form::All => !self.blocking.is_empty(),
         }
+    }
+
+    /// Whether one satisfied link can be enough.
+    fn takes_any(&self) -> bool {
+        matches!(self.form, Form::Any | Form::AnyAtTheEnd)
     }
 
     fn is_open(&self) -> bool {
@@ -91,25 +110,47 @@ impl Gate {
 
     /// Whether the verdicts say that it will never open.
     pub(crate) fn is_hopeless(&self) -> bool {
-        self.never.len() >= if self.form == Form::Any { self.links.len() } else { 1 }
+        self.never.len() >= if self.takes_any() { self.links.len() } else { 1 }
     }
 
     /// Why it keeps its jobs from being planned, if it does.
     fn reason(&self) -> Option<Reason> {
-        let first = self.redone.first().or(self.blocking.first()).filter(|_| self.is_blocked())?;
-        let link = &self.links[*first];
+        let awaited = self.redone.first().or(self.unfinished.first());
+        let link = &self.links[*awaited.or(self.blocking.first()).filter(|_| self.is_blocked())?];
         Some(match (link.verdict, self.links.last()) {
-            (Some(_), Some(last)) if self.form == Form::Any && self.redone.is_empty() => {
+            (Some(_), Some(last)) if self.takes_any() && awaited.is_none() => {
                 Reason::BlockedOnAny { on: link.on, through: last.on, kind: Arc::clone(&link.kind) }
             }
             _ => link.reason(),
         })
     }
 
+    /// The links that are not satisfied, unless the gate is open all the same.
+    pub(crate) fn unmet_links(&self) -> impl Iterator<Item = &Link> {
+        let unmet = self.blocking.iter().chain(&self.behind).take_while(|_| !self.is_open());
+        unmet.map(|&index| &self.links[index])
+    }
+
+    /// Why only a retry by hand could open it, if so.
+    pub(crate) fn dead_end(&self) -> Option<Reason> {
+        if self.takes_any() {
+            return self.reason().filter(|_| self.links.iter().all(Link::is_final));
+        }
+        self.unmet_links().find(|link| link.is_final()).map(Link::reason)
+    }
+
+    /// How many of the upstream jobs that it waits for must be stuck, for it to be stuck too.
+    pub(crate) fn tolerance(&self) -> usize {
+        match self.form {
+            Form::Any => self.links.iter().filter(|link| !link.is_final()).count(),
+            Form::List | Form::All | Form::AnyAtTheEnd => 1,
+        }
+    }
+
     pub(crate) fn unmet(&self) -> usize {
         match self.form {
             Form::List => self.blocking.len() + self.behind.len(),
-            Form::All | Form::Any => usize::from(!self.is_open()),
+            Form::All | Form::Any | Form::AnyAtTheEnd => usize::from(!self.is_open()),
         }
     }
 
@@ -119,10 +160,15 @@ impl Gate {
         self.behind.remove(&index);
         self.never.remove(&index);
         self.never.extend((verdict == Some(Verdict::Never)).then_some(index));
+        self.unfinished.remove(&index);
+        let is_finished = verdict == Some(Verdict::Satisfied) || self.links[index].is_final();
+        if self.form == Form::AnyAtTheEnd && !is_finished {
+            self.unfinished.insert(index);
+        }
         match verdict {
             Some(Verdict::Satisfied) => false,
             // Which of several will be first is not known until it has ended.
-            Some(Verdict::PlanBehind) if self.form != Form::Any => self.behind.insert(index),
+            Some(Verdict::PlanBehind) if !self.takes_any() => self.behind.insert(index),
             _ => self.blocking.insert(index),
         };
     }
@@ -201,7 +247,11 @@ impl Gates {
         if let Some(&known) = self.spans.get(&key) {
             return known;
         }
-        let form = if span.is_any { Form::Any } else { Form::All };
+        let form = match (span.is_any, &*span.kind) {
+            (true, _) => Form::Any,
+            (false, AFTER_FAILURE) => Form::AnyAtTheEnd,
+            (false, _) => Form::All,
+        };
         let id = self.add(queue, form, span.upstreams().map(|on| (on, span)), find);
         self.get_mut(id).span = Some(Box::new(key.clone()));
         self.spans.insert(key, id);
@@ -227,18 +277,18 @@ impl Gates {
         let mut links: Vec<Link> = upstreams.map(link).collect();
         links.shrink_to_fit();
         self.link_count += links.len();
-        let (blocking, (jobs, behind, never, redone)) =
-            ((0..links.len()).collect(), Default::default());
+        let blocking: BTreeSet<usize> = (0..links.len()).collect();
         let mut gate = Gate {
             queue,
-            jobs,
+            jobs: BTreeSet::new(),
             links,
             form,
             span: None,
+            unfinished: if form == Form::AnyAtTheEnd { blocking.clone() } else { BTreeSet::new() },
             blocking,
-            behind,
-            never,
-            redone,
+            behind: BTreeSet::new(),
+            never: BTreeSet::new(),
+            redone: BTreeSet::new(),
             is_swept: false,
         };
         for index in 0..gate.links.len() {
@@ -279,6 +329,10 @@ impl Gates {
                 self.watchers.remove(&link.on);
             }
         }
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Gate> {
+        self.gates.values()
     }
 
     pub(crate) fn links(&self) -> impl Iterator<Item = &Link> {

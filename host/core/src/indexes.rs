@@ -21,8 +21,10 @@ impl State {
         }
         match &job.state {
             JobState::Waiting | JobState::Held => {}
-            JobState::Reserved(booking) | JobState::Running(booking) => {
+            JobState::Running(booking) => list(&mut self.booked, (booking.end(), id), is_listed),
+            JobState::Reserved(booking) => {
                 list(&mut self.booked, (booking.end(), id), is_listed);
+                list(&mut self.reserved, (booking.end(), id), is_listed);
             }
             JobState::Ended(_) => return,
         }

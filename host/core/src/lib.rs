@@ -16,6 +16,7 @@ mod elastic;
 mod entries;
 mod entry;
 mod eviction;
+mod feasibility;
 mod filter;
 mod gang;
 mod gates;
@@ -31,6 +32,7 @@ mod portion;
 mod quota;
 mod reason;
 mod request;
+mod restore;
 mod retry;
 mod role;
 mod scheduler;
@@ -51,8 +53,8 @@ mod units;
 pub use board::{Board, Offer};
 pub use cluster::{Cluster, ClusterError, Group, NODE, NodeFacts, NodeId, Shape};
 pub use count::{Choices, Count, Series, Stride};
-pub use cycle::{Cycle, Placement, Ranking, Scope, Standing, Unplanned};
-pub use dependency::{AFTER_SUCCESS, Dependency, Mark, OnRetry};
+pub use cycle::{Blockage, Cycle, Placement, Ranking, Scope, Standing, Unplanned};
+pub use dependency::{AFTER_FAILURE, AFTER_SUCCESS, Dependency, Mark, OnRetry};
 pub use elastic::{Churn, Effort, Elastic, Report, Work};
 pub use eviction::{EvictedBy, Eviction, EvictionRules};
 pub use filter::{Comparison, Filter, HOST, Operand, Operator, Pattern, Properties, RANK, Value};
@@ -70,7 +72,7 @@ pub use policy::{
     Admission, Admit, Answer, Brief, Candidate, Cause, Depend, Edge, Failure, Hook, Observation,
     Observe, Order, Place, Policy, Preempt, Select, Verdict,
 };
-pub use quota::{Breach, Calendar, Gap, Measure, Period, Quotas, Rule, RuleSet, Selector};
+pub use quota::{Breach, Calendar, Gap, Load, Measure, Period, Quotas, Rule, RuleSet, Selector};
 pub use reason::{Reason, Unreserved};
 pub use request::{Request, SLOT, Term};
 pub use role::types;

@@ -15,6 +15,11 @@ use crate::{
 pub enum Event {
     /// Jobs arrive, in any state. They may depend on each other, in any order.
     Submit(Vec<Job>),
+    /// Jobs that were accepted earlier come back as they were stored. Nothing is held against them:
+    /// the rules and the cluster may have changed since. Their ids are not in use.
+    Restore(Vec<Job>),
+    /// The time of day has been set. As it now reads, this running job started at this time.
+    Redate(JobId, Time),
     /// A running job has ended, at this time.
     End(JobId, Ending, Time),
     /// The engine did not start a job after all. It waits again, and that was no attempt.
@@ -76,7 +81,7 @@ pub enum Effect {
     /// This reservation is accepted, and its date and units are fixed.
     Reserved(JobId, Booking),
     /// Warn this running job if it asked for a checkpoint, stop it after the grace, and report that
-    /// it ended [preempted](Outcome::Preempted).
+    /// it ended [preempted](Outcome::Preempted). A job that is told again only has its grace cut.
     Evict {
         /// The job.
         job: JobId,
@@ -104,6 +109,8 @@ pub enum Effect {
     Noted(Note),
     /// Units have left a job. This comes before the effect that says how.
     Charged(Charge),
+    /// The start of this running job, and the end of its grace, are later by this many seconds.
+    Redated(JobId, Time),
     /// This running job now holds only these units.
     Shrunk(JobId, UnitSet),
     /// The [work](State::work) of an elastic job or the [effort](State::effort) of a process has changed.
@@ -218,6 +225,8 @@ impl Scheduler {
     pub fn apply(&mut self, event: Event) -> Result<(), Refusal> {
         match event {
             Event::Submit(jobs) => return self.state_mut().submit(jobs),
+            Event::Restore(jobs) => self.state_mut().restore(jobs),
+            Event::Redate(job, start) => return self.on_redate(job, start),
             Event::End(job, ending, at) => return self.on_end(job, ending, at),
             Event::Unstart(job) => return self.on_unstart(job),
             Event::Peak(task, peak_mib) => self.on_peak(task, peak_mib),
@@ -304,6 +313,22 @@ impl Scheduler {
             self.state_mut().entry_mut(id).job.evictions += 1;
         }
         self.settle(id, ending, ended);
+        Ok(())
+    }
+
+    fn on_redate(&mut self, id: JobId, start: Time) -> Result<(), Refusal> {
+        let job = self.expect(id, "given another start", "a running job", |state| {
+            matches!(state, JobState::Running(_))
+        })?;
+        let shift = job.state.booking().map_or(0, |booking| start - booking.start);
+        let state = self.state_mut();
+        state.index(id, false);
+        if let JobState::Running(booking) = &mut state.entry_mut(id).job.state {
+            booking.start = start;
+        }
+        state.index(id, true);
+        state.evictions.entry(id).and_modify(|eviction| eviction.until += shift);
+        self.effects.push(Effect::Redated(id, shift));
         Ok(())
     }
 

@@ -49,7 +49,11 @@ pub struct State {
     pub(crate) queued: BTreeSet<(Arrival, JobId)>,
     /// Running and reserved jobs, by the end of their walltime.
     pub(crate) booked: BTreeSet<(Time, JobId)>,
-    /// Those of them that have a role.
+    /// Those of them that are reserved.
+    pub(crate) reserved: BTreeSet<(Time, JobId)>,
+    /// The reserved jobs that lost units when the cluster changed.
+    pub(crate) short_reservations: BTreeSet<JobId>,
+    /// The running and reserved jobs that have a role.
     pub(crate) booked_with_roles: BTreeSet<JobId>,
     /// How many jobs that have not ended have a role, and how many of those are besteffort.
     pub(crate) live_with_roles: usize,
@@ -89,6 +93,8 @@ impl State {
             entries: Entries::default(),
             queued: BTreeSet::new(),
             booked: BTreeSet::new(),
+            reserved: BTreeSet::new(),
+            short_reservations: BTreeSet::new(),
             booked_with_roles: BTreeSet::new(),
             live_with_roles: 0,
             live_besteffort: 0,
@@ -264,6 +270,7 @@ impl State {
             self.evictions.remove(&id);
         }
         self.claims.remove(&id);
+        self.short_reservations.remove(&id);
         self.eviction_rounds.remove(&id);
         let job = &mut self.entries.get_mut(&id).expect("the job was looked up first").job;
         job.mark = job.mark.filter(|_| state.outcome().is_none());
@@ -288,6 +295,7 @@ impl State {
                 booking.units = booking.units.intersection(&all);
             }
         }
+        self.find_short_reservations();
     }
 
     pub(crate) fn entry_mut(&mut self, id: JobId) -> &mut Entry {

@@ -26,18 +26,22 @@ impl State {
             crate::filter::resolve_names(&mut request.parts().to_vec(), &self.cluster)?;
         }
         let mut misfit = Misfit::Arrangement(String::new());
-        for Alternative { request, .. } in alternatives {
-            misfit = match self.demands.compile(request, &self.cluster) {
-                Ok(demand) if demand.fits_idle => return Ok(demand.idle_match.clone()),
-                Ok(_) => Misfit::Arrangement(request.to_string()),
-                Err(misfit) => Misfit::clone(&misfit),
-            };
+        for alternative in alternatives {
+            match self.demand(alternative) {
+                Ok(demand) => return Ok(demand.idle_match.clone()),
+                Err(cause) => misfit = cause,
+            }
         }
         Err(misfit)
     }
 
     pub(crate) fn submit(&mut self, jobs: Vec<Job>) -> Result<(), Refusal> {
         self.check(&jobs)?;
+        self.insert(jobs);
+        Ok(())
+    }
+
+    pub(crate) fn insert(&mut self, jobs: Vec<Job>) {
         self.entries.reserve(jobs.len());
         let (mut gated, unnamed) = (Vec::new(), self.symbols.intern(""));
         let mut arrivals = Vec::with_capacity(jobs.len());
@@ -87,7 +91,6 @@ impl State {
             self.queued.extend(arrivals);
         }
         self.put_behind_gates(&gated);
-        Ok(())
     }
 
     /// Each item is a job, the whole that it is part of, its queue and its dependencies.
@@ -188,7 +191,7 @@ impl State {
 }
 
 /// Running jobs all hold their units now. A reservation holds them for its own window. Only types
-/// let two jobs share.
+/// let two jobs share. A running job may be in a reservation's way, as one that is being evicted is.
 fn check_apart<'a>(jobs: impl Iterator<Item = &'a Job>) -> Result<(), Refusal> {
     let (mut holds, mut roles) = (Vec::new(), HashMap::default());
     for (job, booking) in jobs.filter_map(|job| Some((job, job.state.booking()?))) {
@@ -205,7 +208,8 @@ fn check_apart<'a>(jobs: impl Iterator<Item = &'a Job>) -> Result<(), Refusal> {
         let mut neighbours =
             holds[index + 1..].iter().take_while(|(other, ..)| other.start < span.end);
         if let Some(&(shared, second, ..)) = neighbours.find(|&&(_, second, runs_too, theirs)| {
-            ((is_running && runs_too) || window.overlaps(theirs))
+            is_running == runs_too
+                && (is_running || window.overlaps(theirs))
                 && !role(first).may_overlap(role(second))
         }) {
             return Err(Refusal::DoubleBooked { first, second, unit: shared.start });

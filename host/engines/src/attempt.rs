@@ -1,7 +1,7 @@
 //! One run of a job, whichever engine has it.
 
 use serde::{Deserialize, Serialize};
-use slotwise_core::{Ending, JobId, Outcome, Time};
+use slotwise_core::{Ending, JobId, Outcome, Seconds, Time};
 
 /// One run of a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
@@ -48,6 +48,8 @@ pub struct Exit {
     exit_code: Option<i32>,
     /// When it ended.
     pub at: Time,
+    /// How long it ran, if that was measured by a clock that cannot be set.
+    pub seconds: Option<Seconds>,
     /// Why it could not be started, or was lost.
     pub problem: Option<String>,
     /// The most memory that any one of its processes held, if it ran.
@@ -67,6 +69,7 @@ impl Exit {
             outcome: outcome.name().into(),
             exit_code,
             at: crate::now(),
+            seconds: None,
             problem,
             peak_mib: None,
         }

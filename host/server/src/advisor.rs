@@ -3,12 +3,14 @@
 //! A real cycle only decides what starts now. The whole plan, which gives predicted starts and
 //! reasons, is made here, by other instances of the same policies on a copy of the state.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-use slotwise_core::{Cycle, Event, JobId, Policies, Scheduler, Scope, State, Time};
+use slotwise_core::{
+    Blockage, Cycle, Event, JobId, Policies, Profile, Scheduler, Scope, State, Time,
+};
 use slotwise_formats::policy::Lineup;
 use tracing::subscriber::NoSubscriber;
 
@@ -45,6 +47,8 @@ pub(crate) struct Forecast {
     pub(crate) generation: u64,
     pub(crate) cycle: Cycle,
     pub(crate) mentions: HashMap<JobId, Mention>,
+    /// The jobs that will not start until someone does something, each with its profile.
+    pub(crate) blocked: BTreeMap<JobId, (Arc<Profile>, Blockage)>,
     /// What keeps every job from starting, if anything does.
     pub(crate) obstacle: Option<String>,
     cost: Duration,
@@ -83,7 +87,10 @@ impl Shared {
 
 /// Plans a copy of the state at `now`. The policies' logs are dropped, since they decide nothing.
 pub(crate) fn rehearse(state: &Arc<State>, now: Time, policies: &mut Policies) -> Cycle {
-    let mut scheduler = Scheduler::new(Arc::clone(state));
+    plan_copy(&mut Scheduler::new(Arc::clone(state)), now, policies)
+}
+
+fn plan_copy(scheduler: &mut Scheduler, now: Time, policies: &mut Policies) -> Cycle {
     // Verdicts in the state may be another policy's, and the remarks that came with them are gone.
     scheduler.apply(Event::Rejudge).expect("rejudging is never refused");
     tracing::subscriber::with_default(NoSubscriber::new(), || {
@@ -136,13 +143,17 @@ fn advise(
         let Some(policies) = understudies.of(&snapshot.active, &generation.config.lineup) else {
             continue;
         };
-        let cycle = rehearse(&snapshot.state, shared.now(), policies);
+        let mut copy = Scheduler::new(Arc::clone(&snapshot.state));
+        let cycle = plan_copy(&mut copy, shared.now(), policies);
+        let blocked = blocked(copy.state(), &cycle);
+        drop(copy);
         let (mentions, cost) = (mentions(&cycle), began.elapsed());
         let forecast = Arc::new(Forecast {
             version: snapshot.version,
             generation: generation.number,
             cycle,
             mentions,
+            blocked,
             obstacle: shared.status().engine_problem.clone(),
             cost,
         });
@@ -155,6 +166,12 @@ fn advise(
             to_shadow.send((snapshot, forecast)).ok()?;
         }
     }
+}
+
+fn blocked(state: &State, cycle: &Cycle) -> BTreeMap<JobId, (Arc<Profile>, Blockage)> {
+    let with_profile =
+        |(job, blockage)| Some((job, (Arc::clone(&state.job(job)?.profile), blockage)));
+    state.blockages(cycle).into_iter().filter_map(with_profile).collect()
 }
 
 fn mentions(cycle: &Cycle) -> HashMap<JobId, Mention> {

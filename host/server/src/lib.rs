@@ -8,6 +8,7 @@
 mod advisor;
 mod api;
 mod capture;
+mod clock;
 mod compare;
 mod daemon;
 mod folder;

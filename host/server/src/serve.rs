@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use slotwise_core::{Policies, Time};
@@ -11,6 +10,7 @@ use slotwise_engines::external;
 use slotwise_engines::local::{Hardware, keeper};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::clock::SystemClock;
 use crate::daemon::{Daemon, Message};
 use crate::shared::{Active, Inboxes, Shared, ask, spawn};
 use crate::store::{Generation, Store};
@@ -155,7 +155,7 @@ fn start_threads(
         .find(|generation| !generation.is_rollback);
     let last_seen = last_seen.map(|generation| generation.config.clone());
 
-    let clock = Box::new(|| UNIX_EPOCH.elapsed().unwrap_or_default());
+    let clock = Box::new(SystemClock::new());
     let (shared, Inboxes { daemon: messages, loader: requests, advisor: nudges }) =
         Shared::new(folder, hardware, active, clock);
     let daemon = Daemon::restore(Arc::clone(&shared), store, policies)

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use slotwise_core::{Cluster, Hook, Outage, Policies, State, Time};
 use slotwise_engines::external::Amounts;
@@ -14,6 +13,7 @@ use slotwise_sandbox::{LoadError, Seated, Seating};
 use tokio::sync::{broadcast, oneshot, watch};
 
 use crate::advisor::{Forecast, Nudge};
+use crate::clock::Clock;
 use crate::daemon::Message;
 use crate::metrics::Counters;
 use crate::problem::{Problem, Result};
@@ -23,9 +23,6 @@ use crate::{StateFolder, swap};
 
 /// How many announcements a listener may fall behind by.
 const ANNOUNCEMENTS_KEPT: usize = 16_384;
-
-/// The time since the Unix epoch.
-pub(crate) type Clock = Box<dyn Fn() -> Duration + Send + Sync>;
 
 /// Where an answer goes. Both tasks and threads can wait for it.
 pub(crate) type Reply<T> = oneshot::Sender<Result<T>>;
@@ -103,7 +100,7 @@ pub(crate) struct Status {
 }
 
 pub(crate) struct Shared {
-    pub(crate) clock: Clock,
+    pub(crate) clock: Box<dyn Clock>,
     pub(crate) folder: StateFolder,
     pub(crate) hardware: Hardware,
     pub(crate) readers: Readers,
@@ -129,7 +126,7 @@ impl Shared {
         folder: StateFolder,
         hardware: Hardware,
         active: Active,
-        clock: Clock,
+        clock: Box<dyn Clock>,
     ) -> (Arc<Self>, Inboxes) {
         let ((daemon, messages), (loader, requests), (advisor, nudges)) =
             (mpsc::channel(), mpsc::channel(), mpsc::channel());
@@ -162,7 +159,7 @@ impl Shared {
     }
 
     pub(crate) fn now(&self) -> Time {
-        (self.clock)().as_secs() as Time
+        self.clock.time_of_day().as_secs() as Time
     }
 
     pub(crate) fn status(&self) -> MutexGuard<'_, Status> {

@@ -172,6 +172,7 @@ impl Replay {
                     | Effect::Noted(_)
                     | Effect::Charged(_)
                     | Effect::Reported { .. }
+                    | Effect::Redated(..)
                     | Effect::Shrunk(..) => {}
                 }
             }

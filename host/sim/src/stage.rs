@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use slotwise_core::{
-    Alternative, Dependency, Event, FOREVER, Job, JobId, Outage, Profile, QueueTree, Request, Rule,
-    Scheduler, Seconds, State, Window, types,
+    Alternative, Dependency, Event, FOREVER, Job, JobId, Load, Outage, Profile, QueueTree, Quotas,
+    Request, Scheduler, State, Time, Window,
 };
 use slotwise_formats::policy::{QueueTable, give_types};
 use slotwise_formats::quota::Rulebook;
-use slotwise_formats::workload::{Counts, Size, Workload};
+use slotwise_formats::workload::{Counts, Record, Size, Workload};
 
 use crate::{Machine, ties};
 
@@ -73,14 +73,7 @@ impl Stage {
                 Some((only, _)) if is_malformed(&mut idle, &record.profile, only) => {
                     workload.skip(record.line, "the job's types or date are not valid");
                 }
-                Some((_, units))
-                    if exceeds_every_quota(
-                        idle.state(),
-                        &record.profile,
-                        units.len(),
-                        walltime,
-                    ) =>
-                {
+                Some((_, units)) if exceeds_its_quota(idle.state(), &record, units.len()) => {
                     workload.skip(record.line, "the job alone exceeds its quota");
                 }
                 Some((_, units))
@@ -122,7 +115,9 @@ fn idle(
 ) -> Scheduler {
     let mut idle =
         Scheduler::new(State::new(Arc::clone(&machine.cluster), workload.origin, machine.guard));
-    let quotas = rulebook.counting_from(workload.epoch).event(&machine.cluster, &outages);
+    let quotas = rulebook.counting_from(workload.epoch).quotas(&machine.cluster, &outages);
+    // What is down with no dates stays down throughout a replay.
+    let quotas = Event::SetQuotas(Arc::new(Quotas { with_all_up: None, ..quotas }));
     let shifted = outages.into_iter().map(|Outage { units, window }| {
         let [start, end] = [window.start, window.end]
             .map(|time| if time.abs() < FOREVER { time - workload.epoch } else { time });
@@ -145,14 +140,7 @@ fn is_malformed(idle: &mut Scheduler, profile: &Arc<Profile>, only: &[Alternativ
     is_refused
 }
 
-fn exceeds_every_quota(idle: &State, profile: &Profile, units: u32, walltime: Seconds) -> bool {
-    let (units, length) = (u64::from(units), u64::from(walltime) + u64::from(idle.guard()));
-    let exceeds = |rule: &Rule| {
-        let loads =
-            [(rule.max_units, units), (rule.max_jobs, 1), (rule.max_unit_seconds, units * length)];
-        loads.iter().any(|&(limit, load)| limit.is_some_and(|limit| load > limit))
-    };
-    !idle.quotas().is_empty()
-        && !profile.types.contains_key(types::NO_QUOTAS)
-        && idle.quotas().rule_sets.iter().all(|set| set.rule_for(profile).is_some_and(exceeds))
+fn exceeds_its_quota(idle: &State, record: &Record, units: u32) -> bool {
+    let load = Load::of_job(units, Time::from(record.walltime) + Time::from(idle.guard()));
+    idle.quotas().lasting_breach(&record.profile, load, record.submitted).is_some()
 }

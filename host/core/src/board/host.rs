@@ -73,14 +73,18 @@ impl Board {
     }
 
     /// Settles what is booked so far, and opens the board to a call.
-    pub(crate) fn open(&mut self, call: &Call, jobs: &[Brief], selection: Option<Selection>) {
+    pub(crate) fn open(&mut self, call: &Call, selection: Option<Selection>) {
         self.call.clone_from(call);
+        (self.settled, self.selection) = (self.planner.bookings.placements.len(), selection);
+        self.offered = None;
+    }
+
+    /// Says which jobs the policy is about to be given.
+    pub(crate) fn offer_jobs(&mut self, jobs: &[Brief]) {
         self.jobs = jobs.iter().map(|job| job.id).collect();
         if self.is_forecast {
             self.planner.bookings.reserve(jobs.len());
         }
-        (self.settled, self.selection) = (self.planner.bookings.placements.len(), selection);
-        self.offered = None;
     }
 
     pub(crate) fn take_selection(&mut self) -> Option<Selection> {
@@ -107,6 +111,31 @@ impl Board {
 
     pub(crate) fn placements(&self) -> &[Placement] {
         &self.planner.bookings.placements
+    }
+
+    /// Those that were made before the current call.
+    pub(crate) fn settled_placements(&self) -> &[Placement] {
+        &self.placements()[..self.settled]
+    }
+
+    /// Whether the job is running, reserved or planned, so that another can be planned behind it.
+    pub(crate) fn holds_units_for(&self, job: JobId) -> bool {
+        self.planner.bookings.hold(job).is_some_and(|hold| !hold.window.is_empty())
+    }
+
+    /// Whether the job could be booked at all, its dependencies aside.
+    pub(crate) fn has_room_some_time(&mut self, entry: &Entry) -> bool {
+        self.planner.earliest_from(entry, Sight::Usual, self.state.now, FOREVER).is_some()
+    }
+
+    /// Units that serve a reserved job at its date, among its own and those that are free then.
+    pub(crate) fn units_for_reserved(&mut self, entry: &Entry) -> Option<UnitSet> {
+        let Planner { bookings, workspace, .. } = &mut self.planner;
+        let hold = bookings.hold(entry.job.id).filter(|hold| !hold.window.is_empty())?;
+        let demand = entry.demands.get(hold.booking.alternative as usize)?.as_ref().ok()?;
+        let (view, _) = workspace.view(bookings, entry.role(), Sight::Usual);
+        let open = view.slots.free(hold.window).union(&hold.booking.units);
+        demand.served_from(&self.state.cluster, &open)
     }
 
     /// The units that a planned job could have in its window, its own included. `None` if it is not
@@ -141,7 +170,13 @@ impl Board {
     }
 
     /// Books the first alternative of a reservation at its date, on the lowest units.
-    pub(crate) fn reserve(&mut self, entry: &Entry, date: Time) -> Result<(), Unreserved> {
+    /// Unless it `may_evict`, it keeps off the units of besteffort jobs.
+    pub(crate) fn reserve(
+        &mut self,
+        entry: &Entry,
+        date: Time,
+        may_evict: bool,
+    ) -> Result<(), Unreserved> {
         let (planner, now) = (&mut self.planner, self.state.now);
         if date + Time::from(entry.job.alternatives[0].walltime) <= now {
             return Err(Unreserved::Passed);
@@ -152,7 +187,8 @@ impl Board {
             return Err(Unreserved::NotReady);
         }
         let demand = entry.demands[0].as_ref().map_err(|_| Unreserved::Taken)?;
-        let (view, _) = planner.workspace.view(&planner.bookings, entry.role(), Sight::Usual);
+        let sight = if may_evict { Sight::Usual } else { Sight::SeesBesteffort };
+        let (view, _) = planner.workspace.view(&planner.bookings, entry.role(), sight);
         let Window { start, end } = window;
         let found = view.search.earliest(&view.slots, demand, end - start, start..=start);
         let (_, units) = found.ok_or(Unreserved::Taken)?;

@@ -29,6 +29,18 @@ impl Planner {
         latest: Time,
     ) -> Option<(Offer, UnitSet)> {
         let from = self.readiness.of(entry, &self.bookings).ok()?.max(from);
+        self.earliest_from(entry, sight, from, latest)
+    }
+
+    /// As [`Self::earliest`], whatever the job depends on.
+    #[inline]
+    pub(super) fn earliest_from(
+        &mut self,
+        entry: &Entry,
+        sight: Sight,
+        from: Time,
+        latest: Time,
+    ) -> Option<(Offer, UnitSet)> {
         if from > latest.min(HORIZON) {
             return None;
         }

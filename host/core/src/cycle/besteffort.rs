@@ -3,7 +3,7 @@
 use super::evictor::Evictor;
 use super::victims::{self, Holder};
 use crate::entry::Entry;
-use crate::{Board, Booking, JobState, Placement, Time, UnitSet};
+use crate::{Board, Booking, Placement, State, Time, UnitSet};
 
 pub(super) fn make_room(evictor: &mut Evictor<'_>, board: &mut Board) {
     let state = evictor.state;
@@ -13,10 +13,7 @@ pub(super) fn make_room(evictor: &mut Evictor<'_>, board: &mut Board) {
     if held.is_empty() {
         return;
     }
-    let reserved = state.booked().filter_map(|job| match &job.state {
-        JobState::Reserved(booking) if booking.end() > state.now => Some((job.id, booking)),
-        _ => None,
-    });
+    let reserved = state.reservations().filter(|(_, booking)| booking.end() > state.now);
     let planned = board.placements().iter().map(|Placement { job, booking }| (*job, booking));
     let mut due = Vec::new();
     for (job, booking) in
@@ -29,7 +26,7 @@ pub(super) fn make_room(evictor: &mut Evictor<'_>, board: &mut Board) {
         }
         let from = booking.start - Time::from(evictor.rules(entry).lead);
         let is_ready = booking.start > state.now || state.gates.are_open(entry);
-        if from <= state.now && is_ready {
+        if is_ready && (from <= state.now || has_a_date(entry)) {
             due.push((entry, booking.clone()));
         } else if state.has_claim(job) {
             evictor.await_departures(job, &victims::on(&booking.units, &holders));
@@ -38,18 +35,40 @@ pub(super) fn make_room(evictor: &mut Evictor<'_>, board: &mut Board) {
         }
     }
     for (entry, booking) in due {
-        let is_in_the_way = |holder: &&Holder<'_>| {
-            let outlasts = |its: &Booking| booking.start <= state.now || its.end() > booking.start;
-            holder.entry.role().yields_to(entry.role())
-                && holder.entry.job.state.booking().is_some_and(outlasts)
-        };
-        let blockers: Vec<_> = holders.iter().filter(is_in_the_way).copied().collect();
+        let blockers = in_the_way(state, entry, &booking, &holders);
         if !victims::on(&booking.units, &blockers).is_empty() {
-            let units =
-                move_aside(evictor, board, entry, &booking, &blockers).unwrap_or(booking.units);
-            evictor.evict_for(entry, &victims::on(&units, &blockers));
+            // A reservation for later keeps the lowest units, whoever runs there now.
+            let is_near = booking.start - Time::from(evictor.rules(entry).lead) <= state.now;
+            let moved =
+                is_near.then(|| move_aside(evictor, board, entry, &booking, &blockers)).flatten();
+            let victims = victims::on(moved.as_ref().unwrap_or(&booking.units), &blockers);
+            if has_a_date(entry) {
+                evictor.clear_by(booking.start, entry, &victims);
+            } else {
+                evictor.evict_for(entry, &victims);
+            }
         }
     }
+}
+
+/// Whether it is a reservation, new or accepted.
+fn has_a_date(entry: &Entry) -> bool {
+    entry.is_reservation || entry.job.state.booking().is_some()
+}
+
+/// The besteffort jobs that would keep a job from starting on their units.
+fn in_the_way<'a>(
+    state: &State,
+    entry: &Entry,
+    booking: &Booking,
+    holders: &[Holder<'a>],
+) -> Vec<Holder<'a>> {
+    let outlasts = |its: &Booking| booking.start <= state.now || its.end() > booking.start;
+    let is_in_the_way = |holder: &&Holder<'_>| {
+        holder.entry.role().yields_to(entry.role())
+            && holder.entry.job.state.booking().is_some_and(outlasts)
+    };
+    holders.iter().filter(is_in_the_way).copied().collect()
 }
 
 /// A job was booked without seeing the besteffort jobs. Now it moves to as many other units, if

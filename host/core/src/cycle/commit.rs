@@ -1,17 +1,11 @@
 //! Acting on a cycle: what is reserved, evicted and started, and when the next cycle is due.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::floor::Floor;
 use super::{Cycle, Placement, Unplanned, pause_cause};
-use crate::entry::Entry;
-use crate::{
-    Booking, Effect, EvictedBy, Eviction, FOREVER, JobId, JobState, Outcome, Reason, Recovery,
-    Scheduler, State, Time, UnitSet, Unreserved,
-};
-
-/// How long a reservation waits for units that are down before it starts without them.
-const RESERVATION_PATIENCE: Time = 300;
+use crate::{Effect, EvictedBy, Eviction, FOREVER, JobState, Outcome, Recovery, Scheduler};
 
 impl Scheduler {
     /// Starts what the cycle booked for its own time, and says when the next one is due.
@@ -39,6 +33,9 @@ impl Scheduler {
             has_news |= !self.state.gangs.is_empty() && self.effects[started..].iter().any(|effect| {
                 matches!(effect, Effect::Start(job, _) if self.state.entries[job].job.is_placeholder())
             }) || !cycle.replacements.is_empty();
+            // Each start makes room within `queue_depth` for a job that was left out.
+            has_news |= cycle.was_cut
+                && self.effects[started..].iter().any(|it| matches!(it, Effect::Start(..)));
             self.evict_strays();
         }
 
@@ -74,7 +71,7 @@ impl Scheduler {
                 .extend(queues.map(|queue| (state.symbols.intern(queue), Arc::clone(&cause))));
         }
         let needy = cycle.evictions.values().filter_map(|eviction| eviction.by.job());
-        for job in BTreeSet::from_iter(needy) {
+        for job in BTreeSet::from_iter(needy.filter(|&job| self.state.job(job).is_some())) {
             *self.state_mut().eviction_rounds.entry(job).or_default() += 1;
         }
         for job in &cycle.lapsed_claims {
@@ -113,33 +110,6 @@ impl Scheduler {
         }
     }
 
-    /// Starts the reservations that are due and whose units are clear; returns when to look again.
-    fn start_reservations(&mut self, now: Time) -> Option<Time> {
-        let reserved = self.state.booked().filter_map(|job| match &job.state {
-            JobState::Reserved(booking) => Some((job.id, booking.clone())),
-            _ => None,
-        });
-        let mut wishes = Vec::new();
-        for (job, booking) in reserved.collect::<Vec<_>>() {
-            if booking.end() <= now {
-                self.end(
-                    job,
-                    Outcome::Cancelled.into(),
-                    Some(Reason::Unreserved(Unreserved::Expired)),
-                );
-                wishes.push(now + 1);
-            } else if let Some(units) = self.state.units_to_start_on(job, &booking) {
-                // A late start shortens the walltime, so that whatever is planned behind it stays put.
-                let walltime = (booking.end() - now) as u32;
-                self.start(job, Booking { start: now, walltime, units, ..booking });
-            } else {
-                wishes.extend([booking.start, booking.start + RESERVATION_PATIENCE, booking.end()]);
-                wishes.extend(self.state.outages.iter().map(|outage| outage.window.end));
-            }
-        }
-        wishes.into_iter().filter(|&time| time > now).min()
-    }
-
     fn evict_strays(&mut self) {
         let state = &self.state;
         let strays = state.strays().into_iter().map(|(entry, _)| &entry.job);
@@ -147,71 +117,5 @@ impl Scheduler {
         for job in strays.map(|job| job.id).collect::<Vec<_>>() {
             self.evict(job, Eviction { by: EvictedBy::Container, until: self.state.now });
         }
-    }
-}
-
-impl State {
-    /// The units on which a reservation starts now, if it does.
-    fn units_to_start_on(&self, job: JobId, booking: &Booking) -> Option<UnitSet> {
-        let entry = &self.entries[&job];
-        if self.now < booking.start || !self.gates.are_open(entry) {
-            return None;
-        }
-        let units = booking.units.difference(&self.down());
-        let is_worth_it = units == booking.units
-            || (self.now >= booking.start + RESERVATION_PATIENCE && !units.is_empty());
-        // Plans keep off a reservation, but a job that has outlived its walltime is still there.
-        let is_overrun = self.booked.iter().map(|(_, job)| &self.entries[job]).any(|holder| {
-            matches!(&holder.job.state, JobState::Running(held) if held.units.overlaps(&units))
-                && !holder.role().may_overlap(entry.role())
-        });
-        (is_worth_it && !is_overrun && Floor::of(self).is_clear(entry, &units)).then_some(units)
-    }
-}
-
-/// What really runs where, as far as the slot set does not show it.
-struct Floor<'a> {
-    rooms: BTreeMap<&'a str, UnitSet>,
-    besteffort: Vec<(&'a Entry, &'a UnitSet)>,
-    strays: Vec<(&'a Entry, &'a UnitSet)>,
-    /// The units of all those jobs.
-    unseen: UnitSet,
-}
-
-impl<'a> Floor<'a> {
-    fn of(state: &'a State) -> Self {
-        let besteffort: Vec<_> =
-            state.running_with_roles().filter(|(entry, _)| entry.is_besteffort()).collect();
-        let strays = state.strays();
-        let unseen = besteffort
-            .iter()
-            .chain(&strays)
-            .flat_map(|(_, units)| units.spans())
-            .copied()
-            .collect();
-        Self { rooms: state.rooms(), besteffort, strays, unseen }
-    }
-
-    /// Whether a job that is booked on these units can start on them.
-    fn is_clear(&self, entry: &Entry, units: &UnitSet) -> bool {
-        let role = entry.role();
-        let has_room =
-            |name| self.rooms.get(name).is_some_and(|room| units.difference(room).is_empty());
-        let is_hindered = || {
-            let here = |holders: &[(&'a Entry, &'a UnitSet)]| {
-                holders
-                    .iter()
-                    .filter(|(_, held)| held.overlaps(units))
-                    .map(|(holder, _)| holder.role())
-                    .collect::<Vec<_>>()
-            };
-            // The next container of its name takes a stray in.
-            here(&self.besteffort).iter().any(|holder| holder.yields_to(role))
-                || here(&self.strays)
-                    .iter()
-                    .any(|stray| stray.inner != role.inner && stray.inner != role.container)
-        };
-        role.inner.as_deref().is_none_or(has_room)
-            && !(self.unseen.overlaps(units) && is_hindered())
     }
 }

@@ -148,6 +148,30 @@ impl Evictor<'_> {
         true
     }
 
+    /// Has the victims gone by the date of a reservation. Each is told early enough to get its
+    /// grace, or gets what time is left. No bound on evictions applies, since the date was promised.
+    pub(super) fn clear_by(&mut self, date: Time, reserved: &Entry, victims: &[Holder<'_>]) {
+        let (now, job) = (self.state.now, reserved.job.id);
+        let deadline = (date - Time::from(self.state.guard)).max(now);
+        let lead = date - Time::from(self.rules(reserved).lead);
+        for Holder { entry: victim, .. } in victims {
+            let id = victim.job.id;
+            let grace = Time::from(self.rules(victim).grace_of(&victim.job));
+            let under_way = self.draft.cycle.evictions.get(&id).or(self.state.evictions.get(&id));
+            let eviction = match under_way.copied() {
+                Some(eviction) if eviction.until <= deadline => continue,
+                Some(eviction) => Eviction { until: deadline, ..eviction },
+                None if lead.min(deadline - grace) > now => {
+                    self.wake_at(lead.min(deadline - grace));
+                    continue;
+                }
+                None => Eviction { by: EvictedBy::Job(job), until: deadline.min(now + grace) },
+            };
+            self.draft.cycle.evictions.insert(id, eviction);
+        }
+        self.await_departures(job, victims);
+    }
+
     /// Tells a job that is not [protected](Self::protection) to go.
     pub(super) fn evict(&mut self, victim: &Entry, by: EvictedBy) {
         let until = self.state.now + Time::from(self.rules(victim).grace_of(&victim.job));

@@ -1,15 +1,21 @@
 //! One cycle: judge dependencies, then order and place each group of queues, then start what is due.
 
 mod besteffort;
+mod blockage;
 mod commit;
 mod evictor;
+mod floor;
+mod gang_turns;
 mod groups;
 mod guarantee;
 mod judge;
 mod observe;
 mod order;
 mod place;
+mod reservations;
 mod share;
+mod shortlist;
+mod unbooked;
 mod victims;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,6 +26,7 @@ use crate::{
     Board, Booking, Eviction, Failure, Fault, Hook, JobId, Notes, Policies, PolicySet, Reason,
     Recovery, Scheduler, State, Symbol, Time,
 };
+pub use blockage::Blockage;
 use evictor::Evictor;
 use groups::{Pauses, QueueGroup, Turn};
 pub use share::Standing;
@@ -91,6 +98,8 @@ pub struct Cycle {
     replacements: Vec<Replacement>,
     /// When an eviction will be due.
     wake_at: Option<Time>,
+    /// Whether `queue_depth` left jobs out.
+    was_cut: bool,
 }
 
 impl Cycle {
@@ -171,8 +180,8 @@ fn pause_cause(Fault { hook, policy, recovery, .. }: &Fault) -> Option<Arc<str>>
 
 impl Scheduler {
     /// Plans the waiting jobs afresh. Nothing starts, is paused or is noted until the cycle is
-    /// [committed](Self::commit); but jobs whose dependencies can never be met are cancelled, and
-    /// placeholders whose time is up are released.
+    /// [committed](Self::commit); but jobs whose dependencies can never be met are cancelled,
+    /// placeholders are released, and reservations that have lost units get others.
     pub fn cycle(&mut self, now: Time, policies: &mut Policies, scope: Scope) -> Cycle {
         let state = self.state_mut();
         (state.now, state.cycles) = (now, state.cycles + 1);
@@ -185,6 +194,8 @@ impl Scheduler {
         }
         self.judge(policies, &mut draft);
         draft.cycle.replacements = self.pair_gangs();
+        self.prepare_gangs();
+        self.rebook_reservations();
 
         let state = &self.state;
         if !state.queued.is_empty() || state.live_besteffort + state.elastic.records.len() > 0 {
@@ -251,9 +262,9 @@ fn plan_groups(
         }
         for job in group.reservations {
             let entry = &state.entries[&job];
-            if let Err(cause) =
-                board.reserve(entry, entry.job.profile.start_at.unwrap_or(state.now))
-            {
+            let date = entry.job.profile.start_at.unwrap_or(state.now);
+            let may_evict = policies.sets[turn.policy_set].eviction.at_once > 0;
+            if let Err(cause) = board.reserve(entry, date, may_evict) {
                 draft.leave_out(job, || Reason::Unreserved(cause.clone()));
                 draft.cycle.rejected.push(Unplanned { job, reason: Reason::Unreserved(cause) });
             }
@@ -275,10 +286,6 @@ fn plan_group(
         group.jobs.iter().for_each(|job| draft.leave_out(job.id, || reason.clone()));
         return board;
     }
-    if let Some(depth) = set.queue_depth.filter(|&depth| (depth as usize) < group.jobs.len()) {
-        for job in group.jobs.drain(depth as usize..) {
-            draft.leave_out(job.id, || Reason::BeyondDepth(depth));
-        }
-    }
+    gang_turns::put_gathering_first(state, &mut group.jobs);
     place::plan(state, set, group, board, draft)
 }

@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
-use super::{Draft, QueueGroup, Scope, Unplanned};
+use super::shortlist::Shortlist;
+use super::{Draft, QueueGroup, Scope, gang_turns, unbooked};
 use crate::board::Selection;
-use crate::entry::Entry;
-use crate::matching::DemandId;
-use crate::{
-    Board, Brief, FOREVER, Failure, Hook, Misfit, Notes, OnFailure, Place, PolicySet, Reason,
-    Recovery, Seat, State, UnitSet,
-};
+use crate::{Board, Failure, Hook, Notes, OnFailure, Place, PolicySet, Recovery, Seat, State};
+
+/// How often a policy is asked for one group, when its plans let rival gangs gather. If the last
+/// still does, the next cycle takes the placeholders from all but one of them.
+const ROUNDS_MAX: u32 = 4;
 
 pub(super) fn plan(
     state: &Arc<State>,
@@ -21,9 +19,10 @@ pub(super) fn plan(
     draft: &mut Draft,
 ) -> Box<Board> {
     let pauses = set.on_failure == OnFailure::Pause;
-    board.open(&group.call, &group.jobs, set.select.take().map(Selection::new));
+    board.open(&group.call, set.select.take().map(Selection::new));
+    let mut shortlist = Shortlist::new(state, &group.jobs, set.queue_depth, &mut board);
     let mut decider = Arc::clone(set.place.name());
-    let (mut board, mut result) = attempt(state, &mut set.place, &group.jobs, board);
+    let (mut board, mut result) = attempt(state, &mut set.place, &mut shortlist, board);
     if let Err(failure) = result.as_ref().map_err(Failure::clone)
         && !pauses
     {
@@ -35,7 +34,7 @@ pub(super) fn plan(
             failure,
             Recovery::Fallback(Arc::clone(&decider)),
         );
-        (board, result) = attempt(state, &mut set.place_fallback, &group.jobs, board);
+        (board, result) = attempt(state, &mut set.place_fallback, &mut shortlist, board);
     }
     draft.credit(Hook::Place, &decider);
     let given_up = if pauses { Recovery::Paused } else { Recovery::NothingPlanned };
@@ -73,8 +72,10 @@ pub(super) fn plan(
     match notes {
         Some(notes) => {
             draft.cycle.notes.append(notes);
+            draft.cycle.was_cut |= !shortlist.beyond_depth().is_empty();
             if draft.scope == Scope::Forecast {
-                explain_the_rest(state, &group.jobs, &decider, &mut board, draft);
+                let depth = set.queue_depth.unwrap_or_default();
+                unbooked::explain(state, (&shortlist, depth), &decider, &mut board, draft);
             }
         }
         None => {
@@ -88,9 +89,35 @@ pub(super) fn plan(
 fn attempt(
     state: &Arc<State>,
     seat: &mut Seat<dyn Place>,
-    jobs: &[Brief],
-    board: Box<Board>,
+    shortlist: &mut Shortlist<'_>,
+    mut board: Box<Board>,
 ) -> (Box<Board>, Result<Notes, Failure>) {
+    let mut round = 1;
+    loop {
+        let result;
+        (board, result) = ask(state, seat, shortlist, board);
+        if result.is_err() {
+            board.roll_back();
+            return (board, result);
+        }
+        let gangs = gang_turns::out_of_turn(state, shortlist.jobs(), &board);
+        if gangs.is_empty() || round == ROUNDS_MAX {
+            return (board, result);
+        }
+        round += 1;
+        board.roll_back();
+        shortlist.leave_out(state, gangs, &mut board);
+    }
+}
+
+fn ask(
+    state: &Arc<State>,
+    seat: &mut Seat<dyn Place>,
+    shortlist: &Shortlist<'_>,
+    mut board: Box<Board>,
+) -> (Box<Board>, Result<Notes, Failure>) {
+    let jobs = shortlist.jobs();
+    board.offer_jobs(jobs);
     let mut lent = Some(board);
     let result = seat.ask(state.now, |policy| {
         let (board, answer) =
@@ -98,50 +125,5 @@ fn attempt(
         lent = Some(board);
         answer.map(|((), notes)| notes)
     });
-    let mut board = lent.expect("the board is always handed back");
-    if result.is_err() {
-        board.roll_back();
-    }
-    (board, result)
-}
-
-fn explain_the_rest(
-    state: &State,
-    jobs: &[Brief],
-    policy: &Arc<str>,
-    board: &mut Board,
-    draft: &mut Draft,
-) {
-    let lost = state.outages.iter().filter(|outage| outage.window.end == FOREVER);
-    let lasting = UnitSet::from(state.cluster.units())
-        .difference(&lost.flat_map(|outage| outage.units.spans()).copied().collect());
-    let mut fits_lasting = HashMap::<DemandId, bool>::default();
-    let mut will_fit = |entry: &Entry| {
-        entry.demands.iter().flatten().any(|demand| {
-            let fits = || demand.served_from(&state.cluster, &lasting).is_some();
-            *fits_lasting.entry(demand.id).or_insert_with(fits)
-        })
-    };
-    for job in jobs {
-        if board.is_booked(job.id) {
-            let delay = |breach| Unplanned { job: job.id, reason: Reason::Quota(breach) };
-            draft.cycle.delays.extend(board.binding_limit(job.id).map(delay));
-            continue;
-        }
-        let entry = &state.entries[&job.id];
-        let pending = state.gates.pending(entry);
-        draft.leave_out(job.id, || match (board.missing_upstream(entry), pending) {
-            (Some(on), _) => Reason::UpstreamUnplanned(on),
-            _ if !entry.demands.iter().flatten().any(|demand| demand.fits_idle) => {
-                Reason::NeverFits(Misfit::Arrangement(
-                    entry.job.alternatives[0].request.to_string(),
-                ))
-            }
-            _ if !will_fit(entry) => Reason::Unavailable,
-            (None, Some(link)) => link.reason(),
-            (None, None) => board
-                .confinement(entry)
-                .unwrap_or_else(|| Reason::PassedOver { policy: Arc::clone(policy) }),
-        });
-    }
+    (lent.expect("the board is always handed back"), result)
 }

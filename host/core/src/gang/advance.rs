@@ -91,7 +91,9 @@ impl Scheduler {
 
     /// Unless its gang fails, a placeholder succeeds, so that the gang's outcome is that of its tasks.
     fn release(&mut self, placeholder: JobId, outcome: Outcome, reason: Reason) {
-        self.charge_run(placeholder, outcome, self.state.now);
+        // Nothing runs in it, so it is charged no further than its timeout, however late this is.
+        let deadline = self.state.gang_deadline(self.state.application(placeholder));
+        self.charge_run(placeholder, outcome, self.state.now.min(deadline.unwrap_or(Time::MAX)));
         self.end(placeholder, outcome.into(), Some(reason));
     }
 }

@@ -5,12 +5,15 @@
 //! stands follows from its live jobs, so it needs no record of its own either.
 
 mod advance;
+mod gathering;
+mod rivalry;
 
 use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use advance::Replacement;
+pub(crate) use rivalry::Rivalry;
 
 use crate::entry::Entry;
 use crate::{
@@ -52,6 +55,8 @@ pub enum GangReason {
         /// How many there are.
         total: usize,
     },
+    /// A placeholder waits until this other gang, which could need the same units, is complete.
+    Behind(JobId),
     /// This task took the placeholder's units.
     Replaced(JobId),
     /// This task is larger than the placeholder.
@@ -72,6 +77,7 @@ impl GangReason {
     pub(crate) fn code(&self) -> &'static str {
         match self {
             Self::Gathering { .. } => "gathering",
+            Self::Behind(_) => "behind-gang",
             Self::Replaced(_) => "replaced",
             Self::Outgrown(_) => "outgrown",
             Self::Displaced(_) => "displaced",
@@ -90,6 +96,7 @@ impl fmt::Display for GangReason {
             Self::Gathering { held, total } => {
                 write!(f, "waits for its gang, which holds {held} of {total} placeholders")
             }
+            Self::Behind(gang) => write!(f, "waits until the gang {gang} has all its placeholders"),
             Self::Replaced(task) => write!(f, "was replaced by job {task}"),
             Self::Outgrown(task) => write!(f, "was released, since job {task} asks for more"),
             Self::Displaced(task) => write!(f, "was given up for job {task}, which goes elsewhere"),
@@ -114,6 +121,8 @@ pub(crate) struct Gang {
     displaced: BTreeSet<JobId>,
     /// Those of them that replace a placeholder in the current cycle.
     replacing: BTreeSet<JobId>,
+    /// Why the placeholders that wait are not planned in the current cycle.
+    obstacle: Option<Reason>,
 }
 
 impl Job {
@@ -123,7 +132,13 @@ impl Job {
         self.gang_timeout().is_some()
     }
 
-    fn gang_timeout(&self) -> Option<GangTimeout> {
+    /// The gang that it is a placeholder of.
+    pub(crate) fn placeholder_of(&self) -> Option<JobId> {
+        let member = self.profile.member.as_ref()?;
+        member.placeholder.map(|_| member.gang)
+    }
+
+    pub(crate) fn gang_timeout(&self) -> Option<GangTimeout> {
         self.profile.member.as_ref()?.placeholder
     }
 
@@ -167,7 +182,7 @@ pub(crate) fn check(job: &Job) -> Result<(), String> {
 
 impl QueueTree {
     /// Why a gang could never be complete in this queue. It has so many placeholders of each size.
-    pub fn gang_obstacle(
+    pub(crate) fn gang_obstacle(
         &self,
         queue: &str,
         cluster: &Cluster,
@@ -207,14 +222,17 @@ impl State {
         Some(job.state.booking()?.end() - Time::from(job.task_walltime()?))
     }
 
-    /// Why a task is not for policies to plan.
+    /// Why a task or a placeholder is not for policies to plan.
     #[inline]
     pub(crate) fn gathering(&self, entry: &Entry) -> Option<Reason> {
         if !entry.is_member {
             return None;
         }
-        let member = entry.job.profile.member.as_ref().filter(|it| it.placeholder.is_none())?;
-        let Gang { wanted, held, replacing, .. } = self.gangs.get(&member.gang)?;
+        let member = entry.job.profile.member.as_ref()?;
+        let Gang { wanted, held, replacing, obstacle, .. } = self.gangs.get(&member.gang)?;
+        if member.placeholder.is_some() {
+            return obstacle.clone();
+        }
         let (held, total) = (held.len(), held.len() + wanted.len());
         (held < total || replacing.contains(&entry.job.id))
             .then_some(Reason::Gang(GangReason::Gathering { held, total }))

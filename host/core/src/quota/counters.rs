@@ -130,6 +130,18 @@ impl Counters {
         (limits.iter().any(Option::is_some) || !queues.is_empty()).then_some(id)
     }
 
+    /// Whether what one of the jobs holds leaves less room for the other.
+    pub(crate) fn share_a_limit(&mut self, one: &Entry, other: &Entry) -> bool {
+        let (one, other) = (self.account(one), self.account(other));
+        let (one, other) = (&self.accounts[one.0], &self.accounts[other.0]);
+        let hinders = |holder: &Account, waiter: &Account| {
+            waiter.limits.iter().flatten().any(|limits| holder.counted_in.contains(&limits.counter))
+        };
+        hinders(one, other)
+            || hinders(other, one)
+            || one.queues.iter().any(|queue| other.queues.contains(queue))
+    }
+
     /// Counts a booking in, or with a `sign` of -1 out again.
     pub(crate) fn count(
         &mut self,
@@ -280,10 +292,8 @@ impl Counters {
         let is_exempt = profile.types.contains_key(types::NO_QUOTAS);
         let limits = quotas.rule_sets.iter().map(|set| {
             let rule = set.rule_for(profile).filter(|_| !is_exempt)?;
-            let in_set =
-                if set.name.is_empty() { String::new() } else { format!(" in `{}`", set.name) };
             Some(Limits {
-                rule: format!("{rule}{in_set}").into(),
+                rule: set.label(rule),
                 most: [rule.max_units, rule.max_jobs, rule.max_unit_seconds],
                 counter: self.counter(Peers::of(rule, profile, role.is_besteffort)),
             })

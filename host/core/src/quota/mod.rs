@@ -4,12 +4,14 @@ mod caps;
 mod counter;
 mod counters;
 mod gaps;
+mod lasting;
 
 use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use counters::{AccountId, Counters, Size};
 pub use gaps::Gap;
+pub use lasting::Load;
 
 use crate::{FOREVER, Profile, Time};
 
@@ -128,6 +130,14 @@ impl RuleSet {
             .fold(all, |rules: Vec<_>, by| narrow(&rules, by, &by.of(profile)))
             .pop()
     }
+
+    /// What a message calls one of its rules.
+    fn label(&self, rule: &Rule) -> Arc<str> {
+        match self.name.as_str() {
+            "" => rule.to_string().into(),
+            name => format!("{rule} in `{name}`").into(),
+        }
+    }
 }
 
 /// The rules that name one of the values, or else those for each value, or else those for all.
@@ -162,6 +172,8 @@ pub trait Calendar: fmt::Debug + Send + Sync {
 pub struct Quotas {
     /// Without a calendar, only the first counts.
     pub rule_sets: Vec<RuleSet>,
+    /// The same sets as they would be with every node up, if some are down.
+    pub with_all_up: Option<Vec<RuleSet>>,
     /// When each is in force.
     pub calendar: Option<Arc<dyn Calendar>>,
 }

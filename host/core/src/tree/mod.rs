@@ -106,6 +106,17 @@ impl QueueTree {
             return Some(Reason::NotALeaf(queue.into()));
         }
         let counts = self.has_limits.then(|| cluster.counts(units))?;
+        if let Some(&id) =
+            self.path(queue).iter().find(|&&id| self[id].terms.max_running == Some(0))
+        {
+            let rule = Arc::clone(&self[id].name);
+            return Some(Reason::Quota(Breach {
+                rule,
+                measure: Measure::Running,
+                limit: 0,
+                is_alone: true,
+            }));
+        }
         self.excess(queue, |level| counts.get(level).copied().unwrap_or(0).into())
             .map(Reason::Quota)
     }

@@ -87,8 +87,10 @@ impl<P: Default> Docket<P> {
                     self.cases.entry(attempt).and_modify(|case| case.stop = stop);
                 }
                 Order::Evict(attempt, until) => {
-                    let stop = Some((until, Outcome::Preempted));
-                    self.cases.entry(attempt).and_modify(|case| case.stop = case.stop.or(stop));
+                    if let Some(case) = self.cases.get_mut(&attempt) {
+                        let (at, _) = case.stop.get_or_insert((until, Outcome::Preempted));
+                        *at = until.min(*at);
+                    }
                 }
                 Order::Dismiss(key) => drop(self.dismissed.insert(key)),
                 Order::Explain(key, text) => drop(self.explanations.insert(key, text)),

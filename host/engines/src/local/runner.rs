@@ -23,6 +23,7 @@ const LINGER_POLL: Duration = Duration::from_millis(100);
 #[derive(Debug)]
 struct Group {
     attempt: Attempt,
+    began: Instant,
     /// The processors that it is bound to; if empty, all of them.
     cpus: Vec<usize>,
     grace: Duration,
@@ -74,6 +75,7 @@ impl Runner {
                     leader,
                     Group {
                         attempt,
+                        began: Instant::now(),
                         cpus: launch.cpus.clone(),
                         grace,
                         deadline: Some(after(launch.walltime)),
@@ -124,16 +126,16 @@ impl Runner {
     }
 
     /// Sends a job its checkpoint signal, and stops it at `until`. It ends as preempted, whatever
-    /// its exit status, unless it is cancelled meanwhile or was ending already.
+    /// its exit status, unless it is cancelled meanwhile or was ending already. A job that is told
+    /// again gets no second signal, and is stopped at the earlier time.
     pub fn evict(&mut self, job: JobId, until: Time) {
         let now = Instant::now();
         let due = now + Duration::from_secs((until - crate::now()).max(0) as u64);
-        let is_untold = |group: &&mut Group| {
-            group.attempt.job() == job && !group.is_terminated && group.stopped_as.is_none()
-        };
-        for group in self.groups.values_mut().filter(is_untold) {
-            group.stopped_as = Some(Outcome::Preempted);
-            group.checkpoint_at = Some(now);
+        let is_running = |group: &&mut Group| group.attempt.job() == job && !group.is_terminated;
+        for group in self.groups.values_mut().filter(is_running) {
+            if group.stopped_as.replace(Outcome::Preempted).is_none() {
+                group.checkpoint_at = Some(now);
+            }
             group.deadline = group.deadline.map(|deadline| deadline.min(due));
         }
     }
@@ -233,6 +235,7 @@ impl Group {
         let outcome = self.stopped_as.unwrap_or(by_itself);
         let mut exit = Exit::new(self.attempt, outcome, self.exit_code, None);
         exit.peak_mib = self.peak_mib;
+        exit.seconds = Some(self.began.elapsed().as_secs_f64().round() as Seconds);
         exit
     }
 }

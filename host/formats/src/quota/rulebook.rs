@@ -59,13 +59,20 @@ impl Rulebook {
     /// The event that puts the quotas in force. It is due again whenever the cluster or its outages
     /// change, since `ALL` leaves out the units that are down with no dates.
     pub fn event(&self, cluster: &Cluster, outages: &[Outage]) -> Event {
+        Event::SetQuotas(Arc::new(self.quotas(cluster, outages)))
+    }
+
+    /// The quotas of that event.
+    pub fn quotas(&self, cluster: &Cluster, outages: &[Outage]) -> Quotas {
         let for_good = outages
             .iter()
             .filter(|outage| outage.window.start < -TIME_MAX && outage.window.end >= FOREVER);
         let dead: UnitSet = for_good.flat_map(|outage| outage.units.spans()).copied().collect();
         let all = UnitSet::from(cluster.units()).difference(&dead.union(cluster.down())).len();
         let calendar = self.calendar.clone().map(|own| Arc::new(own) as Arc<dyn Calendar>);
-        Event::SetQuotas(Arc::new(Quotas { rule_sets: self.rule_sets(all), calendar }))
+        let up = UnitSet::from(cluster.units()).len();
+        let with_all_up = (all < up).then(|| self.rule_sets(up));
+        Quotas { rule_sets: self.rule_sets(all), with_all_up, calendar }
     }
 
     /// What is valid, but unlikely to be meant. Each is safe to print.

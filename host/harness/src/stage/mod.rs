@@ -218,7 +218,10 @@ impl<'a> Stage<'a> {
                     self.cancelled.extend(reason.map(|reason| (job, reason)))
                 }
                 Effect::Queued(job) => drop(self.cancelled.remove(&job)),
-                Effect::Marked(..) | Effect::Sized(_) | Effect::Reported { .. } => {}
+                Effect::Marked(..)
+                | Effect::Redated(..)
+                | Effect::Sized(_)
+                | Effect::Reported { .. } => {}
                 Effect::WakeAt(time) => self.wake_at = Some(time),
                 Effect::Charged(charge) => self.charges.push(charge),
                 Effect::Shrunk(job, units) => {

@@ -34,6 +34,12 @@ impl Stage<'_> {
                 *task = Job { id: task.id, after: Arc::clone(&task.after), ..admitted.clone() };
             }
         }
+        if let Some((_, obstacle)) =
+            self.scheduler.first_obstacle(&jobs, &self.office.policies.tree, self.now)
+        {
+            self.refused.insert(id, obstacle.to_string());
+            return Ok(());
+        }
         [Event::Submit(jobs)].into_iter().chain(sequels).try_for_each(|event| self.apply(event))
     }
 

@@ -1,11 +1,9 @@
-//! Submitting, listing, changing and waiting for jobs.
+//! Submitting, listing and changing jobs, and reading their output.
 
-use std::collections::BTreeMap;
 use std::fs::OpenOptions;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
@@ -14,7 +12,7 @@ use axum::response::IntoResponse;
 use nix::libc::{O_NOCTTY, O_NOFOLLOW, O_NONBLOCK};
 use nix::unistd::geteuid;
 use serde::Deserialize;
-use slotwise_core::{JobId, Outcome, Time};
+use slotwise_core::{JobId, Outcome};
 use slotwise_formats::text::{excerpt, suggest};
 use slotwise_sandbox::Digest;
 
@@ -23,10 +21,10 @@ use super::{App, Body, Given, blocking, explain};
 use crate::daemon::{Intake, Message};
 use crate::problem::{Problem, Result};
 use crate::shared::{Shared, ask};
-use crate::store::{Ids, Store, Waiter};
+use crate::store::{Ids, Store};
 use crate::wire::{
     Acted, Action, IDEMPOTENCY_KEY, JOB_ENDED, JobPage, JobQuery, JobRef, Shrink, Shrunk,
-    Submission, Submitted, Wait, Waited,
+    Submission, Submitted,
 };
 
 const PAGE_DEFAULT: u32 = 1000;
@@ -35,9 +33,6 @@ const PAGE_BYTES_MAX: usize = 4 << 20;
 const KEY_BYTES_MAX: usize = 200;
 const LOG_PIECE_BYTES: u64 = 1 << 20;
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
-
-/// However fast jobs end, a waiter looks no more often than this.
-const WAIT_PACE: Duration = Duration::from_millis(10);
 
 /// Submits a job or an array. The answer comes once it is on disk.
 #[utoipa::path(post, path = "/v1/jobs", request_body = Submission, responses((status = 201, body = Submitted)),
@@ -160,55 +155,6 @@ pub(super) async fn shrink(
         )));
     }
     ask(&shared.daemon, |reply| Message::Shrink(JobId(first), nodes, reply)).await.map(Json)
-}
-
-/// Answers once the jobs have ended.
-#[utoipa::path(post, path = "/v1/wait", request_body = Wait, responses((status = 200, body = Waited)))]
-pub(super) async fn wait(
-    State(shared): App,
-    caller: Caller,
-    Body(Wait { jobs }): Body<Wait>,
-) -> Result<Json<Waited>> {
-    let mut endings = Vec::new();
-    if jobs.is_empty() {
-        let (waiter, since) =
-            (Waiter { uid: (!caller.is_admin).then_some(caller.owner.uid) }, shared.now());
-        if let Some(first) = until_none(&shared, move |store| store.first_live_of(waiter)).await? {
-            endings = shared
-                .query(move |store| Ok(store.endings(&(first..=u64::MAX), waiter, since)?))
-                .await?;
-        }
-    }
-    for job in jobs {
-        let (ids, _) = shared.query(move |store| store.resolve(&job)).await?;
-        let same = ids.clone();
-        until_none(&shared, move |store| store.first_live(&same)).await?;
-        endings.extend(
-            shared
-                .query(move |store| Ok(store.endings(&ids, Waiter { uid: None }, Time::MIN)?))
-                .await?,
-        );
-    }
-    let mut states = BTreeMap::new();
-    endings.into_iter().for_each(|(state, count)| *states.entry(state).or_default() += count);
-    Ok(Json(Waited { states }))
-}
-
-/// Waits until `live` finds no job, and returns the one that it found at first.
-async fn until_none(
-    shared: &Arc<Shared>,
-    live: impl Fn(&Store) -> rusqlite::Result<Option<u64>> + Clone + Send + 'static,
-) -> Result<Option<u64>> {
-    let (mut versions, mut first) = (shared.version.subscribe(), None);
-    loop {
-        let live = live.clone();
-        let Some(job) = shared.query(move |store| Ok(live(store)?)).await? else {
-            return Ok(first);
-        };
-        first.get_or_insert(job);
-        tokio::time::sleep(WAIT_PACE).await;
-        versions.changed().await.map_err(|_| Problem::stopping())?;
-    }
 }
 
 #[derive(Default, Deserialize, utoipa::IntoParams)]

@@ -10,6 +10,7 @@ mod policy;
 mod service;
 mod timeline;
 mod usage;
+mod wait;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -47,7 +48,8 @@ type App = axum::extract::State<Arc<Shared>>;
         jobs::submit,
         jobs::list,
         jobs::act,
-        jobs::wait,
+        wait::wait,
+        wait::blocked,
         jobs::log,
         jobs::shrink,
         elastic::report,
@@ -86,7 +88,8 @@ fn router(shared: &Arc<Shared>) -> Router {
         .route("/v1/usage", get(usage::report))
         .route("/v1/timeline", get(timeline::timeline))
         .route("/v1/jobs/{job}/{action}", post(jobs::act))
-        .route("/v1/wait", post(jobs::wait))
+        .route("/v1/wait", post(wait::wait))
+        .route("/v1/wait/blocked", post(wait::blocked))
         .route("/v1/nodes", get(cluster::nodes))
         .route("/v1/nodes/{node}/drain", post(cluster::drain))
         .route("/v1/nodes/{node}/resume", post(cluster::resume))

@@ -85,7 +85,11 @@ impl Daemon {
             terms.agree_with(&terms_of(&admitted)).map_err(Problem::refused)?;
             admitted.or.push(AlternativeEntry { request: terms.request, walltime: terms.walltime });
         }
-        Ok(admitted)
+        let job = admitted.to_job(JobId(self.last_id + 1), user).map_err(Problem::bad)?;
+        match self.scheduler.obstacle(&job, &self.policies.tree, self.shared.now()) {
+            Some(obstacle) => Err(could_never_run(obstacle)),
+            None => Ok(admitted),
+        }
     }
 
     /// A policy that moves the job to another queue hands it to that queue's policy.
@@ -100,10 +104,7 @@ impl Daemon {
         loop {
             let set = self.policies.queue(&spec.queue).policy_set;
             if self.policies.sets[set].admit.is_none() || asked.contains(&set) {
-                let units = footprint.map_err(could_never_run)?;
-                let obstacle =
-                    self.policies.tree.obstacle(&spec.queue, &self.active.cluster, &units);
-                obstacle.map(could_never_run).map_or(Ok(()), Err)?;
+                footprint.map_err(could_never_run)?;
                 return self.with_queue_types(spec);
             }
             asked.push(set);

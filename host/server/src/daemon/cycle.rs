@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use slotwise_core::{Cause, Fault, Recovery, Scope, Time};
+use slotwise_core::{Cause, Event, Fault, JobState, Recovery, Scope, Time};
 
 use super::Daemon;
 use crate::capture;
@@ -65,8 +65,28 @@ impl Pace {
 }
 
 impl Daemon {
+    /// If the time of day has been set, moves the starts of the running jobs with it. Each then has
+    /// as much of its walltime left as before, and is charged for the time that it really ran.
+    pub(super) fn follow_the_clock(&mut self) {
+        let Some(jump) = self.jumps.jump(&*self.shared.clock) else { return };
+        tracing::warn!("the clock has moved by {jump} s; the starts of running jobs move with it");
+        let mut events = Vec::new();
+        for job in self.scheduler.state().booked() {
+            if let JobState::Running(booking) = &job.state {
+                events.push(Event::Redate(job.id, booking.start + jump));
+            }
+        }
+        for event in events {
+            self.apply(event);
+        }
+        self.absorb_effects_now();
+        self.pace.hasten();
+    }
+
     pub(super) fn cycle_if_due(&mut self) {
-        if !self.can_start() || self.pace.rest((self.shared.clock)()) != Some(Duration::ZERO) {
+        if !self.can_start()
+            || self.pace.rest(self.shared.clock.time_of_day()) != Some(Duration::ZERO)
+        {
             return;
         }
         let began = Instant::now();

@@ -1,9 +1,10 @@
 //! What whoever executes jobs is asked for, and what it reports, be it the keeper or an engine.
 
-use slotwise_core::{Event, Job, JobId, JobState, Mark, Time};
+use slotwise_core::{Event, Job, JobId, JobState, Mark, Outcome, Time};
 use slotwise_engines::{Attempt, Exit};
 
 use super::Daemon;
+use crate::clock::TOLERANCE;
 use crate::store::Change;
 
 pub(super) struct Errands {
@@ -62,7 +63,8 @@ impl Daemon {
         }
         let runs_again = self.running(id).is_some_and(|job| job.mark == Some(Mark::RunAgain));
         exit.peak_mib.into_iter().for_each(|peak_mib| self.apply(Event::Peak(id, peak_mib)));
-        self.apply(Event::End(id, exit.ending(), exit.at));
+        let ended = self.date_run(&exit);
+        self.apply(Event::End(id, exit.ending(), ended));
         let was_stopping =
             self.known.get_mut(&id).is_some_and(|known| std::mem::take(&mut known.is_stopping));
         // If it failed just as it was being cancelled, it must not run again.
@@ -72,7 +74,25 @@ impl Daemon {
         {
             self.apply(Event::Cancel(id));
         }
-        self.absorb_effects(exit.at, exit.problem);
+        self.absorb_effects(ended, exit.problem);
         self.pace.hasten();
+    }
+
+    /// When a run ended. The clock may have been set while no daemon watched it, so the run's start
+    /// is moved if that does not agree with how long it was measured to last.
+    fn date_run(&mut self, exit: &Exit) -> Time {
+        let (job, ended) = (exit.attempt.job(), exit.at.min(self.shared.now()));
+        let Some(booking) = self.running(job).and_then(|job| job.state.booking()) else {
+            return ended;
+        };
+        match exit.seconds.map(|seconds| ended - Time::from(seconds)) {
+            Some(start) if (start - booking.start).abs() > TOLERANCE => {
+                self.apply(Event::Redate(job, start));
+                ended
+            }
+            // Its loss may be noticed days later, when the machine is up again.
+            None if exit.ending().outcome == Outcome::Lost => ended.min(booking.end()),
+            _ => ended,
+        }
     }
 }

@@ -104,19 +104,17 @@ impl Daemon {
 
     /// Refuses at once a gang that could never be complete.
     pub(super) fn check_gang(&mut self, rows: &[JobRow]) -> Result<()> {
-        let (mut sizes, mut queue) = (Vec::new(), "");
+        let mut groups = Vec::new();
         for group in rows.chunk_by(JobRow::is_beside) {
-            let spec = &group[0].submission.spec;
+            let SubmissionRow { id, spec, user, tasks, .. } = &*group[0].submission;
             if spec.is_placeholder() {
-                let job = spec.to_job(group[0].id, "").map_err(Problem::bad)?;
-                let units = self.scheduler.footprint(&job.alternatives).map_err(could_never_run)?;
-                sizes.push((units, group.len() as u64));
-                queue = &spec.queue;
+                groups.push((spec.to_job(*id, user).map_err(Problem::bad)?, *tasks));
             }
         }
-        let sizes = Vec::from_iter(sizes.iter().map(|(units, members)| (units, *members)));
-        let obstacle = || self.policies.tree.gang_obstacle(queue, &self.active.cluster, &sizes);
-        (!sizes.is_empty()).then(obstacle).flatten().map(could_never_run).map_or(Ok(()), Err)
+        match self.scheduler.gang_obstacle(&groups, &self.policies.tree, self.shared.now()) {
+            Some(obstacle) => Err(could_never_run(obstacle)),
+            None => Ok(()),
+        }
     }
 
     /// The core's effects, with the end of each placeholder that it has told to go.

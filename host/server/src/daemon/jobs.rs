@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use slotwise_core::{
-    Booking, Ending, Event, EvictedBy, Eviction, Job, JobId, JobState, Outcome, Profile, UnitSet,
+    Booking, Ending, Event, EvictedBy, Eviction, Job, JobId, JobState, Outcome, Profile,
 };
 use slotwise_engines::external::Order;
 use slotwise_formats::job::Requests;
@@ -81,7 +81,7 @@ impl Daemon {
         let visitors = self.ended_upstreams(&rows)?;
         let visiting: Vec<JobId> = visitors.iter().map(|job| job.id).collect();
         jobs.extend(visitors);
-        self.scheduler.apply(Event::Submit(jobs)).map_err(Problem::internal)?;
+        self.apply(Event::Restore(jobs));
         visiting.into_iter().for_each(|job| self.apply(Event::Forget(job)));
         sizings.into_iter().for_each(|event| self.apply(event));
         for JobRow { id, submission, is_stopping, evicted_by: by, evicted_until, .. } in rows {
@@ -166,8 +166,6 @@ impl Daemon {
                     .or(row.reserved_for)
                     .zip(row.units.as_deref().and_then(|units| parse_units(units).ok()))
                     .ok_or_else(damaged)?;
-                // The cluster may have shrunk while the daemon was down.
-                let units = units.intersection(&UnitSet::from(self.active.cluster.units()));
                 let state =
                     if row.started.is_some() { JobState::Running } else { JobState::Reserved };
                 state(Booking {

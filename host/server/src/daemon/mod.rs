@@ -34,6 +34,7 @@ use slotwise_engines::external;
 use slotwise_engines::local::keeper::News;
 pub(crate) use submit::Intake;
 
+use crate::clock::JumpDetector;
 use crate::problem::Result;
 use crate::shared::{Active, Reply, Shared, Snapshot, answer};
 use crate::store::{Change, Ids, Store};
@@ -95,6 +96,7 @@ pub(crate) struct Daemon {
     /// Whether the keeper or the engine has yet to be told of the jobs that run already.
     is_behind: bool,
     pace: Pace,
+    jumps: JumpDetector,
     unwritten: Vec<Change>,
     acknowledgements: Vec<Acknowledgement>,
 }
@@ -121,6 +123,7 @@ impl Daemon {
             adoptions: Adoptions::default(),
             is_behind: false,
             pace: Pace::new(),
+            jumps: JumpDetector::new(&*shared.clock),
             unwritten: Vec::new(),
             acknowledgements: Vec::new(),
             shared,
@@ -145,7 +148,7 @@ impl Daemon {
         loop {
             // With changes unwritten no cycle runs, so that nothing piles up behind a full disk.
             let rest = if self.unwritten.is_empty() {
-                self.pace.rest((self.shared.clock)()).filter(|_| self.can_start())
+                self.pace.rest(self.shared.clock.time_of_day()).filter(|_| self.can_start())
             } else {
                 Some(WRITE_RETRY)
             };
@@ -163,6 +166,7 @@ impl Daemon {
     fn turn(&mut self, messages: impl IntoIterator<Item = Message>) -> ControlFlow<()> {
         let (was_blocked, mut submissions, mut is_stopping) =
             (!self.unwritten.is_empty(), Vec::new(), false);
+        self.follow_the_clock();
         for message in messages {
             match message {
                 Message::Submit(intake, reply) => submissions.push((*intake, reply)),

@@ -49,6 +49,7 @@ impl Daemon {
                 },
                 Effect::Noted(note) => Change::Noted(note),
                 Effect::Charged(charge) => Change::Charged(charge),
+                Effect::Redated(job, shift) => Change::Redated { job, shift },
                 Effect::Shrunk(job, units) => Change::Shrunk { job, units },
                 Effect::Reported { job, process } => self.reported(job, process),
                 Effect::WakeAt(time) => {
@@ -121,6 +122,7 @@ impl Daemon {
             | Change::Sized(..)
             | Change::Noted(_)
             | Change::Charged(_)
+            | Change::Redated { .. }
             | Change::Shrunk { .. }
             | Change::Reported { .. }
             | Change::Drained { .. }

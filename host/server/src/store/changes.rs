@@ -33,6 +33,10 @@ pub(crate) enum Change {
         job: JobId,
         eviction: Eviction,
     },
+    Redated {
+        job: JobId,
+        shift: Time,
+    },
     Stopping(JobId),
     Marked(JobId, Option<Mark>),
     Sized(JobId, Sizing),
@@ -108,6 +112,7 @@ impl Store {
                 "UPDATE jobs SET evicted_by = ?, evicted_until = ? WHERE id = ?",
                 params![eviction.by.job().map(|by| signed(by.0)), eviction.until, signed(job.0)],
             ),
+            Change::Redated { job, shift } => self.execute("UPDATE jobs SET started = started + ?1, evicted_until = evicted_until + ?1 WHERE id = ?2", [*shift, signed(job.0)]),
             Change::Marked(job, mark) => self.execute("UPDATE jobs SET mark = ? WHERE id = ?", params![mark.map(Mark::name), signed(job.0)]),
             Change::Sized(group, sizing) => self.set_sizing(*group, sizing),
             Change::Charged(charge) => self.add_charge(charge),

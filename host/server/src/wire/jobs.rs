@@ -289,6 +289,21 @@ pub struct Waited {
     pub states: BTreeMap<String, u64>,
 }
 
+#[derive(Debug, Default, PartialEq, Deserialize, Serialize, ToSchema)]
+pub struct Blocked {
+    /// How many of the jobs are blocked.
+    pub count: u64,
+    /// The first few of them.
+    pub jobs: Vec<BlockedJob>,
+}
+
+#[derive(Debug, PartialEq, Deserialize, Serialize, ToSchema)]
+pub struct BlockedJob {
+    pub id: u64,
+    /// It completes "job 7 ...".
+    pub reason: String,
+}
+
 #[derive(Debug, Deserialize, Serialize, ToSchema)]
 pub struct Explanation {
     #[serde(flatten)]

@@ -6,12 +6,16 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Args;
 use slotwise_core::Outcome;
-use slotwise_server::wire::{self, JOB_ENDED, JobQuery, JobRef, Waited};
+use slotwise_formats::text::printable;
+use slotwise_server::StateFolder;
+use slotwise_server::wire::{self, Blocked, JOB_ENDED, JobQuery, JobRef, Waited};
 
 use crate::client::{Client, Failed, across_restarts};
 use crate::{Status, output};
 
 const FOLLOW_PACE: Duration = Duration::from_millis(200);
+/// `wait` asks what is blocked after this long, and then at twice the interval, up to the second.
+const BLOCKED_PACE: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(8));
 
 #[derive(Args)]
 pub(crate) struct Wait {
@@ -25,6 +29,8 @@ pub(crate) struct Wait {
 
 impl Wait {
     pub(super) fn execute(self, client: &Client) -> Result<Status> {
+        let (folder, same) = (client.folder().clone(), wire::Wait { jobs: self.jobs.clone() });
+        std::thread::spawn(move || report_blocked(folder, &same));
         let wait = wire::Wait { jobs: self.jobs };
         let waited: Waited =
             across_restarts(false, || client.call(client.post(&["wait"]).json(&wait)))?;
@@ -42,6 +48,35 @@ impl Wait {
             );
         }
         Ok(Status::success_if(is_success))
+    }
+}
+
+/// Says whenever other jobs become blocked, until the process ends. The wait itself goes on, since
+/// a release or a retry may still come, and it is the one to complain if the daemon is gone.
+fn report_blocked(folder: StateFolder, wait: &wire::Wait) -> Result<()> {
+    let (mut pause, longest) = BLOCKED_PACE;
+    std::thread::sleep(pause);
+    let (client, mut told) = (Client::new(folder)?, Blocked::default());
+    loop {
+        let answer = client.call::<Blocked>(client.post(&["wait", "blocked"]).json(wait));
+        if let Some(blocked) = answer.ok().filter(|blocked| blocked.jobs != told.jobs) {
+            for job in blocked.jobs.iter().filter(|job| !told.jobs.contains(job)) {
+                output::note(format_args!(
+                    "job {} is blocked: it {}",
+                    job.id,
+                    printable(&job.reason)
+                ));
+            }
+            match blocked.count - blocked.jobs.len() as u64 {
+                0 => {}
+                more => {
+                    output::note(format_args!("{more} more are blocked; `slotwise jobs` says why"))
+                }
+            }
+            told = blocked;
+        }
+        pause = (pause * 2).min(longest);
+        std::thread::sleep(pause);
     }
 }
 

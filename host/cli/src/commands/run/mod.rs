@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use slotwise_core::{Effect, Event, Hook, Policies, Reason, Refusal, Scheduler, Seconds, State};
+use slotwise_core::{Effect, Event, Hook, Policies, Refusal, Scheduler, Seconds, State};
 use slotwise_engines::local::{CheckpointSignal, DEFAULT_GRACE, Hardware};
 use slotwise_formats::cluster::{self, GroupEntry};
 use slotwise_formats::job_file::{Command, JobFile, label};
@@ -110,17 +110,15 @@ fn submit(file: JobFile, rulebook: &Rulebook) -> Result<(Scheduler, Vec<Command>
         if let Some(Err(cause)) = program.signal.as_deref().map(str::parse::<CheckpointSignal>) {
             return Err(format!("{}: `signal`: {cause}", label(job.id, &job.profile.name)));
         }
-        let obstacle = match scheduler.footprint(&job.alternatives) {
-            Ok(units) => tree.obstacle(&job.profile.queue, scheduler.state().cluster(), &units),
-            Err(misfit) => Some(Reason::NeverFits(misfit)),
-        };
-        if let Some(obstacle) = obstacle {
-            let job = label(job.id, &job.profile.name);
+    }
+    let jobs = Vec::from_iter(commands.iter().map(|command| command.job.clone()));
+    for tasks in jobs.chunk_by(|a, b| a.whole() == b.whole()) {
+        if let Some((id, obstacle)) = scheduler.first_obstacle(tasks, &tree, now) {
+            let job = label(id, &tasks[0].profile.name);
             return Err(format!("{job} {}", printable(&obstacle.to_string())));
         }
     }
-    let submitted = scheduler
-        .apply(Event::Submit(commands.iter().map(|command| command.job.clone()).collect()));
+    let submitted = scheduler.apply(Event::Submit(jobs));
     submitted.map_err(|refusal| match &refusal {
         Refusal::Loop(ring) => {
             let first = commands

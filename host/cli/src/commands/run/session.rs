@@ -168,12 +168,14 @@ impl Session {
                 Effect::Evict { job, .. } if is_placeholder(job) => {
                     self.release(job, Outcome::Preempted)
                 }
+                Effect::Queued(job) if is_placeholder(job) => self.say(job, "waits again"),
                 Effect::Start(job, booking) => self.launch(job, &booking),
                 Effect::Marked(..)
                 | Effect::Sized(_)
                 | Effect::Reported { .. }
                 | Effect::Noted(_)
                 | Effect::Charged(_)
+                | Effect::Redated(..)
                 | Effect::Shrunk(..) => {}
                 Effect::Stop(job) => self.runner.stop(job),
                 Effect::Reserved(job, Booking { start, units, .. }) => {

@@ -32,7 +32,7 @@ pub enum Order {
     CaughtUp,
     /// Stop this run.
     Stop(Attempt),
-    /// Give this run its checkpoint signal, and stop it at this time, unless it has been told so.
+    /// Give this run its checkpoint signal, unless it has had that, and stop it by this time.
     Evict(Attempt, Time),
     /// This run's exit is on the daemon's disk.
     Forget(Attempt),

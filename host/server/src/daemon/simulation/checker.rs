@@ -7,24 +7,19 @@ use rusqlite::Connection;
 use slotwise_engines::{Attempt, Exit};
 
 use super::keeper::{Heard, StandIn};
-use super::menu::{CORES_PER_NODE, Kind, Office, UNITS_PER_USER, Wish};
+use super::menu::{CORES_PER_NODE, Kind, Office, TEAM, TEAM_CORES_MAX, UNITS_PER_USER, Wish};
+use super::progress::Jobs;
+use super::rows::{Row, number, read_rows};
 use crate::wire::{Action, Submitted};
 
 const RESERVATION_PATIENCE: i64 = 300;
+/// By how many seconds the charge for one run may be off.
+const CHARGE_TOLERANCE: i64 = 2;
 
 pub(super) type Verdict = Result<(), String>;
 
 /// How often each thing happened.
 pub(super) type Tally = BTreeMap<&'static str, u64>;
-
-macro_rules! hold {
-    ($invariant:expr, $($broken:tt)*) => {
-        match $invariant {
-            true => {}
-            false => return Err(format!($($broken)*)),
-        }
-    };
-}
 
 pub(super) enum Answer {
     Submitted(Submitted, Wish),
@@ -45,62 +40,11 @@ pub(super) struct Circumstances<'a> {
     /// Whether changes were unwritten before the step, and after it.
     pub(super) was_blocked: bool,
     pub(super) is_blocked: bool,
+    pub(super) time: i64,
     pub(super) has_cycled: bool,
     pub(super) has_fault: bool,
     /// The states of the core's live jobs.
     pub(super) in_memory: BTreeMap<u64, &'a str>,
-}
-
-struct Row {
-    state: String,
-    attempts: u32,
-    is_stopping: bool,
-    is_placeholder: bool,
-    exit_code: Option<i32>,
-    /// When it started, or will.
-    start: Option<i64>,
-    units: BTreeSet<u32>,
-}
-
-impl Row {
-    fn runs(&self, attempt: Attempt) -> bool {
-        self.state == "running" && self.attempts == attempt.number()
-    }
-
-    fn is_live(&self) -> bool {
-        ["waiting", "held", "reserved", "running"].contains(&self.state.as_str())
-    }
-}
-
-fn read_rows(database: &Connection) -> BTreeMap<u64, Row> {
-    let sql = "SELECT j.id, state, attempts, is_stopping, coalesce(task_group LIKE '%.placeholder', 0), exit_code,
-        coalesce(started, reserved_for), coalesce(units, '') FROM jobs j JOIN submissions s ON s.id = submission";
-    let range = |text: &str| {
-        let (first, last) = text.split_once('-').unwrap_or((text, text));
-        first.parse::<u32>().unwrap()..=last.parse().unwrap()
-    };
-    let read = |row: &rusqlite::Row<'_>| {
-        let (id, state, attempts, is_stopping, is_placeholder, exit_code, start, units): (
-            i64,
-            _,
-            _,
-            _,
-            _,
-            _,
-            _,
-            String,
-        ) = row.try_into()?;
-        let units = units.split_whitespace().flat_map(range).collect();
-        Ok((
-            id as u64,
-            Row { state, attempts, is_stopping, is_placeholder, exit_code, start, units },
-        ))
-    };
-    database.prepare_cached(sql).unwrap().query_map([], read).unwrap().map(Result::unwrap).collect()
-}
-
-fn number(database: &Connection, sql: &str) -> i64 {
-    database.query_row(sql, [], |row| row.get(0)).unwrap()
 }
 
 #[derive(Default)]
@@ -114,9 +58,10 @@ pub(super) struct Checker {
     /// Cancelled or held, by an acknowledged request.
     barred: BTreeSet<u64>,
     drained: BTreeSet<u32>,
-    /// Every run so far, with its start and how many units it had.
-    launches: BTreeMap<Attempt, (i64, usize)>,
-    unit_seconds: BTreeMap<u64, i64>,
+    /// Every run so far, with how many units it had.
+    launches: BTreeMap<Attempt, i64>,
+    /// What each job has really used, and by how much its charges may be off.
+    unit_seconds: BTreeMap<u64, (i64, i64)>,
     succeeded: BTreeSet<u64>,
     rogues_note: Option<Vec<u8>>,
 }
@@ -134,25 +79,13 @@ impl Checker {
         self.wishes.get(&job).is_some_and(|&(_, tasks)| tasks == 1)
     }
 
-    /// The live jobs, but for those that wait for their owners.
-    fn runnable(&self) -> impl Iterator<Item = (&u64, &Row)> {
-        self.rows.iter().filter(|(job, row)| {
-            let wish = &self.wishes[job].0;
-            let is_free = wish.after.is_none_or(|on| self.rows[&on].state == "succeeded");
-            row.is_live() && row.state != "held" && is_free && wish.kind != Kind::Gang
-        })
+    pub(super) fn jobs(&self) -> Jobs<'_> {
+        Jobs { rows: &self.rows, wishes: &self.wishes }
     }
 
     /// The latest start of a live job, which is ahead if it is reserved or the clock was set back.
     pub(super) fn last_start(&self) -> Option<i64> {
         self.rows.values().filter(|row| row.is_live()).filter_map(|row| row.start).max()
-    }
-
-    pub(super) fn describe_the_runnable(&self) -> String {
-        let describe = |(job, row): (&u64, &Row)| {
-            format!("{job} is {}, {:?}; ", row.state, self.wishes[job].0)
-        };
-        self.runnable().map(describe).collect()
     }
 
     pub(super) fn check(
@@ -206,6 +139,7 @@ impl Checker {
         match answer {
             Answer::Submitted(Submitted { id, tasks }, wish) => {
                 hold!(office.hook != "admit", "job {id} was let in by an admit policy that fails");
+                hold!(wish.units() <= UNITS_PER_USER, "job {id} was let in, and can never run");
                 for job in id..id + tasks {
                     self.count("jobs");
                     hold!(
@@ -233,8 +167,11 @@ impl Checker {
             !self.barred.contains(&job) || row.is_stopping,
             "job {job} started though it was called off"
         );
-        let run = (row.start.unwrap(), row.units.len());
-        hold!(self.launches.insert(attempt, run).is_none(), "{attempt:?} ran twice");
+        hold!(!row.units.is_empty(), "{attempt:?} runs on no units");
+        hold!(
+            self.launches.insert(attempt, row.units.len() as i64).is_none(),
+            "{attempt:?} ran twice"
+        );
         // The plans enter the tally, so that two runs of a seed can be compared by it.
         *self.tally.entry("sum of jobs times first units").or_default() +=
             job * u64::from(row.units.first().copied().unwrap_or(0));
@@ -250,14 +187,16 @@ impl Checker {
         {
             hold!(real == stored, "{attempt:?} exited with {real}, but is on disk with {stored}");
         }
-        let (start, units) = self.launches[&attempt];
-        *self.unit_seconds.entry(job).or_default() += (exit.at - start).max(0) * units as i64;
+        let (units, (used, slack)) =
+            (self.launches[&attempt], self.unit_seconds.entry(job).or_default());
+        *used += i64::from(exit.seconds.unwrap()) * units;
+        *slack += CHARGE_TOLERANCE * units;
         self.count(ending.outcome.name());
         Ok(())
     }
 
     fn check_charges(&self, database: &Connection, job: u64) -> Verdict {
-        let expected = self.unit_seconds[&job];
+        let (expected, slack) = self.unit_seconds[&job];
         let charged = number(
             database,
             &format!(
@@ -265,7 +204,7 @@ impl Checker {
             ),
         );
         hold!(
-            charged == expected || self.shrunk.contains(&job),
+            (charged - expected).abs() <= slack || self.shrunk.contains(&job),
             "job {job} is charged {charged} unit-seconds for {expected}"
         );
         Ok(())
@@ -277,11 +216,15 @@ impl Checker {
         let unrecorded =
             now.keeper.exits.values().filter(|exit| exit.ending().exit_code == Some(0));
         self.succeeded.extend(successes.chain(unrecorded.map(|exit| exit.attempt.job().0)));
-        let mut holders = BTreeMap::new();
-        for (job, row) in self.rows.iter().filter(|(_, row)| row.state == "running") {
-            for unit in &row.units {
-                let other = holders.insert(unit, job);
-                hold!(other.is_none(), "jobs {other:?} and {job} both hold unit {unit}");
+        let mut holders = BTreeMap::<u32, Vec<u64>>::new();
+        for (&job, row) in self.rows.iter().filter(|(_, row)| row.state == "running") {
+            for &unit in &row.units {
+                let others = holders.entry(unit).or_default();
+                for other in others.iter() {
+                    let may_share = self.wishes[&job].0.kind.shares_with(self.wishes[other].0.kind);
+                    hold!(may_share, "jobs {other} and {job} both hold unit {unit}");
+                }
+                others.push(job);
             }
         }
         for &attempt in now.keeper.runs.keys() {
@@ -335,17 +278,39 @@ impl Checker {
                 by_node.keys().all(|node| !self.drained.contains(node)),
                 "job {job} started on a drained node"
             );
-            let is_alike = |other: &Wish| {
-                other.user == wish.user
-                    && (other.kind == Kind::Besteffort) == (wish.kind == Kind::Besteffort)
-            };
-            let alike = self
-                .rows
-                .iter()
-                .filter(|(job, row)| row.state == "running" && is_alike(&self.wishes[job].0));
-            let held: usize = alike.map(|(_, row)| row.units.len()).sum();
-            hold!(held <= UNITS_PER_USER, "job {job} brought its user to {held} units");
+            self.check_limits(job, wish)?;
         }
+        if wish.kind == Kind::Inner {
+            let rooms =
+                self.running(|other| other.kind == Kind::Container).flat_map(|it| &it.units);
+            hold!(
+                row.units.is_subset(&rooms.copied().collect()),
+                "job {job} is outside its containers"
+            );
+        }
+        Ok(())
+    }
+
+    fn running(&self, is_wanted: impl Fn(&Wish) -> bool) -> impl Iterator<Item = &Row> {
+        let running = self.rows.iter().filter(|(_, row)| row.state == "running");
+        running.filter(move |(job, _)| is_wanted(&self.wishes[job].0)).map(|(_, row)| row)
+    }
+
+    /// A container counts against its queue, and its inner jobs against the quotas.
+    fn check_limits(&self, job: u64, wish: &Wish) -> Verdict {
+        let is_alike = |other: &Wish| {
+            other.user == wish.user
+                && other.kind != Kind::Container
+                && (other.kind == Kind::Besteffort) == (wish.kind == Kind::Besteffort)
+        };
+        let held: usize = self.running(is_alike).map(|row| row.units.len()).sum();
+        hold!(held <= UNITS_PER_USER, "job {job} brought its user to {held} units");
+        let is_of_team = |other: &Wish| TEAM.contains(&other.queue) && other.kind != Kind::Inner;
+        let held: usize = self.running(is_of_team).map(|row| row.units.len()).sum();
+        hold!(
+            held <= TEAM_CORES_MAX || !is_of_team(wish),
+            "job {job} brought the team to {held} cores"
+        );
         Ok(())
     }
 
@@ -366,23 +331,6 @@ impl Checker {
                 "job {job} is down as running, but does not"
             );
         }
-        // Whichever policy fails, its fallback decides in the same cycle.
-        if now.has_cycled && self.drained.is_empty() && live().all(|(_, row)| row.units.is_empty())
-        {
-            let is_hindered = |queue: &str| {
-                let sql = format!(
-                    "SELECT (SELECT count(*) FROM drained_nodes) + count(*) FROM paused_queues WHERE name = '{queue}'"
-                );
-                number(database, &sql) > 0
-            };
-            for (job, _) in live().filter(|(_, row)| row.state == "waiting") {
-                let wish = &self.wishes[job].0;
-                hold!(
-                    wish.kind != Kind::Plain || wish.after.is_some() || is_hindered(wish.queue),
-                    "job {job} waits on an idle cluster"
-                );
-            }
-        }
-        Ok(())
+        if now.has_cycled { self.jobs().check_progress(database, now.time) } else { Ok(()) }
     }
 }

@@ -8,15 +8,23 @@ use slotwise_core::{Outcome, Time};
 use slotwise_engines::local::keeper::{Link, News, Order};
 use slotwise_engines::{Attempt, Exit};
 
+use super::clock::VirtualClock;
 use crate::daemon::Message;
 
-/// When a run ends if nothing ends it before, and how.
-pub(super) type Fate = (Time, Outcome);
+/// Its times are seconds that have really passed, as the real keeper's are.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    began: Time,
+    /// When it ends if nothing ends it before, and how.
+    due: Time,
+    fate: Outcome,
+}
 
 #[derive(Default)]
 pub(super) struct StandIn {
+    clock: VirtualClock,
     socket: Option<UnixStream>,
-    pub(super) runs: BTreeMap<Attempt, Fate>,
+    pub(super) runs: BTreeMap<Attempt, Run>,
     /// Until they are forgotten.
     pub(super) exits: BTreeMap<Attempt, Exit>,
     untold: Vec<Message>,
@@ -30,6 +38,10 @@ pub(super) struct Heard {
 }
 
 impl StandIn {
+    pub(super) fn new(clock: VirtualClock) -> Self {
+        Self { clock, ..Self::default() }
+    }
+
     /// Orders that it has not read are lost.
     pub(super) fn disconnect(&mut self) {
         (self.socket, self.untold) = (None, Vec::new());
@@ -52,8 +64,8 @@ impl StandIn {
         std::mem::take(&mut self.untold)
     }
 
-    pub(super) fn end(&mut self, attempt: Attempt, outcome: Outcome, at: Time) {
-        let Some((_, fate)) = self.runs.remove(&attempt) else { return };
+    pub(super) fn end(&mut self, attempt: Attempt, outcome: Outcome) {
+        let Some(Run { began, fate, .. }) = self.runs.remove(&attempt) else { return };
         let is_own = matches!(outcome, Outcome::Succeeded | Outcome::Failed);
         let outcome = if is_own && fate != Outcome::TimedOut { fate } else { outcome };
         let code = match outcome {
@@ -63,21 +75,22 @@ impl StandIn {
             _ => Some(143),
         };
         let mut exit = Exit::new(attempt, outcome, code, None);
-        exit.at = at;
+        (exit.at, exit.seconds) = (self.clock.now(), Some((self.clock.passed() - began) as u32));
         self.untold
             .extend(self.socket.as_ref().map(|_| Message::Keeper(News::Exited(exit.clone()))));
         self.exits.insert(attempt, exit);
     }
 
-    pub(super) fn end_those_due(&mut self, now: Time) {
-        for (attempt, (_, outcome)) in
-            self.runs.clone().into_iter().filter(|(_, fate)| fate.0 <= now)
-        {
-            self.end(attempt, outcome, now);
+    pub(super) fn end_those_due(&mut self) {
+        for (attempt, run) in self.runs.clone() {
+            if run.due <= self.clock.passed() {
+                self.end(attempt, run.fate);
+            }
         }
     }
 
-    pub(super) fn obey(&mut self, now: Time) -> Heard {
+    pub(super) fn obey(&mut self) -> Heard {
+        let now = self.clock.passed();
         let (mut bytes, mut heard) = (Vec::new(), Heard::default());
         let _no_more_for_now = self.socket.as_mut().map(|socket| socket.read_to_end(&mut bytes));
         for order in serde_json::Deserializer::from_slice(&bytes).into_iter() {
@@ -85,15 +98,15 @@ impl StandIn {
                 Order::Launch(launch) => {
                     let attempt = launch.attempt;
                     if !self.runs.contains_key(&attempt) && !self.exits.contains_key(&attempt) {
-                        self.runs.insert(
-                            attempt,
-                            (now + Time::from(launch.walltime), Outcome::TimedOut),
-                        );
+                        let due = now + Time::from(launch.walltime);
+                        self.runs.insert(attempt, Run { began: now, due, fate: Outcome::TimedOut });
                         heard.launched.push(attempt);
                     }
                 }
-                Order::Stop(attempt) => self.hasten(attempt, (now + 5, Outcome::Cancelled)),
-                Order::Evict(attempt, until) => self.hasten(attempt, (until, Outcome::Preempted)),
+                Order::Stop(attempt) => self.hasten(attempt, now + 5, Outcome::Cancelled),
+                Order::Evict(attempt, until) => {
+                    self.hasten(attempt, now + until - self.clock.now(), Outcome::Preempted)
+                }
                 Order::Forget(attempt) => heard.forgotten.extend(self.exits.remove(&attempt)),
                 Order::CaughtUp => {}
             }
@@ -101,10 +114,10 @@ impl StandIn {
         heard
     }
 
-    fn hasten(&mut self, attempt: Attempt, (at, outcome): Fate) {
-        if let Some(fate) = self.runs.get_mut(&attempt).filter(|fate| fate.1 != Outcome::Cancelled)
+    fn hasten(&mut self, attempt: Attempt, due: Time, fate: Outcome) {
+        if let Some(run) = self.runs.get_mut(&attempt).filter(|run| run.fate != Outcome::Cancelled)
         {
-            *fate = (fate.0.min(at), outcome);
+            (run.due, run.fate) = (run.due.min(due), fate);
         }
     }
 }

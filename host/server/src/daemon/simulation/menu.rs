@@ -12,6 +12,10 @@ use crate::swap::{Sources, Workshop};
 pub(super) const NODES: u32 = 4;
 pub(super) const CORES_PER_NODE: u32 = 4;
 pub(super) const UNITS_PER_USER: usize = 12;
+pub(super) const QUEUES: [&str; 4] = ["default", "high", "red", "blue"];
+/// The queues in `team`. Each is guaranteed a node.
+pub(super) const TEAM: [&str; 2] = ["red", "blue"];
+pub(super) const TEAM_CORES_MAX: usize = 12;
 
 pub(super) struct Dice(pub(super) u64);
 
@@ -47,6 +51,10 @@ pub(super) static OFFICES: LazyLock<Vec<Office>> = LazyLock::new(|| {
         ("", "", json!({"order": "sjf", "place": "easy", "select": "spread"})),
         ("", "", json!({"order": "fairshare", "select": "pack", "preempt": "least-invested"})),
         ("", "", json!({"order": "adaptive", "place": "adaptive", "eviction": {"grace": 20}})),
+        ("", "", json!({"order": "drf", "eviction": {"delay": 0, "min_run": 0, "grace": 10}})),
+        ("", "", json!({"order": "sjf", "queue_depth": 2})),
+        ("", "", json!({"order": "drf", "place": "easy", "queue_depth": 3})),
+        ("", "", json!({"order": "saf", "place": "fcfs", "queue_depth": 1})),
         ("order", "trap", json!({})),
         ("order", "nan", json!({"on_failure": "pause"})),
         ("place", "double-book", json!({})),
@@ -75,9 +83,13 @@ pub(super) static OFFICES: LazyLock<Vec<Office>> = LazyLock::new(|| {
             let rogue = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/plugins/dist/rogue.wasm");
             policy[hook] = json!({"use": rogue, "misdeed": misdeed});
         }
+        let leaf = json!({"parent": "team", "guaranteed": {"core": CORES_PER_NODE}});
+        let queues = json!({
+            "high": {"priority": 1}, "team": {"max": {"core": TEAM_CORES_MAX}}, "red": leaf, "blue": leaf,
+        });
         // The clock of a busy machine must not decide an episode.
         let config = json!({
-            "policy": policy, "queues": {"high": {"priority": 1}}, "limits": {"time": "1h"},
+            "policy": policy, "queues": queues, "limits": {"time": "1h"},
             "quotas": [{"user": "/", "max_units": UNITS_PER_USER}],
         });
         std::fs::write(&file, config.to_string()).unwrap();
@@ -96,6 +108,21 @@ pub(super) enum Kind {
     Reservation,
     Gang,
     Elastic,
+    Container,
+    Inner,
+    Timesharing,
+}
+
+impl Kind {
+    /// Whether two such jobs may run on one unit at once.
+    pub(super) fn shares_with(self, other: Self) -> bool {
+        matches!(
+            (self, other),
+            (Self::Container, Self::Inner)
+                | (Self::Inner, Self::Container)
+                | (Self::Timesharing, Self::Timesharing)
+        )
+    }
 }
 
 /// What the checker knows of a submission.
@@ -110,22 +137,19 @@ pub(super) struct Wish {
     pub(super) after: Option<u64>,
 }
 
+impl Wish {
+    /// Those of one task.
+    pub(super) fn units(&self) -> usize {
+        (self.cores * self.nodes.unwrap_or(1)) as usize
+    }
+}
+
 /// A wish, and the submission that says it. `upstream` is a job that it may wait for.
 pub(super) fn wish(dice: &mut Dice, now: i64, upstream: Option<u64>) -> (Wish, Value) {
-    use Kind::{Besteffort, Elastic, Gang, Plain, Reservation};
-    let kind = *dice.pick(&[
-        Plain,
-        Plain,
-        Plain,
-        Plain,
-        Plain,
-        Plain,
-        Besteffort,
-        Besteffort,
-        Reservation,
-        Gang,
-        Elastic,
-    ]);
+    use Kind::{Besteffort, Container, Elastic, Gang, Inner, Plain, Reservation, Timesharing};
+    let special =
+        [Besteffort, Besteffort, Reservation, Gang, Gang, Elastic, Container, Inner, Timesharing];
+    let kind = if dice.one_in(3) { Plain } else { *dice.pick(&special) };
     let shapes = [
         ("core=1", None, 1),
         ("node=1/core=3", Some(1), 3),
@@ -133,11 +157,11 @@ pub(super) fn wish(dice: &mut Dice, now: i64, upstream: Option<u64>) -> (Wish, V
         ("core=5", None, 5),
         ("node=2/core=2", Some(2), 2),
         ("node=3", Some(3), CORES_PER_NODE),
+        ("core=13", None, 13),
     ];
     let &(request, nodes, cores) =
-        dice.pick(if matches!(kind, Gang | Elastic) { &shapes[..3] } else { &shapes });
-    let (user, queue) =
-        (*dice.pick(&["u1", "u2", "u3"]), *dice.pick(&["default", "default", "high"]));
+        dice.pick(if matches!(kind, Gang | Elastic | Inner) { &shapes[..3] } else { &shapes });
+    let (user, queue) = (*dice.pick(&["u1", "u2", "u3"]), *dice.pick(&QUEUES));
     let mut spec = json!({
         "command": ["work"], "folder": "/", "request": request, "queue": queue, "retries": dice.below(2),
     });
@@ -148,11 +172,17 @@ pub(super) fn wish(dice: &mut Dice, now: i64, upstream: Option<u64>) -> (Wish, V
         Plain if dice.one_in(5) => spec["array"] = json!("1-3"),
         Plain => spec["hold"] = json!(dice.one_in(10)),
         Besteffort if dice.one_in(2) => spec["types"] = json!({"besteffort": ""}),
-        Besteffort => spec["types"] = json!({"besteffort": "", "idempotent": ""}),
+        Besteffort => {
+            spec["types"] = json!({"besteffort": "", "idempotent": ""});
+            spec["checkpoint"] = json!(dice.pick(&[20, 500]));
+        }
+        Container => spec["types"] = json!({"container": "box"}),
+        Inner => spec["types"] = json!({"inner": "box"}),
+        Timesharing => spec["types"] = json!({"timesharing": "*,*"}),
         Reservation => spec["at"] = json!(now + 1 + dice.below(600) as i64),
         Gang => {
-            spec["groups"] = json!([{"name": "ranks", "count": 2}]);
-            spec["gang"] = json!({"timeout": 120, "hard": dice.one_in(2)});
+            spec["groups"] = json!([{"name": "ranks", "count": 2 + dice.below(3)}]);
+            spec["gang"] = json!({"timeout": dice.pick(&[120, 900]), "hard": dice.one_in(2)});
         }
         Elastic => spec["elastic"] = json!({"max": 3}),
     }

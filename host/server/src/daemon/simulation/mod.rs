@@ -3,9 +3,22 @@
 //! An episode is 500 steps on a new state folder, and follows from its seed alone.
 //! `SLOTWISE_EPISODES=FIRST..END` chooses the seeds.
 
+/// Returns the message as an error unless the invariant holds.
+macro_rules! hold {
+    ($invariant:expr, $($broken:tt)*) => {
+        match $invariant {
+            true => {}
+            false => return Err(format!($($broken)*)),
+        }
+    };
+}
+
 mod checker;
+mod clock;
 mod keeper;
 mod menu;
+mod progress;
+mod rows;
 mod world;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -73,7 +86,7 @@ fn the_checker_catches_a_store_that_drops_or_garbles_a_write() {
         (
             "BEFORE UPDATE ON jobs WHEN new.state = 'running'",
             "SELECT RAISE(IGNORE)",
-            "was launched, but",
+            "the disk has",
         ),
         (
             "AFTER INSERT ON jobs WHEN new.id = 9",
@@ -106,4 +119,14 @@ fn the_checker_catches_a_core_that_frees_units_too_soon() {
     };
     let broken = episode(1, free_one).unwrap_err();
     assert!(broken.contains("still runs") || broken.contains("both hold"), "{broken}");
+}
+
+#[test]
+fn the_checker_catches_a_core_that_starts_nothing() {
+    let pause_unrecorded = |world: &mut World| {
+        let pause = Event::PauseQueue("default".into(), "nobody knows why".into());
+        world.daemon.scheduler.apply(pause).unwrap();
+    };
+    let broken = episode(1, pause_unrecorded).unwrap_err();
+    assert!(broken.contains("waits on an idle cluster"), "{broken}");
 }

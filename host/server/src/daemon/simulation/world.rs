@@ -1,7 +1,7 @@
 //! All that is around the daemon: users, admins, the clock and the disk.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use rusqlite::Connection;
@@ -12,8 +12,9 @@ use tempfile::TempDir;
 use tokio::sync::oneshot;
 
 use super::checker::{Answer, Checker, Circumstances, Tally, Verdict};
+use super::clock::{BEGINNING, VirtualClock};
 use super::keeper::StandIn;
-use super::menu::{Dice, NODES, OFFICES, Office, wish};
+use super::menu::{Dice, NODES, OFFICES, Office, QUEUES, wish};
 use crate::StateFolder;
 use crate::daemon::{Daemon, Intake, Message};
 use crate::problem::Result;
@@ -22,7 +23,8 @@ use crate::store::{Generation, Store};
 use crate::swap::Trigger;
 use crate::wire::{Action, Drain, Report};
 
-const BEGINNING: Time = 1_800_000_000;
+/// More cycles than this in one instant are taken for a loop that never ends.
+const CYCLES_AT_ONCE_MAX: u32 = 100;
 const TABLES: [&str; 9] = [
     "cluster",
     "submissions",
@@ -39,7 +41,7 @@ pub(super) struct World {
     pub(super) daemon: Daemon,
     pub(super) database: Connection,
     dice: Dice,
-    clock: Arc<AtomicI64>,
+    clock: VirtualClock,
     keeper: StandIn,
     checker: Checker,
     office: &'static Office,
@@ -55,11 +57,10 @@ fn in_generation(office: &Office, number: u64) -> Active {
     Active { generation, ..office.active.clone() }
 }
 
-fn start(folder: &TempDir, clock: &Arc<AtomicI64>, active: Active) -> Daemon {
-    let (folder, clock) = (StateFolder::at(folder.path()).unwrap(), Arc::clone(clock));
+fn start(folder: &TempDir, clock: &VirtualClock, active: Active) -> Daemon {
+    let (folder, clock) = (StateFolder::at(folder.path()).unwrap(), Box::new(clock.clone()));
     let (store, policies) =
         (Store::open(&folder.database(), BEGINNING).unwrap(), active.understudies().unwrap());
-    let clock = Box::new(move || Duration::from_secs(clock.load(Relaxed) as u64));
     let (shared, _) = Shared::new(folder, Hardware::detect().unwrap(), active, clock);
     let daemon = Daemon::restore(shared, store, policies).unwrap();
     // Captures are written by a thread of their own, which would outlive the episode.
@@ -69,7 +70,7 @@ fn start(folder: &TempDir, clock: &Arc<AtomicI64>, active: Active) -> Daemon {
 
 impl World {
     pub(super) fn new(seed: u64) -> Self {
-        let (folder, clock) = (tempfile::tempdir().unwrap(), Arc::new(AtomicI64::new(BEGINNING)));
+        let (folder, clock) = (tempfile::tempdir().unwrap(), VirtualClock::default());
         let daemon = start(&folder, &clock, in_generation(&OFFICES[0], 1));
         let database = Connection::open(daemon.shared.folder.database()).unwrap();
         // A write to a failing table fails in the middle of its transaction.
@@ -85,7 +86,7 @@ impl World {
             );
         }
         database.execute_batch(&(triggers + "COMMIT")).unwrap();
-        let mut keeper = StandIn::default();
+        let mut keeper = StandIn::new(clock.clone());
         keeper.connect();
         Self {
             daemon,
@@ -104,7 +105,7 @@ impl World {
     }
 
     fn now(&self) -> Time {
-        self.clock.load(Relaxed)
+        self.clock.now()
     }
 
     pub(super) fn step(&mut self) -> Verdict {
@@ -124,19 +125,20 @@ impl World {
                 let office = self.dice.pick(&OFFICES);
                 self.swap(office);
             }
-            7 => {
-                self.checker.count("jumps of the clock");
-                self.clock
-                    .fetch_add(*self.dice.pick(&[-86_400, -3600, -40, 3600, 86_400]), Relaxed);
-            }
+            7 => self.set_the_clock(),
             _ => (0..=self.dice.below(3)).for_each(|_| self.happen()),
         }
         let are_orders_lost = self.dice.one_in(50);
         self.turn(are_orders_lost)
     }
 
+    fn set_the_clock(&mut self) {
+        self.checker.count("jumps of the clock");
+        self.clock.jump(*self.dice.pick(&[-86_400, -3600, -40, 3600, 86_400]));
+    }
+
     fn happen(&mut self) {
-        let (now, node) = (self.now(), self.dice.below(NODES.into()) as u32);
+        let node = self.dice.below(NODES.into()) as u32;
         let recent = self.daemon.last_id.saturating_sub(self.dice.below(20)).max(1);
         let runs = Vec::from_iter(self.keeper.runs.keys().copied());
         let run = (!runs.is_empty()).then(|| *self.dice.pick(&runs));
@@ -151,12 +153,12 @@ impl World {
             (28..58, Some(run)) => {
                 let outcome =
                     if self.dice.one_in(5) { Outcome::Failed } else { Outcome::Succeeded };
-                self.keeper.end(run, outcome, now);
+                self.keeper.end(run, outcome);
             }
             (58, _) => {
                 self.checker.count("node failures");
                 for run in runs.into_iter().filter(|run| self.checker.is_on(run.job().0, node)) {
-                    self.keeper.end(run, Outcome::Lost, now);
+                    self.keeper.end(run, Outcome::Lost);
                 }
                 self.drain(node, Some(Drain::default()));
             }
@@ -178,7 +180,7 @@ impl World {
             }
             (70, _) => self.ask(|reply| Message::DrainQueue("high".into(), reply), |_| None),
             (71..76, _) => self.resume_queues(),
-            _ => drop(self.clock.fetch_add(1 + self.dice.below(40) as Time, Relaxed)),
+            _ => self.clock.advance(1 + self.dice.below(40) as Time),
         }
     }
 
@@ -229,7 +231,7 @@ impl World {
     }
 
     fn resume_queues(&mut self) {
-        for queue in ["default", "high"] {
+        for queue in QUEUES {
             self.ask(|reply| Message::ResumeQueue(queue.into(), reply), |_| None);
         }
     }
@@ -255,20 +257,19 @@ impl World {
     fn restart(&mut self) {
         self.checker.count("restarts");
         self.keeper.disconnect();
+        if self.dice.one_in(8) {
+            self.set_the_clock();
+        }
         self.daemon = start(&self.folder, &self.clock, in_generation(self.office, self.generation));
     }
 
     fn turn(&mut self, are_orders_lost: bool) -> Verdict {
         let (now, was_blocked) = (self.now(), !self.daemon.unwritten.is_empty());
-        self.keeper.end_those_due(now);
+        self.keeper.end_those_due();
         let (messages, cycles) =
             (std::mem::take(&mut self.messages), self.daemon.scheduler.state().cycles());
         let _goes_on = self.daemon.turn(self.keeper.take_news().into_iter().chain(messages));
-        // The rest that follows a cycle is in real time.
-        if self.daemon.pace.due.is_some() {
-            self.daemon.pace.hasten();
-            let _goes_on = self.daemon.turn([]);
-        }
+        self.finish_the_instant()?;
         if are_orders_lost {
             self.keeper.disconnect();
         }
@@ -276,7 +277,7 @@ impl World {
         if let Some(&Answer::Swapped(office)) = answers.last() {
             (self.office, self.generation) = (office, self.generation + 1);
         }
-        let (heard, state) = (self.keeper.obey(now), self.daemon.scheduler.state());
+        let (heard, state) = (self.keeper.obey(), self.daemon.scheduler.state());
         let fault = self.daemon.shared.status().last_fault.take();
         let describe = |job: &slotwise_core::Job| (job.id.0, job.state.name());
         let circumstances = Circumstances {
@@ -284,6 +285,7 @@ impl World {
             keeper: &self.keeper,
             was_blocked,
             is_blocked: !self.daemon.unwritten.is_empty(),
+            time: now,
             has_cycled: state.cycles() > cycles,
             has_fault: fault.is_some(),
             in_memory: state.queued().chain(state.booked()).map(describe).collect(),
@@ -291,26 +293,46 @@ impl World {
         self.checker.check(&self.database, answers, &heard, &circumstances)
     }
 
+    fn finish_the_instant(&mut self) -> Verdict {
+        for _ in 0..CYCLES_AT_ONCE_MAX {
+            // The rest that follows a cycle is in real time.
+            if self.daemon.pace.due.is_some() {
+                self.daemon.pace.hasten();
+            }
+            let rest = self.daemon.pace.rest(Duration::from_secs(self.now() as u64));
+            let cycles = self.daemon.scheduler.state().cycles();
+            if rest == Some(Duration::ZERO) {
+                let _goes_on = self.daemon.turn([]);
+            }
+            if self.daemon.scheduler.state().cycles() == cycles {
+                return Ok(());
+            }
+        }
+        Err("the cycles of one instant never end".into())
+    }
+
     /// Ends all faults, after which every job that can run must.
     pub(super) fn settle(mut self) -> std::result::Result<Tally, String> {
         self.set_disk(None);
         self.keeper.connect();
-        self.swap(&OFFICES[0]);
+        let sound = Vec::from_iter(OFFICES.iter().filter(|office| office.hook.is_empty()));
+        let office = *self.dice.pick(&sound);
+        self.swap(office);
         self.turn(false)?;
         self.resume_queues();
         (0..NODES).for_each(|node| self.drain(node, None));
-        for _ in 0..300 {
+        for _ in 0..600 {
             self.turn(false)?;
-            if self.checker.describe_the_runnable().is_empty() {
+            if self.checker.jobs().describe_the_runnable().is_empty() {
                 return Ok(self.checker.tally);
             }
             let until = self.checker.last_start().unwrap_or(0).max(self.now());
-            self.clock.store(until + 30, Relaxed);
+            self.clock.advance(until + 30 - self.now());
             for run in Vec::from_iter(self.keeper.runs.keys().copied()) {
-                self.keeper.end(run, Outcome::Succeeded, until + 30);
+                self.keeper.end(run, Outcome::Succeeded);
             }
         }
-        let left = self.checker.describe_the_runnable();
+        let left = self.checker.jobs().describe_the_runnable();
         Err(format!("these jobs never end, though they could: {left}"))
     }
 }

@@ -1,0 +1,91 @@
+//! Finding the jobs that will not start until someone does something.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use foldhash::{HashMap, HashSet};
+
+use super::{Cycle, Unplanned};
+use crate::gates::Gate;
+use crate::{JobId, JobState, Reason, State, Verdict};
+
+/// Why a job is blocked: neither time nor the end of other jobs will let it start.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Blockage {
+    /// The job itself, or the one upstream where the trouble begins.
+    pub job: JobId,
+    /// What holds that job back.
+    pub reason: Reason,
+}
+
+impl State {
+    /// The blocked jobs, given the [forecast](crate::Scope::Forecast) that has just been planned.
+    pub fn blockages(&self, forecast: &Cycle) -> BTreeMap<JobId, Blockage> {
+        let mut blocked = BTreeMap::new();
+        let mut containers = None;
+        for Unplanned { job, reason } in &forecast.unplanned {
+            let is_lasting = match reason {
+                Reason::NoContainer(name) | Reason::ContainerFull(name) => {
+                    !containers.get_or_insert_with(|| self.waiting_containers()).contains(&**name)
+                }
+                Reason::Quota(breach) => breach.is_alone && self.quotas.calendar.is_none(),
+                Reason::NeverFits(_)
+                | Reason::Unavailable
+                | Reason::Held
+                | Reason::Paused { .. }
+                | Reason::UnknownUpstream(_)
+                | Reason::Unjudged(_)
+                | Reason::NotALeaf(_)
+                | Reason::NoPolicy => true,
+                _ => false,
+            };
+            if is_lasting {
+                blocked.insert(*job, Blockage { job: *job, reason: reason.clone() });
+            }
+        }
+        for gate in self.gates.all() {
+            let Some(reason) = gate.dead_end() else { continue };
+            for job in self.unstarted(gate) {
+                blocked.insert(job, Blockage { job, reason: reason.clone() });
+            }
+        }
+        self.spread_downstream(&mut blocked);
+        blocked
+    }
+
+    fn spread_downstream(&self, blocked: &mut BTreeMap<JobId, Blockage>) {
+        let (mut todo, mut tolerances) =
+            (VecDeque::from_iter(blocked.keys().copied()), HashMap::default());
+        while let Some(upstream) = todo.pop_front() {
+            for (id, link) in self.gates.watching(upstream) {
+                let gate = self.gates.get(id);
+                if gate.unmet() == 0 || gate.links[link].verdict == Some(Verdict::Satisfied) {
+                    continue;
+                }
+                let left = tolerances.entry(id).or_insert_with(|| gate.tolerance() as i64);
+                *left -= 1;
+                if *left != 0 {
+                    continue;
+                }
+                for job in self.unstarted(gate) {
+                    if !blocked.contains_key(&job) {
+                        blocked.insert(job, blocked[&upstream].clone());
+                        todo.push_back(job);
+                    }
+                }
+            }
+        }
+    }
+
+    fn unstarted<'a>(&'a self, gate: &'a Gate) -> impl Iterator<Item = JobId> {
+        gate.jobs.iter().copied().filter(|job| {
+            !matches!(self.entries[job].job.state, JobState::Running(_) | JobState::Ended(_))
+        })
+    }
+
+    /// The names under which more room may yet come.
+    fn waiting_containers(&self) -> HashSet<&str> {
+        let entries = self.queued.iter().map(|(_, job)| &self.entries[job]);
+        let waiting = entries.filter(|entry| entry.job.state == JobState::Waiting);
+        waiting.filter_map(|entry| entry.role().container.as_deref()).collect()
+    }
+}

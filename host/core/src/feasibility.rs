@@ -1,0 +1,144 @@
+//! Finding out, before a job is taken in, that it could never run.
+
+use std::sync::Arc;
+
+use crate::matching::Demand;
+use crate::quota::Load;
+use crate::{
+    Alternative, GangReason, Job, JobId, Misfit, QueueTree, Reason, Scheduler, State, Time, UnitSet,
+};
+
+impl Scheduler {
+    /// The first of the jobs of one submission that could never run, and why.
+    pub fn first_obstacle(
+        &mut self,
+        jobs: &[Job],
+        tree: &QueueTree,
+        now: Time,
+    ) -> Option<(JobId, Reason)> {
+        let mut placeholders = Vec::new();
+        for tasks in jobs.chunk_by(|a, b| Arc::ptr_eq(&a.profile, &b.profile)) {
+            if let Some(obstacle) = self.obstacle(&tasks[0], tree, now) {
+                return Some((tasks[0].id, obstacle));
+            }
+            if tasks[0].is_placeholder() {
+                placeholders.push((tasks[0].clone(), tasks.len() as u64));
+            }
+        }
+        Some((jobs.first()?.id, self.gang_obstacle(&placeholders, tree, now)?))
+    }
+
+    /// Why a job that comes at `now` could not start even on the idle cluster with every node up.
+    pub fn obstacle(&mut self, job: &Job, tree: &QueueTree, now: Time) -> Option<Reason> {
+        if let Err(misfit) = self.footprint(&job.alternatives) {
+            return Some(Reason::NeverFits(misfit));
+        }
+        let mut first = None;
+        for alternative in 0..job.alternatives.len() as u32 {
+            let obstacle = self.state_mut().obstacle(job, alternative, tree, now)?;
+            first.get_or_insert(obstacle);
+        }
+        first
+    }
+
+    /// Why a gang could never be complete. `groups` has one placeholder of each group, with how many
+    /// there are; none has an [obstacle](Self::obstacle) of its own.
+    pub fn gang_obstacle(
+        &mut self,
+        groups: &[(Job, u64)],
+        tree: &QueueTree,
+        now: Time,
+    ) -> Option<Reason> {
+        let (first, _) = groups.first()?;
+        let state = self.state_mut();
+        let mut demands = Vec::new();
+        for (placeholder, count) in groups {
+            demands.push((state.demand(placeholder.alternatives.first()?).ok()?, *count));
+        }
+        let sizes = Vec::from_iter(demands.iter().map(|(it, count)| (&it.idle_match, *count)));
+        let by_queue = tree.gang_obstacle(&first.profile.queue, &state.cluster, &sizes);
+        // After its timeout, a soft gang's tasks run one by one.
+        if by_queue.is_some() || !first.gang_timeout()?.is_hard {
+            return by_queue;
+        }
+        let mut load = Load { units: 0, jobs: 0, unit_seconds: 0, length: Time::MAX };
+        for ((placeholder, _), (demand, count)) in groups.iter().zip(&demands) {
+            let length = Time::from(placeholder.alternatives[0].walltime) + Time::from(state.guard);
+            let one = Load::of_job(fewest_units(demand), length);
+            load.units += one.units * u128::from(*count);
+            load.jobs += u128::from(*count);
+            load.unit_seconds += one.unit_seconds * u128::from(*count);
+            load.length = load.length.min(length);
+        }
+        let cause = match state.quotas.lasting_breach(&first.profile, load, now) {
+            Some(breach) => format!("exceeds {breach}"),
+            None if state.could_hold_together(&demands) => return None,
+            None => "needs more at once than the whole cluster has".into(),
+        };
+        Some(Reason::Gang(GangReason::Rejected(cause.into())))
+    }
+}
+
+fn fewest_units(demand: &Demand) -> u32 {
+    demand.fewest_units.iter().sum::<u32>().max(1)
+}
+
+impl State {
+    /// A request that fits the idle cluster, compiled.
+    pub(crate) fn demand(
+        &mut self,
+        Alternative { request, .. }: &Alternative,
+    ) -> Result<Arc<Demand>, Misfit> {
+        match self.demands.compile(request, &self.cluster) {
+            Ok(demand) if demand.fits_idle => Ok(demand),
+            Ok(_) => Err(Misfit::Arrangement(request.to_string())),
+            Err(misfit) => Err(Misfit::clone(&misfit)),
+        }
+    }
+
+    fn obstacle(
+        &mut self,
+        job: &Job,
+        alternative: u32,
+        tree: &QueueTree,
+        now: Time,
+    ) -> Option<Reason> {
+        let demand = match self.demand(&job.alternatives[alternative as usize]) {
+            Ok(demand) => demand,
+            Err(misfit) => return Some(Reason::NeverFits(misfit)),
+        };
+        let queue = &job.profile.queue;
+        if let Some(reason) = tree.obstacle(queue, &self.cluster, &demand.idle_match) {
+            return Some(reason);
+        }
+        let length = Time::from(job.walltime(alternative)) + Time::from(self.guard);
+        let load = Load::of_job(fewest_units(&demand), length);
+        let from = job.profile.start_at.map_or(now, |date| date.max(now));
+        self.quotas.lasting_breach(&job.profile, load, from).map(Reason::Quota)
+    }
+
+    /// False only if the cluster cannot hold so many of each demand at once.
+    fn could_hold_together(&self, demands: &[(Arc<Demand>, u64)]) -> bool {
+        let all = UnitSet::from(self.cluster.units());
+        let capacities = self.cluster.counts(&all);
+        let has_enough = |(level, &capacity): (&&str, &u32)| {
+            let Some(level) = self.cluster.find_level(level) else { return true };
+            let need = |(demand, count): &(Arc<Demand>, u64)| {
+                u64::from(demand.fewest_units[level.index()]) * count
+            };
+            demands.iter().map(need).sum::<u64>() <= capacity.into()
+        };
+        let fits_alone = |(demand, count): &(Arc<Demand>, u64)| {
+            // Where a match can be of several sizes, the lowest units may not be the fewest.
+            if demand.idle_match.len() > fewest_units(demand) {
+                return true;
+            }
+            let mut left = all.clone();
+            (0..*count).all(|_| {
+                let units = demand.served_from(&self.cluster, &left);
+                units.map(|units| left = left.difference(&units)).is_some()
+            })
+        };
+        capacities.iter().all(has_enough) && demands.iter().all(fits_alone)
+    }
+}

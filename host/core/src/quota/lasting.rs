@@ -1,0 +1,69 @@
+//! Finding the limit that some jobs exceed by themselves, whenever they would run.
+
+use super::{Breach, Measure, Quotas, RuleSet};
+use crate::{FOREVER, Profile, Time, types};
+
+const YEAR: Time = 366 * 86_400;
+
+/// How far ahead a calendar is searched for a stretch of time that allows the jobs.
+const HORIZON: Time = 3 * YEAR;
+
+/// What some jobs of one account hold together.
+#[derive(Clone, Copy, Debug)]
+pub struct Load {
+    pub(crate) units: u128,
+    pub(crate) jobs: u128,
+    pub(crate) unit_seconds: u128,
+    /// For how long they hold it.
+    pub(crate) length: Time,
+}
+
+impl Load {
+    /// That of one job. Its `length` includes the guard.
+    pub fn of_job(units: u32, length: Time) -> Self {
+        let units = u128::from(units);
+        Self { units, jobs: 1, unit_seconds: units * u128::from(length.unsigned_abs()), length }
+    }
+}
+
+impl Quotas {
+    /// A limit that keeps the load from ever starting after `from`, even with every node up.
+    pub fn lasting_breach(&self, profile: &Profile, load: Load, from: Time) -> Option<Breach> {
+        if self.is_empty() || profile.types.contains_key(types::NO_QUOTAS) {
+            return None;
+        }
+        let sets = self.with_all_up.as_ref().unwrap_or(&self.rule_sets);
+        let breaches = Vec::from_iter(sets.iter().map(|set| set.breach_alone(profile, load)));
+        if breaches.iter().all(Option::is_none) || breaches.iter().all(Option::is_some) {
+            return breaches.into_iter().next()?;
+        }
+        // A calendar repeats, so what it allows for a year on end it is taken to allow for good.
+        let (mut allowed_since, mut time, mut first) = (from, from, None);
+        while time < (from + HORIZON).min(FOREVER) {
+            let period = self.period(time);
+            time = period.until;
+            if let Some(Some(breach)) = breaches.get(period.rule_set) {
+                first.get_or_insert(breach);
+                allowed_since = time;
+            } else if time - allowed_since >= load.length.min(YEAR) {
+                return None;
+            }
+        }
+        first.cloned()
+    }
+}
+
+impl RuleSet {
+    fn breach_alone(&self, profile: &Profile, load: Load) -> Option<Breach> {
+        let rule = self.rule_for(profile)?;
+        let limits = [
+            (Measure::Units, rule.max_units, load.units),
+            (Measure::Jobs, rule.max_jobs, load.jobs),
+            (Measure::UnitSeconds, rule.max_unit_seconds, load.unit_seconds),
+        ];
+        limits.into_iter().find_map(|(measure, limit, amount)| {
+            let limit = limit.filter(|&limit| amount > limit.into())?;
+            Some(Breach { rule: self.label(rule), measure, limit, is_alone: true })
+        })
+    }
+}
