@@ -81,7 +81,8 @@ fn furnish(workspace: &Path, prefix: &Path) -> Result<()> {
         &prefix.join("lib/systemd/system/slotwise.service"),
     )?;
     // Only what is committed, and not what was built among the examples.
-    let manual = ["ls-files", "README.md", "LICENSE-*", "docs", "examples", "deploy", "wit"];
+    let manual =
+        ["ls-files", "README.md", "CHANGELOG.md", "LICENSE-*", "docs", "examples", "deploy", "wit"];
     for file in output(Command::new("git").args(manual).current_dir(workspace))?.lines() {
         copy(&workspace.join(file), &prefix.join("share/doc/slotwise").join(file))?;
     }
