@@ -25,7 +25,8 @@ pub(crate) fn replay(
     let mut workload =
         Workload { origin: scenario.origin.0, numbering: Numbering::Job, ..Workload::default() };
     let mut seating = policy_flags::seating(lineup.limits)?;
-    let played = slotwise_harness::replay(scenario, file, lineup, &mut seating).map_err(bad)?;
+    let played = slotwise_harness::replay(scenario, file, lineup, &mut seating)
+        .map_err(|error| Error::new(file, error))?;
 
     let first_unrun = played.unrun.first().map(|(job, why)| printable(&format!("job {job} {why}")));
     if played.runs.is_empty() {

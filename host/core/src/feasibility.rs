@@ -9,25 +9,6 @@ use crate::{
 };
 
 impl Scheduler {
-    /// The first of the jobs of one submission that could never run, and why.
-    pub fn first_obstacle(
-        &mut self,
-        jobs: &[Job],
-        tree: &QueueTree,
-        now: Time,
-    ) -> Option<(JobId, Reason)> {
-        let mut placeholders = Vec::new();
-        for tasks in jobs.chunk_by(|a, b| Arc::ptr_eq(&a.profile, &b.profile)) {
-            if let Some(obstacle) = self.obstacle(&tasks[0], tree, now) {
-                return Some((tasks[0].id, obstacle));
-            }
-            if tasks[0].is_placeholder() {
-                placeholders.push((tasks[0].clone(), tasks.len() as u64));
-            }
-        }
-        Some((jobs.first()?.id, self.gang_obstacle(&placeholders, tree, now)?))
-    }
-
     /// Why a job that comes at `now` could not start even on the idle cluster with every node up.
     pub fn obstacle(&mut self, job: &Job, tree: &QueueTree, now: Time) -> Option<Reason> {
         if let Err(misfit) = self.footprint(&job.alternatives) {

@@ -28,6 +28,12 @@ impl State {
             }
             JobState::Ended(_) => return,
         }
+        let user = entry.user.0 as usize;
+        if user >= self.live_by_user.len() {
+            self.live_by_user.resize(user + 1, 0);
+        }
+        let of_user = &mut self.live_by_user[user];
+        *of_user = if is_listed { *of_user + 1 } else { *of_user - 1 };
         let counts = [
             (&mut self.live_with_roles, entry.role.is_some()),
             (&mut self.live_besteffort, entry.is_besteffort()),

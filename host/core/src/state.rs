@@ -59,6 +59,8 @@ pub struct State {
     pub(crate) live_with_roles: usize,
     pub(crate) live_besteffort: usize,
     pub(crate) waiting_reservations: usize,
+    /// By the user's symbol.
+    pub(crate) live_by_user: Vec<u32>,
     pub(crate) evictions: BTreeMap<JobId, Eviction>,
     /// Waiting jobs for which others were evicted. They are booked before any queue.
     pub(crate) claims: BTreeSet<JobId>,
@@ -99,6 +101,7 @@ impl State {
             live_with_roles: 0,
             live_besteffort: 0,
             waiting_reservations: 0,
+            live_by_user: Vec::new(),
             evictions: BTreeMap::new(),
             claims: BTreeSet::new(),
             eviction_rounds: BTreeMap::new(),
@@ -180,6 +183,12 @@ impl State {
     /// The running and reserved jobs, by the end of their walltime.
     pub fn booked(&self) -> impl DoubleEndedIterator<Item = &Job> + ExactSizeIterator {
         self.booked.iter().map(|(_, id)| &self.entries[id].job)
+    }
+
+    /// How many jobs of a user have not ended.
+    pub fn live_jobs_of(&self, user: &str) -> u64 {
+        let count = self.symbols.find(user).and_then(|user| self.live_by_user.get(user.0 as usize));
+        count.map_or(0, |&count| count.into())
     }
 
     /// The units that are down now, or that a job runs on.

@@ -112,7 +112,8 @@ impl State {
         }
     }
 
-    fn check(&self, jobs: &[Job]) -> Result<(), Refusal> {
+    /// Fails if these jobs would be refused, were they submitted together.
+    pub fn check(&self, jobs: &[Job]) -> Result<(), Refusal> {
         let mut new: Vec<&Job> = jobs.iter().collect();
         new.sort_by_key(|job| job.id);
         if let Some([twin, _]) = new.array_windows().find(|[a, b]| a.id == b.id) {

@@ -6,7 +6,8 @@ pub mod local;
 pub mod oar;
 mod socket;
 
-pub use attempt::{Attempt, Exit, Owner};
+pub use attempt::exit_now;
+use slotwise_controller::{Attempt, Exit, Owner};
 pub use socket::SocketPath;
 
 /// The time of day, in seconds since the Unix epoch.

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use slotwise_core::Time;
 
 use crate::document::reword;
+use crate::spec::Spec;
 use crate::syntax::Length;
 use crate::types::Types;
 
@@ -51,12 +52,54 @@ impl Review<'_> {
 }
 
 impl Terms {
-    /// Each alternative is admitted on its own. Fails unless two came out alike in all else.
-    pub fn agree_with(&self, other: &Self) -> Result<(), &'static str> {
-        let Self { request, walltime, .. } = self.clone();
-        (*self == Self { request, walltime, ..other.clone() })
-            .then_some(())
-            .ok_or("the admit policy puts its alternatives on different terms; submit one of them")
+    /// Those of a specification.
+    pub fn of(spec: &Spec) -> Self {
+        Self {
+            name: spec.name.clone(),
+            project: spec.project.clone(),
+            queue: spec.queue.clone(),
+            priority: spec.priority,
+            request: spec.request.clone(),
+            walltime: spec.walltime,
+            labels: spec.labels.clone(),
+            types: spec.types.clone(),
+            retries: spec.retries,
+            hold: spec.hold,
+        }
+    }
+
+    /// A specification with these in place of its own.
+    pub fn applied_to(self, spec: Spec) -> Spec {
+        let Self {
+            name,
+            project,
+            queue,
+            priority,
+            request,
+            walltime,
+            labels,
+            types,
+            retries,
+            hold,
+        } = self;
+        Spec {
+            name,
+            project,
+            queue,
+            priority,
+            request,
+            walltime,
+            labels,
+            types,
+            retries,
+            hold,
+            ..spec
+        }
+    }
+
+    /// Whether the two differ in nothing but their requests and walltimes.
+    pub fn agree_with(&self, other: &Self) -> bool {
+        *self == Self { request: self.request.clone(), walltime: self.walltime, ..other.clone() }
     }
 
     /// The terms with a policy's changes. A null changes nothing.

@@ -5,14 +5,16 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use slotwise_core::{Event, Frame, Job, JobId, Seconds, TaskGroup};
+use slotwise_core::{Cluster, Event, Frame, Job, JobId, Mark, Seconds, TaskGroup};
 
 use crate::elastic::WorkEntry;
-use crate::expansion::{Expansion, profile_bytes, table_bytes};
+use crate::expansion::Expansion;
 use crate::gang::MemberEntry;
-use crate::job::{JobName, Requests};
+use crate::job::Requests;
+use crate::policy::Queues;
 use crate::scenario::{JobEntry, Scenario};
-use crate::tasks::{Ids, JobRef, Layout, TASKS_MAX, in_group};
+use crate::spec::{Part, Spec, SpecError};
+use crate::tasks::{Ids, JobRef, Layout, TASKS_MAX};
 
 /// The most tasks in the groups and arrays of one file.
 pub(crate) const FILE_TASKS_MAX: u64 = 2_000_000;
@@ -77,14 +79,13 @@ impl Directory {
             self.captured.insert(part.clone(), Arc::new(group));
             self.tasks += part.tasks as u64;
         }
-        let groups = entry.all_groups()?;
-        let processes = entry.elastic.as_ref().map(|elastic| elastic.indexes(entry)).transpose()?;
         self.works.extend(entry.elastic.as_ref().and_then(|elastic| Some((id, elastic.work?))));
-        let array = processes.as_ref().or(entry.array.as_ref());
-        if array.is_some() || !groups.is_empty() {
-            let layout = Layout::new(id, array.map(String::as_str), &groups)?;
-            for (group, its) in layout.groups().iter().zip(&groups) {
-                self.runtimes.extend(its.runtime.or(entry.runtime).map(|it| (group.first, it.0)));
+        let has_groups = !entry.groups.is_empty() || entry.gang.is_some();
+        if has_groups || entry.array.is_some() || entry.elastic.is_some() {
+            let layout = entry.clone().into_spec()?.layout(id)?;
+            for (index, group) in layout.groups().iter().enumerate() {
+                let runtime = entry.groups.get(index).and_then(|it| it.runtime).or(entry.runtime);
+                self.runtimes.extend(runtime.map(|runtime| (group.first, runtime.0)));
             }
             self.tasks += layout.ids().count() as u64;
             self.expansion.add_frames(&layout)?;
@@ -96,9 +97,14 @@ impl Directory {
         Ok(())
     }
 
-    /// The ids that a reference stands for. A job need not exist to be named by its id.
+    /// The groups of a job. A job need not exist to be named by its id.
+    pub fn layout(&self, id: u64) -> Layout {
+        self.layouts.get(&id).cloned().unwrap_or_else(|| Layout::plain(JobId(id)))
+    }
+
+    /// The ids that a reference stands for.
     pub fn ids(&self, job: &JobRef) -> Result<Ids, String> {
-        layout(&self.layouts, job.id)
+        self.layout(job.id)
             .select(job.group.as_deref(), job.task)
             .map_err(|error| format!("there is no job {job}: {error}"))
     }
@@ -116,87 +122,68 @@ impl Directory {
         self.works.get(&job).copied()
     }
 
-    /// Adds the job that an entry describes to `jobs`, or else its tasks. `prepare` sees it first.
-    /// Returns the events that follow their submission.
-    pub fn expand(
-        &mut self,
-        entry: JobEntry,
-        prepare: impl FnOnce(&mut Job),
-        jobs: &mut Vec<Job>,
-    ) -> Result<Vec<Event>, String> {
-        let (gang, known) = (entry.gang, jobs.len());
-        let joined = entry.join.as_ref().map(|gang| {
-            MemberEntry::joining(&layout(&self.layouts, gang.id), gang.group.as_deref())
-                .map(|(member, _)| member)
-                .map_err(|error| format!("cannot join {gang}: {error}"))
-        });
-        let joined = joined.transpose()?;
-        if joined.is_some() && !entry.groups.is_empty() {
-            return Err("has both `join` and `groups`; let each group join by itself".into());
-        }
-        let events = self.expand_tasks(entry, prepare, jobs)?;
-        self.expansion.add_spans(&jobs[known..])?;
-        gang.iter().for_each(|gang| gang.enlist(&mut jobs[known..]));
-        joined.iter().for_each(|member| member.enlist(&mut jobs[known..]));
-        Ok(events)
+    /// Counts what the groups of a job are about to copy from it and from their queue.
+    pub fn add_copies(&mut self, spec: &Spec, queues: &Queues) -> Result<(), String> {
+        Ok(self.expansion.add_spec(spec, queues)?)
     }
 
-    fn expand_tasks(
+    /// Adds the job that an entry describes to `jobs`, or else its tasks, in the state that it
+    /// gives. Returns the events that follow their arrival.
+    pub fn expand(
         &mut self,
         mut entry: JobEntry,
-        prepare: impl FnOnce(&mut Job),
+        (cluster, queues): (&Cluster, &Queues),
         jobs: &mut Vec<Job>,
     ) -> Result<Vec<Event>, String> {
-        let (elastic, before) = (entry.elastic.clone(), jobs.len());
-        let after = std::mem::take(&mut entry.after);
-        let after =
-            after.iter().map(|after| after.resolve(|name| self.ids(&name.clone().try_into()?)));
-        let after: Vec<_> = after.collect::<Result<_, _>>()?;
-        let (groups, part_of) = (entry.all_groups()?, entry.part_of.take());
-        let own = self
-            .layouts
-            .get(&entry.id)
-            .filter(|_| entry.array.is_some() || !groups.is_empty() || elastic.is_some());
-        let asked = own.map(|_| (entry.request.clone(), entry.walltime));
-        if !groups.is_empty() && entry.walltime.is_none() {
-            entry.request = None;
-        }
-        let mut job = entry.into_job(&mut self.requests)?;
-        if !after.is_empty() {
-            job.after = after.into();
-        }
-        let own_types = table_bytes(&job.profile.types);
-        prepare(&mut job);
-        self.expansion.add_copies(1, table_bytes(&job.profile.types).saturating_sub(own_types))?;
-        let Some((own, (request, walltime))) = own.zip(asked) else {
-            if let Some(group) = part_of.and_then(|part| self.captured.get(&part)) {
-                job.profile = in_group(&job.profile, Arc::clone(group));
-            }
-            jobs.push(job);
-            return Ok(Vec::new());
+        let (id, submitted, before) = (JobId(entry.id), entry.submitted.0, jobs.len());
+        let (state, has_request) = (entry.state()?, entry.has_request());
+        let (attempts, evictions, elastic) =
+            (entry.attempts, entry.evictions, entry.elastic.clone());
+        let mark = match &entry.mark {
+            Some(name) => Some(Mark::named(name).ok_or("has an unknown `mark`")?),
+            None => None,
         };
-        if job.state.booking().is_some() {
+        let captured = entry.part_of.as_ref().and_then(|part| self.captured.get(part)).cloned();
+        let user = std::mem::take(&mut entry.user);
+        let mut spec = entry.into_spec()?;
+        self.expansion.add_spec(&spec, queues)?;
+        spec.types.extend(queues.get(&spec.queue).into_iter().flat_map(|it| it.types.clone()));
+        if let Some(gang) = &spec.join {
+            let layout = self.layout(gang.id);
+            let joined = MemberEntry::joining(&layout, gang.group.as_deref());
+            spec.member = Some(joined.map_err(|error| format!("cannot join {gang}: {error}"))?.0);
+        }
+        let as_described = |job: Job| {
+            let alternatives = if has_request { job.alternatives } else { Arc::default() };
+            Job { alternatives, attempts, evictions, mark, ..job }
+        };
+        let has_tasks = spec.array.is_some() || !spec.groups.is_empty() || elastic.is_some();
+        // Most entries of a large scenario are such.
+        if !has_tasks && spec.after.is_empty() {
+            let job = spec.into_job((id, submitted, user), captured, &mut self.requests)?;
+            jobs.push(Job { state, ..as_described(job) });
+            return Ok(Vec::new());
+        }
+        if has_tasks && state.booking().is_some() {
             return Err(
                 "has tasks, which cannot all have one booking; let a cycle start them".into()
             );
         }
-        let find = |name: &JobName| match name {
-            JobName::Id(id) => Ok(layout(&self.layouts, *id)),
-            JobName::Name(_) => Err("`job` takes an id without quotes".into()),
-        };
-        self.expansion.add_copies(groups.len(), profile_bytes(&job.profile))?;
-        jobs.extend(own.tasks(
-            &job,
-            &groups,
-            (request.as_deref(), walltime),
-            &mut self.requests,
-            find,
-        )?);
+        let layout = if has_tasks { self.layout(id.0) } else { Layout::plain(id) };
+        let find = |id| Ok::<_, SpecError>(self.layout(id));
+        for Part { spec, group, links } in spec.into_parts(&layout, cluster, find)? {
+            let ids = group.as_ref().map_or(id.0..=id.0, |group| group.ids());
+            let (first, group) = (JobId(*ids.start()), group.or(captured.clone()));
+            let job = spec.into_job((first, submitted, user.clone()), group, &mut self.requests)?;
+            let template = Job { state: state.clone(), ..as_described(job) };
+            jobs.extend(ids.map(JobId).map(|id| Job {
+                id,
+                after: links.of(id),
+                ..template.clone()
+            }));
+        }
         self.expansion.add_links(&jobs[before..])?;
+        self.expansion.add_spans(&jobs[before..])?;
         elastic.map_or(Ok(Vec::new()), |elastic| elastic.describe(&mut jobs[before..]))
     }
-}
-
-fn layout(layouts: &HashMap<u64, Layout>, id: u64) -> Layout {
-    layouts.get(&id).cloned().unwrap_or_else(|| Layout::plain(JobId(id)))
 }

@@ -1,7 +1,6 @@
 //! Elastic jobs in scenarios, and their reports.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,6 +12,23 @@ use slotwise_core::{
 use crate::scenario::{EvictedEntry, JobEntry, is_default};
 use crate::syntax::{Instant, Length, Units};
 use crate::text::excerpt;
+
+/// What makes a job elastic. Its request is then that of one process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ElasticSpec {
+    /// The most processes that it may have.
+    pub max: u32,
+    /// How many work items a process has in hand at once, if not one.
+    pub threads: Option<u32>,
+    /// How many work items there are, until it reports otherwise.
+    pub items: Option<u64>,
+}
+
+impl ElasticSpec {
+    pub(crate) fn of(self, job: JobId) -> Elastic {
+        Elastic { job, threads: self.threads.unwrap_or(1), items: self.items }
+    }
+}
 
 /// The `elastic` table of a job. Its processes have the job's id and those after it.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -109,11 +125,14 @@ impl From<&Standing> for StandingEntry {
 }
 
 impl ReportEntry {
-    /// The report, made at this time.
-    pub fn event(self, at: Time) -> Event {
-        let Self { job, left, item_time, initialised: is_initialised, investment } = self;
-        let report = Report { work: Work { left, item_time }, is_initialised, investment };
-        Event::Report(JobId(job), report, at)
+    /// What it says of its job.
+    pub fn report(self) -> Report {
+        let Self { left, item_time, initialised: is_initialised, investment, .. } = self;
+        Report { work: Work { left, item_time }, is_initialised, investment }
+    }
+
+    fn event(self, at: Time) -> Event {
+        Event::Report(JobId(self.job), self.report(), at)
     }
 }
 
@@ -132,13 +151,8 @@ impl ElasticEntry {
     /// Each item that is done costs a cycle.
     const ITEMS_MAX: u64 = 1_000_000;
 
-    pub(crate) fn terms(&self, job: JobId) -> Elastic {
-        let items = self.left.or(self.work.map(|work| work.items));
-        Elastic { job, threads: self.threads.unwrap_or(1), items }
-    }
-
-    /// The array that its processes are.
-    pub(crate) fn indexes(&self, job: &JobEntry) -> Result<String, String> {
+    /// What a submission would say, unless the table does not go with the rest of its job.
+    pub(crate) fn spec(&self, job: &JobEntry) -> Result<ElasticSpec, String> {
         check_max(self.max)?;
         let is_odd = |work: WorkEntry| work.items > Self::ITEMS_MAX || work.item_time.0 == 0;
         let flaws = [
@@ -147,6 +161,7 @@ impl ElasticEntry {
                 "is elastic, so it has no `array` or `groups`",
             ),
             (job.request.is_none(), "is elastic, so it needs the `request` of one process"),
+            (job.walltime.is_some(), "is elastic, so it has no `walltime`; drop that"),
             (job.units.is_some(), "is elastic, so list what runs in its `processes`"),
             (self.processes.len() > self.max as usize, "has more `processes` than its `max`"),
             (
@@ -156,24 +171,28 @@ impl ElasticEntry {
         ];
         match flaws.iter().find(|(is_flawed, _)| *is_flawed) {
             Some(&(_, flaw)) => Err(flaw.into()),
-            None => Ok(format!("0-{}", self.max - 1)),
+            None => {
+                let items = self.left.or(self.work.map(|work| work.items));
+                Ok(ElasticSpec { max: self.max, threads: self.threads, items })
+            }
         }
+    }
+
+    /// What is known of the job from its start, beyond its specification.
+    pub fn history(&self, job: JobId) -> [Event; 2] {
+        let report =
+            ReportEntry { job: job.0, item_time: self.item_time, ..ReportEntry::default() };
+        [report.event(0), Event::RecallChurn(job, Churn { evictions: self.lost, peak: self.peak })]
     }
 
     /// Makes the tasks its processes, and returns the events that follow their submission.
     pub(crate) fn describe(&self, tasks: &mut [Job]) -> Result<Vec<Event>, String> {
         let (job, mut events) = (tasks[0].id, Vec::new());
-        let alternatives: Arc<[_]> =
-            tasks[0].alternatives.iter().map(Elastic::on_one_node).collect();
-        tasks.iter_mut().for_each(|task| task.alternatives = alternatives.clone());
         for (entry, process) in self.processes.iter().zip(&mut *tasks) {
             entry.describe(process, &mut events)?;
         }
         if tasks.iter().any(|process| !matches!(process.state, JobState::Ended(_))) {
-            let report =
-                ReportEntry { job: job.0, item_time: self.item_time, ..ReportEntry::default() };
-            let churn = Churn { evictions: self.lost, peak: self.peak };
-            events.extend([report.event(0), Event::RecallChurn(job, churn)]);
+            events.extend(self.history(job));
         }
         Ok(events)
     }

@@ -8,10 +8,11 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use serde_json::Value;
-use slotwise_core::{Dependency, Job, JobId, Profile};
+use slotwise_core::{Dependency, Job, JobId};
 
 use crate::cluster::GroupEntry;
-use crate::policy::{PolicyTable, QueueTable, ancestors};
+use crate::policy::{PolicyTable, QueueTable, Queues, ancestors};
+use crate::spec::Spec;
 use crate::tasks::Layout;
 
 const FRAMES_MAX: usize = 10_000_000;
@@ -97,6 +98,19 @@ impl Expansion {
         if self.copied_bytes > COPIED_BYTES_MAX { Err(TooLarge::Copies) } else { Ok(()) }
     }
 
+    /// Counts what the groups of a job are about to copy from it, and the job from its queue.
+    pub(crate) fn add_spec(&mut self, spec: &Spec, queues: &Queues) -> Result<(), TooLarge> {
+        if let Some(queue) = queues.get(&spec.queue) {
+            self.add_copies(spec.groups.len().max(1), table_bytes(&queue.types))?;
+        }
+        if spec.groups.is_empty() {
+            return Ok(());
+        }
+        let Spec { name, project, queue, command, folder, types, labels, .. } = spec;
+        let texts = strings_bytes([name, project, queue].into_iter().chain(command).chain(folder));
+        self.add_copies(spec.groups.len(), texts + table_bytes(types) + table_bytes(labels))
+    }
+
     /// Counts the policies that each queue gets a copy of: `shared`, and those of the queues above it.
     pub(crate) fn add_queues<'a>(
         &mut self,
@@ -133,12 +147,6 @@ pub(crate) fn strings_bytes<'a>(strings: impl IntoIterator<Item = &'a String>) -
 /// The memory that a copy of the table takes.
 pub(crate) fn table_bytes(table: &BTreeMap<String, String>) -> usize {
     strings_bytes(table.keys().chain(table.values()))
-}
-
-/// The memory that the text in a copy of the profile takes.
-pub(crate) fn profile_bytes(profile: &Profile) -> usize {
-    let Profile { name, user, project, queue, types, labels, .. } = profile;
-    strings_bytes([name, user, project, queue]) + table_bytes(types) + table_bytes(labels)
 }
 
 fn policy_bytes(policy: &PolicyTable) -> usize {

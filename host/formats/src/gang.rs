@@ -2,8 +2,6 @@
 //!
 //! A gang is a job of groups. Each group gets a twin, whose tasks are its placeholders.
 
-use std::sync::Arc;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{GangTimeout, Job, JobId, Member, Seconds, TaskGroup};
@@ -45,12 +43,14 @@ impl GangEntry {
     /// The job's groups, followed by those of their placeholders.
     pub fn groups(&self, groups: &[TaskGroupEntry]) -> Result<Vec<TaskGroupEntry>, String> {
         if groups.is_empty() {
-            return Err("has a `gang` but no `groups`; give it one, with a name and a count".into());
+            return Err(
+                "the job has a `gang` but no `groups`; give it one, with a name and a count".into(),
+            );
         }
         if let Some(group) = groups.iter().find(|group| group.name.ends_with(SUFFIX)) {
             let name = excerpt(&group.name, 60);
             return Err(format!(
-                "has a group `{name}`, but `{SUFFIX}` is for placeholders; rename it"
+                "the job has a group `{name}`, but `{SUFFIX}` is for placeholders; rename it"
             ));
         }
         let layout = Layout::new(JobId(0), None, groups)?;
@@ -75,15 +75,6 @@ impl GangEntry {
             first_rank: 0,
             timeout: twin_of.map(|_| self.timeout),
             hard: twin_of.is_some() && self.hard,
-        }
-    }
-
-    /// Makes members of the tasks of those groups.
-    pub fn enlist(&self, tasks: &mut [Job]) {
-        for together in tasks.chunk_by_mut(|a, b| Arc::ptr_eq(&a.profile, &b.profile)) {
-            if let Some(member) = together[0].group().map(|group| self.member(group)) {
-                member.enlist(together);
-            }
         }
     }
 }
@@ -123,13 +114,6 @@ impl MemberEntry {
             format!("name one of the gang's groups, as ID.GROUP: {}", excerpt(&names, 200))
         })?;
         Ok((Self { timeout: None, ..GangEntry::default().member(twin) }, twin))
-    }
-
-    /// Makes members of jobs that have one profile.
-    pub fn enlist(&self, jobs: &mut [Job]) {
-        let Some(mut profile) = jobs.first().map(|job| Arc::clone(&job.profile)) else { return };
-        Arc::make_mut(&mut profile).member = Some(Arc::new(self.into()));
-        jobs.iter_mut().for_each(|job| job.profile = Arc::clone(&profile));
     }
 }
 

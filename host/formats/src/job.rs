@@ -157,27 +157,23 @@ impl AfterEntry {
         Self { job, kind: after_success(), through: None, any: false, on_retry: RetryWord::Wait }
     }
 
-    /// The dependency, where `ids` says which tasks a name stands for.
-    pub fn resolve(
-        &self,
-        ids: impl FnOnce(&JobName) -> Result<Ids, String>,
-    ) -> Result<Dependency, String> {
-        let (first, last) = ids(&self.job)?.into_inner();
-        Ok(Dependency {
-            on: JobId(first),
-            through: JobId(self.through.unwrap_or(last)),
+    /// The dependency, if its `job` stands for these tasks.
+    pub fn dependency(&self, ids: Ids) -> Dependency {
+        Dependency {
+            on: JobId(*ids.start()),
+            through: JobId(self.through.unwrap_or(*ids.end())),
             is_any: self.any,
             kind: self.kind.as_str().into(),
             on_retry: self.on_retry.into(),
-        })
+        }
     }
 
     /// The dependency that the entry was made from, in which an id is one job or one task.
-    pub fn by_ids(&self) -> Result<Dependency, String> {
-        self.resolve(|job| match *job {
-            JobName::Id(id) => Ok(id..=id),
-            JobName::Name(_) => Err("expected an id without quotes".into()),
-        })
+    pub fn by_ids(&self) -> Option<Dependency> {
+        match self.job {
+            JobName::Id(id) => Some(self.dependency(id..=id)),
+            JobName::Name(_) => None,
+        }
     }
 }
 

@@ -2,27 +2,27 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use slotwise_core::{DEFAULT_QUEUE, Job, JobId, JobState, Profile, Time};
+use slotwise_core::{DEFAULT_QUEUE, JobId, Time};
 
 use crate::cluster::GroupEntry;
 use crate::directory::FILE_TASKS_MAX;
-use crate::expansion::{Expansion, profile_bytes, strings_bytes, table_bytes};
+use crate::expansion::Expansion;
 use crate::gang::GangEntry;
 use crate::job::{
-    AfterEntry, AlternativeEntry, CommandLine, DEFAULT_REQUEST, DEFAULT_WALLTIME, JobName, Requests,
+    AfterEntry, AlternativeEntry, CommandLine, DEFAULT_REQUEST, DEFAULT_WALLTIME, JobName,
 };
 use crate::outage::OutageEntry;
-use crate::policy::{Limits, Lineup, PolicyTable, QueueTable, give_types};
+use crate::policy::{Limits, Lineup, PolicyTable, QueueTable};
 use crate::quota::{QuotaFile, QuotaKeys, RuleEntry};
+use crate::spec::Spec;
 use crate::syntax::{Length, parse_date};
 use crate::tasks::{Layout, TaskGroupEntry};
 use crate::text::{excerpt, suggest};
-use crate::types::{self, Types};
+use crate::types::Types;
 use crate::{Error, document};
 
 /// A job file. The manual's page on running jobs describes each key.
@@ -71,26 +71,17 @@ struct CommandEntry {
     signal: Option<String>,
 }
 
-/// A job and what it executes.
-#[derive(Clone, Debug)]
-pub struct Command {
-    /// What the scheduler sees.
-    pub job: Job,
-    /// What it executes, which the tasks of a group share.
-    pub program: Arc<Program>,
-}
-
-/// A program, and how it is started and told to checkpoint.
-#[derive(Clone, Debug)]
-pub struct Program {
-    /// The program and its arguments; never empty.
-    pub words: Vec<String>,
-    /// Added to the environment.
-    pub env: BTreeMap<String, String>,
-    /// Where it runs, if not in the current folder.
-    pub folder: Option<PathBuf>,
-    /// The name of its checkpoint signal, if not the usual one.
-    pub signal: Option<String>,
+/// A job of the file, ready to be submitted.
+#[derive(Debug)]
+pub struct FileJob {
+    /// The id of its first task.
+    pub id: JobId,
+    /// Whom the file says it is of.
+    pub user: String,
+    /// What it asks for. It names other jobs by their ids.
+    pub spec: Spec,
+    /// The ids of its tasks.
+    pub layout: Layout,
 }
 
 impl JobFile {
@@ -117,125 +108,54 @@ impl JobFile {
             .relative_to(&file.with_file_name(""))
     }
 
-    /// The jobs, as submitted at `now`. One without an id takes its place in the file, where each task counts.
-    pub fn into_commands(mut self, now: Time) -> Result<Vec<Command>, String> {
+    /// The jobs, as submitted at `now` from `folder`. One without an id takes its place in the
+    /// file, where each task counts.
+    pub fn into_jobs(self, now: Time, folder: &Path) -> Result<Vec<FileJob>, String> {
         if self.jobs.is_empty() {
             return Err("has no jobs; add a [[jobs]] table with a `command`".into());
         }
-        let (mut layouts, mut ids, mut place) = (HashMap::default(), Vec::new(), 1);
+        let (mut ids, mut jobs, mut place) = (HashMap::default(), Vec::new(), 1);
         let mut expansion = Expansion::default();
-        for entry in &mut self.jobs {
+        for entry in self.jobs {
             let id = JobId(entry.id.unwrap_or(place));
-            if let Some(gang) = entry.gang {
-                let groups =
-                    gang.groups(&entry.groups).and_then(|groups| match gang.tasks_follow {
-                        true => {
-                            Err("has `tasks_follow`, but only a daemon takes tasks later".into())
-                        }
-                        false => Ok(groups),
-                    });
-                entry.groups =
-                    groups.map_err(|error| format!("{}: {error}", label(id, &entry.name)))?;
-            }
-            let layout = Layout::new(id, entry.array.as_deref(), &entry.groups)
-                .map_err(|error| format!("{}: {error}", label(id, &entry.name)))?;
-            place += layout.ids().count() as u64;
+            let label = label(id, &entry.name);
+            let read = || -> Result<FileJob, String> {
+                let job = entry.into_job(id, now, folder)?;
+                expansion.add_frames(&job.layout)?;
+                expansion.add_spec(&job.spec, &self.queues)?;
+                Ok(job)
+            };
+            let job = read().map_err(|error| format!("{label}: {error}"))?;
+            place += job.layout.ids().count() as u64;
             if place > FILE_TASKS_MAX {
                 return Err(format!("has more than {FILE_TASKS_MAX} tasks"));
             }
-            expansion
-                .add_frames(&layout)
-                .map_err(|limit| format!("{}: {limit}", label(id, &entry.name)))?;
-            layouts.insert(JobName::Id(id.0), layout.clone());
-            if !entry.name.is_empty()
-                && layouts.insert(JobName::Name(entry.name.clone()), layout.clone()).is_some()
-            {
-                return Err(format!(
-                    "two jobs are named `{}`; rename one",
-                    excerpt(&entry.name, 60)
-                ));
+            ids.insert(JobName::Id(id.0), id);
+            let name = &job.spec.name;
+            if !name.is_empty() && ids.insert(JobName::Name(name.clone()), id).is_some() {
+                return Err(format!("two jobs are named `{}`; rename one", excerpt(name, 60)));
             }
-            ids.push((id, layout));
+            jobs.push(job);
         }
-        let (mut requests, mut commands) = (Requests::default(), Vec::new());
-        for (mut entry, (id, layout)) in self.jobs.into_iter().zip(ids) {
-            let (label, groups) = (label(id, &entry.name), std::mem::take(&mut entry.groups));
-            let gang = entry.gang;
-            let expand = || {
-                let mut command = entry.into_command(id, now, &layouts, &mut requests)?;
-                give_types(&self.queues, &mut command.job.profile);
-                expansion.add_copies(1, table_bytes(&command.job.profile.types))?;
-                command.into_tasks(
-                    &layout,
-                    (&groups, gang),
-                    &layouts,
-                    &mut requests,
-                    &mut expansion,
-                )
-            };
-            commands.extend(expand().map_err(|error| format!("{label}: {error}"))?);
+        for FileJob { id, spec: Spec { name, after, groups, .. }, .. } in &mut jobs {
+            let of_groups =
+                groups.iter_mut().flat_map(|it| &mut it.after).flat_map(|it| &mut it.job);
+            for job in after.iter_mut().map(|after| &mut after.job).chain(of_groups) {
+                let found =
+                    find(&ids, job).map_err(|error| format!("{}: {error}", label(*id, name)));
+                *job = JobName::Id(found?.0);
+            }
         }
-        Ok(commands)
+        Ok(jobs)
     }
 }
 
-impl Command {
-    fn into_tasks(
-        self,
-        layout: &Layout,
-        (groups, gang): (&[TaskGroupEntry], Option<GangEntry>),
-        layouts: &HashMap<JobName, Layout>,
-        requests: &mut Requests,
-        expansion: &mut Expansion,
-    ) -> Result<Vec<Self>, String> {
-        expansion
-            .add_copies(groups.len(), profile_bytes(&self.job.profile) + self.program.bytes())?;
-        let first = &self.job.alternatives[0];
-        let asked = (Some(&**first.request.text()), Some(Length(first.walltime)));
-        let mut tasks = match layout.groups() {
-            [] => vec![self.job.clone()],
-            _ => layout.tasks(&self.job, groups, asked, requests, |job| find(layouts, job))?,
-        };
-        expansion.add_links(&tasks)?;
-        expansion.add_spans(&tasks)?;
-        gang.iter().for_each(|gang| gang.enlist(&mut tasks));
-        let (mut tasks, mut commands) = (tasks.into_iter(), Vec::new());
-        for index in 0..layout.groups().len().max(1) {
-            let mut program = Arc::clone(&self.program);
-            if let Some(entry) = groups.get(index) {
-                let program = Arc::make_mut(&mut program);
-                if let Some(command) = &entry.command {
-                    program.words = command.clone().into_words();
-                }
-                program.env.extend(entry.env.clone());
-            }
-            if program.words.is_empty() {
-                let place = groups.get(index).map(|entry| format!("group `{}`: ", entry.name));
-                return Err(format!("{}needs a `command`", place.unwrap_or_default()));
-            }
-            let size = layout.groups().get(index).map_or(1, |group| group.size());
-            commands.extend(
-                tasks.by_ref().take(size).map(|job| Self { job, program: Arc::clone(&program) }),
-            );
-        }
-        Ok(commands)
-    }
-}
-
-impl Program {
-    /// The memory that the text in a copy takes.
-    fn bytes(&self) -> usize {
-        let folder = self.folder.as_ref().map_or(0, |folder| folder.as_os_str().len());
-        strings_bytes(self.words.iter().chain(&self.signal)) + table_bytes(&self.env) + folder
-    }
-}
-
-fn find(layouts: &HashMap<JobName, Layout>, job: &JobName) -> Result<Layout, String> {
-    match (layouts.get(job), job) {
-        (Some(layout), _) => Ok(layout.clone()),
+fn find(ids: &HashMap<JobName, JobId>, job: &JobName) -> Result<JobId, String> {
+    match (ids.get(job), job) {
+        (Some(&id), _) => Ok(id),
         (None, JobName::Id(on)) => Err(format!("is after job {on}, which is not in the file")),
         (None, JobName::Name(name)) => {
-            let mut names: Vec<&str> = layouts
+            let mut names: Vec<&str> = ids
                 .keys()
                 .filter_map(|job| if let JobName::Name(name) = job { Some(&**name) } else { None })
                 .collect();
@@ -255,63 +175,52 @@ pub fn label(id: JobId, name: &str) -> String {
 }
 
 impl CommandEntry {
-    fn into_command(
-        mut self,
-        id: JobId,
-        now: Time,
-        layouts: &HashMap<JobName, Layout>,
-        requests: &mut Requests,
-    ) -> Result<Command, String> {
-        let words = self.command.map(CommandLine::into_words).unwrap_or_default();
-        if self.alternatives.is_empty() {
-            let request = self.request.unwrap_or_else(|| DEFAULT_REQUEST.into());
-            self.alternatives.push(AlternativeEntry {
-                request,
-                walltime: self.walltime.unwrap_or(Length(DEFAULT_WALLTIME)),
-            });
-        } else if self.request.is_some() || self.walltime.is_some() {
-            return Err(
-                "has `alternatives` as well as `request` or `walltime`; keep one form".into()
-            );
+    fn into_job(mut self, id: JobId, now: Time, folder: &Path) -> Result<FileJob, String> {
+        if self.gang.is_some_and(|gang| gang.tasks_follow) {
+            return Err("has `tasks_follow`, but only a daemon takes tasks later".into());
         }
-        let dependency = |after: AfterEntry| after.resolve(|job| Ok(find(layouts, job)?.ids()));
-        types::check(&self.types)?;
-        if self.signal.is_some() && self.checkpoint.is_none() {
-            return Err("`signal` needs a `checkpoint`".into());
+        if self.command.is_none() {
+            match self.groups.iter().find(|group| group.command.is_none()) {
+                Some(group) => return Err(format!("group `{}`: needs a `command`", group.name)),
+                None if self.groups.is_empty() => return Err("needs a `command`".into()),
+                None => {}
+            }
         }
-        let start_at = self
-            .at
-            .map(|date| parse_date(&date, now))
-            .transpose()
-            .map_err(|error| error.to_string())?;
-        let Self { name, user, project, priority, retries, labels, .. } = self;
-        let queue = self.queue.unwrap_or_else(|| DEFAULT_QUEUE.into());
-        let job = Job {
-            id,
-            submitted: now,
-            profile: Arc::new(Profile {
-                name,
-                user,
-                project,
-                queue,
-                priority,
-                retries,
-                labels,
-                types: self.types,
-                start_at,
-                checkpoint: self.checkpoint.map(|delay| delay.0),
-                group: None,
-                elastic: None,
-                member: None,
-            }),
-            alternatives: requests.alternatives(self.alternatives)?,
-            after: self.after.into_iter().map(dependency).collect::<Result<_, _>>()?,
-            state: JobState::Waiting,
-            attempts: 0,
-            evictions: 0,
-            mark: None,
+        if !self.alternatives.is_empty() {
+            if self.request.is_some() || self.walltime.is_some() {
+                return Err(
+                    "has `alternatives` as well as `request` or `walltime`; keep one form".into()
+                );
+            }
+            let first = self.alternatives.remove(0);
+            self.request = Some(first.request);
+            self.walltime = Some(first.walltime);
+        }
+        let at = self.at.map(|date| parse_date(&date, now)).transpose();
+        let folder: PathBuf = folder.join(self.folder.unwrap_or_default()).components().collect();
+        let spec = Spec {
+            command: self.command.map(CommandLine::into_words).unwrap_or_default(),
+            request: self.request.unwrap_or_else(|| DEFAULT_REQUEST.into()),
+            walltime: self.walltime.unwrap_or(Length(DEFAULT_WALLTIME)),
+            or: self.alternatives,
+            types: self.types,
+            at: at.map_err(|error| error.to_string())?,
+            checkpoint: self.checkpoint,
+            signal: self.signal,
+            queue: self.queue.unwrap_or_else(|| DEFAULT_QUEUE.into()),
+            name: self.name,
+            project: self.project,
+            priority: self.priority,
+            labels: self.labels,
+            retries: self.retries,
+            after: self.after,
+            array: self.array,
+            groups: self.groups,
+            gang: self.gang,
+            env: self.env,
+            folder: Some(folder.to_str().ok_or("its folder's path is not UTF-8")?.into()),
+            ..Spec::default()
         };
-        let program = Program { words, env: self.env, folder: self.folder, signal: self.signal };
-        Ok(Command { job, program: Arc::new(program) })
+        Ok(FileJob { id, user: self.user, layout: spec.layout(id)?, spec })
     }
 }

@@ -26,6 +26,7 @@ mod rewrite;
 pub mod scenario;
 pub mod schema;
 pub mod shrink;
+pub mod spec;
 pub mod steps;
 pub mod syntax;
 pub mod tasks;

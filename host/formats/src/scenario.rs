@@ -7,8 +7,8 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{
-    Booking, DEFAULT_QUEUE, Ending, Event, EvictedBy, Eviction, Job, JobId, JobState, Mark, Note,
-    Outcome, Profile, SECONDS_MAX, State,
+    Booking, DEFAULT_QUEUE, Ending, Event, EvictedBy, Eviction, JobId, JobState, Note, Outcome,
+    State,
 };
 
 use crate::cluster::{self, GroupEntry};
@@ -16,10 +16,11 @@ use crate::directory::{Directory, PartOf};
 use crate::elastic::ElasticEntry;
 use crate::expansion::Expansion;
 use crate::gang::{GangEntry, MemberEntry};
-use crate::job::{AfterEntry, AlternativeEntry, Requests};
+use crate::job::{AfterEntry, AlternativeEntry, DEFAULT_REQUEST, DEFAULT_WALLTIME};
 use crate::outage::{self, OutageEntry};
-use crate::policy::{Limits, Lineup, PolicyTable, QueueTable, give_types, queue_tree};
+use crate::policy::{Limits, Lineup, PolicyTable, QueueTable, queue_tree};
 use crate::quota::{QuotaFile, QuotaKeys, RuleEntry, Rulebook};
+use crate::spec::Spec;
 use crate::steps::{Expectation, Step};
 use crate::syntax::{Instant, Length, Units};
 use crate::tasks::{JobRef, TaskGroupEntry};
@@ -209,7 +210,6 @@ impl Scenario {
             self.jobs.iter().flat_map(JobEntry::eviction_events).collect();
         let (mut directory, mut jobs) =
             (Directory::of(&self)?, Vec::with_capacity(self.jobs.len()));
-        let with_types = |job: &mut Job| give_types(&self.queues, &mut job.profile);
         let job = |(entry, number): (JobEntry, usize)| match entry.id {
             0 => Err(format!("entry {number} of `jobs` needs an `id`, which is a positive number")),
             id if entry.state.as_deref() == Some("running")
@@ -221,7 +221,7 @@ impl Scenario {
                 ))
             }
             id => directory
-                .expand(entry, with_types, &mut jobs)
+                .expand(entry, (state.cluster(), &self.queues), &mut jobs)
                 .map(|events| sequels.extend(events))
                 .map_err(|error| format!("job {id}: {error}")),
         };
@@ -253,54 +253,77 @@ impl Scenario {
 }
 
 impl JobEntry {
-    /// The job that the entry describes, but for its tasks and its dependencies.
-    pub(crate) fn into_job(mut self, requests: &mut Requests) -> Result<Job, String> {
-        let state = self.state()?;
-        if self.elastic.is_some() && self.walltime.replace(Length(SECONDS_MAX)).is_some() {
-            return Err("is elastic, so it has no `walltime`; drop that".into());
-        }
-        let only = match (self.request, self.walltime) {
-            (Some(_), _) if !self.alternatives.is_empty() => {
-                return Err("has both `request` and `alternatives`; keep one".into());
-            }
-            (Some(_), None) => return Err("has a `request` but no `walltime`; add one".into()),
-            (request, walltime) => request
-                .zip(walltime)
-                .map(|(request, walltime)| AlternativeEntry { request, walltime }),
-        };
-        let mark = |name: String| Mark::named(&name).ok_or("has an unknown `mark`");
-        let Self { name, user, project, priority, retries, types, labels, .. } = self;
-        let queue = self.queue.unwrap_or_else(|| DEFAULT_QUEUE.into());
-        Ok(Job {
-            id: JobId(self.id),
-            submitted: self.submitted.0,
-            profile: Arc::new(Profile {
-                name,
-                user,
-                project,
-                queue,
-                priority,
-                retries,
-                start_at: self.at.map(|at| at.0),
-                checkpoint: self.checkpoint.map(|delay| delay.0),
-                elastic: self.elastic.map(|elastic| elastic.terms(JobId(self.id))),
-                types,
-                labels,
-                group: None,
-                member: self.member.as_ref().map(|member| Arc::new(member.into())),
-            }),
-            alternatives: requests.alternatives(self.alternatives.into_iter().chain(only))?,
-            after: Arc::default(),
-            state,
-            attempts: self.attempts,
-            evictions: self.evictions,
-            mark: self.mark.map(mark).transpose()?,
-        })
+    /// Whether it says no more than a user could, so that it can be submitted.
+    pub fn is_submission(&self) -> bool {
+        let is_queued = self.state.as_deref().is_none_or(|state| {
+            ["waiting", "held"].iter().any(|name| state.trim().eq_ignore_ascii_case(name))
+        });
+        is_queued
+            && self.start.is_none()
+            && self.units.is_none()
+            && (self.attempts, self.evictions) == (0, 0)
+            && self.mark.is_none()
+            && self.member.is_none()
+            && self.part_of.is_none()
     }
 
-    /// Its groups, with those of its placeholders if it is a gang.
-    pub(crate) fn all_groups(&self) -> Result<Vec<TaskGroupEntry>, String> {
-        self.gang.map_or_else(|| Ok(self.groups.clone()), |gang| gang.groups(&self.groups))
+    /// Whether it says how it could run. A job that will never wait again need not.
+    pub fn has_request(&self) -> bool {
+        self.request.is_some() || !self.alternatives.is_empty() || !self.groups.is_empty()
+    }
+
+    /// What it asks for, with no command: nothing is executed in a scenario.
+    pub fn into_spec(mut self) -> Result<Spec, String> {
+        let elastic = self.elastic.as_ref().map(|elastic| elastic.spec(&self)).transpose()?;
+        if self.request.is_some() && !self.alternatives.is_empty() {
+            return Err("has both `request` and `alternatives`; keep one".into());
+        }
+        for group in &self.groups {
+            let has_request = group.request.is_some() || self.request.is_some();
+            let has_walltime = group.walltime.or(self.walltime).is_some();
+            if self.alternatives.is_empty() && !(has_request && has_walltime) {
+                return Err(format!(
+                    "group `{}`: needs a `request` and a `walltime`, of its own or from its job",
+                    excerpt(&group.name, 60)
+                ));
+            }
+        }
+        let is_whole = self.walltime.is_some() || elastic.is_some() || !self.groups.is_empty();
+        if self.request.is_some() && !is_whole {
+            return Err("has a `request` but no `walltime`; add one".into());
+        }
+        if !self.alternatives.is_empty() {
+            let first = self.alternatives.remove(0);
+            self.request = Some(first.request);
+            self.walltime = Some(first.walltime);
+        }
+        Ok(Spec {
+            command: Vec::new(),
+            request: self.request.unwrap_or_else(|| DEFAULT_REQUEST.into()),
+            walltime: self.walltime.unwrap_or(Length(DEFAULT_WALLTIME)),
+            or: self.alternatives,
+            types: self.types,
+            at: self.at.map(|at| at.0),
+            checkpoint: self.checkpoint,
+            signal: None,
+            queue: self.queue.unwrap_or_else(|| DEFAULT_QUEUE.into()),
+            name: self.name,
+            project: self.project,
+            priority: self.priority,
+            labels: self.labels,
+            retries: self.retries,
+            hold: self.state.is_some_and(|state| state.trim().eq_ignore_ascii_case("held")),
+            after: self.after,
+            array: self.array,
+            groups: self.groups,
+            elastic,
+            gang: self.gang,
+            join: self.join,
+            member: self.member,
+            adopted: None,
+            env: BTreeMap::new(),
+            folder: None,
+        })
     }
 
     fn eviction_events(&self) -> impl Iterator<Item = Event> {
@@ -314,7 +337,7 @@ impl JobEntry {
         evicting.into_iter().chain(self.has_claim.then_some(Event::Claim(job)))
     }
 
-    fn state(&mut self) -> Result<JobState, String> {
+    pub(crate) fn state(&mut self) -> Result<JobState, String> {
         let name = self.state.as_deref().unwrap_or("waiting").trim().to_lowercase();
         let mut booking = || match (self.start, self.walltime, self.units.take()) {
             (Some(start), Some(walltime), Some(units)) => {

@@ -7,7 +7,7 @@ use crate::stage::Stage;
 
 impl Stage<'_> {
     pub(crate) fn standing(&self, job: JobId) -> Option<&Standing> {
-        self.plan.standings.iter().find(|standing| standing.job == job)
+        self.history().plan.standings.iter().find(|standing| standing.job == job)
     }
 
     /// `actual`, with the counts of processes that `expected` asks about.
@@ -17,7 +17,7 @@ impl Stage<'_> {
         expected: &Expectation,
         actual: Expectation,
     ) -> Expectation {
-        let state = self.scheduler.state();
+        let state = self.state();
         let is_own = |process: JobId| {
             state.job(process).and_then(|it| it.profile.elastic).is_some_and(|it| it.job == job)
         };
@@ -31,7 +31,8 @@ impl Stage<'_> {
             let standing = self.standing(job).map_or(0, |it| it.assigned + it.pending);
             standing.saturating_sub(running(false))
         };
-        let lost = self.charges.iter().filter(|it| it.part == Part::Preempted && is_own(it.job));
+        let lost =
+            self.history().charges.iter().filter(|it| it.part == Part::Preempted && is_own(it.job));
         Expectation {
             grant: expected.grant.and(self.standing(job)).map(|standing| standing.grant),
             assigned: expected.assigned.map(|_| running(false)),

@@ -6,14 +6,14 @@ use slotwise_core::{Booking, JobId, JobState, Reason};
 use slotwise_formats::steps::Expectation;
 use slotwise_formats::syntax::{Instant, Units};
 
-use crate::stage::Stage;
+use crate::stage::{PlayError, Stage};
 use crate::usage::{actual_usage, checks_usage, is_only_about_usage};
 
 const REFUSED: &str = "refused";
 
 impl Stage<'_> {
     /// `expected` with each of its keys set to what is so.
-    pub(crate) fn actual(&self, expected: &Expectation) -> Result<Expectation, String> {
+    pub(crate) fn actual(&self, expected: &Expectation) -> Result<Expectation, PlayError> {
         let Expectation { job, user, project, queue, fault, instance_type, level, .. } =
             expected.clone();
         let Expectation { group, task, complete, unmet, request, .. } = expected.clone();
@@ -50,18 +50,22 @@ impl Stage<'_> {
                 if *expected
                     == Expectation { fault: Some(cause.clone()), ..Expectation::default() } =>
             {
-                Ok(if self.faults.iter().any(|fault| fault.failure.cause.name() == cause) {
-                    expected.clone()
-                } else {
-                    Expectation::default()
-                })
+                Ok(
+                    if self
+                        .history()
+                        .faults_of_step()
+                        .any(|fault| fault.failure.cause.name() == cause)
+                    {
+                        expected.clone()
+                    } else {
+                        Expectation::default()
+                    },
+                )
             }
             (None, None) if checks_usage(expected) && is_only_about_usage(expected) => {
-                Ok(actual_usage(&self.charges, expected))
+                Ok(actual_usage(&self.history().charges, expected))
             }
-            _ => Err(format!(
-                "{expected} checks nothing; give `job` and what to check, or `usage` with any of `user`, `project` and `queue`, or `fault` alone"
-            )),
+            _ => Err(PlayError::ChecksNothing(expected.to_string())),
         }
     }
 
@@ -84,32 +88,34 @@ impl Stage<'_> {
     }
 
     pub(crate) fn live(&self) -> BTreeSet<JobId> {
-        let state = self.scheduler.state();
+        let state = self.state();
         state.queued().chain(state.booked()).map(|job| job.id).collect()
     }
 
     pub(crate) fn reason(&self, job: JobId) -> Option<&Reason> {
         let unplanned = || {
-            self.plan
+            self.history()
+                .plan
                 .unplanned
                 .iter()
-                .chain(&self.plan.delays)
+                .chain(&self.history().plan.delays)
                 .find(|unplanned| unplanned.job == job)
                 .map(|unplanned| &unplanned.reason)
         };
-        self.cancelled.get(&job).or_else(unplanned)
+        self.history().cancelled.get(&job).or_else(unplanned)
     }
 
     /// Where a job is planned, runs, or last ran.
     fn booking(&self, id: JobId) -> Option<&Booking> {
-        match &self.scheduler.state().job(id)?.state {
+        match &self.state().job(id)?.state {
             JobState::Waiting | JobState::Held => self
+                .history()
                 .plan
                 .placements
                 .iter()
                 .find(|placed| placed.job == id)
                 .map(|placed| &placed.booking),
-            JobState::Ended(_) => self.last_runs.get(&id).map(|&index| &self.runs[index].1),
+            JobState::Ended(_) => self.history().last_run(id).map(|run| &run.booking),
             state => state.booking(),
         }
     }
@@ -121,17 +127,19 @@ impl Stage<'_> {
             .into_iter()
             .chain(self.standing(id).and_then(|standing| standing.reason.as_ref()))
             .flat_map(|reason| [reason.code().into(), reason.to_string()]);
-        let refusal = self.refused.get(&id).filter(|_| self.scheduler.state().job(id).is_none());
-        reason
-            .chain(refusal.into_iter().chain(self.remarks.get(&id).into_iter().flatten()).cloned())
-            .collect()
+        let refusal = self.history().refused.get(&id).filter(|_| self.state().job(id).is_none());
+        let remarks = self.history().remarks.get(&id).into_iter().flatten().cloned();
+        reason.chain(refusal.map(ToString::to_string)).chain(remarks).collect()
     }
 
     pub(crate) fn actual_of_job(&self, id: JobId, expected: &Expectation) -> Expectation {
         let (job, cluster, booking) =
-            (self.scheduler.state().job(id), self.scheduler.state().cluster(), self.booking(id));
-        let Some(state) =
-            job.map(|job| job.state.name()).or(self.refused.contains_key(&id).then_some(REFUSED))
+            (self.state().job(id), self.state().cluster(), self.booking(id));
+        let Some(state) = job.map(|job| job.state.name()).or(self
+            .history()
+            .refused
+            .contains_key(&id)
+            .then_some(REFUSED))
         else {
             return Expectation {
                 job: Some(id.0),
@@ -189,7 +197,7 @@ impl Stage<'_> {
                     .map(|node| cluster.node_name(node).into())
                     .collect()
             }),
-            ..actual_usage(&self.charges, expected)
+            ..actual_usage(&self.history().charges, expected)
         }
     }
 }

@@ -25,6 +25,7 @@ mod usage;
 pub use check::{Check, Finding, Growth, Kind, Report};
 pub use junit::junit;
 pub use replay::{Played, replay};
+pub use stage::PlayError;
 pub use suite::{Case, Suite, Verdict, assert_scenarios};
 
 /// Policies run on the caller's stack, and a test's thread has too little of it.

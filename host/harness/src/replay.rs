@@ -9,7 +9,7 @@ use slotwise_formats::scenario::Scenario;
 use slotwise_formats::steps::Step;
 use slotwise_sandbox::Seating;
 
-use crate::stage::{Direction, Stage};
+use crate::stage::{Direction, PlayError, Run, Stage};
 
 /// What became of a scenario's jobs once nothing more was due.
 #[derive(Debug)]
@@ -32,7 +32,7 @@ pub fn replay(
     file: &Path,
     lineup: Lineup,
     seating: &mut Seating,
-) -> Result<Played, String> {
+) -> Result<Played, PlayError> {
     let (now, mut arrivals) = (scenario.now.0, BTreeMap::<Time, Step>::new());
     for job in scenario.jobs.extract_if(.., |job| job.submitted.0 > now) {
         let step = arrivals.entry(job.submitted.0).or_default();
@@ -51,9 +51,11 @@ pub fn replay(
     scenario.steps = steps.into_iter().chain(arrivals.into_values()).collect();
 
     let mut stage = Stage::open(&scenario, file, lineup, seating, Direction::default())?;
-    stage.scope = Scope::Starts;
+    stage.simulation.scope = Scope::Starts;
     for step in &scenario.steps {
-        stage.play(step).map_err(|error| format!("at time {}: {error}", stage.now))?;
+        stage
+            .play(step)
+            .map_err(|cause| PlayError::At { time: stage.now(), cause: cause.into() })?;
     }
     stage.check_that_all_end()?;
     stage.run_until(FOREVER)?;
@@ -61,32 +63,32 @@ pub fn replay(
 }
 
 impl Stage<'_> {
-    fn check_that_all_end(&self) -> Result<(), String> {
-        let state = self.scheduler.state();
+    fn check_that_all_end(&self) -> Result<(), PlayError> {
+        let (state, directory) = (self.state(), &self.script.directory);
         let is_endless = |&job: &JobId| {
-            self.directory.work(job).is_none()
-                && state.processes(job).any(|process| self.directory.runtime(process).is_none())
+            directory.work(job).is_none()
+                && state.processes(job).any(|process| directory.runtime(process).is_none())
         };
-        state.elastic_jobs().find(is_endless).map_or(Ok(()), |job| {
-            Err(format!("the elastic job {job} would never end; give it `work` or a `runtime`, or cancel it in a step"))
-        })
+        state.elastic_jobs().find(is_endless).map_or(Ok(()), |job| Err(PlayError::Endless(job)))
     }
 
     fn into_played(mut self) -> Played {
-        let left = self.scheduler.cycle(self.now, &mut self.office.policies, Scope::Forecast);
-        let state = self.scheduler.state();
+        let now = self.now();
+        let left = self.simulation.controller.forecast(now);
+        let (state, history) = (self.simulation.controller.state(), self.script.history);
         let is_real = |job: &JobId| !state.job(*job).is_some_and(Job::is_placeholder);
         // Every run of a process has done some of its job's work, so each of those counts.
         let is_process = |job| state.job(job).is_some_and(|job| job.profile.elastic.is_some());
         let (mut last_runs, mut earlier) = (BTreeMap::new(), Vec::new());
-        for (job, booking, end) in self.runs.into_iter().filter(|(job, ..)| is_real(job)) {
-            let replaced = last_runs.insert(job, (booking, end.unwrap_or(self.now)));
+        for Run { job, booking, end } in history.runs.into_iter().filter(|run| is_real(&run.job)) {
+            let replaced = last_runs.insert(job, (booking, end.unwrap_or(now)));
             earlier.extend(replaced.filter(|_| is_process(job)).map(|run| (job, run)));
         }
         let waiting = left.unplanned.into_iter().map(|Unplanned { job, reason }| (job, reason));
-        let reasons = waiting.chain(self.cancelled).map(|(job, reason)| (job, reason.to_string()));
+        let reasons =
+            waiting.chain(history.cancelled).map(|(job, reason)| (job, reason.to_string()));
         let refused =
-            self.refused.into_iter().map(|(job, why)| (job, format!("was refused: {why}")));
+            history.refused.into_iter().map(|(job, why)| (job, format!("was refused: {why}")));
         let unrun: BTreeMap<_, _> = reasons
             .chain(refused)
             .filter(|(job, _)| is_real(job) && !last_runs.contains_key(job))
@@ -98,8 +100,9 @@ impl Stage<'_> {
                 .filter_map(|(job, (booking, end))| Some((state.job(job)?.clone(), booking, end)))
                 .collect(),
             unrun: unrun.into_iter().map(|(job, why)| (job.0, why)).collect(),
-            evictions: self.charges.iter().filter(|it| it.part == Part::Preempted).count() as u64,
-            faults: self.all_faults,
+            evictions: history.charges.iter().filter(|it| it.part == Part::Preempted).count()
+                as u64,
+            faults: history.faults,
         }
     }
 }

@@ -190,7 +190,8 @@ impl Suite<'_> {
             was_live.extend(
                 step.iter().flat_map(|step| step.submit.iter().map(|entry| JobId(entry.id))),
             );
-            step.map_or(Ok(()), |step| stage.play(step)).map_err(place)?;
+            step.map_or(Ok(()), |step| stage.play(step))
+                .map_err(|error| place(error.to_string()))?;
             let expected = if number == 0 {
                 &mut blessed.expect
             } else {
@@ -203,9 +204,9 @@ impl Suite<'_> {
                 *expected = stage.describe(&was_live);
             }
             let heading = if number == 0 {
-                format!("at time {}:", stage.now)
+                format!("at time {}:", stage.now())
             } else {
-                format!("after step {number}, at time {}:", stage.now)
+                format!("after step {number}, at time {}:", stage.now())
             };
             lines.extend(
                 (!differences.is_empty()).then_some(heading).into_iter().chain(differences),
@@ -233,7 +234,7 @@ fn unexpected_faults(stage: &Stage<'_>, expected: &[Expectation]) -> Vec<String>
         expected.iter().any(|expectation| expectation.fault.as_ref() == Some(&fault.cause))
     };
     let first =
-        stage.faults.iter().map(FaultEntry::from).find(|fault| {
+        stage.history().faults_of_step().map(FaultEntry::from).find(|fault| {
             !is_expected(fault) && fault.cause != slotwise_core::Cause::SetAside.name()
         });
     first

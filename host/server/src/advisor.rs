@@ -1,22 +1,24 @@
-//! Forecasts, and the shadow policies.
+//! Forecasts.
 //!
 //! A real cycle only decides what starts now. The whole plan, which gives predicted starts and
 //! reasons, is made here, by other instances of the same policies on a copy of the state.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use slotwise_core::{
-    Blockage, Cycle, Event, JobId, Policies, Profile, Scheduler, Scope, State, Time,
+    Blockage, Cycle, Event, JobId, Policies, Profile, Reason, Scheduler, Scope, State, Time,
 };
 use slotwise_formats::policy::Lineup;
+use tokio::time::timeout_at;
 use tracing::subscriber::NoSubscriber;
 
-use crate::compare::compare;
 use crate::daemon::Message;
-use crate::shared::{Active, Shared, Snapshot, spawn};
+use crate::lookahead::{self, Estimates};
+use crate::shared::{Active, Shared, spawn};
 
 /// Unless someone asks, forecasts are at least this far apart, and take a tenth of the time at most.
 const REST_MIN: Duration = Duration::from_millis(500);
@@ -51,6 +53,8 @@ pub(crate) struct Forecast {
     pub(crate) blocked: BTreeMap<JobId, (Arc<Profile>, Blockage)>,
     /// What keeps every job from starting, if anything does.
     pub(crate) obstacle: Option<String>,
+    /// Whether a job that can start has no booking.
+    wants_estimates: bool,
     cost: Duration,
 }
 
@@ -67,29 +71,58 @@ impl Forecast {
     }
 }
 
+/// A forecast, with estimated starts for the jobs that it does not book.
+pub(crate) struct Outlook {
+    forecast: Arc<Forecast>,
+    estimates: Arc<Estimates>,
+}
+
+impl Outlook {
+    /// Estimates may be older than the forecast, which has the last word on what is blocked.
+    pub(crate) fn estimate(&self, job: JobId) -> Option<Time> {
+        if self.blocked.contains_key(&job) || self.obstacle.is_some() {
+            return None;
+        }
+        Some(self.cycle.now.max(*self.estimates.lookahead.starts.get(&job)?))
+    }
+}
+
+impl Deref for Outlook {
+    type Target = Forecast;
+
+    fn deref(&self) -> &Forecast {
+        &self.forecast
+    }
+}
+
 impl Shared {
     /// The last forecast, after a moment's wait for a fresher one if forecasts are quick.
-    pub(crate) async fn current_forecast(&self) -> Arc<Forecast> {
-        let (version, mut forecasts) = (*self.version.borrow(), self.forecast.subscribe());
-        let (is_stale, is_quick) =
-            { (forecasts.borrow().version < version, forecasts.borrow().cost < PATIENCE) };
-        if is_stale && is_quick && self.advisor.send(Nudge::Wanted).is_ok() {
-            let _too_slow = tokio::time::timeout(
-                PATIENCE,
-                forecasts.wait_for(|forecast| forecast.version >= version),
-            )
-            .await
-            .is_err();
+    pub(crate) async fn current_forecast(&self) -> Outlook {
+        let (version, deadline) = (*self.version.borrow(), tokio::time::Instant::now() + PATIENCE);
+        let (mut forecasts, mut estimates) =
+            (self.forecast.subscribe(), self.estimates.subscribe());
+        let last = Arc::clone(&forecasts.borrow());
+        if last.version < version
+            && last.cost < PATIENCE
+            && self.advisor.send(Nudge::Wanted).is_ok()
+        {
+            let fresh = forecasts.wait_for(|forecast| forecast.version >= version);
+            let _too_slow = timeout_at(deadline, fresh).await.is_err();
         }
-        Arc::clone(&forecasts.borrow())
+        let forecast = Arc::clone(&forecasts.borrow());
+        if forecast.wants_estimates && estimates.borrow().cost < lookahead::QUICK {
+            let fresh = estimates.wait_for(|estimates| estimates.version >= forecast.version);
+            let _too_slow = timeout_at(deadline, fresh).await.is_err();
+        }
+        let mut estimates = Arc::clone(&estimates.borrow());
+        if !forecast.wants_estimates {
+            estimates = Arc::default();
+        }
+        Outlook { forecast, estimates }
     }
 }
 
 /// Plans a copy of the state at `now`. The policies' logs are dropped, since they decide nothing.
-pub(crate) fn rehearse(state: &Arc<State>, now: Time, policies: &mut Policies) -> Cycle {
-    plan_copy(&mut Scheduler::new(Arc::clone(state)), now, policies)
-}
-
 fn plan_copy(scheduler: &mut Scheduler, now: Time, policies: &mut Policies) -> Cycle {
     // Verdicts in the state may be another policy's, and the remarks that came with them are gone.
     scheduler.apply(Event::Rejudge).expect("rejudging is never refused");
@@ -117,16 +150,21 @@ impl Understudies {
 }
 
 pub(crate) fn start(shared: &Arc<Shared>, nudges: Receiver<Nudge>) -> std::io::Result<()> {
-    let (to_shadow, forecasts) = mpsc::channel();
-    let (for_advisor, for_shadow) = (Arc::clone(shared), Arc::clone(shared));
-    spawn("advisor", move || advise(&for_advisor, &nudges, &to_shadow).unwrap_or_default())?;
-    spawn("shadow", move || shadow(&for_shadow, &forecasts)).map(drop)
+    let ((to_estimator, for_estimator), (to_shadow, for_shadow)) =
+        (mpsc::channel(), mpsc::channel());
+    let [advisor, estimator, shadow] = [(); 3].map(|()| Arc::clone(shared));
+    spawn("advisor", move || {
+        advise(&advisor, &nudges, &to_estimator, &to_shadow).unwrap_or_default()
+    })?;
+    spawn("estimator", move || lookahead::estimate(&estimator, &for_estimator))?;
+    spawn("shadow", move || lookahead::shadow(&shadow, &for_shadow)).map(drop)
 }
 
 fn advise(
     shared: &Shared,
     nudges: &Receiver<Nudge>,
-    to_shadow: &Sender<(Snapshot, Arc<Forecast>)>,
+    to_estimator: &Sender<()>,
+    to_shadow: &Sender<()>,
 ) -> Option<()> {
     let (mut understudies, mut rested_at) = (Understudies::default(), Instant::now());
     loop {
@@ -148,6 +186,10 @@ fn advise(
         let blocked = blocked(copy.state(), &cycle);
         drop(copy);
         let (mentions, cost) = (mentions(&cycle), began.elapsed());
+        let wants_estimates = cycle.unplanned.iter().any(|unplanned| {
+            !matches!(unplanned.reason, Reason::Held | Reason::Spare(_))
+                && !blocked.contains_key(&unplanned.job)
+        });
         let forecast = Arc::new(Forecast {
             version: snapshot.version,
             generation: generation.number,
@@ -155,15 +197,19 @@ fn advise(
             mentions,
             blocked,
             obstacle: shared.status().engine_problem.clone(),
+            wants_estimates,
             cost,
         });
         rested_at = Instant::now() + REST_MIN.max(cost * REST_FACTOR);
-        shared.forecast.send_replace(Arc::clone(&forecast));
+        shared.forecast.send_replace(forecast);
+        if wants_estimates {
+            to_estimator.send(()).ok()?;
+        }
         if generation.config.engine.is_some() {
             shared.daemon.send(Message::Forecast).ok()?;
         }
         if generation.config.shadow.is_some() {
-            to_shadow.send((snapshot, forecast)).ok()?;
+            to_shadow.send(()).ok()?;
         }
     }
 }
@@ -192,28 +238,4 @@ fn mentions(cycle: &Cycle) -> HashMap<JobId, Mention> {
         }
     }
     mentions
-}
-
-/// A slow shadow policy skips to the latest forecast, and holds up nothing.
-fn shadow(shared: &Shared, forecasts: &Receiver<(Snapshot, Arc<Forecast>)>) {
-    let mut understudies = Understudies::default();
-    while let Ok(first) = forecasts.recv() {
-        let (Snapshot { state, active, .. }, forecast) =
-            forecasts.try_iter().last().unwrap_or(first);
-        let Some(policies) = active
-            .generation
-            .config
-            .shadow
-            .as_ref()
-            .and_then(|lineup| understudies.of(&active, lineup))
-        else {
-            continue;
-        };
-        let comparison =
-            compare(&state, &forecast.cycle, &rehearse(&state, forecast.cycle.now, policies));
-        let mut status = shared.status();
-        if Arc::ptr_eq(&status.active, &active) {
-            status.shadow = Some(comparison);
-        }
-    }
 }

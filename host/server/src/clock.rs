@@ -2,10 +2,8 @@
 
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
+use slotwise_controller::CLOCK_TOLERANCE;
 use slotwise_core::Time;
-
-/// Two clocks that are read one after the other, or cut to whole seconds, can differ by this much.
-pub(crate) const TOLERANCE: Time = 2;
 
 pub(crate) trait Clock: Send + Sync {
     /// The time since the Unix epoch. It can be set forward or back.
@@ -48,7 +46,7 @@ impl JumpDetector {
     /// By how many seconds the clock has been set forward since the last jump, if it has.
     pub(crate) fn jump(&mut self, clock: &dyn Clock) -> Option<Time> {
         let jump = (offset_s(clock) - self.offset_s).round() as Time;
-        if jump.abs() <= TOLERANCE {
+        if jump.abs() <= CLOCK_TOLERANCE {
             return None;
         }
         self.offset_s += jump as f64;

@@ -1,46 +1,59 @@
-//! How two plans of one state differ.
+//! How two plays of one queue differ.
 
-use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::cmp::{Ordering, Reverse};
 
-use slotwise_core::{Cycle, JobId, State, Time};
+use slotwise_controller::Lookahead;
+use slotwise_core::{JobState, State, Time};
 use slotwise_formats::plan::FaultEntry;
 
 use crate::wire::{Comparison, Move};
 
 const MOVES_MAX: usize = 1000;
 
-pub(crate) fn compare(state: &State, active: &Cycle, candidate: &Cycle) -> Comparison {
-    let starts = |cycle: &Cycle| -> HashMap<JobId, Time> {
-        cycle.placements.iter().map(|placed| (placed.job, placed.booking.start)).collect()
-    };
-    let (before, after) = (starts(active), starts(candidate));
+pub(crate) fn compare(
+    state: &State,
+    at: Time,
+    active: &Lookahead,
+    candidate: &Lookahead,
+) -> Comparison {
     let mut comparison = Comparison {
-        at: active.now,
+        at,
+        horizon: active.horizon.into_iter().chain(candidate.horizon).min(),
         faults: candidate.faults.iter().map(FaultEntry::from).collect(),
         ..Comparison::default()
     };
-    let (mut moves, mut total_shift, mut in_both) = (Vec::new(), 0.0, 0u32);
+    let (mut moves, mut shifts) = (Vec::new(), Vec::new());
     for job in state.queued() {
-        let (start, candidate_start) = (before.get(&job.id).copied(), after.get(&job.id).copied());
-        *match (start, candidate_start) {
-            (Some(start), Some(other)) if other < start => &mut comparison.earlier,
-            (Some(start), Some(other)) if other > start => &mut comparison.later,
-            (None, Some(_)) => &mut comparison.newly_planned,
-            (Some(_), None) => &mut comparison.no_longer_planned,
-            _ => &mut comparison.same,
-        } += 1;
-        let shift = start.zip(candidate_start).map(|(start, other)| other - start);
-        shift.inspect(|&shift| (total_shift, in_both) = (total_shift + shift as f64, in_both + 1));
-        moves.extend((start != candidate_start).then_some((
-            shift.map(Time::abs),
-            job,
-            start,
-            candidate_start,
-        )));
+        let [start, other] = [active, candidate].map(|play| play.starts.get(&job.id).copied());
+        let count = match (start, other) {
+            (Some(start), Some(other)) => match other.cmp(&start) {
+                Ordering::Less => &mut comparison.earlier,
+                Ordering::Equal => &mut comparison.same,
+                Ordering::Greater => &mut comparison.later,
+            },
+            (None, Some(_)) if active.horizon.is_none() => &mut comparison.newly_planned,
+            (Some(_), None) if candidate.horizon.is_none() => &mut comparison.no_longer_planned,
+            // The other play got past this start without starting the job.
+            (None, Some(_)) if other < active.horizon => &mut comparison.earlier,
+            (Some(_), None) if start < candidate.horizon => &mut comparison.later,
+            (None, None) if comparison.horizon.is_none() || job.state == JobState::Held => {
+                &mut comparison.same
+            }
+            _ => {
+                comparison.beyond += 1;
+                continue;
+            }
+        };
+        *count += 1;
+        let shift = start.zip(other).map(|(start, other)| other - start);
+        shifts.extend(shift);
+        if start != other {
+            moves.push((shift.map(Time::abs), job, start, other));
+        }
     }
+    let total: f64 = shifts.iter().fold(0.0, |total, &shift| total + shift as f64);
+    comparison.mean_shift = total / shifts.len().max(1) as f64;
     moves.sort_by_key(|&(distance, ..)| Reverse(distance));
-    comparison.mean_shift = total_shift / f64::from(in_both.max(1));
     for (_, job, start, candidate_start) in moves.into_iter().take(MOVES_MAX) {
         comparison.moves.push(Move {
             id: job.id.0,

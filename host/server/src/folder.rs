@@ -6,8 +6,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsE
 use std::path::{Path, PathBuf};
 
 use nix::unistd::geteuid;
+use slotwise_controller::Owner;
 use slotwise_core::JobId;
-use slotwise_engines::Owner;
 use slotwise_engines::SocketPath;
 use slotwise_sandbox::Digest;
 

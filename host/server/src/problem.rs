@@ -5,6 +5,7 @@ use std::fmt::Display;
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use slotwise_controller::{Error, ErrorKind};
 use slotwise_formats::text::excerpt;
 
 use crate::wire::ErrorBody;
@@ -60,6 +61,30 @@ impl Problem {
 impl From<rusqlite::Error> for Problem {
     fn from(error: rusqlite::Error) -> Self {
         Self::internal(format_args!("the daemon cannot read its state: {error}"))
+    }
+}
+
+/// Each kind of the controller's errors, and the status that stands for it.
+const STATUSES: [(ErrorKind, StatusCode); 6] = [
+    (ErrorKind::Invalid, StatusCode::BAD_REQUEST),
+    (ErrorKind::Refused, StatusCode::CONFLICT),
+    (ErrorKind::Forbidden, StatusCode::FORBIDDEN),
+    (ErrorKind::NotFound, StatusCode::NOT_FOUND),
+    (ErrorKind::PolicyFailed, StatusCode::SERVICE_UNAVAILABLE),
+    (ErrorKind::Internal, StatusCode::INTERNAL_SERVER_ERROR),
+];
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let found = STATUSES.iter().find(|(kind, _)| *kind == error.kind());
+        Self::new(found.map_or(StatusCode::INTERNAL_SERVER_ERROR, |&(_, status)| status), error)
+    }
+}
+
+impl From<Problem> for Error {
+    fn from(Problem { status, message }: Problem) -> Self {
+        let found = STATUSES.iter().find(|(_, its)| *its == status);
+        Self::Host { kind: found.map_or(ErrorKind::Internal, |&(kind, _)| kind), message }
     }
 }
 

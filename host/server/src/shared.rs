@@ -4,17 +4,20 @@ use std::collections::BTreeMap;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use slotwise_controller::Site;
 use slotwise_core::{Cluster, Hook, Outage, Policies, State, Time};
 use slotwise_engines::external::Amounts;
 use slotwise_engines::local::Hardware;
 use slotwise_formats::cluster::{self, GroupEntry};
 use slotwise_formats::quota::Rulebook;
+use slotwise_formats::text::{excerpt, suggest};
 use slotwise_sandbox::{LoadError, Seated, Seating};
 use tokio::sync::{broadcast, oneshot, watch};
 
 use crate::advisor::{Forecast, Nudge};
 use crate::clock::Clock;
 use crate::daemon::Message;
+use crate::lookahead::Estimates;
 use crate::metrics::Counters;
 use crate::problem::{Problem, Result};
 use crate::store::{Generation, Readers};
@@ -55,6 +58,21 @@ impl Active {
     /// The same generation on an engine's nodes.
     pub(crate) fn on(&self, groups: Vec<GroupEntry>) -> std::result::Result<Self, String> {
         Ok(Self { cluster: Arc::new(cluster::build(&groups)?), groups, ..self.clone() })
+    }
+
+    pub(crate) fn site(&self) -> Site {
+        Site {
+            queues: self.generation.config.lineup.queues.clone(),
+            rulebook: self.rulebook.clone(),
+        }
+    }
+
+    pub(crate) fn check_queue(&self, queue: &str) -> Result<()> {
+        if self.policy_sets.contains_key(queue) {
+            return Ok(());
+        }
+        let fix = suggest(queue, self.policy_sets.keys().map(String::as_str));
+        Err(Problem::refused(format_args!("there is no queue `{}`; {fix}", excerpt(queue, 60))))
     }
 
     pub(crate) fn is_admin(&self, uid: u32, user: &str) -> bool {
@@ -111,6 +129,7 @@ pub(crate) struct Shared {
     /// Goes up whenever a change has reached the disk.
     pub(crate) version: watch::Sender<u64>,
     pub(crate) forecast: watch::Sender<Arc<Forecast>>,
+    pub(crate) estimates: watch::Sender<Arc<Estimates>>,
     pub(crate) announcements: broadcast::Sender<Announcement>,
 }
 
@@ -148,6 +167,7 @@ impl Shared {
             status: Mutex::new(status),
             version: watch::Sender::new(0),
             forecast: watch::Sender::default(),
+            estimates: watch::Sender::default(),
             announcements: broadcast::Sender::new(ANNOUNCEMENTS_KEPT),
             folder,
             hardware,

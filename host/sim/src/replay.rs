@@ -1,22 +1,19 @@
-//! The virtual clock: all endings and arrivals of one instant, then one cycle.
+//! A log as the workload of a simulation.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::Serialize;
+use slotwise_controller::{Change, Controller, Simulation, Site, Workload};
 use slotwise_core::{
-    Effect, Ending, Event, Fault, Job, JobId, JobState, Outcome, Policies, Reason, Refusal,
-    Scheduler, Scope, Seconds, Time, UnitSet,
+    Cycle, Event, FOREVER, Fault, Job, JobId, JobState, Outcome, Policies, Reason, Refusal,
+    Seconds, State, Time, UnitSet,
 };
 use slotwise_formats::plan::FaultEntry;
 use slotwise_formats::text::excerpt;
 use slotwise_formats::workload::Record;
 
 use crate::Stage;
-
-/// A policy that only ever books jobs for later would otherwise keep the clock running for good.
-const IDLE_CYCLES_MAX: u32 = 10_000;
 
 /// When and where a job last ran.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -96,109 +93,22 @@ fn index_of(job: JobId) -> usize {
     job.0 as usize - 1
 }
 
-fn apply(scheduler: &mut Scheduler, event: Event) {
-    scheduler.apply(event).expect("the replay's events are valid");
-}
-
 impl Replay {
     /// Replays the jobs of a stage. `on_start` is called for each job that starts.
-    pub fn of(
-        stage: &Stage,
-        policies: &mut Policies,
-        mut on_start: impl FnMut(),
-    ) -> Result<Self, Stalled> {
-        let records = &stage.workload().records;
-        let (mut scheduler, mut arrivals) =
-            (Scheduler::new(Arc::clone(&stage.idle)), Arrivals::new(stage));
-        let mut ends = BTreeSet::<(Time, JobId)>::new();
-        let mut replay = Self { runs: vec![Run::default(); records.len()], ..Self::default() };
-        let (mut wake_at, mut idle_cycles) = (None, 0);
-        loop {
-            let next_event =
-                [arrivals.next_time(), ends.first().map(|end| end.0)].into_iter().flatten().min();
-            let wake = wake_at.take().filter(|_| idle_cycles < IDLE_CYCLES_MAX);
-            let Some(now) = next_event.into_iter().chain(wake).min() else { break };
-            idle_cycles = if next_event == Some(now) { 0 } else { idle_cycles + 1 };
-
-            while let Some(&(_, job)) = ends.first().filter(|end| end.0 == now) {
-                ends.pop_first();
-                replay.end(&mut scheduler, job, &records[index_of(job)], now);
-                // Where jobs have ties, one that is still to come may depend on this one.
-                if stage.after.is_empty() {
-                    let _queued_again = scheduler.apply(Event::Forget(job));
-                }
-            }
-            if arrivals.next_time() == Some(now) {
-                let submitted = scheduler.apply(Event::Submit(arrivals.take(now)));
-                submitted.map_err(|refusal| Stalled::by(&refusal, records, now))?;
-            }
-            let cycle = scheduler.cycle(now, policies, Scope::Starts);
-            scheduler.commit(&cycle);
-            cycle.faults.iter().for_each(|fault| replay.count(fault, now));
-            for effect in scheduler.take_effects() {
-                match effect {
-                    Effect::Start(job, booking) => {
-                        let run = &mut replay.runs[index_of(job)];
-                        if run.runtime == 0 {
-                            on_start();
-                        }
-                        // A reservation that starts late has less than it asked for.
-                        let runtime = records[index_of(job)].runtime.min(booking.walltime);
-                        let processors = stage.machine().processors_of(&booking.units);
-                        *run = Run { start: now, runtime, processors };
-                        ends.insert((run.end(), job));
-                    }
-                    Effect::Evict { job, grace, .. } => {
-                        let run = &mut replay.runs[index_of(job)];
-                        ends.remove(&(run.end(), job));
-                        let until = run.end().min(now + Time::from(grace));
-                        // Even a job that is evicted in the second of its start has run.
-                        run.runtime = ((until - run.start) as Seconds).max(1);
-                        ends.insert((until, job));
-                    }
-                    Effect::Ended { job, reason: Some(Reason::Unreserved(_)), .. } => {
-                        replay.drop_date(&mut scheduler, job);
-                        wake_at = Some(now);
-                    }
-                    Effect::WakeAt(time) => {
-                        wake_at = Some(wake_at.map_or(time, |sooner| time.min(sooner)))
-                    }
-                    Effect::Stop(_)
-                    | Effect::Ended { .. }
-                    | Effect::Reserved(..)
-                    | Effect::Queued(_)
-                    | Effect::Marked(..)
-                    | Effect::Sized(_)
-                    | Effect::Noted(_)
-                    | Effect::Charged(_)
-                    | Effect::Reported { .. }
-                    | Effect::Redated(..)
-                    | Effect::Shrunk(..) => {}
-                }
-            }
-        }
-        replay.check_finished(scheduler, records, policies)
+    pub fn of(stage: &Stage, policies: Policies, on_start: impl FnMut()) -> Result<Self, Stalled> {
+        let mut log = Log::new(stage, on_start);
+        let start = log.next_arrival().unwrap_or(stage.idle.origin());
+        let controller = Controller::new(Arc::clone(&stage.idle), policies, Site::default());
+        let mut simulation = Simulation::new(controller, start, &log);
+        simulation.run_until(FOREVER, &mut log)?;
+        log.replay.check_finished(&mut simulation.controller, log.records)
     }
 
-    /// A job that was told to go, but whose work is done by then, has succeeded.
-    fn end(&mut self, scheduler: &mut Scheduler, job: JobId, record: &Record, now: Time) {
-        let is_cut_short = scheduler.state().eviction(job).is_some()
-            && now < self.runs[index_of(job)].start + Time::from(record.runtime);
-        self.evictions += u64::from(is_cut_short);
-        let ending = match is_cut_short {
-            true => Outcome::Preempted.into(),
-            false => Ending { outcome: Outcome::Succeeded, exit_code: Some(0) },
-        };
-        apply(scheduler, Event::End(job, ending, now));
-    }
-
-    /// A reservation that is turned down waits as an ordinary job, so that all replays run the same jobs.
-    fn drop_date(&mut self, scheduler: &mut Scheduler, id: JobId) {
-        let Some(mut job) = scheduler.state().job(id).cloned() else { return };
-        (Arc::make_mut(&mut job.profile).start_at, job.state) = (None, JobState::Waiting);
-        apply(scheduler, Event::Forget(id));
-        apply(scheduler, Event::Submit(vec![job]));
-        self.reservations_rejected += 1;
+    fn cut_short(&mut self, job: JobId, now: Time) {
+        let run = &mut self.runs[index_of(job)];
+        // Even a job that is evicted in the second of its start has run.
+        run.runtime = ((now - run.start) as Seconds).max(1);
+        self.evictions += 1;
     }
 
     /// Adds a fault to those of its kind.
@@ -216,15 +126,14 @@ impl Replay {
 
     fn check_finished(
         self,
-        mut scheduler: Scheduler,
+        controller: &mut Controller,
         records: &[Record],
-        policies: &mut Policies,
     ) -> Result<Self, Stalled> {
-        let (now, waiting) = (scheduler.state().now(), scheduler.state().queued().len());
-        let Some(job) = scheduler.state().queued().next().map(|job| job.id) else {
+        let (now, waiting) = (controller.state().now(), controller.state().queued().len());
+        let Some(job) = controller.state().queued().next().map(|job| job.id) else {
             return Ok(self);
         };
-        let unplanned = scheduler.cycle(now, policies, Scope::Forecast).unplanned;
+        let unplanned = controller.forecast(now).unplanned;
         let reason = unplanned
             .iter()
             .find(|unplanned| unplanned.job == job)
@@ -240,27 +149,34 @@ impl Replay {
     }
 }
 
-struct Arrivals<'a> {
+/// A log that is being replayed.
+struct Log<'a, F> {
     records: &'a [Record],
     stage: &'a Stage,
     /// Indexes of the records still to come, the next one last.
     pending: Vec<usize>,
+    /// Reservations that were turned down. They wait as ordinary jobs, so that all replays run the
+    /// same jobs.
+    undated: Vec<Job>,
+    replay: Replay,
+    on_start: F,
 }
 
-impl<'a> Arrivals<'a> {
-    fn new(stage: &'a Stage) -> Self {
+impl<'a, F: FnMut()> Log<'a, F> {
+    fn new(stage: &'a Stage, on_start: F) -> Self {
         let records = &stage.workload().records;
         let mut pending: Vec<usize> = (0..records.len()).collect();
         pending.sort_by_key(|&index| Reverse((records[index].submitted, index)));
-        Self { records, stage, pending }
+        let replay = Replay { runs: vec![Run::default(); records.len()], ..Replay::default() };
+        Self { records, stage, pending, undated: Vec::new(), replay, on_start }
     }
 
-    fn next_time(&self) -> Option<Time> {
+    fn next_arrival(&self) -> Option<Time> {
         self.pending.last().map(|&index| self.records[index].submitted)
     }
 
     fn take(&mut self, now: Time) -> Vec<Job> {
-        let mut jobs = Vec::new();
+        let mut jobs = std::mem::take(&mut self.undated);
         while let Some(index) = self.pending.pop_if(|index| self.records[*index].submitted == now) {
             jobs.push(Job {
                 id: id_of(index),
@@ -275,5 +191,68 @@ impl<'a> Arrivals<'a> {
             });
         }
         jobs
+    }
+}
+
+impl<F: FnMut()> Workload for Log<'_, F> {
+    type Error = Stalled;
+
+    fn runtime(&self, job: &Job) -> Option<Seconds> {
+        Some(self.records[index_of(job.id)].runtime)
+    }
+
+    fn next_event(&self, _: &State, now: Time) -> Option<Time> {
+        if self.undated.is_empty() { self.next_arrival() } else { Some(now) }
+    }
+
+    fn advance(&mut self, simulation: &mut Simulation) -> Result<(), Stalled> {
+        let now = simulation.now();
+        let jobs = self.take(now);
+        if jobs.is_empty() {
+            return Ok(());
+        }
+        let submitted = simulation.controller.describe(Event::Submit(jobs), now);
+        submitted.map_err(|refusal| Stalled::by(&refusal, self.records, now))
+    }
+
+    fn on_cycle(&mut self, cycle: Cycle) {
+        for fault in &cycle.faults {
+            self.replay.count(fault, cycle.now);
+        }
+    }
+
+    fn on_change(&mut self, change: Change, controller: &mut Controller, now: Time) {
+        match change {
+            Change::Started { job, booking, .. } => {
+                let run = &mut self.replay.runs[index_of(job)];
+                if run.runtime == 0 {
+                    (self.on_start)();
+                }
+                // A reservation that starts late has less than it asked for.
+                let runtime = self.records[index_of(job)].runtime.min(booking.walltime);
+                let processors = self.stage.machine().processors_of(&booking.units);
+                *run = Run { start: now, runtime, processors };
+            }
+            Change::Ended { job, reason: Some(Reason::Unreserved(_)), .. } => {
+                let Some(mut undated) = controller.state().job(job).cloned() else { return };
+                Arc::make_mut(&mut undated.profile).start_at = None;
+                undated.state = JobState::Waiting;
+                controller.forget(job);
+                self.undated.push(undated);
+                self.replay.reservations_rejected += 1;
+            }
+            Change::Ended { job, ending, .. } => {
+                if ending.outcome == Outcome::Preempted {
+                    self.replay.cut_short(job, now);
+                }
+                // Where jobs have ties, one that is still to come may depend on this one.
+                if self.stage.after.is_empty() {
+                    controller.forget(job);
+                }
+            }
+            // Nothing in a log fails, so only an eviction has a job wait again.
+            Change::Queued { job, .. } => self.replay.cut_short(job, now),
+            _ => {}
+        }
     }
 }

@@ -70,7 +70,7 @@ impl Stage {
                     idle.footprint(&only).ok().filter(|_| is_up).map(|units| (only, units))
                 });
             match fitting {
-                Some((only, _)) if is_malformed(&mut idle, &record.profile, only) => {
+                Some((only, _)) if is_malformed(idle.state(), &record.profile, only) => {
                     workload.skip(record.line, "the job's types or date are not valid");
                 }
                 Some((_, units)) if exceeds_its_quota(idle.state(), &record, units.len()) => {
@@ -129,15 +129,11 @@ fn idle(
     idle
 }
 
-fn is_malformed(idle: &mut Scheduler, profile: &Arc<Profile>, only: &[Alternative]) -> bool {
+fn is_malformed(idle: &State, profile: &Arc<Profile>, only: &[Alternative]) -> bool {
     if profile.types.is_empty() && profile.start_at.is_none() {
         return false;
     }
-    let job = Job::waiting(JobId(1), 0, Arc::clone(profile), only[0].clone());
-    let visit = [Event::Submit(vec![job]), Event::Cancel(JobId(1)), Event::Forget(JobId(1))];
-    let is_refused = visit.into_iter().any(|event| idle.apply(event).is_err());
-    idle.take_effects();
-    is_refused
+    idle.check(&[Job::waiting(JobId(1), 0, Arc::clone(profile), only[0].clone())]).is_err()
 }
 
 fn exceeds_its_quota(idle: &State, record: &Record, units: u32) -> bool {

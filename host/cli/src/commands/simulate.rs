@@ -56,10 +56,10 @@ impl Simulate {
             return self.report(&workload, processors, &replay, csv);
         }
         let stage = self.trace.stage(&config)?;
-        let mut policies = policy_flags::load(&self.policies.apply(for_replay(config.lineup))?)?;
+        let policies = policy_flags::load(&self.policies.apply(for_replay(config.lineup))?)?;
         let (csv, records) = (open_csv()?, &stage.workload().records);
         let progress = progress(records.len())?;
-        let replay = Replay::of(&stage, &mut policies, || progress.inc(1));
+        let replay = Replay::of(&stage, policies, || progress.inc(1));
         drop(progress);
         let replay = match replay {
             Ok(replay) => replay,

@@ -50,7 +50,7 @@ impl<P> Case<P> {
     /// Its end. A run that was told to stop ends as it was told, whatever the engine calls that.
     pub(super) fn exit(&self, outcome: Outcome, code: Option<i32>, why: Option<String>) -> News {
         let (outcome, why) = self.stop.map_or((outcome, why), |(_, outcome)| (outcome, None));
-        News::Exited(Exit::new(self.run.attempt, outcome, code, why))
+        News::Exited(crate::exit_now(self.run.attempt, outcome, code, why))
     }
 
     pub(super) fn unstarted(&self) -> News {

@@ -58,7 +58,7 @@ pub struct Load {
 }
 
 /// Work that was submitted to the engine, and waits for slotwise to place it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "most fields are those of a submission")]
 pub struct Applicant {
     /// The engine's id, an `@`, and what tells it from others that have had that id.
@@ -77,7 +77,7 @@ pub struct Applicant {
 }
 
 /// An applicant's part in a gang.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Part {
     /// It is in none.
     Alone,

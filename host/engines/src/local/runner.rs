@@ -89,7 +89,7 @@ impl Runner {
                 );
             }
             Err(problem) => {
-                self.exits.push(Exit::new(
+                self.exits.push(crate::exit_now(
                     attempt,
                     Outcome::Failed,
                     Some(CANNOT_RUN),
@@ -233,7 +233,7 @@ impl Group {
         let by_itself =
             if self.exit_code == Some(0) { Outcome::Succeeded } else { Outcome::Failed };
         let outcome = self.stopped_as.unwrap_or(by_itself);
-        let mut exit = Exit::new(self.attempt, outcome, self.exit_code, None);
+        let mut exit = crate::exit_now(self.attempt, outcome, self.exit_code, None);
         exit.peak_mib = self.peak_mib;
         exit.seconds = Some(self.began.elapsed().as_secs_f64().round() as Seconds);
         exit

@@ -1,5 +1,6 @@
 //! Starting one job's process.
 
+use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -7,12 +8,17 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+use super::Grant;
 use nix::fcntl::{self, FcntlArg, OFlag};
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::stat::Mode;
 use nix::unistd::{self, Gid, Pid, User};
 use serde::{Deserialize, Serialize};
+use slotwise_controller::Start;
 use slotwise_core::Seconds;
+use slotwise_formats::opencue::frame_env;
+use slotwise_formats::spec::Spec;
+use slotwise_formats::tasks::{task_env, task_words};
 
 use super::Checkpoint;
 use crate::{Attempt, Owner};
@@ -53,6 +59,34 @@ pub struct Launch {
 }
 
 impl Launch {
+    /// A run of an admitted job as this process's own user, with only the job's `env` and the
+    /// variables that tell it of its place.
+    pub fn new(
+        (run, spec): (Start<'_>, &Spec),
+        env: &BTreeMap<String, String>,
+        grant: Grant,
+        output: PathBuf,
+        grace: Seconds,
+    ) -> Self {
+        let envs = [env].into_iter().chain(spec.groups.iter().map(|group| &group.env));
+        let of_frame = frame_env(run.job, spec.groups.first(), run.cluster, &grant.env, &output);
+        let of_place = grant.env.into_iter().chain(task_env(run.job)).chain(of_frame);
+        let signal = spec.signal.as_ref().and_then(|name| name.parse().ok()).unwrap_or_default();
+        Self {
+            attempt: run.attempt,
+            owner: None,
+            words: task_words(run.job, &spec.command),
+            env: envs.flat_map(BTreeMap::clone).chain(of_place).collect(),
+            inherits_env: false,
+            folder: spec.folder.as_deref().unwrap_or("/").into(),
+            output,
+            cpus: grant.cpus,
+            walltime: run.booking.walltime,
+            grace,
+            checkpoint: spec.checkpoint.map(|delay| Checkpoint { delay: delay.0, signal }),
+        }
+    }
+
     /// Starts the job in a session, and so a process group, of its own.
     pub(super) fn spawn(&self) -> Result<Pid, String> {
         self.try_spawn().map_err(|error| match (self.words.first(), self.output.parent()) {

@@ -165,6 +165,9 @@ pub struct QueueTable {
     pub policy: PolicyTable,
 }
 
+/// The listed queues, by name.
+pub type Queues = BTreeMap<String, QueueTable>;
+
 /// Gives a job the types of its queue, in place of its own of the same names.
 pub fn give_types(queues: &BTreeMap<String, QueueTable>, profile: &mut Arc<Profile>) {
     if let Some(queue) = queues.get(&profile.queue).filter(|queue| !queue.types.is_empty()) {

@@ -82,16 +82,16 @@ impl Layout {
     ) -> Result<Self, String> {
         match (array, entries.len()) {
             (None, 0) => return Ok(Self::plain(job)),
-            _ if job.0 > i64::MAX as u64 => return Err("has too large an id".into()),
+            _ if job.0 > i64::MAX as u64 => return Err("the job has too large an id".into()),
             (Some(array), 0) => {
                 let indexes = parse_indexes(array).map_err(|error| error.to_string())?;
                 let frames = indexes.into_iter().map(Frame::from).collect();
                 let only = TaskGroup::new(job, job, String::new(), frames, 1);
                 return Ok(Self { job, groups: [Arc::new(only)].into() });
             }
-            (Some(_), _) => return Err("has both `array` and `groups`; keep one".into()),
+            (Some(_), _) => return Err("the job has both `array` and `groups`; keep one".into()),
             (None, 1..=GROUPS_MAX) => {}
-            (None, _) => return Err(format!("has more than {GROUPS_MAX} groups")),
+            (None, _) => return Err(format!("the job has more than {GROUPS_MAX} groups")),
         }
         let (mut groups, mut names) = (Vec::new(), HashSet::default());
         let (mut tasks, mut frames) = (0, 0);
@@ -101,12 +101,14 @@ impl Layout {
                 .lay_out(job, JobId(job.0 + tasks as u64))
                 .map_err(|error| format!("group `{name}`: {error}"))?;
             if !names.insert(&entry.name) {
-                return Err(format!("has two groups named `{name}`; rename one"));
+                return Err(format!("the job has two groups named `{name}`; rename one"));
             }
             (tasks, frames) = (tasks + group.size(), frames + group.frames().len());
             if tasks > 5 * TASKS_MAX || frames > FRAMES_MAX {
                 let most = 5 * TASKS_MAX;
-                return Err(format!("has more than {most} tasks or {FRAMES_MAX} frames; split it"));
+                return Err(format!(
+                    "the job has more than {most} tasks or {FRAMES_MAX} frames; split it"
+                ));
             }
             groups.push(Arc::new(group));
         }

@@ -104,7 +104,7 @@ impl Budget {
         self.links += lists;
         if self.links > LINKS_MAX || self.waits > WAITS_MAX {
             return Err(format!(
-                "has too many dependencies; a job has at most {LINKS_MAX} links to other tasks, and its tasks wait at most {WAITS_MAX} times for a whole group"
+                "the job has too many dependencies; a job has at most {LINKS_MAX} links to other tasks, and its tasks wait at most {WAITS_MAX} times for a whole group"
             ));
         }
         Ok(())
@@ -117,7 +117,7 @@ impl Layout {
         &self,
         entries: &[TaskGroupEntry],
         common: &[Dependency],
-        mut find: impl FnMut(&JobName) -> Result<Layout, String>,
+        find: impl Fn(&JobName) -> Layout,
     ) -> Result<Vec<Links>, String> {
         let (mut budget, mut all) = (Budget::default(), Vec::new());
         for index in 0..self.groups().len().max(1) {
@@ -125,9 +125,9 @@ impl Layout {
             let (mut shared, mut own) = (common.to_vec(), BTreeMap::<_, Vec<_>>::new());
             let wishes = entries.get(index).into_iter().flat_map(|entry| &entry.after);
             for (after, group) in wishes.zip(group.into_iter().cycle()) {
-                let target = after.job.as_ref().map_or_else(|| Ok(self.clone()), &mut find);
-                let dependencies = target
-                    .and_then(|target| after.dependencies(group, &target))
+                let target = after.job.as_ref().map_or_else(|| self.clone(), &find);
+                let dependencies = after
+                    .dependencies(group, &target)
                     .map_err(|error| format!("group `{}`, in `after`: {error}", group.name))?;
                 for (task, dependency) in dependencies {
                     match task {

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use slotwise_controller::Error;
 use slotwise_core::{AFTER_SUCCESS, Hook, JobId, JobState, Outcome, Progress, Reason};
 use slotwise_formats::plan::FaultEntry;
 use slotwise_formats::scenario::Scenario;
@@ -11,7 +12,7 @@ use slotwise_sandbox::Seating;
 
 use super::generate::{DAY, VICTIM};
 use super::{Finding, Kind};
-use crate::stage::{Direction, INVALID_AMENDMENT, Stage};
+use crate::stage::{Direction, Run, Stage};
 
 type Probed = Result<Option<Finding>, String>;
 
@@ -43,7 +44,7 @@ impl Prober {
             (Path::new(""), Direction { is_always_fresh, stops_at_a_fault: true });
         let mut stage = Stage::open(scenario, file, scenario.lineup(file), &mut self.0, direction)?;
         for step in &scenario.steps {
-            if stage.faults.is_empty() {
+            if stage.history().faults.is_empty() {
                 stage.play(step)?;
             }
         }
@@ -53,7 +54,7 @@ impl Prober {
     pub(super) fn fault(&mut self, scenario: &Scenario) -> Probed {
         let stage = self.play(scenario, false)?;
         if let Some(FaultEntry { hook, message, backtrace, .. }) =
-            stage.faults.first().map(FaultEntry::from)
+            stage.history().faults_of_step().next().map(FaultEntry::from)
         {
             // Any fault fails a test, but one must expect something to pass once the fault is gone.
             let mut scenario = scenario.clone();
@@ -67,12 +68,15 @@ impl Prober {
                 ..Finding::new(Kind::Fault, format!("in `{hook}` it {message}"), scenario)
             }));
         }
-        let invalid =
-            stage.refused.iter().find(|(_, refusal)| refusal.starts_with(INVALID_AMENDMENT));
+        let invalid = stage
+            .history()
+            .refused
+            .iter()
+            .find(|(_, refusal)| matches!(refusal.cause(), Error::InvalidAmendment(_)));
         Ok(invalid.map(|(&job, refusal)| {
             Finding::new(
                 Kind::Fault,
-                refusal.clone(),
+                refusal.to_string(),
                 expecting_state(scenario, job, Outcome::Succeeded.name()),
             )
         }))
@@ -88,7 +92,7 @@ impl Prober {
             Some(Reason::PassedOver { .. }) | None => false,
             Some(_) => true,
         };
-        let state = stage.scheduler.state();
+        let state = stage.state();
         let is_long_idle = state.booked().len() == 0
             && scenario
                 .steps
@@ -129,11 +133,10 @@ impl Prober {
         ];
         for (scenario, kind, fix) in cases {
             let stage = self.play(scenario, false)?;
-            if stage.scheduler.state().job(VICTIM).is_some_and(|job| job.state == JobState::Waiting)
-            {
+            if stage.state().job(VICTIM).is_some_and(|job| job.state == JobState::Waiting) {
                 let (passed, waited) = (
-                    stage.runs.iter().filter(|(job, ..)| *job > VICTIM).count(),
-                    format_seconds(stage.now),
+                    stage.history().runs.iter().filter(|run| run.job > VICTIM).count(),
+                    format_seconds(stage.now()),
                 );
                 let message = format!(
                     "a job for the whole cluster still waits after {waited}, while {passed} later ones have run: {fix}"
@@ -149,15 +152,13 @@ impl Prober {
     }
 
     pub(super) fn forgetfulness(&mut self, scenario: &Scenario) -> Probed {
-        let warm = self.play(scenario, false)?.runs;
+        let warm = self.play(scenario, false)?.script.history.runs;
         let fresh = self.play(scenario, true)?;
+        let runs = &fresh.history().runs;
         let differs =
-            |run: &&(_, _, _)| !warm.iter().any(|other| (other.0, &other.1) == (run.0, &run.1));
-        let Some((job, ..)) = fresh
-            .runs
-            .iter()
-            .find(differs)
-            .or_else(|| warm.iter().find(|run| !fresh.runs.contains(run)))
+            |run: &&Run| !warm.iter().any(|it| (it.job, &it.booking) == (run.job, &run.booking));
+        let Some(Run { job, .. }) =
+            runs.iter().find(differs).or_else(|| warm.iter().find(|run| !runs.contains(run)))
         else {
             return Ok(None);
         };
@@ -171,7 +172,7 @@ impl Prober {
 
     pub(super) fn fuel(&mut self, scenario: &Scenario, hook: Hook) -> Result<u64, String> {
         let stage = self.play(scenario, false)?;
-        let seated = stage.office.seated.iter().rfind(|seated| seated.hook == hook);
+        let seated = stage.seated.iter().rfind(|seated| seated.hook == hook);
         Ok(seated.map_or(0, |seated| seated.usage.fuel()))
     }
 }

@@ -1,35 +1,24 @@
 //! Steps and expectations that name a whole job, a group or a task.
 
-use slotwise_core::{Event, JobId, JobState, Outcome};
+use slotwise_core::{Ending, Event, JobId, Outcome};
 use slotwise_formats::steps::{ExitEntry, Expectation};
 use slotwise_formats::tasks::{Ids, JobRef};
 
-use super::Stage;
+use super::{PlayError, Stage};
 
 impl Stage<'_> {
-    /// As in the daemon, an action on several tasks applies to those that it can.
-    pub(super) fn act(&mut self, job: &JobRef, event: fn(JobId) -> Event) -> Result<(), String> {
-        let ids = self.directory.ids(job)?;
-        self.scheduler.apply_to_each(ids, event).map_err(|refusal| refusal.to_string())?;
-        self.carry_out_effects()
-    }
-
     /// Ends those of the named tasks that run.
-    pub(super) fn exit(&mut self, entry: &ExitEntry) -> Result<(), String> {
-        let ids = self.directory.ids(&entry.job)?;
-        let state = self.scheduler.state();
-        let runs = |&id: &JobId| {
-            state
-                .job(id)
-                .is_some_and(|it| matches!(it.state, JobState::Running(_)) && !it.is_placeholder())
-        };
-        let mut running: Vec<JobId> = ids.clone().map(JobId).filter(runs).collect();
-        // The core says why, if there are none.
-        running.extend(running.is_empty().then_some(JobId(*ids.start())));
+    pub(super) fn exit(&mut self, entry: &ExitEntry) -> Result<(), PlayError> {
+        let ids = self.script.directory.ids(&entry.job)?;
         let outcome = if entry.code == 0 { Outcome::Succeeded } else { Outcome::Failed };
-        for job in running {
-            entry.peak_mib.map_or(Ok(()), |peak_mib| self.apply(Event::Peak(job, peak_mib)))?;
-            self.end_with(job, outcome, entry.code)?;
+        let (ending, mut has_ended_one) = (Ending { outcome, exit_code: Some(entry.code) }, false);
+        for job in ids.clone().map(JobId) {
+            has_ended_one |= self.simulation.exit(job, ending, entry.peak_mib, &mut self.script);
+        }
+        if !has_ended_one {
+            // The core says why not, unless that is a placeholder, which has no process to exit.
+            let (first, now) = (JobId(*ids.start()), self.now());
+            self.simulation.controller.describe(Event::End(first, ending, now), now)?;
         }
         Ok(())
     }
@@ -39,10 +28,10 @@ impl Stage<'_> {
         &self,
         id: u64,
         expected: &Expectation,
-    ) -> Result<Expectation, String> {
+    ) -> Result<Expectation, PlayError> {
         let Expectation { group, task, unmet, complete, request, .. } = expected.clone();
-        let ids: Ids = self.directory.ids(&JobRef { id, group: group.clone(), task })?;
-        let (state, jobs) = (self.scheduler.state(), || ids.clone().map(JobId));
+        let ids: Ids = self.script.directory.ids(&JobRef { id, group: group.clone(), task })?;
+        let (state, jobs) = (self.state(), || ids.clone().map(JobId));
         let rest = Expectation {
             group: None,
             task: None,

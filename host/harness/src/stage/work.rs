@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use slotwise_core::{Job, JobId, JobState, Outcome, State, Time};
+use slotwise_controller::Simulation;
+use slotwise_core::{Ending, Job, JobId, JobState, Outcome, State, Time};
+use slotwise_formats::directory::Directory;
 use slotwise_formats::elastic::{ReportEntry, WorkEntry};
 
-use super::Stage;
+use super::history::Script;
 
 /// The processes of one elastic job.
-pub(super) struct Crew {
+struct Crew {
     left: u64,
     /// By process and attempt, for those that are initialised.
     hands: BTreeMap<(JobId, u32), Hand>,
@@ -72,52 +74,62 @@ impl Crew {
     }
 }
 
-impl Stage<'_> {
-    fn working_jobs(&self) -> impl Iterator<Item = (JobId, WorkEntry)> {
-        self.scheduler
-            .state()
-            .elastic_jobs()
-            .filter_map(|job| Some((job, self.directory.work(job)?)))
-    }
+/// By elastic job.
+#[derive(Default)]
+pub(super) struct Crews(BTreeMap<JobId, Crew>);
 
+fn working_jobs(state: &State, directory: &Directory) -> impl Iterator<Item = (JobId, WorkEntry)> {
+    state.elastic_jobs().filter_map(|job| Some((job, directory.work(job)?)))
+}
+
+impl Crews {
     /// When a process is next initialised, or done with its items.
-    pub(super) fn next_item(&self) -> Option<Time> {
-        let of_job = |(job, work): (JobId, WorkEntry)| {
-            running(self.scheduler.state(), job).filter_map(move |(process, start)| {
-                let key = (process.id, process.attempts);
-                match self.crews.get(&job).and_then(|crew| crew.hands.get(&key)) {
-                    Some(hand) => {
-                        (hand.items > 0).then(|| hand.since + Time::from(work.item_time.0))
-                    }
-                    None => Some(start + Time::from(work.init_time.0)),
+    pub(super) fn next_item(
+        &self,
+        state: &State,
+        directory: &Directory,
+        now: Time,
+    ) -> Option<Time> {
+        let mut times = Vec::new();
+        for (job, work) in working_jobs(state, directory) {
+            let (hands, mut initialised) = (self.0.get(&job).map(|crew| &crew.hands), 0);
+            for (process, start) in running(state, job) {
+                initialised += usize::from(state.effort(process.id).is_some());
+                match hands.and_then(|hands| hands.get(&(process.id, process.attempts))) {
+                    Some(hand) if hand.items == 0 => {}
+                    Some(hand) => times.push(hand.since + Time::from(work.item_time.0)),
+                    None => times.push(start + Time::from(work.init_time.0)),
                 }
-            })
-        };
-        // The items of a process that has just been evicted go to an idle one at once.
-        let has_dropped = self.working_jobs().any(|(job, _)| {
-            let hands = self.crews.get(&job).map_or(0, |crew| crew.hands.len());
-            let state = self.scheduler.state();
-            hands > running(state, job).filter(|(it, _)| state.effort(it.id).is_some()).count()
-        });
-        self.working_jobs().flat_map(of_job).chain(has_dropped.then_some(self.now)).min()
-    }
-
-    /// Once no item is left, the processes exit.
-    pub(super) fn do_work(&mut self) -> Result<(), String> {
-        for (job, work) in Vec::from_iter(self.working_jobs()) {
-            let new = || Crew { left: work.items, hands: BTreeMap::new() };
-            let crew = self.crews.entry(job).or_insert_with(new);
-            let reports = crew.advance(self.scheduler.state(), job, work, self.now);
-            let is_done = crew.left == 0;
-            reports.into_iter().try_for_each(|report| self.apply(report.event(self.now)))?;
-            if is_done {
-                let processes =
-                    Vec::from_iter(running(self.scheduler.state(), job).map(|(it, _)| it.id));
-                processes
-                    .into_iter()
-                    .try_for_each(|process| self.end(process, Outcome::Succeeded))?;
+            }
+            // The items of a process that has just been evicted go to an idle one at once.
+            if hands.map_or(0, BTreeMap::len) > initialised {
+                times.push(now);
             }
         }
-        Ok(())
+        times.into_iter().min()
+    }
+}
+
+impl Script {
+    /// Once no item is left, the processes exit.
+    pub(super) fn do_work(&mut self, simulation: &mut Simulation) {
+        let now = simulation.now();
+        for (job, work) in
+            Vec::from_iter(working_jobs(simulation.controller.state(), &self.directory))
+        {
+            let new = || Crew { left: work.items, hands: BTreeMap::new() };
+            let crew = self.crews.0.entry(job).or_insert_with(new);
+            for entry in crew.advance(simulation.controller.state(), job, work, now) {
+                let reported = simulation.controller.report(JobId(entry.job), entry.report(), now);
+                reported.expect("a crew reports only on its own running processes");
+            }
+            if crew.left == 0 {
+                let processes = running(simulation.controller.state(), job);
+                for process in Vec::from_iter(processes.map(|(process, _)| process.id)) {
+                    let ending = Ending { outcome: Outcome::Succeeded, exit_code: Some(0) };
+                    simulation.exit(process, ending, None, self);
+                }
+            }
+        }
     }
 }

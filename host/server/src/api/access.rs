@@ -10,7 +10,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use axum::serve::IncomingStream;
 use nix::unistd::{User, getegid, geteuid};
-use slotwise_engines::Owner;
+use slotwise_controller::Owner;
 use slotwise_formats::config::Tcp;
 use subtle::ConstantTimeEq;
 use tokio::net::UnixListener;

@@ -10,7 +10,7 @@ use slotwise_formats::syntax::parse_units;
 
 use super::access::Caller;
 use super::{App, Given, elastic, jobs};
-use crate::advisor::{Forecast, Mention};
+use crate::advisor::{Forecast, Mention, Outlook};
 use crate::problem::{Problem, Result};
 use crate::store::{JobRow, Store};
 use crate::wire::{Explanation, JobRef, JobView};
@@ -45,10 +45,12 @@ fn evicted_for(row: &JobRow) -> EvictedBy {
     EvictedBy::restored(row.evicted_by, row.submission.spec.elastic.is_some())
 }
 
-pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Forecast) -> JobView {
+pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Outlook) -> JobView {
     let (submission, spec) = (&row.submission, &row.submission.spec);
     let is_visible = caller.may_touch(submission.owner.uid);
     let predicted_start = booking(&row, forecast).map(|booking| booking.start);
+    let is_unbooked = row.state == "waiting" && predicted_start.is_none();
+    let estimate = if is_unbooked { forecast.estimate(row.id) } else { None };
     let chosen = row.chosen();
     let others = spec.alternatives().zip(0..).filter(|&(_, index)| index != row.alternative);
     let or = others.map(|(other, _)| other).collect();
@@ -98,12 +100,13 @@ pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Forecast) -> JobView
         types: spec.types.clone(),
         at: row.reserved_for.or(spec.at),
         checkpoint: spec.checkpoint.map(|delay| delay.0),
-        elastic: spec.elastic,
+        elastic: spec.elastic.map(Into::into),
         evicted_by: row.evicted_by.map(|job| job.0),
         command: is_visible.then(|| spec.command.clone()),
         labels: is_visible.then(|| spec.labels.clone()),
         submitted: submission.submitted,
-        predicted_start,
+        predicted_start: predicted_start.or(estimate),
+        estimated: estimate.is_some(),
         started: row.started,
         ended: row.ended,
         units: row.units,

@@ -14,11 +14,11 @@ use nix::unistd::geteuid;
 use serde::Deserialize;
 use slotwise_core::{JobId, Outcome};
 use slotwise_formats::text::{excerpt, suggest};
-use slotwise_sandbox::Digest;
 
 use super::access::Caller;
 use super::{App, Body, Given, blocking, explain};
 use crate::daemon::{Intake, Message};
+use crate::fingerprint;
 use crate::problem::{Problem, Result};
 use crate::shared::{Shared, ask};
 use crate::store::{Ids, Store};
@@ -41,15 +41,18 @@ pub(super) async fn submit(
     State(shared): App,
     caller: Caller,
     headers: HeaderMap,
-    Body(mut spec): Body<Submission>,
+    Body(submission): Body<Submission>,
 ) -> Result<impl IntoResponse> {
     if !geteuid().is_root() && caller.owner.uid != geteuid().as_raw() {
         return Err(Problem::forbidden(
             "this daemon is not root, so it could run a job only as its own user; only that user may submit",
         ));
     }
-    if spec.adopted.is_some() {
+    if submission.adopted.is_some() {
         return Err(Problem::bad("the daemon sets `adopted`; leave it out"));
+    }
+    if submission.member.is_some() {
+        return Err(Problem::bad("the daemon sets `member`; send `gang` or `join`"));
     }
     let key = headers.get(IDEMPOTENCY_KEY).map(|key| {
         key.to_str().ok().filter(|key| (1..=KEY_BYTES_MAX).contains(&key.len())).map(String::from)
@@ -59,12 +62,9 @@ pub(super) async fn submit(
             key.ok_or_else(|| Problem::bad("an idempotency key is 1 to 200 ASCII characters"))
         })
         .transpose()?;
-    // A repetition may come from another shell, whose environment differs in ways that mean nothing.
+    let mut spec = submission.into_spec();
+    let fingerprint = key.as_ref().map(|_| fingerprint::of_spec(&spec)).unwrap_or_default();
     let env = std::mem::take(&mut spec.env);
-    let fingerprint = key
-        .as_ref()
-        .map(|_| Digest::of(&serde_json::to_vec(&spec).unwrap_or_default()).to_string())
-        .unwrap_or_default();
 
     let Caller { owner, name: user, home, .. } = caller;
     let basics = [("HOME", &*home), ("USER", &user), ("LOGNAME", &user), ("PATH", DEFAULT_PATH)];
@@ -137,7 +137,7 @@ pub(super) async fn act(
     Given(Path((job, action))): Given<Path<(JobRef, Action)>>,
 ) -> Result<Json<Acted>> {
     let ids = owned(&shared, &caller, &job).await?;
-    ask(&shared.daemon, |reply| Message::Act(action, ids, reply)).await.map(Json)
+    ask(&shared.daemon, |reply| Message::Act(action.into(), ids, reply)).await.map(Json)
 }
 
 /// Takes nodes from a running job, which keeps the rest and its end. With none left it is cancelled.

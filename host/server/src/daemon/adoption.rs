@@ -7,17 +7,19 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use slotwise_core::{Event, JobId, JobState};
+use slotwise_controller::Admitted;
+use slotwise_core::{JobId, JobState};
 use slotwise_engines::external::{Applicant, Order, Part};
 use slotwise_formats::engine::Engine;
+use slotwise_formats::spec::{Adopted, Spec};
 use slotwise_formats::syntax::Length;
-use slotwise_sandbox::Digest;
+use slotwise_formats::tasks::JobRef;
 use tokio::sync::oneshot;
 
 use super::{BATCH_MAX, Daemon, Intake};
+use crate::fingerprint::of_applicant as digest;
 use crate::problem::Result;
-use crate::store::{Change, SubmissionRow};
-use crate::wire::{Adopted, JobRef, Submission};
+use crate::store::Change;
 
 /// An applicant that was refused is put to the `admit` policy again after this long.
 const RECONSIDER: Duration = Duration::from_secs(20);
@@ -39,7 +41,7 @@ pub(super) struct Adoptions {
 }
 
 impl Adoptions {
-    pub(super) fn add(&mut self, job: JobId, submission: &SubmissionRow) {
+    pub(super) fn add(&mut self, job: JobId, submission: &Admitted) {
         if let Some(Adopted { key, digest }) = &submission.spec.adopted {
             let id = JobId(*submission.whole.start());
             let new = || Adoption { id, live: BTreeSet::new(), digest: digest.clone(), seen: None };
@@ -48,7 +50,7 @@ impl Adoptions {
     }
 
     /// Returns the key if that was its last job.
-    pub(super) fn remove(&mut self, job: JobId, spec: &Submission) -> Option<String> {
+    pub(super) fn remove(&mut self, job: JobId, spec: &Spec) -> Option<String> {
         let key = &spec.adopted.as_ref()?.key;
         let live = &mut self.live.get_mut(key)?.live;
         (live.remove(&job) && live.is_empty())
@@ -59,10 +61,6 @@ impl Adoptions {
     pub(super) fn reconsider(&mut self) {
         self.refused.clear();
     }
-}
-
-fn digest(applicant: &Applicant) -> String {
-    Digest::of(&serde_json::to_vec(applicant).unwrap_or_default()).to_string()
 }
 
 /// No client can send this, since a header is ASCII.
@@ -92,7 +90,7 @@ impl Daemon {
     }
 
     fn disown_outdated(&mut self, present: &HashMap<&str, &Arc<Applicant>>) {
-        let state = Arc::clone(self.scheduler.state());
+        let state = Arc::clone(self.controller.state());
         let has_left_it = |&job: &JobId| {
             state
                 .job(job)
@@ -115,12 +113,11 @@ impl Daemon {
         let outdated = Vec::from_iter(self.adoptions.live.extract_if(is_outdated));
         drop(state);
         for (key, Adoption { id, live, .. }) in outdated {
-            live.into_iter().for_each(|job| drop(self.scheduler.apply(Event::Cancel(job))));
             let what =
                 if present.contains_key(&*key) { "changed, and adopted anew" } else { "withdrawn" };
-            let why = self.engine().map(|engine| format!("was {what} in {}", engine.name()));
-            self.absorb_effects(self.shared.now(), why);
-            self.unwritten.push(Change::Disowned(id));
+            let why = format!("was {what} in {}", self.engine().map_or("its engine", Engine::name));
+            self.controller.withdraw(live, &why, self.shared.now());
+            self.record(Change::Disowned(id));
             self.pace.hasten();
         }
     }
@@ -149,7 +146,7 @@ impl Daemon {
                     .insert(applicant.key.clone(), (Arc::clone(applicant), Instant::now()));
             }
         }
-        self.tell_engine(orders);
+        self.executors.tell_engine(orders);
     }
 
     /// The job under a key of the applicant's owner.
@@ -178,7 +175,7 @@ impl Daemon {
         } = applicant.clone();
         let (adopted, walltime) =
             (Some(Adopted { key, digest: digest(applicant) }), Length(walltime));
-        let mut spec = Submission {
+        let mut spec = Spec {
             name,
             project,
             queue,
@@ -187,7 +184,7 @@ impl Daemon {
             request,
             walltime,
             adopted,
-            ..Submission::default()
+            ..Spec::default()
         };
         match part {
             Part::Alone => {}
@@ -209,7 +206,7 @@ impl Daemon {
             return;
         }
         let (forecast, state) =
-            (Arc::clone(&self.shared.forecast.borrow()), self.scheduler.state());
+            (Arc::clone(&self.shared.forecast.borrow()), self.controller.state());
         let explain = |(key, Adoption { id, live, .. }): (&String, &Adoption)| {
             let job = state.job(*id).filter(|it| live.contains(id) && !it.is_placeholder())?;
             let why = match job.state {
@@ -218,6 +215,6 @@ impl Daemon {
             };
             Some(Order::Explain(key.clone(), format!("job {id} {}", why?)))
         };
-        self.tell_engine(self.adoptions.live.iter().filter_map(explain).collect());
+        self.executors.tell_engine(self.adoptions.live.iter().filter_map(explain).collect());
     }
 }

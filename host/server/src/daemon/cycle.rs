@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use slotwise_core::{Cause, Event, Fault, JobState, Recovery, Scope, Time};
+use slotwise_controller::Error;
+use slotwise_core::{Cause, Fault, Scope, State, Time};
 
 use super::Daemon;
 use crate::capture;
-use crate::store::Change;
 use crate::wire::{Announcement, LastFault};
 
 /// Submissions alone may keep the daemon in cycles for a quarter of its time, but wait for one no
@@ -22,19 +22,12 @@ const SLEEP_MAX: Duration = Duration::from_secs(60);
 pub(super) struct Pace {
     pub(super) due: Option<Instant>,
     rested: Instant,
-    /// By the time of day, which can jump.
-    wake_at: Option<Time>,
     pub(super) is_capturing: Arc<AtomicBool>,
 }
 
 impl Pace {
     pub(super) fn new() -> Self {
-        Self {
-            due: Some(Instant::now()),
-            rested: Instant::now(),
-            wake_at: None,
-            is_capturing: Arc::default(),
-        }
+        Self { due: Some(Instant::now()), rested: Instant::now(), is_capturing: Arc::default() }
     }
 
     /// Asks for a cycle at once.
@@ -47,13 +40,10 @@ impl Pace {
         self.due.get_or_insert(self.rested);
     }
 
-    pub(super) fn wake_at(&mut self, time: Time) {
-        self.wake_at = Some(time);
-    }
-
-    /// How long until it is worth asking again, if a cycle is wanted at all.
-    pub(super) fn rest(&self, since_epoch: Duration) -> Option<Duration> {
-        let until_wake = self.wake_at.map(|time| {
+    /// How long until it is worth asking again, if a cycle is wanted at all. `wake_at` is by the
+    /// time of day, which can jump.
+    fn rest(&self, wake_at: Option<Time>, since_epoch: Duration) -> Option<Duration> {
+        let until_wake = wake_at.map(|time| {
             Duration::from_secs(time.max(0) as u64).saturating_sub(since_epoch).min(SLEEP_MAX)
         });
         self.due
@@ -65,56 +55,48 @@ impl Pace {
 }
 
 impl Daemon {
-    /// If the time of day has been set, moves the starts of the running jobs with it. Each then has
-    /// as much of its walltime left as before, and is charged for the time that it really ran.
+    /// How long until a cycle is due, if one is wanted and there is somebody to start jobs.
+    pub(super) fn until_cycle(&self) -> Option<Duration> {
+        if !self.executors.has_keeper() && !self.outside.is_current {
+            return None;
+        }
+        self.pace.rest(self.controller.wake_at(), self.shared.clock.time_of_day())
+    }
+
     pub(super) fn follow_the_clock(&mut self) {
         let Some(jump) = self.jumps.jump(&*self.shared.clock) else { return };
         tracing::warn!("the clock has moved by {jump} s; the starts of running jobs move with it");
-        let mut events = Vec::new();
-        for job in self.scheduler.state().booked() {
-            if let JobState::Running(booking) = &job.state {
-                events.push(Event::Redate(job.id, booking.start + jump));
-            }
-        }
-        for event in events {
-            self.apply(event);
-        }
-        self.absorb_effects_now();
+        self.controller.on_clock_jump(jump, self.shared.now());
         self.pace.hasten();
     }
 
     pub(super) fn cycle_if_due(&mut self) {
-        if !self.can_start()
-            || self.pace.rest(self.shared.clock.time_of_day()) != Some(Duration::ZERO)
-        {
+        if self.until_cycle() != Some(Duration::ZERO) {
             return;
         }
         let began = Instant::now();
-        let cycle = self.scheduler.cycle(self.shared.now(), &mut self.policies, Scope::Starts);
+        let (cycle, faulted) =
+            self.controller.cycle_keeping_faults(self.shared.now(), Scope::Starts);
         let time = began.elapsed();
-        (self.pace.due, self.pace.wake_at, self.pace.rested) =
-            (None, None, Instant::now() + (time * REST_FACTOR).min(REST_MAX));
+        self.pace.due = None;
+        self.pace.rested = Instant::now() + (time * REST_FACTOR).min(REST_MAX);
         self.shared.status().counters.count_cycle(time);
         self.report(&cycle.faults);
-        if cycle.faults.iter().any(|fault| fault.failure.cause != Cause::SetAside) {
-            self.capture();
+        if let Some(state) = faulted {
+            self.capture(state);
         }
-        self.scheduler.commit(&cycle);
-        self.absorb_effects(cycle.now, None);
-        if cycle.faults.iter().any(|fault| fault.recovery == Recovery::Paused) {
-            let paused = self.scheduler.state().paused_queues();
-            self.unwritten.extend(paused.map(|(queue, cause)| Change::Paused {
-                queue: queue.into(),
-                cause: Some(cause.into()),
-            }));
-        }
+    }
+
+    /// The `admit` policy may have been asked, and have failed.
+    pub(super) fn report_admission(&self, error: Option<&Error>) {
+        self.report(error.and_then(Error::fault).map_or(&[], std::slice::from_ref));
     }
 
     /// Also brings the list of policies that are set aside up to date.
     pub(super) fn report(&self, faults: &[Fault]) {
         let mut status = self.shared.status();
         status.set_aside.clear();
-        for (index, set) in self.policies.sets.iter().enumerate() {
+        for (index, set) in self.controller.policies().sets.iter().enumerate() {
             let aside = set.health().filter_map(|(hook, name, health)| {
                 Some(((index, hook, Arc::clone(name)), health.set_aside_until?))
             });
@@ -136,15 +118,18 @@ impl Daemon {
     }
 
     /// Writes the state as the failed cycle saw it, on another thread and one at a time.
-    fn capture(&self) {
+    fn capture(&self, state: Arc<State>) {
         if self.pace.is_capturing.swap(true, Ordering::AcqRel) {
             return;
         }
-        let (shared, snapshot, is_capturing) =
-            (Arc::clone(&self.shared), self.snapshot(), Arc::clone(&self.pace.is_capturing));
+        let (shared, active, is_capturing) = (
+            Arc::clone(&self.shared),
+            Arc::clone(&self.active),
+            Arc::clone(&self.pace.is_capturing),
+        );
         std::thread::spawn(move || {
-            let scenario = capture::scenario(&shared.folder, &snapshot.active, &snapshot.state);
-            match capture::keep(&shared.folder, &scenario, snapshot.state.cycles()) {
+            let scenario = capture::scenario(&shared.folder, &active, &state);
+            match capture::keep(&shared.folder, &scenario, state.cycles()) {
                 Ok(path) => {
                     tracing::info!("`slotwise plan {}` reproduces that cycle", path.display());
                     shared

@@ -1,6 +1,6 @@
 //! Nodes that admins take out of use, for good or for a time.
 
-use slotwise_core::{Event, FOREVER, Outage, Window};
+use slotwise_core::{FOREVER, Outage, Window};
 use slotwise_formats::text::{excerpt, suggest};
 
 use super::Daemon;
@@ -35,13 +35,12 @@ impl Daemon {
         }
         self.drains.remove(&node);
         self.drains.extend((!drains.is_empty()).then(|| (node.clone(), drains.clone())));
-        self.unwritten.push(Change::Drained { node, drains });
+        self.record(Change::Drained { node, drains });
         self.set_outages();
         Ok(())
     }
 
     /// Tells the core of the drains, one outage for each window, and of what is configured.
-    /// The quotas go with them, since `ALL` depends on what is down.
     pub(super) fn set_outages(&mut self) {
         let (cluster, mut spans) =
             (&self.active.cluster, std::collections::BTreeMap::<_, Vec<_>>::new());
@@ -63,8 +62,7 @@ impl Daemon {
             .cloned()
             .chain(drained)
             .collect();
-        self.apply(self.active.rulebook.event(cluster, &outages));
-        self.apply(Event::SetOutages(outages));
+        self.controller.set_outages(outages).expect("the outages are of this cluster");
     }
 }
 

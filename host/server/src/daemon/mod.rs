@@ -1,35 +1,31 @@
-//! The thread that owns the core.
+//! The thread that drives the controller.
 //!
-//! Each turn handles the messages that have come, runs a cycle if one is due, and writes all that
-//! changed in one transaction. Only then does it tell anyone: a client, or the keeper.
+//! Each turn handles the messages that have come and runs a cycle if one is due. Whatever changes is
+//! written before anyone is told of it: a client, or an executor.
 
-mod actions;
-mod admit;
 mod adoption;
 mod cycle;
 mod drains;
-mod elastic;
 mod engine;
-mod errands;
-mod gangs;
-mod jobs;
-mod keeper;
-mod office;
+mod executors;
+mod host;
+mod requests;
 mod rights;
 #[cfg(test)]
 mod simulation;
 mod submit;
-mod tasks;
-mod usage;
+mod summary;
+mod swap;
 mod write;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use slotwise_core::{Event, JobId, Policies, Scheduler, State};
+use slotwise_controller::{Action, Controller, Exit};
+use slotwise_core::{JobId, Policies, State};
 use slotwise_engines::external;
 use slotwise_engines::local::keeper::News;
 pub(crate) use submit::Intake;
@@ -37,15 +33,15 @@ pub(crate) use submit::Intake;
 use crate::clock::JumpDetector;
 use crate::problem::Result;
 use crate::shared::{Active, Reply, Shared, Snapshot, answer};
-use crate::store::{Change, Ids, Store};
-use crate::wire::{Acted, Action, Drain, Report, Shrunk, Submitted, Swap};
+use crate::store::{Ids, Store};
+use crate::wire::{Acted, Drain, Report, Shrunk, Submitted, Swap};
 use adoption::Adoptions;
 use cycle::Pace;
 use engine::Outside;
-use gangs::Gangs;
-use jobs::Known;
-use keeper::Keeper;
+use executors::Executors;
+use host::DaemonHost;
 use rights::Claims;
+use write::Unwritten;
 
 /// The most messages in one turn, so that a flood of them cannot keep cycles from running.
 const BATCH_MAX: usize = 1024;
@@ -74,69 +70,51 @@ pub(crate) enum Message {
     Stop,
 }
 
-/// Tells a client whether its change has reached the disk.
-type Acknowledgement = Box<dyn FnOnce(Result<()>) + Send>;
-
 pub(crate) struct Daemon {
     shared: Arc<Shared>,
     store: Store,
-    scheduler: Scheduler,
+    controller: Controller,
     active: Arc<Active>,
-    policies: Policies,
-    /// Has exactly the jobs that the core has.
-    known: HashMap<JobId, Known>,
-    jobs_by_uid: HashMap<u32, u64>,
     last_id: u64,
     claims: Claims,
-    gangs: Gangs,
     drains: BTreeMap<String, Vec<Drain>>,
-    keeper: Keeper,
+    executors: Executors,
     outside: Outside,
     adoptions: Adoptions,
-    /// Whether the keeper or the engine has yet to be told of the jobs that run already.
-    is_behind: bool,
     pace: Pace,
     jumps: JumpDetector,
-    unwritten: Vec<Change>,
-    acknowledgements: Vec<Acknowledgement>,
+    unwritten: Unwritten,
 }
 
 impl Daemon {
     /// Takes up the state where the last daemon left it.
     pub(crate) fn restore(shared: Arc<Shared>, store: Store, policies: Policies) -> Result<Self> {
-        let active = shared.active();
-        let state = State::new(
-            Arc::clone(&active.cluster),
-            store.origin()?,
-            active.generation.config.guard.0,
-        );
+        let (active, now) = (shared.active(), shared.now());
+        let config = &active.generation.config;
+        let state = State::new(Arc::clone(&active.cluster), store.origin()?, config.guard.0);
+        let mut controller = Controller::new(state, policies, active.site());
+        controller.set_instance_property(&config.accounting.instance_property);
         let mut daemon = Self {
-            scheduler: Scheduler::new(state),
-            known: HashMap::new(),
-            jobs_by_uid: HashMap::new(),
+            controller,
             last_id: store.last_id()?,
             claims: Claims::default(),
-            gangs: Gangs::default(),
             drains: store.drains()?,
-            keeper: Keeper::default(),
+            executors: Executors::default(),
             outside: Outside::new(store.inventory()?),
             adoptions: Adoptions::default(),
-            is_behind: false,
             pace: Pace::new(),
             jumps: JumpDetector::new(&*shared.clock),
-            unwritten: Vec::new(),
-            acknowledgements: Vec::new(),
+            unwritten: Unwritten::default(),
             shared,
             store,
             active,
-            policies,
         };
-        daemon.take_up(daemon.store.live_jobs()?)?;
-        daemon.restore_reports()?;
-        daemon.apply(Event::Recall(daemon.store.notes()?));
-        daemon.restore_usage()?;
-        for (queue, cause) in daemon.store.paused_queues()? {
-            daemon.apply(Event::PauseQueue(queue, cause.into()));
+        let (controller, host) = daemon.controller_and_host();
+        let snapshot = host.stored_snapshot(controller.state(), now)?;
+        let jobs = Vec::from_iter(snapshot.jobs.iter().map(|job| job.id));
+        controller.restore(snapshot)?;
+        for job in jobs {
+            daemon.track(job);
         }
         daemon.set_outages();
         daemon.warn_of_quotas();
@@ -144,14 +122,16 @@ impl Daemon {
         Ok(daemon)
     }
 
+    fn controller_and_host(&mut self) -> (&mut Controller, DaemonHost<'_>) {
+        let Self { controller, store, active, claims, outside, .. } = self;
+        (controller, DaemonHost { store, active, claims, inventory: &outside.inventory })
+    }
+
     pub(crate) fn run(mut self, messages: &Receiver<Message>) {
         loop {
             // With changes unwritten no cycle runs, so that nothing piles up behind a full disk.
-            let rest = if self.unwritten.is_empty() {
-                self.pace.rest(self.shared.clock.time_of_day()).filter(|_| self.can_start())
-            } else {
-                Some(WRITE_RETRY)
-            };
+            let rest =
+                if self.unwritten.is_empty() { self.until_cycle() } else { Some(WRITE_RETRY) };
             let first = match messages.recv_timeout(rest.unwrap_or(Duration::MAX)) {
                 Err(RecvTimeoutError::Disconnected) => return,
                 received => received.ok(),
@@ -186,12 +166,16 @@ impl Daemon {
                     self.change(reply, |daemon| daemon.drain_queue(queue))
                 }
                 Message::ResumeQueue(queue, reply) => {
-                    self.change(reply, |daemon| daemon.resume_queue(queue))
+                    self.change(reply, |daemon| Ok(daemon.controller.resume_queue(queue)?))
                 }
-                Message::Keeper(News::Connected(link)) => self.on_connected(link),
+                Message::Keeper(News::Connected(link)) => {
+                    self.executors.link_keeper(link);
+                    // It must catch up before it hears of anything new, or it would take that for lost.
+                    self.write();
+                }
                 Message::Keeper(News::Exited(exit)) => {
-                    self.keeper.heard.push(exit.attempt);
-                    self.on_exit(exit);
+                    self.executors.acknowledge_exit(exit.attempt);
+                    self.on_exit(&exit);
                 }
                 Message::Linked(link) => self.on_linked(link),
                 Message::Engine(news) => self.on_news(news),
@@ -206,7 +190,7 @@ impl Daemon {
         self.read_survey();
         self.submit_all(submissions);
         // A client need not wait for a policy to hear that its change is safe.
-        if was_blocked || !self.acknowledgements.is_empty() || is_stopping {
+        if was_blocked || self.unwritten.is_awaited() || is_stopping {
             self.write();
         }
         if is_stopping {
@@ -219,9 +203,10 @@ impl Daemon {
         ControlFlow::Continue(())
     }
 
-    /// Applies an event that the daemon itself has made sure of.
-    fn apply(&mut self, event: Event) {
-        self.scheduler.apply(event).expect("the daemon's own events are valid");
+    fn on_exit(&mut self, exit: &Exit) {
+        if self.controller.on_exit(exit, self.shared.now()) {
+            self.pace.hasten();
+        }
     }
 
     fn change<T: Send + 'static>(
@@ -233,15 +218,15 @@ impl Daemon {
             Err(problem) => answer(reply, Err(problem)),
             Ok(value) => {
                 self.pace.hasten();
-                self.acknowledgements
-                    .push(Box::new(|written| answer(reply, written.map(|()| value))));
+                self.unwritten
+                    .await_with(Box::new(|written| answer(reply, written.map(|()| value))));
             }
         }
     }
 
     fn snapshot(&self) -> Snapshot {
         Snapshot {
-            state: Arc::clone(self.scheduler.state()),
+            state: Arc::clone(self.controller.state()),
             active: Arc::clone(&self.active),
             version: *self.shared.version.borrow(),
         }

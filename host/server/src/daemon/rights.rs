@@ -6,14 +6,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use slotwise_core::{JobId, JobState, Seconds};
+use slotwise_controller::{Admitted, JobRecord};
+use slotwise_core::{JobId, JobState, Seconds, State};
+use slotwise_formats::spec::Spec;
 use slotwise_formats::syntax::format_seconds;
 use slotwise_formats::text::excerpt;
 
-use super::Daemon;
 use crate::problem::{Problem, Result};
-use crate::store::{JobRow, SubmissionRow};
-use crate::wire::Submission;
+use crate::shared::Active;
 
 const RESERVATIONS_DEFAULT: u32 = 2;
 const CHECKPOINT_DEFAULT: Seconds = 600;
@@ -28,7 +28,7 @@ enum Claim {
     ReservedBy(u32),
 }
 
-fn claims(job: JobId, submission: &SubmissionRow) -> impl Iterator<Item = Claim> {
+fn claims(job: JobId, submission: &Admitted) -> impl Iterator<Item = Claim> {
     let named = ROLES.into_iter().flat_map(<[_; 2]>::from).filter_map(move |role| {
         let name = submission.spec.types.get(role)?;
         Some(Claim::Named(role, if name.is_empty() { job.to_string() } else { name.clone() }))
@@ -38,16 +38,16 @@ fn claims(job: JobId, submission: &SubmissionRow) -> impl Iterator<Item = Claim>
 
 /// The live jobs that have claims.
 #[derive(Default)]
-pub(super) struct Claims(HashMap<Claim, BTreeMap<JobId, Arc<SubmissionRow>>>);
+pub(super) struct Claims(HashMap<Claim, BTreeMap<JobId, Arc<Admitted>>>);
 
 impl Claims {
-    pub(super) fn add(&mut self, job: JobId, submission: &Arc<SubmissionRow>) {
+    pub(super) fn add(&mut self, job: JobId, submission: &Arc<Admitted>) {
         for claim in claims(job, submission) {
             self.0.entry(claim).or_default().insert(job, Arc::clone(submission));
         }
     }
 
-    pub(super) fn remove(&mut self, job: JobId, submission: &SubmissionRow) {
+    pub(super) fn remove(&mut self, job: JobId, submission: &Admitted) {
         for claim in claims(job, submission) {
             if self
                 .0
@@ -63,23 +63,29 @@ impl Claims {
     fn on<'a>(
         &'a self,
         claim: Claim,
-        rows: &'a [&[JobRow]],
-    ) -> impl Iterator<Item = (JobId, &'a SubmissionRow)> {
+        rows: &'a [&[JobRecord]],
+    ) -> impl Iterator<Item = (JobId, &'a Admitted)> {
         let live = self.0.get(&claim).into_iter().flatten().map(|(&job, row)| (job, &**row));
-        let pending = rows.iter().copied().flatten().map(|row| (row.id, &*row.submission));
+        let pending = rows.iter().copied().flatten().map(|row| (row.id, &*row.admitted));
         live.chain(pending.filter(move |&(job, row)| claims(job, row).any(|own| own == claim)))
     }
 }
 
-fn welcomes(holder: &SubmissionRow, other: &SubmissionRow) -> bool {
+fn welcomes(holder: &Admitted, other: &Admitted) -> bool {
     let mut guests = holder.spec.types.get("guests").into_iter().flat_map(|list| list.split(','));
     holder.owner.uid == other.owner.uid
         || guests.any(|guest| ["*", &other.user].contains(&guest.trim()))
 }
 
-impl Daemon {
+/// The rules, with what they depend on.
+pub(super) struct Rights<'a> {
+    pub(super) active: &'a Active,
+    pub(super) claims: &'a Claims,
+}
+
+impl Rights<'_> {
     /// Checks what the user sent. The `admit` policy, which is the site's, may grant more.
-    pub(super) fn check_asked(&self, spec: &Submission, uid: u32, user: &str) -> Result<()> {
+    pub(super) fn check_asked(&self, spec: &Spec, uid: u32, user: &str) -> Result<()> {
         let most =
             self.active.generation.config.max_checkpoint.map_or(CHECKPOINT_DEFAULT, |most| most.0);
         if self.active.is_admin(uid, user) {
@@ -110,24 +116,34 @@ impl Daemon {
     }
 
     /// Checks `rows`, which are of one submission, against the live jobs and the `pending` ones.
-    pub(super) fn check_claims(&self, rows: &[JobRow], pending: &[&[JobRow]]) -> Result<()> {
-        let new = &*rows[0].submission;
+    pub(super) fn check_claims(
+        &self,
+        state: &State,
+        rows: &[JobRecord],
+        pending: &[&[JobRecord]],
+    ) -> Result<()> {
+        let new = &*rows[0].admitted;
         if self.active.is_admin(new.owner.uid, &new.user) {
             return Ok(());
         }
         if new.spec.at.is_some() {
-            self.check_reservations(rows, pending)?;
+            self.check_reservations(state, rows, pending)?;
         }
         ROLES.into_iter().try_for_each(|roles| self.check_names(new, roles, pending))
     }
 
-    fn check_reservations(&self, rows: &[JobRow], pending: &[&[JobRow]]) -> Result<()> {
+    fn check_reservations(
+        &self,
+        state: &State,
+        rows: &[JobRecord],
+        pending: &[&[JobRecord]],
+    ) -> Result<()> {
         let most = self.active.generation.config.max_reservations.unwrap_or(RESERVATIONS_DEFAULT);
         let has_begun = |job| {
-            let state = self.scheduler.state().job(job).map(|job| &job.state);
+            let state = state.job(job).map(|job| &job.state);
             matches!(state, Some(JobState::Running(_) | JobState::Ended(_)))
         };
-        let own = self.claims.on(Claim::ReservedBy(rows[0].submission.owner.uid), pending);
+        let own = self.claims.on(Claim::ReservedBy(rows[0].admitted.owner.uid), pending);
         if own.filter(|&(job, _)| !has_begun(job)).count() + rows.len() > most as usize {
             return Err(Problem::refused(format_args!(
                 "a user may have at most {most} reservations that have not started"
@@ -138,9 +154,9 @@ impl Daemon {
 
     fn check_names(
         &self,
-        new: &SubmissionRow,
+        new: &Admitted,
         (holder, entrant): (&'static str, &'static str),
-        pending: &[&[JobRow]],
+        pending: &[&[JobRecord]],
     ) -> Result<()> {
         let others = |role, name: &str| self.claims.on(Claim::Named(role, name.into()), pending);
         let closed = |name| others(holder, name).find(|(_, other)| !welcomes(other, new));
@@ -164,7 +180,7 @@ impl Daemon {
         if as_id(name).is_some() {
             return Err(Problem::bad("a container's name cannot be a number, which is a job's id"));
         }
-        let is_stranger = |(_, other): &(JobId, &SubmissionRow)| {
+        let is_stranger = |(_, other): &(JobId, &Admitted)| {
             !welcomes(new, other) && !self.active.is_admin(other.owner.uid, &other.user)
         };
         match closed(name).or_else(|| others(entrant, name).find(is_stranger)) {

@@ -1,132 +1,113 @@
-//! From the core's effects to the disk, and from there to whoever waits to hear of them.
+//! From the controller's changes to the disk, and from there to whoever waits to hear of them.
 
 use std::time::Instant;
 
-use slotwise_core::{Effect, Eviction, JobState, Time};
+use slotwise_controller::Change as JobChange;
+use slotwise_core::{JobId, JobState};
+use slotwise_engines::external::Order;
 
 use super::Daemon;
-use crate::problem::Problem;
+use super::executors::Surroundings;
+use super::summary::Summaries;
+use crate::problem::{Problem, Result};
 use crate::store::Change;
 use crate::wire::Announcement;
 
-impl Daemon {
-    pub(super) fn absorb_effects_now(&mut self) {
-        self.absorb_effects(self.shared.now(), None);
+/// Tells a client whether its change has reached the disk.
+pub(super) type Acknowledgement = Box<dyn FnOnce(Result<()>) + Send>;
+
+/// What is in memory and not yet on disk, and who waits for it.
+#[derive(Default)]
+pub(super) struct Unwritten {
+    changes: Vec<Change>,
+    acknowledgements: Vec<Acknowledgement>,
+}
+
+impl Unwritten {
+    pub(super) fn is_empty(&self) -> bool {
+        self.changes.is_empty()
     }
 
-    /// Turns the core's effects into changes to write. A job that ends now, ends `at` with `problem`.
-    pub(super) fn absorb_effects(&mut self, at: Time, problem: Option<String>) {
-        for effect in self.effects_with_releases(at) {
-            let current = |job| {
-                self.scheduler.state().job(job).expect("jobs are forgotten only once written")
-            };
-            self.unwritten.push(match effect {
-                Effect::Start(job, booking) => {
-                    Change::Started { job, attempts: current(job).attempts, booking }
-                }
-                Effect::Stop(job) => Change::Stopping(job),
-                Effect::Reserved(job, booking) => Change::Reserved { job, booking },
-                Effect::Evict { job, by, grace } => Change::Evicting {
-                    job,
-                    eviction: Eviction { by, until: at + Time::from(grace) },
-                },
-                Effect::Ended { job, ending, reason } => Change::Ended {
-                    job,
-                    ending,
-                    at,
-                    reason: reason.map(|reason| reason.to_string()).or(problem.clone()),
-                },
-                Effect::Queued(job) => Change::Queued {
-                    job,
-                    state: current(job).state.name(),
-                    attempts: current(job).attempts,
-                    evictions: current(job).evictions,
-                },
-                Effect::Marked(job, mark) => Change::Marked(job, mark),
-                Effect::Sized(group) => match self.scheduler.state().sizing(group) {
-                    Some(sizing) => Change::Sized(group, sizing.clone()),
-                    None => continue,
-                },
-                Effect::Noted(note) => Change::Noted(note),
-                Effect::Charged(charge) => Change::Charged(charge),
-                Effect::Redated(job, shift) => Change::Redated { job, shift },
-                Effect::Shrunk(job, units) => Change::Shrunk { job, units },
-                Effect::Reported { job, process } => self.reported(job, process),
-                Effect::WakeAt(time) => {
-                    self.pace.wake_at(time);
-                    continue;
-                }
-            });
+    pub(super) fn is_awaited(&self) -> bool {
+        !self.acknowledgements.is_empty()
+    }
+
+    pub(super) fn await_with(&mut self, acknowledgement: Acknowledgement) {
+        self.acknowledgements.push(acknowledgement);
+    }
+
+    fn acknowledge(&mut self, written: &Result<()>) {
+        for acknowledge in self.acknowledgements.drain(..) {
+            acknowledge(written.clone());
         }
+    }
+}
+
+fn of_jobs(changes: &[Change]) -> impl Iterator<Item = &JobChange> {
+    changes.iter().filter_map(|change| if let Change::Job(it) = change { Some(it) } else { None })
+}
+
+impl Daemon {
+    /// Adds a change of the daemon's own, after those that the controller has made so far.
+    pub(super) fn record(&mut self, change: Change) {
+        self.collect_changes();
+        self.unwritten.changes.push(change);
+    }
+
+    fn collect_changes(&mut self) {
+        let mut changes = Vec::new();
+        self.controller.take_changes(&mut changes);
+        self.unwritten.changes.extend(changes.into_iter().map(Change::Job));
     }
 
     /// Writes what has changed, and then acts on it.
     pub(super) fn write(&mut self) {
-        let began = Instant::now();
-        let written = match self.unwritten.is_empty() {
-            true => Ok(()),
-            false => self.store.transact(|store| {
-                self.unwritten.iter().try_for_each(|change| store.record(change))
-            }),
-        };
+        self.collect_changes();
+        let (began, changes) = (Instant::now(), &self.unwritten.changes);
+        let mut written = Ok(());
+        if !changes.is_empty() {
+            written =
+                self.store.transact(|store| changes.iter().try_for_each(|it| store.record(it)));
+        }
         let problem = written.err().map(Problem::unwritten);
-        let was_blocked = std::mem::replace(
-            &mut self.shared.status().unwritten,
-            problem.as_ref().map(|problem| problem.message.clone()),
-        )
-        .is_some();
+        let message = problem.as_ref().map(|problem| problem.message.clone());
+        let was_blocked = std::mem::replace(&mut self.shared.status().unwritten, message).is_some();
+        let config = &self.active.generation.config;
+        let around = Surroundings { shared: &self.shared, store: &self.store, config };
         if let Some(problem) = problem {
-            self.stop_unrecorded();
+            self.executors.stop_unrecorded(&self.controller, of_jobs(changes), around);
             if !was_blocked {
                 tracing::error!("{problem}; nothing starts until then");
             }
-            let problem = Problem {
-                message: format!(
-                    "{problem}. The change is made, but a restart before then would undo it"
-                ),
-                ..problem
-            };
-            return self
-                .acknowledgements
-                .drain(..)
-                .for_each(|acknowledge| acknowledge(Err(problem.clone())));
+            let message =
+                format!("{problem}. The change is made, but a restart before then would undo it");
+            return self.unwritten.acknowledge(&Err(Problem { message, ..problem }));
         }
-        let changes = std::mem::take(&mut self.unwritten);
-        self.instruct(&changes);
+        let changes = std::mem::take(&mut self.unwritten.changes);
+        self.executors.instruct(&self.controller, of_jobs(&changes), around);
         if !changes.is_empty() {
             tracing::debug!("wrote {} changes in {:?}", changes.len(), began.elapsed());
-            changes.iter().for_each(|change| self.on_written(change));
+            for change in of_jobs(&changes) {
+                self.on_written(change);
+            }
             self.publish_counts();
         }
-        self.acknowledgements.drain(..).for_each(|acknowledge| acknowledge(Ok(())));
+        self.unwritten.acknowledge(&Ok(()));
     }
 
-    fn on_written(&mut self, change: &Change) {
+    fn on_written(&mut self, change: &JobChange) {
         let (job, state) = match *change {
-            Change::Queued { job, state, .. } => (job, state),
-            Change::Started { job, .. } => (job, "running"),
-            Change::Reserved { job, .. } => (job, "reserved"),
-            Change::Ended { job, ending, at, .. } => {
-                self.log_summary(job, ending.outcome, at);
-                self.log_gang_summary(job, at);
+            JobChange::Queued { job, state, .. } => (job, state),
+            JobChange::Started { job, .. } => (job, "running"),
+            JobChange::Reserved { job, .. } => (job, "reserved"),
+            JobChange::Ended { job, ending, at, .. } => {
+                let summaries = Summaries { controller: &self.controller, store: &self.store };
+                summaries.log(job, ending.outcome, at);
                 *self.shared.status().counters.ended.entry(ending.outcome.name()).or_default() += 1;
                 self.archive(job);
                 (job, ending.outcome.name())
             }
-            Change::Stopping(_)
-            | Change::Evicting { .. }
-            | Change::Probe
-            | Change::Inventoried(_)
-            | Change::Disowned(_)
-            | Change::Marked(..)
-            | Change::Sized(..)
-            | Change::Noted(_)
-            | Change::Charged(_)
-            | Change::Redated { .. }
-            | Change::Shrunk { .. }
-            | Change::Reported { .. }
-            | Change::Drained { .. }
-            | Change::Paused { .. } => return,
+            _ => return,
         };
         tracing::debug!("job {job} is {state}");
         self.shared.announce(Announcement::Job {
@@ -136,12 +117,29 @@ impl Daemon {
         });
     }
 
+    /// Notes a job that has come into memory.
+    pub(super) fn track(&mut self, job: JobId) {
+        if let Some(admitted) = self.controller.admitted(job) {
+            self.claims.add(job, admitted);
+            self.adoptions.add(job, admitted);
+        }
+    }
+
+    /// Drops a job from memory, unless it has been given another try meanwhile.
+    fn archive(&mut self, job: JobId) {
+        let Some(admitted) = self.controller.forget(job) else { return };
+        self.claims.remove(job, &admitted);
+        if let Some(orphan) = self.adoptions.remove(job, &admitted.spec) {
+            self.executors.tell_engine(vec![Order::Dismiss(orphan)]);
+        }
+    }
+
     pub(super) fn publish_counts(&self) {
-        let (state, mut status) = (self.scheduler.state(), self.shared.status());
+        let (state, mut status) = (self.controller.state(), self.shared.status());
         let reserved =
             state.booked().filter(|job| matches!(job.state, JobState::Reserved(_))).count();
-        (status.counters.queued, status.counters.running) =
-            (state.queued().len() + reserved, state.booked().len() - reserved);
+        status.counters.queued = state.queued().len() + reserved;
+        status.counters.running = state.booked().len() - reserved;
         status.paused =
             state.paused_queues().map(|(queue, cause)| (queue.into(), cause.into())).collect();
         drop(status);

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use rusqlite::{Result, params};
-use slotwise_core::{
-    Booking, Charge, Effort, Ending, Eviction, JobId, Mark, Note, Sizing, Time, UnitSet, Work,
-};
+use slotwise_controller::{Change as JobChange, Pause};
+use slotwise_core::{JobId, Mark, Note};
 
 use super::{Store, from_json, signed, to_json};
 use crate::inventory::Inventory;
@@ -14,50 +13,8 @@ use crate::wire::Drain;
 /// Something that has happened in memory and must reach the disk.
 #[derive(Debug)]
 pub(crate) enum Change {
-    Queued {
-        job: JobId,
-        state: &'static str,
-        attempts: u32,
-        evictions: u32,
-    },
-    Started {
-        job: JobId,
-        attempts: u32,
-        booking: Booking,
-    },
-    Reserved {
-        job: JobId,
-        booking: Booking,
-    },
-    Evicting {
-        job: JobId,
-        eviction: Eviction,
-    },
-    Redated {
-        job: JobId,
-        shift: Time,
-    },
-    Stopping(JobId),
-    Marked(JobId, Option<Mark>),
-    Sized(JobId, Sizing),
-    Ended {
-        job: JobId,
-        ending: Ending,
-        at: Time,
-        reason: Option<String>,
-    },
-    Noted(Note),
-    Charged(Charge),
-    Shrunk {
-        job: JobId,
-        units: UnitSet,
-    },
-    Reported {
-        job: JobId,
-        work: Work,
-        /// With its process, and the attempt that it is of.
-        effort: Option<(JobId, u32, Effort)>,
-    },
+    /// The controller made it.
+    Job(JobChange),
     Inventoried(Inventory),
     /// The job no longer stands for the applicant that it was adopted for.
     Disowned(JobId),
@@ -66,10 +23,6 @@ pub(crate) enum Change {
     Drained {
         node: String,
         drains: Vec<Drain>,
-    },
-    Paused {
-        queue: String,
-        cause: Option<String>,
     },
 }
 
@@ -90,51 +43,60 @@ impl Store {
         })
     }
 
-    pub(crate) fn paused_queues(&self) -> Result<BTreeMap<String, String>> {
-        self.rows("SELECT name, cause FROM paused_queues", [], |row| row.try_into())
+    pub(crate) fn pauses(&self) -> Result<BTreeMap<String, Pause>> {
+        self.rows("SELECT name, cause, is_drained FROM paused_queues", [], |row| {
+            let pause = if row.get(2)? { Pause::Drained } else { Pause::Fault(row.get(1)?) };
+            Ok((row.get(0)?, pause))
+        })
     }
 
     pub(crate) fn record(&self, change: &Change) -> Result<()> {
         match change {
-            Change::Queued { job, state, attempts, evictions } => self.execute(
-                "UPDATE jobs SET state = ?, attempts = ?, evictions = ?, is_stopping = 0, started = NULL, units = NULL, alternative = 0, walltime = NULL, reserved_for = NULL, evicted_until = NULL, ended = NULL, exit_code = NULL, reason = NULL WHERE id = ?",
-                params![state, attempts, evictions, signed(job.0)],
-            ),
-            Change::Started { job, attempts, booking } => self.execute(
-                "UPDATE jobs SET state = 'running', started_request = (SELECT request FROM submissions s WHERE s.id = submission), attempts = ?, started = ?, units = ?, alternative = ?, walltime = ? WHERE id = ?",
-                params![attempts, booking.start, booking.units.to_string(), booking.alternative, booking.walltime, signed(job.0)],
-            ),
-            Change::Reserved { job, booking } => self.execute(
-                "UPDATE jobs SET state = 'reserved', reserved_for = ?, units = ?, alternative = ?, walltime = ? WHERE id = ?",
-                params![booking.start, booking.units.to_string(), booking.alternative, booking.walltime, signed(job.0)],
-            ),
-            Change::Evicting { job, eviction } => self.execute(
-                "UPDATE jobs SET evicted_by = ?, evicted_until = ? WHERE id = ?",
-                params![eviction.by.job().map(|by| signed(by.0)), eviction.until, signed(job.0)],
-            ),
-            Change::Redated { job, shift } => self.execute("UPDATE jobs SET started = started + ?1, evicted_until = evicted_until + ?1 WHERE id = ?2", [*shift, signed(job.0)]),
-            Change::Marked(job, mark) => self.execute("UPDATE jobs SET mark = ? WHERE id = ?", params![mark.map(Mark::name), signed(job.0)]),
-            Change::Sized(group, sizing) => self.set_sizing(*group, sizing),
-            Change::Charged(charge) => self.add_charge(charge),
-            Change::Shrunk { job, units } => self.execute("UPDATE jobs SET units = ? WHERE id = ?", params![units.to_string(), signed(job.0)]),
-            Change::Reported { job, work, effort } => {
-                self.set_work(*job, *work)?;
-                effort.map_or(Ok(()), |(process, attempt, effort)| self.set_effort(process, attempt, effort))
-            }
+            Change::Job(change) => self.record_of_job(change),
             Change::Inventoried(inventory) => self.execute("UPDATE cluster SET inventory = ?", [to_json(inventory)?]),
             Change::Disowned(job) => self.execute("UPDATE submissions SET idempotency_key = NULL WHERE id = ?", [signed(job.0)]),
             Change::Probe => self.execute("REPLACE INTO cluster (rowid, origin, inventory) SELECT rowid, origin, inventory FROM cluster", []),
-            Change::Stopping(job) => self.execute("UPDATE jobs SET is_stopping = 1 WHERE id = ?", [signed(job.0)]),
-            Change::Ended { job, ending, at, reason } => self.execute(
-                "UPDATE jobs SET state = ?, is_stopping = 0, mark = NULL, evicted_until = NULL, ended = coalesce(ended, ?), exit_code = ?, reason = ? WHERE id = ?",
-                params![ending.outcome.name(), at, ending.exit_code, reason, signed(job.0)],
-            ),
-            Change::Noted(Note { plugin, key, value: Some(value) }) => self.execute("REPLACE INTO notes VALUES (?, ?, ?)", params![plugin, key, &**value]),
-            Change::Noted(Note { plugin, key, .. }) => self.execute("DELETE FROM notes WHERE plugin = ? AND key = ?", params![plugin, key]),
             Change::Drained { node, drains } if !drains.is_empty() => self.execute("REPLACE INTO drained_nodes VALUES (?, ?)", [node, &to_json(drains)?]),
             Change::Drained { node, .. } => self.execute("DELETE FROM drained_nodes WHERE name = ?", [node]),
-            Change::Paused { queue, cause: Some(cause) } => self.execute("REPLACE INTO paused_queues VALUES (?, ?)", [queue, cause]),
-            Change::Paused { queue, .. } => self.execute("DELETE FROM paused_queues WHERE name = ?", [queue]),
+        }
+    }
+
+    fn record_of_job(&self, change: &JobChange) -> Result<()> {
+        match change {
+            JobChange::Queued { job, state, attempts, evictions } => self.execute(
+                "UPDATE jobs SET state = ?, attempts = ?, evictions = ?, is_stopping = 0, started = NULL, units = NULL, alternative = 0, walltime = NULL, reserved_for = NULL, evicted_until = NULL, ended = NULL, exit_code = NULL, reason = NULL WHERE id = ?",
+                params![state, attempts, evictions, signed(job.0)],
+            ),
+            JobChange::Started { job, attempts, booking } => self.execute(
+                "UPDATE jobs SET state = 'running', started_request = (SELECT request FROM submissions s WHERE s.id = submission), attempts = ?, started = ?, units = ?, alternative = ?, walltime = ? WHERE id = ?",
+                params![attempts, booking.start, booking.units.to_string(), booking.alternative, booking.walltime, signed(job.0)],
+            ),
+            JobChange::Reserved { job, booking } => self.execute(
+                "UPDATE jobs SET state = 'reserved', reserved_for = ?, units = ?, alternative = ?, walltime = ? WHERE id = ?",
+                params![booking.start, booking.units.to_string(), booking.alternative, booking.walltime, signed(job.0)],
+            ),
+            JobChange::Evicting { job, eviction } => self.execute(
+                "UPDATE jobs SET evicted_by = ?, evicted_until = ? WHERE id = ?",
+                params![eviction.by.job().map(|by| signed(by.0)), eviction.until, signed(job.0)],
+            ),
+            JobChange::Redated { job, shift } => self.execute("UPDATE jobs SET started = started + ?1, evicted_until = evicted_until + ?1 WHERE id = ?2", [*shift, signed(job.0)]),
+            JobChange::Marked(job, mark) => self.execute("UPDATE jobs SET mark = ? WHERE id = ?", params![mark.map(Mark::name), signed(job.0)]),
+            JobChange::Sized(group, sizing) => self.set_sizing(*group, sizing),
+            JobChange::Charged(charge) => self.add_charge(charge),
+            JobChange::Shrunk { job, units } => self.execute("UPDATE jobs SET units = ? WHERE id = ?", params![units.to_string(), signed(job.0)]),
+            JobChange::Reported { job, work, effort } => {
+                self.set_work(*job, *work)?;
+                effort.map_or(Ok(()), |(process, attempt, effort)| self.set_effort(process, attempt, effort))
+            }
+            JobChange::Stopping(job) => self.execute("UPDATE jobs SET is_stopping = 1 WHERE id = ?", [signed(job.0)]),
+            JobChange::Ended { job, ending, at, reason, problem } => self.execute(
+                "UPDATE jobs SET state = ?, is_stopping = 0, mark = NULL, evicted_until = NULL, ended = coalesce(ended, ?), exit_code = ?, reason = ? WHERE id = ?",
+                params![ending.outcome.name(), at, ending.exit_code, reason.as_ref().map(ToString::to_string).or(problem.clone()), signed(job.0)],
+            ),
+            JobChange::Noted(Note { plugin, key, value: Some(value) }) => self.execute("REPLACE INTO notes VALUES (?, ?, ?)", params![plugin, key, &**value]),
+            JobChange::Noted(Note { plugin, key, .. }) => self.execute("DELETE FROM notes WHERE plugin = ? AND key = ?", params![plugin, key]),
+            JobChange::Paused { queue, pause: Some(pause) } => self.execute("REPLACE INTO paused_queues VALUES (?, ?, ?)", params![queue, pause.cause(), *pause == Pause::Drained]),
+            JobChange::Paused { queue, .. } => self.execute("DELETE FROM paused_queues WHERE name = ?", [queue]),
         }
     }
 }

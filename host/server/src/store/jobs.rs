@@ -4,37 +4,27 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rusqlite::{Result, Row, params};
-use slotwise_core::{Dependency, Frame, JobId, Mark, Seconds, Time};
-use slotwise_engines::Owner;
+use slotwise_controller::{Admitted, JobRecord, Owner};
+use slotwise_core::{
+    Booking, Dependency, Ending, EvictedBy, Eviction, Frame, JobId, JobState, Mark, Outcome,
+    Seconds, Time,
+};
 use slotwise_formats::job::AlternativeEntry;
-use slotwise_formats::syntax::Length;
+use slotwise_formats::syntax::{Length, parse_units};
 pub(crate) use slotwise_formats::tasks::Ids;
 
+use super::spec::{read_spec, write_spec};
 use super::tasks::{read_dependencies, rerun_bounds, write_dependencies};
 use super::{Store, from_json, signed, to_json, unsigned};
-use crate::problem;
-use crate::wire::{JobQuery, Submission, Submitted};
+use crate::problem::{self, Problem};
+use crate::wire::{JobQuery, Submitted};
 
 const COLUMNS: &str = "j.id, task, state, attempts, is_stopping, started, units, ended, exit_code, reason, s.id, tasks, submitted, uid, gid, user, spec, alternative, walltime, reserved_for, evicted_by, evicted_until, evictions, job, last, shared_after, own_after, mark, iif(started IS NULL, request, started_request)";
-
-/// What the tasks of a group share, but for their environment.
-#[derive(Debug)]
-pub(crate) struct SubmissionRow {
-    pub(crate) id: JobId,
-    pub(crate) tasks: u64,
-    /// The ids of the whole job.
-    pub(crate) whole: Ids,
-    pub(crate) after: Arc<[Dependency]>,
-    pub(crate) submitted: Time,
-    pub(crate) owner: Owner,
-    pub(crate) user: String,
-    pub(crate) spec: Submission,
-}
 
 #[derive(Debug)]
 pub(crate) struct JobRow {
     pub(crate) id: JobId,
-    pub(crate) submission: Arc<SubmissionRow>,
+    pub(crate) submission: Arc<Admitted>,
     pub(crate) task: Option<Frame>,
     /// Beyond those of its group.
     pub(crate) after: Vec<Dependency>,
@@ -58,6 +48,47 @@ pub(crate) struct JobRow {
 }
 
 impl JobRow {
+    /// What the controller keeps of it.
+    pub(crate) fn into_record(self) -> problem::Result<JobRecord> {
+        let state = self.job_state().ok_or_else(|| {
+            Problem::internal(format_args!("the stored state of job {} makes no sense", self.id))
+        })?;
+        let by = EvictedBy::restored(self.evicted_by, self.submission.spec.elastic.is_some());
+        Ok(JobRecord {
+            id: self.id,
+            admitted: self.submission,
+            task: self.task,
+            after: self.after,
+            state,
+            attempts: self.attempts,
+            evictions: self.evictions,
+            mark: self.mark,
+            is_stopping: self.is_stopping,
+            eviction: self.evicted_until.map(|until| Eviction { by, until }),
+        })
+    }
+
+    fn job_state(&self) -> Option<JobState> {
+        let booking = || {
+            Some(Booking {
+                start: self.started.or(self.reserved_for)?,
+                walltime: self.walltime?,
+                units: parse_units(self.units.as_deref()?).ok()?,
+                alternative: self.alternative,
+            })
+        };
+        Some(match self.state.as_str() {
+            "waiting" => JobState::Waiting,
+            "held" => JobState::Held,
+            "running" => JobState::Running(booking()?),
+            "reserved" => JobState::Reserved(booking()?),
+            ended => JobState::Ended(Ending {
+                outcome: Outcome::named(ended)?,
+                exit_code: self.exit_code,
+            }),
+        })
+    }
+
     /// The alternative that it was booked for, as booked; or else the first.
     pub(crate) fn chosen(&self) -> AlternativeEntry {
         let spec = &self.submission.spec;
@@ -82,7 +113,7 @@ pub(crate) struct Waiter {
 
 /// Reads rows of [`COLUMNS`], parsing each submission once for all its tasks.
 fn job_reader() -> impl FnMut(&Row<'_>) -> Result<JobRow> {
-    let mut last: Option<Arc<SubmissionRow>> = None;
+    let mut last: Option<Arc<Admitted>> = None;
     move |row| {
         let id = JobId(unsigned(row, 10)?);
         let submission = match last.take().filter(|last| last.id == id) {
@@ -90,7 +121,7 @@ fn job_reader() -> impl FnMut(&Row<'_>) -> Result<JobRow> {
             None => {
                 let (tasks, owner) =
                     (unsigned(row, 11)?, Owner { uid: row.get(13)?, gid: row.get(14)? });
-                Arc::new(SubmissionRow {
+                Arc::new(Admitted {
                     id,
                     tasks,
                     whole: unsigned(row, 23)?..=unsigned(row, 24)?,
@@ -98,7 +129,7 @@ fn job_reader() -> impl FnMut(&Row<'_>) -> Result<JobRow> {
                     submitted: row.get(12)?,
                     owner,
                     user: row.get(15)?,
-                    spec: from_json(row, 16)?,
+                    spec: read_spec(row, 16)?,
                 })
             }
         };
@@ -240,13 +271,12 @@ impl Store {
     /// `rows` are all the jobs of one group.
     pub(crate) fn insert(
         &self,
-        rows: &[JobRow],
+        rows: &[JobRecord],
         env: &BTreeMap<String, String>,
         key: Option<&str>,
         fingerprint: &str,
     ) -> Result<()> {
-        let SubmissionRow { id, tasks, whole, after, submitted, owner, user, spec } =
-            &*rows[0].submission;
+        let Admitted { id, tasks, whole, after, submitted, owner, user, spec } = &*rows[0].admitted;
         let [reruns_from, reruns_through] = rerun_bounds(rows);
         self.execute(
             "INSERT INTO submissions VALUES (?, ?, ?, ?, ?, NULL, NULL, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -255,7 +285,7 @@ impl Store {
                 signed(*tasks),
                 signed(*whole.start()),
                 signed(*whole.end()),
-                rows[0].submission.group_name(),
+                rows[0].admitted.group_name(),
                 reruns_from,
                 reruns_through,
                 spec.member.as_ref().map(|member| signed(member.gang)),
@@ -267,7 +297,7 @@ impl Store {
                 key,
                 fingerprint,
                 write_dependencies(after)?,
-                to_json(spec)?,
+                write_spec(spec)?,
                 to_json(env)?
             ],
         )?;
@@ -280,7 +310,7 @@ impl Store {
                     signed(row.id.0),
                     signed(id.0),
                     row.task,
-                    row.state,
+                    row.state.name(),
                     write_dependencies(&row.after)?
                 ],
             )

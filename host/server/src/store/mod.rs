@@ -7,6 +7,7 @@ mod history;
 mod jobs;
 mod policy;
 mod reports;
+mod spec;
 mod tasks;
 mod timeline;
 mod usage;
@@ -20,7 +21,7 @@ pub use backup::back_up;
 pub(crate) use changes::Change;
 pub(crate) use gangs::GangRecord;
 pub use history::read_history;
-pub(crate) use jobs::{Ids, JobRow, SubmissionRow, Waiter};
+pub(crate) use jobs::{Ids, JobRow, Waiter};
 pub(crate) use policy::Generation;
 use rusqlite::config::DbConfig;
 use rusqlite::types::Type;
@@ -34,7 +35,7 @@ pub(crate) use timeline::Stretch;
 const APPLICATION_ID: i32 = 0x736c_6f74;
 
 /// Each takes the schema from the version of its index to the next. A released one never changes.
-const MIGRATIONS: &[&str] = &[include_str!("v1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v2.sql")];
 
 /// A connection, with the daemon's queries.
 pub(crate) struct Store(Connection);

@@ -1,5 +1,7 @@
 //! What elastic jobs have reported.
 
+use std::collections::BTreeMap;
+
 use rusqlite::{Result, params};
 use slotwise_core::{Effort, JobId, Work};
 
@@ -24,13 +26,13 @@ impl Store {
         })
     }
 
-    /// Those of the runs that are under way, each with its process and its start.
-    pub(crate) fn efforts(&self) -> Result<Vec<(JobId, i64, Effort)>> {
-        let sql = "SELECT id, started, init_time, investment FROM jobs CROSS JOIN efforts
+    /// Those of the runs that are under way, by process.
+    pub(crate) fn efforts(&self) -> Result<BTreeMap<JobId, Effort>> {
+        let sql = "SELECT id, init_time, investment FROM jobs CROSS JOIN efforts
             ON process = id AND attempt = attempts WHERE state = 'running'";
         self.rows(sql, [], |row| {
-            let effort = Effort { init_time: row.get(2)?, investment: row.get(3)? };
-            Ok((JobId(super::unsigned(row, 0)?), row.get(1)?, effort))
+            let effort = Effort { init_time: row.get(1)?, investment: row.get(2)? };
+            Ok((JobId(super::unsigned(row, 0)?), effort))
         })
     }
 }

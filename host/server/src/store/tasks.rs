@@ -4,28 +4,20 @@ use std::sync::Arc;
 
 use rusqlite::types::Type;
 use rusqlite::{Result, Row, params};
+use slotwise_controller::JobRecord;
 use slotwise_core::{Dependency, JobId, OnRetry, Sizing};
 use slotwise_formats::job::AfterEntry;
+use slotwise_formats::spec::Spec;
 use slotwise_formats::syntax::parse_request;
 use slotwise_formats::tasks::{JobRef, Layout, Links};
 
 use super::signed;
-use super::{Ids, JobRow, Store, SubmissionRow, from_json, to_json, unsigned};
+use super::spec::read_spec;
+use super::{Ids, JobRow, Store, from_json, to_json, unsigned};
 use crate::problem::{self, Problem};
-use crate::wire::{GroupView, Submission};
-
-impl SubmissionRow {
-    pub(crate) fn group_name(&self) -> Option<&str> {
-        self.spec.groups.first().map(|group| group.name.as_str())
-    }
-}
+use crate::wire::GroupView;
 
 impl JobRow {
-    /// Whether the two are of one group.
-    pub(crate) fn is_beside(&self, other: &Self) -> bool {
-        self.submission.id == other.submission.id
-    }
-
     pub(crate) fn dependencies(&self) -> Arc<[Dependency]> {
         Links::joined(&self.submission.after, &self.after)
     }
@@ -42,10 +34,9 @@ pub(super) fn read_dependencies(row: &Row<'_>, column: usize) -> Result<Vec<Depe
         return Ok(Vec::new());
     }
     let entries: Vec<AfterEntry> = from_json(row, column)?;
-    let dependencies =
-        entries.iter().map(AfterEntry::by_ids).collect::<std::result::Result<_, _>>();
-    dependencies.map_err(|error| {
-        rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error.into())
+    let dependencies: Option<_> = entries.iter().map(AfterEntry::by_ids).collect();
+    dependencies.ok_or_else(|| {
+        rusqlite::Error::FromSqlConversionFailure(column, Type::Text, "a job is not an id".into())
     })
 }
 
@@ -54,9 +45,9 @@ fn reruns(after: &[Dependency]) -> impl Iterator<Item = &Dependency> {
 }
 
 /// The lowest and the highest id whose retry makes one of these tasks of a group run again.
-pub(super) fn rerun_bounds(rows: &[JobRow]) -> [Option<i64>; 2] {
+pub(super) fn rerun_bounds(rows: &[JobRecord]) -> [Option<i64>; 2] {
     let all =
-        || reruns(&rows[0].submission.after).chain(rows.iter().flat_map(|row| reruns(&row.after)));
+        || reruns(&rows[0].admitted.after).chain(rows.iter().flat_map(|row| reruns(&row.after)));
     [all().map(|its| signed(its.on.0)).min(), all().map(|its| signed(its.through.0)).max()]
 }
 
@@ -91,7 +82,7 @@ impl Store {
         let sql =
             "SELECT spec FROM submissions WHERE id BETWEEN ?1 AND ?2 AND job = ?1 ORDER BY id";
         let bounds = [signed(id), signed(*self.whole(id)?.0.end())];
-        let specs: Vec<Submission> = self.rows(sql, bounds, |row| from_json(row, 0))?;
+        let specs: Vec<Spec> = self.rows(sql, bounds, |row| read_spec(row, 0))?;
         let array = specs.first().and_then(|spec| spec.array.clone());
         let groups: Vec<_> = specs.into_iter().flat_map(|spec| spec.groups).collect();
         Layout::new(JobId(id), array.as_deref(), &groups).map_err(Problem::internal)

@@ -21,9 +21,9 @@ use slotwise_formats::engine::Engine;
 use slotwise_formats::policy::Lineup;
 use watch::Watch;
 
-use crate::advisor::rehearse;
 use crate::compare::compare;
 use crate::daemon::Message;
+use crate::lookahead::{TRY_LIMIT, play};
 use crate::problem::{Problem, Result};
 use crate::shared::{Active, Reply, Shared, answer, ask_blocking};
 use crate::store::{Generation, Store};
@@ -262,13 +262,10 @@ impl Loader {
         let current = self.shared.active().generation.clone();
         let config = Config { lineup, shadow: None, ..current.config.clone() };
         let candidate = self.workshop.gather(config, Sources::Stored).map_err(Problem::bad)?;
-        let (_, mut others) = self.workshop.build(current, &candidate).map_err(Problem::bad)?;
+        let (_, others) = self.workshop.build(current, &candidate).map_err(Problem::bad)?;
         let (snapshot, now) = (self.shared.snapshot()?, now());
-        let mut ours = snapshot.active.understudies().map_err(Problem::internal)?;
-        Ok(compare(
-            &snapshot.state,
-            &rehearse(&snapshot.state, now, &mut ours),
-            &rehearse(&snapshot.state, now, &mut others),
-        ))
+        let ours = snapshot.active.understudies().map_err(Problem::internal)?;
+        let [ours, others] = [ours, others].map(|it| play(&snapshot.state, now, it, TRY_LIMIT));
+        Ok(compare(&snapshot.state, now, &ours, &others))
     }
 }

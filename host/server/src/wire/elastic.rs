@@ -1,7 +1,7 @@
 //! Elastic jobs, and their reports.
 
 use serde::{Deserialize, Serialize};
-use slotwise_formats::elastic::StandingEntry;
+use slotwise_formats::elastic::{ElasticSpec, StandingEntry};
 use utoipa::ToSchema;
 
 /// Makes a submission an elastic job, whose `request` is that of one process.
@@ -16,6 +16,18 @@ pub struct ElasticTerms {
     pub items: Option<u64>,
 }
 
+impl From<ElasticTerms> for ElasticSpec {
+    fn from(ElasticTerms { max, threads, items }: ElasticTerms) -> Self {
+        Self { max, threads, items }
+    }
+}
+
+impl From<ElasticSpec> for ElasticTerms {
+    fn from(ElasticSpec { max, threads, items }: ElasticSpec) -> Self {
+        Self { max, threads, items }
+    }
+}
+
 /// What is left out stays as it was. Times are in seconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -28,6 +40,16 @@ pub struct Report {
     pub initialised: bool,
     /// The time that this process has spent on the items that it has in hand.
     pub investment: Option<f64>,
+}
+
+impl From<Report> for slotwise_core::Report {
+    fn from(Report { left, item_time, initialised, investment }: Report) -> Self {
+        Self {
+            work: slotwise_core::Work { left, item_time },
+            is_initialised: initialised,
+            investment,
+        }
+    }
 }
 
 /// Where an elastic job stands, by the last forecast.

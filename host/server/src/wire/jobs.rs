@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use slotwise_core::{AFTER_SUCCESS, DEFAULT_QUEUE};
 use slotwise_engines::local::CheckpointSignal;
-use slotwise_formats::gang::{GangEntry, MemberEntry};
+use slotwise_formats::gang::GangEntry;
 use slotwise_formats::job::{AfterEntry, AlternativeEntry, DEFAULT_REQUEST, DEFAULT_WALLTIME};
+use slotwise_formats::spec::Spec;
 use slotwise_formats::syntax::Length;
 pub use slotwise_formats::tasks::JobRef;
 use slotwise_formats::tasks::TaskGroupEntry;
@@ -79,48 +81,47 @@ pub struct Submission {
     pub join: Option<JobRef>,
     /// Set by the daemon, from `gang` or `join`.
     #[schema(value_type = Option<Object>, read_only)]
-    pub member: Option<MemberEntry>,
+    pub member: Option<Value>,
     /// Set by the daemon, for a job that was submitted to its engine.
     #[schema(value_type = Option<Object>, read_only)]
-    pub adopted: Option<Adopted>,
+    pub adopted: Option<Value>,
     /// The job's environment, beside `HOME`, `USER`, `LOGNAME` and `PATH`. It is never shown.
     pub env: BTreeMap<String, String>,
     /// An absolute path; by default the submitter's home.
     pub folder: Option<String>,
 }
 
-/// The applicant that a job stands for.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub struct Adopted {
-    pub(crate) key: String,
-    /// Of all that the engine said of it.
-    pub(crate) digest: String,
-}
-
-impl Adopted {
-    /// What the engine's users call it.
-    pub(crate) fn id(&self) -> &str {
-        self.key.split_once('@').map_or(&self.key, |(id, _)| id)
-    }
-}
-
 impl Submission {
-    /// The ways to run it, of which there is at least one.
-    pub(crate) fn alternatives(&self) -> impl Iterator<Item = AlternativeEntry> {
-        let first = AlternativeEntry { request: self.request.clone(), walltime: self.walltime };
-        [first].into_iter().chain(self.or.iter().cloned())
-    }
-
-    /// About how much of its text is in the view of one job.
-    pub(crate) fn shown_bytes(&self) -> usize {
-        let labels = self.labels.iter().chain(&self.types).flat_map(|(key, value)| [key, value]);
-        self.command
-            .iter()
-            .chain(labels)
-            .chain([&self.name, &self.project, &self.request])
-            .chain(self.or.iter().map(|other| &other.request))
-            .map(|text| text.len() + 8)
-            .sum()
+    /// What it asks for, leaving out what only the daemon may set.
+    pub(crate) fn into_spec(self) -> Spec {
+        let after = |After { job, kind }| AfterEntry { kind, ..AfterEntry::on(JobRef::into(job)) };
+        Spec {
+            command: self.command,
+            request: self.request,
+            walltime: self.walltime,
+            or: self.or,
+            types: self.types,
+            at: self.at,
+            checkpoint: self.checkpoint,
+            signal: self.signal.map(String::from),
+            queue: self.queue,
+            name: self.name,
+            project: self.project,
+            priority: self.priority,
+            labels: self.labels,
+            retries: self.retries,
+            hold: self.hold,
+            after: self.after.into_iter().map(after).collect(),
+            array: self.array,
+            groups: self.groups,
+            elastic: self.elastic.map(Into::into),
+            gang: self.gang,
+            join: self.join,
+            member: None,
+            adopted: None,
+            env: self.env,
+            folder: self.folder,
+        }
     }
 }
 
@@ -211,7 +212,11 @@ pub struct JobView {
     /// Only for its owner and for admins.
     pub labels: Option<BTreeMap<String, String>>,
     pub submitted: i64,
+    /// The start that it is booked for, or else an estimate.
     pub predicted_start: Option<i64>,
+    /// Whether `predicted_start` is an estimate, from playing the queue forward by walltimes.
+    #[serde(default)]
+    pub estimated: bool,
     pub started: Option<i64>,
     pub ended: Option<i64>,
     pub units: Option<String>,
@@ -267,6 +272,18 @@ pub enum Action {
     Release,
     Retry,
     Waive,
+}
+
+impl From<Action> for slotwise_controller::Action {
+    fn from(action: Action) -> Self {
+        match action {
+            Action::Cancel => Self::Cancel,
+            Action::Hold => Self::Hold,
+            Action::Release => Self::Release,
+            Action::Retry => Self::Retry,
+            Action::Waive => Self::Waive,
+        }
+    }
 }
 
 #[derive(Debug, Deserialize, Serialize, ToSchema)]

@@ -77,18 +77,24 @@ pub struct Rollback {
     pub to: Option<u64>,
 }
 
-/// How the plan of the waiting jobs differs under other policies.
+/// How the starts of the waiting jobs differ under other policies, when the queue is played forward
+/// by walltimes.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, ToSchema)]
 pub struct Comparison {
     pub at: i64,
     pub earlier: u64,
     pub later: u64,
     pub same: u64,
-    /// Jobs that only the other policies plan.
+    /// Jobs that cannot be compared, since their starts lie beyond `horizon`.
+    #[serde(default)]
+    pub beyond: u64,
+    /// How far the queue was played, unless that was to its end.
+    pub horizon: Option<i64>,
+    /// Jobs that only the other policies ever start.
     pub newly_planned: u64,
-    /// Jobs that only the active policies plan.
+    /// Jobs that only the active policies ever start.
     pub no_longer_planned: u64,
-    /// The mean change of start among the jobs that both plan, in seconds; below 0 is earlier.
+    /// The mean change of start among the jobs that have one under both, in seconds; below 0 is earlier.
     pub mean_shift: f64,
     /// The jobs that move furthest: 1,000 at most.
     pub moves: Vec<Move>,

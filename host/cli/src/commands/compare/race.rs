@@ -92,12 +92,8 @@ pub(super) fn run(stage: &Stage, entrants: Vec<Entrant>) -> Result<Vec<Outcome>>
     Ok(outcomes.into_iter().map(|(_, outcome)| outcome).collect())
 }
 
-fn replay(
-    stage: &Stage,
-    Entrant { label, mut office }: Entrant,
-    on_start: impl FnMut(),
-) -> Outcome {
-    let replay = Replay::of(stage, &mut office.policies, on_start);
+fn replay(stage: &Stage, Entrant { label, office }: Entrant, on_start: impl FnMut()) -> Outcome {
+    let replay = Replay::of(stage, office.policies, on_start);
     let policies = office.seated.iter().map(Cost::from).filter(|cost| cost.calls > 0).collect();
     match replay {
         Ok(Replay { runs, faults, .. }) => {

@@ -189,6 +189,10 @@ fn explain(explanation: &Explanation) -> Table {
     let deciders =
         list(decided_by.iter().map(|(hook, policy)| format!("{hook} {policy}")).collect());
     let start = job.predicted_start.zip(predicted_units.as_ref());
+    let estimate = job.predicted_start.filter(|_| job.estimated).map(|start| {
+        let wait = format_seconds((start - now()).max(0));
+        format!("{}, in {wait}, if every job runs for its walltime", time_of_day(start))
+    });
     let pending = (job.state == "waiting")
         .then(|| "is not in the last forecast yet; ask again in a moment".to_owned());
     let heading = [
@@ -206,6 +210,7 @@ fn explain(explanation: &Explanation) -> Table {
                 .zip(*generation)
                 .map(|(deciders, generation)| format!("{deciders}, in generation {generation}")),
         ),
+        ("estimated start", estimate),
         (
             "predicted start",
             start.map(|(start, units)| {

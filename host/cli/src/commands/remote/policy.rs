@@ -120,8 +120,15 @@ fn summarise(comparison: &Comparison) -> String {
         .filter(|(count, _)| **count > 0)
         .map(|(count, what)| format!(", {count} {what}"))
         .collect();
+    let beyond = match (comparison.beyond, comparison.horizon) {
+        (0, _) | (_, None) => String::new(),
+        (count, Some(horizon)) => format!(
+            " The queue was played for {}, and {count} more would start after that.",
+            format_seconds(horizon - comparison.at)
+        ),
+    };
     format!(
-        "{earlier} earlier, {later} later, {same} the same{others}; the mean start moves by {}.",
+        "{earlier} earlier, {later} later, {same} the same{others}; the mean start moves by {}.{beyond}",
         signed(mean_shift.round() as i64)
     )
 }

@@ -1,25 +1,27 @@
 //! `slotwise run`.
 
+mod executor;
 mod report;
 mod session;
+mod submit;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use slotwise_core::{Effect, Event, Hook, Policies, Refusal, Scheduler, Seconds, State};
-use slotwise_engines::local::{CheckpointSignal, DEFAULT_GRACE, Hardware};
-use slotwise_formats::cluster::{self, GroupEntry};
-use slotwise_formats::job_file::{Command, JobFile, label};
-use slotwise_formats::policy::{default_plugin, queue_tree};
-use slotwise_formats::quota::Rulebook;
+use slotwise_controller::Site;
+use slotwise_core::{Hook, Seconds};
+use slotwise_engines::local::{DEFAULT_GRACE, Hardware};
+use slotwise_formats::Error;
+use slotwise_formats::cluster::GroupEntry;
+use slotwise_formats::job_file::JobFile;
+use slotwise_formats::policy::default_plugin;
 use slotwise_formats::syntax::parse_seconds;
 use slotwise_formats::text::printable;
-use slotwise_formats::{Error, outage};
 
 use crate::policy_flags::{self, PolicyFlags};
 use crate::{Status, output};
+use executor::LocalExecutor;
 use report::render;
 use session::Session;
 
@@ -56,17 +58,21 @@ impl Run {
         let rulebook =
             file.quotas(&self.file).pin().map_err(|error| Error::new(&self.file, error))?;
         rulebook.warnings().iter().for_each(output::warning);
-        let (scheduler, commands) =
-            submit(file, &rulebook).map_err(|error| Error::new(&self.file, error))?;
-        let mut policies = policy_flags::load(&lineup)?;
-        check_dependencies(&scheduler, &mut policies)
-            .map_err(|error| Error::new(&self.file, error))?;
+        let in_file =
+            |error: submit::FileError| Error::new(&self.file, printable(&error.to_string()));
+        let site = Site { queues: lineup.queues.clone(), rulebook };
+        let mut controller =
+            submit::controller(&file, policy_flags::load(&lineup)?, site).map_err(in_file)?;
+        let jobs = file.into_jobs(slotwise_engines::now(), &std::env::current_dir()?);
+        let jobs = jobs.map_err(|error| in_file(error.into()))?;
+        let envs = submit::submit(&mut controller, jobs).map_err(in_file)?;
         let folder = self
             .output_folder()
             .context("cannot make the folder for the jobs' output; choose another with --output")?;
 
         let grace = self.grace.unwrap_or(DEFAULT_GRACE);
-        let report = Session::new(scheduler, commands, hardware, &folder, grace)?.run(policies)?;
+        let executor = LocalExecutor::new(hardware, envs, &folder, grace)?;
+        let report = Session::new(controller, executor).run()?;
         if self.json {
             output::json(&report)?;
         } else {
@@ -92,60 +98,4 @@ impl Run {
         });
         made.expect("the numbers do not run out")
     }
-}
-
-/// Refuses the whole file before anything runs, if any job of it never could.
-fn submit(file: JobFile, rulebook: &Rulebook) -> Result<(Scheduler, Vec<Command>), String> {
-    let (cluster, now) = (cluster::build(&file.cluster)?, slotwise_engines::now());
-    let tree = queue_tree(&file.lineup(Path::new("")).queues, Some(&cluster))?;
-    let outages = outage::build(&file.unavailable, &cluster)?;
-    let events = [rulebook.event(&cluster, &outages), Event::SetOutages(outages)];
-    let mut scheduler = Scheduler::new(State::new(Arc::new(cluster), now, 0));
-    events
-        .into_iter()
-        .try_for_each(|event| scheduler.apply(event))
-        .map_err(|refusal| refusal.to_string())?;
-    let commands = file.into_commands(now)?;
-    for Command { job, program } in &commands {
-        if let Some(Err(cause)) = program.signal.as_deref().map(str::parse::<CheckpointSignal>) {
-            return Err(format!("{}: `signal`: {cause}", label(job.id, &job.profile.name)));
-        }
-    }
-    let jobs = Vec::from_iter(commands.iter().map(|command| command.job.clone()));
-    for tasks in jobs.chunk_by(|a, b| a.whole() == b.whole()) {
-        if let Some((id, obstacle)) = scheduler.first_obstacle(tasks, &tree, now) {
-            let job = label(id, &tasks[0].profile.name);
-            return Err(format!("{job} {}", printable(&obstacle.to_string())));
-        }
-    }
-    let submitted = scheduler.apply(Event::Submit(jobs));
-    submitted.map_err(|refusal| match &refusal {
-        Refusal::Loop(ring) => {
-            let first = commands
-                .iter()
-                .find(|command| command.job.id == ring[0])
-                .map(|command| label(ring[0], &command.job.profile.name));
-            format!("{}: {refusal}", first.unwrap_or_default())
-        }
-        _ => refusal.to_string(),
-    })?;
-    Ok((scheduler, commands))
-}
-
-/// A dependency that can never be met, though nothing has run yet, is a mistake in the file.
-fn check_dependencies(scheduler: &Scheduler, policies: &mut Policies) -> Result<(), String> {
-    let mut rehearsal = Scheduler::new(Arc::clone(scheduler.state()));
-    let remarks = rehearsal.judge_dependencies(policies).remarks;
-    let Some(Effect::Ended { job, reason: Some(reason), .. }) =
-        rehearsal.take_effects().into_iter().next()
-    else {
-        return Ok(());
-    };
-    let name = scheduler.state().job(job).map_or("", |job| &job.profile.name);
-    let remarks: String = remarks
-        .iter()
-        .filter(|(on, _)| *on == job)
-        .map(|(_, remark)| format!("; {remark}"))
-        .collect();
-    Err(printable(&format!("{} could never run: it {reason}{remarks}", label(job, name))))
 }

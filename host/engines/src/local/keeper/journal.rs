@@ -37,7 +37,7 @@ pub(super) struct Journal {
 }
 
 pub(super) fn lost(attempt: Attempt) -> Exit {
-    Exit::new(
+    crate::exit_now(
         attempt,
         Outcome::Lost,
         None,
@@ -164,7 +164,7 @@ mod tests {
         assert!(!journal.is_complete(), "a missing journal proves nothing");
         journal.mark_complete();
         (1..=2).for_each(|job| journal.launched(Attempt::new(JobId(job), 1)));
-        journal.exited(Exit::new(Attempt::new(JobId(1), 1), Outcome::Failed, Some(7), None));
+        journal.exited(crate::exit_now(Attempt::new(JobId(1), 1), Outcome::Failed, Some(7), None));
         journal
     }
 

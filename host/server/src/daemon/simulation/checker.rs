@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rusqlite::Connection;
-use slotwise_engines::{Attempt, Exit};
+use slotwise_controller::{Attempt, Exit};
 
 use super::keeper::{Heard, StandIn};
 use super::menu::{CORES_PER_NODE, Kind, Office, TEAM, TEAM_CORES_MAX, UNITS_PER_USER, Wish};

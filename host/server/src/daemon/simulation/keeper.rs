@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::os::unix::net::UnixStream;
 
+use slotwise_controller::{Attempt, Exit};
 use slotwise_core::{Outcome, Time};
 use slotwise_engines::local::keeper::{Link, News, Order};
-use slotwise_engines::{Attempt, Exit};
 
 use super::clock::VirtualClock;
 use crate::daemon::Message;
@@ -74,7 +74,7 @@ impl StandIn {
             Outcome::Lost => None,
             _ => Some(143),
         };
-        let mut exit = Exit::new(attempt, outcome, code, None);
+        let mut exit = slotwise_engines::exit_now(attempt, outcome, code, None);
         (exit.at, exit.seconds) = (self.clock.now(), Some((self.clock.passed() - began) as u32));
         self.untold
             .extend(self.socket.as_ref().map(|_| Message::Keeper(News::Exited(exit.clone()))));

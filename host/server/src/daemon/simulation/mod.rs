@@ -19,12 +19,13 @@ mod keeper;
 mod menu;
 mod progress;
 mod rows;
+mod snapshots;
 mod world;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 
-use slotwise_core::{Event, Outcome};
+use slotwise_core::{Event, FOREVER, Outage, Outcome, Window};
 
 use crate::shared::lock;
 use checker::Tally;
@@ -111,10 +112,10 @@ fn the_checker_catches_a_store_that_drops_or_garbles_a_write() {
 #[test]
 fn the_checker_catches_a_core_that_frees_units_too_soon() {
     let free_one = |world: &mut World| {
-        let scheduler = &mut world.daemon.scheduler;
-        let running = scheduler.state().booked().find(|job| job.state.name() == "running");
+        let controller = &mut world.daemon.controller;
+        let running = controller.state().booked().find(|job| job.state.name() == "running");
         if let Some(job) = running.map(|job| job.id) {
-            scheduler.apply(Event::End(job, Outcome::Succeeded.into(), 0)).unwrap();
+            controller.describe(Event::End(job, Outcome::Succeeded.into(), 0), 0).unwrap();
         }
     };
     let broken = episode(1, free_one).unwrap_err();
@@ -122,11 +123,22 @@ fn the_checker_catches_a_core_that_frees_units_too_soon() {
 }
 
 #[test]
-fn the_checker_catches_a_core_that_starts_nothing() {
+fn the_checker_catches_a_change_that_is_not_stored() {
     let pause_unrecorded = |world: &mut World| {
         let pause = Event::PauseQueue("default".into(), "nobody knows why".into());
-        world.daemon.scheduler.apply(pause).unwrap();
+        world.daemon.controller.describe(pause, 0).unwrap();
     };
     let broken = episode(1, pause_unrecorded).unwrap_err();
+    assert!(broken.contains("restored from the disk"), "{broken}");
+}
+
+#[test]
+fn the_checker_catches_a_core_that_starts_nothing() {
+    let outage_unknown_to_admins = |world: &mut World| {
+        let units = world.daemon.controller.state().cluster().units().into();
+        let outage = Outage { units, window: Window { start: -FOREVER, end: FOREVER } };
+        world.daemon.controller.set_outages(vec![outage]).unwrap();
+    };
+    let broken = episode(1, outage_unknown_to_admins).unwrap_err();
     assert!(broken.contains("waits on an idle cluster"), "{broken}");
 }

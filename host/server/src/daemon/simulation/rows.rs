@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rusqlite::Connection;
-use slotwise_engines::Attempt;
+use slotwise_controller::Attempt;
 
 pub(super) struct Row {
     pub(super) state: String,

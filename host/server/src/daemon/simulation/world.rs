@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use rusqlite::Connection;
+use slotwise_controller::Owner;
 use slotwise_core::{Outcome, Time};
-use slotwise_engines::Owner;
 use slotwise_engines::local::Hardware;
 use tempfile::TempDir;
 use tokio::sync::oneshot;
@@ -15,13 +15,14 @@ use super::checker::{Answer, Checker, Circumstances, Tally, Verdict};
 use super::clock::{BEGINNING, VirtualClock};
 use super::keeper::StandIn;
 use super::menu::{Dice, NODES, OFFICES, Office, QUEUES, wish};
+use super::snapshots;
 use crate::StateFolder;
 use crate::daemon::{Daemon, Intake, Message};
 use crate::problem::Result;
 use crate::shared::{Active, Reply, Shared};
 use crate::store::{Generation, Store};
 use crate::swap::Trigger;
-use crate::wire::{Action, Drain, Report};
+use crate::wire::{Action, Drain, Report, Submission};
 
 /// More cycles than this in one instant are taken for a loop that never ends.
 const CYCLES_AT_ONCE_MAX: u32 = 100;
@@ -199,7 +200,7 @@ impl World {
             (self.now(), Some(upstream).filter(|&job| self.checker.is_single(job)));
         let (wish, spec) = wish(&mut self.dice, submitted, upstream);
         let intake = Intake {
-            spec: serde_json::from_value(spec).unwrap(),
+            spec: serde_json::from_value::<Submission>(spec).unwrap().into_spec(),
             owner: Owner {
                 uid: nix::unistd::geteuid().as_raw(),
                 gid: nix::unistd::getegid().as_raw(),
@@ -218,7 +219,7 @@ impl World {
     fn act(&mut self, action: Action, job: u64) {
         let read =
             move |acted: Result<_>| Some(Answer::Acted { job, action, is_done: acted.is_ok() });
-        self.ask(|reply| Message::Act(action, job..=job, reply), read);
+        self.ask(|reply| Message::Act(action.into(), job..=job, reply), read);
     }
 
     fn drain(&mut self, node: u32, drain: Option<Drain>) {
@@ -267,9 +268,10 @@ impl World {
         let (now, was_blocked) = (self.now(), !self.daemon.unwritten.is_empty());
         self.keeper.end_those_due();
         let (messages, cycles) =
-            (std::mem::take(&mut self.messages), self.daemon.scheduler.state().cycles());
+            (std::mem::take(&mut self.messages), self.daemon.controller.state().cycles());
         let _goes_on = self.daemon.turn(self.keeper.take_news().into_iter().chain(messages));
         self.finish_the_instant()?;
+        snapshots::check(&mut self.daemon)?;
         if are_orders_lost {
             self.keeper.disconnect();
         }
@@ -277,7 +279,7 @@ impl World {
         if let Some(&Answer::Swapped(office)) = answers.last() {
             (self.office, self.generation) = (office, self.generation + 1);
         }
-        let (heard, state) = (self.keeper.obey(), self.daemon.scheduler.state());
+        let (heard, state) = (self.keeper.obey(), self.daemon.controller.state());
         let fault = self.daemon.shared.status().last_fault.take();
         let describe = |job: &slotwise_core::Job| (job.id.0, job.state.name());
         let circumstances = Circumstances {
@@ -299,12 +301,12 @@ impl World {
             if self.daemon.pace.due.is_some() {
                 self.daemon.pace.hasten();
             }
-            let rest = self.daemon.pace.rest(Duration::from_secs(self.now() as u64));
-            let cycles = self.daemon.scheduler.state().cycles();
+            let rest = self.daemon.until_cycle();
+            let cycles = self.daemon.controller.state().cycles();
             if rest == Some(Duration::ZERO) {
                 let _goes_on = self.daemon.turn([]);
             }
-            if self.daemon.scheduler.state().cycles() == cycles {
+            if self.daemon.controller.state().cycles() == cycles {
                 return Ok(());
             }
         }

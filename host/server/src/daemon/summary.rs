@@ -1,59 +1,33 @@
-//! The daemon's side of the ledger, and of jobs that return nodes.
+//! The lines that say what a job or a gang was charged, once it has ended.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use slotwise_core::{Event, JobId, Outcome, Time, USAGE_RETENTION};
-use slotwise_formats::shrink::find_nodes;
+use slotwise_controller::Controller;
+use slotwise_core::{JobId, Outcome, Time};
 use slotwise_formats::text::printable;
 use tracing::Level;
 
-use super::Daemon;
-use crate::problem::{Problem, Result};
-use crate::store::{Change, GangRecord};
-use crate::wire::{Shrunk, UsageKey, UsageQuery, UsageRow};
+use crate::problem::Result;
+use crate::store::{GangRecord, Store};
+use crate::wire::{UsageKey, UsageQuery, UsageRow};
 
 const SUMMARY_TARGET: &str = "slotwise::summary";
 
-impl Daemon {
-    pub(super) fn restore_usage(&mut self) -> Result<()> {
-        self.apply(self.active.generation.config.accounting.event());
-        self.apply(Event::RecallUsage(
-            self.store.usage_since(self.shared.now() - USAGE_RETENTION)?,
-        ));
-        Ok(())
-    }
+pub(super) struct Summaries<'a> {
+    pub(super) controller: &'a Controller,
+    pub(super) store: &'a Store,
+}
 
-    pub(super) fn shrink(&mut self, job: JobId, nodes: &[String]) -> Result<Shrunk> {
-        if let Some(name) = self.engine().map(|engine| engine.name()) {
-            return Err(Problem::refused(format_args!(
-                "on {name}, a job keeps its nodes until it ends"
-            )));
-        }
-        let nodes = find_nodes(&self.active.cluster, nodes).map_err(Problem::not_found)?;
-        if !self.known.contains_key(&job) {
-            return Err(Problem::refused(format_args!(
-                "job {job} has ended; only a running job can be shrunk"
-            )));
-        }
-        let units = self.scheduler.state().held_of_nodes(job, &nodes).map_err(Problem::refused)?;
-        self.scheduler
-            .apply(Event::Shrink(job, units, self.shared.now()))
-            .map_err(Problem::refused)?;
-        self.absorb_effects_now();
-        let cluster = &self.active.cluster;
-        let kept = match self.unwritten.last() {
-            Some(Change::Shrunk { units, .. }) => cluster.nodes_of(units),
-            _ => {
-                self.known.entry(job).and_modify(|known| known.is_stopping = true);
-                Vec::new()
-            }
-        };
-        Ok(Shrunk { nodes: kept.into_iter().map(|node| cluster.node_name(node).into()).collect() })
+impl Summaries<'_> {
+    /// For a job whose end is on disk, and that is still in memory.
+    pub(super) fn log(&self, job: JobId, outcome: Outcome, ended: Time) {
+        self.log_summary(job, outcome, ended);
+        self.log_gang_summary(job, ended);
     }
 
     /// Logs what a job that has run was charged, over all its attempts.
-    pub(super) fn log_summary(&self, job: JobId, outcome: Outcome, ended: Time) {
+    fn log_summary(&self, job: JobId, outcome: Outcome, ended: Time) {
         if !tracing::enabled!(target: SUMMARY_TARGET, Level::INFO) {
             return;
         }
@@ -67,10 +41,10 @@ impl Daemon {
     }
 
     /// Logs what a whole gang was charged, if this job is the last of it.
-    pub(super) fn log_gang_summary(&self, job: JobId, ended: Time) {
-        let Some(job) = self.scheduler.state().job(job) else { return };
+    fn log_gang_summary(&self, job: JobId, ended: Time) {
+        let Some(job) = self.controller.state().job(job) else { return };
         let Some(gang) = job.profile.member.as_ref().map(|member| member.gang) else { return };
-        if self.gangs.size(gang.0) > 1 || job.state.outcome().is_none() {
+        if self.controller.gang_size(gang) > 1 || job.state.outcome().is_none() {
             return;
         }
         let summary = |record: GangRecord| {
@@ -98,7 +72,7 @@ impl Daemon {
 
     fn summary(&self, id: JobId, outcome: Outcome, ended: Time) -> Result<Option<Value>> {
         let Some(job) =
-            self.scheduler.state().job(id).filter(|job| job.attempts > 0 && !job.is_placeholder())
+            self.controller.state().job(id).filter(|job| job.attempts > 0 && !job.is_placeholder())
         else {
             return Ok(None);
         };

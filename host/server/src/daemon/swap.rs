@@ -1,11 +1,10 @@
-//! Putting another generation in office.
+//! Making another generation the active one.
 
 use std::sync::Arc;
 
-use slotwise_core::{Event, Policies};
+use slotwise_core::Policies;
 
 use super::Daemon;
-use super::actions::DRAINED;
 use crate::problem::{Problem, Result};
 use crate::shared::Active;
 use crate::store::Store;
@@ -34,22 +33,20 @@ impl Daemon {
         let (old, new) = (&self.active.generation.config, &active.generation.config);
         let has_new_quotas = old.quotas != new.quotas;
         if (&self.active.groups, old.guard) != (&active.groups, new.guard) {
-            self.apply(Event::Reshape(Arc::clone(&active.cluster), new.guard.0));
+            self.controller.reshape(Arc::clone(&active.cluster), new.guard.0);
         }
-        (self.active, self.policies) = (Arc::clone(&active), policies);
+        self.controller.swap(policies, active.site());
+        self.controller.set_instance_property(&new.accounting.instance_property);
+        self.active = Arc::clone(&active);
         if has_new_quotas {
             self.warn_of_quotas();
         }
         self.adoptions.reconsider();
         self.set_outages();
-        self.apply(active.generation.config.accounting.event());
-        self.apply(Event::Rejudge);
-        let by_faults =
-            self.scheduler.state().paused_queues().filter(|&(_, cause)| cause != DRAINED);
-        let paused: Vec<String> = by_faults.map(|(queue, _)| queue.into()).collect();
-        paused.into_iter().try_for_each(|queue| self.resume_queue(queue))?;
         let mut status = self.shared.status();
-        (status.active, status.last_error, status.shadow) = (active, None, None);
+        status.active = active;
+        status.last_error = None;
+        status.shadow = None;
         status.set_aside.clear();
         drop(status);
         self.publish_counts();

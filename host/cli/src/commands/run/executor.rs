@@ -1,0 +1,55 @@
+//! The executor of `slotwise run`: children of this process, with its environment.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use slotwise_controller::{Attempt, Executor, Start};
+use slotwise_core::{Job, Seconds, Time};
+use slotwise_engines::local::{Hardware, Launch, Runner};
+
+use super::report::{file_name, task_name};
+use super::submit::Envs;
+
+pub(super) struct LocalExecutor {
+    pub(super) runner: Runner,
+    hardware: Hardware,
+    envs: Envs,
+    output_folder: PathBuf,
+    grace: Seconds,
+}
+
+impl LocalExecutor {
+    pub(super) fn new(
+        hardware: Hardware,
+        envs: Envs,
+        output_folder: &Path,
+        grace: Seconds,
+    ) -> Result<Self> {
+        let output_folder = std::path::absolute(output_folder)?;
+        Ok(Self { runner: Runner::new()?, hardware, envs, output_folder, grace })
+    }
+
+    pub(super) fn output(&self, job: &Job) -> PathBuf {
+        self.output_folder.join(file_name(job.id, &task_name(job)))
+    }
+}
+
+impl Executor for LocalExecutor {
+    fn start(&mut self, run: Start<'_>) {
+        let Some(admitted) = run.admitted else { return };
+        let grant = self.hardware.grant(run.cluster, run.job.id, run.booking);
+        let (env, output) = (&self.envs[&run.job.whole()], self.output(run.job));
+        let mut launch = Launch::new((run, &admitted.spec), env, grant, output, self.grace);
+        launch.inherits_env = true;
+        launch.env.push(("SLOTWISE_OUTPUT".into(), self.output_folder.to_string_lossy().into()));
+        self.runner.launch(&launch);
+    }
+
+    fn evict(&mut self, run: Attempt, until: Time) {
+        self.runner.evict(run.job(), until);
+    }
+
+    fn stop(&mut self, run: Attempt) {
+        self.runner.stop(run.job());
+    }
+}

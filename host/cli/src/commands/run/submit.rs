@@ -1,0 +1,110 @@
+//! Submitting a job file. All of it is refused before anything runs, if any job of it never could.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use slotwise_controller::{Batch, Controller, Error, Host, Owner, Site, Submission};
+use slotwise_core::{Effect, JobId, Policies, Reason, Refusal, State};
+use slotwise_engines::local::CheckpointSignal;
+use slotwise_engines::now;
+use slotwise_formats::job_file::{FileJob, JobFile, label};
+use slotwise_formats::policy::queue_tree;
+use slotwise_formats::tasks::Layout;
+use slotwise_formats::{cluster, outage};
+
+/// The environment of each job, by its first id.
+pub(super) type Envs = BTreeMap<JobId, BTreeMap<String, String>>;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum FileError {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{job}: `signal`: {cause}")]
+    Signal { job: String, cause: &'static str },
+    #[error("{job} {reason}")]
+    NeverFits { job: String, reason: Box<Reason> },
+    #[error("{job} could never run: it {reason}{remarks}")]
+    NeverReady { job: String, reason: Box<Reason>, remarks: String },
+    #[error("{job}: {cause}")]
+    Refused { job: String, cause: Error },
+    #[error(transparent)]
+    Controller(#[from] Error),
+}
+
+impl From<String> for FileError {
+    fn from(message: String) -> Self {
+        Self::Invalid(message)
+    }
+}
+
+/// A file's jobs, which may name each other in any order.
+struct Layouts(BTreeMap<u64, Layout>);
+
+impl Host for Layouts {
+    fn layout(&self, job: u64) -> Result<Layout, Error> {
+        self.0.get(&job).cloned().ok_or(Refusal::UnknownJob(JobId(job)).into())
+    }
+
+    fn may_grow(&self) -> bool {
+        false
+    }
+}
+
+/// One for the file's idle cluster.
+pub(super) fn controller(
+    file: &JobFile,
+    policies: Policies,
+    site: Site,
+) -> Result<Controller, FileError> {
+    let cluster = Arc::new(cluster::build(&file.cluster)?);
+    queue_tree(&file.lineup(Path::new("")).queues, Some(&cluster))?;
+    let outages = outage::build(&file.unavailable, &cluster)?;
+    let mut controller = Controller::new(State::new(cluster, now(), 0), policies, site);
+    controller.set_outages(outages).map_err(Error::from)?;
+    Ok(controller)
+}
+
+pub(super) fn submit(controller: &mut Controller, jobs: Vec<FileJob>) -> Result<Envs, FileError> {
+    let layouts = Layouts(jobs.iter().map(|job| (job.id.0, job.layout.clone())).collect());
+    let (mut batch, mut envs, mut labels) = (Batch::default(), Envs::new(), BTreeMap::new());
+    let now = controller.state().origin();
+    for FileJob { id, user, spec, .. } in jobs {
+        let job = label(id, &spec.name);
+        if let Some(Err(cause)) = spec.signal.as_deref().map(str::parse::<CheckpointSignal>) {
+            return Err(FileError::Signal { job, cause });
+        }
+        let submission = Submission { id, spec, owner: Owner::default(), user, submitted: now };
+        let mut prepared = match controller.prepare(submission, &batch, now, &layouts) {
+            Ok(prepared) => prepared,
+            Err(Error::NeverRuns(reason)) => return Err(FileError::NeverFits { job, reason }),
+            Err(cause) => return Err(FileError::Refused { job, cause }),
+        };
+        envs.insert(id, std::mem::take(&mut prepared.env));
+        labels.insert(id, job);
+        batch.push(prepared);
+    }
+    if let Err(cause) = controller.check_batch(&batch) {
+        if let Error::Core(Refusal::Loop(ring)) = &cause
+            && let Some((_, job)) = labels.range(..=ring[0]).next_back()
+        {
+            return Err(FileError::Refused { job: job.clone(), cause });
+        }
+        return Err(cause.into());
+    }
+    controller.commit(batch, &layouts)?;
+    check_dependencies(controller)?;
+    Ok(envs)
+}
+
+/// A dependency that can never be met, though nothing has run yet, is a mistake in the file.
+fn check_dependencies(controller: &mut Controller) -> Result<(), FileError> {
+    let (effects, notes) = controller.judge_a_copy();
+    let Some(Effect::Ended { job, reason: Some(reason), .. }) = effects.into_iter().next() else {
+        return Ok(());
+    };
+    let name = controller.state().job(job).map_or("", |job| &job.profile.name);
+    let about_it = notes.remarks.iter().filter(|(on, _)| *on == job);
+    let remarks = about_it.map(|(_, remark)| format!("; {remark}")).collect();
+    Err(FileError::NeverReady { job: label(job, name), reason: reason.into(), remarks })
+}

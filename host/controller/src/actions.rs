@@ -1,0 +1,182 @@
+//! What users do to jobs.
+
+use std::collections::BTreeSet;
+
+use slotwise_core::{Event, JobId, NodeId, Outcome, Refusal, Report, Time};
+use slotwise_formats::shrink::find_nodes;
+use slotwise_formats::tasks::Ids;
+
+use crate::admit::Circumstances;
+use crate::change::Change;
+use crate::controller::Controller;
+use crate::error::Error;
+use crate::host::Host;
+use crate::record::JobRecord;
+use crate::snapshot::Snapshot;
+
+/// What can be done to a job, or to several of its tasks at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the core's events say what each does")]
+pub enum Action {
+    Cancel,
+    Hold,
+    Release,
+    Retry,
+    Waive,
+}
+
+impl Action {
+    fn event(self, job: JobId) -> Event {
+        match self {
+            Self::Cancel => Event::Cancel(job),
+            Self::Hold => Event::Hold(job),
+            Self::Release => Event::Release(job),
+            Self::Retry => Event::Retry(job),
+            Self::Waive => Event::Waive(job),
+        }
+    }
+}
+
+/// What an action did.
+#[derive(Debug)]
+pub struct Acted {
+    /// How many jobs it applied to.
+    pub jobs: u64,
+    /// The jobs that it brought back from the archive into memory.
+    pub recalled: Vec<JobId>,
+}
+
+impl Controller {
+    /// Among several tasks it applies to those that it can, and is refused only if there are none.
+    pub fn act(
+        &mut self,
+        action: Action,
+        ids: &Ids,
+        now: Time,
+        host: &impl Host,
+    ) -> Result<Acted, Error> {
+        let joined = match action {
+            Action::Cancel => self.joined(ids, host)?,
+            _ => Vec::new(),
+        };
+        let archived = self.archived_for(action, ids, now, host)?;
+        let mut untouched: BTreeSet<JobId> = archived.iter().map(|job| job.id).collect();
+        self.restore(Snapshot::of_jobs(archived, self.state(), host)?)?;
+
+        let mut applied = self.scheduler.apply_to_each(ids.clone(), |job| action.event(job));
+        for job in joined {
+            if self.scheduler.apply(Event::Cancel(job)).is_ok() {
+                applied = Ok(applied.unwrap_or(0) + 1);
+            }
+        }
+        let earlier = self.changes.len();
+        self.absorb(now, None);
+        let mut recalled = Vec::new();
+        for change in &self.changes[earlier..] {
+            if let Change::Queued { job, .. } | Change::Ended { job, .. } = *change
+                && untouched.remove(&job)
+            {
+                recalled.push(job);
+            }
+        }
+        for job in untouched {
+            self.forget(job);
+        }
+        Ok(Acted { jobs: applied?, recalled })
+    }
+
+    /// Cancels jobs for a cause of the driver's own, which those that end at once keep.
+    pub fn withdraw(&mut self, jobs: impl IntoIterator<Item = JobId>, cause: &str, now: Time) {
+        for job in jobs {
+            if self.state().job(job).is_some_and(|job| job.state.outcome().is_none()) {
+                self.apply(Event::Cancel(job));
+            }
+        }
+        self.absorb(now, Some(cause));
+    }
+
+    /// A running job returns the nodes with these names. Returns those that it keeps; with none it
+    /// is cancelled.
+    pub fn shrink(
+        &mut self,
+        job: JobId,
+        nodes: &[String],
+        now: Time,
+    ) -> Result<Vec<NodeId>, Error> {
+        let nodes = find_nodes(self.state().cluster(), nodes).map_err(Error::NoSuchNode)?;
+        let units = match self.state().held_of_nodes(job, &nodes) {
+            Err(Refusal::UnknownJob(_)) => return Err(Error::ShrinkOfEnded(job)),
+            held => held?,
+        };
+        self.scheduler.apply(Event::Shrink(job, units, now))?;
+        self.absorb(now, None);
+        Ok(match self.changes.last() {
+            Some(Change::Shrunk { units, .. }) => self.state().cluster().nodes_of(units),
+            _ => Vec::new(),
+        })
+    }
+
+    /// An elastic job or one of its processes says how it is getting on.
+    pub fn report(&mut self, job: JobId, report: Report, now: Time) -> Result<(), Refusal> {
+        self.scheduler.apply(Event::Report(job, report, now))?;
+        self.absorb(now, None);
+        Ok(())
+    }
+
+    /// If `ids` are a whole gang, the tasks that joined it.
+    fn joined(&self, ids: &Ids, host: &impl Host) -> Result<Vec<JobId>, Error> {
+        let Some(jobs) = self.registry.gang(JobId(*ids.start())) else { return Ok(Vec::new()) };
+        if host.layout(*ids.start())?.ids() != *ids {
+            return Ok(Vec::new());
+        }
+        Ok(jobs.iter().copied().filter(|job| !ids.contains(&job.0)).collect())
+    }
+
+    /// The jobs that the action may touch, and that have left memory. A retry is checked first.
+    fn archived_for(
+        &mut self,
+        action: Action,
+        ids: &Ids,
+        now: Time,
+        host: &impl Host,
+    ) -> Result<Vec<JobRecord>, Error> {
+        let mut archived = Vec::new();
+        if ids.clone().any(|id| self.state().job(JobId(id)).is_none()) {
+            archived = host.stored(ids)?;
+            archived.retain(|job| self.state().job(job.id).is_none());
+        }
+        if action != Action::Retry {
+            return Ok(archived);
+        }
+        let mut ended = archived.clone();
+        let in_memory = ids.clone().filter_map(|id| self.record(JobId(id)));
+        ended.extend(in_memory.filter(|job| job.state.outcome().is_some()));
+        ended.sort_by_key(|job| job.id);
+        if ids.start() < ids.end() {
+            ended.retain(|job| job.state.outcome() != Some(Outcome::Succeeded));
+        }
+        for tasks in ended.chunk_by(JobRecord::is_beside) {
+            self.readmit(tasks, now, host)?;
+        }
+        let dependents = host.ended_dependents(ids)?.into_iter();
+        archived.extend(dependents.filter(|job| self.state().job(job.id).is_none()));
+        archived.sort_by_key(|job| job.id);
+        archived.dedup_by_key(|job| job.id);
+        self.check_room(archived.len() as u64, 0)?;
+        Ok(archived)
+    }
+
+    /// A retry is held to the limits of a submission, but keeps the terms that it was admitted on.
+    fn readmit(&mut self, tasks: &[JobRecord], now: Time, host: &impl Host) -> Result<(), Error> {
+        let (group, count) = (&*tasks[0].admitted, tasks.len() as u64);
+        if let Some(adopted) = &group.spec.adopted {
+            return Err(Error::RetryOfAdopted(adopted.id().into()));
+        }
+        let links = group.after.iter().map(|after| after.through.0 - after.on.0 + 1).sum();
+        self.check_room(count, links)?;
+        host.permit_jobs(self.state(), tasks, std::iter::empty())?;
+        let (user, user_jobs) = (&group.user, self.state().live_jobs_of(&group.user));
+        let circumstances = Circumstances { id: group.id, user, tasks: count, user_jobs, now };
+        self.admit(group.spec.clone(), circumstances, host).map(drop)
+    }
+}

@@ -1,0 +1,157 @@
+//! Checking one group of a job, and putting it to the `admit` policy.
+
+use std::sync::Arc;
+
+use slotwise_core::{
+    Admission, Alternative, Job, JobId, Misfit, Reason, Refusal, State, Time, UnitSet,
+};
+use slotwise_formats::admission::{Review, Terms};
+use slotwise_formats::job::{ALTERNATIVES_MAX, AlternativeEntry, Requests};
+use slotwise_formats::spec::Spec;
+use slotwise_formats::syntax::{in_terms_of, parse_request};
+use slotwise_formats::types;
+
+use crate::controller::Controller;
+use crate::error::Error;
+use crate::flaws::flaw;
+use crate::host::Host;
+
+/// What a policy is told of a group beside its specification.
+#[derive(Clone, Copy)]
+pub(crate) struct Circumstances<'a> {
+    pub(crate) id: JobId,
+    pub(crate) user: &'a str,
+    pub(crate) tasks: u64,
+    /// The user's live jobs, and those about to be.
+    pub(crate) user_jobs: u64,
+    pub(crate) now: Time,
+}
+
+impl Circumstances<'_> {
+    fn job(&self, spec: &Spec) -> Result<Job, Error> {
+        let identity = (self.id, self.now, self.user.into());
+        Ok(spec.clone().into_job(identity, None, &mut Requests::default())?)
+    }
+}
+
+impl Controller {
+    /// Each alternative is admitted as if it were the only one, so that none gets past a bound.
+    pub(crate) fn admit(
+        &mut self,
+        mut spec: Spec,
+        group: Circumstances<'_>,
+        host: &impl Host,
+    ) -> Result<Spec, Error> {
+        if spec.or.len() >= ALTERNATIVES_MAX {
+            return Err(Error::TooManyAlternatives);
+        }
+        let mut others = Vec::new();
+        for AlternativeEntry { request, walltime } in std::mem::take(&mut spec.or) {
+            others.push(Spec { request, walltime, ..spec.clone() });
+        }
+        let mut admitted = self.admit_one(spec, group, host)?;
+        for other in others {
+            let terms = Terms::of(&self.admit_one(other, group, host)?);
+            if !terms.agree_with(&Terms::of(&admitted)) {
+                return Err(Error::AlternativesDiffer);
+            }
+            admitted.or.push(AlternativeEntry { request: terms.request, walltime: terms.walltime });
+        }
+        match self.scheduler.obstacle(&group.job(&admitted)?, &self.policies.tree, group.now) {
+            Some(obstacle) => Err(Error::NeverRuns(obstacle.into())),
+            None => Ok(admitted),
+        }
+    }
+
+    /// A policy that moves the job to another queue hands it to that queue's policy.
+    fn admit_one(
+        &mut self,
+        mut spec: Spec,
+        group: Circumstances<'_>,
+        host: &impl Host,
+    ) -> Result<Spec, Error> {
+        let mut footprint = self.check(&mut spec, group, host)?;
+        let mut asked = Vec::new();
+        loop {
+            let set = self.policies.queue(&spec.queue).policy_set;
+            if self.policies.sets[set].admit.is_none() || asked.contains(&set) {
+                break;
+            }
+            asked.push(set);
+            let terms = Terms::of(&spec);
+            match self.review(&spec, &terms, &footprint.clone().unwrap_or_default(), group)? {
+                Admission::Accept => {}
+                Admission::Refuse(message) => return Err(Error::RefusedByPolicy(message)),
+                Admission::Amend(changes) => {
+                    let spoilt = |cause: Error| Error::InvalidAmendment(cause.into());
+                    let amended = terms.amended(&changes).map_err(Error::invalid);
+                    spec = amended.map_err(spoilt)?.applied_to(spec);
+                    footprint = self.check(&mut spec, group, host).map_err(spoilt)?;
+                }
+            }
+        }
+        if let Err(misfit) = footprint
+            && host.may_grow()
+        {
+            return Err(Error::NeverRuns(Reason::NeverFits(misfit).into()));
+        }
+        // Only the queue that a job ends up in gives it types.
+        if let Some(queue) = self.site.queues.get(&spec.queue).filter(|it| !it.types.is_empty()) {
+            spec.types.extend(queue.types.clone());
+            self.check(&mut spec, group, host).map(drop)?;
+        }
+        Ok(spec)
+    }
+
+    fn review(
+        &mut self,
+        spec: &Spec,
+        terms: &Terms,
+        footprint: &UnitSet,
+        Circumstances { user, tasks, user_jobs, now, .. }: Circumstances<'_>,
+    ) -> Result<Admission, Error> {
+        let counts = self.state().cluster().counts(footprint);
+        let review =
+            Review { terms, user, user_jobs, command: &spec.command, tasks, at: spec.at, counts };
+        let shown = review.to_json();
+        let admission = self.scheduler.review(now, &mut self.policies, &spec.queue, &shown);
+        self.absorb(now, None);
+        admission.map_err(Error::PolicyFailed)
+    }
+
+    /// A request that does not fit is no error yet, since the `admit` policy may still change it.
+    /// OAR's names for levels are replaced by the cluster's.
+    fn check(
+        &mut self,
+        spec: &mut Spec,
+        group: Circumstances<'_>,
+        host: &impl Host,
+    ) -> Result<Result<UnitSet, Misfit>, Error> {
+        if let Some(flaw) = flaw(spec) {
+            return Err(Error::Flawed(flaw));
+        }
+        types::check(&spec.types).map_err(Error::invalid)?;
+        let typed = parse_request(&spec.request).map_err(Error::invalid)?;
+        let request = host.adapt(spec, in_terms_of(&typed, self.state().cluster()))?;
+        if **request.text() != *spec.request {
+            // This spelling may be the one that is stored, and may be longer than the limit.
+            parse_request(request.text()).map_err(Error::invalid)?;
+        }
+        if request != typed {
+            spec.request = request.to_string();
+        }
+        let is_special = spec.at.is_some() || spec.elastic.is_some() || spec.member.is_some();
+        if is_special || !spec.types.is_empty() {
+            match self.check_alone(&[group.job(spec)?]) {
+                Err(Refusal::Malformed { problem, .. }) => return Err(Error::Malformed(problem)),
+                checked => checked.map_err(Error::invalid)?,
+            }
+        }
+        Ok(self.scheduler.footprint(&[Alternative { request, walltime: spec.walltime.0 }]))
+    }
+
+    /// What the core would say of these jobs if it had no others.
+    pub(crate) fn check_alone(&self, jobs: &[Job]) -> Result<(), Refusal> {
+        State::new(Arc::clone(self.state().cluster()), 0, 0).check(jobs)
+    }
+}

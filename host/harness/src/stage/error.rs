@@ -1,0 +1,48 @@
+//! Why a scenario cannot be played.
+
+use slotwise_core::{JobId, Refusal, Time};
+use slotwise_sandbox::LoadError;
+
+/// A mistake in a scenario, or a plugin that does not load.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum PlayError {
+    #[error("{0}")]
+    Invalid(String),
+    #[error(
+        "`at` is {at}, but the time is already {now}; steps go forward, and `at` counts from 0"
+    )]
+    Backwards { at: Time, now: Time },
+    #[error("has just been submitted, so it has no `processes` yet")]
+    SubmittedWithProcesses,
+    #[error(
+        "the elastic job {0} would never end; give it `work` or a `runtime`, or cancel it in a step"
+    )]
+    Endless(JobId),
+    #[error(
+        "{0} checks nothing; give `job` and what to check, or `usage` with any of `user`, `project` and `queue`, or `fault` alone"
+    )]
+    ChecksNothing(String),
+    #[error("job {job}: {cause}")]
+    InJob { job: u64, cause: Box<Self> },
+    #[error("at time {time}: {cause}")]
+    At { time: Time, cause: Box<Self> },
+    #[error(transparent)]
+    Controller(#[from] slotwise_controller::Error),
+    #[error(transparent)]
+    Core(#[from] Refusal),
+    #[error(transparent)]
+    Load(#[from] LoadError),
+}
+
+impl From<String> for PlayError {
+    fn from(message: String) -> Self {
+        Self::Invalid(message)
+    }
+}
+
+impl From<PlayError> for String {
+    fn from(error: PlayError) -> Self {
+        error.to_string()
+    }
+}

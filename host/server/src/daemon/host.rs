@@ -1,0 +1,123 @@
+//! The daemon's answers to what the controller asks.
+
+use slotwise_controller::{Error, Host, JobRecord, Owner, Snapshot};
+use slotwise_core::{JobId, Request, Sizing, State, Time, USAGE_RETENTION, types};
+use slotwise_engines::external::fit_request;
+use slotwise_formats::engine::Engine;
+use slotwise_formats::spec::Spec;
+use slotwise_formats::tasks::{Ids, Layout};
+
+use super::rights::{Claims, Rights};
+use crate::inventory::Inventory;
+use crate::problem::{self, Problem};
+use crate::shared::Active;
+use crate::store::{JobRow, Store};
+
+/// The types with which two jobs share a unit, as no engine lets them.
+const SHARING: [&str; 5] =
+    [types::CONTAINER, types::INNER, types::PLACEHOLDER, types::ALLOW, types::TIMESHARING];
+
+pub(super) struct DaemonHost<'a> {
+    pub(super) store: &'a Store,
+    pub(super) active: &'a Active,
+    pub(super) claims: &'a Claims,
+    pub(super) inventory: &'a Inventory,
+}
+
+fn records(rows: rusqlite::Result<Vec<JobRow>>) -> problem::Result<Vec<JobRecord>> {
+    rows?.into_iter().map(JobRow::into_record).collect()
+}
+
+impl DaemonHost<'_> {
+    /// What is on disk, for a controller whose state is still empty.
+    pub(super) fn stored_snapshot(&self, empty: &State, now: Time) -> problem::Result<Snapshot> {
+        let mut snapshot = Snapshot::of_jobs(records(self.store.live_jobs())?, empty, self)?;
+        for tasks in snapshot.jobs.chunk_by(JobRecord::is_beside) {
+            let group = &tasks[0].admitted;
+            if group.spec.elastic.is_some() {
+                snapshot.works.extend(self.store.work(group.id)?.map(|work| (group.id, work)));
+            }
+        }
+        Ok(Snapshot {
+            efforts: self.store.efforts()?,
+            notes: self.store.notes()?,
+            usage: self.store.usage_since(now - USAGE_RETENTION)?,
+            pauses: self.store.pauses()?,
+            ..snapshot
+        })
+    }
+
+    fn rights(&self) -> Rights<'_> {
+        Rights { active: self.active, claims: self.claims }
+    }
+
+    fn suit_engine(
+        &self,
+        engine: &Engine,
+        spec: &Spec,
+        request: Request,
+    ) -> problem::Result<Request> {
+        let name = engine.name();
+        let refuse = |what: &str| Err(Problem::refused(format_args!("on {name}, {what}")));
+        if let Some(word) = SHARING.iter().find(|&&word| spec.types.contains_key(word)) {
+            return refuse(&format!("two jobs cannot share a unit; drop the type `{word}`"));
+        }
+        match engine {
+            _ if spec.adopted.is_some() => Ok(request),
+            Engine::Kubernetes(settings) => refuse(&format!(
+                "a job is a pod; create one with `schedulerName: {}`",
+                settings.scheduler_name
+            )),
+            _ if spec.elastic.is_some() => refuse("a job cannot be elastic"),
+            _ if self.inventory.is_empty() => {
+                refuse("no node is known yet; try again once it has answered")
+            }
+            Engine::Slurm(_) => {
+                fit_request(&request, &self.active.cluster).map_err(Problem::refused)
+            }
+        }
+    }
+}
+
+impl Host for DaemonHost<'_> {
+    fn layout(&self, job: u64) -> Result<Layout, Error> {
+        Ok(self.store.layout(job)?)
+    }
+
+    fn stored(&self, ids: &Ids) -> Result<Vec<JobRecord>, Error> {
+        Ok(records(self.store.jobs(ids))?)
+    }
+
+    fn ended_dependents(&self, ids: &Ids) -> Result<Vec<JobRecord>, Error> {
+        Ok(records(self.store.ended_dependents(ids))?)
+    }
+
+    fn sizing(&self, group: JobId) -> Result<Option<Sizing>, Error> {
+        Ok(self.store.sizing(group)?)
+    }
+
+    fn next_rank(&self, gang: JobId, group: &str) -> Result<u32, Error> {
+        Ok(self.store.next_rank(gang.0, group).map_err(Problem::from)?)
+    }
+
+    fn adapt(&self, spec: &Spec, request: Request) -> Result<Request, Error> {
+        self.active.check_queue(&spec.queue)?;
+        match &self.active.generation.config.engine {
+            Some(engine) => Ok(self.suit_engine(engine, spec, request)?),
+            None => Ok(request),
+        }
+    }
+
+    fn permit_spec(&self, spec: &Spec, owner: Owner, user: &str) -> Result<(), Error> {
+        Ok(self.rights().check_asked(spec, owner.uid, user)?)
+    }
+
+    fn permit_jobs<'a>(
+        &self,
+        state: &State,
+        jobs: &[JobRecord],
+        pending: impl Iterator<Item = &'a [JobRecord]>,
+    ) -> Result<(), Error> {
+        Ok(self.rights().check_claims(state, jobs, &Vec::from_iter(pending))?)
+    }
+}

@@ -1,0 +1,52 @@
+//! What clients ask for beside submissions, handed on to the controller.
+
+use slotwise_controller::Action;
+use slotwise_core::{JobId, Refusal};
+
+use super::Daemon;
+use crate::problem::{Problem, Result};
+use crate::store::Ids;
+use crate::wire::{Acted, Report, Shrunk};
+
+impl Daemon {
+    pub(super) fn act(&mut self, action: Action, ids: &Ids) -> Result<Acted> {
+        let now = self.shared.now();
+        let (controller, host) = self.controller_and_host();
+        let acted = controller.act(action, ids, now, &host);
+        if action == Action::Retry {
+            self.report_admission(acted.as_ref().err());
+        }
+        let acted = acted?;
+        for job in acted.recalled {
+            self.track(job);
+        }
+        Ok(Acted { jobs: acted.jobs })
+    }
+
+    pub(super) fn shrink(&mut self, job: JobId, nodes: &[String]) -> Result<Shrunk> {
+        if let Some(name) = self.engine().map(|engine| engine.name()) {
+            return Err(Problem::refused(format_args!(
+                "on {name}, a job keeps its nodes until it ends"
+            )));
+        }
+        let kept = self.controller.shrink(job, nodes, self.shared.now())?;
+        let names = kept.into_iter().map(|node| self.active.cluster.node_name(node).into());
+        Ok(Shrunk { nodes: names.collect() })
+    }
+
+    pub(super) fn on_report(&mut self, job: JobId, report: Report) -> Result<Acted> {
+        match self.controller.report(job, report.into(), self.shared.now()) {
+            Ok(()) => Ok(Acted { jobs: 1 }),
+            Err(Refusal::UnknownJob(_)) => {
+                Err(Problem::refused(format_args!("process {job} has ended")))
+            }
+            Err(refusal) => Err(Problem::refused(refusal)),
+        }
+    }
+
+    pub(super) fn drain_queue(&mut self, queue: String) -> Result<()> {
+        self.active.check_queue(&queue)?;
+        self.controller.drain_queue(queue);
+        Ok(())
+    }
+}

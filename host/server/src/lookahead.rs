@@ -1,0 +1,90 @@
+//! Playing the live queue forward, for estimated starts and for the shadow policies.
+//!
+//! Each has a thread and its own instances of the policies, so a slow one holds up nothing.
+
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
+
+use slotwise_controller::Lookahead;
+use slotwise_core::{Policies, State, Time};
+use slotwise_formats::policy::Lineup;
+use tracing::subscriber::{NoSubscriber, with_default};
+
+use crate::compare::compare;
+use crate::shared::{Shared, Snapshot};
+
+/// How long one play may take if nobody waits for it, and if `policy try` does.
+const BACKGROUND_LIMIT: Duration = Duration::from_secs(1);
+pub(crate) const TRY_LIMIT: Duration = Duration::from_secs(3);
+/// A play that takes longer than this is followed by a rest, so that plays take a tenth of the time.
+pub(crate) const QUICK: Duration = Duration::from_millis(50);
+const REST_FACTOR: u32 = 9;
+
+#[derive(Default)]
+pub(crate) struct Estimates {
+    /// The version of the state that they were made from.
+    pub(crate) version: u64,
+    pub(crate) lookahead: Lookahead,
+    pub(crate) cost: Duration,
+}
+
+/// The policies' logs are dropped, since they decide nothing.
+pub(crate) fn play(
+    state: &Arc<State>,
+    now: Time,
+    policies: Policies,
+    limit: Duration,
+) -> Lookahead {
+    let deadline = Instant::now() + limit;
+    with_default(NoSubscriber::new(), || {
+        Lookahead::play(state, now, policies, || Instant::now() > deadline)
+    })
+}
+
+fn play_lineup(snapshot: &Snapshot, now: Time, lineup: &Lineup) -> Option<Lookahead> {
+    match snapshot.active.seating.clone().office(lineup) {
+        Ok(office) => Some(play(&snapshot.state, now, office.policies, BACKGROUND_LIMIT)),
+        Err(error) => {
+            tracing::warn!("the queue cannot be played forward: {error}");
+            None
+        }
+    }
+}
+
+/// Does `work` on the latest state after each nudge. Those that came meanwhile count as one.
+fn follow(shared: &Shared, nudges: &Receiver<()>, work: impl Fn(Snapshot, Instant)) {
+    while nudges.recv().is_ok() {
+        nudges.try_iter().for_each(drop);
+        let (Ok(snapshot), began) = (shared.snapshot(), Instant::now()) else { return };
+        work(snapshot, began);
+        if began.elapsed() > QUICK {
+            std::thread::sleep(began.elapsed().min(BACKGROUND_LIMIT) * REST_FACTOR);
+        }
+    }
+}
+
+pub(crate) fn estimate(shared: &Shared, nudges: &Receiver<()>) {
+    follow(shared, nudges, |snapshot, began| {
+        let lineup = &snapshot.active.generation.config.lineup;
+        let lookahead = play_lineup(&snapshot, shared.now(), lineup).unwrap_or_default();
+        let estimates = Estimates { version: snapshot.version, lookahead, cost: began.elapsed() };
+        shared.estimates.send_replace(Arc::new(estimates));
+    });
+}
+
+pub(crate) fn shadow(shared: &Shared, nudges: &Receiver<()>) {
+    follow(shared, nudges, |snapshot, _| {
+        let (config, now) = (&snapshot.active.generation.config, shared.now());
+        if let Some(shadow) = &config.shadow
+            && let Some(ours) = play_lineup(&snapshot, now, &config.lineup)
+            && let Some(theirs) = play_lineup(&snapshot, now, shadow)
+        {
+            let comparison = compare(&snapshot.state, now, &ours, &theirs);
+            let mut status = shared.status();
+            if Arc::ptr_eq(&status.active, &snapshot.active) {
+                status.shadow = Some(comparison);
+            }
+        }
+    });
+}

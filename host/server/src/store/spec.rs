@@ -1,0 +1,146 @@
+//! The stored form of a job's specification. Queries name its keys, and old rows must stay readable,
+//! so a key never changes. Give a new one a default.
+
+use std::collections::BTreeMap;
+
+use rusqlite::{Result, Row};
+use serde::{Deserialize, Serialize};
+use slotwise_formats::elastic::ElasticSpec;
+use slotwise_formats::gang::MemberEntry;
+use slotwise_formats::job::AlternativeEntry;
+use slotwise_formats::spec::{Adopted, Spec};
+use slotwise_formats::syntax::Length;
+use slotwise_formats::tasks::TaskGroupEntry;
+
+use super::{from_json, to_json};
+
+#[derive(Deserialize, Serialize)]
+struct StoredSpec {
+    command: Vec<String>,
+    request: String,
+    walltime: Length,
+    or: Vec<AlternativeEntry>,
+    types: BTreeMap<String, String>,
+    at: Option<i64>,
+    checkpoint: Option<Length>,
+    signal: Option<String>,
+    queue: String,
+    name: String,
+    project: String,
+    priority: i32,
+    labels: BTreeMap<String, String>,
+    retries: u32,
+    hold: bool,
+    array: Option<String>,
+    groups: Vec<TaskGroupEntry>,
+    elastic: Option<StoredElastic>,
+    member: Option<MemberEntry>,
+    adopted: Option<StoredAdoption>,
+    folder: Option<String>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct StoredElastic {
+    max: u32,
+    threads: Option<u32>,
+    items: Option<u64>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct StoredAdoption {
+    key: String,
+    digest: String,
+}
+
+/// An admitted group has no `after`, `gang` or `join` left, and its `env` has a column of its own.
+pub(super) fn write_spec(spec: &Spec) -> Result<String> {
+    let Spec {
+        command,
+        request,
+        walltime,
+        or,
+        types,
+        at,
+        checkpoint,
+        signal,
+        queue,
+        name,
+        project,
+        priority,
+        labels,
+        retries,
+        hold,
+        array,
+        groups,
+        elastic,
+        member,
+        adopted,
+        folder,
+        after: _,
+        gang: _,
+        join: _,
+        env: _,
+    } = spec.clone();
+    to_json(&StoredSpec {
+        command,
+        request,
+        walltime,
+        or,
+        types,
+        at,
+        checkpoint,
+        signal,
+        queue,
+        name,
+        project,
+        priority,
+        labels,
+        retries,
+        hold,
+        array,
+        groups,
+        elastic: elastic.map(|ElasticSpec { max, threads, items }| StoredElastic {
+            max,
+            threads,
+            items,
+        }),
+        member,
+        adopted: adopted.map(|Adopted { key, digest }| StoredAdoption { key, digest }),
+        folder,
+    })
+}
+
+pub(super) fn read_spec(row: &Row<'_>, column: usize) -> Result<Spec> {
+    let stored: StoredSpec = from_json(row, column)?;
+    Ok(Spec {
+        command: stored.command,
+        request: stored.request,
+        walltime: stored.walltime,
+        or: stored.or,
+        types: stored.types,
+        at: stored.at,
+        checkpoint: stored.checkpoint,
+        signal: stored.signal,
+        queue: stored.queue,
+        name: stored.name,
+        project: stored.project,
+        priority: stored.priority,
+        labels: stored.labels,
+        retries: stored.retries,
+        hold: stored.hold,
+        after: Vec::new(),
+        array: stored.array,
+        groups: stored.groups,
+        elastic: stored.elastic.map(|StoredElastic { max, threads, items }| ElasticSpec {
+            max,
+            threads,
+            items,
+        }),
+        gang: None,
+        join: None,
+        member: stored.member,
+        adopted: stored.adopted.map(|StoredAdoption { key, digest }| Adopted { key, digest }),
+        env: BTreeMap::new(),
+        folder: stored.folder,
+    })
+}

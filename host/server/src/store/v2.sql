@@ -1,0 +1,3 @@
+-- A swap ends a pause, unless an admin asked for it.
+ALTER TABLE paused_queues ADD COLUMN is_drained INTEGER NOT NULL DEFAULT 0;
+UPDATE paused_queues SET is_drained = 1 WHERE cause = 'an admin drained it';
