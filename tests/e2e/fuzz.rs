@@ -11,7 +11,7 @@ use slotwise_formats::job_file::JobFile;
 use slotwise_formats::scenario::Scenario;
 use slotwise_formats::{cluster, flux, opencue, quota, syntax, tasks, trace};
 use slotwise_harness::Suite;
-use slotwise_sandbox::{Sandbox, Seating};
+use slotwise_sandbox::{PolicyLoader, Sandbox};
 
 use crate::support::{Folder, workspace};
 
@@ -215,7 +215,11 @@ fn configurations_and_job_files() {
         "j.toml",
         &[example!("pipeline.toml"), example!("gang.toml"), example!("farm/shot.toml")],
         |path| {
-            verdict(JobFile::read(path).map_err(|error| error.to_string())?.into_commands(1 << 31))
+            verdict(
+                JobFile::read(path)
+                    .map_err(|error| error.to_string())?
+                    .into_jobs(1 << 31, "/".as_ref()),
+            )
         },
     );
 }
@@ -239,12 +243,14 @@ fn scenarios() {
         scenario.to_string()
     };
     let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache");
-    let mut seating = Seating::new(Sandbox::new(Default::default(), Some(&cache)).unwrap());
+    let mut policy_loader =
+        PolicyLoader::new(Sandbox::new(Default::default(), Some(&cache)).unwrap());
     let plan = move |text: &str| {
         let scenario: Scenario = slotwise_formats::from_json(text)?;
-        let (now, lineup) = (scenario.now.0, scenario.lineup(Path::new("")));
+        let (now, policy_config) = (scenario.now.0, scenario.policy_config(Path::new("")));
         let (state, events) = scenario.into_events()?;
-        let mut policies = seating.office(&lineup).map_err(|error| error.to_string())?.policies;
+        let mut policies =
+            policy_loader.instantiate(&policy_config).map_err(|error| error.to_string())?.policies;
         let mut scheduler = Scheduler::new(state);
         verdict(events.into_iter().try_for_each(|event| scheduler.apply(event)))?;
         let cycle = scheduler.cycle(now, &mut policies, Scope::Forecast);

@@ -29,7 +29,7 @@ fn check(status: &Value, generation: u64, order: &str) {
 }
 
 fn generation(daemon: &Daemon, number: u64) -> Value {
-    daemon.status_when(&format!("generation {number} is in office"), |status| {
+    daemon.status_when(&format!("generation {number} is active"), |status| {
         status["generation"] == number
     })
 }

@@ -4,7 +4,7 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use slotwise_core::{Event, JobId, Scheduler};
 use slotwise_formats::scenario::Scenario;
-use slotwise_sandbox::{Sandbox, Seating};
+use slotwise_sandbox::{PolicyLoader, Sandbox};
 
 use crate::daemon::{Daemon, TWO_CORES, UNTIL_GO};
 use crate::support::{
@@ -231,10 +231,11 @@ fn cost(tasks: u64, after: &Value) -> (usize, u64) {
         "jobs": [{"id": 1, "request": "core=1", "walltime": 10, "groups": groups}],
     }))
     .unwrap();
-    let lineup = scenario.lineup("".as_ref());
+    let policy_config = scenario.policy_config("".as_ref());
     let cache = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache");
-    let mut seating = Seating::new(Sandbox::new(lineup.limits, Some(&cache)).unwrap());
-    let mut policies = seating.office(&lineup).unwrap().policies;
+    let mut policy_loader =
+        PolicyLoader::new(Sandbox::new(policy_config.limits, Some(&cache)).unwrap());
+    let mut policies = policy_loader.instantiate(&policy_config).unwrap().policies;
     let (state, events) = scenario.into_events().unwrap();
     let mut scheduler = Scheduler::new(state);
     events.into_iter().for_each(|event| scheduler.apply(event).unwrap());

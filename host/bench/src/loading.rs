@@ -5,18 +5,19 @@ use std::time::Instant;
 
 use anyhow::Result;
 use slotwise_formats::scenario::Scenario;
-use slotwise_sandbox::{Sandbox, Seating};
+use slotwise_sandbox::{PolicyLoader, Sandbox};
 
 use crate::lab::{Lab, best_of, succeed, timed};
 
 pub(crate) fn run(lab: &Lab, plugin: &Path) -> Result<()> {
     let file = lab.write("one.toml", "cluster = [{ shape = 'core=1' }]\njobs = []")?;
     let cache = lab.folder.path().join("cache");
-    let lineup = Scenario::read(Path::new(&file))?.lineup(Path::new(&file));
+    let policy_config = Scenario::read(Path::new(&file))?.policy_config(Path::new(&file));
     let [bundled] = best_of(10, [()], |()| {
         let began = Instant::now();
-        let office = Seating::new(Sandbox::new(lineup.limits, Some(&cache))?).office(&lineup);
-        Ok(office.map(|_| began.elapsed())?)
+        let active_policies = PolicyLoader::new(Sandbox::new(policy_config.limits, Some(&cache))?)
+            .instantiate(&policy_config);
+        Ok(active_policies.map(|_| began.elapsed())?)
     })?;
     let plan = |flags: &[&str]| {
         timed(|| succeed(lab.slotwise(&["plan", &file]).args(flags).env("SLOTWISE_CACHE", &cache)))

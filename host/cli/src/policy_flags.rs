@@ -4,10 +4,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use serde_json::Value;
 use slotwise_core::{Hook, Policies, Seconds};
-use slotwise_formats::policy::{Limits, Lineup, OnFailure};
+use slotwise_formats::policy::{Limits, OnFailure, PolicyConfig};
 use slotwise_formats::syntax::{Length, parse_seconds};
 use slotwise_formats::text::{excerpt, suggest};
-use slotwise_sandbox::{Sandbox, Seating};
+use slotwise_sandbox::{PolicyLoader, Sandbox};
 
 /// Each applies to every queue, and overrides the file.
 #[derive(Args, Clone, Default)]
@@ -104,7 +104,7 @@ impl PolicyFlags {
         policies.iter().any(|policy| policy.is_some()) || !self.set.is_empty()
     }
 
-    pub(crate) fn apply(&self, mut lineup: Lineup) -> Result<Lineup> {
+    pub(crate) fn apply(&self, mut policy_config: PolicyConfig) -> Result<PolicyConfig> {
         let chosen = [
             (Hook::Order, &self.order),
             (Hook::Place, &self.place),
@@ -114,9 +114,9 @@ impl PolicyFlags {
             (Hook::Share, &self.share),
         ];
         for (hook, plugin) in chosen {
-            plugin.iter().for_each(|plugin| lineup.choose(hook, plugin));
+            plugin.iter().for_each(|plugin| policy_config.choose(hook, plugin));
         }
-        lineup.each_choice(|hook, choice| {
+        policy_config.each_choice(|hook, choice| {
             let settings = self.set.iter().filter(|(set, ..)| *set == hook);
             choice.settings.extend(settings.map(|(_, key, value)| (key.clone(), value.clone())));
         });
@@ -124,24 +124,24 @@ impl PolicyFlags {
             .on_failure
             .as_ref()
             .map(|action| if action == "pause" { OnFailure::Pause } else { OnFailure::Fallback });
-        for table in lineup.tables() {
+        for table in policy_config.tables() {
             table.wait_limit = self.wait_limit.map(Length).or(table.wait_limit);
             table.on_failure = on_failure.or(table.on_failure);
         }
         for (key, value) in &self.limit {
-            lineup
+            policy_config
                 .limits
                 .set(key, value.clone())
                 .map_err(|error| anyhow!("--limit {}: {error}", excerpt(key, 40)))?;
         }
-        Ok(lineup)
+        Ok(policy_config)
     }
 }
 
-pub(crate) fn seating(limits: Limits) -> Result<Seating> {
-    Ok(Seating::new(Sandbox::new(limits, Sandbox::usual_cache().as_deref())?))
+pub(crate) fn policy_loader(limits: Limits) -> Result<PolicyLoader> {
+    Ok(PolicyLoader::new(Sandbox::new(limits, Sandbox::usual_cache().as_deref())?))
 }
 
-pub(crate) fn load(lineup: &Lineup) -> Result<Policies> {
-    Ok(seating(lineup.limits)?.office(lineup)?.policies)
+pub(crate) fn load(policy_config: &PolicyConfig) -> Result<Policies> {
+    Ok(policy_loader(policy_config.limits)?.instantiate(policy_config)?.policies)
 }

@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use slotwise_formats::Error;
 use slotwise_formats::workload::{Skipped, Workload};
-use slotwise_sim::{FaultCount, Stage};
+use slotwise_sim::{FaultCount, ReplaySetup};
 
 use crate::output::{self, counted};
 
@@ -23,8 +23,8 @@ pub(crate) struct Coverage<'a> {
 }
 
 impl<'a> Coverage<'a> {
-    pub(crate) fn of(stage: &'a Stage) -> Self {
-        Self::new(stage.workload(), stage.machine().processors())
+    pub(crate) fn of(setup: &'a ReplaySetup) -> Self {
+        Self::new(setup.workload(), setup.machine().processors())
     }
 
     pub(crate) fn new(workload: &'a Workload, processors: u32) -> Self {

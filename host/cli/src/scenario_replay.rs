@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use slotwise_core::{Seconds, UnitSet};
 use slotwise_formats::Error;
-use slotwise_formats::policy::Lineup;
+use slotwise_formats::policy::PolicyConfig;
 use slotwise_formats::scenario::Scenario;
 use slotwise_formats::text::printable;
 use slotwise_formats::workload::{Numbering, Record, Size, Workload};
@@ -18,14 +18,14 @@ use crate::{output, policy_flags};
 pub(crate) fn replay(
     scenario: Scenario,
     file: &Path,
-    lineup: Lineup,
+    policy_config: PolicyConfig,
 ) -> Result<(Workload, u32, Replay)> {
     let bad = |error: String| Error::new(file, error);
     let machine = Machine::of_groups(&scenario.cluster, scenario.guard.0).map_err(bad)?;
     let mut workload =
         Workload { origin: scenario.origin.0, numbering: Numbering::Job, ..Workload::default() };
-    let mut seating = policy_flags::seating(lineup.limits)?;
-    let played = slotwise_harness::replay(scenario, file, lineup, &mut seating)
+    let mut policy_loader = policy_flags::policy_loader(policy_config.limits)?;
+    let played = slotwise_harness::replay(scenario, file, policy_config, &mut policy_loader)
         .map_err(|error| Error::new(file, error))?;
 
     let first_unrun = played.unrun.first().map(|(job, why)| printable(&format!("job {job} {why}")));
@@ -49,7 +49,8 @@ pub(crate) fn replay(
     played.faults.iter().for_each(|(time, fault)| replay.count(fault, *time));
     // An elastic job waits only until its first process starts.
     let mut first_starts = BTreeMap::new();
-    for (job, booking, _) in played.runs.iter().filter(|(job, ..)| job.profile.elastic.is_some()) {
+    for (job, booking, _) in played.runs.iter().filter(|(job, ..)| job.attributes.elastic.is_some())
+    {
         let first = first_starts.entry(job.whole()).or_insert(booking.start);
         *first = booking.start.min(*first);
     }
@@ -64,7 +65,7 @@ pub(crate) fn replay(
             walltime: booking.walltime,
             runtime,
             is_cut: false,
-            profile: job.profile,
+            attributes: job.attributes,
         });
         replay.runs.push(Run {
             start: booking.start,

@@ -8,7 +8,7 @@ use slotwise_core::{SECONDS_MAX, Seconds};
 use slotwise_formats::cluster::GroupEntry;
 use slotwise_formats::config::Config;
 use slotwise_formats::opencue::Spec;
-use slotwise_formats::policy::Lineup;
+use slotwise_formats::policy::PolicyConfig;
 use slotwise_formats::policy::queue_tree;
 use slotwise_formats::quota::{QuotaFile, QuotaKeys};
 use slotwise_formats::scenario::Scenario;
@@ -17,7 +17,7 @@ use slotwise_formats::trace::{self, Format};
 use slotwise_formats::workload::{Hardware, Size, Workload};
 use slotwise_formats::{Error, flux, outage};
 use slotwise_server::{StateFolder, read_history};
-use slotwise_sim::{Machine, Site, Stage};
+use slotwise_sim::{Machine, ReplaySetup, Site};
 
 use crate::commands::remote::note_ignored;
 use crate::output::{self, counted};
@@ -82,7 +82,7 @@ impl TraceFlags {
         &self,
         config: &Config,
         runtime: Option<Seconds>,
-    ) -> Result<Option<(Scenario, Lineup)>> {
+    ) -> Result<Option<(Scenario, PolicyConfig)>> {
         let is_spec = self.is_scenario() && Spec::is_named(&self.trace);
         anyhow::ensure!(
             is_spec || runtime.is_none(),
@@ -91,14 +91,14 @@ impl TraceFlags {
         if !self.is_scenario() {
             return Ok(None);
         }
-        let (mut scenario, lineup) = if is_spec {
-            (self.around_spec(config, runtime)?, config.lineup.clone())
+        let (mut scenario, policy_config) = if is_spec {
+            (self.around_spec(config, runtime)?, config.policy_config.clone())
         } else if self.config.is_some() || self.processors.is_some() {
             return Err(self.bad("is a scenario, which has its own cluster and queues; drop --config and --processors"));
         } else {
             let scenario = Scenario::read(&self.trace)?;
-            let lineup = scenario.lineup(&self.trace);
-            (scenario, lineup)
+            let policy_config = scenario.policy_config(&self.trace);
+            (scenario, policy_config)
         };
         if !self.cluster.is_empty() {
             scenario.cluster = self.groups()?;
@@ -108,7 +108,7 @@ impl TraceFlags {
             None => scenario.quota_file,
         };
         scenario.time_zone = self.time_zone.clone().or(scenario.time_zone);
-        Ok(Some((scenario, lineup)))
+        Ok(Some((scenario, policy_config)))
     }
 
     /// A spec has only jobs, so the rest comes from the configuration and the flags.
@@ -132,7 +132,7 @@ impl TraceFlags {
             );
         }
         let QuotaKeys { listed: quotas, file: quota_file, time_zone } = config.quotas.clone();
-        let (guard, queues) = (config.guard, config.lineup.queues.clone());
+        let (guard, queues) = (config.guard, config.policy_config.queues.clone());
         Ok(Scenario {
             cluster,
             jobs,
@@ -154,7 +154,7 @@ impl TraceFlags {
     }
 
     /// Reads the trace. At least one of its jobs fits the machine.
-    pub(crate) fn stage(&self, config: &Config) -> Result<Stage> {
+    pub(crate) fn setup(&self, config: &Config) -> Result<ReplaySetup> {
         if self.is_scenario() {
             return Err(
                 self.bad("is not a log; replay it with `slotwise simulate`, once for each policy")
@@ -175,8 +175,8 @@ impl TraceFlags {
             ));
         }
         let site = self.site(config, &machine)?;
-        let stage = Stage::new(workload, machine, site);
-        let workload = stage.workload();
+        let setup = ReplaySetup::new(workload, machine, site);
+        let workload = setup.workload();
         if workload.records.is_empty() {
             let reasons = workload.reasons().collect::<Vec<_>>().join("; ");
             return Err(self.nothing_fits(&format!("skipped {reasons}")));
@@ -190,7 +190,7 @@ impl TraceFlags {
                 counted(workload.unlimited as usize, "job")
             ));
         }
-        Ok(stage)
+        Ok(setup)
     }
 
     /// Refuses a large log by its narrowest job, before the rest of them take up memory.
@@ -224,7 +224,7 @@ impl TraceFlags {
             }
             _ => Vec::new(),
         };
-        let queues = config.lineup.queues.clone();
+        let queues = config.policy_config.queues.clone();
         let tree = queue_tree(&queues, Some(machine.cluster())).map_err(anyhow::Error::msg)?;
         Ok(Site { rulebook, outages, queues, tree })
     }
@@ -265,7 +265,7 @@ impl TraceFlags {
 }
 
 /// Years pass in seconds here, so a policy that is tried again every hour would never be rid of.
-pub(crate) fn for_replay(mut lineup: Lineup) -> Lineup {
-    lineup.limits.set_aside_at_most = Length(SECONDS_MAX);
-    lineup
+pub(crate) fn for_replay(mut policy_config: PolicyConfig) -> PolicyConfig {
+    policy_config.limits.set_aside_at_most = Length(SECONDS_MAX);
+    policy_config
 }

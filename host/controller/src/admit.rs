@@ -5,7 +5,7 @@ use std::sync::Arc;
 use slotwise_core::{
     Admission, Alternative, Job, JobId, Misfit, Reason, Refusal, State, Time, UnitSet,
 };
-use slotwise_formats::admission::{Review, Terms};
+use slotwise_formats::admission::{EditableFields, Review};
 use slotwise_formats::job::{ALTERNATIVES_MAX, AlternativeEntry, Requests};
 use slotwise_formats::spec::Spec;
 use slotwise_formats::syntax::{in_terms_of, parse_request};
@@ -51,8 +51,8 @@ impl Controller {
         }
         let mut admitted = self.admit_one(spec, group, host)?;
         for other in others {
-            let terms = Terms::of(&self.admit_one(other, group, host)?);
-            if !terms.agree_with(&Terms::of(&admitted)) {
+            let terms = EditableFields::of(&self.admit_one(other, group, host)?);
+            if !terms.agree_with(&EditableFields::of(&admitted)) {
                 return Err(Error::AlternativesDiffer);
             }
             admitted.or.push(AlternativeEntry { request: terms.request, walltime: terms.walltime });
@@ -78,7 +78,7 @@ impl Controller {
                 break;
             }
             asked.push(set);
-            let terms = Terms::of(&spec);
+            let terms = EditableFields::of(&spec);
             match self.review(&spec, &terms, &footprint.clone().unwrap_or_default(), group)? {
                 Admission::Accept => {}
                 Admission::Refuse(message) => return Err(Error::RefusedByPolicy(message)),
@@ -106,7 +106,7 @@ impl Controller {
     fn review(
         &mut self,
         spec: &Spec,
-        terms: &Terms,
+        terms: &EditableFields,
         footprint: &UnitSet,
         Circumstances { user, tasks, user_jobs, now, .. }: Circumstances<'_>,
     ) -> Result<Admission, Error> {

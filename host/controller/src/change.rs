@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use slotwise_core::{
-    Booking, Charge, Effort, Ending, Eviction, JobId, Mark, Note, Reason, Sizing, Time, UnitSet,
-    Work,
+    Booking, Charge, Effort, Ending, Eviction, JobId, Note, PendingAction, Reason, Sizing, Time,
+    UnitSet, Work,
 };
 
 /// Why a queue is not planned.
@@ -43,7 +43,7 @@ pub enum Change {
     /// The running job is to be stopped.
     Stopping(JobId),
     /// The live job has another mark.
-    Marked(JobId, Option<Mark>),
+    Pending(JobId, Option<PendingAction>),
     /// The group with this first task has another sizing.
     Sized(JobId, Sizing),
     /// The job is over. The core gives a `reason` if it ended the job, and a driver a `problem`.

@@ -125,7 +125,7 @@ impl Controller {
     pub fn describe(&mut self, event: Event, now: Time) -> Result<(), Refusal> {
         let mut members = Vec::new();
         if let Event::Submit(jobs) = &event {
-            members.extend(jobs.iter().filter(|job| job.profile.member.is_some()).cloned());
+            members.extend(jobs.iter().filter(|job| job.attributes.member.is_some()).cloned());
         }
         self.scheduler.apply(event)?;
         for member in &members {
@@ -137,7 +137,7 @@ impl Controller {
 
     /// Drops a job from memory, unless it has been given another try since it ended.
     pub fn forget(&mut self, job: JobId) -> Option<Arc<Admitted>> {
-        let gang = self.state().job(job)?.profile.member.as_ref().map(|member| member.gang);
+        let gang = self.state().job(job)?.attributes.member.as_ref().map(|member| member.gang);
         self.scheduler.apply(Event::Forget(job)).ok()?;
         self.registry.remove(job, gang)
     }
@@ -275,7 +275,7 @@ impl Controller {
                 let &Job { ref state, attempts, evictions, .. } = self.job(job);
                 Change::Queued { job, state: state.name(), attempts, evictions }
             }
-            Effect::Marked(job, mark) => Change::Marked(job, mark),
+            Effect::Pending(job, pending_action) => Change::Pending(job, pending_action),
             Effect::Sized(group) => Change::Sized(group, self.state().sizing(group)?.clone()),
             Effect::Noted(note) => Change::Noted(note),
             Effect::Charged(charge) => Change::Charged(charge),

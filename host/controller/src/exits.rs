@@ -1,6 +1,6 @@
 //! What executors report.
 
-use slotwise_core::{Event, Job, JobState, Mark, Outcome, Time};
+use slotwise_core::{Event, Job, JobState, Outcome, PendingAction, Time};
 
 use crate::CLOCK_TOLERANCE;
 use crate::controller::Controller;
@@ -10,7 +10,8 @@ impl Controller {
     /// Returns whether that was news. An executor may repeat an exit, long after a later attempt began.
     pub fn on_exit(&mut self, exit: &Exit, now: Time) -> bool {
         let Some(job) = self.current(exit.attempt) else { return false };
-        let is_called_off = self.registry.is_stopping(job.id) && job.mark != Some(Mark::RunAgain);
+        let is_called_off = self.registry.is_stopping(job.id)
+            && job.pending_action != Some(PendingAction::RunAgain);
         let id = job.id;
         if let Some(peak_mib) = exit.peak_mib {
             self.apply(Event::Peak(id, peak_mib));

@@ -40,9 +40,9 @@ impl Controller {
         {
             return Err(cannot(JoinError::TooLong(theirs.walltime)));
         }
-        spec.queue.clone_from(&first.profile.queue);
-        spec.project.clone_from(&first.profile.project);
-        spec.types.clone_from(&first.profile.types);
+        spec.queue.clone_from(&first.attributes.queue);
+        spec.project.clone_from(&first.attributes.project);
+        spec.types.clone_from(&first.attributes.types);
 
         let (id, group) = (JobId(member.gang), &member.group);
         let mut rank = host.next_rank(id, group)?.max(self.registry.next_rank(id, group));

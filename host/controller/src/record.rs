@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use slotwise_core::{Dependency, Eviction, Frame, Job, JobId, JobState, Mark, Time};
+use slotwise_core::{Dependency, Eviction, Frame, Job, JobId, JobState, PendingAction, Time};
 use slotwise_formats::job::Requests;
 use slotwise_formats::spec::{Spec, SpecError};
 use slotwise_formats::tasks::{Ids, Links};
@@ -61,7 +61,7 @@ pub struct JobRecord {
     /// How many of those runs were preempted.
     pub evictions: u32,
     /// What a retry or a waiver by hand has left on it.
-    pub mark: Option<Mark>,
+    pub pending_action: Option<PendingAction>,
     /// Whether its executor has been told to stop it.
     pub is_stopping: bool,
     /// The eviction that is under way.
@@ -87,7 +87,7 @@ pub(crate) fn jobs_of(records: &[JobRecord]) -> Result<Vec<Job>, SpecError> {
                 state: task.state.clone(),
                 attempts: task.attempts,
                 evictions: task.evictions,
-                mark: task.mark,
+                pending_action: task.pending_action,
                 ..template.clone()
             });
         }

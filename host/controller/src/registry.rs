@@ -29,7 +29,7 @@ impl Registry {
         if let Some(admitted) = admitted {
             self.admitted.insert(job.id, Arc::clone(admitted));
         }
-        let Some(member) = &job.profile.member else { return };
+        let Some(member) = &job.attributes.member else { return };
         let gang = self.gangs.entry(member.gang).or_default();
         gang.jobs.insert(job.id);
         if !job.is_placeholder() {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use slotwise_core::{
-    Effort, Ending, Event, Job, JobId, JobState, Note, Profile, Progress, Report, Sizing, State,
-    Usage, Work,
+    Effort, Ending, Event, Job, JobAttributes, JobId, JobState, Note, Progress, Report, Sizing,
+    State, Usage, Work,
 };
 use slotwise_formats::tasks::Ids;
 
@@ -100,7 +100,7 @@ impl Controller {
             self.registry.set_stopping(job.id, record.is_stopping);
         }
         // The ended jobs stay just long enough for the dependencies to see them.
-        let blank = Arc::<Profile>::default();
+        let blank = Arc::<JobAttributes>::default();
         jobs.extend(endings.iter().map(|(&id, &ending)| ended_job(id, ending, &blank)));
         let mut events = vec![Event::Restore(jobs)];
         events.extend(endings.into_keys().map(Event::Forget));
@@ -169,23 +169,23 @@ impl Controller {
             state: job.state.clone(),
             attempts: job.attempts,
             evictions: job.evictions,
-            mark: job.mark,
+            pending_action: job.pending_action,
             is_stopping: self.registry.is_stopping(id),
             eviction: self.state().eviction(id),
         })
     }
 }
 
-fn ended_job(id: JobId, ending: Ending, profile: &Arc<Profile>) -> Job {
+fn ended_job(id: JobId, ending: Ending, attributes: &Arc<JobAttributes>) -> Job {
     Job {
         id,
         submitted: 0,
-        profile: Arc::clone(profile),
+        attributes: Arc::clone(attributes),
         alternatives: Arc::default(),
         after: Arc::default(),
         state: JobState::Ended(ending),
         attempts: 0,
         evictions: 0,
-        mark: None,
+        pending_action: None,
     }
 }

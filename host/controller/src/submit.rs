@@ -130,7 +130,7 @@ impl Controller {
                 state: state.clone(),
                 attempts: 0,
                 evictions: 0,
-                mark: None,
+                pending_action: None,
                 is_stopping: false,
                 eviction: None,
             }));

@@ -56,7 +56,7 @@ pub enum OnRetry {
 
 /// What an action by hand has left on a job that is live. It goes when the job ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mark {
+pub enum PendingAction {
     /// It had succeeded, and was retried.
     Retried,
     /// It had succeeded, and a job that it depends on was retried.
@@ -69,7 +69,7 @@ pub enum Mark {
     Cancel,
 }
 
-impl Mark {
+impl PendingAction {
     /// The word for it in files and output.
     pub fn name(self) -> &'static str {
         match self {
@@ -84,7 +84,7 @@ impl Mark {
     /// The mark with this [`name`](Self::name).
     pub fn named(name: &str) -> Option<Self> {
         let all = [Self::Retried, Self::Reopened, Self::RunAgain, Self::Waive, Self::Cancel];
-        all.into_iter().find(|mark| mark.name() == name)
+        all.into_iter().find(|pending_action| pending_action.name() == name)
     }
 }
 
@@ -92,18 +92,18 @@ impl Mark {
 #[derive(Clone, Copy)]
 pub(crate) struct Standing {
     progress: Progress,
-    pub(crate) mark: Option<Mark>,
+    pub(crate) pending_action: Option<PendingAction>,
 }
 
 impl Standing {
     pub(crate) fn of(job: &Job) -> Self {
-        Self { progress: job.state.progress(), mark: job.mark }
+        Self { progress: job.state.progress(), pending_action: job.pending_action }
     }
 
     pub(crate) fn seen_by(self, on_retry: OnRetry) -> Progress {
-        match (self.mark, on_retry) {
-            (Some(Mark::Reopened), OnRetry::Rerun | OnRetry::Stay)
-            | (Some(Mark::Retried), OnRetry::Stay) => {
+        match (self.pending_action, on_retry) {
+            (Some(PendingAction::Reopened), OnRetry::Rerun | OnRetry::Stay)
+            | (Some(PendingAction::Retried), OnRetry::Stay) => {
                 Progress::Ended(Ending { outcome: Outcome::Succeeded, exit_code: Some(0) })
             }
             _ => self.progress,

@@ -93,7 +93,7 @@ pub(crate) struct ElasticJobs {
 impl ElasticJobs {
     /// Takes note of a process that is new, or in a new state.
     pub(crate) fn track(&mut self, process: &Job) {
-        let Some(Elastic { job, items, .. }) = process.profile.elastic else { return };
+        let Some(Elastic { job, items, .. }) = process.attributes.elastic else { return };
         let known = self.records.len();
         self.efforts.remove(&process.id);
         self.bound.remove(&process.id);
@@ -184,16 +184,16 @@ impl Scheduler {
 }
 
 /// Says what keeps a job from being a process, completing "job 7 ...".
-pub(crate) fn check(Job { profile, alternatives, .. }: &Job) -> Result<(), String> {
-    let Some(elastic) = profile.elastic else { return Ok(()) };
+pub(crate) fn check(Job { attributes, alternatives, .. }: &Job) -> Result<(), String> {
+    let Some(elastic) = attributes.elastic else { return Ok(()) };
     let sharing =
         [types::CONTAINER, types::INNER, types::PLACEHOLDER, types::ALLOW, types::TIMESHARING];
-    if let Some(name) = sharing.iter().find(|&&name| profile.types.contains_key(name)) {
+    if let Some(name) = sharing.iter().find(|&&name| attributes.types.contains_key(name)) {
         return Err(format!("cannot be both elastic and `{name}`; drop the type"));
     }
     let is_on_one_node = |Alternative { request, .. }: &Alternative| matches!(request.parts(), [only] if only.level == NODE && only.count == Count::Exactly(1));
     let flaws = [
-        (profile.start_at.is_some(), "cannot be both elastic and a reservation; drop the date"),
+        (attributes.start_at.is_some(), "cannot be both elastic and a reservation; drop the date"),
         (elastic.threads == 0, "needs at least one thread"),
         (alternatives.len() != 1, "is elastic, so it takes exactly one request"),
         (

@@ -89,7 +89,7 @@ impl EvictionRules {
     /// Until when a job may not be evicted, if it runs.
     pub(crate) fn protection(&self, job: &Job, is_besteffort: bool) -> Option<Time> {
         // A process evicts only processes, and those are counted by the elastic job.
-        if !is_besteffort && job.profile.elastic.is_none() && job.evictions >= self.per_job {
+        if !is_besteffort && job.attributes.elastic.is_none() && job.evictions >= self.per_job {
             return Some(FOREVER);
         }
         let min_run = self.min_run.unwrap_or(if is_besteffort { 0 } else { Self::USUAL_MIN_RUN });
@@ -100,7 +100,7 @@ impl EvictionRules {
         if job.is_placeholder() {
             return 0;
         }
-        job.profile.checkpoint.unwrap_or(0).min(self.longest_grace).max(self.grace)
+        job.attributes.checkpoint.unwrap_or(0).min(self.longest_grace).max(self.grace)
     }
 }
 
@@ -165,7 +165,7 @@ impl State {
         claims
     }
 
-    fn mark(&mut self, job: JobId, eviction: Eviction) {
+    fn begin_eviction(&mut self, job: JobId, eviction: Eviction) {
         self.evictions.insert(job, eviction);
         let is_claimant = |by: &JobId| {
             self.entries
@@ -184,7 +184,7 @@ impl State {
 impl Scheduler {
     pub(crate) fn evict(&mut self, job: JobId, eviction: Eviction) {
         let grace = (eviction.until - self.state.now) as u32;
-        self.state_mut().mark(job, eviction);
+        self.state_mut().begin_eviction(job, eviction);
         self.effects.push(Effect::Evict { job, by: eviction.by, grace });
     }
 
@@ -200,7 +200,7 @@ impl Scheduler {
         self.expect(job, "evicted", "a running job", |state| {
             matches!(state, JobState::Running(_))
         })?;
-        self.state_mut().mark(job, eviction);
+        self.state_mut().begin_eviction(job, eviction);
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::matching::Demand;
 use crate::quota::Load;
 use crate::{
-    Alternative, GangReason, Job, JobId, Misfit, QueueTree, Reason, Scheduler, State, Time, UnitSet,
+    Alternative, GangReason, Job, Misfit, QueueTree, Reason, Scheduler, State, Time, UnitSet,
 };
 
 impl Scheduler {
@@ -37,7 +37,7 @@ impl Scheduler {
             demands.push((state.demand(placeholder.alternatives.first()?).ok()?, *count));
         }
         let sizes = Vec::from_iter(demands.iter().map(|(it, count)| (&it.idle_match, *count)));
-        let by_queue = tree.gang_obstacle(&first.profile.queue, &state.cluster, &sizes);
+        let by_queue = tree.gang_obstacle(&first.attributes.queue, &state.cluster, &sizes);
         // After its timeout, a soft gang's tasks run one by one.
         if by_queue.is_some() || !first.gang_timeout()?.is_hard {
             return by_queue;
@@ -51,7 +51,7 @@ impl Scheduler {
             load.unit_seconds += one.unit_seconds * u128::from(*count);
             load.length = load.length.min(length);
         }
-        let cause = match state.quotas.lasting_breach(&first.profile, load, now) {
+        let cause = match state.quotas.lasting_breach(&first.attributes, load, now) {
             Some(breach) => format!("exceeds {breach}"),
             None if state.could_hold_together(&demands) => return None,
             None => "needs more at once than the whole cluster has".into(),
@@ -88,14 +88,14 @@ impl State {
             Ok(demand) => demand,
             Err(misfit) => return Some(Reason::NeverFits(misfit)),
         };
-        let queue = &job.profile.queue;
+        let queue = &job.attributes.queue;
         if let Some(reason) = tree.obstacle(queue, &self.cluster, &demand.idle_match) {
             return Some(reason);
         }
         let length = Time::from(job.walltime(alternative)) + Time::from(self.guard);
         let load = Load::of_job(fewest_units(&demand), length);
-        let from = job.profile.start_at.map_or(now, |date| date.max(now));
-        self.quotas.lasting_breach(&job.profile, load, from).map(Reason::Quota)
+        let from = job.attributes.start_at.map_or(now, |date| date.max(now));
+        self.quotas.lasting_breach(&job.attributes, load, from).map(Reason::Quota)
     }
 
     /// False only if the cluster cannot hold so many of each demand at once.

@@ -13,7 +13,8 @@ use foldhash::HashMap;
 use crate::dependency::Standing;
 use crate::entry::Entry;
 use crate::{
-    AFTER_FAILURE, Dependency, Job, JobId, Mark, OnRetry, Progress, Reason, Symbol, Verdict,
+    AFTER_FAILURE, Dependency, Job, JobId, OnRetry, PendingAction, Progress, Reason, Symbol,
+    Verdict,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -178,7 +179,8 @@ impl Gate {
         let link = &mut self.links[index];
         if self.form == Form::Any && link.on_retry == OnRetry::Rerun {
             self.redone.remove(&index);
-            self.redone.extend((standing.mark == Some(Mark::Retried)).then_some(index));
+            self.redone
+                .extend((standing.pending_action == Some(PendingAction::Retried)).then_some(index));
         }
         let progress = standing.seen_by(link.on_retry);
         link.upstream.replace(progress) != Some(progress)

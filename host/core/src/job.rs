@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Dependency, Elastic, Mark, Request, Seconds, TaskGroup, Time, UnitSet};
+use crate::{Dependency, Elastic, PendingAction, Request, Seconds, TaskGroup, Time, UnitSet};
 
 /// The queue of a job that names none.
 pub const DEFAULT_QUEUE: &str = "default";
@@ -30,7 +30,7 @@ pub struct Alternative {
 
 /// What a job says about itself, beyond what it needs. The tasks of a group share one.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Profile {
+pub struct JobAttributes {
     /// For people; need not be unique.
     pub name: String,
     /// Whose job it is.
@@ -59,7 +59,7 @@ pub struct Profile {
     pub member: Option<Arc<crate::Member>>,
 }
 
-impl Default for Profile {
+impl Default for JobAttributes {
     fn default() -> Self {
         Self {
             name: String::new(),
@@ -87,7 +87,7 @@ pub struct Job {
     /// When it was submitted.
     pub submitted: Time,
     /// Who owns it and how it is labelled.
-    pub profile: Arc<Profile>,
+    pub attributes: Arc<JobAttributes>,
     /// The ways to run it. Only a job that will never wait again may have none.
     pub alternatives: Arc<[Alternative]>,
     /// What it waits for. Neighbours in one submission that share this list are judged once.
@@ -99,7 +99,7 @@ pub struct Job {
     /// How many of those runs were preempted.
     pub evictions: u32,
     /// What a retry or a waiver by hand has left on it.
-    pub mark: Option<Mark>,
+    pub pending_action: Option<PendingAction>,
 }
 
 impl Job {
@@ -107,20 +107,20 @@ impl Job {
     pub fn waiting(
         id: JobId,
         submitted: Time,
-        profile: Arc<Profile>,
+        attributes: Arc<JobAttributes>,
         alternative: Alternative,
     ) -> Self {
         let (alternatives, after) = (Arc::from([alternative]), Arc::default());
         Self {
             id,
             submitted,
-            profile,
+            attributes,
             alternatives,
             after,
             state: JobState::Waiting,
             attempts: 0,
             evictions: 0,
-            mark: None,
+            pending_action: None,
         }
     }
 }

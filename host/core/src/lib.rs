@@ -22,6 +22,7 @@ mod gang;
 mod gates;
 mod hostlist;
 mod indexes;
+mod instance;
 mod job;
 mod ledger;
 mod loops;
@@ -36,7 +37,6 @@ mod restore;
 mod retry;
 mod role;
 mod scheduler;
-mod seat;
 mod share;
 mod shrink;
 mod sizing;
@@ -53,15 +53,19 @@ mod units;
 pub use board::{Board, Offer};
 pub use cluster::{Cluster, ClusterError, Group, NODE, NodeFacts, NodeId, Shape};
 pub use count::{Choices, Count, Series, Stride};
-pub use cycle::{Blockage, Cycle, Placement, Ranking, Scope, Standing, Unplanned};
-pub use dependency::{AFTER_FAILURE, AFTER_SUCCESS, Dependency, Mark, OnRetry};
+pub use cycle::{Blockage, Cycle, ElasticStatus, Placement, Ranking, Scope, Unplanned};
+pub use dependency::{AFTER_FAILURE, AFTER_SUCCESS, Dependency, OnRetry, PendingAction};
 pub use elastic::{Churn, Effort, Elastic, Report, Work};
 pub use eviction::{EvictedBy, Eviction, EvictionRules};
 pub use filter::{Comparison, Filter, HOST, Operand, Operator, Pattern, Properties, RANK, Value};
 pub use gang::{GangReason, GangTimeout, Member};
 pub use hostlist::{Hostlist, Hosts};
+pub use instance::{
+    Backoff, Fault, Health, OnFailure, Policies, PolicyInstance, PolicySet, Queue, Recovery,
+};
 pub use job::{
-    Alternative, Booking, DEFAULT_QUEUE, Ending, Job, JobId, JobState, Outcome, Profile, Progress,
+    Alternative, Booking, DEFAULT_QUEUE, Ending, Job, JobAttributes, JobId, JobState, Outcome,
+    Progress,
 };
 pub use ledger::{
     Account, Charge, Grouping, Holding, INSTANCE_TYPE, Part, Totals, USAGE_RETENTION, Usage,
@@ -69,15 +73,14 @@ pub use ledger::{
 pub use matching::Misfit;
 pub use notes::{Note, NoteStore, Notes};
 pub use policy::{
-    Admission, Admit, Answer, Brief, Candidate, Cause, Depend, Edge, Failure, Hook, Observation,
-    Observe, Order, Place, Policy, Preempt, Select, Verdict,
+    Admission, Admit, Answer, Candidate, Cause, Depend, Edge, Failure, Hook, JobSummary,
+    Observation, Observe, Order, Place, Policy, Preempt, Select, Verdict,
 };
 pub use quota::{Breach, Calendar, Gap, Load, Measure, Period, Quotas, Rule, RuleSet, Selector};
 pub use reason::{Reason, Unreserved};
 pub use request::{Request, SLOT, Term};
 pub use role::types;
 pub use scheduler::{Effect, Event, Refusal, Scheduler};
-pub use seat::{Backoff, Fault, Health, OnFailure, Policies, PolicySet, Queue, Recovery, Seat};
 pub use share::{Decision, ElasticJob, Grant, Phase, Process, Room, Share};
 pub use sizing::Sizing;
 pub use spelling::is_name_character;
@@ -85,5 +88,5 @@ pub use state::{Outage, State};
 pub use symbols::Symbol;
 pub use tasks::{Frame, TaskGroup, TaskRules};
 pub use time::{FOREVER, SECONDS_MAX, Seconds, TIME_MAX, Time, Window};
-pub use tree::{Preemption, QueueTerms, QueueTree, TreeError};
+pub use tree::{Preemption, QueueRules, QueueTree, TreeError};
 pub use units::{Span, UnitSet};

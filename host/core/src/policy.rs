@@ -67,7 +67,7 @@ impl fmt::Display for Hook {
 
 /// What every policy is told about a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Brief {
+pub struct JobSummary {
     /// The job.
     pub id: JobId,
     /// When it was submitted.
@@ -185,7 +185,7 @@ impl Failure {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Observation {
     /// The job, as it ran.
-    pub job: Brief,
+    pub job: JobSummary,
     /// When it started.
     pub started: Time,
     /// When it ended.
@@ -220,7 +220,7 @@ pub trait Policy: Send {
 /// Sorts the queue.
 pub trait Order: Policy {
     /// One score for each job. The highest goes first, and ties keep the given order.
-    fn score(&mut self, state: &Arc<State>, jobs: &[Brief]) -> Answer<Vec<f64>>;
+    fn score(&mut self, state: &Arc<State>, jobs: &[JobSummary]) -> Answer<Vec<f64>>;
 }
 
 /// Decides when jobs run.
@@ -229,7 +229,7 @@ pub trait Place: Policy {
     fn plan(
         &mut self,
         state: &Arc<State>,
-        jobs: &[Brief],
+        jobs: &[JobSummary],
         board: Box<Board>,
     ) -> (Box<Board>, Answer<()>);
 }
@@ -240,7 +240,7 @@ pub trait Select: Policy {
     fn rank(
         &mut self,
         state: &Arc<State>,
-        job: &Brief,
+        job: &JobSummary,
         candidates: &[Candidate],
     ) -> Answer<Vec<f64>>;
 
@@ -272,8 +272,8 @@ pub trait Preempt: Policy {
     fn rank_victims(
         &mut self,
         state: &Arc<State>,
-        needy: Option<&Brief>,
-        candidates: &[Brief],
+        needy: Option<&JobSummary>,
+        candidates: &[JobSummary],
     ) -> Answer<Vec<f64>>;
 }
 

@@ -3,7 +3,8 @@
 use std::ops::RangeInclusive;
 
 use crate::{
-    Effect, Ending, Event, Job, JobId, JobState, Mark, Outcome, Refusal, Scheduler, Time, types,
+    Effect, Ending, Event, Job, JobId, JobState, Outcome, PendingAction, Refusal, Scheduler, Time,
+    types,
 };
 
 /// With this exit status, an idempotent job says that it has saved its work and wants to go on.
@@ -16,10 +17,10 @@ impl Scheduler {
     /// Decides what becomes of a job whose run is over.
     pub(crate) fn settle(&mut self, id: JobId, ending: Ending, ended: Time) {
         let waived = Ending { outcome: Outcome::Waived, ..ending };
-        match self.state.entries[&id].job.mark {
-            Some(Mark::Waive) => return self.end(id, waived, None),
-            Some(Mark::RunAgain) => {
-                self.set_mark(id, None);
+        match self.state.entries[&id].job.pending_action {
+            Some(PendingAction::Waive) => return self.end(id, waived, None),
+            Some(PendingAction::RunAgain) => {
+                self.set_pending_action(id, None);
                 return self.requeue(id);
             }
             _ => {}
@@ -47,8 +48,8 @@ impl Scheduler {
         })?;
         let job = &mut self.state_mut().entry_mut(id).job;
         job.attempts = job.attempts.saturating_sub(1);
-        if job.mark == Some(Mark::RunAgain) {
-            self.set_mark(id, None);
+        if job.pending_action == Some(PendingAction::RunAgain) {
+            self.set_pending_action(id, None);
         }
         self.requeue(id);
         Ok(())
@@ -65,7 +66,7 @@ impl Scheduler {
             })?;
         match job.state {
             JobState::Running(_) => {
-                self.stop_to(id, (!job.after.is_empty()).then_some(Mark::Cancel))
+                self.stop_to(id, (!job.after.is_empty()).then_some(PendingAction::Cancel))
             }
             _ => self.end_as(id, Outcome::Cancelled),
         }
@@ -74,7 +75,7 @@ impl Scheduler {
 
     pub(crate) fn on_retry(&mut self, id: JobId) -> Result<(), Refusal> {
         if self.is_running_task(id) {
-            self.stop_to(id, Some(Mark::RunAgain));
+            self.stop_to(id, Some(PendingAction::RunAgain));
             return Ok(());
         }
         let job = self.expect(id, "retried", "a job that has ended", |state| {
@@ -88,7 +89,7 @@ impl Scheduler {
         }
         let had_succeeded = job.state.outcome() == Some(Outcome::Succeeded);
         self.requeue(id);
-        self.set_mark(id, had_succeeded.then_some(Mark::Retried));
+        self.set_pending_action(id, had_succeeded.then_some(PendingAction::Retried));
         for dependent in self.state_mut().gates.reruns(id, had_succeeded) {
             self.reopen(dependent);
         }
@@ -97,7 +98,7 @@ impl Scheduler {
 
     pub(crate) fn on_waive(&mut self, id: JobId) -> Result<(), Refusal> {
         if self.is_running_task(id) {
-            self.stop_to(id, Some(Mark::Waive));
+            self.stop_to(id, Some(PendingAction::Waive));
             return Ok(());
         }
         self.expect(id, "waived", "a job that waits, or has ended without success", |state| {
@@ -142,12 +143,17 @@ impl Scheduler {
         let job = &self.state.entries[&id].job;
         match job.state {
             _ if job.alternatives.is_empty() => {}
-            JobState::Running(_) if !matches!(job.mark, Some(Mark::Waive | Mark::Cancel)) => {
-                self.set_mark(id, Some(Mark::RunAgain));
+            JobState::Running(_)
+                if !matches!(
+                    job.pending_action,
+                    Some(PendingAction::Waive | PendingAction::Cancel)
+                ) =>
+            {
+                self.set_pending_action(id, Some(PendingAction::RunAgain));
             }
             JobState::Ended(Ending { outcome: Outcome::Succeeded, .. }) => {
                 self.requeue(id);
-                self.set_mark(id, Some(Mark::Reopened));
+                self.set_pending_action(id, Some(PendingAction::Reopened));
             }
             JobState::Ended(ending) if is_dead(ending.outcome) => self.requeue(id),
             _ => {}
@@ -159,8 +165,8 @@ impl Scheduler {
         job.is_some_and(|job| job.group().is_some() && matches!(job.state, JobState::Running(_)))
     }
 
-    fn stop_to(&mut self, id: JobId, mark: Option<Mark>) {
-        self.set_mark(id, mark);
+    fn stop_to(&mut self, id: JobId, pending_action: Option<PendingAction>) {
+        self.set_pending_action(id, pending_action);
         self.effects.push(Effect::Stop(id));
     }
 
@@ -173,11 +179,13 @@ impl Scheduler {
         self.end(id, Ending { outcome, exit_code }, None);
     }
 
-    fn set_mark(&mut self, id: JobId, mark: Option<Mark>) {
+    fn set_pending_action(&mut self, id: JobId, pending_action: Option<PendingAction>) {
         let state = self.state_mut();
-        if std::mem::replace(&mut state.entry_mut(id).job.mark, mark) != mark {
+        if std::mem::replace(&mut state.entry_mut(id).job.pending_action, pending_action)
+            != pending_action
+        {
             state.gates.update(&state.entries[&id].job);
-            self.effects.push(Effect::Marked(id, mark));
+            self.effects.push(Effect::Pending(id, pending_action));
         }
     }
 
@@ -197,9 +205,9 @@ fn is_dead(outcome: Outcome) -> bool {
 /// OAR's rule for resubmitting a job. It leaves out one that was stopped, and a reservation.
 fn asks_to_continue(job: &Job, ending: Ending, ended: Time) -> bool {
     ending == Ending { outcome: Outcome::Failed, exit_code: Some(CONTINUE_STATUS) }
-        && job.profile.types.contains_key(types::IDEMPOTENT)
-        && job.profile.start_at.is_none()
-        && job.mark != Some(Mark::Cancel)
+        && job.attributes.types.contains_key(types::IDEMPOTENT)
+        && job.attributes.start_at.is_none()
+        && job.pending_action != Some(PendingAction::Cancel)
         && !job.alternatives.is_empty()
         && job.state.booking().is_some_and(|run| ended.saturating_sub(run.start) > CONTINUE_AFTER)
 }
@@ -207,9 +215,9 @@ fn asks_to_continue(job: &Job, ending: Ending, ended: Time) -> bool {
 /// An eviction costs an idempotent job or a process nothing. Any other job pays for it with a retry.
 fn runs_again(job: &Job, outcome: Outcome) -> bool {
     let is_idempotent =
-        job.profile.types.contains_key(types::IDEMPOTENT) || job.profile.elastic.is_some();
+        job.attributes.types.contains_key(types::IDEMPOTENT) || job.attributes.elastic.is_some();
     let counted = job.attempts.saturating_sub(if is_idempotent { job.evictions } else { 0 });
-    let has_retries = counted.max(1) <= job.profile.retries;
+    let has_retries = counted.max(1) <= job.attributes.retries;
     !job.alternatives.is_empty()
         && match outcome {
             Outcome::Preempted => is_idempotent || has_retries,

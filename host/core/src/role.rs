@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use crate::{Job, Profile};
+use crate::{Job, JobAttributes};
 
 /// The job types that the host acts on. Any other is the site's own.
 pub mod types {
@@ -66,25 +66,27 @@ impl Role {
     }
 
     /// `None` if the job's types make no difference. The profile has been [checked](check).
-    pub(crate) fn of(Job { id, profile, .. }: &Job) -> Option<Self> {
-        if profile.types.is_empty() {
+    pub(crate) fn of(Job { id, attributes, .. }: &Job) -> Option<Self> {
+        if attributes.types.is_empty() {
             return None;
         }
-        let named = |key| profile.types.get(key).map(|name| Arc::<str>::from(name.as_str()));
-        let is_besteffort = profile.types.contains_key(types::BESTEFFORT);
+        let named = |key| attributes.types.get(key).map(|name| Arc::<str>::from(name.as_str()));
+        let is_besteffort = attributes.types.contains_key(types::BESTEFFORT);
         let mut lends = Vec::from_iter(named(types::PLACEHOLDER).map(Loan::Placeholder));
         let mut borrows = Vec::from_iter(named(types::ALLOW).map(Loan::Placeholder));
-        if let Some((user, name)) = profile.types.get(types::TIMESHARING).and_then(|p| pattern(p)) {
+        if let Some((user, name)) =
+            attributes.types.get(types::TIMESHARING).and_then(|p| pattern(p))
+        {
             let field = |field, keyword, own: &str| match field {
                 "*" => None,
                 _ => Some(Arc::from(if field == keyword { own } else { field })),
             };
             lends.push(Loan::Timesharing {
-                user: field(user, "user", &profile.user),
-                name: field(name, "name", &profile.name),
+                user: field(user, "user", &attributes.user),
+                name: field(name, "name", &attributes.name),
             });
-            for user in [None, Some(Arc::from(profile.user.as_str()))] {
-                let names = [None, Some(Arc::from(profile.name.as_str()))];
+            for user in [None, Some(Arc::from(attributes.user.as_str()))] {
+                let names = [None, Some(Arc::from(attributes.name.as_str()))];
                 borrows.extend(names.map(|name| Loan::Timesharing { user: user.clone(), name }));
             }
         }
@@ -125,7 +127,7 @@ fn pattern(text: &str) -> Option<(&str, &str)> {
 }
 
 /// Says what is wrong with a job's types, completing "job 7 ...".
-pub(crate) fn check(Profile { types, start_at, .. }: &Profile) -> Result<(), String> {
+pub(crate) fn check(JobAttributes { types, start_at, .. }: &JobAttributes) -> Result<(), String> {
     if types.get(types::TIMESHARING).is_some_and(|text| pattern(text).is_none()) {
         return Err("needs two fields in its type `timesharing`: `*`, `user` or a user, then \
                     `*`, `name` or a job's name, as in timesharing=user,*"

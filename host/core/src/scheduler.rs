@@ -6,8 +6,8 @@ use crate::board::Workspace;
 use crate::ledger::{Charge, Usage, Zones};
 use crate::{
     Admission, Alternative, Booking, Churn, Cluster, Ending, EvictedBy, Eviction, Fault, Hook, Job,
-    JobId, JobState, Mark, Misfit, Note, Observation, Outage, Outcome, Policies, Quotas, Reason,
-    Recovery, Report, Seconds, Sizing, State, Time, UnitSet,
+    JobId, JobState, Misfit, Note, Observation, Outage, Outcome, PendingAction, Policies, Quotas,
+    Reason, Recovery, Report, Seconds, Sizing, State, Time, UnitSet,
 };
 
 /// Something that happened, or that someone asks for.
@@ -102,7 +102,7 @@ pub enum Effect {
     /// This job is waiting or held again, or has gone from one to the other.
     Queued(JobId),
     /// This live job has another mark.
-    Marked(JobId, Option<Mark>),
+    Pending(JobId, Option<PendingAction>),
     /// The group with this first task has another [sizing](State::sizing).
     Sized(JobId),
     /// A plugin has changed what it remembers.
@@ -194,10 +194,10 @@ impl Scheduler {
         submission: &str,
     ) -> Result<Admission, Box<Fault>> {
         let set = policies.queue(queue).policy_set;
-        let Some(seat) = &mut policies.sets[set].admit else { return Ok(Admission::Accept) };
+        let Some(instance) = &mut policies.sets[set].admit else { return Ok(Admission::Accept) };
         self.state_mut().now = now;
-        let answer = seat.ask(now, |policy| policy.review(&self.state, submission));
-        let (queues, policy) = (vec![queue.into()], Arc::clone(seat.name()));
+        let answer = instance.ask(now, |policy| policy.review(&self.state, submission));
+        let (queues, policy) = (vec![queue.into()], Arc::clone(instance.name()));
         let (admission, notes) = answer.map_err(|failure| Fault {
             queues,
             hook: Hook::Admit,
@@ -306,7 +306,7 @@ impl Scheduler {
             ended,
             outcome: ending.outcome,
         };
-        let run = self.state.brief(id).zip(job.state.booking()).filter(|_| !job.is_placeholder());
+        let run = self.state.summary(id).zip(job.state.booking()).filter(|_| !job.is_placeholder());
         self.unobserved.extend(run.map(observe));
         self.charge_run(id, ending.outcome, ended);
         if ending.outcome == Outcome::Preempted {

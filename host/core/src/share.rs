@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::policy::check_length;
-use crate::{Answer, Brief, Cause, Failure, JobId, NodeId, Policy, State, Time, UnitSet};
+use crate::{Answer, Cause, Failure, JobId, JobSummary, NodeId, Policy, State, Time, UnitSet};
 
 /// Where a process that has a node stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +31,7 @@ pub struct Process {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ElasticJob {
     /// Its units are those of one process.
-    pub job: Brief,
+    pub job: JobSummary,
     /// The largest grant that it can take.
     pub most: u32,
     /// The nodes whose open units could serve a process, lowest first.

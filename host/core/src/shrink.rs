@@ -24,7 +24,7 @@ impl Scheduler {
                 "is a container, and its inner job {inner} is on those units; let that end first"
             ));
         }
-        let (kept, part) = (held.difference(units), Part::of(&job.profile));
+        let (kept, part) = (held.difference(units), Part::of(&job.attributes));
         if kept.is_empty() {
             self.effects.push(Effect::Stop(id));
             return Ok(());

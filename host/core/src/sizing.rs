@@ -93,7 +93,7 @@ impl State {
     /// Gives the sizing's request to every task of the group of `task`.
     pub(crate) fn resize(&mut self, task: JobId, sizing: Sizing) {
         let Some(job) = self.job(task).filter(|job| fitted_group(job).is_some()) else { return };
-        let (Some(group), walltime) = (job.profile.group.clone(), job.alternatives[0].walltime)
+        let (Some(group), walltime) = (job.attributes.group.clone(), job.alternatives[0].walltime)
         else {
             return;
         };

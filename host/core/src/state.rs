@@ -15,7 +15,7 @@ use crate::ledger::Ledger;
 use crate::symbols::Symbols;
 use crate::tasks::Arrival;
 use crate::{
-    Brief, Cluster, Eviction, Job, JobId, JobState, NoteStore, Progress, QueueTree, Quotas,
+    Cluster, Eviction, Job, JobId, JobState, JobSummary, NoteStore, Progress, QueueTree, Quotas,
     Seconds, Sizing, Symbol, Time, UnitSet, Window,
 };
 
@@ -232,14 +232,14 @@ impl State {
     }
 
     /// What policies are told about a job.
-    pub fn brief(&self, id: JobId) -> Option<Brief> {
-        self.entries.get(&id).map(|entry| self.brief_of(entry))
+    pub fn summary(&self, id: JobId) -> Option<JobSummary> {
+        self.entries.get(&id).map(|entry| self.summary_of(entry))
     }
 
     #[inline]
-    pub(crate) fn brief_of(&self, entry: &Entry) -> Brief {
+    pub(crate) fn summary_of(&self, entry: &Entry) -> JobSummary {
         let Entry { job, user, project, queue, .. } = entry;
-        Brief {
+        JobSummary {
             id: job.id,
             submitted: job.submitted,
             walltime: job.state.booking().map_or(entry.first_walltime, |booking| booking.walltime),
@@ -282,7 +282,7 @@ impl State {
         self.short_reservations.remove(&id);
         self.eviction_rounds.remove(&id);
         let job = &mut self.entries.get_mut(&id).expect("the job was looked up first").job;
-        job.mark = job.mark.filter(|_| state.outcome().is_none());
+        job.pending_action = job.pending_action.filter(|_| state.outcome().is_none());
         job.state = state;
         self.gates.update(job);
         self.index(id, true);

@@ -46,31 +46,32 @@ impl State {
         let (mut gated, unnamed) = (Vec::new(), self.symbols.intern(""));
         let mut arrivals = Vec::with_capacity(jobs.len());
         for job in jobs {
-            let (id, profile) = (job.id, &job.profile);
+            let (id, attributes) = (job.id, &job.attributes);
             let compile = |alternative: &Alternative| -> Compiled {
                 self.demands.compile(&alternative.request, &self.cluster)
             };
             let demands = job.alternatives.iter().map(compile).collect();
-            let [user, project, queue] = [&profile.user, &profile.project, &profile.queue]
+            let [user, project, queue] = [&attributes.user, &attributes.project, &attributes.queue]
                 .map(|name| if name.is_empty() { unnamed } else { self.symbols.intern(name) });
             gated.extend(
                 (!job.after.is_empty()).then(|| (id, job.whole(), queue, Arc::clone(&job.after))),
             );
             self.gates.update(&job);
             self.count_for_sizing(&job, true);
-            let type_names = match profile.types.is_empty() {
+            let type_names = match attributes.types.is_empty() {
                 true => unnamed,
-                false => self
-                    .symbols
-                    .intern(&Vec::from_iter(profile.types.keys().map(String::as_str)).join("\0")),
+                false => self.symbols.intern(
+                    &Vec::from_iter(attributes.types.keys().map(String::as_str)).join("\0"),
+                ),
             };
-            let (role, is_reservation) = (Role::of(&job).map(Arc::new), profile.start_at.is_some());
+            let (role, is_reservation) =
+                (Role::of(&job).map(Arc::new), attributes.start_at.is_some());
             arrivals.extend(queue_key(&job));
             let entry = Entry {
-                priority: profile.priority,
+                priority: attributes.priority,
                 first_walltime: job.alternatives.first().map_or(0, |_| job.walltime(0)),
-                is_member: profile.member.is_some(),
-                elastic: profile.elastic.map(|elastic| elastic.job),
+                is_member: attributes.member.is_some(),
+                elastic: attributes.elastic.map(|elastic| elastic.job),
                 job,
                 user,
                 project,
@@ -162,7 +163,7 @@ impl State {
             .map(|b| b.start)
             .into_iter()
             .chain([job.submitted])
-            .chain(job.profile.start_at)
+            .chain(job.attributes.start_at)
             .any(|time| !(-TIME_MAX..=TIME_MAX).contains(&time))
         {
             return Err(format!("has a time beyond {TIME_MAX}; times are in seconds"));
@@ -170,7 +171,7 @@ impl State {
         if job.group().is_some_and(|group| !group.ids().contains(&job.id.0)) {
             return Err("is not among the tasks of its group".into());
         }
-        role::check(&job.profile)?;
+        role::check(&job.attributes)?;
         crate::elastic::check(job)?;
         crate::gang::check(job)?;
         match booking {

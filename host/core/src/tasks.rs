@@ -21,7 +21,7 @@ pub struct TaskRules {
     pub fit_memory: bool,
 }
 
-/// Tasks that share a command and a request. Each finds its group in its [profile](crate::Profile).
+/// Tasks that share a command and a request. Each finds its group in its [profile](crate::JobAttributes).
 #[derive(Debug, PartialEq, Eq)]
 pub struct TaskGroup {
     /// The id of the whole job.
@@ -102,7 +102,7 @@ pub(crate) struct Arrival {
 impl Job {
     /// The group that it is a task of.
     pub fn group(&self) -> Option<&TaskGroup> {
-        self.profile.group.as_deref()
+        self.attributes.group.as_deref()
     }
 
     /// The id of the job that it is a task of, or else its own.

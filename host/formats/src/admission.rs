@@ -15,7 +15,7 @@ use crate::types::Types;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 #[expect(missing_docs, reason = "the manual is the reference")]
-pub struct Terms {
+pub struct EditableFields {
     pub name: String,
     pub project: String,
     pub queue: String,
@@ -33,7 +33,7 @@ pub struct Terms {
 #[expect(missing_docs, reason = "the manual is the reference")]
 pub struct Review<'a> {
     #[serde(flatten)]
-    pub terms: &'a Terms,
+    pub terms: &'a EditableFields,
     pub user: &'a str,
     pub user_jobs: u64,
     pub command: &'a [String],
@@ -51,7 +51,7 @@ impl Review<'_> {
     }
 }
 
-impl Terms {
+impl EditableFields {
     /// Those of a specification.
     pub fn of(spec: &Spec) -> Self {
         Self {

@@ -8,7 +8,7 @@ use crate::cluster::GroupEntry;
 use crate::directory::PartOf;
 use crate::job::{AfterEntry, AlternativeEntry};
 use crate::outage::OutageEntry;
-use crate::policy::Lineup;
+use crate::policy::PolicyConfig;
 use crate::quota::QuotaKeys;
 use crate::scenario::{EvictedEntry, JobEntry, Scenario};
 use crate::syntax::{Instant, Length, Units};
@@ -18,11 +18,11 @@ impl Scenario {
     pub fn capture(
         state: &State,
         cluster: Vec<GroupEntry>,
-        mut lineup: Lineup,
+        mut policy_config: PolicyConfig,
         quotas: QuotaKeys,
     ) -> Self {
         // Each job has the types that its queue gave when it was submitted.
-        lineup.queues.values_mut().for_each(|queue| queue.types.clear());
+        policy_config.queues.values_mut().for_each(|queue| queue.types.clear());
         let live = || state.booked().chain(state.queued());
         let mut jobs: BTreeMap<JobId, JobEntry> = live().map(|job| (job.id, job.into())).collect();
         for (&id, entry) in &mut jobs {
@@ -57,9 +57,9 @@ impl Scenario {
             quotas: quotas.listed,
             quota_file: quotas.file,
             time_zone: quotas.time_zone,
-            policy: lineup.policy,
-            queues: lineup.queues,
-            limits: lineup.limits,
+            policy: policy_config.policy,
+            queues: policy_config.queues,
+            limits: policy_config.limits,
             paused: state
                 .paused_queues()
                 .map(|(queue, cause)| (queue.into(), cause.into()))
@@ -74,13 +74,13 @@ impl Scenario {
 
 impl From<&Job> for JobEntry {
     fn from(job: &Job) -> Self {
-        let (profile, booking) = (&*job.profile, job.state.booking());
+        let (attributes, booking) = (&*job.attributes, job.state.booking());
         let only = job.alternatives.first().filter(|first| {
             job.alternatives.len() == 1 && booking.is_none_or(|b| b.walltime == first.walltime)
         });
         Self {
             id: job.id.0,
-            name: profile.name.clone(),
+            name: attributes.name.clone(),
             state: (job.state != JobState::Waiting).then(|| job.state.name().into()),
             submitted: Instant(job.submitted),
             request: only.map(|only| only.request.to_string()),
@@ -105,11 +105,11 @@ impl From<&Job> for JobEntry {
             } else {
                 None
             },
-            user: profile.user.clone(),
-            project: profile.project.clone(),
-            queue: (profile.queue != DEFAULT_QUEUE).then(|| profile.queue.clone()),
-            priority: profile.priority,
-            retries: profile.retries,
+            user: attributes.user.clone(),
+            project: attributes.project.clone(),
+            queue: (attributes.queue != DEFAULT_QUEUE).then(|| attributes.queue.clone()),
+            priority: attributes.priority,
+            retries: attributes.retries,
             attempts: job.attempts,
             evictions: job.evictions,
             after: job.after.iter().map(AfterEntry::from).collect(),
@@ -119,12 +119,12 @@ impl From<&Job> for JobEntry {
             part_of: job.group().map(PartOf::from),
             gang: None,
             join: None,
-            member: profile.member.as_deref().map(Into::into),
-            mark: job.mark.map(|mark| mark.name().into()),
-            at: profile.start_at.map(Instant),
-            checkpoint: profile.checkpoint.map(Length),
-            types: profile.types.clone(),
-            labels: profile.labels.clone(),
+            member: attributes.member.as_deref().map(Into::into),
+            pending_action: job.pending_action.map(|pending_action| pending_action.name().into()),
+            at: attributes.start_at.map(Instant),
+            checkpoint: attributes.checkpoint.map(Length),
+            types: attributes.types.clone(),
+            labels: attributes.labels.clone(),
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::cluster::GroupEntry;
 use crate::engine::Engine;
 use crate::expansion::Expansion;
 use crate::outage::OutageEntry;
-use crate::policy::{Limits, Lineup, PolicyTable, QueueTable};
+use crate::policy::{Limits, PolicyConfig, PolicyTable, QueueTable};
 use crate::quota::{QuotaFile, QuotaKeys, RuleEntry};
 use crate::syntax::Length;
 use crate::text::{excerpt, suggest};
@@ -100,9 +100,10 @@ pub struct Config {
     /// The time between TERM and KILL.
     pub grace: Option<Length>,
     /// Who decides.
-    pub lineup: Lineup,
+    #[serde(rename = "lineup")]
+    pub policy_config: PolicyConfig,
     /// Who is compared with that all the time, and decides nothing.
-    pub shadow: Option<Lineup>,
+    pub shadow: Option<PolicyConfig>,
     /// How usage is charged.
     pub accounting: Accounting,
     /// What is out of use, and when.
@@ -135,9 +136,9 @@ impl Config {
             })?;
         }
         file.settle_engine(path).map_err(|cause| Error::new(path, cause))?;
-        let lineup = Lineup::new(path, &file.policy, &file.queues, file.limits);
+        let policy_config = PolicyConfig::new(path, &file.policy, &file.queues, file.limits);
         let shadow = file.shadow.map(|over| {
-            let mut shadow = lineup.clone();
+            let mut shadow = policy_config.clone();
             shadow.overlay(&over);
             shadow.resolve_paths(&path.with_file_name(""));
             shadow
@@ -150,7 +151,7 @@ impl Config {
             cluster: file.cluster,
             guard: file.guard,
             grace: file.grace,
-            lineup,
+            policy_config,
             shadow,
             accounting: file.accounting,
             unavailable: file.unavailable,
@@ -168,7 +169,7 @@ impl Config {
     }
 
     /// The real lineup and the shadow one.
-    pub fn lineups(&mut self) -> impl Iterator<Item = &mut Lineup> {
-        [&mut self.lineup].into_iter().chain(&mut self.shadow)
+    pub fn policy_configs(&mut self) -> impl Iterator<Item = &mut PolicyConfig> {
+        [&mut self.policy_config].into_iter().chain(&mut self.shadow)
     }
 }

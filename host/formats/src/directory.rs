@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use slotwise_core::{Cluster, Event, Frame, Job, JobId, Mark, Seconds, TaskGroup};
+use slotwise_core::{Cluster, Event, Frame, Job, JobId, PendingAction, Seconds, TaskGroup};
 
 use crate::elastic::WorkEntry;
 use crate::expansion::Expansion;
@@ -139,8 +139,8 @@ impl Directory {
         let (state, has_request) = (entry.state()?, entry.has_request());
         let (attempts, evictions, elastic) =
             (entry.attempts, entry.evictions, entry.elastic.clone());
-        let mark = match &entry.mark {
-            Some(name) => Some(Mark::named(name).ok_or("has an unknown `mark`")?),
+        let pending_action = match &entry.pending_action {
+            Some(name) => Some(PendingAction::named(name).ok_or("has an unknown `mark`")?),
             None => None,
         };
         let captured = entry.part_of.as_ref().and_then(|part| self.captured.get(part)).cloned();
@@ -155,7 +155,7 @@ impl Directory {
         }
         let as_described = |job: Job| {
             let alternatives = if has_request { job.alternatives } else { Arc::default() };
-            Job { alternatives, attempts, evictions, mark, ..job }
+            Job { alternatives, attempts, evictions, pending_action, ..job }
         };
         let has_tasks = spec.array.is_some() || !spec.groups.is_empty() || elastic.is_some();
         // Most entries of a large scenario are such.

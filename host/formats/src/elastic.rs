@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{
-    Booking, Churn, Elastic, Event, EvictedBy, Eviction, Job, JobId, JobState, Outcome, Report,
-    Standing, State, Time, Work,
+    Booking, Churn, Elastic, ElasticStatus, Event, EvictedBy, Eviction, Job, JobId, JobState,
+    Outcome, Report, State, Time, Work,
 };
 
 use crate::scenario::{EvictedEntry, JobEntry, is_default};
@@ -103,7 +103,7 @@ pub struct ReportEntry {
 /// An entry of a plan's `elastic`.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[expect(missing_docs, reason = "the manual is the reference")]
-pub struct StandingEntry {
+pub struct ElasticStatusEntry {
     pub job: u64,
     pub grant: u32,
     pub assigned: u32,
@@ -115,9 +115,9 @@ pub struct StandingEntry {
     pub remarks: Vec<String>,
 }
 
-impl From<&Standing> for StandingEntry {
-    fn from(standing: &Standing) -> Self {
-        let &Standing { job, grant, assigned, pending, removing, ref reason, .. } = standing;
+impl From<&ElasticStatus> for ElasticStatusEntry {
+    fn from(standing: &ElasticStatus) -> Self {
+        let &ElasticStatus { job, grant, assigned, pending, removing, ref reason, .. } = standing;
         let code = reason.as_ref().map(|reason| reason.code().into());
         let reason = reason.as_ref().map(ToString::to_string);
         Self { job: job.0, grant, assigned, pending, removing, reason, code, remarks: Vec::new() }
@@ -262,7 +262,7 @@ pub(crate) fn capture(state: &State, jobs: &mut BTreeMap<JobId, JobEntry>) {
         while processes.pop_if(|process| is_default(process)).is_some() {}
         let Work { left, item_time } = state.work(job).unwrap_or_default();
         let Churn { evictions: lost, peak } = state.churn(job).unwrap_or_default();
-        let threads = last.profile.elastic.map(|elastic| elastic.threads);
+        let threads = last.attributes.elastic.map(|elastic| elastic.threads);
         let elastic =
             ElasticEntry { max, threads, left, item_time, work: None, lost, peak, processes };
         let waiting =
@@ -273,7 +273,7 @@ pub(crate) fn capture(state: &State, jobs: &mut BTreeMap<JobId, JobEntry>) {
                 elastic: Some(Box::new(elastic)),
                 walltime: None,
                 part_of: None,
-                mark: None,
+                pending_action: None,
                 ..(&waiting).into()
             },
         );

@@ -145,7 +145,7 @@ impl From<&Member> for MemberEntry {
 
 /// The values of [`GANG_VARIABLES`], or nothing for a job of no gang.
 pub fn gang_env(job: &Job) -> Vec<(String, String)> {
-    let Some(member) = &job.profile.member else { return Vec::new() };
+    let Some(member) = &job.attributes.member else { return Vec::new() };
     let rank = member.first_rank as usize + job.group().map_or(0, |group| group.position(job.id));
     let values = [
         member.gang.to_string(),

@@ -16,7 +16,7 @@ use crate::job::{
     AfterEntry, AlternativeEntry, CommandLine, DEFAULT_REQUEST, DEFAULT_WALLTIME, JobName,
 };
 use crate::outage::OutageEntry;
-use crate::policy::{Limits, Lineup, PolicyTable, QueueTable};
+use crate::policy::{Limits, PolicyConfig, PolicyTable, QueueTable};
 use crate::quota::{QuotaFile, QuotaKeys, RuleEntry};
 use crate::spec::Spec;
 use crate::syntax::{Length, parse_date};
@@ -97,8 +97,8 @@ impl JobFile {
     }
 
     /// The file's policies, with paths taken as relative to `file`.
-    pub fn lineup(&self, file: &Path) -> Lineup {
-        Lineup::new(file, &self.policy, &self.queues, self.limits)
+    pub fn policy_config(&self, file: &Path) -> PolicyConfig {
+        PolicyConfig::new(file, &self.policy, &self.queues, self.limits)
     }
 
     /// The file's quotas, with a path taken as relative to `file`.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{Cluster, Cycle, Eviction, Fault, Reason, Time};
 
-use crate::elastic::StandingEntry;
+use crate::elastic::ElasticStatusEntry;
 use crate::syntax::Units;
 
 /// What `slotwise plan --json` prints.
@@ -19,7 +19,7 @@ pub struct Plan<'a> {
     pub evictions: Vec<EvictionEntry>,
     /// The elastic jobs, in order of submission. Their spare processes are not listed anywhere.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub elastic: Vec<StandingEntry>,
+    pub elastic: Vec<ElasticStatusEntry>,
     /// The policy calls that failed.
     pub faults: Vec<FaultEntry>,
     /// From parsed input and compiled policies to the finished plan.
@@ -102,7 +102,7 @@ impl<'a> Plan<'a> {
             .iter()
             .for_each(|(job, remark)| remarks.entry(*job).or_default().push(remark));
         let mut remarks_on = |job| remarks.remove(&job).unwrap_or_default();
-        let elastic = cycle.standings.iter().map(|standing| StandingEntry {
+        let elastic = cycle.standings.iter().map(|standing| ElasticStatusEntry {
             remarks: remarks_on(standing.job).into_iter().map(String::from).collect(),
             ..standing.into()
         });

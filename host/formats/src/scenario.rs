@@ -18,7 +18,7 @@ use crate::expansion::Expansion;
 use crate::gang::{GangEntry, MemberEntry};
 use crate::job::{AfterEntry, AlternativeEntry, DEFAULT_REQUEST, DEFAULT_WALLTIME};
 use crate::outage::{self, OutageEntry};
-use crate::policy::{Limits, Lineup, PolicyTable, QueueTable, queue_tree};
+use crate::policy::{Limits, PolicyConfig, PolicyTable, QueueTable, queue_tree};
 use crate::quota::{QuotaFile, QuotaKeys, RuleEntry, Rulebook};
 use crate::spec::Spec;
 use crate::steps::{Expectation, Step};
@@ -145,7 +145,8 @@ pub struct JobEntry {
     #[serde(skip_serializing_if = "is_default")]
     pub member: Option<MemberEntry>,
     #[serde(skip_serializing_if = "is_default")]
-    pub mark: Option<String>,
+    #[serde(rename = "mark")]
+    pub pending_action: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub types: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "is_default")]
@@ -195,8 +196,8 @@ impl Scenario {
     }
 
     /// The scenario's policies, with paths taken as relative to `file`.
-    pub fn lineup(&self, file: &Path) -> Lineup {
-        Lineup::new(file, &self.policy, &self.queues, self.limits)
+    pub fn policy_config(&self, file: &Path) -> PolicyConfig {
+        PolicyConfig::new(file, &self.policy, &self.queues, self.limits)
     }
 
     /// The idle cluster, and the events that bring it to the scenario's moment.
@@ -262,7 +263,7 @@ impl JobEntry {
             && self.start.is_none()
             && self.units.is_none()
             && (self.attempts, self.evictions) == (0, 0)
-            && self.mark.is_none()
+            && self.pending_action.is_none()
             && self.member.is_none()
             && self.part_of.is_none()
     }

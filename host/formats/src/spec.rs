@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use slotwise_core::{
-    Alternative, Cluster, DEFAULT_QUEUE, Elastic, Job, JobId, JobState, Profile, SECONDS_MAX,
+    Alternative, Cluster, DEFAULT_QUEUE, Elastic, Job, JobAttributes, JobId, JobState, SECONDS_MAX,
     TaskGroup, Time,
 };
 
@@ -310,7 +310,7 @@ impl Spec {
     ) -> Result<Job, SpecError> {
         let first = AlternativeEntry { request: self.request, walltime: self.walltime };
         let alternatives = requests.alternatives([first].into_iter().chain(self.or));
-        let profile = Profile {
+        let attributes = JobAttributes {
             name: self.name,
             user,
             project: self.project,
@@ -328,13 +328,13 @@ impl Spec {
         Ok(Job {
             id,
             submitted,
-            profile: Arc::new(profile),
+            attributes: Arc::new(attributes),
             alternatives: alternatives.map_err(SpecError::Invalid)?,
             after: Arc::default(),
             state: if self.hold { JobState::Held } else { JobState::Waiting },
             attempts: 0,
             evictions: 0,
-            mark: None,
+            pending_action: None,
         })
     }
 }

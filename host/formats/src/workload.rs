@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::Serialize;
-use slotwise_core::{Dependency, Profile, Request, SECONDS_MAX, Seconds, TIME_MAX, Time};
+use slotwise_core::{Dependency, JobAttributes, Request, SECONDS_MAX, Seconds, TIME_MAX, Time};
 
 use crate::cluster::GroupEntry;
 
@@ -59,7 +59,7 @@ pub(crate) struct Row {
     /// Not positive if there was none.
     pub(crate) limit: i64,
     pub(crate) runtime: i64,
-    pub(crate) profile: Arc<Profile>,
+    pub(crate) attributes: Arc<JobAttributes>,
 }
 
 /// One job of a history.
@@ -80,7 +80,7 @@ pub struct Record {
     /// Whether it ran longer than its walltime in the log.
     pub is_cut: bool,
     /// Its owner, project and queue.
-    pub profile: Arc<Profile>,
+    pub attributes: Arc<JobAttributes>,
 }
 
 /// Rows that were left out for one reason.
@@ -169,7 +169,7 @@ impl Workload {
         }
         match row.and_then(check) {
             Err(reason) => self.skip(line, reason),
-            Ok(Row { id, submitted, size, limit, runtime, profile }) => {
+            Ok(Row { id, submitted, size, limit, runtime, attributes }) => {
                 self.unlimited += u64::from(limit <= 0);
                 let walltime = if limit > 0 { limit } else { runtime };
                 self.records.push(Record {
@@ -180,7 +180,7 @@ impl Workload {
                     walltime: walltime as Seconds,
                     runtime: runtime.min(walltime) as Seconds,
                     is_cut: runtime > walltime,
-                    profile,
+                    attributes,
                 });
             }
         }

@@ -1,12 +1,12 @@
 //! What a stage shows of an elastic job.
 
-use slotwise_core::{JobId, JobState, Part, Standing};
+use slotwise_core::{ElasticStatus, JobId, JobState, Part};
 use slotwise_formats::steps::Expectation;
 
-use crate::stage::Stage;
+use crate::player::Player;
 
-impl Stage<'_> {
-    pub(crate) fn standing(&self, job: JobId) -> Option<&Standing> {
+impl Player<'_> {
+    pub(crate) fn standing(&self, job: JobId) -> Option<&ElasticStatus> {
         self.history().plan.standings.iter().find(|standing| standing.job == job)
     }
 
@@ -19,7 +19,7 @@ impl Stage<'_> {
     ) -> Expectation {
         let state = self.state();
         let is_own = |process: JobId| {
-            state.job(process).and_then(|it| it.profile.elastic).is_some_and(|it| it.job == job)
+            state.job(process).and_then(|it| it.attributes.elastic).is_some_and(|it| it.job == job)
         };
         let running = |is_removing: bool| {
             let running =

@@ -6,12 +6,12 @@ use slotwise_core::{Booking, JobId, JobState, Reason};
 use slotwise_formats::steps::Expectation;
 use slotwise_formats::syntax::{Instant, Units};
 
-use crate::stage::{PlayError, Stage};
+use crate::player::{PlayError, Player};
 use crate::usage::{actual_usage, checks_usage, is_only_about_usage};
 
 const REFUSED: &str = "refused";
 
-impl Stage<'_> {
+impl Player<'_> {
     /// `expected` with each of its keys set to what is so.
     pub(crate) fn actual(&self, expected: &Expectation) -> Result<Expectation, PlayError> {
         let Expectation { job, user, project, queue, fault, instance_type, level, .. } =

@@ -17,15 +17,15 @@ mod check;
 mod elastic;
 mod expectations;
 mod junit;
+mod player;
 mod replay;
-mod stage;
 mod suite;
 mod usage;
 
 pub use check::{Check, Finding, Growth, Kind, Report};
 pub use junit::junit;
+pub use player::PlayError;
 pub use replay::{Played, replay};
-pub use stage::PlayError;
 pub use suite::{Case, Suite, Verdict, assert_scenarios};
 
 /// Policies run on the caller's stack, and a test's thread has too little of it.

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use slotwise_core::{Booking, FOREVER, Fault, Job, JobId, Part, Scope, Time, Unplanned};
-use slotwise_formats::policy::Lineup;
+use slotwise_formats::policy::PolicyConfig;
 use slotwise_formats::scenario::Scenario;
 use slotwise_formats::steps::Step;
-use slotwise_sandbox::Seating;
+use slotwise_sandbox::PolicyLoader;
 
-use crate::stage::{Direction, PlayError, Run, Stage};
+use crate::player::{PlayError, PlayOptions, Player, Run};
 
 /// What became of a scenario's jobs once nothing more was due.
 #[derive(Debug)]
@@ -30,8 +30,8 @@ pub struct Played {
 pub fn replay(
     mut scenario: Scenario,
     file: &Path,
-    lineup: Lineup,
-    seating: &mut Seating,
+    policy_config: PolicyConfig,
+    policy_loader: &mut PolicyLoader,
 ) -> Result<Played, PlayError> {
     let (now, mut arrivals) = (scenario.now.0, BTreeMap::<Time, Step>::new());
     for job in scenario.jobs.extract_if(.., |job| job.submitted.0 > now) {
@@ -50,19 +50,20 @@ pub fn replay(
     }
     scenario.steps = steps.into_iter().chain(arrivals.into_values()).collect();
 
-    let mut stage = Stage::open(&scenario, file, lineup, seating, Direction::default())?;
-    stage.simulation.scope = Scope::Starts;
+    let mut player =
+        Player::open(&scenario, file, policy_config, policy_loader, PlayOptions::default())?;
+    player.simulation.scope = Scope::Starts;
     for step in &scenario.steps {
-        stage
+        player
             .play(step)
-            .map_err(|cause| PlayError::At { time: stage.now(), cause: cause.into() })?;
+            .map_err(|cause| PlayError::At { time: player.now(), cause: cause.into() })?;
     }
-    stage.check_that_all_end()?;
-    stage.run_until(FOREVER)?;
-    Ok(stage.into_played())
+    player.check_that_all_end()?;
+    player.run_until(FOREVER)?;
+    Ok(player.into_played())
 }
 
-impl Stage<'_> {
+impl Player<'_> {
     fn check_that_all_end(&self) -> Result<(), PlayError> {
         let (state, directory) = (self.state(), &self.script.directory);
         let is_endless = |&job: &JobId| {
@@ -78,7 +79,7 @@ impl Stage<'_> {
         let (state, history) = (self.simulation.controller.state(), self.script.history);
         let is_real = |job: &JobId| !state.job(*job).is_some_and(Job::is_placeholder);
         // Every run of a process has done some of its job's work, so each of those counts.
-        let is_process = |job| state.job(job).is_some_and(|job| job.profile.elastic.is_some());
+        let is_process = |job| state.job(job).is_some_and(|job| job.attributes.elastic.is_some());
         let (mut last_runs, mut earlier) = (BTreeMap::new(), Vec::new());
         for Run { job, booking, end } in history.runs.into_iter().filter(|run| is_real(&run.job)) {
             let replaced = last_runs.insert(job, (booking, end.unwrap_or(now)));

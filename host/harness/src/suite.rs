@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 
 use slotwise_core::JobId;
 use slotwise_formats::plan::FaultEntry;
-use slotwise_formats::policy::Lineup;
+use slotwise_formats::policy::PolicyConfig;
 use slotwise_formats::quota;
 use slotwise_formats::scenario::Scenario;
 use slotwise_formats::steps::Expectation;
 use slotwise_formats::text::{excerpt, printable};
-use slotwise_sandbox::{Sandbox, Seating};
+use slotwise_sandbox::{PolicyLoader, Sandbox};
 
-use crate::stage::{Direction, Stage};
+use crate::player::{PlayOptions, Player};
 
 /// What a plugin's project has beside its scenarios.
 const NOT_SCENARIOS: [&str; 7] = [
@@ -71,7 +71,7 @@ impl fmt::Display for Case {
     }
 }
 
-type Adjust<'a> = &'a (dyn Fn(Lineup) -> Result<Lineup, String> + Sync);
+type Adjust<'a> = &'a (dyn Fn(PolicyConfig) -> Result<PolicyConfig, String> + Sync);
 
 /// How to run scenarios.
 #[derive(Default)]
@@ -133,7 +133,7 @@ impl Suite<'_> {
     /// Runs every scenario in the files, and shows each to `on_case` as it ends.
     pub fn run(&self, files: &[PathBuf], mut on_case: impl FnMut(&Case) + Send) -> Vec<Case> {
         crate::with_stack(|| {
-            let (mut cases, mut seating) = (Vec::new(), None);
+            let (mut cases, mut policy_loader) = (Vec::new(), None);
             for file in files {
                 let case = || Case {
                     file: file.clone(),
@@ -151,7 +151,7 @@ impl Suite<'_> {
                 for scenario in scenarios {
                     let (mut case, began) = (case(), Instant::now());
                     case.verdict = scenario
-                        .and_then(|scenario| self.judge(scenario, &mut case, &mut seating))
+                        .and_then(|scenario| self.judge(scenario, &mut case, &mut policy_loader))
                         .unwrap_or_else(Verdict::Broken);
                     case.time = began.elapsed();
                     on_case(&case);
@@ -166,21 +166,31 @@ impl Suite<'_> {
         &self,
         scenario: Scenario,
         case: &mut Case,
-        seating: &mut Option<Seating>,
+        policy_loader: &mut Option<PolicyLoader>,
     ) -> Result<Verdict, String> {
         case.description.clone_from(&scenario.description);
-        let mut lineup = self.adjust.unwrap_or(&Ok)(scenario.lineup(&case.file))?;
-        lineup.each_choice(|_, choice| case.plugins.extend(choice.path().map(PathBuf::from)));
-        let seating = match seating.take().filter(|seating| *seating.limits() == lineup.limits) {
-            Some(same) => seating.insert(same),
-            None => seating.insert(Seating::new(
-                Sandbox::new(lineup.limits, Sandbox::usual_cache().as_deref())
+        let mut policy_config = self.adjust.unwrap_or(&Ok)(scenario.policy_config(&case.file))?;
+        policy_config
+            .each_choice(|_, choice| case.plugins.extend(choice.path().map(PathBuf::from)));
+        let policy_loader = match policy_loader
+            .take()
+            .filter(|policy_loader| *policy_loader.limits() == policy_config.limits)
+        {
+            Some(same) => policy_loader.insert(same),
+            None => policy_loader.insert(PolicyLoader::new(
+                Sandbox::new(policy_config.limits, Sandbox::usual_cache().as_deref())
                     .map_err(|error| error.to_string())?,
             )),
         };
         let is_blank =
             scenario.expect.is_empty() && scenario.steps.iter().all(|step| step.expect.is_empty());
-        let mut stage = Stage::open(&scenario, &case.file, lineup, seating, Direction::default())?;
+        let mut player = Player::open(
+            &scenario,
+            &case.file,
+            policy_config,
+            policy_loader,
+            PlayOptions::default(),
+        )?;
         let (mut blessed, mut lines, mut has_faults) = (scenario.clone(), Vec::new(), false);
         let mut was_live = BTreeSet::new();
         for (number, step) in [None].into_iter().chain(scenario.steps.iter().map(Some)).enumerate()
@@ -190,28 +200,28 @@ impl Suite<'_> {
             was_live.extend(
                 step.iter().flat_map(|step| step.submit.iter().map(|entry| JobId(entry.id))),
             );
-            step.map_or(Ok(()), |step| stage.play(step))
+            step.map_or(Ok(()), |step| player.play(step))
                 .map_err(|error| place(error.to_string()))?;
             let expected = if number == 0 {
                 &mut blessed.expect
             } else {
                 &mut blessed.steps[number - 1].expect
             };
-            let mut differences = unexpected_faults(&stage, expected);
+            let mut differences = unexpected_faults(&player, expected);
             has_faults |= !differences.is_empty();
-            differences.extend(correct(&stage, expected).map_err(place)?);
+            differences.extend(correct(&player, expected).map_err(place)?);
             if is_blank {
-                *expected = stage.describe(&was_live);
+                *expected = player.describe(&was_live);
             }
             let heading = if number == 0 {
-                format!("at time {}:", stage.now())
+                format!("at time {}:", player.now())
             } else {
-                format!("after step {number}, at time {}:", stage.now())
+                format!("after step {number}, at time {}:", player.now())
             };
             lines.extend(
                 (!differences.is_empty()).then_some(heading).into_iter().chain(differences),
             );
-            was_live = stage.live();
+            was_live = player.live();
         }
         if is_blank && !(self.blesses && blessed != scenario) {
             lines
@@ -229,12 +239,12 @@ impl Suite<'_> {
 }
 
 /// A plan that a fallback made says nothing about the policy, so a fault fails unless it is expected.
-fn unexpected_faults(stage: &Stage<'_>, expected: &[Expectation]) -> Vec<String> {
+fn unexpected_faults(player: &Player<'_>, expected: &[Expectation]) -> Vec<String> {
     let is_expected = |fault: &FaultEntry| {
         expected.iter().any(|expectation| expectation.fault.as_ref() == Some(&fault.cause))
     };
     let first =
-        stage.history().faults_of_step().map(FaultEntry::from).find(|fault| {
+        player.history().faults_of_step().map(FaultEntry::from).find(|fault| {
             !is_expected(fault) && fault.cause != slotwise_core::Cause::SetAside.name()
         });
     first
@@ -248,14 +258,14 @@ fn unexpected_faults(stage: &Stage<'_>, expected: &[Expectation]) -> Vec<String>
 }
 
 /// Replaces each expectation by what is so, and returns the differences.
-fn correct(stage: &Stage<'_>, expected: &mut Vec<Expectation>) -> Result<Vec<String>, String> {
+fn correct(player: &Player<'_>, expected: &mut Vec<Expectation>) -> Result<Vec<String>, String> {
     let mut lines = Vec::new();
     for expectation in expected.iter_mut() {
-        let actual = stage.actual(expectation)?;
+        let actual = player.actual(expectation)?;
         if actual != *expectation {
             let why = actual
                 .job
-                .and_then(|job| stage.reason(JobId(job)))
+                .and_then(|job| player.reason(JobId(job)))
                 .map(|reason| format!("  # it {reason}"));
             lines.extend([
                 format!("- {expectation}"),

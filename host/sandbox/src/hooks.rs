@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use slotwise_core::{
-    Admission, Admit, Answer, Board, Brief, Candidate, Depend, Edge, Hook, Observation, Observe,
-    Order, Outcome, Place, Preempt, Progress, Select, State, Verdict,
+    Admission, Admit, Answer, Board, Candidate, Depend, Edge, Hook, JobSummary, Observation,
+    Observe, Order, Outcome, Place, Preempt, Progress, Select, State, Verdict,
 };
 use slotwise_formats::text::excerpt;
 use wasmtime::Store;
@@ -55,7 +55,7 @@ export!(
 );
 
 impl Order for Guest<Score> {
-    fn score(&mut self, state: &Arc<State>, jobs: &[Brief]) -> Answer<Vec<f64>> {
+    fn score(&mut self, state: &Arc<State>, jobs: &[JobSummary]) -> Answer<Vec<f64>> {
         self.call(Call::new(state), |store, Score(score)| score.call(store, (list(jobs),)))
     }
 }
@@ -64,7 +64,7 @@ impl Place for Guest<Plan> {
     fn plan(
         &mut self,
         state: &Arc<State>,
-        jobs: &[Brief],
+        jobs: &[JobSummary],
         board: Box<Board>,
     ) -> (Box<Board>, Answer<()>) {
         let mut lent = Some(board);
@@ -82,7 +82,7 @@ impl Select for Guest<Rank> {
     fn rank(
         &mut self,
         state: &Arc<State>,
-        job: &Brief,
+        job: &JobSummary,
         candidates: &[Candidate],
     ) -> Answer<Vec<f64>> {
         let lower = |&Candidate { node, free_units, total_units }: &Candidate| select::Candidate {
@@ -145,8 +145,8 @@ impl Preempt for Guest<RankVictims> {
     fn rank_victims(
         &mut self,
         state: &Arc<State>,
-        needy: Option<&Brief>,
-        candidates: &[Brief],
+        needy: Option<&JobSummary>,
+        candidates: &[JobSummary],
     ) -> Answer<Vec<f64>> {
         let call = Call {
             salt: needy.map_or(0, |job| job.id.0),

@@ -16,10 +16,19 @@ use crate::host::{ENTRY_BYTES, Host, fail};
 
 const REMARK_CHARACTERS_MAX: usize = 300;
 
-impl From<&core::Brief> for types::Job {
-    fn from(brief: &core::Brief) -> Self {
-        let core::Brief { id, submitted, walltime, units, user, project, queue, priority, ready } =
-            *brief;
+impl From<&core::JobSummary> for types::Job {
+    fn from(summary: &core::JobSummary) -> Self {
+        let core::JobSummary {
+            id,
+            submitted,
+            walltime,
+            units,
+            user,
+            project,
+            queue,
+            priority,
+            ready,
+        } = *summary;
         Self {
             id: id.0,
             submitted,
@@ -70,10 +79,10 @@ fn job(state: &State, id: u64) -> Result<&Job> {
 
 fn job_text<'a>(job: &'a Job, key: &str) -> Option<&'a str> {
     match key.split_once('.') {
-        None if key == "name" => Some(&job.profile.name),
+        None if key == "name" => Some(&job.attributes.name),
         None if key == "request" => Some(job.alternatives.first()?.request.text()),
-        Some(("label", name)) => job.profile.labels.get(name).map(String::as_str),
-        Some(("type", name)) => job.profile.types.get(name).map(String::as_str),
+        Some(("label", name)) => job.attributes.labels.get(name).map(String::as_str),
+        Some(("type", name)) => job.attributes.types.get(name).map(String::as_str),
         _ => None,
     }
 }
@@ -169,7 +178,7 @@ impl cluster::Host for Host {
     fn running(&mut self) -> Result<Vec<types::Job>> {
         let state = Arc::clone(self.state()?);
         let running = state.booked().filter(|job| matches!(job.state, JobState::Running(_)));
-        self.list(running.filter_map(|job| Some(Ok((&state.brief(job.id)?).into()))), |_| 0)
+        self.list(running.filter_map(|job| Some(Ok((&state.summary(job.id)?).into()))), |_| 0)
     }
 
     fn job_texts(&mut self, jobs: Vec<u64>, key: String) -> Result<Vec<Option<String>>> {

@@ -11,7 +11,7 @@ mod hooks;
 mod host;
 mod imports;
 mod ledger;
-mod lineup;
+mod loader;
 mod lowering;
 mod meter;
 mod plugin;
@@ -22,7 +22,7 @@ mod usage;
 mod wasi;
 
 pub use bundled::BUNDLED;
-pub use lineup::{Office, Seated, Seating};
+pub use loader::{ActivePolicies, LoadedPolicy, PolicyLoader};
 pub use plugin::{Description, Digest, LoadError, Plugin};
 pub use sandbox::{Sandbox, THREAD_STACK_BYTES};
 pub use usage::Usage;

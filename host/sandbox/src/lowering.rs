@@ -7,7 +7,7 @@
 
 use std::mem::MaybeUninit;
 
-use slotwise_core::Brief;
+use slotwise_core::JobSummary;
 use wasmtime::Result;
 use wasmtime::component::__internal::{
     CanonicalAbiInfo, InstanceType, InterfaceType, LowerContext,
@@ -20,9 +20,9 @@ const JOB_BYTES: usize = 48;
 const _: () = assert!(Job::SIZE32 == JOB_BYTES);
 
 /// A `job` that is an entry of a list.
-pub(crate) struct Listed(Brief);
+pub(crate) struct Listed(JobSummary);
 
-pub(crate) fn list(jobs: &[Brief]) -> Vec<Listed> {
+pub(crate) fn list(jobs: &[JobSummary]) -> Vec<Listed> {
     jobs.iter().copied().map(Listed).collect()
 }
 

@@ -68,7 +68,7 @@ fn lift(decision: share::Decision) -> Decision {
 
 /// The value of a key that only a process has.
 pub(crate) fn number(state: &State, process: &Job, key: &str) -> Option<f64> {
-    let (elastic, effort) = (process.profile.elastic?, state.effort(process.id));
+    let (elastic, effort) = (process.attributes.elastic?, state.effort(process.id));
     match key {
         "threads" => Some(elastic.threads.into()),
         "left" => Some(state.work(elastic.job)?.left? as f64),

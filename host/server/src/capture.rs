@@ -17,8 +17,8 @@ const CAPTURES_KEPT: usize = 20;
 /// Plugins are named by their stored copies, since their own files may have changed since.
 pub(crate) fn scenario(folder: &StateFolder, active: &Active, state: &State) -> Scenario {
     let config = &active.generation.config;
-    let mut lineup = config.lineup.clone();
-    lineup.each_choice(|_, choice| {
+    let mut policy_config = config.policy_config.clone();
+    policy_config.each_choice(|_, choice| {
         if let Some(digest) =
             choice.digest.as_deref().and_then(Digest::parse).filter(|_| choice.path().is_some())
         {
@@ -30,7 +30,7 @@ pub(crate) fn scenario(folder: &StateFolder, active: &Active, state: &State) -> 
     Scenario {
         description,
         accounting,
-        ..Scenario::capture(state, active.groups.clone(), lineup, config.quotas.clone())
+        ..Scenario::capture(state, active.groups.clone(), policy_config, config.quotas.clone())
     }
 }
 

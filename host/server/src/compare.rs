@@ -57,8 +57,8 @@ pub(crate) fn compare(
     for (_, job, start, candidate_start) in moves.into_iter().take(MOVES_MAX) {
         comparison.moves.push(Move {
             id: job.id.0,
-            name: job.profile.name.clone(),
-            user: job.profile.user.clone(),
+            name: job.attributes.name.clone(),
+            user: job.attributes.user.clone(),
             start,
             candidate_start,
         });

@@ -5,7 +5,7 @@
 
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
-use slotwise_engines::external::{Applicant, Part};
+use slotwise_engines::external::{ExternalJob, Part};
 use slotwise_formats::gang::GangEntry;
 use slotwise_formats::job::AlternativeEntry;
 use slotwise_formats::spec::Spec;
@@ -101,8 +101,8 @@ pub(crate) fn of_spec(spec: &Spec) -> String {
 }
 
 /// Of all that an engine says of a job that waits in it.
-pub(crate) fn of_applicant(applicant: &Applicant) -> String {
-    let Applicant {
+pub(crate) fn of_external_job(external_job: &ExternalJob) -> String {
+    let ExternalJob {
         key,
         name,
         owner,
@@ -115,7 +115,7 @@ pub(crate) fn of_applicant(applicant: &Applicant) -> String {
         request,
         walltime,
         part,
-    } = applicant;
+    } = external_job;
     let known = Object::default()
         .with("key", key)
         .with("name", name)
@@ -267,7 +267,7 @@ mod tests {
             ),
         ];
         for (part, text) in parts {
-            let applicant = Applicant {
+            let external_job = ExternalJob {
                 key: "7@1".into(),
                 name: "n".into(),
                 owner: Owner { uid: 1000, gid: 100 },
@@ -284,7 +284,7 @@ mod tests {
             let hashed = format!(
                 r#"{{"key":"7@1","name":"n","owner":{{"uid":1000,"gid":100}},"user":"u","project":"p","queue":"q","priority":3,"labels":{{"a":"b"}},"submitted":5,"request":"core=1","walltime":60,"part":{text}}}"#
             );
-            assert_eq!(of_applicant(&applicant), Digest::of(hashed.as_bytes()).to_string());
+            assert_eq!(of_external_job(&external_job), Digest::of(hashed.as_bytes()).to_string());
         }
     }
 }

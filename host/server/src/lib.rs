@@ -5,7 +5,6 @@
 //! policies on the loader's thread, and forecasts and the shadow policy on theirs. Queries read the
 //! store and the last forecast, and never wait for a policy.
 
-mod advisor;
 mod api;
 mod capture;
 mod clock;
@@ -13,6 +12,7 @@ mod compare;
 mod daemon;
 mod fingerprint;
 mod folder;
+mod forecaster;
 mod inventory;
 mod lookahead;
 mod metrics;

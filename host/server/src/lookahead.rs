@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use slotwise_controller::Lookahead;
 use slotwise_core::{Policies, State, Time};
-use slotwise_formats::policy::Lineup;
+use slotwise_formats::policy::PolicyConfig;
 use tracing::subscriber::{NoSubscriber, with_default};
 
 use crate::compare::compare;
@@ -42,9 +42,11 @@ pub(crate) fn play(
     })
 }
 
-fn play_lineup(snapshot: &Snapshot, now: Time, lineup: &Lineup) -> Option<Lookahead> {
-    match snapshot.active.seating.clone().office(lineup) {
-        Ok(office) => Some(play(&snapshot.state, now, office.policies, BACKGROUND_LIMIT)),
+fn play_lineup(snapshot: &Snapshot, now: Time, policy_config: &PolicyConfig) -> Option<Lookahead> {
+    match snapshot.active.policy_loader.clone().instantiate(policy_config) {
+        Ok(active_policies) => {
+            Some(play(&snapshot.state, now, active_policies.policies, BACKGROUND_LIMIT))
+        }
         Err(error) => {
             tracing::warn!("the queue cannot be played forward: {error}");
             None
@@ -66,8 +68,8 @@ fn follow(shared: &Shared, nudges: &Receiver<()>, work: impl Fn(Snapshot, Instan
 
 pub(crate) fn estimate(shared: &Shared, nudges: &Receiver<()>) {
     follow(shared, nudges, |snapshot, began| {
-        let lineup = &snapshot.active.generation.config.lineup;
-        let lookahead = play_lineup(&snapshot, shared.now(), lineup).unwrap_or_default();
+        let policy_config = &snapshot.active.generation.config.policy_config;
+        let lookahead = play_lineup(&snapshot, shared.now(), policy_config).unwrap_or_default();
         let estimates = Estimates { version: snapshot.version, lookahead, cost: began.elapsed() };
         shared.estimates.send_replace(Arc::new(estimates));
     });
@@ -77,7 +79,7 @@ pub(crate) fn shadow(shared: &Shared, nudges: &Receiver<()>) {
     follow(shared, nudges, |snapshot, _| {
         let (config, now) = (&snapshot.active.generation.config, shared.now());
         if let Some(shadow) = &config.shadow
-            && let Some(ours) = play_lineup(&snapshot, now, &config.lineup)
+            && let Some(ours) = play_lineup(&snapshot, now, &config.policy_config)
             && let Some(theirs) = play_lineup(&snapshot, now, shadow)
         {
             let comparison = compare(&snapshot.state, now, &ours, &theirs);

@@ -107,7 +107,7 @@ pub(crate) fn render(counters: &Counters, status: &PolicyStatus) -> String {
         "Queues that a failed policy has paused.",
         status.paused.len(),
     );
-    text.single("policy_generation", "gauge", "The generation in office.", status.generation);
+    text.single("policy_generation", "gauge", "The active generation.", status.generation);
     text.single(
         "policy_swaps_refused_total",
         "counter",

@@ -14,8 +14,8 @@ use crate::clock::SystemClock;
 use crate::daemon::{Daemon, Message};
 use crate::shared::{Active, Inboxes, Shared, ask, spawn};
 use crate::store::{Generation, Store};
-use crate::swap::{Loader, Request, Sources, Trigger, Workshop};
-use crate::{StateFolder, advisor, api};
+use crate::swap::{ConfigBuilder, Loader, Request, Sources, Trigger};
+use crate::{StateFolder, api, forecaster};
 
 /// Threads for queries. Each has a connection to the database.
 const QUERY_THREADS_MAX: usize = 16;
@@ -85,11 +85,11 @@ pub fn serve(
 
     let hardware = Hardware::detect().map_err(StartError::of)?;
     let config_file = config_file.map(std::path::absolute).transpose().map_err(StartError::of)?;
-    let workshop =
-        Workshop { folder: folder.clone(), config_file, cache, own_shape: hardware.shape() };
-    workshop.read_config().map_err(StartError)?;
+    let builder =
+        ConfigBuilder { folder: folder.clone(), config_file, cache, own_shape: hardware.shape() };
+    builder.read_config().map_err(StartError)?;
     let _lock = folder.lock().map_err(StartError::at(folder.path().display()))?;
-    let (shared, daemon) = start_threads(workshop, hardware)?;
+    let (shared, daemon) = start_threads(builder, hardware)?;
     let origin = shared.readers.read(Store::origin).map_err(StartError::of)?;
 
     runtime.block_on(async {
@@ -136,15 +136,15 @@ fn connect(shared: &Shared, keeper: Command, origin: Time) -> std::io::Result<()
 }
 
 fn start_threads(
-    workshop: Workshop,
+    builder: ConfigBuilder,
     hardware: Hardware,
 ) -> Result<(Arc<Shared>, std::thread::JoinHandle<()>), StartError> {
-    let (folder, database) = (workshop.folder.clone(), workshop.folder.database());
+    let (folder, database) = (builder.folder.clone(), builder.folder.database());
     let store = Store::open(&database, slotwise_engines::now())
         .map_err(StartError::at(database.display()))?;
     folder.furnish().map_err(StartError::at(folder.path().display()))?;
     let generations = store.generations().map_err(StartError::at(database.display()))?;
-    let (mut active, policies) = first_office(&workshop, &store, generations.first())?;
+    let (mut active, policies) = first_office(&builder, &store, generations.first())?;
     if active.generation.config.engine.is_some() {
         let inventory = store.inventory().map_err(StartError::at(database.display()))?;
         active = active.on(inventory.groups()).map_err(StartError::at(database.display()))?;
@@ -156,12 +156,12 @@ fn start_threads(
     let last_seen = last_seen.map(|generation| generation.config.clone());
 
     let clock = Box::new(SystemClock::new());
-    let (shared, Inboxes { daemon: messages, loader: requests, advisor: nudges }) =
+    let (shared, Inboxes { daemon: messages, loader: requests, forecaster: nudges }) =
         Shared::new(folder, hardware, active, clock);
     let daemon = Daemon::restore(Arc::clone(&shared), store, policies)
         .map_err(StartError::at(database.display()))?;
-    let loader = Loader::new(Arc::clone(&shared), workshop, last_seen);
-    advisor::start(&shared, nudges)
+    let loader = Loader::new(Arc::clone(&shared), builder, last_seen);
+    forecaster::start(&shared, nudges)
         .and_then(|()| spawn("loader", move || loader.run(&requests)))
         .map_err(StartError::of)?;
     Ok((shared, spawn("daemon", move || daemon.run(&messages)).map_err(StartError::of)?))
@@ -169,27 +169,27 @@ fn start_threads(
 
 /// The last generation again, from its stored components; or else a first one from the files.
 fn first_office(
-    workshop: &Workshop,
+    builder: &ConfigBuilder,
     store: &Store,
     last: Option<&Generation>,
 ) -> Result<(Active, Policies), StartError> {
     if let Some(last) = last {
-        match workshop
+        match builder
             .gather(last.config.clone(), Sources::Stored)
-            .and_then(|candidate| workshop.build(last.clone(), &candidate))
+            .and_then(|candidate| builder.build(last.clone(), &candidate))
         {
-            Ok(office) => return Ok(office),
+            Ok(active_policies) => return Ok(active_policies),
             Err(error) => tracing::warn!("generation {} no longer loads: {error}", last.number),
         }
     }
-    let candidate = workshop
+    let candidate = builder
         .read_config()
-        .and_then(|config| workshop.gather(config, Sources::Files))
+        .and_then(|config| builder.gather(config, Sources::Files))
         .map_err(StartError)?;
     let number = last.map_or(1, |last| last.number + 1);
     let generation = Generation::first(number, candidate.config.clone());
-    let office = workshop.build(generation.clone(), &candidate).map_err(StartError)?;
-    workshop.store_components(&candidate).map_err(StartError)?;
+    let active_policies = builder.build(generation.clone(), &candidate).map_err(StartError)?;
+    builder.store_components(&candidate).map_err(StartError)?;
     let record = |store: &Store| {
         store
             .add_generation(&generation)
@@ -197,6 +197,6 @@ fn first_office(
     };
     store
         .transact(record)
-        .map(|()| office)
-        .map_err(StartError::at(workshop.folder.database().display()))
+        .map(|()| active_policies)
+        .map_err(StartError::at(builder.folder.database().display()))
 }

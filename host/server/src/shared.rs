@@ -11,12 +11,12 @@ use slotwise_engines::local::Hardware;
 use slotwise_formats::cluster::{self, GroupEntry};
 use slotwise_formats::quota::Rulebook;
 use slotwise_formats::text::{excerpt, suggest};
-use slotwise_sandbox::{LoadError, Seated, Seating};
+use slotwise_sandbox::{LoadError, LoadedPolicy, PolicyLoader};
 use tokio::sync::{broadcast, oneshot, watch};
 
-use crate::advisor::{Forecast, Nudge};
 use crate::clock::Clock;
 use crate::daemon::Message;
+use crate::forecaster::{Forecast, Nudge};
 use crate::lookahead::Estimates;
 use crate::metrics::Counters;
 use crate::problem::{Problem, Result};
@@ -48,8 +48,8 @@ pub(crate) struct Active {
     /// Those of the rulebook.
     pub(crate) warnings: Vec<String>,
     /// Has every plugin loaded, so that more instances cost no compiling.
-    pub(crate) seating: Seating,
-    pub(crate) seated: Vec<Seated>,
+    pub(crate) policy_loader: PolicyLoader,
+    pub(crate) loaded: Vec<LoadedPolicy>,
     /// The policy set of each queue, the default one included.
     pub(crate) policy_sets: BTreeMap<String, usize>,
 }
@@ -62,7 +62,7 @@ impl Active {
 
     pub(crate) fn site(&self) -> Site {
         Site {
-            queues: self.generation.config.lineup.queues.clone(),
+            queues: self.generation.config.policy_config.queues.clone(),
             rulebook: self.rulebook.clone(),
         }
     }
@@ -81,8 +81,8 @@ impl Active {
     }
 
     /// More instances of the same policies, for plans that decide nothing.
-    pub(crate) fn understudies(&self) -> std::result::Result<Policies, LoadError> {
-        Ok(self.seating.clone().office(&self.generation.config.lineup)?.policies)
+    pub(crate) fn shadow_instances(&self) -> std::result::Result<Policies, LoadError> {
+        Ok(self.policy_loader.clone().instantiate(&self.generation.config.policy_config)?.policies)
     }
 }
 
@@ -95,7 +95,7 @@ pub(crate) struct Snapshot {
 
 /// What an engine last said of a node.
 #[derive(Clone, Default)]
-pub(crate) struct NodeStanding {
+pub(crate) struct NodeStatus {
     pub(crate) down: Option<String>,
     pub(crate) foreign: Amounts,
 }
@@ -113,7 +113,7 @@ pub(crate) struct Status {
     /// Why the engine starts nothing, if it does not.
     pub(crate) engine_problem: Option<String>,
     /// By name, once an engine has been heard from. A node that it has dropped is not here.
-    pub(crate) nodes: Option<Arc<BTreeMap<String, NodeStanding>>>,
+    pub(crate) nodes: Option<Arc<BTreeMap<String, NodeStatus>>>,
     pub(crate) counters: Counters,
 }
 
@@ -124,7 +124,7 @@ pub(crate) struct Shared {
     pub(crate) readers: Readers,
     pub(crate) daemon: Sender<Message>,
     pub(crate) loader: Sender<swap::Request>,
-    pub(crate) advisor: Sender<Nudge>,
+    pub(crate) forecaster: Sender<Nudge>,
     pub(crate) status: Mutex<Status>,
     /// Goes up whenever a change has reached the disk.
     pub(crate) version: watch::Sender<u64>,
@@ -137,7 +137,7 @@ pub(crate) struct Shared {
 pub(crate) struct Inboxes {
     pub(crate) daemon: Receiver<Message>,
     pub(crate) loader: Receiver<swap::Request>,
-    pub(crate) advisor: Receiver<Nudge>,
+    pub(crate) forecaster: Receiver<Nudge>,
 }
 
 impl Shared {
@@ -147,7 +147,7 @@ impl Shared {
         active: Active,
         clock: Box<dyn Clock>,
     ) -> (Arc<Self>, Inboxes) {
-        let ((daemon, messages), (loader, requests), (advisor, nudges)) =
+        let ((daemon, messages), (loader, requests), (forecaster, nudges)) =
             (mpsc::channel(), mpsc::channel(), mpsc::channel());
         let status = Status {
             active: Arc::new(active),
@@ -173,9 +173,9 @@ impl Shared {
             hardware,
             daemon,
             loader,
-            advisor,
+            forecaster,
         });
-        (shared, Inboxes { daemon: messages, loader: requests, advisor: nudges })
+        (shared, Inboxes { daemon: messages, loader: requests, forecaster: nudges })
     }
 
     pub(crate) fn now(&self) -> Time {
@@ -197,7 +197,7 @@ impl Shared {
     /// Tells whoever waits for jobs, and the advisor, that the state has moved on.
     pub(crate) fn advance(&self) {
         self.version.send_modify(|version| *version += 1);
-        let _stopped = self.advisor.send(Nudge::Changed);
+        let _stopped = self.forecaster.send(Nudge::Changed);
     }
 
     /// Blocks until the daemon is between two cycles.
@@ -207,11 +207,11 @@ impl Shared {
 
     pub(crate) fn policy_status(&self) -> PolicyStatus {
         let status = self.status();
-        let Active { generation, seated, policy_sets, .. } = &*status.active;
+        let Active { generation, loaded, policy_sets, .. } = &*status.active;
         let mut active = Vec::new();
         for (queue, &set) in policy_sets {
-            for Seated { hook, choice, plugin, usage, .. } in
-                seated.iter().filter(|seated| seated.policy_set == set)
+            for LoadedPolicy { hook, choice, plugin, usage, .. } in
+                loaded.iter().filter(|loaded| loaded.policy_set == set)
             {
                 let name = plugin.description().name.as_str();
                 active.push(ActivePolicy {
@@ -242,7 +242,7 @@ impl Shared {
             paused: status.paused.clone(),
             last_fault: status.last_fault.clone(),
             shadow: status.shadow.clone(),
-            lineup: generation.config.lineup.clone(),
+            policy_config: generation.config.policy_config.clone(),
         }
     }
 }

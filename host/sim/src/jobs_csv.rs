@@ -33,7 +33,7 @@ pub fn write_jobs_csv(
         csv.write_record([
             inert(&record.id),
             inert(name),
-            inert(&record.profile.name),
+            inert(&record.attributes.name),
             submitted.to_string(),
             run.processors.len().to_string(),
             record.walltime.to_string(),
@@ -47,7 +47,7 @@ pub fn write_jobs_csv(
             format!("{:.6}", (end - submitted) as f64 / f64::from(run.runtime)),
             run.processors.to_string(),
             "-1".into(),
-            inert(&record.profile.user),
+            inert(&record.attributes.user),
         ])?;
     }
     csv.flush()

@@ -4,11 +4,11 @@ mod jobs_csv;
 mod machine;
 mod metrics;
 mod replay;
-mod stage;
+mod setup;
 mod ties;
 
 pub use jobs_csv::write_jobs_csv;
 pub use machine::Machine;
 pub use metrics::Metrics;
 pub use replay::{FaultCount, Replay, Run, Stalled};
-pub use stage::{Site, Stage};
+pub use setup::{ReplaySetup, Site};

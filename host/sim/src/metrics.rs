@@ -45,14 +45,14 @@ impl Metrics {
                 ((wait as f64 + runtime) / runtime.max(SLOWDOWN_THRESHOLD)).max(1.0)
             })
         };
-        let users = records.iter().map(|record| record.profile.user.as_str());
+        let users = records.iter().map(|record| record.attributes.user.as_str());
         let first = records.iter().map(|record| record.submitted).min().unwrap_or(0);
         let last = runs.iter().map(Run::end).max().unwrap_or(0);
         // These only hold units for the jobs that do the work.
         let is_holder = |record: &Record| {
             [types::CONTAINER, types::PLACEHOLDER]
                 .iter()
-                .any(|&key| record.profile.types.contains_key(key))
+                .any(|&key| record.attributes.types.contains_key(key))
         };
         let work: f64 = jobs()
             .filter(|(record, _)| !is_holder(record))

@@ -13,7 +13,7 @@ use slotwise_formats::plan::FaultEntry;
 use slotwise_formats::text::excerpt;
 use slotwise_formats::workload::Record;
 
-use crate::Stage;
+use crate::ReplaySetup;
 
 /// When and where a job last ran.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -95,10 +95,14 @@ fn index_of(job: JobId) -> usize {
 
 impl Replay {
     /// Replays the jobs of a stage. `on_start` is called for each job that starts.
-    pub fn of(stage: &Stage, policies: Policies, on_start: impl FnMut()) -> Result<Self, Stalled> {
-        let mut log = Log::new(stage, on_start);
-        let start = log.next_arrival().unwrap_or(stage.idle.origin());
-        let controller = Controller::new(Arc::clone(&stage.idle), policies, Site::default());
+    pub fn of(
+        setup: &ReplaySetup,
+        policies: Policies,
+        on_start: impl FnMut(),
+    ) -> Result<Self, Stalled> {
+        let mut log = Log::new(setup, on_start);
+        let start = log.next_arrival().unwrap_or(setup.idle.origin());
+        let controller = Controller::new(Arc::clone(&setup.idle), policies, Site::default());
         let mut simulation = Simulation::new(controller, start, &log);
         simulation.run_until(FOREVER, &mut log)?;
         log.replay.check_finished(&mut simulation.controller, log.records)
@@ -152,7 +156,7 @@ impl Replay {
 /// A log that is being replayed.
 struct Log<'a, F> {
     records: &'a [Record],
-    stage: &'a Stage,
+    setup: &'a ReplaySetup,
     /// Indexes of the records still to come, the next one last.
     pending: Vec<usize>,
     /// Reservations that were turned down. They wait as ordinary jobs, so that all replays run the
@@ -163,12 +167,12 @@ struct Log<'a, F> {
 }
 
 impl<'a, F: FnMut()> Log<'a, F> {
-    fn new(stage: &'a Stage, on_start: F) -> Self {
-        let records = &stage.workload().records;
+    fn new(setup: &'a ReplaySetup, on_start: F) -> Self {
+        let records = &setup.workload().records;
         let mut pending: Vec<usize> = (0..records.len()).collect();
         pending.sort_by_key(|&index| Reverse((records[index].submitted, index)));
         let replay = Replay { runs: vec![Run::default(); records.len()], ..Replay::default() };
-        Self { records, stage, pending, undated: Vec::new(), replay, on_start }
+        Self { records, setup, pending, undated: Vec::new(), replay, on_start }
     }
 
     fn next_arrival(&self) -> Option<Time> {
@@ -181,13 +185,13 @@ impl<'a, F: FnMut()> Log<'a, F> {
             jobs.push(Job {
                 id: id_of(index),
                 submitted: now,
-                profile: Arc::clone(&self.records[index].profile),
-                alternatives: Arc::clone(&self.stage.alternatives[index]),
-                after: self.stage.after.get(index).cloned().unwrap_or_default(),
+                attributes: Arc::clone(&self.records[index].attributes),
+                alternatives: Arc::clone(&self.setup.alternatives[index]),
+                after: self.setup.after.get(index).cloned().unwrap_or_default(),
                 state: JobState::Waiting,
                 attempts: 0,
                 evictions: 0,
-                mark: None,
+                pending_action: None,
             });
         }
         jobs
@@ -230,12 +234,12 @@ impl<F: FnMut()> Workload for Log<'_, F> {
                 }
                 // A reservation that starts late has less than it asked for.
                 let runtime = self.records[index_of(job)].runtime.min(booking.walltime);
-                let processors = self.stage.machine().processors_of(&booking.units);
+                let processors = self.setup.machine().processors_of(&booking.units);
                 *run = Run { start: now, runtime, processors };
             }
             Change::Ended { job, reason: Some(Reason::Unreserved(_)), .. } => {
                 let Some(mut undated) = controller.state().job(job).cloned() else { return };
-                Arc::make_mut(&mut undated.profile).start_at = None;
+                Arc::make_mut(&mut undated.attributes).start_at = None;
                 undated.state = JobState::Waiting;
                 controller.forget(job);
                 self.undated.push(undated);
@@ -246,7 +250,7 @@ impl<F: FnMut()> Workload for Log<'_, F> {
                     self.replay.cut_short(job, now);
                 }
                 // Where jobs have ties, one that is still to come may depend on this one.
-                if self.stage.after.is_empty() {
+                if self.setup.after.is_empty() {
                     controller.forget(job);
                 }
             }

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use slotwise_core::{Dependency, Frame, JobId, TaskGroup};
-use slotwise_formats::tasks::in_group;
+use slotwise_core::{Dependency, Frame, JobAttributes, JobId, TaskGroup};
 use slotwise_formats::workload::{Record, Ties, Workload};
 
 const AFTER_START: &str = "after-start";
 const AFTER_ANY: &str = "after-any";
+
+fn in_group(attributes: &JobAttributes, group: Arc<TaskGroup>) -> Arc<JobAttributes> {
+    Arc::new(JobAttributes { group: Some(group), ..attributes.clone() })
+}
 
 fn id_of(id: &str) -> u64 {
     id.parse().unwrap_or(0)
@@ -49,12 +52,12 @@ pub(crate) fn tie(workload: &mut Workload) -> Vec<Arc<[Dependency]>> {
         if let Some((job, name)) = &tasks[0].group {
             let (first, numbers) = (JobId(start as u64 + 1), (0..tasks.len() as Frame).collect());
             let group = TaskGroup::new(first_from(*job), first, name.clone(), numbers, 1);
-            let (group, logged) = (Arc::new(group), Arc::clone(&records[start].profile));
+            let (group, logged) = (Arc::new(group), Arc::clone(&records[start].attributes));
             let shared = in_group(&logged, Arc::clone(&group));
-            for Record { profile, .. } in &mut records[start..][..tasks.len()] {
-                *profile = match *profile == logged {
+            for Record { attributes, .. } in &mut records[start..][..tasks.len()] {
+                *attributes = match *attributes == logged {
                     true => Arc::clone(&shared),
-                    false => in_group(profile, Arc::clone(&group)),
+                    false => in_group(attributes, Arc::clone(&group)),
                 };
             }
         }

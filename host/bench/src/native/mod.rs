@@ -10,9 +10,9 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Result, anyhow, ensure};
-use slotwise_core::{Backoff, Scheduler, Scope, Seat};
+use slotwise_core::{Backoff, PolicyInstance, Scheduler, Scope};
 use slotwise_formats::scenario::Scenario;
-use slotwise_sandbox::{Sandbox, Seating};
+use slotwise_sandbox::{PolicyLoader, Sandbox};
 
 use crate::lab::{Lab, best_of};
 use crate::workload::Kind;
@@ -21,15 +21,15 @@ pub(crate) fn against_sandbox(lab: &Lab) -> Result<()> {
     for kind in [Kind::Mixed, Kind::Nodes, Kind::Arrays] {
         let file = lab.write("scenario.json", kind.scenario(10_000))?;
         let scenario = Scenario::read(Path::new(&file))?;
-        let lineup = scenario.lineup(Path::new(&file));
-        let mut seating = Seating::new(Sandbox::new(lineup.limits, None)?);
+        let policy_config = scenario.policy_config(Path::new(&file));
+        let mut policy_loader = PolicyLoader::new(Sandbox::new(policy_config.limits, None)?);
         let mut first_plan = None;
         let [sandboxed, native] = best_of(15, [false, true], |&is_native| {
-            let mut policies = seating.office(&lineup)?.policies;
+            let mut policies = policy_loader.instantiate(&policy_config)?.policies;
             if is_native {
                 let set = &mut policies.sets[0];
-                set.order = vec![(1.0, Seat::new(fifo::natively(), Backoff::default()))];
-                set.place = Seat::new(conservative::natively(), Backoff::default());
+                set.order = vec![(1.0, PolicyInstance::new(fifo::natively(), Backoff::default()))];
+                set.place = PolicyInstance::new(conservative::natively(), Backoff::default());
             }
             let (state, events) = scenario.clone().into_events().map_err(|error| anyhow!(error))?;
             let (began, mut scheduler) = (Instant::now(), Scheduler::new(state));

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use slotwise_core::{self as core, Answer, Board, Cause, Failure, Notes, State};
-pub(crate) use slotwise_core::{Brief as Job, Time};
+pub(crate) use slotwise_core::{JobSummary as Job, Time};
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 

@@ -14,7 +14,7 @@ use slotwise_engines::now;
 use slotwise_engines::oar::{Conf, Database, Prediction, Situation, Verdict};
 use slotwise_formats::config::Config;
 use slotwise_formats::plan::FaultEntry;
-use slotwise_formats::policy::Lineup;
+use slotwise_formats::policy::PolicyConfig;
 use slotwise_formats::text::excerpt;
 
 use crate::Status;
@@ -91,7 +91,7 @@ impl OarScheduler {
         let usual = Some(conf.beside("slotwise.toml")).filter(|path| path.exists());
         let config = self.config.clone().or(usual).map(|path| Config::read(&path)).transpose()?;
         let config = config.unwrap_or_default();
-        Ok(Config { lineup: self.policies.apply(config.lineup.clone())?, ..config })
+        Ok(Config { policy_config: self.policies.apply(config.policy_config.clone())?, ..config })
     }
 
     fn moment(&self) -> (&str, Time) {
@@ -101,13 +101,17 @@ impl OarScheduler {
     fn schedule(&self, conf: &Conf, warn: &dyn Fn(&dyn std::fmt::Display)) -> Result<()> {
         let config = self.read_config(conf);
         let quotas = config.as_ref().map(|config| config.quotas.clone()).unwrap_or_default();
-        let (mut policies, notice) = match config.and_then(|it| policy_flags::load(&it.lineup)) {
-            Ok(policies) => (policies, None),
-            Err(error) => {
-                warn(&format_args!("the default policies decide: {error:#}"));
-                (policy_flags::load(&Lineup::default())?, Some("the site's policies do not load"))
-            }
-        };
+        let (mut policies, notice) =
+            match config.and_then(|it| policy_flags::load(&it.policy_config)) {
+                Ok(policies) => (policies, None),
+                Err(error) => {
+                    warn(&format_args!("the default policies decide: {error:#}"));
+                    (
+                        policy_flags::load(&PolicyConfig::default())?,
+                        Some("the site's policies do not load"),
+                    )
+                }
+            };
         let mut database = Database::connect(conf)?;
         let situation = Situation::read((conf, &mut database), self.moment(), quotas, false)?;
         situation.warnings.iter().for_each(|warning| warn(warning));
@@ -117,8 +121,8 @@ impl OarScheduler {
     }
 
     fn rehearse(&self, conf: &Conf) -> Result<Status> {
-        let Config { lineup, quotas, .. } = self.read_config(conf)?;
-        let mut policies = policy_flags::load(&lineup)?;
+        let Config { policy_config, quotas, .. } = self.read_config(conf)?;
+        let mut policies = policy_flags::load(&policy_config)?;
         let situation =
             Situation::read((conf, &mut Database::connect(conf)?), self.moment(), quotas, true)?;
         situation.warnings.iter().for_each(output::warning);

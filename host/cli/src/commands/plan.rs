@@ -37,12 +37,13 @@ pub(crate) struct Plan {
 impl Plan {
     pub(crate) fn execute(self) -> Result<Status> {
         let scenario = Scenario::read(&self.file)?;
-        let (now, lineup) = (scenario.now.0, self.policies.apply(scenario.lineup(&self.file))?);
+        let (now, policy_config) =
+            (scenario.now.0, self.policies.apply(scenario.policy_config(&self.file))?);
         let rulebook = scenario.rulebook().map_err(|error| Error::new(&self.file, error))?;
         rulebook.warnings().iter().for_each(output::warning);
         let (state, events) =
             scenario.into_events().map_err(|error| Error::new(&self.file, error))?;
-        let mut policies = policy_flags::load(&lineup)?;
+        let mut policies = policy_flags::load(&policy_config)?;
 
         let began = Instant::now();
         let mut scheduler = Scheduler::new(state);
@@ -118,8 +119,9 @@ fn rows(plan: &plan::Plan<'_>, state: &State) -> Vec<(u64, &'static str, char, B
 }
 
 fn render(plan: &plan::Plan<'_>, state: &State) -> String {
-    let name =
-        |job| state.job(JobId(job)).map(|job| excerpt(&job.profile.name, 24)).unwrap_or_default();
+    let name = |job| {
+        state.job(JobId(job)).map(|job| excerpt(&job.attributes.name, 24)).unwrap_or_default()
+    };
     let rows = rows(plan, state);
 
     let gantt = Gantt::new(

@@ -49,17 +49,18 @@ impl Simulate {
     pub(crate) fn execute(self) -> Result<Status> {
         let config = self.trace.config()?;
         let open_csv = || self.csv.as_deref().map(|path| self.trace.destination(path)).transpose();
-        if let Some((scenario, lineup)) = self.trace.scenario(&config, self.runtime)? {
-            let (lineup, csv) = (self.policies.apply(for_replay(lineup))?, open_csv()?);
+        if let Some((scenario, policy_config)) = self.trace.scenario(&config, self.runtime)? {
+            let (policy_config, csv) =
+                (self.policies.apply(for_replay(policy_config))?, open_csv()?);
             let (workload, processors, replay) =
-                scenario_replay::replay(scenario, self.trace.path(), lineup)?;
+                scenario_replay::replay(scenario, self.trace.path(), policy_config)?;
             return self.report(&workload, processors, &replay, csv);
         }
-        let stage = self.trace.stage(&config)?;
-        let policies = policy_flags::load(&self.policies.apply(for_replay(config.lineup))?)?;
-        let (csv, records) = (open_csv()?, &stage.workload().records);
+        let setup = self.trace.setup(&config)?;
+        let policies = policy_flags::load(&self.policies.apply(for_replay(config.policy_config))?)?;
+        let (csv, records) = (open_csv()?, &setup.workload().records);
         let progress = progress(records.len())?;
-        let replay = Replay::of(&stage, policies, || progress.inc(1));
+        let replay = Replay::of(&setup, policies, || progress.inc(1));
         drop(progress);
         let replay = match replay {
             Ok(replay) => replay,
@@ -69,7 +70,7 @@ impl Simulate {
                 return Ok(Status::Failure);
             }
         };
-        self.report(stage.workload(), stage.machine().processors(), &replay, csv)
+        self.report(setup.workload(), setup.machine().processors(), &replay, csv)
     }
 
     fn report(

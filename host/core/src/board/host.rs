@@ -10,7 +10,7 @@ use super::{Board, Offer, Selection, Workspace, refuse};
 use crate::entry::Entry;
 use crate::quota::Size;
 use crate::{
-    Breach, Brief, Cause, FOREVER, Failure, JobId, JobState, Placement, Reason, State, Symbol,
+    Breach, Cause, FOREVER, Failure, JobId, JobState, JobSummary, Placement, Reason, State, Symbol,
     Time, UnitSet, Unreserved, Window,
 };
 
@@ -80,7 +80,7 @@ impl Board {
     }
 
     /// Says which jobs the policy is about to be given.
-    pub(crate) fn offer_jobs(&mut self, jobs: &[Brief]) {
+    pub(crate) fn offer_jobs(&mut self, jobs: &[JobSummary]) {
         self.jobs = jobs.iter().map(|job| job.id).collect();
         if self.is_forecast {
             self.planner.bookings.reserve(jobs.len());

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use crate::matching::Demand;
 use crate::policy::{by_score, check_scores};
 use crate::slots::{Search, SlotSet};
-use crate::{Candidate, Failure, JobId, Notes, Seat, Select, State, UnitSet, Window};
+use crate::{Candidate, Failure, JobId, Notes, PolicyInstance, Select, State, UnitSet, Window};
 
 /// The `select` policy, while a `place` policy books.
 pub(crate) struct Selection {
-    pub(crate) seat: Seat<dyn Select>,
+    pub(crate) instance: PolicyInstance<dyn Select>,
     /// After a failure the policy is not asked again in this call.
     pub(crate) failure: Option<Failure>,
     pub(crate) notes: Notes,
@@ -19,8 +19,14 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
-    pub(crate) fn new(seat: Seat<dyn Select>) -> Self {
-        Self { seat, failure: None, notes: Notes::default(), was_asked: false, ranks: Vec::new() }
+    pub(crate) fn new(instance: PolicyInstance<dyn Select>) -> Self {
+        Self {
+            instance,
+            failure: None,
+            notes: Notes::default(),
+            was_asked: false,
+            ranks: Vec::new(),
+        }
     }
 
     /// `None` leaves the job on the lowest units: the policy failed, or parts of the request get in
@@ -37,19 +43,19 @@ impl Selection {
         if self.failure.is_some() {
             return None;
         }
-        let (cluster, brief) = (&state.cluster, state.brief(job)?);
+        let (cluster, summary) = (&state.cluster, state.summary(job)?);
         let candidate = |(node, free_units)| Candidate {
             node,
             free_units,
             total_units: cluster.node_units(node).len(),
         };
-        let answer = self.seat.ask_on_probation(state.now, |policy| {
+        let answer = self.instance.ask_on_probation(state.now, |policy| {
             let (mut candidates, mut units) = (Vec::new(), None);
             policy.on_behalf(&mut || {
                 candidates
                     .extend(search.candidates(slots, demand, window).into_iter().map(candidate))
             });
-            let (scores, notes) = policy.rank(state, &brief, &candidates)?;
+            let (scores, notes) = policy.rank(state, &summary, &candidates)?;
             check_scores(&scores, candidates.len(), "nodes")?;
             policy.on_behalf(&mut || {
                 let cell = |index: usize| cluster.node_cell(candidates[index].node) as usize;

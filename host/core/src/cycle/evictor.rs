@@ -11,8 +11,8 @@ use super::{Draft, Unplanned};
 use crate::entry::Entry;
 use crate::policy::{by_score, check_scores};
 use crate::{
-    Answer, Brief, EvictedBy, Eviction, EvictionRules, FOREVER, Hook, JobId, OnFailure, Policies,
-    Preempt, Reason, Recovery, Seat, State, Symbol, Time,
+    Answer, EvictedBy, Eviction, EvictionRules, FOREVER, Hook, JobId, JobSummary, OnFailure,
+    Policies, PolicyInstance, Preempt, Reason, Recovery, State, Symbol, Time,
 };
 
 /// An eviction can undo the very dependency that made a job due. Its victims then start again, and
@@ -61,27 +61,28 @@ impl Evictor<'_> {
         }
         candidates.sort_unstable_by_key(|holder| Reverse(holder.entry.job.id));
         let (state, set) = (self.state, self.policy_set(queue));
-        let (set, needy) = (&mut self.policies.sets[set], needy.map(|entry| state.brief_of(entry)));
-        let briefs: Vec<Brief> =
-            candidates.iter().map(|holder| state.brief_of(holder.entry)).collect();
+        let (set, needy) =
+            (&mut self.policies.sets[set], needy.map(|entry| state.summary_of(entry)));
+        let summaries: Vec<JobSummary> =
+            candidates.iter().map(|holder| state.summary_of(holder.entry)).collect();
         let fallback = Recovery::Fallback(Arc::clone(set.preempt_fallback.name()));
-        let seats = match set.on_failure {
+        let instances = match set.on_failure {
             OnFailure::Pause => vec![(&mut set.preempt, Recovery::Paused)],
             OnFailure::Fallback => {
                 vec![(&mut set.preempt, fallback), (&mut set.preempt_fallback, Recovery::Unranked)]
             }
         };
-        for (seat, recovery) in seats {
+        for (instance, recovery) in instances {
             // One cycle may ask many times, but a failure costs its time limit only once.
             let faults = &self.draft.cycle.faults;
             if faults.iter().any(|fault| {
                 fault.hook == Hook::Preempt
-                    && fault.policy == *seat.name()
+                    && fault.policy == *instance.name()
                     && fault.recovery == recovery
             }) {
                 continue;
             }
-            match ask(state, seat, needy.as_ref(), &briefs) {
+            match ask(state, instance, needy.as_ref(), &summaries) {
                 Ok((scores, notes)) => {
                     self.draft.cycle.notes.append(notes);
                     *candidates =
@@ -91,7 +92,7 @@ impl Evictor<'_> {
                 Err(failure) => self.draft.report(
                     state,
                     &[queue],
-                    (Hook::Preempt, seat.name()),
+                    (Hook::Preempt, instance.name()),
                     failure,
                     recovery,
                 ),
@@ -201,11 +202,11 @@ impl Evictor<'_> {
 
 fn ask(
     state: &Arc<State>,
-    seat: &mut Seat<dyn Preempt>,
-    needy: Option<&Brief>,
-    candidates: &[Brief],
+    instance: &mut PolicyInstance<dyn Preempt>,
+    needy: Option<&JobSummary>,
+    candidates: &[JobSummary],
 ) -> Answer<Vec<f64>> {
-    seat.ask(state.now, |policy| {
+    instance.ask(state.now, |policy| {
         let (scores, notes) = policy.rank_victims(state, needy, candidates)?;
         check_scores(&scores, candidates.len(), "jobs").map(|()| (scores, notes))
     })

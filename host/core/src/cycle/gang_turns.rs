@@ -7,7 +7,7 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::gang::Rivalry;
-use crate::{Board, Brief, JobId, Placement, State, Time};
+use crate::{Board, JobId, JobSummary, Placement, State, Time};
 
 /// What a plan has for the placeholders of one gang.
 #[derive(Clone, Copy)]
@@ -23,7 +23,7 @@ struct Turn {
 }
 
 /// Moves the placeholders of gathering gangs to the front, since those gangs hold idle units.
-pub(super) fn put_gathering_first(state: &State, jobs: &mut [Brief]) {
+pub(super) fn put_gathering_first(state: &State, jobs: &mut [JobSummary]) {
     if state.gathering_gangs().next().is_some() {
         jobs.sort_by_cached_key(|job| {
             let gang = state.entries[&job.id].job.placeholder_of();
@@ -34,7 +34,11 @@ pub(super) fn put_gathering_first(state: &State, jobs: &mut [Brief]) {
 
 /// The gangs among `jobs` that must be left out, each with the rival that it waits for.
 /// There are none if the plan on the board can stand.
-pub(super) fn out_of_turn(state: &State, jobs: &[Brief], board: &Board) -> Vec<(JobId, JobId)> {
+pub(super) fn out_of_turn(
+    state: &State,
+    jobs: &[JobSummary],
+    board: &Board,
+) -> Vec<(JobId, JobId)> {
     if state.gangs.len() < 2 {
         return Vec::new();
     }

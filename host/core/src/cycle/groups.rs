@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{Draft, pause_cause};
 use crate::board::Call;
 use crate::entry::Entry;
-use crate::{Board, Brief, JobId, JobState, Policies, Queue, Reason, State, Symbol};
+use crate::{Board, JobId, JobState, JobSummary, Policies, Queue, Reason, State, Symbol};
 
 /// Groups are planned in this order: besteffort jobs last, and otherwise by priority.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,7 +21,7 @@ pub(super) struct Turn {
 #[derive(Default)]
 pub(super) struct QueueGroup {
     pub(super) call: Call,
-    pub(super) jobs: Vec<Brief>,
+    pub(super) jobs: Vec<JobSummary>,
     /// New advance reservations, which policies do not see.
     pub(super) reservations: Vec<JobId>,
 }
@@ -50,7 +50,7 @@ impl Pauses {
         if entry.job.state == JobState::Held {
             return Some(Reason::Held);
         }
-        if state.tree.has_parents && !state.tree.is_leaf(&entry.job.profile.queue) {
+        if state.tree.has_parents && !state.tree.is_leaf(&entry.job.attributes.queue) {
             return Some(Reason::NotALeaf(Arc::clone(state.queue_name(entry.queue))));
         }
         if let Some(cause) = self.0.get(&entry.queue) {
@@ -92,7 +92,7 @@ pub(super) fn groups(
             group.reservations.push(entry.job.id);
         } else {
             group.jobs.reserve(std::mem::take(&mut expected));
-            group.jobs.push(state.brief_of(entry));
+            group.jobs.push(state.summary_of(entry));
         }
         current = Some((key, group));
     }

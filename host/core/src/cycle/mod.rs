@@ -29,7 +29,7 @@ use crate::{
 pub use blockage::Blockage;
 use evictor::Evictor;
 use groups::{Pauses, QueueGroup, Turn};
-pub use share::Standing;
+pub use share::ElasticStatus;
 
 /// How much of a plan is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,7 +85,7 @@ pub struct Cycle {
     /// The running jobs that must go. If there are any, nothing starts in this cycle.
     pub evictions: BTreeMap<JobId, Eviction>,
     /// One for each elastic job, in order of submission.
-    pub standings: Vec<Standing>,
+    pub standings: Vec<ElasticStatus>,
     /// One for each group of queues, highest first, in a forecast.
     pub rankings: Vec<Ranking>,
     /// The policy calls that failed.
@@ -262,7 +262,7 @@ fn plan_groups(
         }
         for job in group.reservations {
             let entry = &state.entries[&job];
-            let date = entry.job.profile.start_at.unwrap_or(state.now);
+            let date = entry.job.attributes.start_at.unwrap_or(state.now);
             let may_evict = policies.sets[turn.policy_set].eviction.at_once > 0;
             if let Err(cause) = board.reserve(entry, date, may_evict) {
                 draft.leave_out(job, || Reason::Unreserved(cause.clone()));

@@ -16,9 +16,9 @@ impl Scheduler {
             }
         }
         for (set, observations) in by_set {
-            for seat in &mut policies.sets[set].observers {
+            for instance in &mut policies.sets[set].observers {
                 let state = &self.state;
-                match seat.ask(state.now, |policy| policy.ended(state, &observations)) {
+                match instance.ask(state.now, |policy| policy.ended(state, &observations)) {
                     Ok(((), notes)) => self.store(notes.writes),
                     Err(failure) => {
                         let queues: Vec<_> =
@@ -26,7 +26,7 @@ impl Scheduler {
                         draft.report(
                             state,
                             &queues,
-                            (Hook::Observe, seat.name()),
+                            (Hook::Observe, instance.name()),
                             failure,
                             Recovery::NothingLearned,
                         );

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::{Draft, QueueGroup};
 use crate::policy::{by_score, check_scores};
 use crate::{
-    Answer, Brief, Failure, Hook, Notes, OnFailure, Order, PolicySet, Recovery, Seat, State, Time,
+    Answer, Failure, Hook, JobSummary, Notes, OnFailure, Order, PolicyInstance, PolicySet,
+    Recovery, State, Time,
 };
 
 /// `None` if the group cannot be planned in this cycle; the last fault then says why.
@@ -17,7 +18,7 @@ pub(super) fn sort(
 ) -> Option<()> {
     let (scores, notes) = match blend(state, &mut set.order, &group.jobs) {
         Ok(answer) => {
-            set.order.iter().for_each(|(_, seat)| draft.credit(Hook::Order, seat.name()));
+            set.order.iter().for_each(|(_, instance)| draft.credit(Hook::Order, instance.name()));
             answer
         }
         Err((policy, failure)) if set.on_failure == OnFailure::Pause => {
@@ -55,7 +56,7 @@ pub(super) fn sort(
     draft.cycle.notes.append(notes);
 
     // Jobs come in order of submission, so those past the limit are the first few.
-    let is_overdue = |job: &Brief| {
+    let is_overdue = |job: &JobSummary| {
         set.wait_limit.is_some_and(|limit| state.now - job.submitted > Time::from(limit))
     };
     let overdue = group.jobs.partition_point(is_overdue);
@@ -71,8 +72,12 @@ pub(super) fn sort(
     Some(())
 }
 
-fn score(state: &Arc<State>, seat: &mut Seat<dyn Order>, jobs: &[Brief]) -> Answer<Vec<f64>> {
-    seat.ask(state.now, |policy| {
+fn score(
+    state: &Arc<State>,
+    instance: &mut PolicyInstance<dyn Order>,
+    jobs: &[JobSummary],
+) -> Answer<Vec<f64>> {
+    instance.ask(state.now, |policy| {
         let (scores, notes) = policy.score(state, jobs)?;
         check_scores(&scores, jobs.len(), "jobs").map(|()| (scores, notes))
     })
@@ -81,18 +86,18 @@ fn score(state: &Arc<State>, seat: &mut Seat<dyn Order>, jobs: &[Brief]) -> Answ
 /// Scores of different policies have no common scale, so a blend weighs their standings instead.
 fn blend(
     state: &Arc<State>,
-    seats: &mut [(f64, Seat<dyn Order>)],
-    jobs: &[Brief],
+    instances: &mut [(f64, PolicyInstance<dyn Order>)],
+    jobs: &[JobSummary],
 ) -> Result<(Vec<f64>, Notes), (Arc<str>, Failure)> {
-    let ask = |seat: &mut Seat<dyn Order>| {
-        score(state, seat, jobs).map_err(|failure| (Arc::clone(seat.name()), failure))
+    let ask = |instance: &mut PolicyInstance<dyn Order>| {
+        score(state, instance, jobs).map_err(|failure| (Arc::clone(instance.name()), failure))
     };
-    if let [(_, only)] = seats {
+    if let [(_, only)] = instances {
         return ask(only);
     }
     let (mut blended, mut all_notes) = (vec![0.0; jobs.len()], Notes::default());
-    for (weight, seat) in seats {
-        let (scores, notes) = ask(seat)?;
+    for (weight, instance) in instances {
+        let (scores, notes) = ask(instance)?;
         blended
             .iter_mut()
             .zip(standings(&scores))

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::shortlist::Shortlist;
 use super::{Draft, QueueGroup, Scope, gang_turns, unbooked};
 use crate::board::Selection;
-use crate::{Board, Failure, Hook, Notes, OnFailure, Place, PolicySet, Recovery, Seat, State};
+use crate::{
+    Board, Failure, Hook, Notes, OnFailure, Place, PolicyInstance, PolicySet, Recovery, State,
+};
 
 /// How often a policy is asked for one group, when its plans let rival gangs gather. If the last
 /// still does, the next cycle takes the placeholders from all but one of them.
@@ -44,7 +46,7 @@ pub(super) fn plan(
         })
         .ok();
 
-    if let Some(Selection { mut seat, failure, notes: select_notes, was_asked, .. }) =
+    if let Some(Selection { mut instance, failure, notes: select_notes, was_asked, .. }) =
         board.take_selection()
     {
         match failure {
@@ -53,20 +55,20 @@ pub(super) fn plan(
                 draft.report(
                     state,
                     &group.call.queues,
-                    (Hook::Select, seat.name()),
+                    (Hook::Select, instance.name()),
                     failure,
                     recovery,
                 );
                 notes.take_if(|_| pauses).inspect(|_| board.roll_back());
             }
             None if was_asked => {
-                seat.clear_record();
-                draft.credit(Hook::Select, seat.name());
+                instance.clear_record();
+                draft.credit(Hook::Select, instance.name());
             }
             None => {}
         }
         notes.iter_mut().for_each(|notes| notes.append(select_notes.clone()));
-        set.select = Some(seat);
+        set.select = Some(instance);
     }
 
     match notes {
@@ -88,14 +90,14 @@ pub(super) fn plan(
 
 fn attempt(
     state: &Arc<State>,
-    seat: &mut Seat<dyn Place>,
+    instance: &mut PolicyInstance<dyn Place>,
     shortlist: &mut Shortlist<'_>,
     mut board: Box<Board>,
 ) -> (Box<Board>, Result<Notes, Failure>) {
     let mut round = 1;
     loop {
         let result;
-        (board, result) = ask(state, seat, shortlist, board);
+        (board, result) = ask(state, instance, shortlist, board);
         if result.is_err() {
             board.roll_back();
             return (board, result);
@@ -112,14 +114,14 @@ fn attempt(
 
 fn ask(
     state: &Arc<State>,
-    seat: &mut Seat<dyn Place>,
+    instance: &mut PolicyInstance<dyn Place>,
     shortlist: &Shortlist<'_>,
     mut board: Box<Board>,
 ) -> (Box<Board>, Result<Notes, Failure>) {
     let jobs = shortlist.jobs();
     board.offer_jobs(jobs);
     let mut lent = Some(board);
-    let result = seat.ask(state.now, |policy| {
+    let result = instance.ask(state.now, |policy| {
         let (board, answer) =
             policy.plan(state, jobs, lent.take().expect("the board is lent once"));
         lent = Some(board);

@@ -6,15 +6,15 @@ use foldhash::{HashMap, HashSet};
 
 use crate::entry::Entry;
 use crate::gates::GateId;
-use crate::{Board, Brief, JobId, State};
+use crate::{Board, JobId, JobSummary, State};
 
 /// The first `queue_depth` jobs that could be planned, without the gangs that wait their turn.
 pub(super) struct Shortlist<'a> {
-    ordered: &'a [Brief],
+    ordered: &'a [JobSummary],
     depth: Option<u32>,
     /// Each gang that is left out, with the rival that it waits for.
     waiting_gangs: HashMap<JobId, JobId>,
-    jobs: Cow<'a, [Brief]>,
+    jobs: Cow<'a, [JobSummary]>,
     /// How many of the ordered jobs were looked at before the depth was reached.
     reached: usize,
 }
@@ -22,7 +22,7 @@ pub(super) struct Shortlist<'a> {
 impl<'a> Shortlist<'a> {
     pub(super) fn new(
         state: &State,
-        ordered: &'a [Brief],
+        ordered: &'a [JobSummary],
         depth: Option<u32>,
         board: &mut Board,
     ) -> Self {
@@ -34,16 +34,16 @@ impl<'a> Shortlist<'a> {
         shortlist
     }
 
-    pub(super) fn jobs(&self) -> &[Brief] {
+    pub(super) fn jobs(&self) -> &[JobSummary] {
         &self.jobs
     }
 
     /// The jobs that were looked at, whether or not they are on the list.
-    pub(super) fn within_depth(&self) -> &'a [Brief] {
+    pub(super) fn within_depth(&self) -> &'a [JobSummary] {
         &self.ordered[..self.reached]
     }
 
-    pub(super) fn beyond_depth(&self) -> &'a [Brief] {
+    pub(super) fn beyond_depth(&self) -> &'a [JobSummary] {
         &self.ordered[self.reached..]
     }
 

@@ -119,7 +119,7 @@ impl State {
     }
 
     fn rejection(&self, gang: &super::Gang) -> Option<Reason> {
-        let queue = &self.job(*gang.wanted.first()?)?.profile.queue;
+        let queue = &self.job(*gang.wanted.first()?)?.attributes.queue;
         let mut sizes = HashMap::<_, (&UnitSet, u64)>::default();
         for placeholder in gang.wanted.iter().take_while(|_| self.tree.has_limits) {
             if let Some(Ok(demand)) = self.entries[placeholder].demands.first() {
@@ -131,7 +131,7 @@ impl State {
 
     fn pair(&self, gang: &super::Gang, pairing: &mut Pairing) {
         fn group(entry: &Entry) -> Option<&str> {
-            entry.job.profile.member.as_ref().map(|member| &*member.group)
+            entry.job.attributes.member.as_ref().map(|member| &*member.group)
         }
         let mut held = BTreeMap::<_, VecDeque<&Entry>>::new();
         for placeholder in gang.held.iter().filter(|job| !self.evictions.contains_key(job)) {

@@ -134,12 +134,12 @@ impl Job {
 
     /// The gang that it is a placeholder of.
     pub(crate) fn placeholder_of(&self) -> Option<JobId> {
-        let member = self.profile.member.as_ref()?;
+        let member = self.attributes.member.as_ref()?;
         member.placeholder.map(|_| member.gang)
     }
 
     pub(crate) fn gang_timeout(&self) -> Option<GangTimeout> {
-        self.profile.member.as_ref()?.placeholder
+        self.attributes.member.as_ref()?.placeholder
     }
 
     /// How long the task may run that a placeholder is for.
@@ -157,13 +157,13 @@ impl Job {
 
 /// Says what is wrong with a job of a gang, completing "job 7 ...".
 pub(crate) fn check(job: &Job) -> Result<(), String> {
-    if job.profile.member.is_none() || matches!(job.state, JobState::Ended(_)) {
+    if job.attributes.member.is_none() || matches!(job.state, JobState::Ended(_)) {
         return Ok(());
     }
-    if job.profile.elastic.is_some() {
+    if job.attributes.elastic.is_some() {
         return Err("cannot be both elastic and of a gang; drop one".into());
     }
-    if job.profile.start_at.is_some() || crate::role::Role::of(job).is_some() {
+    if job.attributes.start_at.is_some() || crate::role::Role::of(job).is_some() {
         return Err("is of a gang, so it cannot have a date or a type that shares units".into());
     }
     match job.gang_timeout() {
@@ -207,7 +207,8 @@ impl QueueTree {
 impl State {
     /// What a job shares with the other tasks of its submission and of its gang.
     pub fn application(&self, job: JobId) -> JobId {
-        let of = |job: &Job| job.profile.member.as_ref().map_or(job.whole(), |member| member.gang);
+        let of =
+            |job: &Job| job.attributes.member.as_ref().map_or(job.whole(), |member| member.gang);
         self.job(job).map_or(job, of)
     }
 
@@ -228,7 +229,7 @@ impl State {
         if !entry.is_member {
             return None;
         }
-        let member = entry.job.profile.member.as_ref()?;
+        let member = entry.job.attributes.member.as_ref()?;
         let Gang { wanted, held, replacing, obstacle, .. } = self.gangs.get(&member.gang)?;
         if member.placeholder.is_some() {
             return obstacle.clone();
@@ -242,7 +243,7 @@ impl State {
     pub(crate) fn as_started(&self, job: JobId, booking: Booking) -> Booking {
         let job = &self.entries[&job].job;
         let end = || {
-            let deadline = self.gang_deadline(job.profile.member.as_ref()?.gang)?;
+            let deadline = self.gang_deadline(job.attributes.member.as_ref()?.gang)?;
             Some(deadline + Time::from(job.task_walltime()?))
         };
         let left = |end: Time| (end - booking.start).clamp(1, booking.walltime.into()) as Seconds;
@@ -252,7 +253,7 @@ impl State {
     /// Lists a job with its gang, or takes it off.
     pub(crate) fn index_member(&mut self, id: JobId, is_listed: bool) {
         let job = &self.entries[&id].job;
-        let Some(member) = &job.profile.member else { return };
+        let Some(member) = &job.attributes.member else { return };
         let gang = self.gangs.entry(member.gang).or_default();
         let list = match (&job.state, job.is_placeholder()) {
             (JobState::Waiting | JobState::Held, true) => Some(&mut gang.wanted),

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::{Account, AccountKey, DAY, Totals, UNIT_SECONDS_MAX, USAGE_RETENTION, start_of_day};
 use crate::{
-    Effect, JobId, Outcome, Profile, SECONDS_MAX, Scheduler, Seconds, Time, UnitSet, Window, types,
+    Effect, JobAttributes, JobId, Outcome, SECONDS_MAX, Scheduler, Seconds, Time, UnitSet, Window,
+    types,
 };
 
 /// Each charge goes to exactly one part of the ledger.
@@ -32,9 +33,9 @@ impl Part {
     }
 
     /// The part for units that leave a job with this profile, unless they are preempted.
-    pub(crate) fn of(profile: &Profile) -> Self {
-        let is_for_others = profile.types.contains_key(types::PLACEHOLDER)
-            || profile.member.as_ref().is_some_and(|member| member.placeholder.is_some());
+    pub(crate) fn of(attributes: &JobAttributes) -> Self {
+        let is_for_others = attributes.types.contains_key(types::PLACEHOLDER)
+            || attributes.member.as_ref().is_some_and(|member| member.placeholder.is_some());
         if is_for_others { Self::Placeholder } else { Self::Used }
     }
 }
@@ -128,7 +129,7 @@ impl Scheduler {
         let job = &self.state.entries[&id].job;
         let Some(booking) = job.state.booking().cloned() else { return };
         let part =
-            if outcome == Outcome::Preempted { Part::Preempted } else { Part::of(&job.profile) };
+            if outcome == Outcome::Preempted { Part::Preempted } else { Part::of(&job.attributes) };
         self.charge(id, &booking.units, Window { start: booking.start, end: ended }, part);
     }
 }

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::{
-    Booking, Cluster, Effect, Event, FOREVER, Group, Job, JobId, JobState, Outcome, Profile,
+    Booking, Cluster, Effect, Event, FOREVER, Group, Job, JobAttributes, JobId, JobState, Outcome,
     Scheduler, Shape, Span, UnitSet, Value,
 };
 
@@ -37,13 +37,17 @@ fn run(scheduler: &mut Scheduler, id: u64, start: Time, units: UnitSet, types: &
     let job = Job {
         id: JobId(id),
         submitted: 0,
-        profile: Arc::new(Profile { user: "ada".into(), types, ..Profile::default() }),
+        attributes: Arc::new(JobAttributes {
+            user: "ada".into(),
+            types,
+            ..JobAttributes::default()
+        }),
         alternatives: Arc::default(),
         after: Arc::default(),
         state: JobState::Ended(Outcome::Failed.into()),
         attempts: 0,
         evictions: 0,
-        mark: None,
+        pending_action: None,
     };
     scheduler.apply(Event::Submit(vec![job])).unwrap();
     let booking = Booking { start, walltime: 100, units, alternative: 0 };

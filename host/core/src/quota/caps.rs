@@ -34,7 +34,7 @@ impl Caps {
             let terms = &self.tree[*id].terms;
             entry.role().inner.is_none() && (!terms.max.is_empty() || terms.max_running.is_some())
         };
-        self.tree.path(&entry.job.profile.queue).iter().copied().filter(is_limited).collect()
+        self.tree.path(&entry.job.attributes.queue).iter().copied().filter(is_limited).collect()
     }
 
     /// Counts a booking in, or with a `sign` of -1 out again. `running` is its job, if it is for now.

@@ -12,7 +12,7 @@ use crate::entry::Entry;
 use crate::matching::Demand;
 use crate::role::types;
 use crate::tree::{Amounts, BranchId};
-use crate::{FOREVER, Profile, State, Symbol, Time, UnitSet, Window};
+use crate::{FOREVER, JobAttributes, State, Symbol, Time, UnitSet, Window};
 
 /// A job that a calendar refuses by itself is given up on after this long and this many refusals.
 const PATIENCE: (Time, u32) = (60 * 86_400, 64);
@@ -56,10 +56,10 @@ struct Peers {
 
 impl Peers {
     /// Those that a rule counts for a job that it covers.
-    fn of(rule: &Rule, profile: &Profile, includes_besteffort: bool) -> Self {
+    fn of(rule: &Rule, attributes: &JobAttributes, includes_besteffort: bool) -> Self {
         let values = Trait::ALL.map(|by| match rule.selector(by) {
             Selector::Together => None,
-            Selector::Each => by.of(profile).pop().map(Into::into),
+            Selector::Each => by.of(attributes).pop().map(Into::into),
             Selector::Named(name) => Some(name.clone()),
         });
         Self { values, includes_besteffort }
@@ -288,20 +288,21 @@ impl Counters {
     }
 
     fn open(&mut self, entry: &Entry) -> Account {
-        let (quotas, profile, role) = (Arc::clone(&self.quotas), &*entry.job.profile, entry.role());
-        let is_exempt = profile.types.contains_key(types::NO_QUOTAS);
+        let (quotas, attributes, role) =
+            (Arc::clone(&self.quotas), &*entry.job.attributes, entry.role());
+        let is_exempt = attributes.types.contains_key(types::NO_QUOTAS);
         let limits = quotas.rule_sets.iter().map(|set| {
-            let rule = set.rule_for(profile).filter(|_| !is_exempt)?;
+            let rule = set.rule_for(attributes).filter(|_| !is_exempt)?;
             Some(Limits {
                 rule: set.label(rule),
                 most: [rule.max_units, rule.max_jobs, rule.max_unit_seconds],
-                counter: self.counter(Peers::of(rule, profile, role.is_besteffort)),
+                counter: self.counter(Peers::of(rule, attributes, role.is_besteffort)),
             })
         });
         let limits = limits.collect();
 
         // A container is checked like any job, but then its inner jobs are what counts.
-        let values = Trait::ALL.map(|by| (by, by.of(profile)));
+        let values = Trait::ALL.map(|by| (by, by.of(attributes)));
         let rules = quotas.rule_sets.iter().flat_map(|set| &set.rules).filter(|rule| {
             role.container.is_none() && values.iter().all(|(by, values)| rule.covers(*by, values))
         });
@@ -309,7 +310,7 @@ impl Counters {
         let mut counted_in = SmallVec::<[usize; 2]>::new();
         for rule in rules {
             let peers =
-                seen_by.iter().flatten().map(|&besteffort| Peers::of(rule, profile, besteffort));
+                seen_by.iter().flatten().map(|&besteffort| Peers::of(rule, attributes, besteffort));
             counted_in.extend(peers.map(|peers| self.counter(peers)));
         }
         counted_in.sort_unstable();

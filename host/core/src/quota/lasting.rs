@@ -1,7 +1,7 @@
 //! Finding the limit that some jobs exceed by themselves, whenever they would run.
 
 use super::{Breach, Measure, Quotas, RuleSet};
-use crate::{FOREVER, Profile, Time, types};
+use crate::{FOREVER, JobAttributes, Time, types};
 
 const YEAR: Time = 366 * 86_400;
 
@@ -28,12 +28,17 @@ impl Load {
 
 impl Quotas {
     /// A limit that keeps the load from ever starting after `from`, even with every node up.
-    pub fn lasting_breach(&self, profile: &Profile, load: Load, from: Time) -> Option<Breach> {
-        if self.is_empty() || profile.types.contains_key(types::NO_QUOTAS) {
+    pub fn lasting_breach(
+        &self,
+        attributes: &JobAttributes,
+        load: Load,
+        from: Time,
+    ) -> Option<Breach> {
+        if self.is_empty() || attributes.types.contains_key(types::NO_QUOTAS) {
             return None;
         }
         let sets = self.with_all_up.as_ref().unwrap_or(&self.rule_sets);
-        let breaches = Vec::from_iter(sets.iter().map(|set| set.breach_alone(profile, load)));
+        let breaches = Vec::from_iter(sets.iter().map(|set| set.breach_alone(attributes, load)));
         if breaches.iter().all(Option::is_none) || breaches.iter().all(Option::is_some) {
             return breaches.into_iter().next()?;
         }
@@ -54,8 +59,8 @@ impl Quotas {
 }
 
 impl RuleSet {
-    fn breach_alone(&self, profile: &Profile, load: Load) -> Option<Breach> {
-        let rule = self.rule_for(profile)?;
+    fn breach_alone(&self, attributes: &JobAttributes, load: Load) -> Option<Breach> {
+        let rule = self.rule_for(attributes)?;
         let limits = [
             (Measure::Units, rule.max_units, load.units),
             (Measure::Jobs, rule.max_jobs, load.jobs),

@@ -13,7 +13,7 @@ pub(crate) use counters::{AccountId, Counters, Size};
 pub use gaps::Gap;
 pub use lasting::Load;
 
-use crate::{FOREVER, Profile, Time};
+use crate::{FOREVER, JobAttributes, Time};
 
 /// Which jobs a rule is for, by one of their traits.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -64,12 +64,12 @@ impl Trait {
     }
 
     /// The job's values, in the order that rules are looked for.
-    fn of(self, profile: &Profile) -> Vec<&str> {
+    fn of(self, attributes: &JobAttributes) -> Vec<&str> {
         match self {
-            Self::Queue => vec![&profile.queue],
-            Self::Project => vec![&profile.project],
-            Self::Type => profile.types.keys().map(String::as_str).collect(),
-            Self::User => vec![&profile.user],
+            Self::Queue => vec![&attributes.queue],
+            Self::Project => vec![&attributes.project],
+            Self::Type => attributes.types.keys().map(String::as_str).collect(),
+            Self::User => vec![&attributes.user],
         }
     }
 }
@@ -123,11 +123,11 @@ pub struct RuleSet {
 
 impl RuleSet {
     /// The rule that applies to a job, if any does.
-    pub fn rule_for(&self, profile: &Profile) -> Option<&Rule> {
+    pub fn rule_for(&self, attributes: &JobAttributes) -> Option<&Rule> {
         let all = self.rules.iter().collect();
         Trait::ALL
             .into_iter()
-            .fold(all, |rules: Vec<_>, by| narrow(&rules, by, &by.of(profile)))
+            .fold(all, |rules: Vec<_>, by| narrow(&rules, by, &by.of(attributes)))
             .pop()
     }
 

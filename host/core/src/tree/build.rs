@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Bounds, Branch, BranchId, LEVELS_MAX, QueueTerms, QueueTree};
+use super::{Bounds, Branch, BranchId, LEVELS_MAX, QueueRules, QueueTree};
 use crate::{Cluster, DEFAULT_QUEUE};
 
 const DEPTH_MAX: usize = 32;
@@ -20,7 +20,7 @@ fn fail<T>(queue: &str, problem: String) -> Result<T, TreeError> {
     Err(TreeError { queue: queue.into(), problem })
 }
 
-impl QueueTerms {
+impl QueueRules {
     fn levels(&self) -> impl Iterator<Item = &str> {
         self.guaranteed.keys().chain(self.max.keys()).map(String::as_str)
     }
@@ -28,7 +28,7 @@ impl QueueTerms {
 
 impl QueueTree {
     /// The tree of these queues, if their terms agree with each other.
-    pub fn new(queues: &BTreeMap<String, QueueTerms>) -> Result<Self, TreeError> {
+    pub fn new(queues: &BTreeMap<String, QueueRules>) -> Result<Self, TreeError> {
         let mut levels = BTreeSet::new();
         for (name, terms) in queues {
             levels.extend(terms.levels());
@@ -42,7 +42,7 @@ impl QueueTree {
         };
         let ids = queues.keys().zip((0..).map(BranchId)).collect();
         let parents: BTreeSet<_> = queues.values().flat_map(|terms| &terms.parent).collect();
-        let branch = |(name, terms): (&String, &QueueTerms)| {
+        let branch = |(name, terms): (&String, &QueueRules)| {
             Ok(Branch {
                 name: name.as_str().into(),
                 path: path(queues, &ids, name)?,
@@ -116,7 +116,7 @@ impl QueueTree {
 }
 
 fn path(
-    queues: &BTreeMap<String, QueueTerms>,
+    queues: &BTreeMap<String, QueueRules>,
     ids: &BTreeMap<&String, BranchId>,
     name: &String,
 ) -> Result<Vec<BranchId>, TreeError> {

@@ -34,7 +34,7 @@ pub enum Preemption {
 
 /// What a site says of a queue's place in the tree.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct QueueTerms {
+pub struct QueueRules {
     /// The queue that it is in; `None` is the root, which is the cluster.
     pub parent: Option<String>,
     /// By leaf level: what it may take back from other queues. Nothing is kept idle for it.
@@ -60,7 +60,7 @@ pub(crate) struct BranchId(pub(crate) usize);
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Branch {
     pub(crate) name: Arc<str>,
-    pub(crate) terms: QueueTerms,
+    pub(crate) terms: QueueRules,
     /// Itself, and then the queues that it is in.
     path: Vec<BranchId>,
     is_leaf: bool,
@@ -86,7 +86,7 @@ impl QueueTree {
     }
 
     /// The terms of a listed queue.
-    pub fn terms(&self, queue: &str) -> Option<&QueueTerms> {
+    pub fn terms(&self, queue: &str) -> Option<&QueueRules> {
         self.find(queue).map(|branch| &branch.terms)
     }
 
@@ -204,7 +204,7 @@ impl State {
     }
 
     pub(crate) fn path_of(&self, entry: &Entry) -> &[BranchId] {
-        self.tree.path(&entry.job.profile.queue)
+        self.tree.path(&entry.job.attributes.queue)
     }
 
     /// The jobs that count toward what their queues hold now. An inner job's container counts for it.

@@ -4,10 +4,10 @@
 //! looks at what does, and acts on the difference. So after a break on either side there is nothing
 //! to replay: the daemon sends its running jobs again, and the engine looks again.
 
-mod docket;
 mod kubernetes;
+mod run_table;
 mod slurm;
-mod survey;
+mod snapshot;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use std::time::Duration;
 use slotwise_core::{Seconds, Time};
 use slotwise_formats::engine::Engine;
 pub use slurm::fit_request;
-pub use survey::{Amounts, Applicant, Load, Node, NodeReport, Part, Survey, add};
+pub use snapshot::{Amounts, ClusterSnapshot, ExternalJob, Load, Node, NodeReport, Part, add};
 
 use crate::local::Launch;
 use crate::{Attempt, Exit};
@@ -28,7 +28,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// What the daemon tells an engine.
 #[derive(Debug)]
-pub enum Order {
+pub enum EngineCommand {
     /// This should run.
     Run(Run),
     /// Every run from before this daemon started has been sent.
@@ -71,7 +71,7 @@ pub enum Work {
 #[derive(Debug)]
 pub enum News {
     /// How things stand. One comes before each of the next two.
-    Surveyed(Survey),
+    Snapshot(ClusterSnapshot),
     /// A run has ended.
     Exited(Exit),
     /// A run has not started, and no longer can.
@@ -81,11 +81,11 @@ pub enum News {
 }
 
 /// The way to an engine's thread, which ends when this is dropped.
-pub struct Link(Box<dyn Fn(Vec<Order>) + Send>);
+pub struct Link(Box<dyn Fn(Vec<EngineCommand>) + Send>);
 
 impl Link {
     /// Never blocks.
-    pub fn send(&self, orders: Vec<Order>) {
+    pub fn send(&self, orders: Vec<EngineCommand>) {
         if !orders.is_empty() {
             self.0(orders);
         }

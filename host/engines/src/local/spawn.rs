@@ -23,12 +23,10 @@ use slotwise_formats::tasks::{task_env, task_words};
 use super::Checkpoint;
 use crate::{Attempt, Owner};
 
-impl Owner {
-    /// The groups that the user is in now, which need not be those at submission.
-    fn groups(self) -> nix::Result<Vec<Gid>> {
-        let name = User::from_uid(self.uid.into())?.and_then(|user| CString::new(user.name).ok());
-        name.map_or(Ok(vec![self.gid.into()]), |name| unistd::getgrouplist(&name, self.gid.into()))
-    }
+/// The groups that the user is in now, which need not be those at submission.
+fn groups_of(Owner { uid, gid }: Owner) -> nix::Result<Vec<Gid>> {
+    let name = User::from_uid(uid.into())?.and_then(|user| CString::new(user.name).ok());
+    name.map_or(Ok(vec![gid.into()]), |name| unistd::getgrouplist(&name, gid.into()))
 }
 
 /// Everything that it takes to run a job once.
@@ -119,7 +117,7 @@ impl Launch {
         let cpus = (!self.cpus.is_empty()).then_some(cpus);
 
         let owner =
-            self.owner.map(|owner| owner.groups().map(|groups| (owner, groups))).transpose()?;
+            self.owner.map(|owner| groups_of(owner).map(|groups| (owner, groups))).transpose()?;
 
         let prepare = move || {
             unistd::setsid()?;

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use slotwise_core::{
-    Alternative, Booking, Dependency, Filter, Job, JobId, JobState, Outcome, Profile, Request,
-    SECONDS_MAX, Seconds, Term, Time, types,
+    Alternative, Booking, Dependency, Filter, Job, JobAttributes, JobId, JobState, Outcome,
+    Request, SECONDS_MAX, Seconds, Term, Time, types,
 };
 use slotwise_formats::syntax::parse_date;
 use slotwise_formats::types::{Types, parse_type};
@@ -41,20 +41,20 @@ fn types_of(row: &JobRow) -> Types {
 
 /// The job in this state, with no request and no dependencies.
 pub(super) fn bare(row: &JobRow, state: JobState) -> Job {
-    let profile = Profile {
+    let attributes = JobAttributes {
         name: row.name.clone(),
         user: row.user.clone(),
         project: row.project.clone(),
         queue: row.queue.clone(),
         types: types_of(row),
-        ..Profile::default()
+        ..JobAttributes::default()
     };
     // A job that waits must ask for something, even if it is not for this cycle to plan.
     let any = Alternative {
         request: Request::new(vec![Term::whole(slotwise_core::NODE, 1)]),
         walltime: 1,
     };
-    Job { state, ..Job::waiting(job_id(row.id), row.submitted, Arc::new(profile), any) }
+    Job { state, ..Job::waiting(job_id(row.id), row.submitted, Arc::new(attributes), any) }
 }
 
 /// Where a job stands that is not this cycle's to plan.
@@ -70,7 +70,7 @@ pub(super) fn standing(row: &JobRow, booking: Option<Booking>) -> JobState {
 
 /// The date in a job's type `postpone`, `expire` or `deadline`.
 pub(super) fn date(job: &Job, name: &str, now: Time) -> Result<Option<Time>, String> {
-    let date = job.profile.types.get(name).map(|text| parse_date(text, now));
+    let date = job.attributes.types.get(name).map(|text| parse_date(text, now));
     date.transpose().map_err(|cause| format!("has a bad `{name}`: {cause}"))
 }
 
@@ -90,7 +90,7 @@ impl<'a> Translator<'a> {
     /// An error completes "the job ...".
     pub(super) fn waiting(&mut self, row: &'a JobRow) -> Result<Job, String> {
         let job = bare(row, JobState::Waiting);
-        if job.profile.types.keys().any(|name| name.split(':').next() == Some("token")) {
+        if job.attributes.types.keys().any(|name| name.split(':').next() == Some("token")) {
             return Err("needs tokens, which slotwise does not support; use another queue".into());
         }
         if date(&job, "postpone", self.now)?.is_some_and(|date| date > self.now) {
@@ -106,7 +106,7 @@ impl<'a> Translator<'a> {
                 "depends on job {failed}, which did not exit with 0, so it will never run; delete it"
             ));
         }
-        let is_besteffort = job.profile.types.contains_key(types::BESTEFFORT);
+        let is_besteffort = job.attributes.types.contains_key(types::BESTEFFORT);
         let hole = is_besteffort.then_some(self.besteffort_walltime);
         let mut alternatives = Vec::new();
         for moldable in &row.moldables {

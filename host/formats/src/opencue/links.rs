@@ -29,8 +29,7 @@ pub(super) fn check(jobs: &[CueJob]) -> Result<(), String> {
         if pairs > LINKS_MAX {
             return Err(too_many());
         }
-        let linked =
-            layout.link(&entries, &[], |name| Ok(layouts[name].clone())).map_err(in_job)?;
+        let linked = layout.link(&entries, &[], |name| layouts[name].clone()).map_err(in_job)?;
         links += linked.iter().map(|group| group.cost).sum::<usize>();
         if links > LINKS_MAX {
             return Err(too_many());

@@ -14,7 +14,7 @@ pub use eviction::EvictionTable;
 pub use limits::Limits;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use slotwise_core::{Hook, Profile};
+use slotwise_core::{Hook, JobAttributes};
 pub(crate) use tree::ancestors;
 pub use tree::{Preemption, Sort, queue_tree};
 
@@ -169,15 +169,15 @@ pub struct QueueTable {
 pub type Queues = BTreeMap<String, QueueTable>;
 
 /// Gives a job the types of its queue, in place of its own of the same names.
-pub fn give_types(queues: &BTreeMap<String, QueueTable>, profile: &mut Arc<Profile>) {
-    if let Some(queue) = queues.get(&profile.queue).filter(|queue| !queue.types.is_empty()) {
-        Arc::make_mut(profile).types.extend(queue.types.clone());
+pub fn give_types(queues: &BTreeMap<String, QueueTable>, attributes: &mut Arc<JobAttributes>) {
+    if let Some(queue) = queues.get(&attributes.queue).filter(|queue| !queue.types.is_empty()) {
+        Arc::make_mut(attributes).types.extend(queue.types.clone());
     }
 }
 
 /// Who decides for every queue, with nothing left to inherit and no path left relative to a file.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub struct Lineup {
+pub struct PolicyConfig {
     /// For queues that are not listed.
     pub policy: PolicyTable,
     /// The listed queues.
@@ -186,13 +186,13 @@ pub struct Lineup {
     pub limits: Limits,
 }
 
-impl Default for Lineup {
+impl Default for PolicyConfig {
     fn default() -> Self {
         Self::new(Path::new(""), &PolicyTable::default(), &BTreeMap::new(), Limits::default())
     }
 }
 
-impl Lineup {
+impl PolicyConfig {
     /// The lineup that `file` describes with these tables.
     pub fn new(
         file: &Path,
@@ -200,14 +200,14 @@ impl Lineup {
         queues: &BTreeMap<String, QueueTable>,
         limits: Limits,
     ) -> Self {
-        let mut lineup = Self { policy: policy.clone(), queues: queues.clone(), limits };
-        lineup.queues.values_mut().for_each(|queue| {
+        let mut policy_config = Self { policy: policy.clone(), queues: queues.clone(), limits };
+        policy_config.queues.values_mut().for_each(|queue| {
             queue.policy = tree::inherited(queues, queue).inheriting(policy.clone())
         });
-        lineup.resolve_paths(file.parent().unwrap_or(Path::new("")));
+        policy_config.resolve_paths(file.parent().unwrap_or(Path::new("")));
         // Visiting fills in the defaults, so that tables that mean the same are equal.
-        lineup.each_choice(|_, _| {});
-        lineup
+        policy_config.each_choice(|_, _| {});
+        policy_config
     }
 
     /// Takes the paths of plugins as relative to `folder`.

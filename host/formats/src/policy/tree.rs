@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use slotwise_core::{self as core, Cluster, QueueTerms, QueueTree};
+use slotwise_core::{self as core, Cluster, QueueRules, QueueTree};
 
 use super::{PolicyTable, QueueTable};
 use crate::text::excerpt;
@@ -30,7 +30,7 @@ pub enum Preemption {
     Disabled,
 }
 
-impl From<&QueueTable> for QueueTerms {
+impl From<&QueueTable> for QueueRules {
     fn from(table: &QueueTable) -> Self {
         Self {
             parent: table.parent.clone(),

@@ -151,7 +151,7 @@ fn row(job: JobEntry, runtime: f64, jobs: &mut Collector) -> Result<Row, &'stati
         size: Size::of_processors(job.res as i64),
         limit: job.walltime.map_or(0, whole),
         runtime: whole(runtime),
-        profile: jobs.profile([&job.profile.0, user, "", ""]),
+        attributes: jobs.attributes([&job.profile.0, user, "", ""]),
         id: job.id.0,
     })
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use slotwise_core::{DEFAULT_QUEUE, Profile};
+use slotwise_core::{DEFAULT_QUEUE, JobAttributes};
 
 use crate::workload::{Row, Workload};
 
@@ -23,7 +23,7 @@ pub(super) struct Collector {
     pub(super) pass: Pass,
     pub(super) workload: Workload,
     /// By the names in them, each followed by a byte that no text has.
-    profiles: HashMap<Box<[u8]>, Arc<Profile>>,
+    profiles: HashMap<Box<[u8]>, Arc<JobAttributes>>,
     key: Vec<u8>,
 }
 
@@ -43,7 +43,7 @@ impl Collector {
     }
 
     /// The profile that all jobs with this name, user, project and queue share.
-    pub(super) fn profile(&mut self, names: [&str; 4]) -> Arc<Profile> {
+    pub(super) fn attributes(&mut self, names: [&str; 4]) -> Arc<JobAttributes> {
         let names = if self.pass == Pass::Check { [""; 4] } else { names };
         self.key.clear();
         for name in names {
@@ -55,8 +55,9 @@ impl Collector {
         }
         let [name, user, project, queue] = names.map(String::from);
         let queue = if queue.is_empty() { DEFAULT_QUEUE.into() } else { queue };
-        let profile = Arc::new(Profile { name, user, project, queue, ..Profile::default() });
-        self.profiles.insert(self.key.as_slice().into(), Arc::clone(&profile));
-        profile
+        let attributes =
+            Arc::new(JobAttributes { name, user, project, queue, ..JobAttributes::default() });
+        self.profiles.insert(self.key.as_slice().into(), Arc::clone(&attributes));
+        attributes
     }
 }

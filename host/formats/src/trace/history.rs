@@ -5,7 +5,7 @@ use std::io::BufRead;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use slotwise_core::{Profile, Seconds, Time, types};
+use slotwise_core::{JobAttributes, Seconds, Time, types};
 
 use super::json::{self, Each, Meter};
 use super::{Collector, Pass, with_jobs};
@@ -52,8 +52,10 @@ pub struct History {
 impl History {
     /// Takes in a job under a number for messages, or counts why not.
     pub fn add(&mut self, number: u64, mut entry: Entry) -> Result<(), String> {
-        let after = entry.after.iter().map(AfterEntry::by_ids).collect::<Result<Arc<[_]>, _>>();
-        let after = after.map_err(|error| format!("job {}, in `after`: {error}", entry.id))?;
+        let after = entry.after.iter().map(AfterEntry::by_ids).collect::<Option<Arc<[_]>>>();
+        let after = after.ok_or_else(|| {
+            format!("job {}, in `after`: expected an id without quotes", entry.id)
+        })?;
         if entry.array.is_some() || !after.is_empty() {
             let last = self.jobs.workload.ties.last_key_value().map(|(_, ties)| &ties.after);
             let after = last.filter(|&last| *last == after).cloned().unwrap_or(after);
@@ -88,7 +90,7 @@ impl History {
         if let Some(name) = types.get_mut(types::CONTAINER).filter(|name| name.is_empty()) {
             *name = entry.id.to_string();
         }
-        let profile = Profile {
+        let attributes = JobAttributes {
             name,
             user,
             project,
@@ -110,7 +112,7 @@ impl History {
             limit: walltime.into(),
             // A job that began and ended within one second did run.
             runtime: ended.saturating_sub(started).max(1),
-            profile: Arc::new(profile),
+            attributes: Arc::new(attributes),
         })
     }
 }

@@ -182,7 +182,7 @@ impl Fields {
             size: Size::of_processors(whole(self.processors)),
             limit: whole(self.limit),
             runtime: whole(self.runtime),
-            profile: jobs.profile(["", &user, &project, &queue]),
+            attributes: jobs.attributes(["", &user, &project, &queue]),
         }
     }
 }
@@ -221,9 +221,10 @@ mod tests {
         let workload =
             parse(format!("\u{feff}; MaxNodes: 2\r\n;maxprocs:\t8\r\n\r\n {ROW}\r\n").as_bytes())
                 .unwrap();
-        let Record { line, submitted, size, walltime, runtime, profile, .. } = &workload.records[0];
+        let Record { line, submitted, size, walltime, runtime, attributes, .. } =
+            &workload.records[0];
         assert_eq!(
-            (*line, *submitted, *walltime, *runtime, profile.user.as_str()),
+            (*line, *submitted, *walltime, *runtime, attributes.user.as_str()),
             (4, 10, 300, 300, "7")
         );
         assert_eq!((size, &workload.hardware), (&Size::of_processors(4), &Hardware::Processors(8)));

@@ -11,7 +11,7 @@ use serde::Serialize;
 use slotwise_core::Hook;
 use slotwise_formats::policy::{Choice, Choices, Limits, PolicyTable};
 use slotwise_formats::scenario::Scenario;
-use slotwise_sandbox::{Description, Digest, Sandbox, Seating};
+use slotwise_sandbox::{Description, Digest, PolicyLoader, Sandbox};
 
 use probes::Prober;
 
@@ -125,8 +125,8 @@ impl Check {
 
     fn run_quietly(&self) -> Result<Report, String> {
         let sandbox = Sandbox::counting_fuel(self.limits, Sandbox::usual_cache().as_deref());
-        let mut seating = Seating::new(sandbox.map_err(|error| error.to_string())?);
-        let plugin = seating.plugin(&self.choice).map_err(|error| error.to_string())?;
+        let mut policy_loader = PolicyLoader::new(sandbox.map_err(|error| error.to_string())?);
+        let plugin = policy_loader.plugin(&self.choice).map_err(|error| error.to_string())?;
         let hooks =
             if self.hooks.is_empty() { plugin.hooks().collect() } else { self.hooks.clone() };
         if hooks.is_empty() {
@@ -138,7 +138,7 @@ impl Check {
             .iter()
             .for_each(|&hook| *policy.entry(hook) = Some(Choices(vec![self.choice.clone()])));
         let cast = |scenario| Scenario { policy: policy.clone(), limits: self.limits, ..scenario };
-        let mut prober = Prober::new(seating);
+        let mut prober = Prober::new(policy_loader);
         let mut report = Report {
             description: plugin.description().clone(),
             digest: plugin.digest().clone(),

@@ -8,15 +8,15 @@ use slotwise_formats::plan::FaultEntry;
 use slotwise_formats::scenario::Scenario;
 use slotwise_formats::steps::Expectation;
 use slotwise_formats::syntax::{Length, format_seconds};
-use slotwise_sandbox::Seating;
+use slotwise_sandbox::PolicyLoader;
 
 use super::generate::{DAY, VICTIM};
 use super::{Finding, Kind};
-use crate::stage::{Direction, Run, Stage};
+use crate::player::{PlayOptions, Player, Run};
 
 type Probed = Result<Option<Finding>, String>;
 
-pub(super) struct Prober(Seating);
+pub(super) struct Prober(PolicyLoader);
 
 /// The expectations after the last step, or of the first cycle if there are no steps.
 fn last_expectations(scenario: &mut Scenario) -> &mut Vec<Expectation> {
@@ -34,27 +34,28 @@ fn expecting_state(scenario: &Scenario, job: JobId, state: &str) -> Scenario {
 }
 
 impl Prober {
-    pub(super) fn new(seating: Seating) -> Self {
-        Self(seating)
+    pub(super) fn new(policy_loader: PolicyLoader) -> Self {
+        Self(policy_loader)
     }
 
     /// Plays the scenario to its end, or to its first fault.
-    fn play(&mut self, scenario: &Scenario, is_always_fresh: bool) -> Result<Stage<'_>, String> {
-        let (file, direction) =
-            (Path::new(""), Direction { is_always_fresh, stops_at_a_fault: true });
-        let mut stage = Stage::open(scenario, file, scenario.lineup(file), &mut self.0, direction)?;
+    fn play(&mut self, scenario: &Scenario, is_always_fresh: bool) -> Result<Player<'_>, String> {
+        let (file, options) =
+            (Path::new(""), PlayOptions { is_always_fresh, stops_at_a_fault: true });
+        let mut player =
+            Player::open(scenario, file, scenario.policy_config(file), &mut self.0, options)?;
         for step in &scenario.steps {
-            if stage.history().faults.is_empty() {
-                stage.play(step)?;
+            if player.history().faults.is_empty() {
+                player.play(step)?;
             }
         }
-        Ok(stage)
+        Ok(player)
     }
 
     pub(super) fn fault(&mut self, scenario: &Scenario) -> Probed {
-        let stage = self.play(scenario, false)?;
+        let player = self.play(scenario, false)?;
         if let Some(FaultEntry { hook, message, backtrace, .. }) =
-            stage.history().faults_of_step().next().map(FaultEntry::from)
+            player.history().faults_of_step().next().map(FaultEntry::from)
         {
             // Any fault fails a test, but one must expect something to pass once the fault is gone.
             let mut scenario = scenario.clone();
@@ -68,7 +69,7 @@ impl Prober {
                 ..Finding::new(Kind::Fault, format!("in `{hook}` it {message}"), scenario)
             }));
         }
-        let invalid = stage
+        let invalid = player
             .history()
             .refused
             .iter()
@@ -84,15 +85,15 @@ impl Prober {
 
     /// A job that is still waiting on an idle cluster, with nothing else in its way.
     pub(super) fn stall(&mut self, scenario: &Scenario) -> Probed {
-        let stage = self.play(scenario, false)?;
-        let is_excused = |job| match stage.reason(job) {
+        let player = self.play(scenario, false)?;
+        let is_excused = |job| match player.reason(job) {
             Some(Reason::Blocked { kind, upstream: Progress::Ended(ending), .. }) => {
                 ending.outcome != Outcome::Succeeded || &**kind != AFTER_SUCCESS
             }
             Some(Reason::PassedOver { .. }) | None => false,
             Some(_) => true,
         };
-        let state = stage.state();
+        let state = player.state();
         let is_long_idle = state.booked().len() == 0
             && scenario
                 .steps
@@ -102,7 +103,7 @@ impl Prober {
             .queued()
             .find(|job| job.state == JobState::Waiting && is_long_idle && !is_excused(job.id));
         Ok(stalled.map(|job| {
-            let why = stage
+            let why = player
                 .reason(job.id)
                 .map_or_else(|| "is always booked for later".into(), Reason::to_string);
             let message =
@@ -132,11 +133,11 @@ impl Prober {
             ),
         ];
         for (scenario, kind, fix) in cases {
-            let stage = self.play(scenario, false)?;
-            if stage.state().job(VICTIM).is_some_and(|job| job.state == JobState::Waiting) {
+            let player = self.play(scenario, false)?;
+            if player.state().job(VICTIM).is_some_and(|job| job.state == JobState::Waiting) {
                 let (passed, waited) = (
-                    stage.history().runs.iter().filter(|run| run.job > VICTIM).count(),
-                    format_seconds(stage.now()),
+                    player.history().runs.iter().filter(|run| run.job > VICTIM).count(),
+                    format_seconds(player.now()),
                 );
                 let message = format!(
                     "a job for the whole cluster still waits after {waited}, while {passed} later ones have run: {fix}"
@@ -171,8 +172,8 @@ impl Prober {
     }
 
     pub(super) fn fuel(&mut self, scenario: &Scenario, hook: Hook) -> Result<u64, String> {
-        let stage = self.play(scenario, false)?;
-        let seated = stage.seated.iter().rfind(|seated| seated.hook == hook);
-        Ok(seated.map_or(0, |seated| seated.usage.fuel()))
+        let player = self.play(scenario, false)?;
+        let loaded = player.loaded.iter().rfind(|loaded| loaded.hook == hook);
+        Ok(loaded.map_or(0, |loaded| loaded.usage.fuel()))
     }
 }

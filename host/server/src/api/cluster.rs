@@ -14,7 +14,7 @@ use super::access::Admin;
 use super::{App, Body, Given, blocking};
 use crate::daemon::Message;
 use crate::problem::{Problem, Result};
-use crate::shared::{Active, NodeStanding, ask};
+use crate::shared::{Active, NodeStatus, ask};
 use crate::store::Store;
 use crate::wire::{Drain, NodeView};
 
@@ -50,10 +50,10 @@ pub(super) async fn nodes(State(shared): App) -> Result<Json<Vec<NodeView>>> {
             let (jobs, mut outages) =
                 (jobs.remove(&node).unwrap_or_default(), drains.remove(name).unwrap_or_default());
             outages.extend(configured(&active, &units, true));
-            let NodeStanding { down, foreign } = match standings.as_ref().map(|it| it.get(name)) {
+            let NodeStatus { down, foreign } = match standings.as_ref().map(|it| it.get(name)) {
                 Some(None) if jobs.is_empty() => return None,
                 Some(None) => {
-                    NodeStanding { down: Some("it has been removed".into()), ..Default::default() }
+                    NodeStatus { down: Some("it has been removed".into()), ..Default::default() }
                 }
                 standing => standing.flatten().cloned().unwrap_or_default(),
             };

@@ -2,12 +2,12 @@
 
 use axum::Json;
 use axum::extract::{Path, State};
-use slotwise_core::{JobId, Standing, Work};
+use slotwise_core::{ElasticStatus, JobId, Work};
 
 use super::access::Caller;
 use super::{App, Body, Given, jobs};
-use crate::advisor::Forecast;
 use crate::daemon::Message;
+use crate::forecaster::Forecast;
 use crate::problem::Result;
 use crate::shared::ask;
 use crate::store::{JobRow, Store};
@@ -25,12 +25,12 @@ pub(super) async fn report(
     ask(&shared.daemon, |reply| Message::Report(id, report, reply)).await.map(Json)
 }
 
-pub(super) fn standing<'a>(row: &JobRow, forecast: &'a Forecast) -> Option<&'a Standing> {
+pub(super) fn standing<'a>(row: &JobRow, forecast: &'a Forecast) -> Option<&'a ElasticStatus> {
     let mut standings = forecast.cycle.standings.iter();
     standings.find(|standing| standing.job == row.submission.id && row.ended.is_none())
 }
 
-pub(super) fn view(store: &Store, row: &JobRow, standing: &Standing) -> Result<ShareView> {
+pub(super) fn view(store: &Store, row: &JobRow, standing: &ElasticStatus) -> Result<ShareView> {
     let left = row.submission.spec.elastic.and_then(|terms| terms.items);
     let Work { left, item_time } =
         store.work(standing.job)?.unwrap_or(Work { left, item_time: None });

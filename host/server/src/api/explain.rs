@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::{Path, State};
-use slotwise_core::{Booking, EvictedBy, Hook, Mark, Reason, Window};
+use slotwise_core::{Booking, EvictedBy, Hook, PendingAction, Reason, Window};
 use slotwise_engines::now;
 use slotwise_formats::flux::ResourceSet;
 use slotwise_formats::job::AfterEntry;
@@ -10,7 +10,7 @@ use slotwise_formats::syntax::parse_units;
 
 use super::access::Caller;
 use super::{App, Given, elastic, jobs};
-use crate::advisor::{Forecast, Mention, Outlook};
+use crate::forecaster::{Forecast, Mention, Outlook};
 use crate::problem::{Problem, Result};
 use crate::store::{JobRow, Store};
 use crate::wire::{Explanation, JobRef, JobView};
@@ -64,8 +64,12 @@ pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Outlook) -> JobView 
             Some("waits for its dependencies, or for units".into())
         }
         (_, Some(_)) => Some("waits for units".into()),
-        _ if row.mark == Some(Mark::RunAgain) => Some("will run again, because of a retry".into()),
-        _ if row.mark == Some(Mark::Waive) => Some("is being stopped, to be waived".into()),
+        _ if row.pending_action == Some(PendingAction::RunAgain) => {
+            Some("will run again, because of a retry".into())
+        }
+        _ if row.pending_action == Some(PendingAction::Waive) => {
+            Some("is being stopped, to be waived".into())
+        }
         _ if row.is_stopping => Some("is being stopped".into()),
         _ if row.evicted_until.is_some() => Some(format!("is being evicted {}", evicted_for(&row))),
         _ if row.state == "preempted" => Some(format!("was evicted {}", evicted_for(&row))),

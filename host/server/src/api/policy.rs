@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
-use slotwise_formats::policy::Lineup;
+use slotwise_formats::policy::PolicyConfig;
 
 use super::access::Admin;
 use super::{App, Body};
@@ -44,9 +44,9 @@ pub(super) async fn rollback(
 pub(super) async fn try_out(
     State(shared): App,
     _: Admin,
-    Body(lineup): Body<Lineup>,
+    Body(policy_config): Body<PolicyConfig>,
 ) -> Result<Json<Comparison>> {
-    ask(&shared.loader, |reply| Request::Try(Box::new(lineup), reply)).await.map(Json)
+    ask(&shared.loader, |reply| Request::Try(Box::new(policy_config), reply)).await.map(Json)
 }
 
 /// The last 1,000 swaps and refused swaps, oldest first.

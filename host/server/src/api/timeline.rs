@@ -7,7 +7,7 @@ use axum::extract::{Query, State};
 use slotwise_core::{Cluster, JobId, Time, UnitSet, Window};
 
 use super::{App, Given};
-use crate::advisor::Forecast;
+use crate::forecaster::Forecast;
 use crate::problem::{Problem, Result};
 use crate::store::{Store, Stretch};
 use crate::wire::{Bar, Phase, Timeline, TimelineQuery};

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use slotwise_controller::Admitted;
 use slotwise_core::{JobId, JobState};
-use slotwise_engines::external::{Applicant, Order, Part};
+use slotwise_engines::external::{EngineCommand, ExternalJob, Part};
 use slotwise_formats::engine::Engine;
 use slotwise_formats::spec::{Adopted, Spec};
 use slotwise_formats::syntax::Length;
@@ -17,7 +17,7 @@ use slotwise_formats::tasks::JobRef;
 use tokio::sync::oneshot;
 
 use super::{BATCH_MAX, Daemon, Intake};
-use crate::fingerprint::of_applicant as digest;
+use crate::fingerprint::of_external_job as digest;
 use crate::problem::Result;
 use crate::store::Change;
 
@@ -30,14 +30,14 @@ struct Adoption {
     live: BTreeSet<JobId>,
     digest: String,
     /// The applicant that was last found to have that digest.
-    seen: Option<Arc<Applicant>>,
+    seen: Option<Arc<ExternalJob>>,
 }
 
 /// By key.
 #[derive(Default)]
 pub(super) struct Adoptions {
     live: HashMap<String, Adoption>,
-    refused: HashMap<String, (Arc<Applicant>, Instant)>,
+    refused: HashMap<String, (Arc<ExternalJob>, Instant)>,
 }
 
 impl Adoptions {
@@ -69,9 +69,9 @@ fn idempotency_key(key: &str) -> String {
 }
 
 impl Daemon {
-    pub(super) fn review_applicants(&mut self, applicants: &[Arc<Applicant>]) {
-        let present: HashMap<&str, &Arc<Applicant>> =
-            applicants.iter().map(|it| (&*it.key, it)).collect();
+    pub(super) fn review_external_jobs(&mut self, external_jobs: &[Arc<ExternalJob>]) {
+        let present: HashMap<&str, &Arc<ExternalJob>> =
+            external_jobs.iter().map(|it| (&*it.key, it)).collect();
         self.disown_outdated(&present);
         self.write();
         if !self.unwritten.is_empty() {
@@ -81,7 +81,7 @@ impl Daemon {
         refused.retain(|key, (was, at)| {
             present.get(&**key) == Some(&&*was) && at.elapsed() < RECONSIDER
         });
-        let new = applicants
+        let new = external_jobs
             .iter()
             .filter(|it| !live.contains_key(&it.key) && !refused.contains_key(&it.key));
         let (gangs, others): (Vec<_>, Vec<_>) =
@@ -89,7 +89,7 @@ impl Daemon {
         gangs.chunks(BATCH_MAX).chain(others.chunks(BATCH_MAX)).for_each(|batch| self.adopt(batch));
     }
 
-    fn disown_outdated(&mut self, present: &HashMap<&str, &Arc<Applicant>>) {
+    fn disown_outdated(&mut self, present: &HashMap<&str, &Arc<ExternalJob>>) {
         let state = Arc::clone(self.controller.state());
         let has_left_it = |&job: &JobId| {
             state
@@ -97,13 +97,13 @@ impl Daemon {
                 .is_some_and(|it| matches!(it.state, JobState::Running(_)) && !it.is_placeholder())
         };
         let is_outdated = |key: &String, adoption: &mut Adoption| {
-            let applicant = present.get(&**key).copied();
-            if applicant.is_some() && applicant == adoption.seen.as_ref()
+            let external_job = present.get(&**key).copied();
+            if external_job.is_some() && external_job == adoption.seen.as_ref()
                 || adoption.live.iter().any(has_left_it)
             {
                 return false;
             }
-            adoption.seen = applicant.filter(|it| digest(it) == adoption.digest).cloned();
+            adoption.seen = external_job.filter(|it| digest(it) == adoption.digest).cloned();
             adoption.seen.is_none()
                 && adoption
                     .live
@@ -122,44 +122,44 @@ impl Daemon {
         }
     }
 
-    fn adopt(&mut self, applicants: &[&Arc<Applicant>]) {
+    fn adopt(&mut self, external_jobs: &[&Arc<ExternalJob>]) {
         let (mut submissions, mut answers, mut orders) = (Vec::new(), Vec::new(), Vec::new());
-        for &applicant in applicants {
-            match (self.job_of(applicant, &applicant.key), self.intake(applicant)) {
+        for &external_job in external_jobs {
+            match (self.job_of(external_job, &external_job.key), self.intake(external_job)) {
                 // Its job has ended, or it would be live.
-                (Ok(Some(_)), _) => orders.push(Order::Dismiss(applicant.key.clone())),
+                (Ok(Some(_)), _) => orders.push(EngineCommand::Dismiss(external_job.key.clone())),
                 (Ok(None), Ok(Some(intake))) => {
                     let (reply, answer) = oneshot::channel();
                     submissions.push((intake, reply));
-                    answers.push((applicant, answer));
+                    answers.push((external_job, answer));
                 }
                 (Err(problem), _) | (_, Err(problem)) => tracing::error!("{problem}"),
                 (_, Ok(None)) => {}
             }
         }
         self.submit_all(submissions);
-        for (applicant, mut answer) in answers {
+        for (external_job, mut answer) in answers {
             if let Ok(Err(problem)) = answer.try_recv() {
-                orders.push(Order::Explain(applicant.key.clone(), problem.message));
+                orders.push(EngineCommand::Explain(external_job.key.clone(), problem.message));
                 self.adoptions
                     .refused
-                    .insert(applicant.key.clone(), (Arc::clone(applicant), Instant::now()));
+                    .insert(external_job.key.clone(), (Arc::clone(external_job), Instant::now()));
             }
         }
         self.executors.tell_engine(orders);
     }
 
     /// The job under a key of the applicant's owner.
-    fn job_of(&self, applicant: &Applicant, key: &str) -> Result<Option<u64>> {
+    fn job_of(&self, external_job: &ExternalJob, key: &str) -> Result<Option<u64>> {
         Ok(self
             .store
-            .submitted_with(applicant.owner.uid, &idempotency_key(key))?
+            .submitted_with(external_job.owner.uid, &idempotency_key(key))?
             .map(|(it, _)| it.id))
     }
 
     /// `None` for a member of a gang that was refused.
-    fn intake(&self, applicant: &Applicant) -> Result<Option<Intake>> {
-        let Applicant {
+    fn intake(&self, external_job: &ExternalJob) -> Result<Option<Intake>> {
+        let ExternalJob {
             key,
             name,
             owner,
@@ -172,9 +172,9 @@ impl Daemon {
             request,
             walltime,
             part,
-        } = applicant.clone();
+        } = external_job.clone();
         let (adopted, walltime) =
-            (Some(Adopted { key, digest: digest(applicant) }), Length(walltime));
+            (Some(Adopted { key, digest: digest(external_job) }), Length(walltime));
         let mut spec = Spec {
             name,
             project,
@@ -190,18 +190,18 @@ impl Daemon {
             Part::Alone => {}
             Part::Gang(gang, groups) => (spec.gang, spec.groups) = (Some(gang), groups),
             Part::Member { gang, group } => {
-                let Some(id) = self.job_of(applicant, &gang)? else { return Ok(None) };
+                let Some(id) = self.job_of(external_job, &gang)? else { return Ok(None) };
                 spec.join = Some(JobRef { id, group: Some(group), task: None });
             }
         }
         let (key, submitted) =
-            (Some(idempotency_key(&applicant.key)), submitted.min(self.shared.now()));
+            (Some(idempotency_key(&external_job.key)), submitted.min(self.shared.now()));
         Ok(Some(Intake { spec, owner, user, key, fingerprint: String::new(), submitted }))
     }
 
     /// Tells each waiting pod what the last forecast says of it. For Slurm that would be a command
     /// for each job, and its users have `squeue` to show that a job is in its gate.
-    pub(super) fn explain_to_applicants(&self) {
+    pub(super) fn explain_to_external_jobs(&self) {
         if !matches!(self.engine(), Some(Engine::Kubernetes(_))) {
             return;
         }
@@ -213,7 +213,7 @@ impl Daemon {
                 JobState::Waiting | JobState::Held => forecast.why(*id),
                 _ => None,
             };
-            Some(Order::Explain(key.clone(), format!("job {id} {}", why?)))
+            Some(EngineCommand::Explain(key.clone(), format!("job {id} {}", why?)))
         };
         self.executors.tell_engine(self.adoptions.live.iter().filter_map(explain).collect());
     }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use slotwise_controller::Attempt;
 use slotwise_core::{Outage, UnitSet};
-use slotwise_engines::external::{self, Amounts, Link, News, NodeReport, Survey};
+use slotwise_engines::external::{self, Amounts, ClusterSnapshot, Link, News, NodeReport};
 use slotwise_formats::engine::Engine;
 
 use super::Daemon;
 use crate::inventory::Inventory;
-use crate::shared::NodeStanding;
+use crate::shared::NodeStatus;
 use crate::store::Change;
 
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub(super) struct Outside {
     /// Whether the last word from the engine was a survey that could be used.
     pub(super) is_current: bool,
     /// Of the surveys of one turn, only the last is looked at.
-    unread: Option<Survey>,
+    unread: Option<ClusterSnapshot>,
 }
 
 impl Outside {
@@ -42,7 +42,7 @@ impl Daemon {
 
     pub(super) fn on_news(&mut self, news: News) {
         match news {
-            News::Surveyed(survey) => self.outside.unread = Some(survey),
+            News::Snapshot(snapshot) => self.outside.unread = Some(snapshot),
             News::Exited(exit) => self.on_exit(&exit),
             News::Unstarted(run) => self.on_unstarted(run),
             News::Unreachable(cause) => {
@@ -82,12 +82,14 @@ impl Daemon {
         problem
     }
 
-    pub(super) fn read_survey(&mut self) {
-        let Some(Survey { nodes, applicants }) = self.outside.unread.take() else { return };
+    pub(super) fn read_snapshot(&mut self) {
+        let Some(ClusterSnapshot { nodes, external_jobs }) = self.outside.unread.take() else {
+            return;
+        };
         match self.follow_nodes(&nodes) {
             Ok(()) => {
                 self.set_engine_problem(None);
-                self.review_applicants(&applicants);
+                self.review_external_jobs(&external_jobs);
             }
             Err(cause) => self.complain(format!("has nodes that make no cluster: {cause}")),
         }
@@ -117,7 +119,7 @@ impl Daemon {
         let standings = self.outside.inventory.down(reports).flatten().map(|(report, down)| {
             let mut foreign = Amounts::new();
             report.loads.iter().for_each(|load| external::add(&mut foreign, &load.amounts));
-            (report.node.name.clone(), NodeStanding { down: down.map(String::from), foreign })
+            (report.node.name.clone(), NodeStatus { down: down.map(String::from), foreign })
         });
         self.shared.status().nodes = Some(Arc::new(standings.collect()));
         Ok(())

@@ -76,14 +76,14 @@ impl Executors {
             Link::Keeper(link) => {
                 let mut executor = KeeperExecutor { launcher, orders: Vec::new() };
                 command(controller, is_behind, written, &mut executor);
-                executor.orders.extend(is_behind.then_some(keeper::Order::CaughtUp));
-                executor.orders.extend(self.heard.drain(..).map(keeper::Order::Forget));
+                executor.orders.extend(is_behind.then_some(keeper::KeeperCommand::CaughtUp));
+                executor.orders.extend(self.heard.drain(..).map(keeper::KeeperCommand::Forget));
                 link.send(&executor.orders);
             }
             Link::Engine(link) => {
                 let mut executor = EngineExecutor { launcher, orders: Vec::new() };
                 command(controller, is_behind, written, &mut executor);
-                executor.orders.extend(is_behind.then_some(external::Order::CaughtUp));
+                executor.orders.extend(is_behind.then_some(external::EngineCommand::CaughtUp));
                 link.send(executor.orders);
             }
         }
@@ -105,7 +105,7 @@ impl Executors {
     }
 
     /// Sends what only an engine with jobs of its own has a use for.
-    pub(super) fn tell_engine(&self, orders: Vec<external::Order>) {
+    pub(super) fn tell_engine(&self, orders: Vec<external::EngineCommand>) {
         if let Link::Engine(link) = &self.link {
             link.send(orders);
         }
@@ -158,7 +158,7 @@ impl Launcher<'_> {
 
 struct KeeperExecutor<'a> {
     launcher: Launcher<'a>,
-    orders: Vec<keeper::Order>,
+    orders: Vec<keeper::KeeperCommand>,
 }
 
 impl Executor for KeeperExecutor<'_> {
@@ -166,21 +166,22 @@ impl Executor for KeeperExecutor<'_> {
         let Some(admitted) = run.admitted else { return };
         let grant =
             self.launcher.around.shared.hardware.grant(run.cluster, run.job.id, run.booking);
-        self.orders.push(keeper::Order::Launch(self.launcher.launch(run, admitted, grant).into()));
+        self.orders
+            .push(keeper::KeeperCommand::Launch(self.launcher.launch(run, admitted, grant).into()));
     }
 
     fn evict(&mut self, run: Attempt, until: Time) {
-        self.orders.push(keeper::Order::Evict(run, until));
+        self.orders.push(keeper::KeeperCommand::Evict(run, until));
     }
 
     fn stop(&mut self, run: Attempt) {
-        self.orders.push(keeper::Order::Stop(run));
+        self.orders.push(keeper::KeeperCommand::Stop(run));
     }
 }
 
 struct EngineExecutor<'a> {
     launcher: Launcher<'a>,
-    orders: Vec<external::Order>,
+    orders: Vec<external::EngineCommand>,
 }
 
 impl Executor for EngineExecutor<'_> {
@@ -206,14 +207,20 @@ impl Executor for EngineExecutor<'_> {
             nodes.push((cluster.node_name(node).into(), amounts.collect()));
         }
         let (start, walltime) = (booking.start, booking.walltime);
-        self.orders.push(external::Order::Run(Run { attempt, start, walltime, nodes, work }));
+        self.orders.push(external::EngineCommand::Run(Run {
+            attempt,
+            start,
+            walltime,
+            nodes,
+            work,
+        }));
     }
 
     fn evict(&mut self, run: Attempt, until: Time) {
-        self.orders.push(external::Order::Evict(run, until));
+        self.orders.push(external::EngineCommand::Evict(run, until));
     }
 
     fn stop(&mut self, run: Attempt) {
-        self.orders.push(external::Order::Stop(run));
+        self.orders.push(external::EngineCommand::Stop(run));
     }
 }

@@ -7,7 +7,7 @@ use slotwise_formats::engine::Engine;
 use slotwise_formats::spec::Spec;
 use slotwise_formats::tasks::{Ids, Layout};
 
-use super::rights::{Claims, Rights};
+use super::rights::{NameHolders, Rights};
 use crate::inventory::Inventory;
 use crate::problem::{self, Problem};
 use crate::shared::Active;
@@ -20,7 +20,7 @@ const SHARING: [&str; 5] =
 pub(super) struct DaemonHost<'a> {
     pub(super) store: &'a Store,
     pub(super) active: &'a Active,
-    pub(super) claims: &'a Claims,
+    pub(super) holders: &'a NameHolders,
     pub(super) inventory: &'a Inventory,
 }
 
@@ -48,7 +48,7 @@ impl DaemonHost<'_> {
     }
 
     fn rights(&self) -> Rights<'_> {
-        Rights { active: self.active, claims: self.claims }
+        Rights { active: self.active, holders: self.holders }
     }
 
     fn suit_engine(
@@ -118,6 +118,6 @@ impl Host for DaemonHost<'_> {
         jobs: &[JobRecord],
         pending: impl Iterator<Item = &'a [JobRecord]>,
     ) -> Result<(), Error> {
-        Ok(self.rights().check_claims(state, jobs, &Vec::from_iter(pending))?)
+        Ok(self.rights().check_holders(state, jobs, &Vec::from_iter(pending))?)
     }
 }

@@ -40,7 +40,7 @@ use cycle::Pace;
 use engine::Outside;
 use executors::Executors;
 use host::DaemonHost;
-use rights::Claims;
+use rights::NameHolders;
 use write::Unwritten;
 
 /// The most messages in one turn, so that a flood of them cannot keep cycles from running.
@@ -76,7 +76,7 @@ pub(crate) struct Daemon {
     controller: Controller,
     active: Arc<Active>,
     last_id: u64,
-    claims: Claims,
+    holders: NameHolders,
     drains: BTreeMap<String, Vec<Drain>>,
     executors: Executors,
     outside: Outside,
@@ -97,7 +97,7 @@ impl Daemon {
         let mut daemon = Self {
             controller,
             last_id: store.last_id()?,
-            claims: Claims::default(),
+            holders: NameHolders::default(),
             drains: store.drains()?,
             executors: Executors::default(),
             outside: Outside::new(store.inventory()?),
@@ -123,8 +123,8 @@ impl Daemon {
     }
 
     fn controller_and_host(&mut self) -> (&mut Controller, DaemonHost<'_>) {
-        let Self { controller, store, active, claims, outside, .. } = self;
-        (controller, DaemonHost { store, active, claims, inventory: &outside.inventory })
+        let Self { controller, store, active, holders, outside, .. } = self;
+        (controller, DaemonHost { store, active, holders, inventory: &outside.inventory })
     }
 
     pub(crate) fn run(mut self, messages: &Receiver<Message>) {
@@ -179,15 +179,16 @@ impl Daemon {
                 }
                 Message::Linked(link) => self.on_linked(link),
                 Message::Engine(news) => self.on_news(news),
-                Message::Forecast => self.explain_to_applicants(),
-                Message::Swap(swap, office, reply) => {
-                    answer(reply, self.swap(&swap, office.map(|office| *office)))
-                }
+                Message::Forecast => self.explain_to_external_jobs(),
+                Message::Swap(swap, active_policies, reply) => answer(
+                    reply,
+                    self.swap(&swap, active_policies.map(|active_policies| *active_policies)),
+                ),
                 Message::Snapshot(reply) => answer(reply, Ok(self.snapshot())),
                 Message::Stop => is_stopping = true,
             }
         }
-        self.read_survey();
+        self.read_snapshot();
         self.submit_all(submissions);
         // A client need not wait for a policy to hear that its change is safe.
         if was_blocked || self.unwritten.is_awaited() || is_stopping {

@@ -23,38 +23,38 @@ const ROLES: [(&str, &str); 2] = [("container", "inner"), ("placeholder", "allow
 
 /// What a job can be looked up by.
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Claim {
+enum Holding {
     Named(&'static str, String),
     ReservedBy(u32),
 }
 
-fn claims(job: JobId, submission: &Admitted) -> impl Iterator<Item = Claim> {
+fn holders(job: JobId, submission: &Admitted) -> impl Iterator<Item = Holding> {
     let named = ROLES.into_iter().flat_map(<[_; 2]>::from).filter_map(move |role| {
         let name = submission.spec.types.get(role)?;
-        Some(Claim::Named(role, if name.is_empty() { job.to_string() } else { name.clone() }))
+        Some(Holding::Named(role, if name.is_empty() { job.to_string() } else { name.clone() }))
     });
-    named.chain(submission.spec.at.map(|_| Claim::ReservedBy(submission.owner.uid)))
+    named.chain(submission.spec.at.map(|_| Holding::ReservedBy(submission.owner.uid)))
 }
 
 /// The live jobs that have claims.
 #[derive(Default)]
-pub(super) struct Claims(HashMap<Claim, BTreeMap<JobId, Arc<Admitted>>>);
+pub(super) struct NameHolders(HashMap<Holding, BTreeMap<JobId, Arc<Admitted>>>);
 
-impl Claims {
+impl NameHolders {
     pub(super) fn add(&mut self, job: JobId, submission: &Arc<Admitted>) {
-        for claim in claims(job, submission) {
-            self.0.entry(claim).or_default().insert(job, Arc::clone(submission));
+        for holding in holders(job, submission) {
+            self.0.entry(holding).or_default().insert(job, Arc::clone(submission));
         }
     }
 
     pub(super) fn remove(&mut self, job: JobId, submission: &Admitted) {
-        for claim in claims(job, submission) {
+        for holding in holders(job, submission) {
             if self
                 .0
-                .get_mut(&claim)
+                .get_mut(&holding)
                 .is_some_and(|jobs| jobs.remove(&job).is_some() && jobs.is_empty())
             {
-                self.0.remove(&claim);
+                self.0.remove(&holding);
             }
         }
     }
@@ -62,12 +62,12 @@ impl Claims {
     /// `rows` are jobs that are accepted, but not live yet.
     fn on<'a>(
         &'a self,
-        claim: Claim,
+        holding: Holding,
         rows: &'a [&[JobRecord]],
     ) -> impl Iterator<Item = (JobId, &'a Admitted)> {
-        let live = self.0.get(&claim).into_iter().flatten().map(|(&job, row)| (job, &**row));
+        let live = self.0.get(&holding).into_iter().flatten().map(|(&job, row)| (job, &**row));
         let pending = rows.iter().copied().flatten().map(|row| (row.id, &*row.admitted));
-        live.chain(pending.filter(move |&(job, row)| claims(job, row).any(|own| own == claim)))
+        live.chain(pending.filter(move |&(job, row)| holders(job, row).any(|own| own == holding)))
     }
 }
 
@@ -80,7 +80,7 @@ fn welcomes(holder: &Admitted, other: &Admitted) -> bool {
 /// The rules, with what they depend on.
 pub(super) struct Rights<'a> {
     pub(super) active: &'a Active,
-    pub(super) claims: &'a Claims,
+    pub(super) holders: &'a NameHolders,
 }
 
 impl Rights<'_> {
@@ -94,7 +94,7 @@ impl Rights<'_> {
             .active
             .generation
             .config
-            .lineup
+            .policy_config
             .queues
             .get(&spec.queue)
             .is_some_and(|queue| queue.admins_only)
@@ -116,7 +116,7 @@ impl Rights<'_> {
     }
 
     /// Checks `rows`, which are of one submission, against the live jobs and the `pending` ones.
-    pub(super) fn check_claims(
+    pub(super) fn check_holders(
         &self,
         state: &State,
         rows: &[JobRecord],
@@ -143,7 +143,7 @@ impl Rights<'_> {
             let state = state.job(job).map(|job| &job.state);
             matches!(state, Some(JobState::Running(_) | JobState::Ended(_)))
         };
-        let own = self.claims.on(Claim::ReservedBy(rows[0].admitted.owner.uid), pending);
+        let own = self.holders.on(Holding::ReservedBy(rows[0].admitted.owner.uid), pending);
         if own.filter(|&(job, _)| !has_begun(job)).count() + rows.len() > most as usize {
             return Err(Problem::refused(format_args!(
                 "a user may have at most {most} reservations that have not started"
@@ -158,7 +158,7 @@ impl Rights<'_> {
         (holder, entrant): (&'static str, &'static str),
         pending: &[&[JobRecord]],
     ) -> Result<()> {
-        let others = |role, name: &str| self.claims.on(Claim::Named(role, name.into()), pending);
+        let others = |role, name: &str| self.holders.on(Holding::Named(role, name.into()), pending);
         let closed = |name| others(holder, name).find(|(_, other)| !welcomes(other, new));
         // A number stands for the container with that id, so nobody else may lay claim to it.
         let as_id = |name: &str| name.parse::<u64>().ok().filter(|_| holder == "container");

@@ -43,16 +43,16 @@ impl Summaries<'_> {
     /// Logs what a whole gang was charged, if this job is the last of it.
     fn log_gang_summary(&self, job: JobId, ended: Time) {
         let Some(job) = self.controller.state().job(job) else { return };
-        let Some(gang) = job.profile.member.as_ref().map(|member| member.gang) else { return };
+        let Some(gang) = job.attributes.member.as_ref().map(|member| member.gang) else { return };
         if self.controller.gang_size(gang) > 1 || job.state.outcome().is_none() {
             return;
         }
         let summary = |record: GangRecord| {
             json!({
                 "gang": gang.0,
-                "user": job.profile.user,
-                "project": job.profile.project,
-                "queue": job.profile.queue,
+                "user": job.attributes.user,
+                "project": job.attributes.project,
+                "queue": job.attributes.queue,
                 "state": record.state,
                 "submitted": record.submitted,
                 "started": record.started,
@@ -80,9 +80,9 @@ impl Summaries<'_> {
         let rows = self.store.report(&query)?.rows;
         Ok(Some(json!({
             "job": id.0,
-            "user": job.profile.user,
-            "project": job.profile.project,
-            "queue": job.profile.queue,
+            "user": job.attributes.user,
+            "project": job.attributes.project,
+            "queue": job.attributes.queue,
             "state": outcome.name(),
             "submitted": job.submitted,
             "started": self.store.first_charged(id)?,

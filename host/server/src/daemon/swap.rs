@@ -15,14 +15,16 @@ impl Daemon {
     pub(super) fn swap(
         &mut self,
         swap: &Swap,
-        office: Option<(Arc<Active>, Policies)>,
+        active_policies: Option<(Arc<Active>, Policies)>,
     ) -> Result<()> {
         let record = |store: &Store| {
-            office.iter().try_for_each(|(active, _)| store.add_generation(&active.generation))?;
+            active_policies
+                .iter()
+                .try_for_each(|(active, _)| store.add_generation(&active.generation))?;
             store.add_swap(swap)
         };
         self.store.transact(record).map_err(Problem::unwritten)?;
-        let Some((active, policies)) = office else { return Ok(()) };
+        let Some((active, policies)) = active_policies else { return Ok(()) };
         // The engine's nodes may have changed since the candidate was built.
         let active = match active.generation.config.engine {
             Some(_) => {

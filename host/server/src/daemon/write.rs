@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use slotwise_controller::Change as JobChange;
 use slotwise_core::{JobId, JobState};
-use slotwise_engines::external::Order;
+use slotwise_engines::external::EngineCommand;
 
 use super::Daemon;
 use super::executors::Surroundings;
@@ -120,7 +120,7 @@ impl Daemon {
     /// Notes a job that has come into memory.
     pub(super) fn track(&mut self, job: JobId) {
         if let Some(admitted) = self.controller.admitted(job) {
-            self.claims.add(job, admitted);
+            self.holders.add(job, admitted);
             self.adoptions.add(job, admitted);
         }
     }
@@ -128,9 +128,9 @@ impl Daemon {
     /// Drops a job from memory, unless it has been given another try meanwhile.
     fn archive(&mut self, job: JobId) {
         let Some(admitted) = self.controller.forget(job) else { return };
-        self.claims.remove(job, &admitted);
+        self.holders.remove(job, &admitted);
         if let Some(orphan) = self.adoptions.remove(job, &admitted.spec) {
-            self.executors.tell_engine(vec![Order::Dismiss(orphan)]);
+            self.executors.tell_engine(vec![EngineCommand::Dismiss(orphan)]);
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rusqlite::{Result, params};
 use slotwise_controller::{Change as JobChange, Pause};
-use slotwise_core::{JobId, Mark, Note};
+use slotwise_core::{JobId, Note, PendingAction};
 
 use super::{Store, from_json, signed, to_json};
 use crate::inventory::Inventory;
@@ -80,7 +80,7 @@ impl Store {
                 params![eviction.by.job().map(|by| signed(by.0)), eviction.until, signed(job.0)],
             ),
             JobChange::Redated { job, shift } => self.execute("UPDATE jobs SET started = started + ?1, evicted_until = evicted_until + ?1 WHERE id = ?2", [*shift, signed(job.0)]),
-            JobChange::Marked(job, mark) => self.execute("UPDATE jobs SET mark = ? WHERE id = ?", params![mark.map(Mark::name), signed(job.0)]),
+            JobChange::Pending(job, pending_action) => self.execute("UPDATE jobs SET mark = ? WHERE id = ?", params![pending_action.map(PendingAction::name), signed(job.0)]),
             JobChange::Sized(group, sizing) => self.set_sizing(*group, sizing),
             JobChange::Charged(charge) => self.add_charge(charge),
             JobChange::Shrunk { job, units } => self.execute("UPDATE jobs SET units = ? WHERE id = ?", params![units.to_string(), signed(job.0)]),

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use rusqlite::{Result, Row, params};
 use slotwise_controller::{Admitted, JobRecord, Owner};
 use slotwise_core::{
-    Booking, Dependency, Ending, EvictedBy, Eviction, Frame, JobId, JobState, Mark, Outcome,
-    Seconds, Time,
+    Booking, Dependency, Ending, EvictedBy, Eviction, Frame, JobId, JobState, Outcome,
+    PendingAction, Seconds, Time,
 };
 use slotwise_formats::job::AlternativeEntry;
 use slotwise_formats::syntax::{Length, parse_units};
@@ -28,7 +28,7 @@ pub(crate) struct JobRow {
     pub(crate) task: Option<Frame>,
     /// Beyond those of its group.
     pub(crate) after: Vec<Dependency>,
-    pub(crate) mark: Option<Mark>,
+    pub(crate) pending_action: Option<PendingAction>,
     /// In place of the one that was submitted.
     pub(crate) fitted_request: Option<String>,
     pub(crate) state: String,
@@ -62,7 +62,7 @@ impl JobRow {
             state,
             attempts: self.attempts,
             evictions: self.evictions,
-            mark: self.mark,
+            pending_action: self.pending_action,
             is_stopping: self.is_stopping,
             eviction: self.evicted_until.map(|until| Eviction { by, until }),
         })
@@ -138,7 +138,7 @@ fn job_reader() -> impl FnMut(&Row<'_>) -> Result<JobRow> {
             submission: Arc::clone(last.insert(submission)),
             task: row.get(1)?,
             after: read_dependencies(row, 26)?,
-            mark: row.get_ref(27)?.as_str_or_null()?.and_then(Mark::named),
+            pending_action: row.get_ref(27)?.as_str_or_null()?.and_then(PendingAction::named),
             fitted_request: row.get(28)?,
             state: row.get(2)?,
             attempts: row.get(3)?,

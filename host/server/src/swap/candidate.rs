@@ -10,7 +10,7 @@ use slotwise_formats::cluster::{self, GroupEntry};
 use slotwise_formats::config::Config;
 use slotwise_formats::outage;
 use slotwise_formats::policy::{Choice, queue_tree};
-use slotwise_sandbox::{Digest, LoadError, Office, Sandbox, Seating};
+use slotwise_sandbox::{ActivePolicies, Digest, LoadError, PolicyLoader, Sandbox};
 
 use crate::StateFolder;
 use crate::folder::write_durably;
@@ -33,7 +33,7 @@ pub(crate) struct Candidate {
 }
 
 /// What it takes to build generations.
-pub(crate) struct Workshop {
+pub(crate) struct ConfigBuilder {
     pub(crate) folder: StateFolder,
     pub(crate) config_file: Option<PathBuf>,
     pub(crate) cache: Option<PathBuf>,
@@ -42,8 +42,8 @@ pub(crate) struct Workshop {
 }
 
 fn each_file_choice(config: &mut Config, mut visit: impl FnMut(Hook, &mut Choice)) {
-    for lineup in config.lineups() {
-        lineup.each_choice(|hook, choice| {
+    for policy_config in config.policy_configs() {
+        policy_config.each_choice(|hook, choice| {
             if choice.path().is_some() {
                 visit(hook, choice);
             }
@@ -58,7 +58,7 @@ pub(super) fn named_files(config: &mut Config) -> Vec<PathBuf> {
     files
 }
 
-impl Workshop {
+impl ConfigBuilder {
     pub(crate) fn read_config(&self) -> Result<Config, String> {
         let mut config = Config::default();
         if let Some(path) = &self.config_file {
@@ -74,7 +74,7 @@ impl Workshop {
         let in_file =
             |error| format!("{}: {error}", self.config_file.clone().unwrap_or_default().display());
         if config.engine.is_some() {
-            return queue_tree(&config.lineup.queues, None)
+            return queue_tree(&config.policy_config.queues, None)
                 .map(|_| config.clone())
                 .map_err(in_file);
         }
@@ -82,7 +82,7 @@ impl Workshop {
             config.cluster.push(GroupEntry::of_shape(self.own_shape.clone()));
         }
         let cluster = cluster::build(&config.cluster).map_err(in_file)?;
-        queue_tree(&config.lineup.queues, Some(&cluster)).map_err(in_file)?;
+        queue_tree(&config.policy_config.queues, Some(&cluster)).map_err(in_file)?;
         outage::build(&config.unavailable, &cluster).map(|_| config).map_err(in_file)
     }
 
@@ -110,7 +110,7 @@ impl Workshop {
             || fs::read(self.folder.component(&Digest::parse(choice.digest.as_ref()?)?)).ok();
         let first = if sources == Sources::Stored { stored() } else { None };
         let bytes = first
-            .map_or_else(|| Seating::read(choice), Ok)
+            .map_or_else(|| PolicyLoader::read(choice), Ok)
             .or_else(|error| stored().ok_or(error))?;
         Digest::of(&bytes).check_pin(choice).map(|()| bytes)
     }
@@ -131,17 +131,24 @@ impl Workshop {
         let outages = outage::build(&config.unavailable, &cluster)?;
         let rulebook = config.quotas.rulebook()?;
         let warnings = rulebook.warnings();
-        let seat = || {
-            let mut seating =
-                Seating::new(Sandbox::new(config.lineup.limits, self.cache.as_deref())?);
+        let instance = || {
+            let mut policy_loader = PolicyLoader::new(Sandbox::new(
+                config.policy_config.limits,
+                self.cache.as_deref(),
+            )?);
             for (hook, choice, bytes) in candidate.files.values() {
-                seating.provide(choice, bytes).map_err(|error| error.of(*hook, choice))?;
+                policy_loader.provide(choice, bytes).map_err(|error| error.of(*hook, choice))?;
             }
-            config.shadow.iter().try_for_each(|shadow| seating.office(shadow).map(drop))?;
-            seating.office(&config.lineup).map(|office| (seating, office))
+            config
+                .shadow
+                .iter()
+                .try_for_each(|shadow| policy_loader.instantiate(shadow).map(drop))?;
+            policy_loader
+                .instantiate(&config.policy_config)
+                .map(|active_policies| (policy_loader, active_policies))
         };
-        let (seating, Office { policies, seated }) =
-            seat().map_err(|error: LoadError| error.to_string())?;
+        let (policy_loader, ActivePolicies { policies, loaded }) =
+            instance().map_err(|error: LoadError| error.to_string())?;
         let queues = policies.queues.keys().map(String::as_str).chain([DEFAULT_QUEUE]);
         let policy_sets =
             queues.map(|queue| (queue.to_owned(), policies.queue(queue).policy_set)).collect();
@@ -153,8 +160,8 @@ impl Workshop {
                 outages,
                 rulebook,
                 warnings,
-                seating,
-                seated,
+                policy_loader,
+                loaded,
                 policy_sets,
             },
             policies,

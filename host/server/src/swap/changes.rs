@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use slotwise_core::{Hook, QueueTerms};
+use slotwise_core::{Hook, QueueRules};
 use slotwise_formats::config::Config;
 use slotwise_formats::policy::Choice;
 
@@ -10,21 +10,21 @@ use slotwise_formats::policy::Choice;
 pub(super) fn changes(old: &Config, new: &Config) -> Vec<String> {
     let mut changes = Vec::new();
     let queues: BTreeSet<&String> =
-        old.lineup.queues.keys().chain(new.lineup.queues.keys()).collect();
+        old.policy_config.queues.keys().chain(new.policy_config.queues.keys()).collect();
     for queue in [None].into_iter().chain(queues.into_iter().map(Some)) {
         let terms = |config: &Config| {
-            let table = config.lineup.queues.get(queue?)?;
+            let table = config.policy_config.queues.get(queue?)?;
             Some((table.types.clone(), table.admins_only))
         };
         let has_new_terms = terms(old) != terms(new);
         let place_in_tree =
-            |config: &Config| config.lineup.queues.get(queue?).map(QueueTerms::from);
+            |config: &Config| config.policy_config.queues.get(queue?).map(QueueRules::from);
         let has_new_place = place_in_tree(old) != place_in_tree(new);
         let [(old_priority, mut old), (new_priority, mut new)] =
-            [&old.lineup, &new.lineup].map(|lineup| {
+            [&old.policy_config, &new.policy_config].map(|policy_config| {
                 queue
-                    .and_then(|queue| lineup.queues.get(queue))
-                    .map_or((None, lineup.policy.clone()), |table| {
+                    .and_then(|queue| policy_config.queues.get(queue))
+                    .map_or((None, policy_config.policy.clone()), |table| {
                         (Some(table.priority), table.policy.clone())
                     })
             });
@@ -58,7 +58,7 @@ pub(super) fn changes(old: &Config, new: &Config) -> Vec<String> {
         );
     }
     let others = [
-        ("limits", old.lineup.limits != new.lineup.limits),
+        ("limits", old.policy_config.limits != new.policy_config.limits),
         ("shadow", old.shadow != new.shadow),
         ("cluster", old.cluster != new.cluster),
         ("engine", old.engine != new.engine),

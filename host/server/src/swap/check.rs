@@ -7,7 +7,7 @@ use slotwise_core::State;
 use slotwise_engines::local::Hardware;
 use slotwise_formats::Error;
 
-use super::{Sources, Workshop, trial};
+use super::{ConfigBuilder, Sources, trial};
 use crate::api::Token;
 use crate::store::Generation;
 use crate::{StartError, StateFolder};
@@ -20,15 +20,15 @@ pub fn check_config(
     cache: Option<PathBuf>,
 ) -> Result<Vec<String>, StartError> {
     let own_shape = Hardware::detect().map_err(StartError::of)?.shape();
-    let workshop = Workshop { folder, config_file: Some(file.into()), cache, own_shape };
-    let config = workshop.read_config().map_err(StartError::of)?;
+    let builder = ConfigBuilder { folder, config_file: Some(file.into()), cache, own_shape };
+    let config = builder.read_config().map_err(StartError::of)?;
     if let Some(tcp) = &config.tcp {
         Token::read(tcp).map_err(StartError::of)?;
     }
     let check = || {
-        let candidate = workshop.gather(config, Sources::Files)?;
+        let candidate = builder.gather(config, Sources::Files)?;
         let (active, _) =
-            workshop.build(Generation::first(1, candidate.config.clone()), &candidate)?;
+            builder.build(Generation::first(1, candidate.config.clone()), &candidate)?;
         let idle = State::new(Arc::clone(&active.cluster), slotwise_engines::now(), 0);
         trial::run(Arc::new(idle), &active).map(|()| active.warnings)
     };

@@ -12,13 +12,13 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-pub(crate) use candidate::{Sources, Workshop};
+pub(crate) use candidate::{ConfigBuilder, Sources};
 use changes::changes;
 pub use check::check_config;
 use slotwise_engines::now;
 use slotwise_formats::config::Config;
 use slotwise_formats::engine::Engine;
-use slotwise_formats::policy::Lineup;
+use slotwise_formats::policy::PolicyConfig;
 use watch::Watch;
 
 use crate::compare::compare;
@@ -46,7 +46,7 @@ pub(crate) enum Request {
         to: Option<u64>,
         reply: Reply<()>,
     },
-    Try(Box<Lineup>, Reply<Comparison>),
+    Try(Box<PolicyConfig>, Reply<Comparison>),
 }
 
 pub(crate) enum Trigger {
@@ -77,7 +77,7 @@ impl Trigger {
 
 pub(crate) struct Loader {
     shared: Arc<Shared>,
-    workshop: Workshop,
+    builder: ConfigBuilder,
     watch: Watch,
     /// What the files said when they were last read. Until they say something else, only an
     /// explicit reload acts on them, so a rollback stands.
@@ -85,11 +85,15 @@ pub(crate) struct Loader {
 }
 
 impl Loader {
-    pub(crate) fn new(shared: Arc<Shared>, workshop: Workshop, last_seen: Option<Config>) -> Self {
+    pub(crate) fn new(
+        shared: Arc<Shared>,
+        builder: ConfigBuilder,
+        last_seen: Option<Config>,
+    ) -> Self {
         Self {
             watch: Watch::new(shared.loader.clone()),
             shared,
-            workshop,
+            builder,
             last_seen: last_seen.map(Ok),
         }
     }
@@ -110,7 +114,9 @@ impl Loader {
                 Ok(Request::Rollback { user, to, reply }) => {
                     answer(reply, self.roll_back(user, to))
                 }
-                Ok(Request::Try(lineup, reply)) => answer(reply, self.try_out(*lineup)),
+                Ok(Request::Try(policy_config, reply)) => {
+                    answer(reply, self.try_out(*policy_config))
+                }
                 Err(_) if due.take().is_some() => {
                     open.clear();
                     let _reported = self.reload(&Trigger::Edit);
@@ -122,17 +128,17 @@ impl Loader {
 
     fn reload(&mut self, trigger: &Trigger) -> Result<()> {
         // Each file is watched before it is read, so that no edit falls between the two.
-        self.watch.cover(self.workshop.config_file.clone(), false);
-        let read = self.workshop.read_config().and_then(|mut config| {
+        self.watch.cover(self.builder.config_file.clone(), false);
+        let read = self.builder.read_config().and_then(|mut config| {
             self.watch.cover(
-                self.workshop
+                self.builder
                     .config_file
                     .clone()
                     .into_iter()
                     .chain(candidate::named_files(&mut config)),
                 true,
             );
-            self.workshop.gather(config, Sources::Files)
+            self.builder.gather(config, Sources::Files)
         });
         let seen = read.as_ref().map(|candidate| candidate.config.clone()).map_err(String::clone);
         let is_news = self.last_seen.as_ref() != Some(&seen);
@@ -181,7 +187,7 @@ impl Loader {
         })?;
         // The hardware and who may do what are not policy, and stay as they are.
         let config = Config {
-            lineup: target.config.lineup,
+            policy_config: target.config.policy_config,
             shadow: target.config.shadow,
             ..current.config.clone()
         };
@@ -193,7 +199,7 @@ impl Loader {
         };
         let trigger = Trigger::Rollback(user);
         let result = self
-            .workshop
+            .builder
             .gather(generation.config.clone(), Sources::Stored)
             .and_then(|candidate| self.install(&trigger, generation, &candidate));
         result.map_err(|error| self.refuse(&trigger, error))
@@ -205,7 +211,7 @@ impl Loader {
         generation: Generation,
         candidate: &candidate::Candidate,
     ) -> std::result::Result<(), String> {
-        let (mut active, policies) = self.workshop.build(generation, candidate)?;
+        let (mut active, policies) = self.builder.build(generation, candidate)?;
         let snapshot = self.shared.snapshot().map_err(|problem| problem.message)?;
         let changes = changes(&snapshot.active.generation.config, &active.generation.config);
         let engine = |active: &Active| active.generation.config.engine.as_ref().map(Engine::name);
@@ -222,21 +228,21 @@ impl Loader {
             _ => {}
         }
         trial::run(snapshot.state, &active)?;
-        self.workshop.store_components(candidate)?;
+        self.builder.store_components(candidate)?;
         let number = active.generation.number;
-        let (entry, office) = (
+        let (entry, active_policies) = (
             trigger.entry(number, None, changes.clone()),
             Some(Box::new((Arc::new(active), policies))),
         );
-        ask_blocking(&self.shared.daemon, |reply| Message::Swap(entry, office, reply))
+        ask_blocking(&self.shared.daemon, |reply| Message::Swap(entry, active_policies, reply))
             .map_err(|problem| problem.message)?;
         tracing::info!(
-            "generation {number} is in office: {}",
+            "generation {number} is active: {}",
             if changes.is_empty() { "nothing changed".into() } else { changes.join("; ") }
         );
         self.shared.announce(Announcement::Swap { generation: number, error: None });
         if let Ok(generations) = self.shared.readers.read(Store::generations) {
-            self.workshop.sweep_components(generations);
+            self.builder.sweep_components(generations);
         }
         Ok(())
     }
@@ -244,7 +250,7 @@ impl Loader {
     fn refuse(&mut self, trigger: &Trigger, error: String) -> Problem {
         let generation = self.shared.active().generation.number;
         let problem =
-            Problem::refused(format_args!("generation {generation} stays in office: {error}"));
+            Problem::refused(format_args!("generation {generation} stays active: {error}"));
         tracing::error!("{problem}");
         let entry = trigger.entry(generation, Some(error.clone()), Vec::new());
         if ask_blocking(&self.shared.daemon, |reply| Message::Swap(entry, None, reply)).is_err() {
@@ -258,13 +264,13 @@ impl Loader {
         problem
     }
 
-    fn try_out(&self, lineup: Lineup) -> Result<Comparison> {
+    fn try_out(&self, policy_config: PolicyConfig) -> Result<Comparison> {
         let current = self.shared.active().generation.clone();
-        let config = Config { lineup, shadow: None, ..current.config.clone() };
-        let candidate = self.workshop.gather(config, Sources::Stored).map_err(Problem::bad)?;
-        let (_, others) = self.workshop.build(current, &candidate).map_err(Problem::bad)?;
+        let config = Config { policy_config, shadow: None, ..current.config.clone() };
+        let candidate = self.builder.gather(config, Sources::Stored).map_err(Problem::bad)?;
+        let (_, others) = self.builder.build(current, &candidate).map_err(Problem::bad)?;
         let (snapshot, now) = (self.shared.snapshot()?, now());
-        let ours = snapshot.active.understudies().map_err(Problem::internal)?;
+        let ours = snapshot.active.shadow_instances().map_err(Problem::internal)?;
         let [ours, others] = [ours, others].map(|it| play(&snapshot.state, now, it, TRY_LIMIT));
         Ok(compare(&snapshot.state, now, &ours, &others))
     }

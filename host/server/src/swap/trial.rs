@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use slotwise_core::{
-    AFTER_SUCCESS, Alternative, Dependency, Event, Job, JobId, Outcome, Profile, Request,
+    AFTER_SUCCESS, Alternative, Dependency, Event, Job, JobAttributes, JobId, Outcome, Request,
     Scheduler, Scope, State, Term,
 };
 use slotwise_engines::now;
-use slotwise_formats::admission::{Review, Terms};
+use slotwise_formats::admission::{EditableFields, Review};
 use slotwise_formats::plan::FaultEntry;
 use slotwise_formats::syntax::Length;
 
@@ -20,7 +20,7 @@ const PROBE_USER: &str = "trial";
 /// Fails if any call of any hook does. A few made-up jobs in each queue see to it that every hook is
 /// called even on an idle cluster.
 pub(super) fn run(state: Arc<State>, candidate: &Active) -> Result<(), String> {
-    let mut policies = candidate.understudies().map_err(|error| error.to_string())?;
+    let mut policies = candidate.shadow_instances().map_err(|error| error.to_string())?;
     let (mut scheduler, now) = (Scheduler::new(state), now());
     let mut events = vec![
         Event::Reshape(Arc::clone(&candidate.cluster), candidate.generation.config.guard.0),
@@ -35,13 +35,13 @@ pub(super) fn run(state: Arc<State>, candidate: &Active) -> Result<(), String> {
     let alternative =
         Alternative { request: Request::new(vec![Term::whole(leaf, 1)]), walltime: 60 };
     for (queue, first) in candidate.policy_sets.keys().zip((FIRST_PROBE_ID..).step_by(4)) {
-        let profile = Arc::new(Profile {
+        let attributes = Arc::new(JobAttributes {
             user: PROBE_USER.into(),
             queue: queue.clone(),
-            ..Profile::default()
+            ..JobAttributes::default()
         });
         let mut jobs: Vec<Job> = (first..first + 4)
-            .map(|id| Job::waiting(JobId(id), now, Arc::clone(&profile), alternative.clone()))
+            .map(|id| Job::waiting(JobId(id), now, Arc::clone(&attributes), alternative.clone()))
             .collect();
         jobs[2].after = [Dependency::new(JobId(first), AFTER_SUCCESS.into())].into();
         let booking = slotwise_core::Booking {
@@ -84,7 +84,8 @@ pub(super) fn run(state: Arc<State>, candidate: &Active) -> Result<(), String> {
 /// What the `admit` policy is shown of a made-up job.
 fn submission(queue: &str, alternative: &Alternative, leaf: &str) -> String {
     let (request, walltime) = (alternative.request.to_string(), Length(alternative.walltime));
-    let terms = &Terms { queue: queue.into(), request, walltime, ..Terms::default() };
+    let terms =
+        &EditableFields { queue: queue.into(), request, walltime, ..EditableFields::default() };
     let (command, counts) = (&["true".into()], [(leaf, 1)].into());
     Review { terms, user: PROBE_USER, user_jobs: 0, command, tasks: 1, at: None, counts }.to_json()
 }

@@ -1,7 +1,7 @@
 //! Elastic jobs, and their reports.
 
 use serde::{Deserialize, Serialize};
-use slotwise_formats::elastic::{ElasticSpec, StandingEntry};
+use slotwise_formats::elastic::{ElasticSpec, ElasticStatusEntry};
 use utoipa::ToSchema;
 
 /// Makes a submission an elastic job, whose `request` is that of one process.
@@ -58,7 +58,7 @@ pub struct ShareView {
     /// `grant`; how many processes are `assigned`, `pending` and `removing`; `reason` and `code`.
     #[serde(flatten)]
     #[schema(value_type = Object)]
-    pub standing: StandingEntry,
+    pub standing: ElasticStatusEntry,
     /// As last reported.
     pub left: Option<u64>,
     /// As last reported.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use slotwise_formats::plan::FaultEntry;
-use slotwise_formats::policy::Lineup;
+use slotwise_formats::policy::PolicyConfig;
 use utoipa::ToSchema;
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
@@ -21,7 +21,8 @@ pub struct PolicyStatus {
     pub shadow: Option<Comparison>,
     /// The active policies as `policy`, `queues` and `limits`, which is what `try` takes.
     #[schema(value_type = Object)]
-    pub lineup: Lineup,
+    #[serde(rename = "lineup")]
+    pub policy_config: PolicyConfig,
 }
 
 /// Its figures count from the last swap.

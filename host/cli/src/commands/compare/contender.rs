@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use slotwise_core::Hook;
 use slotwise_formats::config::Config;
-use slotwise_formats::policy::Lineup;
+use slotwise_formats::policy::PolicyConfig;
 use slotwise_formats::text::{excerpt, suggest};
 use slotwise_sandbox::BUNDLED;
 
@@ -28,17 +28,17 @@ const USUAL: [[&str; 2]; 6] = [
 
 pub(super) struct Contender {
     pub(super) label: String,
-    pub(super) lineup: Lineup,
+    pub(super) policy_config: PolicyConfig,
 }
 
 /// `configured` is the file of `--config`, with its policies.
 pub(super) fn all(
     sets: &[String],
     flags: &PolicyFlags,
-    configured: Option<(&Path, &Lineup)>,
+    configured: Option<(&Path, &PolicyConfig)>,
 ) -> Result<Vec<Contender>> {
     ensure!(sets.len() <= CONTENDERS_MAX, "--with may be given at most {CONTENDERS_MAX} times");
-    let base = configured.map(|(_, lineup)| lineup.clone()).unwrap_or_default();
+    let base = configured.map(|(_, policy_config)| policy_config.clone()).unwrap_or_default();
     let parse = |set: &String| {
         parse(set, flags.clone(), &base).with_context(|| format!("--with `{}`", excerpt(set, 200)))
     };
@@ -46,12 +46,12 @@ pub(super) fn all(
         return sets.iter().map(parse).collect();
     }
     let as_it_is = |flags: &PolicyFlags| -> Result<Contender> {
-        let mut lineup = flags.apply(for_replay(base.clone()))?;
+        let mut policy_config = flags.apply(for_replay(base.clone()))?;
         let label = match configured {
             Some((path, _)) => excerpt(&path.to_string_lossy(), LABEL_CHARS_MAX),
-            None => describe(&mut lineup),
+            None => describe(&mut policy_config),
         };
-        Ok(Contender { label, lineup })
+        Ok(Contender { label, policy_config })
     };
     if flags.chooses() {
         return Ok(vec![as_it_is(&PolicyFlags::default())?, parse(&String::new())?]);
@@ -62,16 +62,16 @@ pub(super) fn all(
     configured.map(|_| as_it_is(flags)).into_iter().chain(usual).collect()
 }
 
-fn parse(set: &str, mut flags: PolicyFlags, base: &Lineup) -> Result<Contender> {
+fn parse(set: &str, mut flags: PolicyFlags, base: &PolicyConfig) -> Result<Contender> {
     let words = shlex::split(set).context("a quote is not closed")?;
-    let (mut label, mut lineup) = (None, base.clone());
+    let (mut label, mut policy_config) = (None, base.clone());
     for word in &words {
         let Some((key, value)) = word.split_once('=') else {
             bail!("`{}` has no `=`; write a set as 'order=sjf place=easy'", excerpt(word, 60));
         };
         match key {
             "label" => label = Some(value.to_owned()),
-            "config" => lineup = Config::read(Path::new(value))?.lineup,
+            "config" => policy_config = Config::read(Path::new(value))?.policy_config,
             _ if flags.take(key, value)? => {}
             _ => {
                 let keys = PolicyFlags::WORDS.into_iter().chain(["label", "config"]);
@@ -79,16 +79,18 @@ fn parse(set: &str, mut flags: PolicyFlags, base: &Lineup) -> Result<Contender> 
             }
         }
     }
-    let mut lineup = flags.apply(for_replay(lineup))?;
-    let typed = || if words.is_empty() { describe(&mut lineup) } else { words.join(" ") };
-    Ok(Contender { label: excerpt(&label.unwrap_or_else(typed), LABEL_CHARS_MAX), lineup })
+    let mut policy_config = flags.apply(for_replay(policy_config))?;
+    let typed = || if words.is_empty() { describe(&mut policy_config) } else { words.join(" ") };
+    Ok(Contender { label: excerpt(&label.unwrap_or_else(typed), LABEL_CHARS_MAX), policy_config })
 }
 
 /// The words that would choose the lineup's main policies.
-fn describe(lineup: &mut Lineup) -> String {
+fn describe(policy_config: &mut PolicyConfig) -> String {
     let mut words = Vec::new();
     for hook in [Hook::Order, Hook::Place, Hook::Select] {
-        for choice in lineup.policy.choices(hook).iter().filter(|choice| choice.plugin != "none") {
+        for choice in
+            policy_config.policy.choices(hook).iter().filter(|choice| choice.plugin != "none")
+        {
             words.push(format!("{}={}", hook.name(), choice.plugin));
             let settings = choice.settings.iter();
             words.extend(settings.map(|(key, value)| format!("{}.{key}={value}", hook.name())));

@@ -52,29 +52,29 @@ struct Comparison<'a> {
 impl Compare {
     pub(crate) fn execute(self) -> Result<Status> {
         let config = self.trace.config()?;
-        let configured = self.trace.config.as_deref().map(|path| (path, &config.lineup));
+        let configured = self.trace.config.as_deref().map(|path| (path, &config.policy_config));
         let contenders = contender::all(&self.with, &self.policies, configured)?;
-        let stage = self.trace.stage(&config)?;
-        let jobs = stage.workload().records.len();
-        let entrants = race::seat(contenders)?;
+        let setup = self.trace.setup(&config)?;
+        let jobs = setup.workload().records.len();
+        let entrants = race::instance(contenders)?;
         let destination = self.report.as_deref().map(|path| -> Result<_> {
             report::check_size(jobs, entrants.len())?;
             Ok(self.trace.destination(path)?)
         });
         let destination = destination.transpose()?;
 
-        let results = race::run(&stage, entrants)?;
-        let coverage = Coverage::of(&stage);
+        let results = race::run(&setup, entrants)?;
+        let coverage = Coverage::of(&setup);
         let mut caption = vec![format!(
             "{} on {}, {} skipped",
             counted(jobs, "job"),
             counted(coverage.processors as usize, "processor"),
             counted(coverage.skipped as usize, "row")
         )];
-        caption.extend(stage.workload().reasons());
+        caption.extend(setup.workload().reasons());
         if let Some(destination) = destination {
             let name = self.trace.name();
-            destination.fill(|out| report::write(out, &name, &caption, &stage, &results))?;
+            destination.fill(|out| report::write(out, &name, &caption, &setup, &results))?;
         }
         results.iter().for_each(report_trouble);
         output::either(self.json, &Comparison { jobs, coverage, results: &results }, |_| {

@@ -6,17 +6,17 @@ use std::thread;
 use anyhow::{Context, Result};
 use serde::Serialize;
 use slotwise_formats::policy::Limits;
-use slotwise_sandbox::{Office, Seated, Seating, THREAD_STACK_BYTES};
-use slotwise_sim::{FaultCount, Metrics, Replay, Run, Stage};
+use slotwise_sandbox::{ActivePolicies, LoadedPolicy, PolicyLoader, THREAD_STACK_BYTES};
+use slotwise_sim::{FaultCount, Metrics, Replay, ReplaySetup, Run};
 
 use super::contender::Contender;
-use crate::policy_flags::seating;
+use crate::policy_flags::policy_loader;
 use crate::replaying::progress;
 
 /// A contender with its own instances of its policies.
 pub(super) struct Entrant {
     label: String,
-    office: Office,
+    active_policies: ActivePolicies,
 }
 
 /// What came of one set of policies. It has either metrics and runs, or an error.
@@ -42,8 +42,8 @@ pub(super) struct Cost {
     pub(super) memory_bytes: u64,
 }
 
-impl From<&Seated> for Cost {
-    fn from(Seated { hook, choice, usage, .. }: &Seated) -> Self {
+impl From<&LoadedPolicy> for Cost {
+    fn from(LoadedPolicy { hook, choice, usage, .. }: &LoadedPolicy) -> Self {
         Self {
             hook: hook.name(),
             policy: choice.plugin.clone(),
@@ -55,28 +55,31 @@ impl From<&Seated> for Cost {
 }
 
 /// Loads everything first, so that a misspelt name is found before any long replay.
-pub(super) fn seat(contenders: Vec<Contender>) -> Result<Vec<Entrant>> {
-    let mut seatings: Vec<(Limits, Seating)> = Vec::new();
-    let seat = |Contender { label, lineup }| {
-        let known = seatings.iter().position(|(limits, _)| *limits == lineup.limits);
+pub(super) fn instance(contenders: Vec<Contender>) -> Result<Vec<Entrant>> {
+    let mut seatings: Vec<(Limits, PolicyLoader)> = Vec::new();
+    let instance = |Contender { label, policy_config }| {
+        let known = seatings.iter().position(|(limits, _)| *limits == policy_config.limits);
         let index = known.unwrap_or(seatings.len());
         if known.is_none() {
-            seatings.push((lineup.limits, seating(lineup.limits)?));
+            seatings.push((policy_config.limits, policy_loader(policy_config.limits)?));
         }
-        let office = seatings[index].1.office(&lineup).with_context(|| format!("in `{label}`"))?;
-        Ok(Entrant { label, office })
+        let active_policies = seatings[index]
+            .1
+            .instantiate(&policy_config)
+            .with_context(|| format!("in `{label}`"))?;
+        Ok(Entrant { label, active_policies })
     };
-    contenders.into_iter().map(seat).collect()
+    contenders.into_iter().map(instance).collect()
 }
 
 /// The outcomes, in the order of the entrants.
-pub(super) fn run(stage: &Stage, entrants: Vec<Entrant>) -> Result<Vec<Outcome>> {
-    let progress = progress(stage.workload().records.len() * entrants.len())?;
+pub(super) fn run(setup: &ReplaySetup, entrants: Vec<Entrant>) -> Result<Vec<Outcome>> {
+    let progress = progress(setup.workload().records.len() * entrants.len())?;
     let workers = thread::available_parallelism().map_or(1, usize::from).min(entrants.len());
     let waiting = Mutex::new(entrants.into_iter().enumerate());
     let work = || {
         let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).next();
-        let replay = |(index, entrant)| (index, replay(stage, entrant, || progress.inc(1)));
+        let replay = |(index, entrant)| (index, replay(setup, entrant, || progress.inc(1)));
         std::iter::from_fn(next).map(replay).collect::<Vec<_>>()
     };
     let mut outcomes = thread::scope(|scope| -> Result<Vec<_>> {
@@ -92,13 +95,18 @@ pub(super) fn run(stage: &Stage, entrants: Vec<Entrant>) -> Result<Vec<Outcome>>
     Ok(outcomes.into_iter().map(|(_, outcome)| outcome).collect())
 }
 
-fn replay(stage: &Stage, Entrant { label, office }: Entrant, on_start: impl FnMut()) -> Outcome {
-    let replay = Replay::of(stage, office.policies, on_start);
-    let policies = office.seated.iter().map(Cost::from).filter(|cost| cost.calls > 0).collect();
+fn replay(
+    setup: &ReplaySetup,
+    Entrant { label, active_policies }: Entrant,
+    on_start: impl FnMut(),
+) -> Outcome {
+    let replay = Replay::of(setup, active_policies.policies, on_start);
+    let policies =
+        active_policies.loaded.iter().map(Cost::from).filter(|cost| cost.calls > 0).collect();
     match replay {
         Ok(Replay { runs, faults, .. }) => {
             let metrics =
-                Metrics::of(&stage.workload().records, &runs, stage.machine().processors());
+                Metrics::of(&setup.workload().records, &runs, setup.machine().processors());
             Outcome { label, metrics: Some(metrics), error: None, faults, policies, runs }
         }
         Err(stalled) => {

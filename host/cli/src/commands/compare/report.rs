@@ -11,7 +11,7 @@ use minijinja::{Environment, Value, context};
 use serde::Serialize;
 use slotwise_core::{Seconds, Time};
 use slotwise_formats::text::{excerpt, printable};
-use slotwise_sim::Stage;
+use slotwise_sim::ReplaySetup;
 
 use super::race::Outcome;
 use super::summary::{self, MEASURES, Measure};
@@ -67,11 +67,11 @@ pub(super) fn write(
     out: &mut dyn Write,
     name: &str,
     caption: &[String],
-    stage: &Stage,
+    setup: &ReplaySetup,
     outcomes: &[Outcome],
 ) -> Result<()> {
     let mut packed = BufWriter::new(GzEncoder::new(Vec::new(), Compression::new(4)));
-    serde_json::to_writer(&mut packed, &data(stage, outcomes))?;
+    serde_json::to_writer(&mut packed, &data(setup, outcomes))?;
     let packed = packed.into_inner().map_err(|error| error.into_error())?.finish()?;
     let values = context! {
         name => printable(name),
@@ -123,13 +123,13 @@ fn cell(measure: &Measure, outcome: &Outcome, all: &[Outcome]) -> Value {
     context! { text => (measure.spell)(value), change, verdict }
 }
 
-fn data<'a>(stage: &Stage, outcomes: &'a [Outcome]) -> Data<'a> {
-    let workload = stage.workload();
-    let mut data = Data { processors: stage.machine().processors(), ..Data::default() };
+fn data<'a>(setup: &ReplaySetup, outcomes: &'a [Outcome]) -> Data<'a> {
+    let workload = setup.workload();
+    let mut data = Data { processors: setup.machine().processors(), ..Data::default() };
     let (mut users, mut previous) = (BTreeMap::new(), workload.origin);
     for record in &workload.records {
-        let user = *users.entry(&record.profile.user).or_insert_with(|| {
-            data.users.push(excerpt(&record.profile.user, NAME_CHARS_MAX));
+        let user = *users.entry(&record.attributes.user).or_insert_with(|| {
+            data.users.push(excerpt(&record.attributes.user, NAME_CHARS_MAX));
             data.users.len() - 1
         });
         data.id.push(excerpt(&record.id, NAME_CHARS_MAX));

@@ -27,10 +27,10 @@ struct Listed {
 
 impl List {
     pub(crate) fn execute(self) -> Result<Status> {
-        let mut seating = policy_flags::seating(Limits::default())?;
+        let mut policy_loader = policy_flags::policy_loader(Limits::default())?;
         let mut listed = Vec::new();
         for (name, _) in BUNDLED {
-            let plugin = seating.plugin(&Choice::of(name))?;
+            let plugin = policy_loader.plugin(&Choice::of(name))?;
             let hooks = plugin.hooks().map(Hook::name).collect();
             listed.push(Listed {
                 description: plugin.description().clone(),

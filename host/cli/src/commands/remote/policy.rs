@@ -78,12 +78,13 @@ fn try_out(
     json: bool,
 ) -> Result<Status> {
     let base = match config {
-        Some(file) => Config::read(&file)?.lineup,
-        None => client.call::<PolicyStatus>(client.get(&["policy"]))?.lineup,
+        Some(file) => Config::read(&file)?.policy_config,
+        None => client.call::<PolicyStatus>(client.get(&["policy"]))?.policy_config,
     };
-    let (mut lineup, here) = (flags.apply(base)?, std::env::current_dir()?);
-    lineup.resolve_paths(&here);
-    let comparison: Comparison = client.call(client.post(&["policy", "try"]).json(&lineup))?;
+    let (mut policy_config, here) = (flags.apply(base)?, std::env::current_dir()?);
+    policy_config.resolve_paths(&here);
+    let comparison: Comparison =
+        client.call(client.post(&["policy", "try"]).json(&policy_config))?;
     comparison.faults.iter().for_each(output::fault);
     output::either(json, &comparison, |comparison| {
         let mut table = Table::new([">JOB", "NAME", "USER", "START", "WOULD START", ">CHANGE"]);

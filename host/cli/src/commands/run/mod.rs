@@ -45,9 +45,9 @@ pub(crate) struct Run {
 impl Run {
     pub(crate) fn execute(self) -> Result<Status> {
         let (mut file, hardware) = (JobFile::read(&self.file)?, Hardware::detect()?);
-        let mut lineup = self.policies.apply(file.lineup(&self.file))?;
+        let mut policy_config = self.policies.apply(file.policy_config(&self.file))?;
         // Nobody is here to retry a failed job, so whatever it blocks would wait for good.
-        lineup.each_choice(|hook, choice| {
+        policy_config.each_choice(|hook, choice| {
             if hook == Hook::Depend && choice.plugin == default_plugin(hook) {
                 choice.settings.entry("cancel_blocked").or_insert(true.into());
             }
@@ -60,9 +60,9 @@ impl Run {
         rulebook.warnings().iter().for_each(output::warning);
         let in_file =
             |error: submit::FileError| Error::new(&self.file, printable(&error.to_string()));
-        let site = Site { queues: lineup.queues.clone(), rulebook };
-        let mut controller =
-            submit::controller(&file, policy_flags::load(&lineup)?, site).map_err(in_file)?;
+        let site = Site { queues: policy_config.queues.clone(), rulebook };
+        let mut controller = submit::controller(&file, policy_flags::load(&policy_config)?, site)
+            .map_err(in_file)?;
         let jobs = file.into_jobs(slotwise_engines::now(), &std::env::current_dir()?);
         let jobs = jobs.map_err(|error| in_file(error.into()))?;
         let envs = submit::submit(&mut controller, jobs).map_err(in_file)?;

@@ -48,7 +48,7 @@ pub(super) fn render(report: &Report, folder: &Path) -> String {
 /// A job's name, followed for a task by its group and its number.
 pub(super) fn task_name(job: &Job) -> String {
     let place = job.group().map(|group| [group.name.clone(), group.number(job.id).to_string()]);
-    let parts = [job.profile.name.clone()].into_iter().chain(place.into_iter().flatten());
+    let parts = [job.attributes.name.clone()].into_iter().chain(place.into_iter().flatten());
     parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(".")
 }
 

@@ -58,7 +58,7 @@ pub(super) fn controller(
     site: Site,
 ) -> Result<Controller, FileError> {
     let cluster = Arc::new(cluster::build(&file.cluster)?);
-    queue_tree(&file.lineup(Path::new("")).queues, Some(&cluster))?;
+    queue_tree(&file.policy_config(Path::new("")).queues, Some(&cluster))?;
     let outages = outage::build(&file.unavailable, &cluster)?;
     let mut controller = Controller::new(State::new(cluster, now(), 0), policies, site);
     controller.set_outages(outages).map_err(Error::from)?;
@@ -103,7 +103,7 @@ fn check_dependencies(controller: &mut Controller) -> Result<(), FileError> {
     let Some(Effect::Ended { job, reason: Some(reason), .. }) = effects.into_iter().next() else {
         return Ok(());
     };
-    let name = controller.state().job(job).map_or("", |job| &job.profile.name);
+    let name = controller.state().job(job).map_or("", |job| &job.attributes.name);
     let about_it = notes.remarks.iter().filter(|(on, _)| *on == job);
     let remarks = about_it.map(|(_, remark)| format!("; {remark}")).collect();
     Err(FileError::NeverReady { job: label(job, name), reason: reason.into(), remarks })

@@ -39,7 +39,7 @@ pub(super) fn reclaim(evictor: &mut Evictor<'_>, pauses: &Pauses, board: &mut Bo
             let amounts = *asks.entry(demand.id).or_insert_with(amounts);
             let share = Share { path: state.path_of(entry), amounts };
             let (window, priority) =
-                (Window::lasting(state.now, length), entry.job.profile.priority);
+                (Window::lasting(state.now, length), entry.job.attributes.priority);
             let Some(entitlement) = search.holdings.entitlement(share) else { continue };
             let kind = (entry.queue, demand.id, priority, search.obstacles(window).count());
             if in_vain.contains(&kind) || board.is_barred(entry, &demand.idle_match, window) {
@@ -97,7 +97,7 @@ fn needy<'a>(evictor: &mut Evictor<'a>, pauses: &Pauses, board: &Board) -> Vec<&
         let Some(from) = delay.map(|delay| entry.job.submitted + delay) else { continue };
         if !is_ordinary(entry)
             || entry.elastic.is_some()
-            || entry.job.profile.types.contains_key(types::PATIENT)
+            || entry.job.attributes.types.contains_key(types::PATIENT)
             || board.is_booked(entry.job.id)
             || pauses.obstacle(state, entry).is_some()
             || !state.gates.are_open(entry)
@@ -110,7 +110,7 @@ fn needy<'a>(evictor: &mut Evictor<'a>, pauses: &Pauses, board: &Board) -> Vec<&
             needy.push(entry);
         }
     }
-    needy.sort_by_key(|entry| Reverse(entry.job.profile.priority));
+    needy.sort_by_key(|entry| Reverse(entry.job.attributes.priority));
     needy
 }
 

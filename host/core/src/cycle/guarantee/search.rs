@@ -159,7 +159,7 @@ impl<'a> Search<'a> {
         let (tree, toll) = (&self.state.tree, Toll::new(&ask.entitlement, &self.holdings));
         let is_candidate = |Tenant { holder: Holder { entry, .. }, share }: &&Tenant<'_>| {
             let priority =
-                |path, entry: &Entry| tree.priority_beyond(path, entry.job.profile.priority);
+                |path, entry: &Entry| tree.priority_beyond(path, entry.job.attributes.priority);
             is_ordinary(entry)
                 && share.path.iter().all(|&id| tree[id].terms.preemption != Preemption::Disabled)
                 && toll.allows(*share)

@@ -11,8 +11,8 @@ use crate::cycle::victims::Holder;
 use crate::elastic::Record;
 use crate::entry::Entry;
 use crate::{
-    Board, Brief, Decision, ElasticJob, Grant, JobId, JobState, NodeId, Phase, Process, Reason,
-    State, UnitSet,
+    Board, Decision, ElasticJob, Grant, JobId, JobState, JobSummary, NodeId, Phase, Process,
+    Reason, State, UnitSet,
 };
 
 pub(super) struct Member<'a> {
@@ -164,7 +164,7 @@ pub(super) fn survey(
             Some(Process { id, node: *cluster.nodes_of(units).first()?, phase })
         };
         jobs.push(ElasticJob {
-            job: Brief { id: member.job, ..state.brief_of(member.entry) },
+            job: JobSummary { id: member.job, ..state.summary_of(member.entry) },
             most: member.most(),
             nodes: nodes.unwrap_or_default(),
             processes: placed(member).filter_map(process).collect(),

@@ -19,7 +19,7 @@ use resize::Resizer;
 
 /// Where a cycle leaves an elastic job.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Standing {
+pub struct ElasticStatus {
     /// The elastic job.
     pub job: JobId,
     /// How many processes it should have.
@@ -74,14 +74,14 @@ fn ask(
     let set = policies.sets.first_mut().filter(|_| !jobs.is_empty())?;
     let queues: Vec<Symbol> = jobs.iter().map(|elastic| elastic.job.queue).collect();
     let fallback = Recovery::Fallback(Arc::clone(set.share_fallback.name()));
-    let seats = match set.on_failure {
+    let instances = match set.on_failure {
         OnFailure::Pause => vec![(&mut set.share, Recovery::Paused)],
         OnFailure::Fallback => {
             vec![(&mut set.share, fallback), (&mut set.share_fallback, Recovery::NothingPlanned)]
         }
     };
-    for (index, (seat, recovery)) in seats.into_iter().enumerate() {
-        let answer = seat.ask(state.now, |policy| {
+    for (index, (instance, recovery)) in instances.into_iter().enumerate() {
+        let answer = instance.ask(state.now, |policy| {
             let (decisions, notes) = policy.apportion(state, jobs, open)?;
             check_decisions(&decisions, jobs).map(|()| (decisions, notes))
         });
@@ -91,10 +91,10 @@ fn ask(
                 if index > 0 {
                     decisions.iter_mut().zip(jobs).for_each(|(it, job)| make_harmless(it, job));
                 }
-                return Some((decisions, Arc::clone(seat.name())));
+                return Some((decisions, Arc::clone(instance.name())));
             }
             Err(failure) => {
-                draft.report(state, &queues, (Hook::Share, seat.name()), failure, recovery)
+                draft.report(state, &queues, (Hook::Share, instance.name()), failure, recovery)
             }
         }
     }
@@ -121,7 +121,7 @@ impl Member<'_> {
         evictor: &mut Evictor<'_>,
         (board, leaving): (&Board, &[Holder<'_>]),
         policy: Option<Arc<str>>,
-    ) -> Standing {
+    ) -> ElasticStatus {
         let (mut reason, missing) =
             (self.reason.clone(), self.grant.saturating_sub(self.current()));
         for process in &self.pending {
@@ -142,7 +142,7 @@ impl Member<'_> {
             }
             evictor.draft.leave_out(job, || own.unwrap_or(Reason::Spare(self.grant)));
         }
-        Standing {
+        ElasticStatus {
             job: self.job,
             grant: self.grant,
             assigned: self.assigned.len() as u32,
@@ -157,7 +157,7 @@ impl Member<'_> {
 impl Scheduler {
     /// Counts what the elastic jobs lose to each other, and ends the processes that have no work.
     pub(super) fn settle_elastic(&mut self, cycle: &Cycle) {
-        for &Standing { job, assigned, removing, .. } in &cycle.standings {
+        for &ElasticStatus { job, assigned, removing, .. } in &cycle.standings {
             let Some(record) = self.state_mut().elastic.records.get_mut(&job) else { continue };
             record.churn.peak = record.churn.peak.max(assigned + removing);
             if record.work.left == Some(0) {

@@ -12,8 +12,8 @@ use super::constraints::{self, Repeller, Surroundings};
 use super::objects::{NodeObject, Taint};
 use super::pod::{Pod, Wish};
 use super::quantities;
-use crate::external::survey::{add, beyond};
-use crate::external::{Amounts, Applicant, Load, Node, NodeReport, Part};
+use crate::external::snapshot::{add, beyond};
+use crate::external::{Amounts, ExternalJob, Load, Node, NodeReport, Part};
 
 pub(super) struct Machine {
     pub(super) node: Arc<Node>,
@@ -103,18 +103,18 @@ impl Mirror {
     }
 
     /// Also says, by key, why other waiting pods are none.
-    pub(super) fn applicants(&self) -> (Vec<Arc<Applicant>>, HashMap<String, String>) {
+    pub(super) fn external_jobs(&self) -> (Vec<Arc<ExternalJob>>, HashMap<String, String>) {
         // Once a gang has begun, a pod that joins it replaces one that has gone, and waits for nobody.
         let bound = self.pods.values().filter(|pod| pod.occupies().is_some() && !pod.is_deleting);
         let begun: HashSet<_> = bound.filter_map(gang_of).collect();
-        let (mut applicants, mut excuses) = (Vec::new(), HashMap::new());
-        let mut gangs = BTreeMap::<_, (_, Vec<&Applicant>)>::new();
+        let (mut external_jobs, mut excuses) = (Vec::new(), HashMap::new());
+        let mut gangs = BTreeMap::<_, (_, Vec<&ExternalJob>)>::new();
         for (key, pod) in &self.pods {
             match (pod.wish(), gang_of(pod).filter(|gang| !begun.contains(gang))) {
-                (Some(Ok(Wish { applicant, gang: Some(terms), .. })), Some(gang)) => {
-                    gangs.entry(gang).or_insert((*terms, Vec::new())).1.push(applicant);
+                (Some(Ok(Wish { external_job, gang: Some(terms), .. })), Some(gang)) => {
+                    gangs.entry(gang).or_insert((*terms, Vec::new())).1.push(external_job);
                 }
-                (Some(Ok(wish)), _) => applicants.push(Arc::clone(&wish.applicant)),
+                (Some(Ok(wish)), _) => external_jobs.push(Arc::clone(&wish.external_job)),
                 (Some(Err(why)), _) => drop(excuses.insert(key.clone(), why.clone())),
                 (None, _) => {}
             }
@@ -127,11 +127,11 @@ impl Mirror {
                 );
                 excuses.extend(members.iter().map(|it| (it.key.clone(), why.clone())));
             } else {
-                applicants.extend(gather(name, entry, &members).into_iter().map(Arc::new));
+                external_jobs.extend(gather(name, entry, &members).into_iter().map(Arc::new));
             }
         }
-        applicants.sort_by_key(|applicant| applicant.submitted);
-        (applicants, excuses)
+        external_jobs.sort_by_key(|external_job| external_job.submitted);
+        (external_jobs, excuses)
     }
 }
 
@@ -140,7 +140,7 @@ fn gang_of(pod: &Pod) -> Option<(&str, &str)> {
 }
 
 /// The gang's members, in a group for each kind of them, and the gang itself.
-fn gather(name: &str, entry: GangEntry, members: &[&Applicant]) -> Vec<Applicant> {
+fn gather(name: &str, entry: GangEntry, members: &[&ExternalJob]) -> Vec<ExternalJob> {
     let (first, mut groups) = (members[0], Vec::<TaskGroupEntry>::new());
     let mut places = Vec::new();
     for member in members {
@@ -160,12 +160,12 @@ fn gather(name: &str, entry: GangEntry, members: &[&Applicant]) -> Vec<Applicant
         std::hash::Hash::hash(&(&member.key, &member.request, member.walltime), &mut identity);
     }
     let key = format!("{}/{name}@gang-{:x}", first.user, std::hash::Hasher::finish(&identity));
-    let tasks = members.iter().zip(places).map(|(&member, group)| Applicant {
+    let tasks = members.iter().zip(places).map(|(&member, group)| ExternalJob {
         part: Part::Member { gang: key.clone(), group },
         ..member.clone()
     });
     let part = Part::Gang(entry, groups);
     tasks
-        .chain([Applicant { key: key.clone(), name: name.into(), part, ..first.clone() }])
+        .chain([ExternalJob { key: key.clone(), name: name.into(), part, ..first.clone() }])
         .collect()
 }

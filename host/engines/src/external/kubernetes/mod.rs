@@ -16,8 +16,8 @@ use slotwise_formats::engine::Kubernetes;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::docket::{Docket, Hear};
-use super::{Order, pause_after};
+use super::run_table::{Hear, RunTable};
+use super::{EngineCommand, pause_after};
 
 /// A round looks at every pod, so in a burst rounds take a fifth of the time at most.
 const REST_FACTOR: u32 = 4;
@@ -37,20 +37,21 @@ struct Progress {
 
 pub(super) async fn drive(
     settings: Kubernetes,
-    mut orders: UnboundedReceiver<Vec<Order>>,
+    mut orders: UnboundedReceiver<Vec<EngineCommand>>,
     hear: Hear,
 ) {
-    let (mut docket, mut failures) = (Docket::new(hear), 0);
+    let (mut run_table, mut failures) = (RunTable::new(hear), 0);
     loop {
         let mut listed_at = None;
-        let Err(cause) = follow(&settings, &mut docket, &mut orders, &mut listed_at).await else {
+        let Err(cause) = follow(&settings, &mut run_table, &mut orders, &mut listed_at).await
+        else {
             return;
         };
         if listed_at.is_some_and(|at| at.elapsed() > SETTLED) {
             tracing::debug!("listing pods and nodes again: {cause}");
             failures = 0;
         } else {
-            docket.report_unreachable(cause);
+            run_table.report_unreachable(cause);
             sleep(pause_after(failures)).await;
             failures += 1;
         }
@@ -60,13 +61,13 @@ pub(super) async fn drive(
 /// Lists, and then works until the daemon has gone or something fails.
 async fn follow(
     settings: &Kubernetes,
-    docket: &mut Docket<Progress>,
-    orders: &mut UnboundedReceiver<Vec<Order>>,
+    run_table: &mut RunTable<Progress>,
+    orders: &mut UnboundedReceiver<Vec<EngineCommand>>,
     listed_at: &mut Option<Instant>,
 ) -> Result<(), String> {
     let client = api::connect(settings).await?;
     let mut events = api::watch(&client);
-    let mut session = Session::new(client, settings, docket);
+    let mut session = Session::new(client, settings, run_table);
     let ended = || String::from("the watch has ended");
     while !session.has_listed() {
         let next = tokio::time::timeout(LIST_PATIENCE, events.next()).await;
@@ -78,7 +79,7 @@ async fn follow(
             seen = events.next() => session.see(seen.ok_or_else(ended)??),
             Some(answer) = session.calls.join_next() => session.on_answer(answer.map_err(|it| it.to_string())?)?,
             given = orders.recv() => match given {
-                Some(given) => session.docket.take(given),
+                Some(given) => session.run_table.take(given),
                 None => return Ok(()),
             },
             () = sleep_until(due) => {

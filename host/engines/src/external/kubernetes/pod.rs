@@ -11,8 +11,8 @@ use super::constraints::{self, Surroundings};
 use super::objects::{Labels, PodObject, PodSpec, PodStatus, PodTerm};
 use super::quantities;
 use crate::Owner;
-use crate::external::survey::on_nodes;
-use crate::external::{Amounts, Applicant, Part, UNLIMITED};
+use crate::external::snapshot::on_nodes;
+use crate::external::{Amounts, ExternalJob, Part, UNLIMITED};
 
 /// Begins the names of the labels and annotations that slotwise reads.
 const PREFIX: &str = "slotwise/";
@@ -63,7 +63,7 @@ pub(super) struct Waiting {
 
 pub(super) struct Wish {
     /// As it would be in no gang.
-    pub(super) applicant: Arc<Applicant>,
+    pub(super) external_job: Arc<ExternalJob>,
     pub(super) filter: Filter,
     /// The size and the terms of its gang.
     pub(super) gang: Option<(usize, GangEntry)>,
@@ -175,7 +175,7 @@ impl Waiting {
         let deadline = self.spec.active_deadline_seconds.and_then(|it| it.try_into().ok());
         let walltime = self.read("walltime", parse_seconds)?.or(deadline);
         let setting = |key| self.settings.get(key).cloned();
-        let applicant = Applicant {
+        let external_job = ExternalJob {
             key: address.key(),
             name: address.name.clone(),
             owner: owner_of(&address.namespace),
@@ -189,7 +189,7 @@ impl Waiting {
             walltime: walltime.map_or(UNLIMITED, |walltime| walltime.min(UNLIMITED)),
             part: Part::Alone,
         };
-        Ok(Wish { applicant: Arc::new(applicant), filter, gang: self.gang()? })
+        Ok(Wish { external_job: Arc::new(external_job), filter, gang: self.gang()? })
     }
 
     fn gang(&self) -> Result<Option<(usize, GangEntry)>, String> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::objects::{PodSpec, Quantities};
 use crate::external::Amounts;
-use crate::external::survey::MEMORY;
+use crate::external::snapshot::MEMORY;
 
 const PODS: &str = "pods";
 const MIB: u128 = 1000 << 20;

@@ -14,9 +14,9 @@ use super::Progress;
 use super::api::{Call, Failure, Seen};
 use super::mirror::{Machine, Mirror};
 use super::pod::Pod;
-use crate::external::docket::{Case, Docket};
-use crate::external::survey::{add, beyond};
-use crate::external::{Amounts, Applicant, News, Part, Survey, Work};
+use crate::external::run_table::{RunTable, TrackedRun};
+use crate::external::snapshot::{add, beyond};
+use crate::external::{Amounts, ClusterSnapshot, ExternalJob, News, Part, Work};
 
 /// How many calls may be under way. Explanations have a lane of their own, and hold up nothing.
 const DECISIONS_AT_ONCE: usize = 32;
@@ -39,7 +39,7 @@ enum Step {
 pub(super) struct Session<'a> {
     client: Client,
     scheduler_name: &'a str,
-    pub(super) docket: &'a mut Docket<Progress>,
+    pub(super) run_table: &'a mut RunTable<Progress>,
     mirror: Mirror,
     listings: u8,
     pub(super) calls: JoinSet<Answer>,
@@ -50,8 +50,8 @@ pub(super) struct Session<'a> {
     refusals: HashMap<String, String>,
 }
 
-fn key_of(case: &Case<Progress>) -> &str {
-    match &case.run.work {
+fn key_of(tracked: &TrackedRun<Progress>) -> &str {
+    match &tracked.run.work {
         Work::Adopted(key) => key,
         Work::Own(..) => "",
     }
@@ -61,14 +61,14 @@ impl<'a> Session<'a> {
     pub(super) fn new(
         client: Client,
         settings: &'a Kubernetes,
-        docket: &'a mut Docket<Progress>,
+        run_table: &'a mut RunTable<Progress>,
     ) -> Self {
         // The listing shows what came of earlier calls.
-        docket.cases.values_mut().for_each(|case| case.progress.is_binding = false);
+        run_table.runs.values_mut().for_each(|tracked| tracked.progress.is_binding = false);
         Self {
             client,
             scheduler_name: &settings.scheduler_name,
-            docket,
+            run_table,
             mirror: Mirror::default(),
             listings: 0,
             calls: JoinSet::new(),
@@ -118,8 +118,9 @@ impl<'a> Session<'a> {
         match result {
             Err(Failure::Unanswered(cause)) => return Err(cause),
             Err(Failure::Refused(why)) if is_decision => {
-                let cases = self.docket.cases.values_mut().filter(|case| key_of(case) == key);
-                cases.for_each(|case| case.progress.is_binding = false);
+                let runs =
+                    self.run_table.runs.values_mut().filter(|tracked| key_of(tracked) == key);
+                runs.for_each(|tracked| tracked.progress.is_binding = false);
                 if self.refusals.insert(key.clone(), why.clone()).as_ref() != Some(&why) {
                     tracing::warn!("Kubernetes refused a call for the pod {key}: {why}");
                 }
@@ -147,39 +148,41 @@ impl<'a> Session<'a> {
     }
 
     pub(super) fn round(&mut self) {
-        if !self.docket.is_caught_up {
+        if !self.run_table.is_caught_up {
             return;
         }
         let now = crate::now();
         self.busy.retain(|_, until| *until > now);
         self.mirror.refresh();
         let endings = self.advance_runs(now);
-        let (applicants, excuses) = self.mirror.applicants();
-        self.tend(&applicants, excuses);
+        let (external_jobs, excuses) = self.mirror.external_jobs();
+        self.tend(&external_jobs, excuses);
         self.mirror.pods.retain(|_, pod| !pod.is_deleted);
         self.refusals.retain(|key, _| self.mirror.pods.contains_key(key));
 
-        let cases: HashMap<_, _> = self.docket.cases.values().map(|it| (key_of(it), it)).collect();
+        let runs: HashMap<_, _> = self.run_table.runs.values().map(|it| (key_of(it), it)).collect();
         let nodes =
-            self.mirror.nodes(self.mirror.usage(|key, node| cases.get(key)?.booked_on(node)));
-        self.docket.report(Survey { nodes, applicants }, endings);
+            self.mirror.nodes(self.mirror.usage(|key, node| runs.get(key)?.booked_on(node)));
+        self.run_table.report(ClusterSnapshot { nodes, external_jobs }, endings);
     }
 
     fn advance_runs(&mut self, now: Time) -> Vec<News> {
-        let (mut cases, mut endings) = (std::mem::take(&mut self.docket.cases), Vec::new());
+        let (mut runs, mut endings) = (std::mem::take(&mut self.run_table.runs), Vec::new());
         let mut usage = self.mirror.usage(|_, _| None);
-        for case in cases.values().filter(|case| case.progress.is_binding) {
-            if let Some(pod) = self.mirror.pods.get(key_of(case)).filter(|pod| pod.node.is_none()) {
-                add(usage.entry(node_of(case).into()).or_default(), &pod.amounts);
+        for tracked in runs.values().filter(|tracked| tracked.progress.is_binding) {
+            if let Some(pod) =
+                self.mirror.pods.get(key_of(tracked)).filter(|pod| pod.node.is_none())
+            {
+                add(usage.entry(node_of(tracked).into()).or_default(), &pod.amounts);
             }
         }
-        cases.retain(|_, case| {
-            match self.step(case, &mut usage, now) {
+        runs.retain(|_, tracked| {
+            match self.step(tracked, &mut usage, now) {
                 Step::Wait => {}
                 Step::Make(call @ Call::Bind(_)) => {
-                    case.progress.is_binding = self.call(key_of(case), call)
+                    tracked.progress.is_binding = self.call(key_of(tracked), call)
                 }
-                Step::Make(call) => drop(self.call(key_of(case), call)),
+                Step::Make(call) => drop(self.call(key_of(tracked), call)),
                 Step::Tell(news) => {
                     endings.push(news);
                     return false;
@@ -187,43 +190,43 @@ impl<'a> Session<'a> {
             }
             true
         });
-        self.docket.cases = cases;
+        self.run_table.runs = runs;
         endings
     }
 
     fn step(
         &self,
-        case: &mut Case<Progress>,
+        tracked: &mut TrackedRun<Progress>,
         usage: &mut HashMap<String, Amounts>,
         now: Time,
     ) -> Step {
-        let deleted = |case: &Case<_>| {
-            case.exit(Outcome::Cancelled, None, Some("its pod was deleted".into()))
+        let deleted = |tracked: &TrackedRun<_>| {
+            tracked.exit(Outcome::Cancelled, None, Some("its pod was deleted".into()))
         };
-        let Some(pod) = self.mirror.pods.get(key_of(case)) else {
+        let Some(pod) = self.mirror.pods.get(key_of(tracked)) else {
             let why = Some("its pod went away while slotwise was not looking".into());
-            return Step::Tell(case.exit(Outcome::Lost, None, why));
+            return Step::Tell(tracked.exit(Outcome::Lost, None, why));
         };
         match &pod.ending {
             // The kubelet fails a pod that it has stopped for being deleted.
-            Some((Outcome::Failed, ..)) if pod.is_deleting => return Step::Tell(deleted(case)),
+            Some((Outcome::Failed, ..)) if pod.is_deleting => return Step::Tell(deleted(tracked)),
             Some((outcome, code, why)) => {
-                return Step::Tell(case.exit(*outcome, *code, why.clone()));
+                return Step::Tell(tracked.exit(*outcome, *code, why.clone()));
             }
-            None if pod.is_deleted => return Step::Tell(deleted(case)),
+            None if pod.is_deleted => return Step::Tell(deleted(tracked)),
             None if pod.is_deleting => return Step::Wait,
             None => {}
         }
         if pod.node.is_some() {
-            case.enforce_walltime(case.run.start, now);
-            return if case.must_stop(now) { Step::Make(Call::Evict) } else { Step::Wait };
+            tracked.enforce_walltime(tracked.run.start, now);
+            return if tracked.must_stop(now) { Step::Make(Call::Evict) } else { Step::Wait };
         }
-        if case.progress.is_binding {
+        if tracked.progress.is_binding {
             return Step::Wait;
         }
         // The API server binds a pod to anything, and the plan was made on older facts than these.
-        let (node, Some(Ok(wish))) = (node_of(case), pod.wish()) else {
-            return Step::Tell(case.unstarted());
+        let (node, Some(Ok(wish))) = (node_of(tracked), pod.wish()) else {
+            return Step::Tell(tracked.unstarted());
         };
         let mut then = usage.get(node).cloned().unwrap_or_default();
         add(&mut then, &pod.amounts);
@@ -233,29 +236,30 @@ impl<'a> Session<'a> {
                 && wish.filter.passes(&machine.properties)
                 && pod.amounts.keys().all(|level| !short.contains_key(level))
         });
-        if !suits || case.stop.is_some() || case.is_late(now) {
-            return Step::Tell(case.unstarted());
+        if !suits || tracked.stop.is_some() || tracked.is_late(now) {
+            return Step::Tell(tracked.unstarted());
         }
         usage.insert(node.into(), then);
         Step::Make(Call::Bind(node.into()))
     }
 
     /// Removes the waiting pods that the daemon is done with, and tells the others why they wait.
-    fn tend(&mut self, applicants: &[Arc<Applicant>], mut excuses: HashMap<String, String>) {
-        let Docket { dismissed, explanations, cases, .. } = &mut *self.docket;
+    fn tend(&mut self, external_jobs: &[Arc<ExternalJob>], mut excuses: HashMap<String, String>) {
+        let RunTable { dismissed, explanations, runs, .. } = &mut *self.run_table;
         let is_waiting =
             |key: &str| self.mirror.pods.get(key).is_some_and(|it| it.waiting.is_some());
         // What is said of a gang is said of its pods.
-        for applicant in applicants {
-            if let Part::Member { gang, .. } = &applicant.part {
-                excuses
-                    .extend(explanations.get(gang).map(|it| (applicant.key.clone(), it.clone())));
+        for external_job in external_jobs {
+            if let Part::Member { gang, .. } = &external_job.part {
+                excuses.extend(
+                    explanations.get(gang).map(|it| (external_job.key.clone(), it.clone())),
+                );
             }
         }
-        let is_gang = |key: &str| applicants.iter().any(|it| it.key == key);
+        let is_gang = |key: &str| external_jobs.iter().any(|it| it.key == key);
         dismissed.retain(|key| is_waiting(key));
         explanations.retain(|key, _| is_waiting(key) || key.contains("@gang-") && is_gang(key));
-        cases.values().for_each(|case| drop(explanations.remove(key_of(case))));
+        runs.values().for_each(|tracked| drop(explanations.remove(key_of(tracked))));
 
         let refused =
             self.refusals.iter().map(|(key, why)| (key.clone(), format!("was refused: {why}")));
@@ -274,6 +278,6 @@ impl<'a> Session<'a> {
     }
 }
 
-fn node_of(case: &Case<Progress>) -> &str {
-    case.run.nodes.first().map_or("", |(node, _)| node)
+fn node_of(tracked: &TrackedRun<Progress>) -> &str {
+    tracked.run.nodes.first().map_or("", |(node, _)| node)
 }

@@ -4,7 +4,7 @@ use slotwise_core::{Outcome, Time};
 
 use super::commands::{cancel, update};
 use super::records::{JobRecord, id_of};
-use super::{Case, Step};
+use super::{Step, TrackedRun};
 use crate::external::UNLIMITED;
 
 /// What a job that was moved has as its `AdminComment`, which its owner cannot change.
@@ -31,20 +31,20 @@ impl<'a> Stamp<'a> {
 
 /// Takes the next step for a run whose job is still, or again, in its gate.
 pub(super) fn begin(
-    case: &mut Case,
+    tracked: &mut TrackedRun,
     (key, job): (&str, &JobRecord),
     (tag, partition): (&str, &str),
     now: Time,
 ) -> Step {
-    if case.progress.is_moved && !case.progress.is_recalled {
+    if tracked.progress.is_moved && !tracked.progress.is_recalled {
         // It may have run in the seconds that the controller lost.
         let why = "Slurm forgot that the job had been placed";
-        return Ok(Some(case.exit(Outcome::Lost, None, Some(why.into()))));
+        return Ok(Some(tracked.exit(Outcome::Lost, None, Some(why.into()))));
     }
-    if case.progress.is_recalled || case.stop.is_some() || case.is_late(now) {
-        return Ok(Some(case.unstarted()));
+    if tracked.progress.is_recalled || tracked.stop.is_some() || tracked.is_late(now) {
+        return Ok(Some(tracked.unstarted()));
     }
-    let run = &case.run;
+    let run = &tracked.run;
     let names = Vec::from_iter(run.nodes.iter().map(|(name, _)| name.as_str())).join(",");
     let (count, minutes) =
         (format!("{0}-{0}", run.nodes.len()), run.walltime.div_ceil(60).to_string());
@@ -57,29 +57,34 @@ pub(super) fn begin(
     ];
     fields.extend((run.walltime < UNLIMITED).then_some(("TimeLimit", minutes.as_str())));
     update(id_of(key), &fields)?;
-    case.progress.is_moved = true;
+    tracked.progress.is_moved = true;
     Ok(None)
 }
 
 /// Takes the next step for a run whose job has left its gate.
-pub(super) fn follow(case: &mut Case, stamp: &Stamp<'_>, job: &JobRecord, now: Time) -> Step {
-    case.progress.is_moved = true;
+pub(super) fn follow(
+    tracked: &mut TrackedRun,
+    stamp: &Stamp<'_>,
+    job: &JobRecord,
+    now: Time,
+) -> Step {
+    tracked.progress.is_moved = true;
     if job.is_completing() {
         return Ok(None);
     }
     if job.key(None) != stamp.key {
         let why = "Slurm requeued the job, which will be adopted anew";
-        return Ok(Some(case.exit(Outcome::Lost, None, Some(why.into()))));
+        return Ok(Some(tracked.exit(Outcome::Lost, None, Some(why.into()))));
     }
     if let Some(outcome) = job.outcome() {
-        return Ok(Some(super::ending(case, job, outcome)));
+        return Ok(Some(super::ending(tracked, job, outcome)));
     }
-    if job.is_pending() && !case.is_cancelled() {
-        if case.stop.is_some() || case.is_late(now) {
-            case.progress.is_recalled = true;
+    if job.is_pending() && !tracked.is_cancelled() {
+        if tracked.stop.is_some() || tracked.is_late(now) {
+            tracked.progress.is_recalled = true;
             stamp.recall(job)?;
         }
-    } else if case.must_stop(now) {
+    } else if tracked.must_stop(now) {
         cancel(&job.job_id.to_string(), &[])?;
     }
     Ok(None)

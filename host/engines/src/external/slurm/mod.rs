@@ -5,7 +5,7 @@ mod commands;
 mod own;
 mod records;
 mod requests;
-mod survey;
+mod snapshot;
 
 use std::collections::HashMap;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
@@ -16,15 +16,15 @@ use records::{JobRecord, Listing, id_of};
 pub use requests::fit_request;
 use slotwise_core::{Outcome, Time};
 use slotwise_formats::engine::Slurm;
-use survey::Gates;
+use snapshot::Gates;
 
-use super::docket::{Docket, Hear};
-use super::{News, Order, Run, Work, pause_after};
+use super::run_table::{Hear, RunTable};
+use super::{EngineCommand, News, Run, Work, pause_after};
 
 /// Begins every comment that slotwise writes to explain something.
 const SPEAKER: &str = "slotwise: ";
 
-type Case = super::docket::Case<Progress>;
+type TrackedRun = super::run_table::TrackedRun<Progress>;
 
 /// The end of a run if it has come, or why a command failed.
 type Step = Result<Option<News>, String>;
@@ -43,27 +43,33 @@ struct Driver {
     settings: Slurm,
     /// Begins the tag of each of this daemon's runs.
     prefix: String,
-    docket: Docket<Progress>,
+    run_table: RunTable<Progress>,
 }
 
-pub(super) fn drive(settings: Slurm, origin: Time, orders: &Receiver<Vec<Order>>, hear: Hear) {
+pub(super) fn drive(
+    settings: Slurm,
+    origin: Time,
+    orders: &Receiver<Vec<EngineCommand>>,
+    hear: Hear,
+) {
     let poll = Duration::from_secs(settings.poll.0.max(1).into());
     let prefix = format!("slotwise-{origin}-");
-    let (mut driver, mut failures) = (Driver { settings, prefix, docket: Docket::new(hear) }, 0);
+    let (mut driver, mut failures) =
+        (Driver { settings, prefix, run_table: RunTable::new(hear) }, 0);
     loop {
         match orders.recv_timeout(if failures == 0 { poll } else { Duration::ZERO }) {
             Err(RecvTimeoutError::Disconnected) => return,
             first => {
-                first.into_iter().chain(orders.try_iter()).for_each(|it| driver.docket.take(it))
+                first.into_iter().chain(orders.try_iter()).for_each(|it| driver.run_table.take(it))
             }
         }
-        if !driver.docket.is_caught_up {
+        if !driver.run_table.is_caught_up {
             continue;
         }
         match commands::look().and_then(|listing| driver.reconcile(&listing)) {
             Ok(()) => failures = 0,
             Err(cause) => {
-                driver.docket.report_unreachable(cause);
+                driver.run_table.report_unreachable(cause);
                 std::thread::sleep(pause_after(failures));
                 failures += 1;
             }
@@ -76,10 +82,10 @@ fn tag(prefix: &str, run: &Run) -> String {
     format!("{prefix}{}.{}-{}", run.attempt.job(), run.attempt.number(), run.start)
 }
 
-fn ending(case: &Case, job: &JobRecord, outcome: Outcome) -> News {
+fn ending(tracked: &TrackedRun, job: &JobRecord, outcome: Outcome) -> News {
     let is_plain = ["COMPLETED", "FAILED"].contains(&job.job_state.as_str());
     let why = format!("Slurm ended its job {} as {}", job.job_id, job.job_state);
-    case.exit(outcome, job.status(), (!is_plain).then_some(why))
+    tracked.exit(outcome, job.status(), (!is_plain).then_some(why))
 }
 
 /// A failed command is one job's trouble, unless the controller has gone.
@@ -111,18 +117,18 @@ impl Driver {
             }
         }
         let (mut ended, mut holders) = (Vec::new(), HashMap::new());
-        for (attempt, case) in &mut self.docket.cases {
-            let tag = tag(&self.prefix, &case.run);
+        for (attempt, tracked) in &mut self.run_table.runs {
+            let tag = tag(&self.prefix, &tracked.run);
             let copies = tagged.remove(tag.as_str()).unwrap_or_default().into_iter();
             let job = copies
-                .filter(|job| is_of(job, &case.run))
+                .filter(|job| is_of(job, &tracked.run))
                 .min_by_key(|job| job.outcome().is_some());
             holders.extend(job.map(|job| (job.job_id, *attempt)));
-            match step(case, (&tag, job), (&self.settings, listing, &gates), now) {
+            match step(tracked, (&tag, job), (&self.settings, listing, &gates), now) {
                 Ok(news) => ended.extend(news.map(|news| (*attempt, news))),
                 Err(cause) => {
-                    let count = case.progress.refusals.as_ref().map_or(0, |(count, _)| *count);
-                    case.progress.refusals = Some((count + 1, excuse(cause)?));
+                    let count = tracked.progress.refusals.as_ref().map_or(0, |(count, _)| *count);
+                    tracked.progress.refusals = Some((count + 1, excuse(cause)?));
                 }
             }
         }
@@ -131,18 +137,19 @@ impl Driver {
         }
         self.tend(&gates)?;
         let endings = ended.into_iter().map(|(attempt, news)| {
-            self.docket.cases.remove(&attempt);
+            self.run_table.runs.remove(&attempt);
             news
         });
         let endings = endings.collect();
-        let nodes = survey::nodes(listing, &self.settings, (&self.docket.cases, &holders), now);
-        self.docket.report(super::Survey { nodes, applicants: gates.applicants }, endings);
+        let nodes = snapshot::nodes(listing, &self.settings, (&self.run_table.runs, &holders), now);
+        self.run_table
+            .report(super::ClusterSnapshot { nodes, external_jobs: gates.external_jobs }, endings);
         Ok(())
     }
 
     /// Cancels the jobs in the gates that the daemon is done with, and tells others why they stay.
     fn tend(&mut self, gates: &Gates<'_>) -> Result<(), String> {
-        let Docket { dismissed, explanations, .. } = &mut self.docket;
+        let RunTable { dismissed, explanations, .. } = &mut self.run_table;
         for key in dismissed.drain().filter(|key| gates.jobs.contains_key(key)) {
             commands::cancel(id_of(&key), &[]).or_else(|cause| excuse(cause).map(drop))?;
         }
@@ -174,31 +181,33 @@ fn is_of(job: &JobRecord, run: &Run) -> bool {
 }
 
 fn step(
-    case: &mut Case,
+    tracked: &mut TrackedRun,
     (tag, job): (&str, Option<&JobRecord>),
     (settings, listing, gates): (&Slurm, &Listing, &Gates<'_>),
     now: Time,
 ) -> Step {
     let partition = &settings.partition;
-    match (case.run.work.clone(), job) {
-        (Work::Own(_, launch), Some(job)) => own::follow(case, &launch, (job, &listing.nodes), now),
+    match (tracked.run.work.clone(), job) {
+        (Work::Own(_, launch), Some(job)) => {
+            own::follow(tracked, &launch, (job, &listing.nodes), now)
+        }
         (Work::Own(name, launch), None) => {
             let flags = [("partition", partition.as_str()), ("comment", tag), ("job-name", &name)];
             let flags = flags.map(|(flag, value)| format!("--{flag}={value}")).into();
-            own::begin(case, &launch, (flags, &listing.nodes), now)
+            own::begin(tracked, &launch, (flags, &listing.nodes), now)
         }
         (Work::Adopted(key), job) => {
             match (job.and_then(|it| Some((Stamp::of(it)?, it))), gates.jobs.get(&key)) {
-                (Some((stamp, job)), _) => adopted::follow(case, &stamp, job, now),
-                (None, Some(job)) => adopted::begin(case, (&key, job), (tag, partition), now),
+                (Some((stamp, job)), _) => adopted::follow(tracked, &stamp, job, now),
+                (None, Some(job)) => adopted::begin(tracked, (&key, job), (tag, partition), now),
                 (None, None) => {
                     Ok(Some(match listing.jobs.iter().find(|job| job.key(None) == key) {
                         Some(job) if let Some(outcome) = job.outcome() => {
-                            ending(case, job, outcome)
+                            ending(tracked, job, outcome)
                         }
                         // It was held or moved just as it was chosen.
-                        Some(_) => case.unstarted(),
-                        None => case.exit(
+                        Some(_) => tracked.unstarted(),
+                        None => tracked.exit(
                             Outcome::Lost,
                             None,
                             Some("Slurm no longer knows the job".into()),

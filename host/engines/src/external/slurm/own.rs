@@ -11,9 +11,9 @@ use slotwise_core::{Outcome, Time};
 
 use super::commands::{cancel, run};
 use super::records::{CORE, JobRecord, NodeRecord};
-use super::{Case, Step};
+use super::{Step, TrackedRun};
 use crate::attempt::CANNOT_RUN;
-use crate::external::survey::MEMORY;
+use crate::external::snapshot::MEMORY;
 use crate::external::{News, UNLIMITED};
 use crate::local::Launch;
 
@@ -44,13 +44,13 @@ fn receipt(launch: &Launch) -> Receipt {
     }
 }
 
-fn by_status(case: &Case, status: i32) -> News {
-    case.exit(if status == 0 { Outcome::Succeeded } else { Outcome::Failed }, Some(status), None)
+fn by_status(tracked: &TrackedRun, status: i32) -> News {
+    tracked.exit(if status == 0 { Outcome::Succeeded } else { Outcome::Failed }, Some(status), None)
 }
 
 /// Takes the next step for a run that Slurm has.
 pub(super) fn follow(
-    case: &mut Case,
+    tracked: &mut TrackedRun,
     launch: &Launch,
     (job, nodes): (&JobRecord, &[NodeRecord]),
     now: Time,
@@ -59,9 +59,9 @@ pub(super) fn follow(
     if let Some(outcome) = job.outcome() {
         // A node that cannot start a job, as when its id is still in use there, cancels it and is
         // drained a moment later. Only that tells it from a job that its owner has cancelled.
-        if receipt == Receipt::Missing && outcome != Outcome::Failed && case.stop.is_none() {
-            if nodes.iter().any(|it| case.booked_on(&it.name).is_some() && it.down().is_some()) {
-                return Ok(Some(case.unstarted()));
+        if receipt == Receipt::Missing && outcome != Outcome::Failed && tracked.stop.is_none() {
+            if nodes.iter().any(|it| tracked.booked_on(&it.name).is_some() && it.down().is_some()) {
+                return Ok(Some(tracked.unstarted()));
             } else if now <= job.end_time + 1 {
                 return Ok(None);
             }
@@ -69,79 +69,80 @@ pub(super) fn follow(
         return Ok(Some(match receipt {
             // A signal may have reached the command before the script.
             Receipt::Ended(status) if status < 128 || outcome == Outcome::Failed => {
-                by_status(case, status)
+                by_status(tracked, status)
             }
-            Receipt::Missing if case.progress.is_recalled => case.unstarted(),
+            Receipt::Missing if tracked.progress.is_recalled => tracked.unstarted(),
             Receipt::Missing if outcome == Outcome::Failed => {
                 let why = "Slurm could not start it; the daemon's `logs` must be on every node";
-                case.exit(outcome, Some(CANNOT_RUN), Some(why.into()))
+                tracked.exit(outcome, Some(CANNOT_RUN), Some(why.into()))
             }
-            Receipt::Started if job.status() == Some(DUPLICATE) => forgotten(case),
-            _ => super::ending(case, job, outcome),
+            Receipt::Started if job.status() == Some(DUPLICATE) => forgotten(tracked),
+            _ => super::ending(tracked, job, outcome),
         }));
     }
     if job.is_completing() {
         return Ok(None);
     }
     if job.is_pending() {
-        if case.stop.is_some() || case.is_late(now) {
-            case.progress.is_recalled = true;
+        if tracked.stop.is_some() || tracked.is_late(now) {
+            tracked.progress.is_recalled = true;
             cancel(&id, &["--state=PENDING"])?;
         }
         return Ok(None);
     }
-    let is_ghost = matches!(receipt, Receipt::Ended(_)) && has_lasted(case, now);
+    let is_ghost = matches!(receipt, Receipt::Ended(_)) && has_lasted(tracked, now);
     if !matches!(receipt, Receipt::Ended(_)) {
-        case.progress.in_doubt_since = None;
-        case.enforce_walltime(job.start_time, now);
+        tracked.progress.in_doubt_since = None;
+        tracked.enforce_walltime(job.start_time, now);
     }
-    if is_ghost || case.must_stop(now) {
+    if is_ghost || tracked.must_stop(now) {
         cancel(&id, &[])?;
-    } else if let Some(checkpoint) = launch.checkpoint.filter(|_| !case.progress.is_warned) {
+    } else if let Some(checkpoint) = launch.checkpoint.filter(|_| !tracked.progress.is_warned) {
         let lead = launch.walltime.checked_sub(checkpoint.delay).filter(|&lead| lead > 0);
-        if case.stop.is_some() || lead.is_some_and(|lead| job.start_time + Time::from(lead) <= now)
+        if tracked.stop.is_some()
+            || lead.is_some_and(|lead| job.start_time + Time::from(lead) <= now)
         {
             cancel(&id, &["--full", &format!("--signal={}", checkpoint.signal)])?;
-            case.progress.is_warned = true;
+            tracked.progress.is_warned = true;
         }
     }
     Ok(None)
 }
 
-fn has_lasted(case: &mut Case, now: Time) -> bool {
-    *case.progress.in_doubt_since.get_or_insert(now) + DOUBT < now
+fn has_lasted(tracked: &mut TrackedRun, now: Time) -> bool {
+    *tracked.progress.in_doubt_since.get_or_insert(now) + DOUBT < now
 }
 
-fn forgotten(case: &Case) -> News {
-    case.exit(Outcome::Lost, None, Some("Slurm forgot the job after it had started".into()))
+fn forgotten(tracked: &TrackedRun) -> News {
+    tracked.exit(Outcome::Lost, None, Some("Slurm forgot the job after it had started".into()))
 }
 
 /// Takes the next step for a run that Slurm does not have.
 pub(super) fn begin(
-    case: &mut Case,
+    tracked: &mut TrackedRun,
     launch: &Launch,
     (mut flags, nodes): (Vec<String>, &[NodeRecord]),
     now: Time,
 ) -> Step {
-    match (receipt(launch), &case.progress.refusals) {
-        (Receipt::Ended(status), _) => Ok(Some(by_status(case, status))),
-        (Receipt::Started, _) => Ok(has_lasted(case, now).then(|| forgotten(case))),
+    match (receipt(launch), &tracked.progress.refusals) {
+        (Receipt::Ended(status), _) => Ok(Some(by_status(tracked, status))),
+        (Receipt::Started, _) => Ok(has_lasted(tracked, now).then(|| forgotten(tracked))),
         (Receipt::Missing, Some((TRIES_MAX.., why))) => {
-            Ok(Some(case.exit(Outcome::Failed, Some(CANNOT_RUN), Some(why.clone()))))
+            Ok(Some(tracked.exit(Outcome::Failed, Some(CANNOT_RUN), Some(why.clone()))))
         }
-        (Receipt::Missing, _) if case.stop.is_some() || case.is_late(now) => {
-            Ok(Some(case.unstarted()))
+        (Receipt::Missing, _) if tracked.stop.is_some() || tracked.is_late(now) => {
+            Ok(Some(tracked.unstarted()))
         }
         (Receipt::Missing, _) => {
-            flags.extend(size_flags(case, nodes));
+            flags.extend(size_flags(tracked, nodes));
             submit(launch, flags).map(|()| None)
         }
     }
 }
 
-fn size_flags(case: &Case, nodes: &[NodeRecord]) -> Vec<String> {
-    let (run, held) = (&case.run, &case.run.nodes);
-    let records = || nodes.iter().filter(|node| case.booked_on(&node.name).is_some());
+fn size_flags(tracked: &TrackedRun, nodes: &[NodeRecord]) -> Vec<String> {
+    let (run, held) = (&tracked.run, &tracked.run.nodes);
+    let records = || nodes.iter().filter(|node| tracked.booked_on(&node.name).is_some());
     let names = Vec::from_iter(held.iter().map(|(name, _)| name.as_str())).join(",");
     let least = |level: &str| held.iter().map(|(_, it)| it.get(level).copied().unwrap_or(0)).min();
     let mut flags = vec![
@@ -153,7 +154,7 @@ fn size_flags(case: &Case, nodes: &[NodeRecord]) -> Vec<String> {
     flags.extend((run.walltime < UNLIMITED).then(|| format!("--time={}", run.walltime / 60 + 1)));
     let threads = records().map(NodeRecord::cpus_per_core).min().unwrap_or(1);
     flags.push(format!("--cpus-per-task={}", least(CORE).unwrap_or(1).max(1) * threads));
-    if records().all(|node| case.booked_on(&node.name) == Some(&node.to_node().amounts)) {
+    if records().all(|node| tracked.booked_on(&node.name) == Some(&node.to_node().amounts)) {
         flags.extend(["--exclusive".into(), "--mem=0".into()]);
     } else {
         flags.extend(least(MEMORY).filter(|&it| it > 0).map(|mib| format!("--mem={mib}M")));

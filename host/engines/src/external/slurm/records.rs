@@ -7,7 +7,7 @@ use serde::de::{DeserializeOwned, Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use slotwise_core::{Outcome, Time};
 
-use crate::external::survey::{MEMORY, add};
+use crate::external::snapshot::{MEMORY, add};
 use crate::external::{Amounts, Node};
 
 pub(super) const CORE: &str = "core";

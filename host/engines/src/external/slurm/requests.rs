@@ -7,8 +7,8 @@ use slotwise_formats::syntax::{parse_hostlist, parse_indexes};
 
 use super::records::{CORE, JobRecord, cores_and_memory, gres};
 use crate::Owner;
-use crate::external::survey::{MEMORY, add, on_nodes};
-use crate::external::{Applicant, Part, UNLIMITED};
+use crate::external::snapshot::{MEMORY, add, on_nodes};
+use crate::external::{ExternalJob, Part, UNLIMITED};
 
 /// The request in the one form that Slurm can be held to: nodes that each give the same.
 ///
@@ -48,18 +48,18 @@ pub fn fit_request(request: &Request, cluster: &Cluster) -> Result<Request, Stri
 
 /// The applicants that a pending job in a gate stands for, or why slotwise cannot place it.
 /// `room` is how many more tasks its array may have.
-pub(super) fn applicants(
+pub(super) fn external_jobs(
     job: &JobRecord,
     (queue, cpus_per_core): (&str, u32),
     room: usize,
     now: Time,
-) -> Result<Vec<Applicant>, String> {
+) -> Result<Vec<ExternalJob>, String> {
     // Holds, dependencies and `--begin` remain Slurm's business.
     if job.priority == 0 || !job.dependency.is_empty() || !(1..=now).contains(&job.eligible_time) {
         return Ok(Vec::new());
     }
     let limit = job.time_limit.map(|minutes| minutes.saturating_mul(60));
-    let applicant = Applicant {
+    let external_job = ExternalJob {
         key: job.key(None),
         name: job.name.clone(),
         owner: Owner { uid: job.user_id, gid: job.group_id },
@@ -74,11 +74,11 @@ pub(super) fn applicants(
         part: Part::Alone,
     };
     if job.array_task_string.is_empty() {
-        return Ok(vec![applicant]);
+        return Ok(vec![external_job]);
     }
     let tasks = job.array_task_string.split('%').next().unwrap_or_default();
     let tasks = parse_indexes(tasks).map_err(|error| error.to_string())?.into_iter().take(room);
-    Ok(tasks.map(|task| Applicant { key: job.key(Some(task)), ..applicant.clone() }).collect())
+    Ok(tasks.map(|task| ExternalJob { key: job.key(Some(task)), ..external_job.clone() }).collect())
 }
 
 fn request(job: &JobRecord, cpus_per_core: u32) -> Result<Request, String> {

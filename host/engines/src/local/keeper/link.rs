@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
-use super::{Order, SOCKET, line};
+use super::{KeeperCommand, SOCKET, line};
 use crate::Exit;
 use crate::SocketPath;
 
@@ -18,9 +18,9 @@ const LONGEST_RETRY: Duration = Duration::from_secs(5);
 #[derive(Debug)]
 pub enum News {
     /// There is a keeper, maybe another than before. Send it every running job again, and then
-    /// [`Order::CaughtUp`].
+    /// [`KeeperCommand::CaughtUp`].
     Connected(Link),
-    /// A run has ended. It is repeated on each connection until it is [forgotten](Order::Forget).
+    /// A run has ended. It is repeated on each connection until it is [forgotten](KeeperCommand::Forget).
     Exited(Exit),
 }
 
@@ -30,7 +30,7 @@ pub struct Link(pub UnixStream);
 
 impl Link {
     /// If the keeper is gone, the orders are dropped; a new connection follows.
-    pub fn send(&mut self, orders: &[Order]) {
+    pub fn send(&mut self, orders: &[KeeperCommand]) {
         let _broken = self.0.write_all(&orders.iter().map(line).collect::<Vec<_>>().concat());
     }
 }

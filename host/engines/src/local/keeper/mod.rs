@@ -1,6 +1,6 @@
 //! The keeper: a small process that runs a daemon's jobs, so that they outlive the daemon.
 //!
-//! The daemon records a start and then sends the [`Order`]. After a break it sends the order again
+//! The daemon records a start and then sends the [`KeeperCommand`]. After a break it sends the order again
 //! for each job that it has down as running. The keeper knows every attempt from its launch until
 //! the daemon has recorded its [`Exit`](crate::Exit), so it can tell which of those it never got.
 //! Messages are lines of JSON on a Unix socket.
@@ -25,7 +25,7 @@ const SOCKET: &str = "socket";
 /// What the daemon tells the keeper.
 #[derive(Debug, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Order {
+pub enum KeeperCommand {
     /// Run this. If it is known already, only hold it to its processors, which may now be fewer.
     Launch(Box<Launch>),
     /// Every launch from before this connection has been sent again.

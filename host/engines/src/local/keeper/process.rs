@@ -13,7 +13,7 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::journal::{Journal, lost};
-use super::{OPEN_FILES_VARIABLE, Order, SOCKET, line};
+use super::{KeeperCommand, OPEN_FILES_VARIABLE, SOCKET, line};
 use crate::Exit;
 use crate::SocketPath;
 use crate::local::Runner;
@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 enum Input {
     Connected(UnixStream),
-    Order(Order),
+    KeeperCommand(KeeperCommand),
     Disconnected,
     ChildExited,
 }
@@ -79,7 +79,7 @@ fn listen_to(daemon: UnixStream, sender: &Sender<Input>) -> Option<()> {
     let lines = BufReader::new(daemon).lines().map_while(Result::ok);
     lines
         .map_while(|line| serde_json::from_str(&line).ok())
-        .try_for_each(|order| sender.send(Input::Order(order)).ok())?;
+        .try_for_each(|order| sender.send(Input::KeeperCommand(order)).ok())?;
     sender.send(Input::Disconnected).ok()
 }
 
@@ -98,20 +98,24 @@ impl Keeper {
             }
             Input::Disconnected => self.daemon = None,
             Input::ChildExited => self.report_exits(),
-            Input::Order(Order::Launch(launch)) if self.journal.knows(launch.attempt) => {
+            Input::KeeperCommand(KeeperCommand::Launch(launch))
+                if self.journal.knows(launch.attempt) =>
+            {
                 self.runner.bind(launch.attempt, &launch.cpus)
             }
-            Input::Order(Order::Launch(launch)) if !self.journal.is_complete() => {
+            Input::KeeperCommand(KeeperCommand::Launch(launch)) if !self.journal.is_complete() => {
                 self.record(lost(launch.attempt))
             }
-            Input::Order(Order::Launch(launch)) => {
+            Input::KeeperCommand(KeeperCommand::Launch(launch)) => {
                 self.journal.launched(launch.attempt);
                 self.runner.launch(&launch);
             }
-            Input::Order(Order::CaughtUp) => self.journal.mark_complete(),
-            Input::Order(Order::Stop(attempt)) => self.runner.stop(attempt.job()),
-            Input::Order(Order::Evict(attempt, until)) => self.runner.evict(attempt.job(), until),
-            Input::Order(Order::Forget(attempt)) => self.journal.forget(attempt),
+            Input::KeeperCommand(KeeperCommand::CaughtUp) => self.journal.mark_complete(),
+            Input::KeeperCommand(KeeperCommand::Stop(attempt)) => self.runner.stop(attempt.job()),
+            Input::KeeperCommand(KeeperCommand::Evict(attempt, until)) => {
+                self.runner.evict(attempt.job(), until)
+            }
+            Input::KeeperCommand(KeeperCommand::Forget(attempt)) => self.journal.forget(attempt),
         }
     }
 

@@ -139,7 +139,7 @@ impl Reader {
             size: Size::Counted(counts),
             limit,
             runtime,
-            profile: self.jobs.profile([&name, user, project, queue]),
+            attributes: self.jobs.attributes([&name, user, project, queue]),
         })
     }
 }

@@ -30,7 +30,7 @@ fn columns_are_found_by_name_in_any_order_and_spelling() {
     let job = &workload.records[0];
     assert_eq!((&*job.id, job.walltime, job.runtime), ("9", 120, 120));
     assert_eq!(job.size, Size::Counted(Counts { processors: 8, nodes: 2, gpus: 2 }));
-    assert_eq!((job.is_cut, job.profile.queue.as_str(),), (true, "gpu"));
+    assert_eq!((job.is_cut, job.attributes.queue.as_str(),), (true, "gpu"));
     assert_eq!([job.submitted, workload.origin], [1_000_000_000; 2]);
 }
 
@@ -64,7 +64,7 @@ fn steps_repeats_and_jobs_that_did_not_run_to_an_end_are_counted() {
 fn bars_in_a_name_and_in_constraints_shift_nothing() {
     for (name, constraints) in [("a|b", ""), ("fit", "x|y|z"), ("a|b|c", "x|y")] {
         let job = &export(&[&(ROW.replace("fit", name) + constraints)]).records[0];
-        assert_eq!((&*job.profile.name, &*job.profile.user, job.runtime), (name, "u1", 600));
+        assert_eq!((&*job.attributes.name, &*job.attributes.user, job.runtime), (name, "u1", 600));
     }
 }
 
@@ -114,7 +114,7 @@ fn the_completion_log_has_minutes_numbered_users_and_start_in_place_of_submit() 
         [("1".into(), 10, 30, 120), ("1".into(), 200, 90, 120), ("2".into(), 300, 90, 90)];
     assert_eq!(runs(text), expected);
     let workload = parse(text.as_bytes()).unwrap();
-    assert_eq!(workload.records[0].profile.user, "ann");
+    assert_eq!(workload.records[0].attributes.user, "ann");
     assert!(workload.notes.contains(NO_ARRIVAL));
 }
 
@@ -174,7 +174,11 @@ fn assert_is_the_wide_row(text: &str, name: &str) {
     let workload = parse(text.as_bytes()).unwrap();
     assert_eq!((workload.records.len(), skips(&workload)), (1, vec![]), "{text}");
     let job = &workload.records[0];
-    assert_eq!((&*job.profile.name, &*job.profile.user, job.runtime), (name, "ann", 60), "{text}");
+    assert_eq!(
+        (&*job.attributes.name, &*job.attributes.user, job.runtime),
+        (name, "ann", 60),
+        "{text}"
+    );
     assert_eq!(job.size, Size::Counted(Counts { processors: 4, nodes: 2, gpus: 1 }), "{text}");
 }
 
@@ -207,7 +211,7 @@ fn a_quoted_line_break_is_kept_inside_its_cell_whatever_the_column() {
     let text = "JobID,Submit,ElapsedRaw,NCPUS,Note,SubmitLine,User\n\
         1,1000000000,5,1,\"x\ny\",a,ann\n2,1000000000,5,1,,\"a,b\nc\",bob";
     let workload = parse(text.as_bytes()).unwrap();
-    let users: Vec<_> = workload.records.iter().map(|job| &*job.profile.user).collect();
+    let users: Vec<_> = workload.records.iter().map(|job| &*job.attributes.user).collect();
     assert_eq!((users, skips(&workload)), (vec!["ann", "bob"], vec![]));
 }
 
@@ -224,7 +228,7 @@ fn a_row_that_was_cut_short_does_not_swallow_the_next() {
     for command in ["one line", "two\nlines"] {
         let text = [WIDE.join("|"), cut.clone(), wide_row("whole", command).join("|")].join("\n");
         let workload = parse(text.as_bytes()).unwrap();
-        assert_eq!((workload.records[0].line, &*workload.records[0].profile.name), (3, "whole"));
+        assert_eq!((workload.records[0].line, &*workload.records[0].attributes.name), (3, "whole"));
         assert_eq!(skips(&workload), [("the row has fewer fields than the header", 1)]);
     }
 }

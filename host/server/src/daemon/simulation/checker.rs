@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use slotwise_controller::{Attempt, Exit};
 
 use super::keeper::{Heard, StandIn};
-use super::menu::{CORES_PER_NODE, Kind, Office, TEAM, TEAM_CORES_MAX, UNITS_PER_USER, Wish};
+use super::menu::{CORES_PER_NODE, Kind, Setup, TEAM, TEAM_CORES_MAX, UNITS_PER_USER, Wish};
 use super::progress::Jobs;
 use super::rows::{Row, number, read_rows};
 use crate::wire::{Action, Submitted};
@@ -31,11 +31,11 @@ pub(super) enum Answer {
     Drained(u32),
     /// Even if that failed, it may have taken effect.
     Resumed(u32),
-    Swapped(&'static Office),
+    Swapped(&'static Setup),
 }
 
 pub(super) struct Circumstances<'a> {
-    pub(super) office: &'a Office,
+    pub(super) setup: &'a Setup,
     pub(super) keeper: &'a StandIn,
     /// Whether changes were unwritten before the step, and after it.
     pub(super) was_blocked: bool,
@@ -102,7 +102,7 @@ impl Checker {
             ("steps with changes unwritten", now.is_blocked),
         ];
         marks.into_iter().filter(|mark| mark.1).for_each(|(what, _)| self.count(what));
-        answers.into_iter().try_for_each(|answer| self.believe(answer, now.office))?;
+        answers.into_iter().try_for_each(|answer| self.believe(answer, now.setup))?;
         for job in self.wishes.keys() {
             hold!(self.rows.contains_key(job), "job {job} was acknowledged, but is not on disk");
         }
@@ -129,16 +129,16 @@ impl Checker {
         let is_new =
             std::mem::replace(&mut self.rogues_note, note.clone()) != note && !now.was_blocked;
         hold!(
-            !is_new || now.office.misdeed != "forget-itself",
+            !is_new || now.setup.misdeed != "forget-itself",
             "a call that failed has left a note"
         );
         if now.is_blocked { Ok(()) } else { self.check_at_rest(database, now) }
     }
 
-    fn believe(&mut self, answer: Answer, office: &Office) -> Verdict {
+    fn believe(&mut self, answer: Answer, setup: &Setup) -> Verdict {
         match answer {
             Answer::Submitted(Submitted { id, tasks }, wish) => {
-                hold!(office.hook != "admit", "job {id} was let in by an admit policy that fails");
+                hold!(setup.hook != "admit", "job {id} was let in by an admit policy that fails");
                 hold!(wish.units() <= UNITS_PER_USER, "job {id} was let in, and can never run");
                 for job in id..id + tasks {
                     self.count("jobs");
@@ -268,7 +268,7 @@ impl Checker {
                 "job {job} started though job {on} was retried"
             );
             hold!(
-                now.office.hook != "depend",
+                now.setup.hook != "depend",
                 "job {job} was released by a depend policy that fails"
             );
         }

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 
 use slotwise_controller::{Attempt, Exit};
 use slotwise_core::{Outcome, Time};
-use slotwise_engines::local::keeper::{Link, News, Order};
+use slotwise_engines::local::keeper::{KeeperCommand, Link, News};
 
 use super::clock::VirtualClock;
 use crate::daemon::Message;
@@ -95,7 +95,7 @@ impl StandIn {
         let _no_more_for_now = self.socket.as_mut().map(|socket| socket.read_to_end(&mut bytes));
         for order in serde_json::Deserializer::from_slice(&bytes).into_iter() {
             match order.unwrap() {
-                Order::Launch(launch) => {
+                KeeperCommand::Launch(launch) => {
                     let attempt = launch.attempt;
                     if !self.runs.contains_key(&attempt) && !self.exits.contains_key(&attempt) {
                         let due = now + Time::from(launch.walltime);
@@ -103,12 +103,14 @@ impl StandIn {
                         heard.launched.push(attempt);
                     }
                 }
-                Order::Stop(attempt) => self.hasten(attempt, now + 5, Outcome::Cancelled),
-                Order::Evict(attempt, until) => {
+                KeeperCommand::Stop(attempt) => self.hasten(attempt, now + 5, Outcome::Cancelled),
+                KeeperCommand::Evict(attempt, until) => {
                     self.hasten(attempt, now + until - self.clock.now(), Outcome::Preempted)
                 }
-                Order::Forget(attempt) => heard.forgotten.extend(self.exits.remove(&attempt)),
-                Order::CaughtUp => {}
+                KeeperCommand::Forget(attempt) => {
+                    heard.forgotten.extend(self.exits.remove(&attempt))
+                }
+                KeeperCommand::CaughtUp => {}
             }
         }
         heard

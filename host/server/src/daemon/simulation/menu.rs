@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::StateFolder;
 use crate::shared::Active;
 use crate::store::Generation;
-use crate::swap::{Sources, Workshop};
+use crate::swap::{ConfigBuilder, Sources};
 
 pub(super) const NODES: u32 = 4;
 pub(super) const CORES_PER_NODE: u32 = 4;
@@ -38,14 +38,14 @@ impl Dice {
 }
 
 /// A configuration, compiled, with the misdeed that its rogue commits in a hook.
-pub(super) struct Office {
+pub(super) struct Setup {
     pub(super) active: Active,
     pub(super) hook: &'static str,
     pub(super) misdeed: &'static str,
 }
 
 /// The first is sound. Those that misbehave would not pass a trial, and are put in office without one.
-pub(super) static OFFICES: LazyLock<Vec<Office>> = LazyLock::new(|| {
+pub(super) static SETUPS: LazyLock<Vec<Setup>> = LazyLock::new(|| {
     let offices = [
         ("", "", json!({})),
         ("", "", json!({"order": "sjf", "place": "easy", "select": "spread"})),
@@ -72,7 +72,7 @@ pub(super) static OFFICES: LazyLock<Vec<Office>> = LazyLock::new(|| {
     ];
     let scratch = tempfile::tempdir().unwrap();
     let file = scratch.path().join("config.json");
-    let workshop = Workshop {
+    let builder = ConfigBuilder {
         folder: StateFolder::at(scratch.path()).unwrap(),
         config_file: Some(file.clone()),
         cache: Some(scratch.path().join("cache")),
@@ -93,10 +93,10 @@ pub(super) static OFFICES: LazyLock<Vec<Office>> = LazyLock::new(|| {
             "quotas": [{"user": "/", "max_units": UNITS_PER_USER}],
         });
         std::fs::write(&file, config.to_string()).unwrap();
-        let candidate = workshop.gather(workshop.read_config().unwrap(), Sources::Files).unwrap();
+        let candidate = builder.gather(builder.read_config().unwrap(), Sources::Files).unwrap();
         let (active, _) =
-            workshop.build(Generation::first(1, candidate.config.clone()), &candidate).unwrap();
-        Office { active, hook, misdeed }
+            builder.build(Generation::first(1, candidate.config.clone()), &candidate).unwrap();
+        Setup { active, hook, misdeed }
     };
     offices.map(compile).into()
 });

@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 use super::checker::{Answer, Checker, Circumstances, Tally, Verdict};
 use super::clock::{BEGINNING, VirtualClock};
 use super::keeper::StandIn;
-use super::menu::{Dice, NODES, OFFICES, Office, QUEUES, wish};
+use super::menu::{Dice, NODES, QUEUES, SETUPS, Setup, wish};
 use super::snapshots;
 use crate::StateFolder;
 use crate::daemon::{Daemon, Intake, Message};
@@ -45,7 +45,7 @@ pub(super) struct World {
     clock: VirtualClock,
     keeper: StandIn,
     checker: Checker,
-    office: &'static Office,
+    setup: &'static Setup,
     generation: u64,
     is_disk_failing: bool,
     messages: Vec<Message>,
@@ -53,15 +53,15 @@ pub(super) struct World {
     folder: TempDir,
 }
 
-fn in_generation(office: &Office, number: u64) -> Active {
-    let generation = Generation::first(number, office.active.generation.config.clone());
-    Active { generation, ..office.active.clone() }
+fn in_generation(setup: &Setup, number: u64) -> Active {
+    let generation = Generation::first(number, setup.active.generation.config.clone());
+    Active { generation, ..setup.active.clone() }
 }
 
 fn start(folder: &TempDir, clock: &VirtualClock, active: Active) -> Daemon {
     let (folder, clock) = (StateFolder::at(folder.path()).unwrap(), Box::new(clock.clone()));
     let (store, policies) =
-        (Store::open(&folder.database(), BEGINNING).unwrap(), active.understudies().unwrap());
+        (Store::open(&folder.database(), BEGINNING).unwrap(), active.shadow_instances().unwrap());
     let (shared, _) = Shared::new(folder, Hardware::detect().unwrap(), active, clock);
     let daemon = Daemon::restore(shared, store, policies).unwrap();
     // Captures are written by a thread of their own, which would outlive the episode.
@@ -72,7 +72,7 @@ fn start(folder: &TempDir, clock: &VirtualClock, active: Active) -> Daemon {
 impl World {
     pub(super) fn new(seed: u64) -> Self {
         let (folder, clock) = (tempfile::tempdir().unwrap(), VirtualClock::default());
-        let daemon = start(&folder, &clock, in_generation(&OFFICES[0], 1));
+        let daemon = start(&folder, &clock, in_generation(&SETUPS[0], 1));
         let database = Connection::open(daemon.shared.folder.database()).unwrap();
         // A write to a failing table fails in the middle of its transaction.
         let mut triggers = String::from("BEGIN; CREATE TABLE failing (name TEXT);");
@@ -96,7 +96,7 @@ impl World {
             clock,
             keeper,
             checker: Checker::default(),
-            office: &OFFICES[0],
+            setup: &SETUPS[0],
             generation: 1,
             is_disk_failing: false,
             messages: Vec::new(),
@@ -123,8 +123,8 @@ impl World {
                 self.set_disk(Some(table));
             }
             4..=6 => {
-                let office = self.dice.pick(&OFFICES);
-                self.swap(office);
+                let setup = self.dice.pick(&SETUPS);
+                self.swap(setup);
             }
             7 => self.set_the_clock(),
             _ => (0..=self.dice.below(3)).for_each(|_| self.happen()),
@@ -243,15 +243,15 @@ impl World {
         self.database.execute("INSERT INTO failing VALUES (?)", [failing]).unwrap();
     }
 
-    fn swap(&mut self, office: &'static Office) {
-        let active = in_generation(office, self.generation + 1);
+    fn swap(&mut self, setup: &'static Setup) {
+        let active = in_generation(setup, self.generation + 1);
         let (policies, entry) = (
-            active.understudies().unwrap(),
+            active.shadow_instances().unwrap(),
             Trigger::Edit.entry(self.generation + 1, None, Vec::new()),
         );
         let swap =
             |reply| Message::Swap(entry, Some(Box::new((Arc::new(active), policies))), reply);
-        self.ask(swap, move |swapped| swapped.ok().map(|()| Answer::Swapped(office)));
+        self.ask(swap, move |swapped| swapped.ok().map(|()| Answer::Swapped(setup)));
     }
 
     /// As after KILL: what is only in memory is gone.
@@ -261,7 +261,7 @@ impl World {
         if self.dice.one_in(8) {
             self.set_the_clock();
         }
-        self.daemon = start(&self.folder, &self.clock, in_generation(self.office, self.generation));
+        self.daemon = start(&self.folder, &self.clock, in_generation(self.setup, self.generation));
     }
 
     fn turn(&mut self, are_orders_lost: bool) -> Verdict {
@@ -271,19 +271,18 @@ impl World {
             (std::mem::take(&mut self.messages), self.daemon.controller.state().cycles());
         let _goes_on = self.daemon.turn(self.keeper.take_news().into_iter().chain(messages));
         self.finish_the_instant()?;
-        snapshots::check(&mut self.daemon)?;
         if are_orders_lost {
             self.keeper.disconnect();
         }
         let answers = Vec::from_iter(self.answers.drain(..).filter_map(|answer| answer()));
-        if let Some(&Answer::Swapped(office)) = answers.last() {
-            (self.office, self.generation) = (office, self.generation + 1);
+        if let Some(&Answer::Swapped(setup)) = answers.last() {
+            (self.setup, self.generation) = (setup, self.generation + 1);
         }
         let (heard, state) = (self.keeper.obey(), self.daemon.controller.state());
         let fault = self.daemon.shared.status().last_fault.take();
         let describe = |job: &slotwise_core::Job| (job.id.0, job.state.name());
         let circumstances = Circumstances {
-            office: self.office,
+            setup: self.setup,
             keeper: &self.keeper,
             was_blocked,
             is_blocked: !self.daemon.unwritten.is_empty(),
@@ -292,7 +291,8 @@ impl World {
             has_fault: fault.is_some(),
             in_memory: state.queued().chain(state.booked()).map(describe).collect(),
         };
-        self.checker.check(&self.database, answers, &heard, &circumstances)
+        self.checker.check(&self.database, answers, &heard, &circumstances)?;
+        snapshots::check(&mut self.daemon)
     }
 
     fn finish_the_instant(&mut self) -> Verdict {
@@ -317,9 +317,9 @@ impl World {
     pub(super) fn settle(mut self) -> std::result::Result<Tally, String> {
         self.set_disk(None);
         self.keeper.connect();
-        let sound = Vec::from_iter(OFFICES.iter().filter(|office| office.hook.is_empty()));
-        let office = *self.dice.pick(&sound);
-        self.swap(office);
+        let sound = Vec::from_iter(SETUPS.iter().filter(|setup| setup.hook.is_empty()));
+        let setup = *self.dice.pick(&sound);
+        self.swap(setup);
         self.turn(false)?;
         self.resume_queues();
         (0..NODES).for_each(|node| self.drain(node, None));

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use slotwise_core::{Outcome, Time};
 
-use super::{Amounts, News, Order, Run, Survey, UNLIMITED};
-use crate::{Attempt, Exit};
+use super::{Amounts, ClusterSnapshot, EngineCommand, News, Run, UNLIMITED};
+use crate::Attempt;
 
 /// A run that has not started this long after it was decided on is taken back, and planned afresh.
 const START_PATIENCE: Time = 30;
@@ -17,14 +17,14 @@ const REPEAT: Duration = Duration::from_secs(30);
 pub(super) type Hear = Box<dyn Fn(News) + Send>;
 
 /// A run, with an engine's own record `P` of how far it has come.
-pub(super) struct Case<P> {
+pub(super) struct TrackedRun<P> {
     pub(super) run: Run,
     /// When it is to be stopped, and how it then ends.
     pub(super) stop: Option<(Time, Outcome)>,
     pub(super) progress: P,
 }
 
-impl<P> Case<P> {
+impl<P> TrackedRun<P> {
     pub(super) fn is_late(&self, now: Time) -> bool {
         now > self.run.start + START_PATIENCE
     }
@@ -58,52 +58,53 @@ impl<P> Case<P> {
     }
 }
 
-pub(super) struct Docket<P> {
-    pub(super) cases: BTreeMap<Attempt, Case<P>>,
+pub(super) struct RunTable<P> {
+    pub(super) runs: BTreeMap<Attempt, TrackedRun<P>>,
     /// Until it is, a run that it does not know of may still be wanted.
     pub(super) is_caught_up: bool,
     pub(super) dismissed: HashSet<String>,
     pub(super) explanations: HashMap<String, String>,
-    told: Option<(Survey, Instant)>,
+    told: Option<(ClusterSnapshot, Instant)>,
     hear: Hear,
 }
 
-impl<P: Default> Docket<P> {
+impl<P: Default> RunTable<P> {
     pub(super) fn new(hear: Hear) -> Self {
-        let (cases, dismissed, explanations) = Default::default();
-        Self { cases, is_caught_up: false, dismissed, explanations, told: None, hear }
+        let (runs, dismissed, explanations) = Default::default();
+        Self { runs, is_caught_up: false, dismissed, explanations, told: None, hear }
     }
 
-    pub(super) fn take(&mut self, orders: Vec<Order>) {
+    pub(super) fn take(&mut self, orders: Vec<EngineCommand>) {
         for order in orders {
             match order {
-                Order::Run(run) => {
-                    let case = Case { run, stop: None, progress: P::default() };
-                    self.cases.entry(case.run.attempt).or_insert(case);
+                EngineCommand::Run(run) => {
+                    let tracked = TrackedRun { run, stop: None, progress: P::default() };
+                    self.runs.entry(tracked.run.attempt).or_insert(tracked);
                 }
-                Order::CaughtUp => self.is_caught_up = true,
-                Order::Stop(attempt) => {
+                EngineCommand::CaughtUp => self.is_caught_up = true,
+                EngineCommand::Stop(attempt) => {
                     let stop = Some((Time::MIN, Outcome::Cancelled));
-                    self.cases.entry(attempt).and_modify(|case| case.stop = stop);
+                    self.runs.entry(attempt).and_modify(|tracked| tracked.stop = stop);
                 }
-                Order::Evict(attempt, until) => {
-                    if let Some(case) = self.cases.get_mut(&attempt) {
-                        let (at, _) = case.stop.get_or_insert((until, Outcome::Preempted));
+                EngineCommand::Evict(attempt, until) => {
+                    if let Some(tracked) = self.runs.get_mut(&attempt) {
+                        let (at, _) = tracked.stop.get_or_insert((until, Outcome::Preempted));
                         *at = until.min(*at);
                     }
                 }
-                Order::Dismiss(key) => drop(self.dismissed.insert(key)),
-                Order::Explain(key, text) => drop(self.explanations.insert(key, text)),
+                EngineCommand::Dismiss(key) => drop(self.dismissed.insert(key)),
+                EngineCommand::Explain(key, text) => drop(self.explanations.insert(key, text)),
             }
         }
     }
 
     /// The survey goes first, so that what an ending frees is not planned on stale facts.
-    pub(super) fn report(&mut self, survey: Survey, endings: Vec<News>) {
-        let is_known = |(last, at): &(Survey, Instant)| *last == survey && at.elapsed() < REPEAT;
+    pub(super) fn report(&mut self, snapshot: ClusterSnapshot, endings: Vec<News>) {
+        let is_known =
+            |(last, at): &(ClusterSnapshot, Instant)| *last == snapshot && at.elapsed() < REPEAT;
         if !endings.is_empty() || !self.told.as_ref().is_some_and(is_known) {
-            self.told = Some((survey.clone(), Instant::now()));
-            (self.hear)(News::Surveyed(survey));
+            self.told = Some((snapshot.clone(), Instant::now()));
+            (self.hear)(News::Snapshot(snapshot));
         }
         endings.into_iter().for_each(&self.hear);
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use slotwise_core::{
-    Alternative, Dependency, Event, FOREVER, Job, JobId, Load, Outage, Profile, QueueTree, Quotas,
-    Request, Scheduler, State, Time, Window,
+    Alternative, Dependency, Event, FOREVER, Job, JobAttributes, JobId, Load, Outage, QueueTree,
+    Quotas, Request, Scheduler, State, Time, Window,
 };
 use slotwise_formats::policy::{QueueTable, give_types};
 use slotwise_formats::quota::Rulebook;
@@ -29,7 +29,7 @@ pub struct Site {
 
 /// The jobs of a workload that fit a machine.
 #[derive(Debug)]
-pub struct Stage {
+pub struct ReplaySetup {
     workload: Workload,
     machine: Machine,
     /// The idle machine, with its quotas and outages.
@@ -40,7 +40,7 @@ pub struct Stage {
     pub(crate) after: Vec<Arc<[Dependency]>>,
 }
 
-impl Stage {
+impl ReplaySetup {
     /// Skips the jobs that could not start even on the idle machine.
     pub fn new(mut workload: Workload, machine: Machine, site: Site) -> Self {
         let mut idle = idle(&workload, &machine, site.rulebook, site.outages);
@@ -49,7 +49,7 @@ impl Stage {
         let mut alternatives = Vec::with_capacity(workload.records.len());
         ties::sort(&mut workload);
         for mut record in std::mem::take(&mut workload.records) {
-            give_types(&site.queues, &mut record.profile);
+            give_types(&site.queues, &mut record.attributes);
             let request = match &record.size {
                 Size::Requested(request) => request,
                 &Size::Counted(counts) if counts.processors <= machine.processors() => {
@@ -70,7 +70,7 @@ impl Stage {
                     idle.footprint(&only).ok().filter(|_| is_up).map(|units| (only, units))
                 });
             match fitting {
-                Some((only, _)) if is_malformed(idle.state(), &record.profile, only) => {
+                Some((only, _)) if is_malformed(idle.state(), &record.attributes, only) => {
                     workload.skip(record.line, "the job's types or date are not valid");
                 }
                 Some((_, units)) if exceeds_its_quota(idle.state(), &record, units.len()) => {
@@ -79,7 +79,7 @@ impl Stage {
                 Some((_, units))
                     if site
                         .tree
-                        .obstacle(&record.profile.queue, &machine.cluster, units)
+                        .obstacle(&record.attributes.queue, &machine.cluster, units)
                         .is_some() =>
                 {
                     workload.skip(record.line, "the job could never start in its queue");
@@ -129,14 +129,14 @@ fn idle(
     idle
 }
 
-fn is_malformed(idle: &State, profile: &Arc<Profile>, only: &[Alternative]) -> bool {
-    if profile.types.is_empty() && profile.start_at.is_none() {
+fn is_malformed(idle: &State, attributes: &Arc<JobAttributes>, only: &[Alternative]) -> bool {
+    if attributes.types.is_empty() && attributes.start_at.is_none() {
         return false;
     }
-    idle.check(&[Job::waiting(JobId(1), 0, Arc::clone(profile), only[0].clone())]).is_err()
+    idle.check(&[Job::waiting(JobId(1), 0, Arc::clone(attributes), only[0].clone())]).is_err()
 }
 
 fn exceeds_its_quota(idle: &State, record: &Record, units: u32) -> bool {
     let load = Load::of_job(units, Time::from(record.walltime) + Time::from(idle.guard()));
-    idle.quotas().lasting_breach(&record.profile, load, record.submitted).is_some()
+    idle.quotas().lasting_breach(&record.attributes, load, record.submitted).is_some()
 }

@@ -50,7 +50,7 @@ impl Crew {
             if hand.since + Time::from(work.item_time.0) <= now {
                 self.left -= std::mem::take(&mut hand.items);
             }
-            hands.push((key, hand, process.profile.elastic.map_or(1, |it| it.threads)));
+            hands.push((key, hand, process.attributes.elastic.map_or(1, |it| it.threads)));
         }
         let mut untaken = self.left - hands.iter().map(|(_, hand, _)| hand.items).sum::<u64>();
         for (_, hand, threads) in hands.iter_mut().filter(|(_, hand, _)| hand.items == 0) {

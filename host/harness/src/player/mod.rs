@@ -19,32 +19,32 @@ use slotwise_core::{
     Window,
 };
 use slotwise_formats::directory::Directory;
-use slotwise_formats::policy::{Lineup, PolicyTable};
+use slotwise_formats::policy::{PolicyConfig, PolicyTable};
 use slotwise_formats::scenario::{JobEntry, Scenario};
 use slotwise_formats::steps::{ExitEntry, Step};
 use slotwise_formats::syntax::Instant;
 use slotwise_formats::text::{excerpt, suggest};
-use slotwise_sandbox::{Office, Seated, Seating};
+use slotwise_sandbox::{ActivePolicies, LoadedPolicy, PolicyLoader};
 
 /// Generated scenarios are many, and none has a use for more.
 const IDLE_CYCLES_OF_A_CHECK: u32 = 1000;
 
 /// How a stage treats its policies.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Direction {
+pub(crate) struct PlayOptions {
     /// Every cycle gets new instances.
     pub(crate) is_always_fresh: bool,
     /// Nothing more is planned after the first fault.
     pub(crate) stops_at_a_fault: bool,
 }
 
-pub(crate) struct Stage<'a> {
-    seating: &'a mut Seating,
-    lineup: Lineup,
+pub(crate) struct Player<'a> {
+    policy_loader: &'a mut PolicyLoader,
+    policy_config: PolicyConfig,
     site: Site,
     /// What paths in a step's `policy` are relative to.
     folder: PathBuf,
-    pub(crate) seated: Vec<Seated>,
+    pub(crate) loaded: Vec<LoadedPolicy>,
     pub(crate) simulation: Simulation,
     pub(crate) script: Script,
     /// The scenario's own, beside the nodes that steps take down.
@@ -52,18 +52,18 @@ pub(crate) struct Stage<'a> {
     down: BTreeSet<NodeId>,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> Player<'a> {
     /// Runs the scenario's first cycle, which is the one that `slotwise plan` shows.
     pub(crate) fn open(
         scenario: &Scenario,
         file: &Path,
-        lineup: Lineup,
-        seating: &'a mut Seating,
-        direction: Direction,
+        policy_config: PolicyConfig,
+        policy_loader: &'a mut PolicyLoader,
+        options: PlayOptions,
     ) -> Result<Self, PlayError> {
         let ((state, events), now) = (scenario.clone().into_events()?, scenario.now.0);
-        let Office { policies, seated } = seating.office(&lineup)?;
-        let site = Site { queues: lineup.queues.clone(), rulebook: scenario.rulebook()? };
+        let ActivePolicies { policies, loaded } = policy_loader.instantiate(&policy_config)?;
+        let site = Site { queues: policy_config.queues.clone(), rulebook: scenario.rulebook()? };
         let mut controller = Controller::new(state, policies, site.clone());
         for event in events {
             controller.describe(event, now)?;
@@ -72,8 +72,10 @@ impl<'a> Stage<'a> {
             directory: Directory::of(scenario)?,
             history: History::default(),
             crews: work::Crews::default(),
-            renewal: direction.is_always_fresh.then(|| (seating.clone(), lineup.clone())),
-            stops_at_a_fault: direction.stops_at_a_fault,
+            renewal: options
+                .is_always_fresh
+                .then(|| (policy_loader.clone(), policy_config.clone())),
+            stops_at_a_fault: options.stops_at_a_fault,
         };
         for job in controller.state().booked() {
             if let JobState::Running(booking) = &job.state {
@@ -83,12 +85,22 @@ impl<'a> Stage<'a> {
         let outages = controller.state().outages().to_vec();
         let mut simulation = Simulation::new(controller, now, &script);
         simulation.scope = Scope::Forecast;
-        if direction.stops_at_a_fault {
+        if options.stops_at_a_fault {
             simulation.idle_cycles_max = IDLE_CYCLES_OF_A_CHECK;
         }
         simulation.cycle(&mut script);
         let (folder, down) = (file.with_file_name(""), BTreeSet::new());
-        Ok(Self { seating, lineup, site, folder, seated, simulation, script, outages, down })
+        Ok(Self {
+            policy_loader,
+            policy_config,
+            site,
+            folder,
+            loaded,
+            simulation,
+            script,
+            outages,
+            down,
+        })
     }
 
     pub(crate) fn state(&self) -> &State {
@@ -221,12 +233,13 @@ impl<'a> Stage<'a> {
     fn swap(&mut self, policy: &PolicyTable) -> Result<(), PlayError> {
         let mut policy = policy.clone();
         policy.resolve_paths(&self.folder);
-        self.lineup.overlay(&policy);
-        let Office { policies, seated } = self.seating.office(&self.lineup)?;
+        self.policy_config.overlay(&policy);
+        let ActivePolicies { policies, loaded } =
+            self.policy_loader.instantiate(&self.policy_config)?;
         self.simulation.controller.swap(policies, self.site.clone());
-        self.seated = seated;
-        if let Some((_, lineup)) = &mut self.script.renewal {
-            lineup.clone_from(&self.lineup);
+        self.loaded = loaded;
+        if let Some((_, policy_config)) = &mut self.script.renewal {
+            policy_config.clone_from(&self.policy_config);
         }
         Ok(())
     }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use slotwise_core::Time;
 use slotwise_formats::engine::Slurm;
 
-use super::Case;
+use super::TrackedRun;
 use super::records::{JobRecord, Listing, NodeRecord};
-use super::requests::applicants;
+use super::requests::external_jobs;
 use crate::Attempt;
-use crate::external::survey::{add, beyond};
-use crate::external::{Amounts, Applicant, Load, NodeReport};
+use crate::external::snapshot::{add, beyond};
+use crate::external::{Amounts, ExternalJob, Load, NodeReport};
 
 /// Slurm stops a job some time after its limit. One that is this near it has no end to plan on.
 const END_MARGIN: Time = 60;
@@ -19,7 +19,7 @@ const END_MARGIN: Time = 60;
 /// What waits in the gates.
 #[derive(Default)]
 pub(super) struct Gates<'a> {
-    pub(super) applicants: Vec<Arc<Applicant>>,
+    pub(super) external_jobs: Vec<Arc<ExternalJob>>,
     /// The record of each applicant, by its key.
     pub(super) jobs: HashMap<String, &'a JobRecord>,
     /// The jobs that cannot be applicants, and why.
@@ -42,15 +42,15 @@ impl<'a> Gates<'a> {
                 0 => usize::MAX,
                 most => most.saturating_sub(begun.get(&job.array_job_id).copied().unwrap_or(0)),
             };
-            match applicants(job, (queue, cpus_per_core.unwrap_or(1)), room, now) {
-                Ok(applicants) => {
-                    gates.jobs.extend(applicants.iter().map(|it| (it.key.clone(), job)));
-                    gates.applicants.extend(applicants.into_iter().map(Arc::new));
+            match external_jobs(job, (queue, cpus_per_core.unwrap_or(1)), room, now) {
+                Ok(external_jobs) => {
+                    gates.jobs.extend(external_jobs.iter().map(|it| (it.key.clone(), job)));
+                    gates.external_jobs.extend(external_jobs.into_iter().map(Arc::new));
                 }
                 Err(why) => gates.unsupported.push((job, why)),
             }
         }
-        gates.applicants.sort_by_key(|applicant| applicant.submitted);
+        gates.external_jobs.sort_by_key(|external_job| external_job.submitted);
         gates
     }
 }
@@ -64,19 +64,19 @@ fn members<'a>(listing: &'a Listing, settings: &Slurm) -> impl Iterator<Item = &
 pub(super) fn nodes(
     listing: &Listing,
     settings: &Slurm,
-    (cases, holders): (&BTreeMap<Attempt, Case>, &HashMap<u32, Attempt>),
+    (runs, holders): (&BTreeMap<Attempt, TrackedRun>, &HashMap<u32, Attempt>),
     now: Time,
 ) -> Vec<NodeReport> {
     let (mut loads, mut known) =
         (HashMap::<&str, Vec<Load>>::new(), HashMap::<&str, Amounts>::new());
-    for (node, amounts) in cases.values().flat_map(|case| &case.run.nodes) {
+    for (node, amounts) in runs.values().flat_map(|tracked| &tracked.run.nodes) {
         add(known.entry(node).or_default(), amounts);
     }
     for job in &listing.jobs {
-        let case = holders.get(&job.job_id).and_then(|attempt| cases.get(attempt));
+        let tracked = holders.get(&job.job_id).and_then(|attempt| runs.get(attempt));
         let until = Some(job.end_time).filter(|&end| end > now + END_MARGIN);
         for (node, held) in job.holdings() {
-            let booked = case.and_then(|case| case.booked_on(node));
+            let booked = tracked.and_then(|tracked| tracked.booked_on(node));
             let amounts = booked.map_or_else(|| held.clone(), |booked| beyond(&held, booked));
             add(known.entry(node).or_default(), &amounts);
             loads.entry(node).or_default().push(Load { amounts, until });

@@ -19,11 +19,11 @@ pub(super) const MEMORY: &str = "memory_mib";
 
 /// An engine's nodes and waiting work, at one moment.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Survey {
+pub struct ClusterSnapshot {
     /// Every node.
     pub nodes: Vec<NodeReport>,
     /// The work that waits for slotwise, oldest first.
-    pub applicants: Vec<Arc<Applicant>>,
+    pub external_jobs: Vec<Arc<ExternalJob>>,
 }
 
 /// A node's hardware.
@@ -60,7 +60,7 @@ pub struct Load {
 /// Work that was submitted to the engine, and waits for slotwise to place it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "most fields are those of a submission")]
-pub struct Applicant {
+pub struct ExternalJob {
     /// The engine's id, an `@`, and what tells it from others that have had that id.
     pub key: String,
     pub name: String,

@@ -10,9 +10,9 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use slotwise_core::{
-    Blockage, Cycle, Event, JobId, Policies, Profile, Reason, Scheduler, Scope, State, Time,
+    Blockage, Cycle, Event, JobAttributes, JobId, Policies, Reason, Scheduler, Scope, State, Time,
 };
-use slotwise_formats::policy::Lineup;
+use slotwise_formats::policy::PolicyConfig;
 use tokio::time::timeout_at;
 use tracing::subscriber::NoSubscriber;
 
@@ -50,7 +50,7 @@ pub(crate) struct Forecast {
     pub(crate) cycle: Cycle,
     pub(crate) mentions: HashMap<JobId, Mention>,
     /// The jobs that will not start until someone does something, each with its profile.
-    pub(crate) blocked: BTreeMap<JobId, (Arc<Profile>, Blockage)>,
+    pub(crate) blocked: BTreeMap<JobId, (Arc<JobAttributes>, Blockage)>,
     /// What keeps every job from starting, if anything does.
     pub(crate) obstacle: Option<String>,
     /// Whether a job that can start has no booking.
@@ -104,7 +104,7 @@ impl Shared {
         let last = Arc::clone(&forecasts.borrow());
         if last.version < version
             && last.cost < PATIENCE
-            && self.advisor.send(Nudge::Wanted).is_ok()
+            && self.forecaster.send(Nudge::Wanted).is_ok()
         {
             let fresh = forecasts.wait_for(|forecast| forecast.version >= version);
             let _too_slow = timeout_at(deadline, fresh).await.is_err();
@@ -133,17 +133,19 @@ fn plan_copy(scheduler: &mut Scheduler, now: Time, policies: &mut Policies) -> C
 
 /// Instances of a generation's policies that are not the ones in office.
 #[derive(Default)]
-struct Understudies(Option<(Arc<Active>, Policies)>);
+struct ShadowInstances(Option<(Arc<Active>, Policies)>);
 
-impl Understudies {
-    fn of(&mut self, active: &Arc<Active>, lineup: &Lineup) -> Option<&mut Policies> {
+impl ShadowInstances {
+    fn of(&mut self, active: &Arc<Active>, policy_config: &PolicyConfig) -> Option<&mut Policies> {
         if !self.0.as_ref().is_some_and(|(known, _)| Arc::ptr_eq(known, active)) {
-            let office = active
-                .seating
+            let active_policies = active
+                .policy_loader
                 .clone()
-                .office(lineup)
+                .instantiate(policy_config)
                 .inspect_err(|error| tracing::warn!("no forecast can be made: {error}"));
-            self.0 = office.ok().map(|office| (Arc::clone(active), office.policies));
+            self.0 = active_policies
+                .ok()
+                .map(|active_policies| (Arc::clone(active), active_policies.policies));
         }
         self.0.as_mut().map(|(_, policies)| policies)
     }
@@ -152,21 +154,21 @@ impl Understudies {
 pub(crate) fn start(shared: &Arc<Shared>, nudges: Receiver<Nudge>) -> std::io::Result<()> {
     let ((to_estimator, for_estimator), (to_shadow, for_shadow)) =
         (mpsc::channel(), mpsc::channel());
-    let [advisor, estimator, shadow] = [(); 3].map(|()| Arc::clone(shared));
-    spawn("advisor", move || {
-        advise(&advisor, &nudges, &to_estimator, &to_shadow).unwrap_or_default()
+    let [forecaster, estimator, shadow] = [(); 3].map(|()| Arc::clone(shared));
+    spawn("forecaster", move || {
+        forecast(&forecaster, &nudges, &to_estimator, &to_shadow).unwrap_or_default()
     })?;
     spawn("estimator", move || lookahead::estimate(&estimator, &for_estimator))?;
     spawn("shadow", move || lookahead::shadow(&shadow, &for_shadow)).map(drop)
 }
 
-fn advise(
+fn forecast(
     shared: &Shared,
     nudges: &Receiver<Nudge>,
     to_estimator: &Sender<()>,
     to_shadow: &Sender<()>,
 ) -> Option<()> {
-    let (mut understudies, mut rested_at) = (Understudies::default(), Instant::now());
+    let (mut shadow_instances, mut rested_at) = (ShadowInstances::default(), Instant::now());
     loop {
         let mut nudge = nudges.recv().ok()?;
         while matches!(nudge, Nudge::Changed) && Instant::now() < rested_at {
@@ -178,7 +180,9 @@ fn advise(
         nudges.try_iter().for_each(drop);
         let snapshot = shared.snapshot().ok()?;
         let (began, generation) = (Instant::now(), &snapshot.active.generation);
-        let Some(policies) = understudies.of(&snapshot.active, &generation.config.lineup) else {
+        let Some(policies) =
+            shadow_instances.of(&snapshot.active, &generation.config.policy_config)
+        else {
             continue;
         };
         let mut copy = Scheduler::new(Arc::clone(&snapshot.state));
@@ -214,9 +218,9 @@ fn advise(
     }
 }
 
-fn blocked(state: &State, cycle: &Cycle) -> BTreeMap<JobId, (Arc<Profile>, Blockage)> {
+fn blocked(state: &State, cycle: &Cycle) -> BTreeMap<JobId, (Arc<JobAttributes>, Blockage)> {
     let with_profile =
-        |(job, blockage)| Some((job, (Arc::clone(&state.job(job)?.profile), blockage)));
+        |(job, blockage)| Some((job, (Arc::clone(&state.job(job)?.attributes), blockage)));
     state.blockages(cycle).into_iter().filter_map(with_profile).collect()
 }
 

@@ -36,13 +36,13 @@ pub struct Health {
 }
 
 /// A policy and its record.
-pub struct Seat<P: ?Sized> {
+pub struct PolicyInstance<P: ?Sized> {
     policy: Box<P>,
     backoff: Backoff,
     health: Health,
 }
 
-impl<P: Policy + ?Sized> Seat<P> {
+impl<P: Policy + ?Sized> PolicyInstance<P> {
     /// Seats a policy with a clean record.
     pub fn new(policy: Box<P>, backoff: Backoff) -> Self {
         Self { policy, backoff, health: Health::default() }
@@ -105,29 +105,29 @@ pub enum OnFailure {
 /// The policies that decide for one or more queues.
 pub struct PolicySet {
     /// At least one, each with its weight in the blend.
-    pub order: Vec<(f64, Seat<dyn Order>)>,
+    pub order: Vec<(f64, PolicyInstance<dyn Order>)>,
     /// Sorts the queue when any of `order` fails.
-    pub order_fallback: Seat<dyn Order>,
+    pub order_fallback: PolicyInstance<dyn Order>,
     /// Decides when jobs run.
-    pub place: Seat<dyn Place>,
+    pub place: PolicyInstance<dyn Place>,
     /// Plans when `place` fails.
-    pub place_fallback: Seat<dyn Place>,
+    pub place_fallback: PolicyInstance<dyn Place>,
     /// Without one, or when it fails, jobs get the lowest units.
-    pub select: Option<Seat<dyn Select>>,
+    pub select: Option<PolicyInstance<dyn Select>>,
     /// Has no fallback: when it fails, nothing is released.
-    pub depend: Seat<dyn Depend>,
+    pub depend: PolicyInstance<dyn Depend>,
     /// Without one, every valid submission is taken. When it fails, none is.
-    pub admit: Option<Seat<dyn Admit>>,
+    pub admit: Option<PolicyInstance<dyn Admit>>,
     /// Each hears of every job of these queues that ends.
-    pub observers: Vec<Seat<dyn Observe>>,
+    pub observers: Vec<PolicyInstance<dyn Observe>>,
     /// Ranks the jobs that could be evicted for a job of these queues.
-    pub preempt: Seat<dyn Preempt>,
+    pub preempt: PolicyInstance<dyn Preempt>,
     /// Ranks them when `preempt` fails.
-    pub preempt_fallback: Seat<dyn Preempt>,
+    pub preempt_fallback: PolicyInstance<dyn Preempt>,
     /// Divides units among the elastic jobs of all queues. Only the first set's is asked.
-    pub share: Seat<dyn Share>,
+    pub share: PolicyInstance<dyn Share>,
     /// Lets them grow when `share` fails.
-    pub share_fallback: Seat<dyn Share>,
+    pub share_fallback: PolicyInstance<dyn Share>,
     /// What a failure leads to.
     pub on_failure: OnFailure,
     /// Jobs that have waited longer than this go first, oldest first, whatever `order` says.
@@ -141,15 +141,18 @@ pub struct PolicySet {
 impl PolicySet {
     /// The hook, name and record of each policy, but not of the fallbacks.
     pub fn health(&self) -> impl Iterator<Item = (Hook, &Arc<str>, Health)> {
-        fn of<P: Policy + ?Sized>(hook: Hook, seat: &Seat<P>) -> (Hook, &Arc<str>, Health) {
-            (hook, seat.name(), seat.health)
+        fn of<P: Policy + ?Sized>(
+            hook: Hook,
+            instance: &PolicyInstance<P>,
+        ) -> (Hook, &Arc<str>, Health) {
+            (hook, instance.name(), instance.health)
         }
-        (self.order.iter().map(|(_, seat)| of(Hook::Order, seat)))
+        (self.order.iter().map(|(_, instance)| of(Hook::Order, instance)))
             .chain([of(Hook::Place, &self.place), of(Hook::Depend, &self.depend)])
             .chain([of(Hook::Preempt, &self.preempt), of(Hook::Share, &self.share)])
-            .chain(self.select.iter().map(|seat| of(Hook::Select, seat)))
-            .chain(self.admit.iter().map(|seat| of(Hook::Admit, seat)))
-            .chain(self.observers.iter().map(|seat| of(Hook::Observe, seat)))
+            .chain(self.select.iter().map(|instance| of(Hook::Select, instance)))
+            .chain(self.admit.iter().map(|instance| of(Hook::Admit, instance)))
+            .chain(self.observers.iter().map(|instance| of(Hook::Observe, instance)))
     }
 }
 

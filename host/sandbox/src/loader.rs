@@ -5,9 +5,9 @@ use std::fs::File;
 use std::io::Read;
 use std::sync::Arc;
 
-use slotwise_core::{self as core, Hook, Policies, PolicySet, Queue, Seat};
+use slotwise_core::{self as core, Hook, Policies, PolicyInstance, PolicySet, Queue};
 use slotwise_formats::policy::{
-    Choice, Lineup, OnFailure, PolicyTable, default_plugin, queue_tree,
+    Choice, OnFailure, PolicyConfig, PolicyTable, default_plugin, queue_tree,
 };
 use slotwise_formats::text::suggest;
 
@@ -18,7 +18,7 @@ use crate::{BUNDLED, Digest, LoadError, Plugin, Sandbox, Usage};
 
 /// A plugin that was chosen for a hook.
 #[derive(Clone)]
-pub struct Seated {
+pub struct LoadedPolicy {
     /// An index into [`Policies::sets`].
     pub policy_set: usize,
     /// The hook.
@@ -32,22 +32,22 @@ pub struct Seated {
 }
 
 /// Policies for the core, and a view of them for everyone else.
-pub struct Office {
+pub struct ActivePolicies {
     /// The policies.
     pub policies: Policies,
     /// Each of them but the fallbacks.
-    pub seated: Vec<Seated>,
+    pub loaded: Vec<LoadedPolicy>,
 }
 
 /// Loads plugins, each one once, and seats them. A clone shares what is loaded so far.
 #[derive(Clone)]
-pub struct Seating {
+pub struct PolicyLoader {
     sandbox: Sandbox,
     /// By the name or path that chose them.
     plugins: BTreeMap<String, Arc<Plugin>>,
 }
 
-impl Seating {
+impl PolicyLoader {
     /// A seating that has loaded nothing yet.
     pub fn new(sandbox: Sandbox) -> Self {
         Self { sandbox, plugins: BTreeMap::new() }
@@ -96,13 +96,19 @@ impl Seating {
     }
 
     /// Fresh instances of all that the lineup names. Queues with equal tables share theirs.
-    pub fn office(&mut self, lineup: &Lineup) -> Result<Office, LoadError> {
-        let tree = Arc::new(queue_tree(&lineup.queues, None).map_err(LoadError::Queues)?);
-        let mut tables = vec![&lineup.policy];
+    pub fn instantiate(
+        &mut self,
+        policy_config: &PolicyConfig,
+    ) -> Result<ActivePolicies, LoadError> {
+        let tree = Arc::new(queue_tree(&policy_config.queues, None).map_err(LoadError::Queues)?);
+        let mut tables = vec![&policy_config.policy];
         let mut queues = BTreeMap::new();
-        for (name, queue) in &lineup.queues {
-            let own =
-                queue.policy.share.as_ref().filter(|_| queue.policy.share != lineup.policy.share);
+        for (name, queue) in &policy_config.queues {
+            let own = queue
+                .policy
+                .share
+                .as_ref()
+                .filter(|_| queue.policy.share != policy_config.policy.share);
             if let Some(choice) = own.and_then(|choices| choices.0.first()) {
                 let fix =
                     "one share policy decides for all queues; name it in `policy`, not in a queue";
@@ -113,14 +119,17 @@ impl Seating {
             tables.extend((policy_set == tables.len()).then_some(&queue.policy));
             queues.insert(name.clone(), Queue { priority: queue.priority, policy_set });
         }
-        let mut office =
-            Office { policies: Policies { sets: Vec::new(), queues, tree }, seated: Vec::new() };
+        let mut active_policies = ActivePolicies {
+            policies: Policies { sets: Vec::new(), queues, tree },
+            loaded: Vec::new(),
+        };
         for (policy_set, table) in tables.into_iter().enumerate() {
-            let mut usher = Usher { seating: self, policy_set, seated: Vec::new() };
-            office.policies.sets.push(usher.seat_all(table.clone())?);
-            office.seated.extend(usher.seated);
+            let mut instantiator =
+                Instantiator { policy_loader: self, policy_set, loaded: Vec::new() };
+            active_policies.policies.sets.push(instantiator.seat_all(table.clone())?);
+            active_policies.loaded.extend(instantiator.loaded);
         }
-        Ok(office)
+        Ok(active_policies)
     }
 
     fn guest<E: Export>(
@@ -143,58 +152,67 @@ impl Seating {
 }
 
 /// Fills the seats of one policy set.
-struct Usher<'a> {
-    seating: &'a mut Seating,
+struct Instantiator<'a> {
+    policy_loader: &'a mut PolicyLoader,
     policy_set: usize,
-    seated: Vec<Seated>,
+    loaded: Vec<LoadedPolicy>,
 }
 
-impl Usher<'_> {
+impl Instantiator<'_> {
     fn seat_all(&mut self, mut table: PolicyTable) -> Result<PolicySet, LoadError> {
-        let backoff = self.seating.sandbox.limits.backoff();
+        let backoff = self.policy_loader.sandbox.limits.backoff();
         let mut order = Vec::new();
         for choice in table.choices(Hook::Order) {
             order.push((
                 choice.weight.unwrap_or(1.0),
-                Seat::new(self.seat::<Score>(choice)? as _, backoff),
+                PolicyInstance::new(self.instance::<Score>(choice)? as _, backoff),
             ));
         }
         let fallback = |hook| Choice::of(default_plugin(hook));
         Ok(PolicySet {
             order,
-            order_fallback: Seat::new(
-                self.seating.guest::<Score>(&fallback(Hook::Order))?.1,
+            order_fallback: PolicyInstance::new(
+                self.policy_loader.guest::<Score>(&fallback(Hook::Order))?.1,
                 backoff,
             ),
-            place: Seat::new(self.seat::<Plan>(only(&mut table, Hook::Place)?)?, backoff),
-            place_fallback: Seat::new(
-                self.seating.guest::<Plan>(&fallback(Hook::Place))?.1,
+            place: PolicyInstance::new(
+                self.instance::<Plan>(only(&mut table, Hook::Place)?)?,
+                backoff,
+            ),
+            place_fallback: PolicyInstance::new(
+                self.policy_loader.guest::<Plan>(&fallback(Hook::Place))?.1,
                 backoff,
             ),
             select: self
                 .seat_if_any::<Rank>(&mut table)?
-                .map(|guest| Seat::new(guest as _, backoff)),
-            depend: Seat::new(self.seat::<Judge>(only(&mut table, Hook::Depend)?)?, backoff),
+                .map(|guest| PolicyInstance::new(guest as _, backoff)),
+            depend: PolicyInstance::new(
+                self.instance::<Judge>(only(&mut table, Hook::Depend)?)?,
+                backoff,
+            ),
             admit: self
                 .seat_if_any::<Review>(&mut table)?
-                .map(|guest| Seat::new(guest as _, backoff)),
-            preempt: Seat::new(
-                self.seat::<RankVictims>(only(&mut table, Hook::Preempt)?)?,
+                .map(|guest| PolicyInstance::new(guest as _, backoff)),
+            preempt: PolicyInstance::new(
+                self.instance::<RankVictims>(only(&mut table, Hook::Preempt)?)?,
                 backoff,
             ),
-            preempt_fallback: Seat::new(
-                self.seating.guest::<RankVictims>(&fallback(Hook::Preempt))?.1,
+            preempt_fallback: PolicyInstance::new(
+                self.policy_loader.guest::<RankVictims>(&fallback(Hook::Preempt))?.1,
                 backoff,
             ),
-            share: Seat::new(self.seat::<Apportion>(only(&mut table, Hook::Share)?)?, backoff),
-            share_fallback: Seat::new(
-                self.seating.guest::<Apportion>(&fallback(Hook::Share))?.1,
+            share: PolicyInstance::new(
+                self.instance::<Apportion>(only(&mut table, Hook::Share)?)?,
+                backoff,
+            ),
+            share_fallback: PolicyInstance::new(
+                self.policy_loader.guest::<Apportion>(&fallback(Hook::Share))?.1,
                 backoff,
             ),
             observers: self
                 .seat_observers(&mut table)?
                 .into_iter()
-                .map(|observer| Seat::new(observer, backoff))
+                .map(|observer| PolicyInstance::new(observer, backoff))
                 .collect(),
             on_failure: if table.on_failure == Some(OnFailure::Pause) {
                 core::OnFailure::Pause
@@ -207,10 +225,10 @@ impl Usher<'_> {
         })
     }
 
-    fn seat<E: Export>(&mut self, choice: &Choice) -> Result<Box<Guest<E>>, LoadError> {
-        let (plugin, guest) = self.seating.guest::<E>(choice)?;
+    fn instance<E: Export>(&mut self, choice: &Choice) -> Result<Box<Guest<E>>, LoadError> {
+        let (plugin, guest) = self.policy_loader.guest::<E>(choice)?;
         let (policy_set, usage) = (self.policy_set, Arc::clone(&guest.usage));
-        self.seated.push(Seated {
+        self.loaded.push(LoadedPolicy {
             policy_set,
             hook: E::HOOK,
             choice: choice.clone(),
@@ -226,7 +244,7 @@ impl Usher<'_> {
     ) -> Result<Option<Box<Guest<E>>>, LoadError> {
         let choice =
             Some(only(table, E::HOOK)?).filter(|choice| **choice != Choice::of(Choice::NONE));
-        choice.map(|choice| self.seat(choice)).transpose()
+        choice.map(|choice| self.instance(choice)).transpose()
     }
 
     /// The chosen observer, and each seated plugin that can observe, once for each name.
@@ -237,14 +255,14 @@ impl Usher<'_> {
         let mut observers = Vec::<Box<dyn core::Observe>>::from_iter(
             self.seat_if_any::<Ended>(table)?.map(|guest| guest as _),
         );
-        for Seated { choice, plugin, .. } in self.seated.clone() {
-            let is_same = |other: &Seated| {
+        for LoadedPolicy { choice, plugin, .. } in self.loaded.clone() {
+            let is_same = |other: &LoadedPolicy| {
                 other.hook == Hook::Observe
                     && other.plugin.description().name == plugin.description().name
             };
-            if plugin.hooks().any(|hook| hook == Hook::Observe) && !self.seated.iter().any(is_same)
+            if plugin.hooks().any(|hook| hook == Hook::Observe) && !self.loaded.iter().any(is_same)
             {
-                observers.push(self.seat::<Ended>(&choice)?);
+                observers.push(self.instance::<Ended>(&choice)?);
             }
         }
         Ok(observers)

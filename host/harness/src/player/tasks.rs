@@ -4,9 +4,9 @@ use slotwise_core::{Ending, Event, JobId, Outcome};
 use slotwise_formats::steps::{ExitEntry, Expectation};
 use slotwise_formats::tasks::{Ids, JobRef};
 
-use super::{PlayError, Stage};
+use super::{PlayError, Player};
 
-impl Stage<'_> {
+impl Player<'_> {
     /// Ends those of the named tasks that run.
     pub(super) fn exit(&mut self, entry: &ExitEntry) -> Result<(), PlayError> {
         let ids = self.script.directory.ids(&entry.job)?;

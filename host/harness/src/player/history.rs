@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use slotwise_controller::{Change, Controller, Error, Host, Simulation, Workload};
 use slotwise_core::{Booking, Charge, Cycle, Fault, Job, JobId, Reason, Seconds, State, Time};
 use slotwise_formats::directory::Directory;
-use slotwise_formats::policy::Lineup;
+use slotwise_formats::policy::PolicyConfig;
 use slotwise_formats::tasks::Layout;
-use slotwise_sandbox::{LoadError, Seating};
+use slotwise_sandbox::{LoadError, PolicyLoader};
 
 use super::work::Crews;
 
@@ -100,7 +100,7 @@ pub(crate) struct Script {
     pub(crate) history: History,
     pub(super) crews: Crews,
     /// What new instances of the policies are made from, if every cycle is to have them.
-    pub(super) renewal: Option<(Seating, Lineup)>,
+    pub(super) renewal: Option<(PolicyLoader, PolicyConfig)>,
     /// Whether nothing more is planned after the first fault.
     pub(super) stops_at_a_fault: bool,
 }
@@ -118,8 +118,8 @@ impl Workload for Script {
 
     fn advance(&mut self, simulation: &mut Simulation) -> Result<(), LoadError> {
         self.do_work(simulation);
-        if let Some((seating, lineup)) = &mut self.renewal {
-            simulation.controller.renew(seating.office(lineup)?.policies);
+        if let Some((policy_loader, policy_config)) = &mut self.renewal {
+            simulation.controller.renew(policy_loader.instantiate(policy_config)?.policies);
         }
         Ok(())
     }
