@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::daemon::{Daemon, TWO_CORES, UNTIL_GO};
 use crate::support::{Folder, eventually, list, scenarios_pass, settles};
 
-const LIMITS: &str = "policy.admit = { plugin = \"limits\", max_walltime = 100 }\n";
+const LIMITS: &str = "policy.admit = { use = \"limits\", max_walltime = 100 }\n";
 
 /// One job runs for 100 minutes at most, and those behind it ask for 300, 200 and 10.
 fn longest_first(config: &str) -> Daemon {

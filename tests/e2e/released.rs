@@ -113,6 +113,8 @@ fn its_state_opens_whole_and_carries_on() {
         // The first generation has a plugin that is only in the state.
         daemon.ok(&["policy", "rollback", "--to", "1"]);
         assert!(column(&daemon.json(&["policy", "status"])["active"], "name").contains("sjf"));
+        // An admin drained that queue, so the swap must not have resumed it.
+        assert!(daemon.json(&["policy", "status"])["paused"]["batch"].is_string());
         let jobs = daemon.json(&["jobs", "--all"]);
         let id = daemon.submit(&[], &["true"]);
         assert_eq!(id, (list(&jobs).len() + 1).to_string());
