@@ -58,11 +58,13 @@ function notices({ last_error, warnings, paused, last_fault }) {
   return element("div", {}, ...lines.filter(Boolean).map((line) => element("p", { className: "loss" }, line)));
 }
 
-function verdict({ earlier, later, same, newly_planned, no_longer_planned, mean_shift, faults }) {
-  const shifts = `Of the planned jobs, ${count(earlier)} would start earlier, ${count(later)} later and ${count(same)} as they do`;
+function verdict({ earlier, later, same, beyond, newly_planned, no_longer_planned, mean_shift, faults }) {
+  const shifts = `Of the waiting jobs, ${count(earlier)} would start earlier, ${count(later)} later and ${count(same)} as they do`;
   const mean = `${spellSeconds(mean_shift)} ${mean_shift > 0 ? "later" : "earlier"} on average`;
   const others = `${count(newly_planned)} more would be planned, and ${count(no_longer_planned)} no longer`;
-  return [`${shifts}: ${mean}`, others, ...faults.map((fault) => `In the shadow, ${spellFault(fault)}`)].join(". ");
+  const unknown = beyond > 0 ? [`${count(beyond)} would start too far ahead to compare`] : [];
+  const failures = faults.map((fault) => `In the shadow, ${spellFault(fault)}`);
+  return [`${shifts}: ${mean}`, others, ...unknown, ...failures].join(". ");
 }
 
 export async function update(signal) {
