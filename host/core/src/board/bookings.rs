@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::positions::Positions;
-use crate::entry::Entry;
 use crate::quota::{Counters, Size};
+use crate::state::entry::Entry;
 use crate::{Booking, JobId, Placement, State, Time, Window};
 
 /// A booking, and when it keeps others off its units.

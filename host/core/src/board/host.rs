@@ -7,8 +7,8 @@ use super::planner::Planner;
 use super::readiness::Readiness;
 use super::workspace::Sight;
 use super::{Board, Offer, Selection, Workspace, refuse};
-use crate::entry::Entry;
 use crate::quota::Size;
+use crate::state::entry::Entry;
 use crate::{
     Breach, Cause, FOREVER, Failure, JobId, JobState, JobSummary, Placement, Reason, State, Symbol,
     Time, UnitSet, Unreserved, Window,

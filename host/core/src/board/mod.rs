@@ -18,8 +18,8 @@ pub(crate) use host::Call;
 pub(crate) use selection::Selection;
 pub(crate) use workspace::Workspace;
 
-use crate::entry::Entry;
-use crate::role::Role;
+use crate::jobs::role::Role;
+use crate::state::entry::Entry;
 use crate::{Cause, FOREVER, Failure, JobId, State, Time, UnitSet, Window};
 use planner::Planner;
 use workspace::Sight;

@@ -7,9 +7,9 @@ use super::fit::Allowance;
 use super::readiness::Readiness;
 use super::workspace::{Sight, Workspace};
 use super::{HORIZON, Offer, refuse};
-use crate::entry::Entry;
 use crate::matching::{Demand, Matcher, Only};
 use crate::quota::Size;
+use crate::state::entry::Entry;
 use crate::{Booking, Breach, Failure, JobId, Placement, State, Time, UnitSet, Window};
 
 pub(super) struct Planner {

@@ -2,8 +2,8 @@
 
 use super::workspace::Sight;
 use super::{Board, Offer};
-use crate::entry::Entry;
-use crate::role::Role;
+use crate::jobs::role::Role;
+use crate::state::entry::Entry;
 use crate::{SECONDS_MAX, Time, UnitSet, Window};
 
 impl Board {

@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 
 use super::bookings::Bookings;
-use crate::entry::Entry;
-use crate::gates::GateId;
+use crate::dependencies::sets::GateId;
+use crate::state::entry::Entry;
 use crate::{JobId, State, Time};
 
 #[derive(Debug, Default)]

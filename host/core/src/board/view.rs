@@ -10,10 +10,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::bookings::{Bookings, Hold};
-use crate::entry::Entry;
+use crate::jobs::role::{Loan, Role};
 use crate::quota::AccountId;
-use crate::role::{Loan, Role};
 use crate::slots::{ResumePoints, Search, SlotSet};
+use crate::state::entry::Entry;
 use crate::{FOREVER, JobId, JobState, Time, UnitSet, Window};
 
 /// What jobs compete for: the cluster, or the containers of one name.

@@ -7,10 +7,10 @@ use foldhash::HashMap;
 
 use super::bookings::{Bookings, Hold};
 use super::view::{Arena, View};
-use crate::entry::Entry;
+use crate::jobs::role::{Loan, Role};
 use crate::quota::Counters;
-use crate::role::{Loan, Role};
 use crate::slots::SlotSet;
+use crate::state::entry::Entry;
 
 /// Together the views have about this many cells, and no fewer than `VIEWS_MIN` are kept.
 /// Past that, those that have gone unused for longest are reused.

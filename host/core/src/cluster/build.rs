@@ -3,7 +3,8 @@
 use foldhash::HashMap;
 
 use super::{Cell, Cluster, Group, Level, LevelId, NODE, Node, NodeId, Shape};
-use crate::{SLOT, Span, bits};
+use crate::resources::bits;
+use crate::{SLOT, Span};
 
 const LEVELS_MAX: usize = 64;
 const UNITS_MAX: u64 = 1_000_000_000;

@@ -1,7 +1,7 @@
 //! The inside of a cell, which equal cells share.
 
 use super::{Cluster, LevelId, Shape};
-use crate::portion::Portion;
+use crate::resources::portion::Portion;
 use crate::{Span, UnitSet};
 
 /// Neighbouring blocks of one level and one size within a cell.

@@ -18,8 +18,9 @@ use layout::{Layout, Leaves};
 pub use shape::{Group, NodeFacts, Shape};
 
 use crate::filter::Columns;
-use crate::portion::Portion;
-use crate::{Properties, Span, UnitSet, bits};
+use crate::resources::bits;
+use crate::resources::portion::Portion;
+use crate::{Properties, Span, UnitSet};
 
 /// The level that jobs run on.
 pub const NODE: &str = "node";

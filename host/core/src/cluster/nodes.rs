@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::{Cluster, ClusterError, Group, NodeId};
 use crate::filter::{Columns, Subject};
-use crate::{Filter, Span, UnitSet, bits};
+use crate::resources::bits;
+use crate::{Filter, Span, UnitSet};
 
 impl Cluster {
     /// A node's rank, which no other node has.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::NODE;
-use crate::spelling::{self, Name};
+use crate::requests::spelling::{self, Name};
 use crate::{Properties, UnitSet};
 
 /// `count` identical blocks of a level: `level=count/(inside)`.

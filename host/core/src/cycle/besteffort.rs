@@ -2,7 +2,7 @@
 
 use super::evictor::Evictor;
 use super::victims::{self, Holder};
-use crate::entry::Entry;
+use crate::state::entry::Entry;
 use crate::{Board, Booking, Placement, State, Time, UnitSet};
 
 pub(super) fn make_room(evictor: &mut Evictor<'_>, board: &mut Board) {

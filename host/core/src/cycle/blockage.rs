@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use foldhash::{HashMap, HashSet};
 
 use super::{Cycle, Unplanned};
-use crate::gates::Gate;
+use crate::dependencies::sets::Gate;
 use crate::{JobId, JobState, Reason, State, Verdict};
 
 /// Why a job is blocked: neither time nor the end of other jobs will let it start.

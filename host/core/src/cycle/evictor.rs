@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use super::victims::Holder;
 use super::{Draft, Unplanned};
-use crate::entry::Entry;
 use crate::policy::{by_score, check_scores};
+use crate::state::entry::Entry;
 use crate::{
     Answer, EvictedBy, Eviction, EvictionRules, FOREVER, Hook, JobId, JobSummary, OnFailure,
     Policies, PolicyInstance, Preempt, Reason, Recovery, State, Symbol, Time,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::entry::Entry;
+use crate::state::entry::Entry;
 use crate::{State, UnitSet};
 
 /// What really runs where, as far as the slot set does not show it.

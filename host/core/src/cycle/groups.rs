@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Draft, pause_cause};
 use crate::board::Call;
-use crate::entry::Entry;
+use crate::state::entry::Entry;
 use crate::{Board, JobId, JobState, JobSummary, Policies, Queue, Reason, State, Symbol};
 
 /// Groups are planned in this order: besteffort jobs last, and otherwise by priority.

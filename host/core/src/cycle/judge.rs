@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Draft;
-use crate::gates::LinkId;
+use crate::dependencies::sets::LinkId;
 use crate::policy::check_length;
 use crate::{
     Edge, Hook, JobId, JobState, OnFailure, Outcome, Policies, PolicySet, Reason, Recovery,

@@ -12,6 +12,7 @@ mod judge;
 mod observe;
 mod order;
 mod place;
+pub(crate) mod reason;
 mod reservations;
 mod share;
 mod shortlist;

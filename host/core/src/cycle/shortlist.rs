@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::entry::Entry;
-use crate::gates::GateId;
+use crate::dependencies::sets::GateId;
+use crate::state::entry::Entry;
 use crate::{Board, JobId, JobSummary, State};
 
 /// The first `queue_depth` jobs that could be planned, without the gangs that wait their turn.

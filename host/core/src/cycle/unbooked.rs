@@ -6,8 +6,8 @@ use foldhash::HashMap;
 
 use super::shortlist::Shortlist;
 use super::{Draft, Unplanned};
-use crate::entry::Entry;
 use crate::matching::DemandId;
+use crate::state::entry::Entry;
 use crate::{Board, FOREVER, GangReason, Misfit, Reason, State, UnitSet};
 
 pub(super) fn explain(

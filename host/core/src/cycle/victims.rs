@@ -1,7 +1,7 @@
 //! Finding the fewest and most expendable jobs whose units let another start.
 
 use crate::UnitSet;
-use crate::entry::Entry;
+use crate::state::entry::Entry;
 
 /// A running job.
 #[derive(Clone, Copy, Debug)]

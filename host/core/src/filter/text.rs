@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Comparison, Filter, Operand, Operator, Pattern};
-use crate::spelling::{Name, joined};
+use crate::requests::spelling::{Name, joined};
 
 struct Quoted<'a>(char, &'a str);
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use foldhash::{HashMap, HashSet};
 
 use super::GangReason;
-use crate::entry::Entry;
+use crate::state::entry::Entry;
 use crate::{
     Booking, Ending, JobId, JobState, Outcome, Placement, Reason, Scheduler, State, Time, UnitSet,
     Unplanned,

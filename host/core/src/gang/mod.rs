@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub(crate) use advance::Replacement;
 pub(crate) use rivalry::Rivalry;
 
-use crate::entry::Entry;
+use crate::state::entry::Entry;
 use crate::{
     Booking, Cluster, Job, JobId, JobState, QueueTree, Reason, SECONDS_MAX, Seconds, State, Time,
     UnitSet,
@@ -163,7 +163,7 @@ pub(crate) fn check(job: &Job) -> Result<(), String> {
     if job.attributes.elastic.is_some() {
         return Err("cannot be both elastic and of a gang; drop one".into());
     }
-    if job.attributes.start_at.is_some() || crate::role::Role::of(job).is_some() {
+    if job.attributes.start_at.is_some() || crate::jobs::role::Role::of(job).is_some() {
         return Err("is of a gang, so it cannot have a date or a type that shares units".into());
     }
     match job.gang_timeout() {

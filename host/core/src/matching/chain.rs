@@ -1,7 +1,8 @@
 //! Which plain requests are at least as hard to meet as which others.
 
 use crate::cluster::LevelId;
-use crate::{Cluster, Count, Term, bits};
+use crate::resources::bits;
+use crate::{Cluster, Count, Term};
 
 /// A level, and how many of its blocks.
 pub(crate) type Step = (LevelId, u64);

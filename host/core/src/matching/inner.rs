@@ -4,7 +4,7 @@ use super::vacancy::insert_locally;
 use super::{InnerBlocks, InnerNeed, InnerSource, Matcher, Vacancy};
 use crate::Span;
 use crate::cluster::{Cell, LevelId};
-use crate::portion::Portion;
+use crate::resources::portion::Portion;
 
 /// Where in a cell to look.
 #[derive(Clone, Copy)]

@@ -5,8 +5,9 @@ use std::borrow::Cow;
 use super::inner::Room;
 use super::vacancy::insert_locally;
 use super::{Demand, Need, Quantity, Source, Vacancy};
-use crate::portion::Portion;
-use crate::{Cluster, Span, UnitSet, bits};
+use crate::resources::bits;
+use crate::resources::portion::Portion;
+use crate::{Cluster, Span, UnitSet};
 
 pub(crate) struct Matcher<'a, V> {
     pub(super) cluster: &'a Cluster,

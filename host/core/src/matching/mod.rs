@@ -7,6 +7,7 @@
 mod chain;
 mod check;
 mod compile;
+pub(crate) mod demands;
 mod inner;
 mod matcher;
 mod slots;
@@ -18,7 +19,8 @@ pub(crate) use matcher::Matcher;
 pub(crate) use vacancy::{Only, Vacancy};
 
 use crate::cluster::LevelId;
-use crate::{Choices, Cluster, Request, Span, UnitSet, bits};
+use crate::resources::bits;
+use crate::{Choices, Cluster, Request, Span, UnitSet};
 
 /// A fact about a cell at an instant, for which the slot set keeps one bit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -7,7 +7,7 @@
 use super::inner::Room;
 use super::vacancy::insert_locally;
 use super::{InnerNeed, Matcher, Member, Need, Vacancy};
-use crate::portion::Portion;
+use crate::resources::portion::Portion;
 use crate::{Span, UnitSet};
 
 impl<V: Vacancy> Matcher<'_, V> {

@@ -2,8 +2,9 @@
 
 use super::{Demand, Gauge};
 use crate::cluster::Piece;
-use crate::portion::Portion;
-use crate::{Cluster, Span, UnitSet, bits};
+use crate::resources::bits;
+use crate::resources::portion::Portion;
+use crate::{Cluster, Span, UnitSet};
 
 /// What is free for one demand.
 pub(crate) trait Vacancy {

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::counter::Counter;
 use super::{Breach, Measure, Size};
-use crate::entry::Entry;
+use crate::state::entry::Entry;
 use crate::tree::{BranchId, LEVELS_MAX};
 use crate::{FOREVER, JobId, QueueTree, State, Time, Window};
 

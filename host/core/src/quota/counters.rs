@@ -8,9 +8,9 @@ use smallvec::SmallVec;
 use super::caps::Caps;
 use super::counter::Counter;
 use super::{Breach, Measure, Quotas, Rule, Selector, Trait};
-use crate::entry::Entry;
+use crate::jobs::role::types;
 use crate::matching::Demand;
-use crate::role::types;
+use crate::state::entry::Entry;
 use crate::tree::{Amounts, BranchId};
 use crate::{FOREVER, JobAttributes, State, Symbol, Time, UnitSet, Window};
 

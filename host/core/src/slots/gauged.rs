@@ -3,7 +3,7 @@
 use super::pages::{Pages, Slots};
 use super::{Change, IDLE};
 use crate::matching::Gauge;
-use crate::portion::Portion;
+use crate::resources::portion::Portion;
 use crate::{Cluster, Window};
 
 pub(super) struct GaugedCell<'a> {

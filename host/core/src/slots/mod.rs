@@ -22,8 +22,9 @@ pub(crate) use search::Search;
 
 use crate::cluster::{LevelId, Piece};
 use crate::matching::{Demand, Gauge};
-use crate::portion::Portion;
-use crate::{Cluster, Span, Time, UnitSet, Window, bits};
+use crate::resources::bits;
+use crate::resources::portion::Portion;
+use crate::{Cluster, Span, Time, UnitSet, Window};
 use gauged::GaugedCell;
 use pages::{Pages, Slots};
 use tally::{TALLIED_LEVELS, Tally, suffices};

@@ -10,7 +10,8 @@ use multiversion::multiversion;
 
 use super::Change;
 use super::tally::{Tally, first_that_suffices, last_that_lacks};
-use crate::{Time, Window, bits};
+use crate::resources::bits;
+use crate::{Time, Window};
 
 const PAGE_SLOTS: usize = if cfg!(test) { 4 } else { 32 };
 

@@ -10,8 +10,9 @@ use super::pages::{Position, Slots, Stretch};
 use super::resume::ResumePoints;
 use super::{OPEN, SlotSet};
 use crate::matching::{Demand, Matcher, Vacancy};
-use crate::portion::Portion;
-use crate::{FOREVER, NodeId, Span, Time, UnitSet, Window, bits};
+use crate::resources::bits;
+use crate::resources::portion::Portion;
+use crate::{FOREVER, NodeId, Span, Time, UnitSet, Window};
 
 /// Searches one slot set, and remembers what it learns while that set only gains holds.
 #[derive(Debug, Default)]

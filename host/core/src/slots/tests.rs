@@ -10,8 +10,8 @@ use proptest::test_runner::RngSeed;
 mod model;
 
 use super::{Search, SlotSet};
-use crate::demands::Demands;
 use crate::matching::Gauge;
+use crate::matching::demands::Demands;
 use crate::{
     Cluster, Comparison, Count, FOREVER, Filter, Group, Request, SLOT, Series, Shape, Span, Stride,
     Term, Time, UnitSet, Value, Window,
@@ -137,7 +137,7 @@ fn check_summaries(slots: &SlotSet, model: &Model) {
             let stretch = slots.pages.stretches(slots.pages.slots_of(window)).next().unwrap();
             slots.pages.intersect(&stretch, slots.words_of(plane).start, &mut found);
             for cell in cells.clone() {
-                let is_set = crate::bits::contains(&found, cell);
+                let is_set = crate::resources::bits::contains(&found, cell);
                 match *gauge {
                     Gauge::Idle => assert_eq!(is_set, is_idle(&cell)),
                     Gauge::Open => assert!(is_set || free_in(cell).is_empty()),

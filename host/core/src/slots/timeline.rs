@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use crate::portion::Portion;
+use crate::resources::portion::Portion;
 use crate::{Time, Window};
 
 /// So many steps stay in the processor's cache, and are quickest to bisect.

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 pub use build::TreeError;
 
-use crate::entry::Entry;
 use crate::matching::Demand;
+use crate::state::entry::Entry;
 use crate::{Breach, Cluster, JobState, Measure, Policies, Reason, State, Symbol, UnitSet};
 
 /// How many levels the queues of one tree may name.

@@ -16,7 +16,7 @@ use search::{Ask, Search};
 use super::evictor::Evictor;
 use super::groups::Pauses;
 use super::victims::Holder;
-use crate::entry::Entry;
+use crate::state::entry::Entry;
 use crate::{Board, JobId, Time, Window, types};
 
 /// Returns the jobs that could evict, but have room without that.

@@ -6,8 +6,8 @@ use super::holdings::{Entitlement, Holdings, Share, Toll};
 use super::is_ordinary;
 use crate::cycle::evictor::Evictor;
 use crate::cycle::victims::{self, Holder, Holds};
-use crate::entry::Entry;
 use crate::matching::Demand;
+use crate::state::entry::Entry;
 use crate::{Board, JobId, JobState, Preemption, State, Time, UnitSet, Window};
 
 /// How many jobs one cycle ranks victims for. If any of them evicts, another cycle follows at once.

@@ -9,7 +9,7 @@ use crate::cycle::evictor::Evictor;
 use crate::cycle::groups::Pauses;
 use crate::cycle::victims::Holder;
 use crate::elastic::Record;
-use crate::entry::Entry;
+use crate::state::entry::Entry;
 use crate::{
     Board, Decision, ElasticJob, Grant, JobId, JobState, JobSummary, NodeId, Phase, Process,
     Reason, State, UnitSet,

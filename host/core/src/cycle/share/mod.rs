@@ -9,7 +9,7 @@ use super::evictor::Evictor;
 use super::groups::Pauses;
 use super::victims::{self, Holder};
 use super::{Cycle, Unplanned};
-use crate::share::check_decisions;
+use crate::policy::share::check_decisions;
 use crate::{
     Board, Decision, ElasticJob, EvictedBy, Grant, Hook, JobId, JobState, OnFailure, Outcome,
     Phase, Reason, Recovery, Scheduler, Symbol, UnitSet,

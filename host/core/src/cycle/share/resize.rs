@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::member::Member;
 use crate::cycle::evictor::Evictor;
 use crate::cycle::victims::{self, Holder};
-use crate::entry::Entry;
+use crate::state::entry::Entry;
 use crate::{Board, EvictedBy, EvictionRules, Grant, JobId, JobState, Reason, Room, Time, UnitSet};
 
 pub(super) struct Resizer<'a, 'b> {

@@ -10,7 +10,8 @@ use super::{
 };
 use crate::cluster::LevelId;
 use crate::filter::resolve_names;
-use crate::{Cluster, Count, Request, Term, UnitSet, bits};
+use crate::resources::bits;
+use crate::{Cluster, Count, Request, Term, UnitSet};
 use slots::Parents;
 
 impl Demand {

@@ -3,7 +3,8 @@
 use super::{Compiler, stated_quantity};
 use crate::cluster::LevelId;
 use crate::matching::{InnerSource, Member, Misfit, Need, Source};
-use crate::{Cluster, Count, Term, bits};
+use crate::resources::bits;
+use crate::{Cluster, Count, Term};
 
 /// The levels whose blocks can have every member of a slot directly in them.
 pub(super) struct Parents {

@@ -6,7 +6,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use crate::JobId;
-use crate::entry::Entry;
+use crate::state::entry::Entry;
 
 const HINTS_MIN: usize = 1024;
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::role::Role;
+use crate::jobs::role::Role;
 use crate::{Booking, Job, JobState, State, UnitSet};
 
 impl State {

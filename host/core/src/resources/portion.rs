@@ -1,6 +1,7 @@
 //! Some of the units of one cell.
 
-use crate::{Span, UnitSet, bits};
+use crate::resources::bits;
+use crate::{Span, UnitSet};
 
 const LOW: Span = Span::new(0, 64);
 const HIGH: Span = Span::new(64, u32::MAX);

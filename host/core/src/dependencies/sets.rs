@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::dependency::Standing;
-use crate::entry::Entry;
+use crate::dependencies::dependency::Standing;
+use crate::state::entry::Entry;
 use crate::{
     AFTER_FAILURE, Dependency, Job, JobId, OnRetry, PendingAction, Progress, Reason, Symbol,
     Verdict,

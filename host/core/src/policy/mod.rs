@@ -1,5 +1,9 @@
 //! The hooks, as the core calls them. Nothing that a policy answers is trusted.
 
+pub(crate) mod instance;
+pub(crate) mod notes;
+pub(crate) mod share;
+
 use std::fmt;
 use std::sync::Arc;
 

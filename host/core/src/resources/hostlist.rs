@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use crate::spelling::joined;
+use crate::requests::spelling::joined;
 
 /// A set of names. It is never spelled out, so its cost follows its text.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -1,19 +1,26 @@
 //! Everything that a scheduler knows, and that policies may read.
 
+pub(crate) mod entries;
+pub(crate) mod entry;
+pub(crate) mod indexes;
+mod restore;
+mod submission;
+pub(crate) mod symbols;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::demands::Demands;
+use crate::dependencies::sets::Gates;
 use crate::elastic::ElasticJobs;
-use crate::entries::Entries;
-use crate::entry::Entry;
 use crate::gang::Gang;
-use crate::gates::Gates;
+use crate::jobs::tasks::Arrival;
 use crate::ledger::Ledger;
-use crate::symbols::Symbols;
-use crate::tasks::Arrival;
+use crate::matching::demands::Demands;
+use crate::state::entries::Entries;
+use crate::state::entry::Entry;
+use crate::state::symbols::Symbols;
 use crate::{
     Cluster, Eviction, Job, JobId, JobState, JobSummary, NoteStore, Progress, QueueTree, Quotas,
     Seconds, Sizing, Symbol, Time, UnitSet, Window,

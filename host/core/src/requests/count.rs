@@ -102,7 +102,7 @@ impl fmt::Display for Count {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Exactly(count) => write!(f, "{count}"),
-            Self::Among(Choices(series)) => crate::spelling::joined(f, series, "|"),
+            Self::Among(Choices(series)) => crate::requests::spelling::joined(f, series, "|"),
             Self::All => f.write_str("ALL"),
             Self::Best => f.write_str("BEST"),
             Self::BestHalf => f.write_str("BESTHALF"),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::tasks::Arrival;
+use crate::jobs::tasks::Arrival;
 use crate::{Job, JobId, JobState, State};
 
 impl State {

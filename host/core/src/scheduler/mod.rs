@@ -1,5 +1,11 @@
 //! Everything that can change the state, and what the driver must do about it.
 
+pub(crate) mod eviction;
+mod feasibility;
+mod retry;
+mod shrink;
+pub(crate) mod sizing;
+
 use std::sync::Arc;
 
 use crate::board::Workspace;

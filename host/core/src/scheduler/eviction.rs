@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::entry::Entry;
+use crate::state::entry::Entry;
 use crate::{
     Effect, FOREVER, Job, JobId, JobState, Refusal, Scheduler, Seconds, State, Time, UnitSet,
 };

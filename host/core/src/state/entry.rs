@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::demands::Compiled;
-use crate::gates::GateId;
-use crate::role::Role;
+use crate::dependencies::sets::GateId;
+use crate::jobs::role::Role;
+use crate::matching::demands::Compiled;
 use crate::{Job, JobId, Misfit, Seconds, Symbol, UnitSet};
 
 #[derive(Clone, Debug)]

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::demands::Compiled;
-use crate::entry::Entry;
-use crate::gates::GateId;
-use crate::indexes::queue_key;
-use crate::loops::find_loop;
-use crate::role::{self, Role};
+use crate::dependencies::loops::find_loop;
+use crate::dependencies::sets::GateId;
+use crate::jobs::role::{self, Role};
+use crate::matching::demands::Compiled;
+use crate::state::entry::Entry;
+use crate::state::indexes::queue_key;
 use crate::{
     Alternative, Dependency, Job, JobId, JobState, Misfit, Refusal, SECONDS_MAX, State, Symbol,
     TIME_MAX, UnitSet, Window,

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::spelling::{self, Name};
+use crate::requests::spelling::{self, Name};
 use crate::{Count, Filter};
 
 /// With something inside, this is no level but a group that is repeated. What is directly in one

@@ -1,0 +1,5 @@
+//! What a job asks for, and how that is written.
+
+pub(crate) mod count;
+pub(crate) mod request;
+pub(crate) mod spelling;

@@ -1,0 +1,6 @@
+//! Sets of units, cells and hosts.
+
+pub(crate) mod bits;
+pub(crate) mod hostlist;
+pub(crate) mod portion;
+pub(crate) mod units;
