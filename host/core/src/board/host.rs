@@ -36,7 +36,7 @@ impl Call {
                 && !entry.is_reservation
                 && entry.elastic.is_none()
                 && state.gathering(entry).is_none()
-                && state.gates.obstacle(entry).is_none()
+                && state.dependencies.obstacle(entry).is_none()
         };
         match state.entries.get(&job).filter(is_in_call) {
             None => Err(Failure::new(
@@ -75,7 +75,8 @@ impl Board {
     /// Settles what is booked so far, and opens the board to a call.
     pub(crate) fn open(&mut self, call: &Call, selection: Option<Selection>) {
         self.call.clone_from(call);
-        (self.settled, self.selection) = (self.planner.bookings.placements.len(), selection);
+        self.settled = self.planner.bookings.placements.len();
+        self.selection = selection;
         self.offered = None;
     }
 
@@ -97,7 +98,9 @@ impl Board {
         for position in (self.settled..self.planner.bookings.placements.len()).rev() {
             self.planner.remove(&self.state, position);
         }
-        self.selection.iter_mut().for_each(|selection| selection.notes = Default::default());
+        if let Some(selection) = &mut self.selection {
+            selection.notes = Default::default();
+        }
         self.offered = None;
     }
 

@@ -152,7 +152,7 @@ impl Board {
                 "unbooked job {job} while a job that depends on it was booked"
             )));
         }
-        if let Some(inner) = planner.lodger(job) {
+        if let Some(inner) = planner.inner_job(job) {
             return Err(refuse(format!(
                 "unbooked the container {job} while job {inner} was booked in it"
             )));

@@ -174,7 +174,7 @@ impl Planner {
     }
 
     /// An inner job that is booked on units that only this container gives it.
-    pub(super) fn lodger(&mut self, container: JobId) -> Option<JobId> {
+    pub(super) fn inner_job(&mut self, container: JobId) -> Option<JobId> {
         let hold = self.bookings.hold(container)?;
         let inside =
             self.workspace.inside(&self.bookings, hold.entry.role().container.as_ref()?)?;

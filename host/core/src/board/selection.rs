@@ -60,11 +60,13 @@ impl Selection {
             policy.on_behalf(&mut || {
                 let cell = |index: usize| cluster.node_cell(candidates[index].node) as usize;
                 self.ranks.resize(cluster.all_cells().len() as usize, u32::MAX);
-                (0..)
-                    .zip(by_score(&scores))
-                    .for_each(|(rank, index)| self.ranks[cell(index)] = rank);
+                for (rank, index) in (0..).zip(by_score(&scores)) {
+                    self.ranks[cell(index)] = rank;
+                }
                 units = search.ranked(slots, demand, window, &self.ranks);
-                (0..candidates.len()).for_each(|index| self.ranks[cell(index)] = u32::MAX);
+                for index in 0..candidates.len() {
+                    self.ranks[cell(index)] = u32::MAX;
+                }
             });
             Ok((units, notes))
         });

@@ -1,7 +1,7 @@
 //! The slot set as one kind of job sees it.
 //!
 //! Jobs outside any container compete for the cluster, and the inner jobs of one name compete for
-//! their containers. Each of these is an [`Arena`]. Within one, jobs that borrow the same loans
+//! their containers. Each of these is an [`Arena`]. Within one, jobs that borrow under the same rules
 //! share a [`View`], which holds the bookings that are not lent to them. A view is brought up to
 //! date only when it is asked for, so a plain job pays nothing for the others' views.
 
@@ -10,7 +10,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::bookings::{Bookings, Hold};
-use crate::jobs::role::{Loan, Role};
+use crate::jobs::role::{Role, SharingRule};
 use crate::quota::AccountId;
 use crate::slots::{ResumePoints, Search, SlotSet};
 use crate::state::entry::Entry;
@@ -26,18 +26,18 @@ pub(super) struct Arena {
     pub(super) fixed: Vec<JobId>,
     /// The planned jobs, in the order they were booked.
     pub(super) planned: Vec<JobId>,
-    /// Every loan that any of its bookings has made.
-    pub(super) loans: foldhash::HashSet<Loan>,
+    /// Every sharing rule under which any of its bookings lends units.
+    pub(super) sharing_rules: foldhash::HashSet<SharingRule>,
     pub(super) views: Vec<View>,
 }
 
 impl Arena {
-    /// The loans that make a difference to what a job with this role sees.
+    /// The sharing rules that make a difference to what a job with this role sees.
     pub(super) fn open_to<'a>(
-        loans: &'a foldhash::HashSet<Loan>,
+        sharing_rules: &'a foldhash::HashSet<SharingRule>,
         role: &'a Role,
-    ) -> impl Iterator<Item = &'a Loan> {
-        role.borrows.iter().filter(|loan| !loans.is_empty() && loans.contains(loan))
+    ) -> impl Iterator<Item = &'a SharingRule> {
+        role.borrows.iter().filter(|rule| !sharing_rules.is_empty() && sharing_rules.contains(rule))
     }
 
     /// Brings a view up to date.
@@ -47,7 +47,7 @@ impl Arena {
         }
         let view = &mut self.views[index];
         for &job in &self.planned[view.applied.unwrap_or(0)..] {
-            view.add(bookings.hold(job).expect("planned jobs are booked"), &self.loans);
+            view.add(bookings.hold(job).expect("planned jobs are booked"), &self.sharing_rules);
         }
         view.applied = Some(self.planned.len());
         view
@@ -57,7 +57,8 @@ impl Arena {
         let (state, view) = (&*bookings.state, &mut self.views[index]);
         view.slots.reset(state.now);
         view.forget();
-        (view.has_overlaps, view.edges_seen) = (false, None);
+        view.has_overlaps = false;
+        view.edges_seen = None;
         let holds =
             |jobs: &[JobId]| jobs.iter().filter_map(|&job| bookings.hold(job)).collect::<Vec<_>>();
         let mut contested = Vec::new();
@@ -75,7 +76,9 @@ impl Arena {
                 {
                     return Some((&hold.booking.units, hold.window.end));
                 }
-                contested.extend(hold.entry.role().inner.is_none().then_some(hold));
+                if hold.entry.role().inner.is_none() {
+                    contested.push(hold);
+                }
                 None
             });
             view.slots.hold_until(plain);
@@ -114,8 +117,8 @@ impl Arena {
 
 #[derive(Debug)]
 pub(super) struct View {
-    /// The loans under which held units count as free.
-    pub(super) borrowed: Vec<Loan>,
+    /// The sharing rules under which held units count as free.
+    pub(super) borrowed: Vec<SharingRule>,
     pub(super) slots: SlotSet,
     pub(super) search: Search,
     /// Like the search's own, but for starts that also keep within an account's quotas.
@@ -130,7 +133,7 @@ pub(super) struct View {
 }
 
 impl View {
-    pub(super) fn new(borrowed: Vec<Loan>, slots: SlotSet) -> Self {
+    pub(super) fn new(borrowed: Vec<SharingRule>, slots: SlotSet) -> Self {
         Self {
             borrowed,
             slots,
@@ -149,17 +152,17 @@ impl View {
     }
 
     fn sees(&self, holder: &Role) -> bool {
-        !holder.lends.iter().any(|loan| self.borrowed.contains(loan))
+        !holder.lends.iter().any(|rule| self.borrowed.contains(rule))
     }
 
     /// Adds the next of the arena's planned jobs.
-    pub(super) fn add(&mut self, hold: Hold<'_>, loans: &foldhash::HashSet<Loan>) {
+    pub(super) fn add(&mut self, hold: Hold<'_>, sharing_rules: &foldhash::HashSet<SharingRule>) {
         let role = hold.entry.role();
         if !self.sees(role) {
             return;
         }
         // A job that saw all that this view sees was booked on units that are free here too.
-        if Arena::open_to(loans, role).all(|loan| self.borrowed.contains(loan)) {
+        if Arena::open_to(sharing_rules, role).all(|rule| self.borrowed.contains(rule)) {
             self.slots.hold(&hold.booking.units, hold.window);
         } else {
             self.has_overlaps |= self.slots.cover(&hold.booking.units, hold.window);

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::bookings::{Bookings, Hold};
 use super::view::{Arena, View};
-use crate::jobs::role::{Loan, Role};
+use crate::jobs::role::{Role, SharingRule};
 use crate::quota::Counters;
 use crate::slots::SlotSet;
 use crate::state::entry::Entry;
@@ -52,10 +52,11 @@ impl Workspace {
         sight: Sight,
     ) -> (&mut View, Option<&mut Counters>) {
         self.refresh(bookings);
-        let Arena { loans, views, .. } =
+        let Arena { sharing_rules, views, .. } =
             arena(&mut self.outside, &mut self.containers, &role.inner);
-        let is_borrowed = |&loan: &&Loan| sight == Sight::Usual || *loan != Loan::Besteffort;
-        let borrowed = || Arena::open_to(loans, role).filter(is_borrowed);
+        let is_borrowed =
+            |&rule: &&SharingRule| sight == Sight::Usual || *rule != SharingRule::Besteffort;
+        let borrowed = || Arena::open_to(sharing_rules, role).filter(is_borrowed);
         let index = match views.iter().position(|view| borrowed().eq(&view.borrowed)) {
             Some(index) => index,
             None => {
@@ -88,17 +89,19 @@ impl Workspace {
     pub(super) fn add(&mut self, bookings: &Bookings, hold: Hold<'_>) {
         self.refresh(bookings);
         self.note(hold.entry);
-        let Arena { planned, loans, views, .. } =
+        let Arena { planned, sharing_rules, views, .. } =
             arena(&mut self.outside, &mut self.containers, &hold.entry.role().inner);
         // The view that found the booking is likely to be asked for next, too.
         let is_in_use =
             |view: &&mut View| view.last_used == self.uses && view.applied == Some(planned.len());
         if let Some(view) = views.iter_mut().find(is_in_use) {
-            view.add(hold, loans);
+            view.add(hold, sharing_rules);
             view.applied = Some(planned.len() + 1);
         }
         planned.push(hold.entry.job.id);
-        self.counters.iter_mut().for_each(|counters| hold.count(&bookings.state, counters, 1));
+        if let Some(counters) = &mut self.counters {
+            hold.count(&bookings.state, counters, 1);
+        }
     }
 
     /// Drops a booking that was at `position` among `bookings`.
@@ -112,9 +115,13 @@ impl Workspace {
         if let Some(inside) = role.container.as_ref().and_then(|name| self.containers.get_mut(name))
         {
             inside.containers.retain(|&job| job != hold.entry.job.id);
-            inside.views.iter_mut().for_each(|view| view.applied = None);
+            for view in &mut inside.views {
+                view.applied = None;
+            }
         }
-        self.counters.iter_mut().for_each(|counters| hold.count(state, counters, -1));
+        if let Some(counters) = &mut self.counters {
+            hold.count(state, counters, -1);
+        }
         let has_quotas = self.counters.is_some();
         for view in self
             .containers
@@ -140,10 +147,10 @@ impl Workspace {
         let state = &*bookings.state;
         self.spare.extend(self.containers.drain().flat_map(|(_, arena)| arena.views));
         self.spare.append(&mut self.outside.views);
-        self.spare.retain(|view| view.slots.has_gauges(state.demands.gauges()));
+        self.spare.retain(|view| view.slots.has_bitmaps(state.demands.bitmaps()));
         self.spare.drain(..self.spare.len().saturating_sub(VIEWS_MIN));
         self.outside.planned.clear();
-        self.outside.loans.clear();
+        self.outside.sharing_rules.clear();
         self.view_count = 0;
         for entry in state.booked_with_roles() {
             self.note(entry);
@@ -172,12 +179,14 @@ impl Workspace {
     fn note(&mut self, entry: &Entry) {
         let Some(role) = &entry.role else { return };
         arena(&mut self.outside, &mut self.containers, &role.inner)
-            .loans
+            .sharing_rules
             .extend(role.lends.iter().cloned());
         if role.container.is_some() {
             let inside = arena(&mut self.outside, &mut self.containers, &role.container);
             inside.containers.push(entry.job.id);
-            inside.views.iter_mut().for_each(|view| view.applied = None);
+            for view in &mut inside.views {
+                view.applied = None;
+            }
         }
     }
 
@@ -189,7 +198,7 @@ impl Workspace {
             self.retire_older_views();
         }
         self.view_count += 1;
-        let new = || SlotSet::new(Arc::clone(&state.cluster), state.now, state.demands.gauges());
+        let new = || SlotSet::new(Arc::clone(&state.cluster), state.now, state.demands.bitmaps());
         self.spare.pop().map_or_else(new, |view| view.slots)
     }
 

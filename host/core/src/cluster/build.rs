@@ -62,7 +62,9 @@ impl Cluster {
         }
         let mut builder = Builder::default();
         shapes().try_for_each(|shape| builder.name_levels(shape))?;
-        shapes().for_each(|shape| drop(builder.survey(shape, 1)));
+        for shape in shapes() {
+            drop(builder.record_levels(shape, 1));
+        }
         builder.check_nesting()?;
         for (group, number) in groups.iter().zip(1..) {
             builder.add(group, number)?;
@@ -106,14 +108,16 @@ impl<'a> Builder<'a> {
 
     /// Records what `copies` of the shape say about their level; returns one block's units by
     /// leaf level.
-    fn survey(&mut self, shape: &Shape, copies: u32) -> Vec<u32> {
+    fn record_levels(&mut self, shape: &Shape, copies: u32) -> Vec<u32> {
         let id = self.level_of(shape);
         let mut units = vec![0; self.cluster.levels.len()];
         units[id.index()] = shape.inside.is_empty().into();
         let mut below = 0;
         for child in &shape.inside {
-            let each = self.survey(child, copies * shape.count);
-            units.iter_mut().zip(each).for_each(|(units, each)| *units += each * child.counted());
+            let each = self.record_levels(child, copies * shape.count);
+            for (units, each) in units.iter_mut().zip(each) {
+                *units += each * child.counted();
+            }
             let child = self.level_of(child);
             below |= 1 << child.0 | self.cluster.level(child).below;
         }
@@ -122,7 +126,9 @@ impl<'a> Builder<'a> {
         level.total = level.total.saturating_add(copies * shape.counted());
         level.has_pools |= shape.is_pools();
         level.fewest_units.resize(units.len(), u32::MAX);
-        level.fewest_units.iter_mut().zip(&units).for_each(|(fewest, &n)| *fewest = n.min(*fewest));
+        for (fewest, &n) in level.fewest_units.iter_mut().zip(&units) {
+            *fewest = n.min(*fewest);
+        }
         units
     }
 
@@ -145,7 +151,9 @@ impl<'a> Builder<'a> {
     fn add(&mut self, group: &'a Group, number: usize) -> Result<(), ClusterError> {
         let (first_cell, first_node) = (self.cluster.all_cells().end, self.cluster.nodes.len());
         let first_unit = self.cluster.units().end;
-        group.shapes.iter().for_each(|shape| self.grow(shape, None));
+        for shape in &group.shapes {
+            self.grow(shape, None);
+        }
 
         let facts = &group.node_facts;
         self.ranks.extend(facts.iter().map(|facts| facts.rank));
@@ -223,7 +231,9 @@ impl<'a> Builder<'a> {
             }
             level.is_cells = level.is_outer() && level.blocks.iter().all(|block| block.len() == 1);
             level.cells = vec![0; words];
-            level.blocks.iter().for_each(|&block| bits::insert(&mut level.cells, block));
+            for &block in &level.blocks {
+                bits::insert(&mut level.cells, block);
+            }
             for (cell, number) in cluster.cells.iter().zip(0..) {
                 if !cluster.layouts[cell.layout as usize].runs[index].is_empty() {
                     bits::insert(&mut level.cells, Span::new(number, number + 1));

@@ -25,7 +25,7 @@ pub(super) fn make_room(evictor: &mut Evictor<'_>, board: &mut Board) {
             continue;
         }
         let from = booking.start - Time::from(evictor.rules(entry).lead);
-        let is_ready = booking.start > state.now || state.gates.are_open(entry);
+        let is_ready = booking.start > state.now || state.dependencies.are_open(entry);
         if is_ready && (from <= state.now || has_a_date(entry)) {
             due.push((entry, booking.clone()));
         } else if state.has_claim(job) {

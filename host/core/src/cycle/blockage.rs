@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use foldhash::{HashMap, HashSet};
 
 use super::{Cycle, Unplanned};
-use crate::dependencies::sets::Gate;
+use crate::dependencies::sets::DependencySet;
 use crate::{JobId, JobState, Reason, State, Verdict};
 
 /// Why a job is blocked: neither time nor the end of other jobs will let it start.
@@ -42,9 +42,9 @@ impl State {
                 blocked.insert(*job, Blockage { job: *job, reason: reason.clone() });
             }
         }
-        for gate in self.gates.all() {
-            let Some(reason) = gate.dead_end() else { continue };
-            for job in self.unstarted(gate) {
+        for set in self.dependencies.all() {
+            let Some(reason) = set.dead_end() else { continue };
+            for job in self.unstarted(set) {
                 blocked.insert(job, Blockage { job, reason: reason.clone() });
             }
         }
@@ -56,17 +56,17 @@ impl State {
         let (mut todo, mut tolerances) =
             (VecDeque::from_iter(blocked.keys().copied()), HashMap::default());
         while let Some(upstream) = todo.pop_front() {
-            for (id, link) in self.gates.watching(upstream) {
-                let gate = self.gates.get(id);
-                if gate.unmet() == 0 || gate.links[link].verdict == Some(Verdict::Satisfied) {
+            for (id, link) in self.dependencies.watching(upstream) {
+                let set = self.dependencies.get(id);
+                if set.unmet() == 0 || set.links[link].verdict == Some(Verdict::Satisfied) {
                     continue;
                 }
-                let left = tolerances.entry(id).or_insert_with(|| gate.tolerance() as i64);
+                let left = tolerances.entry(id).or_insert_with(|| set.tolerance() as i64);
                 *left -= 1;
                 if *left != 0 {
                     continue;
                 }
-                for job in self.unstarted(gate) {
+                for job in self.unstarted(set) {
                     if !blocked.contains_key(&job) {
                         blocked.insert(job, blocked[&upstream].clone());
                         todo.push_back(job);
@@ -76,8 +76,8 @@ impl State {
         }
     }
 
-    fn unstarted<'a>(&'a self, gate: &'a Gate) -> impl Iterator<Item = JobId> {
-        gate.jobs.iter().copied().filter(|job| {
+    fn unstarted<'a>(&'a self, set: &'a DependencySet) -> impl Iterator<Item = JobId> {
+        set.jobs.iter().copied().filter(|job| {
             !matches!(self.entries[job].job.state, JobState::Running(_) | JobState::Ended(_))
         })
     }

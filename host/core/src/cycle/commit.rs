@@ -13,17 +13,21 @@ impl Scheduler {
     /// # Panics
     /// May panic if any event was applied since the cycle was planned.
     pub fn commit(&mut self, cycle: &Cycle) {
-        let (now, unjudged) = (cycle.now, self.state.gates.unjudged().len());
+        let (now, unjudged) = (cycle.now, self.state.dependencies.unjudged().len());
         self.record(cycle);
         self.settle_elastic(cycle);
-        cycle.evictions.iter().for_each(|(&job, &eviction)| self.evict(job, eviction));
+        for (&job, &eviction) in &cycle.evictions {
+            self.evict(job, eviction);
+        }
         // A cycle that evicts starts nothing: the next one binds what is being freed first.
         let mut has_news = !cycle.evictions.is_empty() || !cycle.rejected.is_empty();
         let mut next_reservation = None;
         if cycle.evictions.is_empty() {
             let started = self.effects.len();
             next_reservation = self.start_reservations(now);
-            cycle.replacements.iter().for_each(|replacement| self.replace(replacement));
+            for replacement in &cycle.replacements {
+                self.replace(replacement);
+            }
             self.start_due(cycle);
             // A container that has just started has room that policies may not have looked at.
             has_news |= self.effects[started..].iter().any(|effect| {
@@ -54,7 +58,7 @@ impl Scheduler {
             .chain(cycle.wake_at);
         let wake_at = wishes.filter(|&time| now < time && time < FOREVER).min();
         // A start is news to the jobs that depend on it, and may release them at once.
-        has_news |= state.gates.unjudged().len() > unjudged;
+        has_news |= state.dependencies.unjudged().len() > unjudged;
         self.effects.extend(has_news.then_some(now).or(wake_at).map(Effect::WakeAt));
     }
 
@@ -104,9 +108,9 @@ impl Scheduler {
             };
             let (clear, blocked): (Vec<_>, Vec<_>) = due.into_iter().partition(is_clear);
             due = if clear.is_empty() { Vec::new() } else { blocked };
-            clear
-                .into_iter()
-                .for_each(|Placement { job, booking }| self.start(*job, booking.clone()));
+            for Placement { job, booking } in clear {
+                self.start(*job, booking.clone());
+            }
         }
     }
 

@@ -144,7 +144,9 @@ impl Evictor<'_> {
             self.draft.cycle.delays.push(Unplanned { job, reason });
             return false;
         }
-        staying.iter().for_each(|victim| self.evict(victim.entry, EvictedBy::Job(job)));
+        for victim in staying.iter() {
+            self.evict(victim.entry, EvictedBy::Job(job));
+        }
         self.await_departures(job, victims);
         true
     }

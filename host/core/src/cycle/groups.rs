@@ -56,7 +56,7 @@ impl Pauses {
         if let Some(cause) = self.0.get(&entry.queue) {
             return Some(Reason::Paused { cause: Arc::clone(cause) });
         }
-        state.gates.obstacle(entry).or_else(|| state.gathering(entry))
+        state.dependencies.obstacle(entry).or_else(|| state.gathering(entry))
     }
 }
 

@@ -17,19 +17,19 @@ impl Scheduler {
         let mut failed = BTreeSet::new();
         loop {
             let (state, mut by_set) = (&self.state, BTreeMap::<usize, Vec<LinkId>>::new());
-            for link in state.gates.unjudged() {
-                let queue = state.gates.get(link.0).queue;
-                let set = policies.queue(state.queue_name(queue)).policy_set;
-                if !failed.contains(&set) && !state.paused.contains_key(&queue) {
-                    by_set.entry(set).or_default().push(link);
+            for link in state.dependencies.unjudged() {
+                let queue = state.dependencies.get(link.0).queue;
+                let policy_set = policies.queue(state.queue_name(queue)).policy_set;
+                if !failed.contains(&policy_set) && !state.paused.contains_key(&queue) {
+                    by_set.entry(policy_set).or_default().push(link);
                 }
             }
             if by_set.is_empty() {
                 return;
             }
-            for (set, links) in by_set {
-                if self.judge_links(&mut policies.sets[set], &links, draft).is_none() {
-                    failed.insert(set);
+            for (policy_set, links) in by_set {
+                if self.judge_links(&mut policies.sets[policy_set], &links, draft).is_none() {
+                    failed.insert(policy_set);
                 }
             }
         }
@@ -37,41 +37,46 @@ impl Scheduler {
 
     fn judge_links(
         &mut self,
-        set: &mut PolicySet,
+        policy_set: &mut PolicySet,
         links: &[LinkId],
         draft: &mut Draft,
     ) -> Option<()> {
         let state = &self.state;
         let edges: Vec<Edge> = links.iter().map(|&link| edge(state, link)).collect();
-        let answer = set.depend.ask(state.now, |policy| {
+        let answer = policy_set.depend.ask(state.now, |policy| {
             let (verdicts, notes) = policy.judge(state, &edges)?;
             check_length(verdicts.len(), "verdicts", edges.len(), "edges")
                 .map(|()| (verdicts, notes))
         });
         let on_failure = |failure| {
             let queues: Vec<_> =
-                links.iter().map(|&(gate, _)| state.gates.get(gate).queue).collect();
-            let recovery = if set.on_failure == OnFailure::Pause {
+                links.iter().map(|&(set, _)| state.dependencies.get(set).queue).collect();
+            let recovery = if policy_set.on_failure == OnFailure::Pause {
                 Recovery::Paused
             } else {
                 Recovery::NothingReleased
             };
-            draft.report(state, &queues, (Hook::Depend, set.depend.name()), failure, recovery);
+            draft.report(
+                state,
+                &queues,
+                (Hook::Depend, policy_set.depend.name()),
+                failure,
+                recovery,
+            );
         };
         let (verdicts, notes) = answer.map_err(on_failure).ok()?;
         draft.cycle.notes.append(notes);
         // Every verdict is recorded before any cancellation can make one stale.
-        links
-            .iter()
-            .zip(&verdicts)
-            .for_each(|(&link, &verdict)| self.state_mut().gates.judge(link, verdict));
+        for (&link, &verdict) in links.iter().zip(&verdicts) {
+            self.state_mut().dependencies.judge(link, verdict);
+        }
         let mut hopeless = BTreeMap::new();
-        for ((&(gate, _), edge), verdict) in links.iter().zip(edges).zip(verdicts) {
-            if verdict == Verdict::Never && self.state.gates.get(gate).is_hopeless() {
-                hopeless.entry(gate).or_insert(edge);
+        for ((&(set, _), edge), verdict) in links.iter().zip(edges).zip(verdicts) {
+            if verdict == Verdict::Never && self.state.dependencies.get(set).is_hopeless() {
+                hopeless.entry(set).or_insert(edge);
             }
         }
-        for (gate, edge) in hopeless {
+        for (set, edge) in hopeless {
             let state = &self.state;
             let is_queued = |id: &JobId| {
                 matches!(
@@ -79,8 +84,14 @@ impl Scheduler {
                     JobState::Waiting | JobState::Held | JobState::Reserved(_)
                 )
             };
-            for job in
-                state.gates.get(gate).jobs.iter().copied().filter(is_queued).collect::<Vec<_>>()
+            for job in state
+                .dependencies
+                .get(set)
+                .jobs
+                .iter()
+                .copied()
+                .filter(is_queued)
+                .collect::<Vec<_>>()
             {
                 let reason = Reason::Blocked {
                     on: edge.on,
@@ -95,11 +106,11 @@ impl Scheduler {
     }
 }
 
-fn edge(state: &State, (gate, index): LinkId) -> Edge {
-    let gate = state.gates.get(gate);
-    let link = &gate.links[index];
+fn edge(state: &State, (set, index): LinkId) -> Edge {
+    let set = state.dependencies.get(set);
+    let link = &set.links[index];
     Edge {
-        job: *gate.jobs.first().expect("a gate lives as long as its jobs"),
+        job: *set.jobs.first().expect("a set lives as long as its jobs"),
         on: link.on,
         kind: Arc::clone(&link.kind),
         upstream: link.upstream.expect("only links to known jobs are judged"),

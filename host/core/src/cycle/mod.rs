@@ -151,11 +151,9 @@ impl Draft {
 
     /// Adds a policy to those that decided for the current group.
     fn credit(&mut self, hook: Hook, policy: &Arc<str>) {
-        self.cycle
-            .rankings
-            .last_mut()
-            .into_iter()
-            .for_each(|ranking| ranking.deciders.push((hook, Arc::clone(policy))));
+        if let Some(ranking) = self.cycle.rankings.last_mut() {
+            ranking.deciders.push((hook, Arc::clone(policy)));
+        }
     }
 
     /// Whether a fault of this cycle has paused the queue.
@@ -185,7 +183,8 @@ impl Scheduler {
     /// placeholders are released, and reservations that have lost units get others.
     pub fn cycle(&mut self, now: Time, policies: &mut Policies, scope: Scope) -> Cycle {
         let state = self.state_mut();
-        (state.now, state.cycles) = (now, state.cycles + 1);
+        state.now = now;
+        state.cycles = state.cycles + 1;
         state.ledger.group_queues(policies);
         state.plant_tree(policies);
         let mut draft = Draft { cycle: Cycle { now, ..Cycle::default() }, scope };
@@ -203,7 +202,8 @@ impl Scheduler {
             let workspace = self.workspace.take().unwrap_or_default();
             let board = Board::new(Arc::clone(state), scope == Scope::Forecast, workspace);
             let (placements, workspace) = plan(state, policies, board, &mut draft).finish();
-            (draft.cycle.placements, self.workspace) = (placements, Some(workspace));
+            draft.cycle.placements = placements;
+            self.workspace = Some(workspace);
         }
         draft.cycle.place_replacements();
         draft.cycle
@@ -281,10 +281,14 @@ fn plan_group(
     board: Box<Board>,
     draft: &mut Draft,
 ) -> Box<Board> {
-    draft.cycle.rankings.extend((draft.scope == Scope::Forecast).then(Ranking::default));
+    if draft.scope == Scope::Forecast {
+        draft.cycle.rankings.push(Ranking::default());
+    }
     if order::sort(state, set, group, draft).is_none() {
         let reason = draft.reason_of_fault();
-        group.jobs.iter().for_each(|job| draft.leave_out(job.id, || reason.clone()));
+        for job in &group.jobs {
+            draft.leave_out(job.id, || reason.clone());
+        }
         return board;
     }
     gang_turns::put_gathering_first(state, &mut group.jobs);

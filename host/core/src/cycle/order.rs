@@ -18,7 +18,9 @@ pub(super) fn sort(
 ) -> Option<()> {
     let (scores, notes) = match blend(state, &mut set.order, &group.jobs) {
         Ok(answer) => {
-            set.order.iter().for_each(|(_, instance)| draft.credit(Hook::Order, instance.name()));
+            for (_, instance) in &set.order {
+                draft.credit(Hook::Order, instance.name());
+            }
             answer
         }
         Err((policy, failure)) if set.on_failure == OnFailure::Pause => {
@@ -63,8 +65,8 @@ pub(super) fn sort(
     let rest = by_score(&scores[overdue..]).into_iter().map(|index| index + overdue);
     let sorted = (0..overdue).chain(rest);
     if let Some(ranking) = draft.cycle.rankings.last_mut() {
-        (ranking.jobs, ranking.overdue) =
-            (sorted.clone().map(|index| (group.jobs[index].id, scores[index])).collect(), overdue);
+        ranking.jobs = sorted.clone().map(|index| (group.jobs[index].id, scores[index])).collect();
+        ranking.overdue = overdue;
     }
     if !sorted.clone().is_sorted() {
         group.jobs = sorted.map(|index| group.jobs[index]).collect();
@@ -83,7 +85,7 @@ fn score(
     })
 }
 
-/// Scores of different policies have no common scale, so a blend weighs their standings instead.
+/// Scores of different policies have no common scale, so a blend weighs their ranks instead.
 fn blend(
     state: &Arc<State>,
     instances: &mut [(f64, PolicyInstance<dyn Order>)],
@@ -98,22 +100,22 @@ fn blend(
     let (mut blended, mut all_notes) = (vec![0.0; jobs.len()], Notes::default());
     for (weight, instance) in instances {
         let (scores, notes) = ask(instance)?;
-        blended
-            .iter_mut()
-            .zip(standings(&scores))
-            .for_each(|(sum, standing)| *sum += *weight * standing);
+        for (sum, rank) in blended.iter_mut().zip(ranks(&scores)) {
+            *sum += *weight * rank;
+        }
         all_notes.append(notes);
     }
     Ok((blended, all_notes))
 }
 
 /// For each score, how many others it beats. A tie counts as half.
-fn standings(scores: &[f64]) -> Vec<f64> {
-    let (mut standings, mut left) = (vec![0.0; scores.len()], scores.len());
+fn ranks(scores: &[f64]) -> Vec<f64> {
+    let (mut ranks, mut left) = (vec![0.0; scores.len()], scores.len());
     for tied in by_score(scores).chunk_by(|&a, &b| scores[a] == scores[b]) {
         left -= tied.len();
-        tied.iter()
-            .for_each(|&index| standings[index] = left as f64 + (tied.len() - 1) as f64 / 2.0);
+        for &index in tied {
+            ranks[index] = left as f64 + (tied.len() - 1) as f64 / 2.0;
+        }
     }
-    standings
+    ranks
 }

@@ -67,7 +67,9 @@ pub(super) fn plan(
             }
             None => {}
         }
-        notes.iter_mut().for_each(|notes| notes.append(select_notes.clone()));
+        if let Some(notes) = &mut notes {
+            notes.append(select_notes.clone());
+        }
         set.select = Some(instance);
     }
 
@@ -82,7 +84,9 @@ pub(super) fn plan(
         }
         None => {
             let reason = draft.reason_of_fault();
-            group.jobs.iter().for_each(|job| draft.leave_out(job.id, || reason.clone()));
+            for job in &group.jobs {
+                draft.leave_out(job.id, || reason.clone());
+            }
         }
     }
     board

@@ -73,7 +73,7 @@ impl State {
     /// The units on which a reservation starts now, if it does.
     fn units_to_start_on(&self, job: JobId, booking: &Booking) -> Option<UnitSet> {
         let entry = &self.entries[&job];
-        if self.now < booking.start || !self.gates.are_open(entry) {
+        if self.now < booking.start || !self.dependencies.are_open(entry) {
             return None;
         }
         let units = booking.units.difference(&self.down());

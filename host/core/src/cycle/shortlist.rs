@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::dependencies::sets::GateId;
+use crate::dependencies::sets::DependencySetId;
 use crate::state::entry::Entry;
 use crate::{Board, JobId, JobSummary, State};
 
@@ -89,7 +89,7 @@ struct Ahead<'a> {
     jobs: HashSet<JobId>,
     containers: HashSet<&'a str>,
     /// For each set of dependencies, the first link that was not found to lead to a booked job.
-    links_seen: HashMap<GateId, usize>,
+    links_seen: HashMap<DependencySetId, usize>,
 }
 
 impl<'a> Ahead<'a> {
@@ -107,10 +107,10 @@ impl<'a> Ahead<'a> {
     }
 
     fn has_upstreams(&mut self, state: &State, entry: &Entry, board: &Board) -> bool {
-        for &id in entry.gates() {
-            let (gate, next) = (state.gates.get(id), self.links_seen.entry(id).or_default());
-            for &link in gate.behind.range(*next..) {
-                let on = gate.links[link].on;
+        for &id in entry.dependency_sets() {
+            let (set, next) = (state.dependencies.get(id), self.links_seen.entry(id).or_default());
+            for &link in set.behind.range(*next..) {
+                let on = set.links[link].on;
                 if !self.jobs.contains(&on) && !board.holds_units_for(on) {
                     return false;
                 }

@@ -43,7 +43,7 @@ pub(super) fn explain(
             Reason::NeverFits(Misfit::Arrangement(entry.job.alternatives[0].request.to_string()))
         } else if !will_fit(entry) {
             Reason::Unavailable
-        } else if let Some(link) = state.gates.pending(entry) {
+        } else if let Some(link) = state.dependencies.pending(entry) {
             link.reason()
         } else if let Some(rival) = shortlist.rival_of(entry) {
             Reason::Gang(GangReason::Behind(rival))

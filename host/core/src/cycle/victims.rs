@@ -54,7 +54,8 @@ pub(super) fn cheapest<H: Holds + Copy>(
     for victim in victims.iter().rev() {
         let fewer = free.difference(victim.units());
         if let Some(served) = serve(&fewer) {
-            (units, free) = (served, fewer);
+            units = served;
+            free = fewer;
         }
     }
     Some(units)

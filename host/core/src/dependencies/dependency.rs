@@ -81,7 +81,7 @@ impl PendingAction {
         }
     }
 
-    /// The mark with this [`name`](Self::name).
+    /// The action with this [`name`](Self::name).
     pub fn named(name: &str) -> Option<Self> {
         let all = [Self::Retried, Self::Reopened, Self::RunAgain, Self::Waive, Self::Cancel];
         all.into_iter().find(|pending_action| pending_action.name() == name)
@@ -90,12 +90,12 @@ impl PendingAction {
 
 /// All that dependencies can see of a job.
 #[derive(Clone, Copy)]
-pub(crate) struct Standing {
+pub(crate) struct UpstreamStatus {
     progress: Progress,
     pub(crate) pending_action: Option<PendingAction>,
 }
 
-impl Standing {
+impl UpstreamStatus {
     pub(crate) fn of(job: &Job) -> Self {
         Self { progress: job.state.progress(), pending_action: job.pending_action }
     }

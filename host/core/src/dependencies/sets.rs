@@ -1,16 +1,16 @@
 //! Dependencies, and what the `depend` policy last said of each.
 //!
-//! A *gate* is some links to upstream jobs, together with the jobs that wait behind them. Tasks
-//! that share a list of dependencies share a gate for those on single jobs. A dependency on a run of
-//! tasks is a gate of its own, which all tasks of a job share whatever else each waits for. So a
-//! group after a group costs their sum and not their product.
+//! A *dependency set* is some links to upstream jobs, together with the jobs that wait for them.
+//! Tasks that share a list of dependencies share one set for those on single jobs. A dependency on
+//! a run of tasks is a set of its own, which all tasks of a job share whatever else each waits for.
+//! So a group after a group costs their sum and not their product.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::dependencies::dependency::Standing;
+use crate::dependencies::dependency::UpstreamStatus;
 use crate::state::entry::Entry;
 use crate::{
     AFTER_FAILURE, Dependency, Job, JobId, OnRetry, PendingAction, Progress, Reason, Symbol,
@@ -18,15 +18,15 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct GateId(u64);
+pub(crate) struct DependencySetId(u64);
 
 /// A whole job, the queue of its tasks, and the run of tasks that they wait for.
 type SpanKey = (JobId, Symbol, Dependency);
 
-/// A gate, and a place in its list.
-pub(crate) type LinkId = (GateId, usize);
+/// A set, and a place in its list.
+pub(crate) type LinkId = (DependencySetId, usize);
 
-/// One dependency of a gate.
+/// One dependency of a set.
 #[derive(Clone, Debug)]
 pub(crate) struct Link {
     pub(crate) on: JobId,
@@ -56,7 +56,7 @@ impl Link {
     }
 }
 
-/// How the links of a gate add up.
+/// How the links of a set add up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Form {
     /// Each is a dependency.
@@ -70,7 +70,7 @@ enum Form {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Gate {
+pub(crate) struct DependencySet {
     pub(crate) queue: Symbol,
     pub(crate) jobs: BTreeSet<JobId>,
     pub(crate) links: Vec<Link>,
@@ -89,7 +89,7 @@ pub(crate) struct Gate {
     is_swept: bool,
 }
 
-impl Gate {
+impl DependencySet {
     fn is_blocked(&self) -> bool {
         match self.form {
             Form::Any => self.blocking.len() == self.links.len() || !self.redone.is_empty(),
@@ -126,7 +126,7 @@ impl Gate {
         })
     }
 
-    /// The links that are not satisfied, unless the gate is open all the same.
+    /// The links that are not satisfied, unless the set is open all the same.
     pub(crate) fn unmet_links(&self) -> impl Iterator<Item = &Link> {
         let unmet = self.blocking.iter().chain(&self.behind).take_while(|_| !self.is_open());
         unmet.map(|&index| &self.links[index])
@@ -155,12 +155,14 @@ impl Gate {
         }
     }
 
-    fn set(&mut self, index: usize, verdict: Option<Verdict>) {
+    fn set_verdict(&mut self, index: usize, verdict: Option<Verdict>) {
         self.links[index].verdict = verdict;
         self.blocking.remove(&index);
         self.behind.remove(&index);
         self.never.remove(&index);
-        self.never.extend((verdict == Some(Verdict::Never)).then_some(index));
+        if verdict == Some(Verdict::Never) {
+            self.never.insert(index);
+        }
         self.unfinished.remove(&index);
         let is_finished = verdict == Some(Verdict::Satisfied) || self.links[index].is_final();
         if self.form == Form::AnyAtTheEnd && !is_finished {
@@ -175,22 +177,23 @@ impl Gate {
     }
 
     /// Returns whether the link now sees other progress.
-    fn show(&mut self, index: usize, standing: Standing) -> bool {
+    fn show(&mut self, index: usize, status: UpstreamStatus) -> bool {
         let link = &mut self.links[index];
         if self.form == Form::Any && link.on_retry == OnRetry::Rerun {
             self.redone.remove(&index);
-            self.redone
-                .extend((standing.pending_action == Some(PendingAction::Retried)).then_some(index));
+            if status.pending_action == Some(PendingAction::Retried) {
+                self.redone.insert(index);
+            }
         }
-        let progress = standing.seen_by(link.on_retry);
+        let progress = status.seen_by(link.on_retry);
         link.upstream.replace(progress) != Some(progress)
     }
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Gates {
-    gates: HashMap<GateId, Gate>,
-    spans: HashMap<SpanKey, GateId>,
+pub(crate) struct DependencySets {
+    by_id: HashMap<DependencySetId, DependencySet>,
+    spans: HashMap<SpanKey, DependencySetId>,
     /// The links that lead to each upstream job.
     watchers: HashMap<JobId, BTreeSet<LinkId>>,
     unjudged: BTreeSet<LinkId>,
@@ -199,52 +202,52 @@ pub(crate) struct Gates {
     pub(crate) verdict_count: u64,
 }
 
-impl Gates {
-    pub(crate) fn get(&self, gate: GateId) -> &Gate {
-        &self.gates[&gate]
+impl DependencySets {
+    pub(crate) fn get(&self, set: DependencySetId) -> &DependencySet {
+        &self.by_id[&set]
     }
 
-    fn get_mut(&mut self, gate: GateId) -> &mut Gate {
-        self.gates.get_mut(&gate).expect("a gate lives as long as its jobs")
+    fn get_mut(&mut self, set: DependencySetId) -> &mut DependencySet {
+        self.by_id.get_mut(&set).expect("a set lives as long as its jobs")
     }
 
     /// Whether all dependencies of a job are met.
     #[inline]
     pub(crate) fn are_open(&self, entry: &Entry) -> bool {
-        entry.gates().iter().all(|&gate| self.get(gate).is_open())
+        entry.dependency_sets().iter().all(|&set| self.get(set).is_open())
     }
 
     /// Why dependencies keep a job from being planned at all, if they do.
     #[inline]
     pub(crate) fn obstacle(&self, entry: &Entry) -> Option<Reason> {
-        entry.gates().iter().find_map(|&gate| self.get(gate).reason())
+        entry.dependency_sets().iter().find_map(|&set| self.get(set).reason())
     }
 
     /// An upstream job that this one may only be planned behind.
     pub(crate) fn pending(&self, entry: &Entry) -> Option<&Link> {
-        let mut gates = entry.gates().iter().map(|&gate| self.get(gate));
-        gates.find_map(|gate| Some(&gate.links[*gate.behind.first()?]))
+        let mut sets = entry.dependency_sets().iter().map(|&set| self.get(set));
+        sets.find_map(|set| Some(&set.links[*set.behind.first()?]))
     }
 
-    /// A gate for those of the dependencies that are on single jobs, if there are any.
+    /// A set for those of the dependencies that are on single jobs, if there are any.
     pub(crate) fn add_list<'a>(
         &mut self,
         queue: Symbol,
         after: &[Dependency],
         find: impl Fn(JobId) -> Option<&'a Job>,
-    ) -> Option<GateId> {
+    ) -> Option<DependencySetId> {
         let mut singles = after.iter().filter(|its| !its.is_span()).peekable();
         singles.peek()?;
         Some(self.add(queue, Form::List, singles.map(|its| (its.on, its)), find))
     }
 
-    /// The gate of a dependency on a run of tasks, which other tasks of the job may have already.
+    /// The set of a dependency on a run of tasks, which other tasks of the job may have already.
     pub(crate) fn add_span<'a>(
         &mut self,
         (whole, queue): (JobId, Symbol),
         span: &Dependency,
         find: impl Fn(JobId) -> Option<&'a Job>,
-    ) -> GateId {
+    ) -> DependencySetId {
         let key = (whole, queue, span.clone());
         if let Some(&known) = self.spans.get(&key) {
             return known;
@@ -266,8 +269,8 @@ impl Gates {
         form: Form,
         upstreams: impl Iterator<Item = (JobId, &'b Dependency)>,
         find: impl Fn(JobId) -> Option<&'a Job>,
-    ) -> GateId {
-        let id = GateId(self.next_id);
+    ) -> DependencySetId {
+        let id = DependencySetId(self.next_id);
         self.next_id += 1;
         let link = |(on, Dependency { kind, on_retry, .. }): (_, &Dependency)| Link {
             on,
@@ -280,7 +283,7 @@ impl Gates {
         links.shrink_to_fit();
         self.link_count += links.len();
         let blocking: BTreeSet<usize> = (0..links.len()).collect();
-        let mut gate = Gate {
+        let mut set = DependencySet {
             queue,
             jobs: BTreeSet::new(),
             links,
@@ -293,35 +296,35 @@ impl Gates {
             redone: BTreeSet::new(),
             is_swept: false,
         };
-        for index in 0..gate.links.len() {
-            let on = gate.links[index].on;
+        for index in 0..set.links.len() {
+            let on = set.links[index].on;
             self.watchers.entry(on).or_default().insert((id, index));
             if let Some(upstream) = find(on) {
-                gate.show(index, Standing::of(upstream));
+                set.show(index, UpstreamStatus::of(upstream));
                 self.unjudged.insert((id, index));
             }
         }
-        self.gates.insert(id, gate);
+        self.by_id.insert(id, set);
         id
     }
 
-    pub(crate) fn join(&mut self, gate: GateId, job: JobId) {
-        let gate = self.get_mut(gate);
-        gate.jobs.insert(job);
-        gate.is_swept = false;
+    pub(crate) fn join(&mut self, set: DependencySetId, job: JobId) {
+        let set = self.get_mut(set);
+        set.jobs.insert(job);
+        set.is_swept = false;
     }
 
-    pub(crate) fn leave(&mut self, id: GateId, job: JobId) {
-        let gate = self.get_mut(id);
-        gate.jobs.remove(&job);
-        if !gate.jobs.is_empty() {
+    pub(crate) fn leave(&mut self, id: DependencySetId, job: JobId) {
+        let set = self.get_mut(id);
+        set.jobs.remove(&job);
+        if !set.jobs.is_empty() {
             return;
         }
-        if let Some(span) = gate.span.take() {
+        if let Some(span) = set.span.take() {
             self.spans.remove(&span);
         }
         for (index, link) in
-            self.gates.remove(&id).into_iter().flat_map(|gate| gate.links).enumerate()
+            self.by_id.remove(&id).into_iter().flat_map(|set| set.links).enumerate()
         {
             self.link_count -= 1;
             self.unjudged.remove(&(id, index));
@@ -333,12 +336,12 @@ impl Gates {
         }
     }
 
-    pub(crate) fn all(&self) -> impl Iterator<Item = &Gate> {
-        self.gates.values()
+    pub(crate) fn all(&self) -> impl Iterator<Item = &DependencySet> {
+        self.by_id.values()
     }
 
     pub(crate) fn links(&self) -> impl Iterator<Item = &Link> {
-        self.gates.values().flat_map(|gate| &gate.links)
+        self.by_id.values().flat_map(|set| &set.links)
     }
 
     /// The links that lead to a job.
@@ -349,7 +352,7 @@ impl Gates {
     /// Takes back every verdict that was given on other progress of this job.
     pub(crate) fn update(&mut self, job: &Job) {
         for (id, index) in self.watching(job.id).collect::<Vec<_>>() {
-            if self.get_mut(id).show(index, Standing::of(job)) {
+            if self.get_mut(id).show(index, UpstreamStatus::of(job)) {
                 self.reopen((id, index));
             }
         }
@@ -359,34 +362,38 @@ impl Gates {
     pub(crate) fn reruns(&mut self, job: JobId, had_succeeded: bool) -> Vec<JobId> {
         let mut jobs = Vec::new();
         for (id, index) in self.watching(job).collect::<Vec<_>>() {
-            let gate = self.get_mut(id);
-            if gate.links[index].on_retry == OnRetry::Rerun
-                && (had_succeeded || gate.form != Form::Any)
-                && !std::mem::replace(&mut gate.is_swept, true)
+            let set = self.get_mut(id);
+            if set.links[index].on_retry == OnRetry::Rerun
+                && (had_succeeded || set.form != Form::Any)
+                && !std::mem::replace(&mut set.is_swept, true)
             {
-                jobs.extend(&gate.jobs);
+                jobs.extend(&set.jobs);
             }
         }
         jobs
     }
 
-    /// Takes back the verdicts of "never" of one gate.
-    pub(crate) fn reopen_nevers(&mut self, id: GateId) {
+    /// Takes back the verdicts of "never" of one set.
+    pub(crate) fn reopen_nevers(&mut self, id: DependencySetId) {
         let nevers = std::mem::take(&mut self.get_mut(id).never);
-        nevers.into_iter().for_each(|index| self.reopen((id, index)));
+        for index in nevers {
+            self.reopen((id, index));
+        }
     }
 
     /// Takes back every verdict, for a new policy to give.
     pub(crate) fn reopen_all(&mut self) {
-        for id in Vec::from_iter(self.gates.keys().copied()) {
-            (0..self.get(id).links.len()).for_each(|index| self.reopen((id, index)));
+        for id in Vec::from_iter(self.by_id.keys().copied()) {
+            for index in 0..self.get(id).links.len() {
+                self.reopen((id, index));
+            }
         }
     }
 
     fn reopen(&mut self, (id, index): LinkId) {
-        let gate = self.get_mut(id);
-        if gate.links[index].upstream.is_some() {
-            gate.set(index, None);
+        let set = self.get_mut(id);
+        if set.links[index].upstream.is_some() {
+            set.set_verdict(index, None);
             self.unjudged.insert((id, index));
         }
     }
@@ -398,8 +405,8 @@ impl Gates {
     pub(crate) fn judge(&mut self, (id, index): LinkId, verdict: Verdict) {
         self.unjudged.remove(&(id, index));
         self.verdict_count += 1;
-        let gate = self.get_mut(id);
-        gate.is_swept = false;
-        gate.set(index, Some(verdict));
+        let set = self.get_mut(id);
+        set.is_swept = false;
+        set.set_verdict(index, Some(verdict));
     }
 }

@@ -114,7 +114,9 @@ impl ElasticJobs {
 
     /// Something has changed that no policy can bring about, and that may call for other shares.
     pub(crate) fn forget_churn(&mut self) {
-        self.records.values_mut().for_each(|record| record.churn = Churn::default());
+        for record in self.records.values_mut() {
+            record.churn = Churn::default();
+        }
     }
 }
 

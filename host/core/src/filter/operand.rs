@@ -105,7 +105,9 @@ impl Operand {
         for (operator, term) in rest {
             let term = term.calculate(subject)?;
             if matches!(operator, Operator::Add | Operator::Subtract) {
-                (sum, sign, product) = (sign.apply(sum, product)?, *operator, term);
+                sum = sign.apply(sum, product)?;
+                sign = *operator;
+                product = term;
             } else {
                 product = operator.apply(product, term)?;
             }

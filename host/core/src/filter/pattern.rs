@@ -60,7 +60,8 @@ impl Pattern {
                 if later_text.next().is_none() {
                     return false;
                 }
-                (parts, rest) = (later_parts.clone(), later_text.clone());
+                parts = later_parts.clone();
+                rest = later_text.clone();
             }
         }
     }

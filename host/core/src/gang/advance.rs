@@ -38,7 +38,9 @@ impl Scheduler {
                 self.end(job, outcome.into(), Some(reason.clone()));
                 ended.push(Unplanned { job, reason: reason.clone() });
             }
-            gang.held.iter().for_each(|&job| self.release(job, outcome, reason.clone()));
+            for &job in &gang.held {
+                self.release(job, outcome, reason.clone());
+            }
         }
         ended
     }
@@ -53,7 +55,9 @@ impl Scheduler {
         }
         if !self.state.gangs.is_empty() {
             let state = self.state_mut();
-            state.gangs.values_mut().for_each(|gang| gang.replacing.clear());
+            for gang in state.gangs.values_mut() {
+                gang.replacing.clear();
+            }
             for Replacement { task, .. } in &pairing.replacements {
                 let gang = state.application(task.job);
                 state.gangs.entry(gang).or_default().replacing.insert(task.job);
@@ -141,7 +145,7 @@ impl State {
         let is_ready = |task: &&Entry| {
             task.job.state == JobState::Waiting
                 && task.idle_match().is_ok()
-                && self.gates.are_open(task)
+                && self.dependencies.are_open(task)
                 && !self.paused.contains_key(&task.queue)
         };
         let (mut misfits, mut in_vain) = (Vec::new(), HashSet::default());

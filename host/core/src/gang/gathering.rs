@@ -94,13 +94,14 @@ impl State {
     /// that the placeholders would hold.
     fn outside_dependency(&self, id: JobId, gang: &Gang) -> Option<Reason> {
         // The whole job's dependencies are the placeholders' too, which can be planned behind them.
-        if !self.gates.are_open(&self.entries[gang.wanted.first()?]) {
+        if !self.dependencies.are_open(&self.entries[gang.wanted.first()?]) {
             return None;
         }
-        let mut gates = Vec::from_iter(gang.tasks.iter().flat_map(|job| self.entries[job].gates()));
-        gates.sort_unstable();
-        gates.dedup();
-        let mut links = gates.into_iter().flat_map(|&gate| self.gates.get(gate).unmet_links());
+        let mut sets =
+            Vec::from_iter(gang.tasks.iter().flat_map(|job| self.entries[job].dependency_sets()));
+        sets.sort_unstable();
+        sets.dedup();
+        let mut links = sets.into_iter().flat_map(|&set| self.dependencies.get(set).unmet_links());
         links.find(|link| self.application(link.on) != id).map(|link| link.reason())
     }
 

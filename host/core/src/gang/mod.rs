@@ -1,5 +1,7 @@
 //! Gangs: jobs whose tasks start only once there is room for all of them.
 //!
+//! The job type [`placeholder`](crate::types::PLACEHOLDER) has nothing to do with gangs.
+//!
 //! A placeholder is a [`Job`] that runs nothing. It waits, is planned, counts against limits, is
 //! evicted and is charged like any other, so a gang needs no scheduler of its own. Where a gang
 //! stands follows from its live jobs, so it needs no record of its own either.
@@ -30,7 +32,7 @@ pub struct Member {
     pub group: Arc<str>,
     /// How many placeholders that group has.
     pub size: u32,
-    /// The rank in the group of the first task that has this profile.
+    /// The rank in the group of the first task that has these attributes.
     pub first_rank: u32,
     /// `None` for a real task. A placeholder is booked for this timeout and then for its walltime.
     pub placeholder: Option<GangTimeout>,

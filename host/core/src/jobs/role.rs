@@ -1,7 +1,8 @@
 //! What a job's types mean for sharing units with other jobs.
 //!
-//! Placeholders, timesharing and besteffort are one mechanism: a job *lends* its units under some
-//! [`Loan`]s, and sees as free the units that are lent under any loan that it *borrows*.
+//! The types `placeholder`, `timesharing` and `besteffort` are one mechanism. A job *lends* its
+//! units under some [`SharingRule`]s and *borrows* under others. It sees as free the units that
+//! are lent under a rule that it borrows under.
 
 use std::sync::{Arc, LazyLock};
 
@@ -13,9 +14,10 @@ pub mod types {
     pub const CONTAINER: &str = "container";
     /// It runs only inside the containers of this name.
     pub const INNER: &str = "inner";
-    /// It lends its units to the `allow` jobs of this name.
+    /// It lends its units to the `allow` jobs of this name. This is OAR's type, and an ordinary job
+    /// that runs; a gang's [placeholder](crate::Job::is_placeholder) is something else.
     pub const PLACEHOLDER: &str = "placeholder";
-    /// It may use the units of the placeholders of this name.
+    /// It may use the units of the jobs whose type `placeholder` has this name.
     pub const ALLOW: &str = "allow";
     /// It lends its units to the timesharing jobs that match `USER,NAME`.
     pub const TIMESHARING: &str = "timesharing";
@@ -33,11 +35,11 @@ pub mod types {
 
 /// The terms on which held units are open to other jobs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Loan {
+pub(crate) enum SharingRule {
     /// To every job that is not besteffort itself.
     Besteffort,
-    /// To the `allow` jobs of this name.
-    Placeholder(Arc<str>),
+    /// From a job of the type `placeholder`, to the `allow` jobs of this name.
+    Allow(Arc<str>),
     /// To the timesharing jobs with this user and name; `None` is any.
     Timesharing { user: Option<Arc<str>>, name: Option<Arc<str>> },
 }
@@ -46,8 +48,8 @@ pub(crate) enum Loan {
 pub(crate) struct Role {
     pub(crate) container: Option<Arc<str>>,
     pub(crate) inner: Option<Arc<str>>,
-    pub(crate) lends: Vec<Loan>,
-    pub(crate) borrows: Vec<Loan>,
+    pub(crate) lends: Vec<SharingRule>,
+    pub(crate) borrows: Vec<SharingRule>,
     pub(crate) is_besteffort: bool,
 }
 
@@ -55,7 +57,7 @@ static PLAIN: LazyLock<Role> = LazyLock::new(|| Role {
     container: None,
     inner: None,
     lends: Vec::new(),
-    borrows: vec![Loan::Besteffort],
+    borrows: vec![SharingRule::Besteffort],
     is_besteffort: false,
 });
 
@@ -65,15 +67,15 @@ impl Role {
         &PLAIN
     }
 
-    /// `None` if the job's types make no difference. The profile has been [checked](check).
+    /// `None` if the job's types make no difference. The attributes have been [checked](check).
     pub(crate) fn of(Job { id, attributes, .. }: &Job) -> Option<Self> {
         if attributes.types.is_empty() {
             return None;
         }
         let named = |key| attributes.types.get(key).map(|name| Arc::<str>::from(name.as_str()));
         let is_besteffort = attributes.types.contains_key(types::BESTEFFORT);
-        let mut lends = Vec::from_iter(named(types::PLACEHOLDER).map(Loan::Placeholder));
-        let mut borrows = Vec::from_iter(named(types::ALLOW).map(Loan::Placeholder));
+        let mut lends = Vec::from_iter(named(types::PLACEHOLDER).map(SharingRule::Allow));
+        let mut borrows = Vec::from_iter(named(types::ALLOW).map(SharingRule::Allow));
         if let Some((user, name)) =
             attributes.types.get(types::TIMESHARING).and_then(|p| pattern(p))
         {
@@ -81,13 +83,15 @@ impl Role {
                 "*" => None,
                 _ => Some(Arc::from(if field == keyword { own } else { field })),
             };
-            lends.push(Loan::Timesharing {
+            lends.push(SharingRule::Timesharing {
                 user: field(user, "user", &attributes.user),
                 name: field(name, "name", &attributes.name),
             });
             for user in [None, Some(Arc::from(attributes.user.as_str()))] {
                 let names = [None, Some(Arc::from(attributes.name.as_str()))];
-                borrows.extend(names.map(|name| Loan::Timesharing { user: user.clone(), name }));
+                borrows.extend(
+                    names.map(|name| SharingRule::Timesharing { user: user.clone(), name }),
+                );
             }
         }
         let container = named(types::CONTAINER)
@@ -97,25 +101,25 @@ impl Role {
         if is_plain && container.is_none() && inner.is_none() {
             return None;
         }
-        if is_besteffort { &mut lends } else { &mut borrows }.push(Loan::Besteffort);
+        if is_besteffort { &mut lends } else { &mut borrows }.push(SharingRule::Besteffort);
         Some(Self { container, inner, lends, borrows, is_besteffort })
     }
 
     /// Whether the two jobs may be booked on one unit at once, whichever came first.
     pub(crate) fn may_overlap(&self, other: &Self) -> bool {
-        self.inner != other.inner || self.loans_with(other).next().is_some()
+        self.inner != other.inner || self.rules_with(other).next().is_some()
     }
 
     /// Whether this job must be gone before `other` can run on one of its units.
     pub(crate) fn yields_to(&self, other: &Self) -> bool {
         self.is_besteffort
             && self.inner == other.inner
-            && self.loans_with(other).all(|loan| *loan == Loan::Besteffort)
+            && self.rules_with(other).all(|rule| *rule == SharingRule::Besteffort)
     }
 
-    fn loans_with<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Loan> {
+    fn rules_with<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a SharingRule> {
         let lent = |from: &'a Self, to: &'a Self| {
-            from.lends.iter().filter(|loan| to.borrows.contains(loan))
+            from.lends.iter().filter(|rule| to.borrows.contains(rule))
         };
         lent(self, other).chain(lent(other, self))
     }

@@ -32,7 +32,7 @@ impl Part {
         }
     }
 
-    /// The part for units that leave a job with this profile, unless they are preempted.
+    /// The part for units that leave a job with these attributes, unless they are preempted.
     pub(crate) fn of(attributes: &JobAttributes) -> Self {
         let is_for_others = attributes.types.contains_key(types::PLACEHOLDER)
             || attributes.member.as_ref().is_some_and(|member| member.placeholder.is_some());
@@ -120,7 +120,9 @@ impl Scheduler {
             is_inner: entry.role().inner.is_some(),
             holdings: state.ledger.zones.holdings(&state.cluster, units),
         };
-        charge.by_day().for_each(|(day, totals)| state.ledger.add(key, day, &totals));
+        for (day, totals) in charge.by_day() {
+            state.ledger.add(key, day, &totals);
+        }
         self.effects.push(Effect::Charged(charge));
     }
 

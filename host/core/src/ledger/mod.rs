@@ -166,7 +166,9 @@ impl State {
                     Grouping::Queue => account.queue,
                 })
                 .or_default();
-            days.iter().for_each(|(_, totals)| sum.add(totals));
+            for (_, totals) in days {
+                sum.add(totals);
+            }
         }
         sums.into_iter().collect()
     }

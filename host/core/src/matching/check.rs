@@ -49,7 +49,9 @@ pub enum Misfit {
 pub(super) fn simplify(term: &Term, cluster: &Cluster) -> Term {
     let mut inside: Vec<Term> = term.inside.iter().map(|term| simplify(term, cluster)).collect();
     if term.is_slot() {
-        inside.iter_mut().for_each(|member| member.is_exclusive = true);
+        for member in inside.iter_mut() {
+            member.is_exclusive = true;
+        }
     }
     let is_one_block = |member: &Term| {
         let level = cluster.find_level(&member.level).map(|level| cluster.level(level));
@@ -64,18 +66,18 @@ pub(super) fn simplify(term: &Term, cluster: &Cluster) -> Term {
     Term { filter, level: term.level.clone(), count, is_exclusive: term.is_exclusive, inside }
 }
 
-/// What a look at a request finds out.
+/// What checking a request finds out about it.
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct RequestFacts {
     pub(super) competes: bool,
     pub(super) has_ranges: bool,
 }
 
-impl Survey {
+impl RequestFacts {
     /// Also bounds every product of counts by the cluster's size.
     pub(super) fn of(terms: &[Term], cluster: &Cluster) -> Result<Self, Misfit> {
-        let mut survey = Self::default();
-        survey.check(terms, cluster, None, 1).map(|_| survey)
+        let mut facts = Self::default();
+        facts.check(terms, cluster, None, 1).map(|_| facts)
     }
 
     /// Returns a bit for each level whose blocks the terms may take.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::matching::{Demand, DemandId, Gauge};
+use crate::matching::{AvailabilityBitmap, Demand, DemandId};
 use crate::{Cluster, Misfit, Request};
 
 pub(crate) type Compiled = Result<Arc<Demand>, Arc<Misfit>>;
@@ -12,15 +12,15 @@ pub(crate) type Compiled = Result<Arc<Demand>, Arc<Misfit>>;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Demands {
     by_text: HashMap<Arc<str>, Compiled>,
-    /// Every gauge that any demand has asked for, sorted.
-    gauges: Vec<Gauge>,
+    /// Every bitmap that any demand has asked for, sorted.
+    bitmaps: Vec<AvailabilityBitmap>,
     next_id: u64,
     sweep_at: usize,
 }
 
 impl Demands {
-    pub(crate) fn gauges(&self) -> &[Gauge] {
-        &self.gauges
+    pub(crate) fn bitmaps(&self) -> &[AvailabilityBitmap] {
+        &self.bitmaps
     }
 
     pub(crate) fn compile(&mut self, request: &Request, cluster: &Cluster) -> Compiled {
@@ -37,11 +37,11 @@ impl Demands {
         let compiled = Demand::compile(DemandId(self.next_id), request, cluster)
             .map(Arc::new)
             .map_err(Arc::new);
-        for gauge in
-            compiled.iter().flat_map(|demand| &demand.probes).flat_map(|probe| &probe.gauges)
+        for bitmap in
+            compiled.iter().flat_map(|demand| &demand.probes).flat_map(|probe| &probe.bitmaps)
         {
-            if let Err(index) = self.gauges.binary_search(gauge) {
-                self.gauges.insert(index, *gauge);
+            if let Err(index) = self.bitmaps.binary_search(bitmap) {
+                self.bitmaps.insert(index, *bitmap);
             }
         }
         self.by_text.insert(Arc::clone(request.text()), compiled.clone());

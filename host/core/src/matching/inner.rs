@@ -34,17 +34,18 @@ impl<V: Vacancy> Matcher<'_, V> {
         room: Room<'_>,
         held: &Portion,
     ) -> bool {
-        let mark = self.picks.len();
+        let picked_before = self.picks.len();
         for need in needs {
-            let served = if self.keeps_siblings_apart && self.picks.len() > mark {
-                let (mut held, picked) = (held.clone(), self.picks[mark..].iter().copied());
+            let served = if self.keeps_siblings_apart && self.picks.len() > picked_before {
+                let (mut held, picked) =
+                    (held.clone(), self.picks[picked_before..].iter().copied());
                 insert_locally(&mut held, picked, room.cell.units.start);
                 self.serve_one_inside(need, room, &held)
             } else {
                 self.serve_one_inside(need, room, held)
             };
             if !served {
-                self.picks.truncate(mark);
+                self.picks.truncate(picked_before);
                 return false;
             }
         }
@@ -122,15 +123,17 @@ impl<V: Vacancy> Matcher<'_, V> {
         }
         let serves = !held.touches(block.scope)
             && (blocks.inside.is_empty() || self.contains(&blocks.inside, block));
-        self.picks.extend(serves.then(|| block.scope.offset(block.cell.units.start)));
+        if serves {
+            self.picks.push(block.scope.offset(block.cell.units.start));
+        }
         serves
     }
 
     /// Whether the block, when idle, meets the needs. Picks nothing.
     fn contains(&mut self, needs: &[InnerNeed], block: Room<'_>) -> bool {
-        let (mark, cap) = (self.picks.len(), std::mem::take(&mut self.cap));
+        let (picked_before, cap) = (self.picks.len(), std::mem::take(&mut self.cap));
         let contains = self.serve_inside(needs, block, &Portion::default());
-        self.picks.truncate(mark);
+        self.picks.truncate(picked_before);
         self.cap = cap;
         contains
     }

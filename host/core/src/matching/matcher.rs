@@ -73,16 +73,17 @@ impl<'a, V: Vacancy> Matcher<'a, V> {
 
     /// Serves every need or picks nothing. `taken` went to earlier siblings further up.
     fn serve_all(&mut self, needs: &[Need], scope: Span, taken: &UnitSet) -> bool {
-        let mark = self.picks.len();
+        let picked_before = self.picks.len();
         for need in needs {
-            let served = if self.keeps_siblings_apart && self.picks.len() > mark {
-                let taken = taken.spans().iter().chain(&self.picks[mark..]).copied().collect();
+            let served = if self.keeps_siblings_apart && self.picks.len() > picked_before {
+                let taken =
+                    taken.spans().iter().chain(&self.picks[picked_before..]).copied().collect();
                 self.serve_one(need, scope, &taken)
             } else {
                 self.serve_one(need, scope, taken)
             };
             if !served {
-                self.picks.truncate(mark);
+                self.picks.truncate(picked_before);
                 return false;
             }
         }
@@ -105,7 +106,7 @@ impl<'a, V: Vacancy> Matcher<'a, V> {
             Quantity::Among(choices) => choices.at_most(self.cap).unwrap_or(choices.fewest()),
             Quantity::Every | Quantity::Half => u32::MAX,
         };
-        let mark = self.picks.len();
+        let picked_before = self.picks.len();
         let found = take(self, most);
         let wanted = match quantity {
             Quantity::Among(choices) => choices.at_most(found).unwrap_or(0),
@@ -113,7 +114,7 @@ impl<'a, V: Vacancy> Matcher<'a, V> {
             _ => found,
         };
         if 0 < wanted && wanted < found {
-            self.picks.truncate(mark);
+            self.picks.truncate(picked_before);
             take(self, wanted);
         }
         wanted > 0
@@ -172,7 +173,9 @@ impl<'a, V: Vacancy> Matcher<'a, V> {
     fn pick_whole(&mut self, cells: Span, taken: &UnitSet) -> bool {
         let units = self.cluster.units_in(cells);
         let is_free = !taken.touches(units);
-        self.picks.extend(is_free.then_some(units));
+        if is_free {
+            self.picks.push(units);
+        }
         is_free
     }
 

@@ -22,9 +22,9 @@ use crate::cluster::LevelId;
 use crate::resources::bits;
 use crate::{Choices, Cluster, Request, Span, UnitSet};
 
-/// A fact about a cell at an instant, for which the slot set keeps one bit.
+/// A bitmap that each slot keeps, named by what a set bit says of its cell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Gauge {
+pub(crate) enum AvailabilityBitmap {
     /// No unit is held.
     Idle,
     /// The cell is not held as a whole, so its timeline says which units are.
@@ -33,10 +33,10 @@ pub(crate) enum Gauge {
     AtLeast(LevelId, u32),
 }
 
-/// The cells that could serve one need: those in `cells` that pass every gauge.
+/// The cells that could serve one need: those in `cells` that are set in every bitmap.
 #[derive(Debug)]
 pub(crate) struct Probe {
-    pub(crate) gauges: Vec<Gauge>,
+    pub(crate) bitmaps: Vec<AvailabilityBitmap>,
     pub(crate) cells: Vec<u64>,
     /// With fewer such cells in the whole cluster, the request cannot be met.
     fewest_cells: u32,

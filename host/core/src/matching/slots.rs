@@ -60,11 +60,11 @@ impl<V: Vacancy> Matcher<'_, V> {
         most: u32,
         mut supply: impl FnMut(&mut Self, &M, u32) -> u32,
     ) -> u32 {
-        let mark = self.picks.len();
+        let picked_before = self.picks.len();
         let slots = members.iter().try_fold(most, |most, member| {
             Some(supply(self, member, most)).filter(|&slots| slots > 0)
         });
-        self.picks.truncate(mark);
+        self.picks.truncate(picked_before);
         let Some(slots) = slots else { return 0 };
         for member in members {
             supply(self, member, slots);

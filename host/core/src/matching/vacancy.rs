@@ -1,6 +1,6 @@
 //! What the matcher may choose from.
 
-use super::{Demand, Gauge};
+use super::{AvailabilityBitmap, Demand};
 use crate::cluster::Piece;
 use crate::resources::bits;
 use crate::resources::portion::Portion;
@@ -28,13 +28,18 @@ impl<'a> Only<'a> {
         let (mut idle, mut open) = (vec![0; cluster.words()], vec![0; cluster.words()]);
         cluster.cut(units, |piece| match piece {
             Piece::Whole(cells) => {
-                [&mut idle, &mut open].into_iter().for_each(|set| bits::insert(set, cells))
+                for set in [&mut idle, &mut open] {
+                    bits::insert(set, cells);
+                }
             }
             Piece::Partial(cell, _) => bits::insert(&mut open, Span::new(cell, cell + 1)),
         });
         let found = demand.probes.iter().map(|probe| {
             let mut cells = probe.cells.clone();
-            bits::intersect(&mut cells, if probe.gauges == [Gauge::Idle] { &idle } else { &open });
+            bits::intersect(
+                &mut cells,
+                if probe.bitmaps == [AvailabilityBitmap::Idle] { &idle } else { &open },
+            );
             cells
         });
         Self { cluster, units, found: found.collect() }
@@ -58,6 +63,7 @@ pub(super) fn insert_locally(
     spans: impl Iterator<Item = Span>,
     first_unit: u32,
 ) {
-    spans
-        .for_each(|span| portion.insert(Span::new(span.start - first_unit, span.end - first_unit)));
+    for span in spans {
+        portion.insert(Span::new(span.start - first_unit, span.end - first_unit));
+    }
 }

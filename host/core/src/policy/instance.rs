@@ -1,4 +1,4 @@
-//! Policies in office: which queue has which, and what happens when one fails.
+//! The active policies: which queue has which, and what happens when one fails.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -43,7 +43,7 @@ pub struct PolicyInstance<P: ?Sized> {
 }
 
 impl<P: Policy + ?Sized> PolicyInstance<P> {
-    /// Seats a policy with a clean record.
+    /// An instance of a policy, with a clean record.
     pub fn new(policy: Box<P>, backoff: Backoff) -> Self {
         Self { policy, backoff, health: Health::default() }
     }

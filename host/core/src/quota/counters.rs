@@ -209,7 +209,9 @@ impl Counters {
                 continue;
             };
             if limits.exceeded(Load::default(), size).is_some() {
-                (start, time, hopeless.1) = (period.until, period.until, hopeless.1 + 1);
+                start = period.until;
+                time = period.until;
+                hopeless.1 = hopeless.1 + 1;
                 if start > latest
                     || start >= FOREVER
                     || (start - hopeless.0 > PATIENCE.0 && hopeless.1 > PATIENCE.1)
@@ -221,7 +223,8 @@ impl Counters {
             for (held, until) in self.counters[limits.counter].steps(time) {
                 time = until.min(period.until);
                 if limits.exceeded(held, size).is_some() {
-                    (start, hopeless) = (time, (time, 0));
+                    start = time;
+                    hopeless = (time, 0);
                 }
                 if start > latest {
                     return None;

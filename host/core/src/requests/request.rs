@@ -104,8 +104,8 @@ impl fmt::Display for Term {
         if let Some(filter) = &self.filter {
             write!(f, "{{{filter}}}/")?;
         }
-        let mark = if self.is_exclusive { ":exclusive" } else { "" };
-        write!(f, "{}={}{mark}", Name(&self.level), self.count)?;
+        let suffix = if self.is_exclusive { ":exclusive" } else { "" };
+        write!(f, "{}={}{suffix}", Name(&self.level), self.count)?;
         spelling::inside(f, &self.inside)
     }
 }

@@ -107,7 +107,7 @@ pub enum Effect {
     },
     /// This job is waiting or held again, or has gone from one to the other.
     Queued(JobId),
-    /// This live job has another mark.
+    /// This live job has another pending action.
     Pending(JobId, Option<PendingAction>),
     /// The group with this first task has another [sizing](State::sizing).
     Sized(JobId),
@@ -155,7 +155,9 @@ pub enum Refusal {
 fn ring(jobs: &[JobId]) -> String {
     const SHOWN: usize = 10;
     let mut names: Vec<String> = jobs.iter().take(SHOWN).map(JobId::to_string).collect();
-    names.extend((jobs.len() > SHOWN).then(|| "...".into()));
+    if jobs.len() > SHOWN {
+        names.push("...".into());
+    }
     names.extend(jobs.first().map(JobId::to_string));
     names.join(" after ")
 }
@@ -270,19 +272,23 @@ impl Scheduler {
                 self.state_mut().paused.retain(|&paused, _| Some(paused) != queue);
             }
             Event::RecallUsage(days) => {
-                days.iter().for_each(|day| self.state_mut().recall_usage(day))
+                for day in days {
+                    self.state_mut().recall_usage(day);
+                }
             }
             Event::SetInstanceProperty(name) => self.state_mut().ledger.zones = Zones::by(name),
             Event::Shrink(job, units, at) => return self.on_shrink(job, &units, at),
             Event::Report(job, report, at) => return self.on_report(job, report, at),
             Event::RecallChurn(job, churn) => return self.on_churn(job, churn),
-            Event::Rejudge => self.state_mut().gates.reopen_all(),
+            Event::Rejudge => self.state_mut().dependencies.reopen_all(),
             Event::Reshape(cluster, guard) => {
                 self.state_mut().reshape(cluster, guard);
                 self.workspace = None;
             }
             Event::Recall(notes) => {
-                notes.into_iter().for_each(|note| self.state_mut().notes.write(note))
+                for note in notes {
+                    self.state_mut().notes.write(note);
+                }
             }
         }
         Ok(())
@@ -344,7 +350,9 @@ impl Scheduler {
         })?;
         let state = self.state_mut();
         if let Some(entry) = state.entries.remove(&id) {
-            entry.gates().iter().for_each(|&gate| state.gates.leave(gate, id));
+            for &set in entry.dependency_sets() {
+                state.dependencies.leave(set, id);
+            }
             state.count_for_sizing(&entry.job, false);
         }
         Ok(())

@@ -90,7 +90,7 @@ impl Scheduler {
         let had_succeeded = job.state.outcome() == Some(Outcome::Succeeded);
         self.requeue(id);
         self.set_pending_action(id, had_succeeded.then_some(PendingAction::Retried));
-        for dependent in self.state_mut().gates.reruns(id, had_succeeded) {
+        for dependent in self.state_mut().dependencies.reruns(id, had_succeeded) {
             self.reopen(dependent);
         }
         Ok(())
@@ -184,7 +184,7 @@ impl Scheduler {
         if std::mem::replace(&mut state.entry_mut(id).job.pending_action, pending_action)
             != pending_action
         {
-            state.gates.update(&state.entries[&id].job);
+            state.dependencies.update(&state.entries[&id].job);
             self.effects.push(Effect::Pending(id, pending_action));
         }
     }
@@ -192,7 +192,9 @@ impl Scheduler {
     pub(crate) fn requeue(&mut self, id: JobId) {
         // A verdict of "never" has cancelled the jobs that waited then; this one needs its own.
         let state = self.state_mut();
-        state.entries[&id].gates().iter().for_each(|&gate| state.gates.reopen_nevers(gate));
+        for &set in state.entries[&id].dependency_sets() {
+            state.dependencies.reopen_nevers(set);
+        }
         self.queue(id, JobState::Waiting);
     }
 }

@@ -1,12 +1,12 @@
 //! The slot set: what is free, at every instant from now on.
 //!
 //! Time is cut into *slots* wherever something begins or ends. A slot does not list free units.
-//! It has one bit for each cell and [`Gauge`], which is all that whole-node requests need and
+//! It has one bit for each cell in each [`AvailabilityBitmap`], which is all that whole-node requests need and
 //! rules out most cells for the rest. Which units of a partly held cell are free is kept once, in
 //! that cell's own [`Timeline`]. Tallies of free units in each slot rule out most windows before
 //! any bit is read.
 
-mod gauged;
+mod cell_bits;
 mod pages;
 mod resume;
 mod search;
@@ -21,16 +21,16 @@ pub(crate) use resume::ResumePoints;
 pub(crate) use search::Search;
 
 use crate::cluster::{LevelId, Piece};
-use crate::matching::{Demand, Gauge};
+use crate::matching::{AvailabilityBitmap, Demand};
 use crate::resources::bits;
 use crate::resources::portion::Portion;
 use crate::{Cluster, Span, Time, UnitSet, Window};
-use gauged::GaugedCell;
+use cell_bits::CellBits;
 use pages::{Pages, Slots};
 use tally::{TALLIED_LEVELS, Tally, suffices};
 use timeline::Timeline;
 
-/// The gauges that every slot set has, by plane.
+/// The bitmaps that every slot set has, by plane.
 const IDLE: usize = 0;
 const OPEN: usize = 1;
 
@@ -47,8 +47,8 @@ pub(crate) struct Room(Tally);
 #[derive(Debug)]
 pub(crate) struct SlotSet {
     cluster: Arc<Cluster>,
-    /// The gauge of each plane of bits, sorted.
-    gauges: Vec<Gauge>,
+    /// Which availability bitmap each plane of bits is, sorted.
+    bitmaps: Vec<AvailabilityBitmap>,
     /// The leaf levels whose free units each slot tallies, after its idle cells.
     tallied: Vec<LevelId>,
     /// A slot of the idle cluster.
@@ -63,22 +63,27 @@ pub(crate) struct SlotSet {
 }
 
 impl SlotSet {
-    /// An idle slot set. It can search only for demands whose gauges it has.
-    pub(crate) fn new(cluster: Arc<Cluster>, now: Time, gauges: &[Gauge]) -> Self {
-        let mut gauges: Vec<Gauge> =
-            [Gauge::Idle, Gauge::Open].iter().chain(gauges).copied().collect();
-        gauges.sort_unstable();
-        gauges.dedup();
-        let level =
-            |gauge: &Gauge| if let Gauge::AtLeast(level, _) = gauge { Some(*level) } else { None };
-        let mut tallied: Vec<LevelId> = gauges.iter().filter_map(level).collect();
+    /// An idle slot set. It can search only for demands whose bitmaps it has.
+    pub(crate) fn new(cluster: Arc<Cluster>, now: Time, bitmaps: &[AvailabilityBitmap]) -> Self {
+        let mut bitmaps: Vec<AvailabilityBitmap> =
+            [AvailabilityBitmap::Idle, AvailabilityBitmap::Open]
+                .iter()
+                .chain(bitmaps)
+                .copied()
+                .collect();
+        bitmaps.sort_unstable();
+        bitmaps.dedup();
+        let level = |bitmap: &AvailabilityBitmap| {
+            if let AvailabilityBitmap::AtLeast(level, _) = bitmap { Some(*level) } else { None }
+        };
+        let mut tallied: Vec<LevelId> = bitmaps.iter().filter_map(level).collect();
         tallied.dedup();
         tallied.truncate(TALLIED_LEVELS);
 
         let cells = cluster.all_cells();
-        let mut idle_row = vec![0; gauges.len() * cluster.words()];
-        for (plane, gauge) in idle_row.chunks_exact_mut(cluster.words()).zip(&gauges) {
-            let Gauge::AtLeast(level, units) = *gauge else {
+        let mut idle_row = vec![0; bitmaps.len() * cluster.words()];
+        for (plane, bitmap) in idle_row.chunks_exact_mut(cluster.words()).zip(&bitmaps) {
+            let AvailabilityBitmap::AtLeast(level, units) = *bitmap else {
                 bits::insert(plane, cells);
                 continue;
             };
@@ -95,7 +100,7 @@ impl SlotSet {
             partly_held: Vec::new(),
             whole_words: Vec::new(),
             cluster,
-            gauges,
+            bitmaps,
             tallied,
             idle_row,
             idle_tally,
@@ -115,8 +120,8 @@ impl SlotSet {
         self.pages.reserve(slots);
     }
 
-    pub(crate) fn has_gauges(&self, gauges: &[Gauge]) -> bool {
-        gauges.iter().all(|gauge| self.gauges.binary_search(gauge).is_ok())
+    pub(crate) fn has_bitmaps(&self, bitmaps: &[AvailabilityBitmap]) -> bool {
+        bitmaps.iter().all(|bitmap| self.bitmaps.binary_search(bitmap).is_ok())
     }
 
     pub(crate) fn slot_count(&self) -> usize {
@@ -253,7 +258,7 @@ impl SlotSet {
     fn change_slots(&mut self, change: Change, units: &UnitSet, window: Window, slots: Slots) {
         let Self {
             cluster,
-            gauges,
+            bitmaps,
             tallied,
             idle_row,
             pages,
@@ -280,18 +285,20 @@ impl SlotSet {
                 }
                 Piece::Partial(cell, portion) => {
                     let timeline = &mut timelines[cell as usize];
-                    partly_held.extend(timeline.is_unused().then_some(cell));
-                    let mut gauged = GaugedCell { cluster, gauges, pages, cell, change };
+                    if timeline.is_unused() {
+                        partly_held.push(cell);
+                    }
+                    let mut cell_bits = CellBits { cluster, bitmaps, pages, cell, change };
                     timeline.update(window, |during, held| {
                         let slots = if during == window { Some(slots) } else { None };
-                        gauged.update(during, slots, held, &portion);
+                        cell_bits.update(during, slots, held, &portion);
                     });
                 }
             }
         });
-        // A cell that is taken whole passes no gauge, and passes its own again when it comes back.
+        // A cell that is taken whole is clear in every bitmap, and gets its own bits again when it comes back.
         let words = whole_words.len();
-        for plane in (1..gauges.len()).map(|plane| plane * cluster.words()) {
+        for plane in (1..bitmaps.len()).map(|plane| plane * cluster.words()) {
             for index in 0..words {
                 let (word, mask) = whole_words[index];
                 whole_words.push((plane + word, mask & idle_row[plane + word]));

@@ -91,10 +91,14 @@ impl ResumePoints {
         if *searches != COMMON_AFTER {
             return;
         }
-        self.common.extend((self.common.len() < COMMON_MAX).then_some(index));
+        if self.common.len() < COMMON_MAX {
+            self.common.push(index);
+        }
         if let Some(steps) = demand.steps() {
             let kin = self.kin.entry(steps.to_vec()).or_default();
-            kin.extend((kin.len() < KIN_MAX).then_some(index));
+            if kin.len() < KIN_MAX {
+                kin.push(index);
+            }
         }
     }
 

@@ -18,7 +18,7 @@ use crate::{FOREVER, NodeId, Span, Time, UnitSet, Window};
 #[derive(Debug, Default)]
 pub(crate) struct Search {
     resume_points: ResumePoints,
-    /// For each gauge of each probe: where the probe's cells start in `found`, and the plane in a row.
+    /// For each bitmap of each probe: where the probe's cells start in `found`, and the plane in a row.
     planes: Vec<(usize, usize)>,
     /// The cells of each probe, one set after another.
     found: Vec<u64>,
@@ -134,9 +134,9 @@ impl Search {
     fn aim(&mut self, slots: &SlotSet, demand: &Demand) {
         self.planes.clear();
         for (index, probe) in demand.probes.iter().enumerate() {
-            for gauge in &probe.gauges {
-                // Without the gauge the search is slower, but no less right.
-                let plane = slots.gauges.binary_search(gauge).unwrap_or(OPEN);
+            for bitmap in &probe.bitmaps {
+                // Without the bitmap the search is slower, but no less right.
+                let plane = slots.bitmaps.binary_search(bitmap).unwrap_or(OPEN);
                 self.planes.push((slots.words_of(index).start, slots.words_of(plane).start));
             }
         }

@@ -10,7 +10,7 @@ use proptest::test_runner::RngSeed;
 mod model;
 
 use super::{Search, SlotSet};
-use crate::matching::Gauge;
+use crate::matching::AvailabilityBitmap;
 use crate::matching::demands::Demands;
 use crate::{
     Cluster, Comparison, Count, FOREVER, Filter, Group, Request, SLOT, Series, Shape, Span, Stride,
@@ -127,21 +127,19 @@ fn check_summaries(slots: &SlotSet, model: &Model) {
         let is_idle = |cell: &u32| free_in(*cell).len() == cluster.cell(*cell).units.len();
         let cells = 0..cluster.all_cells().end;
         assert_eq!(tally[0] as usize, cells.clone().filter(is_idle).count());
-        slots
-            .tallied
-            .iter()
-            .zip(&tally[1..])
-            .for_each(|(&level, &tallied)| assert_eq!(tallied, count(&free, level)));
-        for (plane, gauge) in slots.gauges.iter().enumerate() {
+        for (&level, &tallied) in slots.tallied.iter().zip(&tally[1..]) {
+            assert_eq!(tallied, count(&free, level));
+        }
+        for (plane, bitmap) in slots.bitmaps.iter().enumerate() {
             let mut found = vec![u64::MAX; cluster.words()];
             let stretch = slots.pages.stretches(slots.pages.slots_of(window)).next().unwrap();
             slots.pages.intersect(&stretch, slots.words_of(plane).start, &mut found);
             for cell in cells.clone() {
                 let is_set = crate::resources::bits::contains(&found, cell);
-                match *gauge {
-                    Gauge::Idle => assert_eq!(is_set, is_idle(&cell)),
-                    Gauge::Open => assert!(is_set || free_in(cell).is_empty()),
-                    Gauge::AtLeast(level, units) => {
+                match *bitmap {
+                    AvailabilityBitmap::Idle => assert_eq!(is_set, is_idle(&cell)),
+                    AvailabilityBitmap::Open => assert!(is_set || free_in(cell).is_empty()),
+                    AvailabilityBitmap::AtLeast(level, units) => {
                         assert_eq!(is_set, count(&free_in(cell), level) >= units)
                     }
                 }
@@ -175,7 +173,9 @@ fn start(slots: &mut SlotSet, model: &mut Model, running: Vec<(u32, Time)>) {
     let (mut first, units) = (0, slots.cluster.units().end);
     for (count, end) in running {
         let span = Span::new(first, (first + count).min(units));
-        model.holds.extend((!span.is_empty()).then(|| (span.into(), Window { start: 0, end })));
+        if !span.is_empty() {
+            model.holds.push((span.into(), Window { start: 0, end }));
+        }
         first = span.end;
     }
     model.holds.sort_by_key(|(_, window)| -window.end);
@@ -214,7 +214,7 @@ fn check(
         .map(Request::new)
         .map(|request| (demands.compile(&request, &cluster), request))
         .collect();
-    let (mut slots, mut search) = (SlotSet::new(cluster, 0, demands.gauges()), Search::default());
+    let (mut slots, mut search) = (SlotSet::new(cluster, 0, demands.bitmaps()), Search::default());
 
     start(&mut slots, &mut model, running);
     let fixed = model.holds.len() + outages.len();

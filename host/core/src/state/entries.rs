@@ -66,7 +66,9 @@ impl Entries {
         let wanted = 2 * (self.by_id.len() + more);
         if self.hints.len() < wanted {
             self.hints = vec![0; wanted.next_power_of_two()];
-            (0..self.by_id.len()).for_each(|index| self.point_to(index));
+            for index in 0..self.by_id.len() {
+                self.point_to(index);
+            }
         }
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::dependencies::sets::GateId;
+use crate::dependencies::sets::DependencySetId;
 use crate::jobs::role::Role;
 use crate::matching::demands::Compiled;
 use crate::{Job, JobId, Misfit, Seconds, Symbol, UnitSet};
@@ -31,12 +31,12 @@ pub(crate) struct Entry {
     /// One for each alternative.
     pub(crate) demands: SmallVec<[Compiled; 1]>,
     /// `None` if it has no dependencies.
-    pub(crate) gates: Option<Arc<[GateId]>>,
+    pub(crate) dependency_sets: Option<Arc<[DependencySetId]>>,
 }
 
 impl Entry {
-    pub(crate) fn gates(&self) -> &[GateId] {
-        self.gates.as_deref().unwrap_or_default()
+    pub(crate) fn dependency_sets(&self) -> &[DependencySetId] {
+        self.dependency_sets.as_deref().unwrap_or_default()
     }
 
     #[inline]

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::dependencies::sets::Gates;
+use crate::dependencies::sets::DependencySets;
 use crate::elastic::ElasticJobs;
 use crate::gang::Gang;
 use crate::jobs::tasks::Arrival;
@@ -79,7 +79,7 @@ pub struct State {
     pub(crate) outages: Vec<Outage>,
     /// Paused queues, with the cause.
     pub(crate) paused: BTreeMap<Symbol, Arc<str>>,
-    pub(crate) gates: Gates,
+    pub(crate) dependencies: DependencySets,
     pub(crate) gangs: BTreeMap<JobId, Gang>,
     /// By the first task of each group whose memory is fitted, with how many of its tasks are here.
     pub(crate) sizings: HashMap<JobId, (usize, Sizing)>,
@@ -117,7 +117,7 @@ impl State {
             tree: Arc::default(),
             outages,
             paused: BTreeMap::new(),
-            gates: Gates::default(),
+            dependencies: DependencySets::default(),
             gangs: BTreeMap::new(),
             sizings: HashMap::default(),
             notes: NoteStore::default(),
@@ -214,23 +214,23 @@ impl State {
 
     /// How many dependencies it holds, counting once those that tasks share.
     pub fn dependency_count(&self) -> usize {
-        self.gates.link_count
+        self.dependencies.link_count
     }
 
     /// How many verdicts the `depend` policies have given.
     pub fn verdict_count(&self) -> u64 {
-        self.gates.verdict_count
+        self.dependencies.verdict_count
     }
 
     /// How many dependencies of a job are not met. One on a run of tasks counts once.
     pub fn unmet_dependencies(&self, id: JobId) -> usize {
-        let gates = self.entries.get(&id).into_iter().flat_map(Entry::gates);
-        gates.map(|&gate| self.gates.get(gate).unmet()).sum()
+        let sets = self.entries.get(&id).into_iter().flat_map(Entry::dependency_sets);
+        sets.map(|&set| self.dependencies.get(set).unmet()).sum()
     }
 
     /// How far each job that others depend on has come, in no order; `None` if it never existed.
     pub fn upstreams(&self) -> impl Iterator<Item = (JobId, Option<Progress>)> {
-        self.gates.links().map(|link| (link.on, link.upstream))
+        self.dependencies.links().map(|link| (link.on, link.upstream))
     }
 
     /// The units that a job holds, or else those that it would take from an idle cluster.
@@ -255,7 +255,7 @@ impl State {
             project: *project,
             queue: *queue,
             priority: entry.priority,
-            ready: self.gates.are_open(entry),
+            ready: self.dependencies.are_open(entry),
         }
     }
 
@@ -291,16 +291,20 @@ impl State {
         let job = &mut self.entries.get_mut(&id).expect("the job was looked up first").job;
         job.pending_action = job.pending_action.filter(|_| state.outcome().is_none());
         job.state = state;
-        self.gates.update(job);
+        self.dependencies.update(job);
         self.index(id, true);
     }
 
     /// Running jobs keep those of their unit numbers that the new cluster has.
     pub(crate) fn reshape(&mut self, cluster: Arc<Cluster>, guard: Seconds) {
-        (self.cluster, self.guard, self.demands) = (cluster, guard, Demands::default());
+        self.cluster = cluster;
+        self.guard = guard;
+        self.demands = Demands::default();
         let all = UnitSet::from(self.cluster.units());
         self.elastic.bound.clear();
-        self.outages.iter_mut().for_each(|outage| outage.units = outage.units.intersection(&all));
+        for outage in &mut self.outages {
+            outage.units = outage.units.intersection(&all);
+        }
         for Entry { job, demands, .. } in self.entries.values_mut() {
             *demands = job
                 .alternatives

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::dependencies::loops::find_loop;
-use crate::dependencies::sets::GateId;
+use crate::dependencies::sets::DependencySetId;
 use crate::jobs::role::{self, Role};
 use crate::matching::demands::Compiled;
 use crate::state::entry::Entry;
@@ -43,7 +43,7 @@ impl State {
 
     pub(crate) fn insert(&mut self, jobs: Vec<Job>) {
         self.entries.reserve(jobs.len());
-        let (mut gated, unnamed) = (Vec::new(), self.symbols.intern(""));
+        let (mut dependents, unnamed) = (Vec::new(), self.symbols.intern(""));
         let mut arrivals = Vec::with_capacity(jobs.len());
         for job in jobs {
             let (id, attributes) = (job.id, &job.attributes);
@@ -53,10 +53,10 @@ impl State {
             let demands = job.alternatives.iter().map(compile).collect();
             let [user, project, queue] = [&attributes.user, &attributes.project, &attributes.queue]
                 .map(|name| if name.is_empty() { unnamed } else { self.symbols.intern(name) });
-            gated.extend(
-                (!job.after.is_empty()).then(|| (id, job.whole(), queue, Arc::clone(&job.after))),
-            );
-            self.gates.update(&job);
+            if !job.after.is_empty() {
+                dependents.push((id, job.whole(), queue, Arc::clone(&job.after)));
+            }
+            self.dependencies.update(&job);
             self.count_for_sizing(&job, true);
             let type_names = match attributes.types.is_empty() {
                 true => unnamed,
@@ -80,7 +80,7 @@ impl State {
                 role,
                 is_reservation,
                 demands,
-                gates: None,
+                dependency_sets: None,
             };
             self.entries.insert(id, entry);
             self.index_beside_queue(id, true);
@@ -91,24 +91,26 @@ impl State {
         } else {
             self.queued.extend(arrivals);
         }
-        self.put_behind_gates(&gated);
+        self.join_dependency_sets(&dependents);
     }
 
     /// Each item is a job, the whole that it is part of, its queue and its dependencies.
-    fn put_behind_gates(&mut self, gated: &[(JobId, JobId, Symbol, Arc<[Dependency]>)]) {
-        for together in gated.chunk_by(|a, b| a.2 == b.2 && Arc::ptr_eq(&a.3, &b.3)) {
+    fn join_dependency_sets(&mut self, dependents: &[(JobId, JobId, Symbol, Arc<[Dependency]>)]) {
+        for together in dependents.chunk_by(|a, b| a.2 == b.2 && Arc::ptr_eq(&a.3, &b.3)) {
             let (_, whole, queue, after) = &together[0];
             let find = |on| self.entries.get(&on).map(|entry| &entry.job);
-            let mut gates = Vec::from_iter(self.gates.add_list(*queue, after, find));
+            let mut sets = Vec::from_iter(self.dependencies.add_list(*queue, after, find));
             for span in after.iter().filter(|dependency| dependency.is_span()) {
-                gates.push(self.gates.add_span((*whole, *queue), span, find));
+                sets.push(self.dependencies.add_span((*whole, *queue), span, find));
             }
-            gates.sort_unstable();
-            gates.dedup();
-            let gates: Arc<[GateId]> = gates.into();
+            sets.sort_unstable();
+            sets.dedup();
+            let sets: Arc<[DependencySetId]> = sets.into();
             for &(id, ..) in together {
-                gates.iter().for_each(|&gate| self.gates.join(gate, id));
-                self.entry_mut(id).gates = Some(Arc::clone(&gates));
+                for &set in sets.iter() {
+                    self.dependencies.join(set, id);
+                }
+                self.entry_mut(id).dependency_sets = Some(Arc::clone(&sets));
             }
         }
     }
@@ -143,7 +145,7 @@ impl State {
         let suspects = jobs.iter().filter(|job| {
             !job.after.is_empty()
                 && (jobs.len() > 1
-                    || self.gates.watching(job.id).next().is_some()
+                    || self.dependencies.watching(job.id).next().is_some()
                     || job.after.iter().any(|d| (d.on..=d.through).contains(&job.id)))
         });
         find_loop(suspects.map(|job| job.id), after).map_or(Ok(()), |jobs| Err(Refusal::Loop(jobs)))

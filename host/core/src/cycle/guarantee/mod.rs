@@ -82,7 +82,9 @@ fn await_victims(evictor: &mut Evictor<'_>) {
             victims.entry(by).or_default().push(Holder { entry, units: &booking.units });
         }
     }
-    victims.iter().for_each(|(&job, victims)| evictor.await_departures(job, victims));
+    for (&job, victims) in victims.iter() {
+        evictor.await_departures(job, victims);
+    }
 }
 
 /// The waiting jobs that may evict if their queue is below its guarantee, the most urgent first.
@@ -100,7 +102,7 @@ fn needy<'a>(evictor: &mut Evictor<'a>, pauses: &Pauses, board: &Board) -> Vec<&
             || entry.job.attributes.types.contains_key(types::PATIENT)
             || board.is_booked(entry.job.id)
             || pauses.obstacle(state, entry).is_some()
-            || !state.gates.are_open(entry)
+            || !state.dependencies.are_open(entry)
         {
             continue;
         }

@@ -22,12 +22,12 @@ pub(super) struct Ask<'a> {
 }
 
 #[derive(Clone, Copy)]
-struct Tenant<'a> {
+struct RunningJob<'a> {
     holder: Holder<'a>,
     share: Share<'a>,
 }
 
-impl Holds for Tenant<'_> {
+impl Holds for RunningJob<'_> {
     fn units(&self) -> &UnitSet {
         self.holder.units
     }
@@ -38,10 +38,10 @@ pub(super) struct Search<'a> {
     /// Without the jobs that are leaving, and with those that are known to come.
     pub(super) holdings: Holdings<'a>,
     /// The running jobs that stay, but for the besteffort ones.
-    tenants: Vec<Tenant<'a>>,
+    running_jobs: Vec<RunningJob<'a>>,
     /// The running jobs that are no obstacle, since they are besteffort or are leaving.
     yielding: Vec<Holder<'a>>,
-    /// The units of no tenant, that no job in need counts on.
+    /// The units of no running job, that no job in need counts on.
     vacant: UnitSet,
     /// Reservations, claims and outages.
     promised: Vec<(Window, UnitSet)>,
@@ -54,7 +54,7 @@ impl<'a> Search<'a> {
             path: state.path_of(entry),
             amounts: state.tree.amounts(&state.cluster, units),
         };
-        let (mut holdings, mut tenants, mut yielding) =
+        let (mut holdings, mut running_jobs, mut yielding) =
             (Holdings::new(&state.tree), Vec::new(), Vec::new());
         for (entry, units) in state.holders() {
             let (holder, share) = (Holder { entry, units }, share(entry, units));
@@ -65,7 +65,7 @@ impl<'a> Search<'a> {
             if is_leaving || entry.is_besteffort() {
                 yielding.push(holder);
             } else {
-                tenants.push(Tenant { holder, share });
+                running_jobs.push(RunningJob { holder, share });
             }
         }
         let mut promised: Vec<_> =
@@ -79,8 +79,9 @@ impl<'a> Search<'a> {
             let window = Window { start: state.now, end: claim.booking.end() };
             promised.push((window, claim.booking.units.clone()));
         }
-        let vacant = UnitSet::from(state.cluster.units()).difference(&victims::units_of(&tenants));
-        Self { state, holdings, tenants, yielding, vacant, promised, searches: 0 }
+        let vacant =
+            UnitSet::from(state.cluster.units()).difference(&victims::units_of(&running_jobs));
+        Self { state, holdings, running_jobs, yielding, vacant, promised, searches: 0 }
     }
 
     pub(super) fn obstacles(&self, window: Window) -> impl Iterator<Item = &UnitSet> {
@@ -110,33 +111,36 @@ impl<'a> Search<'a> {
         if !evictor.evict_for(ask.entry, &holders) {
             return false;
         }
-        self.tenants.retain(|tenant| !evictor.is_leaving(tenant.holder.entry));
-        victims.iter().for_each(|victim| self.holdings.remove(victim.share));
+        self.running_jobs.retain(|running_job| !evictor.is_leaving(running_job.holder.entry));
+        for victim in victims.iter() {
+            self.holdings.remove(victim.share);
+        }
         self.yielding.extend(victims.iter().map(|victim| victim.holder));
         self.vacant = self.vacant.union(&victims::units_of(&victims));
         self.grant(ask, &units);
         true
     }
 
-    /// The units for a job, and the tenants that must go.
+    /// The units for a job, and the running jobs that must go.
     fn choose(
         &mut self,
         evictor: &mut Evictor<'_>,
         ask: &Ask<'_>,
-    ) -> Option<(UnitSet, Vec<Tenant<'a>>)> {
+    ) -> Option<(UnitSet, Vec<RunningJob<'a>>)> {
         let mut candidates = self.candidates(ask);
-        let grace = |it: &Tenant<'_>| evictor.rules(it.holder.entry).grace_of(&it.holder.entry.job);
+        let grace =
+            |it: &RunningJob<'_>| evictor.rules(it.holder.entry).grace_of(&it.holder.entry.job);
         let delay = Time::from(candidates.iter().map(grace).max()?) + Time::from(self.state.guard);
         let window = Window { end: ask.window.end + delay, ..ask.window };
-        let open = |tenants: &[Tenant<'_>]| {
-            self.unpromised(&self.vacant.union(&victims::units_of(tenants)), window)
+        let open = |running_jobs: &[RunningJob<'_>]| {
+            self.unpromised(&self.vacant.union(&victims::units_of(running_jobs)), window)
         };
         if self.searches == SEARCHES_MAX {
             return None;
         }
         self.serve(ask, &candidates, &open(&candidates))?;
         rank(evictor, ask.entry, &mut candidates)?;
-        let attempt = |ranked: &[Tenant<'a>]| {
+        let attempt = |ranked: &[RunningJob<'a>]| {
             let serve = |free: &UnitSet| self.serve(ask, ranked, free);
             let units = victims::cheapest(&open(ranked), ranked, serve)?;
             let (victims, mut toll) =
@@ -154,10 +158,12 @@ impl<'a> Search<'a> {
         found
     }
 
-    /// The tenants that could be the only victim.
-    fn candidates(&self, ask: &Ask<'_>) -> Vec<Tenant<'a>> {
+    /// The running jobs that could be the only victim.
+    fn candidates(&self, ask: &Ask<'_>) -> Vec<RunningJob<'a>> {
         let (tree, toll) = (&self.state.tree, Toll::new(&ask.entitlement, &self.holdings));
-        let is_candidate = |Tenant { holder: Holder { entry, .. }, share }: &&Tenant<'_>| {
+        let is_candidate = |RunningJob { holder: Holder { entry, .. }, share }: &&RunningJob<
+            '_,
+        >| {
             let priority =
                 |path, entry: &Entry| tree.priority_beyond(path, entry.job.attributes.priority);
             is_ordinary(entry)
@@ -167,24 +173,26 @@ impl<'a> Search<'a> {
                     priority(theirs, entry) <= priority(ours, ask.entry)
                 })
         };
-        self.tenants.iter().filter(is_candidate).copied().collect()
+        self.running_jobs.iter().filter(is_candidate).copied().collect()
     }
 
     /// What the job takes of `free`, and the units of any more that must go to keep within a `max`.
-    fn serve(&self, ask: &Ask<'_>, ranked: &[Tenant<'_>], free: &UnitSet) -> Option<UnitSet> {
+    fn serve(&self, ask: &Ask<'_>, ranked: &[RunningJob<'_>], free: &UnitSet) -> Option<UnitSet> {
         let mut units = ask.demand.served_from(&self.state.cluster, free)?;
         if self.holdings.has_headroom(ask.share) {
             return Some(units);
         }
-        let (on_them, others): (Vec<&Tenant<'_>>, Vec<_>) =
-            ranked.iter().partition(|tenant| tenant.units().overlaps(&units));
+        let (on_them, others): (Vec<&RunningJob<'_>>, Vec<_>) =
+            ranked.iter().partition(|running_job| running_job.units().overlaps(&units));
         let mut holdings = self.holdings.clone();
-        on_them.iter().for_each(|tenant| holdings.remove(tenant.share));
+        for running_job in on_them.iter() {
+            holdings.remove(running_job.share);
+        }
         let mut others = others.into_iter().filter(|it| it.units().difference(free).is_empty());
         while !holdings.has_headroom(ask.share) {
-            let tenant = others.next()?;
-            holdings.remove(tenant.share);
-            units = units.union(tenant.units());
+            let running_job = others.next()?;
+            holdings.remove(running_job.share);
+            units = units.union(running_job.units());
         }
         Some(units)
     }
@@ -192,12 +200,12 @@ impl<'a> Search<'a> {
 
 /// By the `preempt` policy. Those that are protected come last, so that the job can say what it
 /// waits for.
-fn rank(evictor: &mut Evictor<'_>, needy: &Entry, candidates: &mut [Tenant<'_>]) -> Option<()> {
+fn rank(evictor: &mut Evictor<'_>, needy: &Entry, candidates: &mut [RunningJob<'_>]) -> Option<()> {
     let holders = candidates.iter().map(|candidate| candidate.holder);
     let mut exposed: Vec<_> = holders.filter(|it| evictor.protection(it.entry).is_none()).collect();
     evictor.rank(needy.queue, Some(needy), &mut exposed)?;
     let ranks: HashMap<JobId, usize> = exposed.iter().map(|it| it.entry.job.id).zip(0..).collect();
-    candidates.sort_by_cached_key(|Tenant { holder: Holder { entry, .. }, .. }| {
+    candidates.sort_by_cached_key(|RunningJob { holder: Holder { entry, .. }, .. }| {
         (evictor.protection(entry), ranks.get(&entry.job.id).copied())
     });
     Some(())

@@ -70,7 +70,7 @@ impl<'a> Member<'a> {
         };
         let mut hindrance = None;
         for entry in record.processes.iter().map(|id| &state.entries[id]) {
-            let awaited = || state.gates.pending(entry).map(|link| link.reason());
+            let awaited = || state.dependencies.pending(entry).map(|link| link.reason());
             match holder(entry) {
                 Some(holder) if evictor.is_leaving(entry) => member.removing.push(holder),
                 Some(holder) => member.assigned.push(holder),
@@ -88,7 +88,8 @@ impl<'a> Member<'a> {
         let peak = record.churn.peak.max((member.assigned.len() + member.removing.len()) as u32);
         let allowed = evictor.rules(member.entry).per_job.saturating_mul(peak);
         member.losses_left = allowed.saturating_sub(record.churn.evictions);
-        (member.grant, member.is_finished) = (member.current(), record.work.left == Some(0));
+        member.grant = member.current();
+        member.is_finished = record.work.left == Some(0);
         member.reason = hindrance.filter(|_| member.spare.is_empty() && member.current() == 0);
         Some(member)
     }
@@ -116,8 +117,11 @@ impl<'a> Member<'a> {
             Decision::Defer(why) => (keep(self.current()), Some(Reason::Deferred(why))),
             Decision::Refuse(why) => (keep(0), Some(Reason::Refused(why))),
         };
-        grant.until.into_iter().for_each(|until| evictor.wake_at(until));
-        (self.grant, self.reason) = (grant.processes.min(self.most()), reason);
+        for until in grant.until {
+            evictor.wake_at(until);
+        }
+        self.grant = grant.processes.min(self.most());
+        self.reason = reason;
         grant
     }
 
@@ -134,7 +138,7 @@ impl<'a> Member<'a> {
 }
 
 /// The jobs as the policy sees them, and the open units.
-pub(super) fn survey(
+pub(super) fn policy_input(
     state: &State,
     members: &[Member<'_>],
     board: &mut Board,

@@ -42,7 +42,7 @@ pub(super) fn apportion(evictor: &mut Evictor<'_>, pauses: &Pauses, board: &mut 
     }
     let (mut members, still): (Vec<_>, Vec<_>) =
         Member::all(evictor, pauses, board).into_iter().partition(Member::is_in_play);
-    let (jobs, open) = member::survey(evictor.state, &members, board);
+    let (jobs, open) = member::policy_input(evictor.state, &members, board);
     let mut policy = None;
     if let Some((decisions, decider)) = ask(evictor, &jobs, &open) {
         let rooms = members.iter_mut().zip(decisions).map(|(member, it)| member.take(it, evictor));
@@ -51,7 +51,9 @@ pub(super) fn apportion(evictor: &mut Evictor<'_>, pauses: &Pauses, board: &mut 
         policy = Some(decider);
     } else {
         let reason = evictor.draft.reason_of_fault();
-        members.iter_mut().for_each(|member| member.reason = Some(reason.clone()));
+        for member in members.iter_mut() {
+            member.reason = Some(reason.clone());
+        }
     }
     let decided = members.into_iter().map(|member| (member, policy.clone()));
     let mut all: Vec<_> = decided.chain(still.into_iter().map(|member| (member, None))).collect();
@@ -60,8 +62,8 @@ pub(super) fn apportion(evictor: &mut Evictor<'_>, pauses: &Pauses, board: &mut 
     let leaving = state.evictions.keys().filter_map(|job| member::holder(&state.entries[job]));
     let leaving: Vec<_> = leaving.collect();
     for (member, policy) in all {
-        let standing = member.conclude(evictor, (board, &leaving), policy);
-        evictor.draft.cycle.standings.push(standing);
+        let status = member.conclude(evictor, (board, &leaving), policy);
+        evictor.draft.cycle.standings.push(status);
     }
 }
 
@@ -89,7 +91,9 @@ fn ask(
             Ok((mut decisions, notes)) => {
                 draft.cycle.notes.append(notes);
                 if index > 0 {
-                    decisions.iter_mut().zip(jobs).for_each(|(it, job)| make_harmless(it, job));
+                    for (it, job) in decisions.iter_mut().zip(jobs) {
+                        make_harmless(it, job);
+                    }
                 }
                 return Some((decisions, Arc::clone(instance.name())));
             }
@@ -107,7 +111,9 @@ fn make_harmless(decision: &mut Decision, elastic: &ElasticJob) {
     match decision {
         Decision::Grant(grant) => {
             grant.processes = grant.processes.max(kept.count() as u32);
-            grant.rooms.iter_mut().for_each(|room| room.donors.clear());
+            for room in &mut grant.rooms {
+                room.donors.clear();
+            }
         }
         Decision::Refuse(why) => *decision = Decision::Defer(Arc::clone(why)),
         Decision::Defer(_) => {}

@@ -30,7 +30,9 @@ impl<'a, 'b> Resizer<'a, 'b> {
 
     /// There is one grant for each member.
     pub(super) fn resize(mut self, grants: &[Grant]) {
-        (0..grants.len()).for_each(|index| self.shrink(index));
+        for index in 0..grants.len() {
+            self.shrink(index);
+        }
         for (index, grant) in grants.iter().enumerate() {
             self.grow(index, &grant.rooms);
         }
@@ -170,9 +172,9 @@ impl<'a, 'b> Resizer<'a, 'b> {
             self.see_off(loser);
         }
         self.promised = self.promised.union(&units);
-        reason
-            .iter()
-            .for_each(|reason| self.evictor.draft.leave_out(process.job.id, || reason.clone()));
+        for reason in reason.iter() {
+            self.evictor.draft.leave_out(process.job.id, || reason.clone());
+        }
         Ok(reason)
     }
 
@@ -202,7 +204,9 @@ impl<'a, 'b> Resizer<'a, 'b> {
             let is_exhausted = *taken >= self.members[self.indexes[&job]].losses_left;
             if is_exhausted || until.is_some() {
                 let until = until.filter(|_| !is_exhausted);
-                until.into_iter().for_each(|until| self.evictor.wake_at(until));
+                for until in until {
+                    self.evictor.wake_at(until);
+                }
                 protected = Some(Reason::Protected { job: holder.entry.job.id, until });
                 return false;
             }

@@ -3,10 +3,10 @@
 mod slots;
 
 use super::chain::Chain;
-use super::check::{Survey, simplify};
+use super::check::{RequestFacts, simplify};
 use super::{
-    Demand, DemandId, Gauge, InnerBlocks, InnerNeed, InnerSource, Matcher, Misfit, Need, Only,
-    Probe, Quantity, Source,
+    AvailabilityBitmap, Demand, DemandId, InnerBlocks, InnerNeed, InnerSource, Matcher, Misfit,
+    Need, Only, Probe, Quantity, Source,
 };
 use crate::cluster::LevelId;
 use crate::filter::resolve_names;
@@ -20,14 +20,14 @@ impl Demand {
         request: &Request,
         cluster: &Cluster,
     ) -> Result<Self, Misfit> {
-        let survey = Survey::of(request.parts(), cluster)?;
+        let facts = RequestFacts::of(request.parts(), cluster)?;
         let mut parts = Vec::from_iter(request.parts().iter().map(|part| simplify(part, cluster)));
         resolve_names(&mut parts, cluster)?;
         let (mut compiler, mut everywhere) = (Compiler::new(cluster), vec![0; cluster.words()]);
         bits::insert(&mut everywhere, cluster.all_cells());
         let needs = compiler.needs(&parts, None, &everywhere, 1)?;
         let mut demand =
-            Self { id, chain: Chain::of(&parts, cluster), ..compiler.finish(needs, survey) };
+            Self { id, chain: Chain::of(&parts, cluster), ..compiler.finish(needs, facts) };
 
         let (all, mut picks) = (cluster.units().into(), Vec::new());
         let idle = Only::new(cluster, &demand, &all);
@@ -60,7 +60,11 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn finish(mut self, needs: Vec<Need>, Survey { competes, has_ranges }: Survey) -> Demand {
+    fn finish(
+        mut self,
+        needs: Vec<Need>,
+        RequestFacts { competes, has_ranges }: RequestFacts,
+    ) -> Demand {
         self.pool_idle_cells();
         let Self { probes, idle_cells, fewest_units, .. } = self;
         let (id, chain, idle_match, fits_idle) = (DemandId(0), None, UnitSet::default(), false);
@@ -122,16 +126,16 @@ impl<'a> Compiler<'a> {
             }
             self.take_units(&Term::whole(&term.level, 1), blocks, &mut cells);
             self.idle_cells = self.idle_cells.saturating_add(blocks);
-            let probe = self.probe(vec![Gauge::Idle], cells, blocks);
+            let probe = self.probe(vec![AvailabilityBitmap::Idle], cells, blocks);
             if level.is_cells {
                 Source::IdleCells { probe }
             } else {
                 Source::IdleBlocks { level: id, probe }
             }
         } else if level.is_cells && !term.inside.iter().any(|term| self.is_outer(term)) {
-            let gauges = self.take_units(term, blocks, &mut cells);
+            let bitmaps = self.take_units(term, blocks, &mut cells);
             Source::Cells {
-                probe: self.probe(gauges, cells, blocks),
+                probe: self.probe(bitmaps, cells, blocks),
                 inside: self.inner_needs(&term.inside, id)?,
             }
         } else {
@@ -157,8 +161,8 @@ impl<'a> Compiler<'a> {
         mut cells: Vec<u64>,
         blocks: u32,
     ) -> Source {
-        let gauges = self.take_units(term, blocks, &mut cells);
-        let probe = self.probe(gauges, cells, blocks.div_ceil(per_cell));
+        let bitmaps = self.take_units(term, blocks, &mut cells);
+        let probe = self.probe(bitmaps, cells, blocks.div_ceil(per_cell));
         Source::Gathered { probe, per_cell, source }
     }
 
@@ -168,7 +172,7 @@ impl<'a> Compiler<'a> {
         let (cluster, mut trial) = (self.cluster, Self::new(self.cluster));
         let every = Term { filter: None, count: Count::Best, is_exclusive: false, ..term.clone() };
         let needs = vec![trial.need(&every, cells, 1)?];
-        let demand = trial.finish(needs, Survey { competes: true, has_ranges: false });
+        let demand = trial.finish(needs, RequestFacts { competes: true, has_ranges: false });
         let (all, mut picks) = (cluster.units().into(), Vec::new());
         Matcher::new(cluster, &Only::new(cluster, &demand, &all), &mut picks).serve(&demand);
 
@@ -220,27 +224,34 @@ impl<'a> Compiler<'a> {
         runs.map(|run| run.counted()).sum()
     }
 
-    /// Adds what `blocks` blocks of the term take to the demand's totals. Returns the gauges that
+    /// Adds what `blocks` blocks of the term take to the demand's totals. Returns the bitmaps that
     /// a cell must pass to supply one, and narrows `cells` by the filters inside the term.
-    fn take_units(&mut self, term: &Term, blocks: u32, cells: &mut [u64]) -> Vec<Gauge> {
+    fn take_units(
+        &mut self,
+        term: &Term,
+        blocks: u32,
+        cells: &mut [u64],
+    ) -> Vec<AvailabilityBitmap> {
         let mut each = vec![0; self.cluster.level_count()];
         self.add_block(term, 1, &mut each, cells);
-        let mut gauges = Vec::new();
+        let mut bitmaps = Vec::new();
         for ((total, each), level) in self.fewest_units.iter_mut().zip(each).zip(0..) {
             *total = total.saturating_add(each.saturating_mul(blocks));
-            // Powers of two keep the number of gauges, and so the size of a slot, small.
-            gauges.extend(each.checked_ilog2().map(|log| Gauge::AtLeast(LevelId(level), 1 << log)));
+            // Powers of two keep the number of bitmaps, and so the size of a slot, small.
+            bitmaps.extend(
+                each.checked_ilog2()
+                    .map(|log| AvailabilityBitmap::AtLeast(LevelId(level), 1 << log)),
+            );
         }
-        if gauges.is_empty() { vec![Gauge::Open] } else { gauges }
+        if bitmaps.is_empty() { vec![AvailabilityBitmap::Open] } else { bitmaps }
     }
 
     fn add_block(&self, term: &Term, copies: u32, units: &mut [u32], cells: &mut [u64]) {
         if term.is_whole() {
             let fewest = &self.cluster.level(self.level(term)).fewest_units;
-            units
-                .iter_mut()
-                .zip(fewest)
-                .for_each(|(units, n)| *units = units.saturating_add(n * copies));
+            for (units, n) in units.iter_mut().zip(fewest) {
+                *units = units.saturating_add(n * copies);
+            }
         }
         let copies = if term.is_whole() { 0 } else { copies };
         for term in &term.inside {
@@ -268,20 +279,28 @@ impl<'a> Compiler<'a> {
 
     /// Parts that want idle cells from the same ones need enough for all of them together.
     fn pool_idle_cells(&mut self) {
-        let idle =
-            || self.probes.iter().enumerate().filter(|(_, probe)| probe.gauges == [Gauge::Idle]);
+        let idle = || {
+            self.probes
+                .iter()
+                .enumerate()
+                .filter(|(_, probe)| probe.bitmaps == [AvailabilityBitmap::Idle])
+        };
         let pooled = idle().map(|(index, pool)| {
             let rivals = idle().filter(|(_, probe)| bits::is_subset(&probe.cells, &pool.cells));
             (index, rivals.map(|(_, probe)| probe.fewest_cells).fold(0, u32::saturating_add))
         });
-        pooled
-            .collect::<Vec<_>>()
-            .into_iter()
-            .for_each(|(index, fewest)| self.probes[index].fewest_cells = fewest);
+        for (index, fewest) in pooled.collect::<Vec<_>>() {
+            self.probes[index].fewest_cells = fewest;
+        }
     }
 
-    fn probe(&mut self, gauges: Vec<Gauge>, cells: Vec<u64>, fewest_cells: u32) -> usize {
-        self.probes.push(Probe { gauges, cells, fewest_cells });
+    fn probe(
+        &mut self,
+        bitmaps: Vec<AvailabilityBitmap>,
+        cells: Vec<u64>,
+        fewest_cells: u32,
+    ) -> usize {
+        self.probes.push(Probe { bitmaps, cells, fewest_cells });
         self.probes.len() - 1
     }
 }

@@ -2,19 +2,19 @@
 
 use super::pages::{Pages, Slots};
 use super::{Change, IDLE};
-use crate::matching::Gauge;
+use crate::matching::AvailabilityBitmap;
 use crate::resources::portion::Portion;
 use crate::{Cluster, Window};
 
-pub(super) struct GaugedCell<'a> {
+pub(super) struct CellBits<'a> {
     pub(super) cluster: &'a Cluster,
-    pub(super) gauges: &'a [Gauge],
+    pub(super) bitmaps: &'a [AvailabilityBitmap],
     pub(super) pages: &'a mut Pages,
     pub(super) cell: u32,
     pub(super) change: Change,
 }
 
-impl GaugedCell<'_> {
+impl CellBits<'_> {
     pub(super) fn update(
         &mut self,
         during: Window,
@@ -34,8 +34,8 @@ impl GaugedCell<'_> {
             bits.push(bit_in(IDLE));
         }
         let mut counted = None;
-        for (plane, gauge) in self.gauges.iter().enumerate() {
-            let Gauge::AtLeast(level, units) = *gauge else { continue };
+        for (plane, bitmap) in self.bitmaps.iter().enumerate() {
+            let AvailabilityBitmap::AtLeast(level, units) = *bitmap else { continue };
             let (_, with, without) = *match &mut counted {
                 Some(known @ (_, _, _)) if known.0 == level => known,
                 unknown => {
