@@ -22,6 +22,8 @@ mod resources;
 mod scheduler;
 mod slots;
 mod state;
+#[cfg(test)]
+mod tests;
 mod time;
 mod tree;
 
@@ -64,6 +66,7 @@ pub use scheduler::eviction::{EvictedBy, Eviction, EvictionRules};
 pub use scheduler::sizing::Sizing;
 pub use scheduler::{Effect, Event, Refusal, Scheduler};
 pub use state::symbols::Symbol;
+pub use state::validate::{Broken, Invariant};
 pub use state::{Outage, State};
 pub use time::{FOREVER, SECONDS_MAX, Seconds, TIME_MAX, Time, Window};
 pub use tree::{Preemption, QueueRules, QueueTree, TreeError};

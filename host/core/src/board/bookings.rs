@@ -62,7 +62,7 @@ impl Bookings {
 
     pub(super) fn reserve(&mut self, placements: usize) {
         self.placements.reserve(placements);
-        self.positions.expect(self.state.queued.len());
+        self.positions.expect(self.state.indexes.queued().len());
     }
 
     pub(super) fn position(&self, job: JobId) -> Option<usize> {
@@ -83,7 +83,7 @@ impl Bookings {
     /// Those of the running and reserved jobs, by the end of their walltime.
     pub(super) fn fixed(&self) -> impl DoubleEndedIterator<Item = Hold<'_>> {
         let state = &*self.state;
-        state.booked.iter().filter_map(|(_, job)| Hold::fixed(state, &state.entries[job]))
+        state.indexes.booked().iter().filter_map(|(_, job)| Hold::fixed(state, &state.entries[job]))
     }
 
     pub(super) fn planned(&self) -> impl Iterator<Item = Hold<'_>> {

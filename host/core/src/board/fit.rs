@@ -32,7 +32,7 @@ impl View {
         (demand, length): (&Arc<Demand>, Time),
         starts: RangeInclusive<Time>,
     ) -> Option<(Time, UnitSet)> {
-        if demand.competes && bookings.state.live_with_roles > 0 {
+        if demand.competes && bookings.state.indexes.live_with_roles() > 0 {
             self.mark_every_edge(bookings);
         }
         let Some(allowance) = allowance else {

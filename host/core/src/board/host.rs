@@ -99,7 +99,7 @@ impl Board {
             self.planner.remove(&self.state, position);
         }
         if let Some(selection) = &mut self.selection {
-            selection.notes = Default::default();
+            selection.roll_back();
         }
         self.offered = None;
     }

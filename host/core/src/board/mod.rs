@@ -86,17 +86,24 @@ impl Board {
         let entry = self.call.unbooked(&self.state, &self.planner.bookings, job)?;
         let planner = &mut self.planner;
         let (demand, window) = planner.terms(entry, offer)?;
-        let lowest = match self.offered.take() {
+        let mut units = match self.offered.take() {
             Some((offered_to, offered, units)) if (offered_to, offered) == (job, offer) => units,
             _ => planner.lowest(entry, demand, window)?,
         };
-        let selected = self.selection.as_mut().and_then(|selection| {
+
+        if let Some(selection) = &mut self.selection {
             let (view, _) = planner.workspace.view(&planner.bookings, entry.role(), Sight::Usual);
-            selection.choose(&self.state, job, demand, window, &view.slots, &mut view.search)
-        });
-        // Other nodes may be larger ones, which the quota has no room for.
-        let selected = selected.filter(|units| planner.breach(entry, units, window).is_none());
-        planner.place(entry, offer, selected.unwrap_or(lowest));
+            let chosen =
+                selection.choose(&self.state, job, demand, window, &view.slots, &mut view.search);
+            if let Some(chosen) = chosen {
+                // Other nodes may be larger ones, which the quota has no room for.
+                match planner.breach(entry, &chosen, window) {
+                    None => units = chosen,
+                    Some(breach) => selection.overrule(job, breach),
+                }
+            }
+        }
+        planner.place(entry, offer, units);
         Ok(())
     }
 
@@ -158,6 +165,9 @@ impl Board {
             )));
         }
         planner.remove(&self.state, position);
+        if let Some(selection) = &mut self.selection {
+            selection.on_unbooked(job);
+        }
         self.offered = None;
         Ok(())
     }

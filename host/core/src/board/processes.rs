@@ -27,7 +27,7 @@ impl Board {
             units.map(|units| self.planner.place(entry, offer, units)).is_some()
         };
         book_at(state.now) || {
-            let leaving = state.evictions.keys().map(|job| &state.entries[job].job);
+            let leaving = state.evictions.under_way().keys().map(|job| &state.entries[job].job);
             let here = leaving
                 .filter(|job| job.state.booking().is_some_and(|it| it.units.overlaps(among)));
             let gone = here.filter_map(|job| Some(state.occupancy(job)?.end));
@@ -37,7 +37,7 @@ impl Board {
 
     /// Books a process on the node that was cleared for it.
     pub(super) fn book_bound(&mut self, entry: &Entry) -> bool {
-        let node = self.state.elastic.bound.get(&entry.job.id);
+        let node = self.state.elastic.bound_node(entry.job.id);
         let units = node.map(|&node| UnitSet::from(self.state.cluster.node_units(node)));
         units.is_some_and(|units| self.book_process(entry, &units))
     }

@@ -9,9 +9,9 @@ use crate::{JobId, State, Time};
 
 #[derive(Debug, Default)]
 pub(super) struct Readiness {
-    /// For each set: the first link not yet seen booked, and the latest end before it.
+    /// For each dependency set: the first link not yet seen booked, and the latest end before it.
     progress: HashMap<DependencySetId, (usize, Time)>,
-    /// How many jobs of each set are booked.
+    /// How many jobs of each dependency set are booked.
     booked: HashMap<DependencySetId, usize>,
 }
 

@@ -1,32 +1,72 @@
 //! Asking the `select` policy where a job should go.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::matching::Demand;
 use crate::policy::{by_score, check_scores};
 use crate::slots::{Search, SlotSet};
-use crate::{Candidate, Failure, JobId, Notes, PolicyInstance, Select, State, UnitSet, Window};
+use crate::{
+    Breach, Candidate, Failure, JobId, Notes, PolicyInstance, Scope, Select, State, UnitSet, Window,
+};
 
 /// The `select` policy, while a `place` policy books.
 pub(crate) struct Selection {
     pub(crate) instance: PolicyInstance<dyn Select>,
     /// After a failure the policy is not asked again in this call.
     pub(crate) failure: Option<Failure>,
-    pub(crate) notes: Notes,
+    notes: Notes,
     pub(crate) was_asked: bool,
+    /// The booked jobs whose chosen units would have exceeded a limit. `None` outside a forecast.
+    overruled: Option<BTreeMap<JobId, Breach>>,
     /// Each cell's rank for the current job; `u32::MAX` between jobs.
     ranks: Vec<u32>,
 }
 
 impl Selection {
-    pub(crate) fn new(instance: PolicyInstance<dyn Select>) -> Self {
+    pub(crate) fn new(instance: PolicyInstance<dyn Select>, scope: Scope) -> Self {
         Self {
             instance,
             failure: None,
             notes: Notes::default(),
             was_asked: false,
+            overruled: (scope == Scope::Forecast).then(BTreeMap::new),
             ranks: Vec::new(),
         }
+    }
+
+    /// Notes that a job is booked on the lowest units, against the policy's choice.
+    pub(super) fn overrule(&mut self, job: JobId, breach: Breach) {
+        if let Some(overruled) = &mut self.overruled {
+            overruled.insert(job, breach);
+        }
+    }
+
+    pub(super) fn on_unbooked(&mut self, job: JobId) {
+        if let Some(overruled) = &mut self.overruled {
+            overruled.remove(&job);
+        }
+    }
+
+    /// Drops what was noted of bookings that are all undone.
+    pub(super) fn roll_back(&mut self) {
+        self.notes = Notes::default();
+        if let Some(overruled) = &mut self.overruled {
+            overruled.clear();
+        }
+    }
+
+    /// The policy's notes, and a remark on each job for which it was overruled.
+    pub(crate) fn take_notes(&mut self) -> Notes {
+        let mut notes = std::mem::take(&mut self.notes);
+        let policy = self.instance.name();
+        for (job, breach) in self.overruled.take().unwrap_or_default() {
+            let remark = format!(
+                "gets the lowest units, since those that `{policy}` chose would exceed {breach}"
+            );
+            notes.remarks.push((job, remark));
+        }
+        notes
     }
 
     /// `None` leaves the job on the lowest units: the policy failed, or parts of the request get in

@@ -1,9 +1,9 @@
 //! The slot set as one kind of job sees it.
 //!
 //! Jobs outside any container compete for the cluster, and the inner jobs of one name compete for
-//! their containers. Each of these is an [`Arena`]. Within one, jobs that borrow under the same rules
-//! share a [`View`], which holds the bookings that are not lent to them. A view is brought up to
-//! date only when it is asked for, so a plain job pays nothing for the others' views.
+//! their containers. Each of these is an [`Arena`]. Within one, jobs that borrow under the same
+//! rules share a [`View`], which holds the bookings that are not lent to them. A view is brought up
+//! to date only when it is asked for, so a plain job pays nothing for the others' views.
 
 use std::sync::Arc;
 
@@ -66,13 +66,13 @@ impl Arena {
             view.close_outside(&holds(&self.containers), state.cluster.units().into(), state.now);
             contested = holds(&self.fixed);
         } else {
-            view.slots.reserve(if index == 0 { state.queued.len() } else { 0 });
+            view.slots.reserve(if index == 0 { state.indexes.queued().len() } else { 0 });
             let plain = bookings.fixed().rev().filter_map(|hold| {
                 let Entry { job, role, .. } = hold.entry;
                 // An eviction brings a job's end forward, and so out of order.
                 if role.is_none()
                     && matches!(job.state, JobState::Running(_))
-                    && !state.evictions.contains_key(&job.id)
+                    && !state.evictions.is_leaving(&job.id)
                 {
                     return Some((&hold.booking.units, hold.window.end));
                 }
@@ -193,8 +193,9 @@ impl View {
         }
     }
 
-    /// Makes a slot start wherever any booking begins or ends, even one that the view does not hold.
-    /// Each is a start to try for a job that can fail with more units free and succeed with fewer.
+    /// Makes a slot start wherever any booking begins or ends, even one that the view does not
+    /// hold. Each is a start to try for a job that can fail with more units free and succeed with
+    /// fewer.
     pub(super) fn mark_every_edge(&mut self, bookings: &Bookings) {
         let seen = self.edges_seen.replace(bookings.placements.len());
         let fixed = seen.is_none().then(|| bookings.fixed()).into_iter().flatten();

@@ -110,7 +110,7 @@ impl Workspace {
             return;
         }
         let (state, role) = (&bookings.state, hold.entry.role());
-        let holds = state.booked.len() + state.outages.len() + bookings.placements.len();
+        let holds = state.indexes.booked().len() + state.outages.len() + bookings.placements.len();
         arena(&mut self.outside, &mut self.containers, &role.inner).remove(hold, 4 * holds + 1024);
         if let Some(inside) = role.container.as_ref().and_then(|name| self.containers.get_mut(name))
         {

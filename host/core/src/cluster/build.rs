@@ -61,7 +61,9 @@ impl Cluster {
             }
         }
         let mut builder = Builder::default();
-        shapes().try_for_each(|shape| builder.name_levels(shape))?;
+        for shape in shapes() {
+            builder.name_levels(shape)?;
+        }
         for shape in shapes() {
             drop(builder.record_levels(shape, 1));
         }
@@ -186,7 +188,11 @@ impl<'a> Builder<'a> {
                 let first = self.cluster.all_cells().end;
                 match layout {
                     Some(layout) => self.add_cell(shape, 1, layout),
-                    None => shape.inside.iter().for_each(|shape| self.grow(shape, Some(level))),
+                    None => {
+                        for shape in &shape.inside {
+                            self.grow(shape, Some(level));
+                        }
+                    }
                 }
                 let cells = Span::new(first, self.cluster.all_cells().end);
                 self.cluster.levels[level.index()].blocks.push(cells);

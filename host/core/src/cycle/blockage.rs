@@ -84,7 +84,7 @@ impl State {
 
     /// The names under which more room may yet come.
     fn waiting_containers(&self) -> HashSet<&str> {
-        let entries = self.queued.iter().map(|(_, job)| &self.entries[job]);
+        let entries = self.indexes.queued().iter().map(|(_, job)| &self.entries[job]);
         let waiting = entries.filter(|entry| entry.job.state == JobState::Waiting);
         waiting.filter_map(|entry| entry.role().container.as_deref()).collect()
     }

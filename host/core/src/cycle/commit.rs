@@ -32,7 +32,7 @@ impl Scheduler {
             // A container that has just started has room that policies may not have looked at.
             has_news |= self.effects[started..].iter().any(|effect| {
                 matches!(effect, Effect::Start(job, _) if self.state.entries[job].role().container.is_some())
-            }) && !self.state.queued.is_empty();
+            }) && !self.state.indexes.queued().is_empty();
             // The last placeholder lets its gang's tasks start, and a task may leave some of one over.
             has_news |= !self.state.gangs.is_empty() && self.effects[started..].iter().any(|effect| {
                 matches!(effect, Effect::Start(job, _) if self.state.entries[job].job.is_placeholder())
@@ -52,14 +52,18 @@ impl Scheduler {
         let new_rules = state.quotas.period(now).until;
         let wishes = starts.chain(outage_ends).chain(retry.then_some(now + 1)).chain([new_rules]);
         let wishes = wishes
-            .filter(|_| !state.queued.is_empty())
+            .filter(|_| !state.indexes.queued().is_empty())
             .chain(next_reservation)
             .chain(state.next_gang_deadline())
             .chain(cycle.wake_at);
         let wake_at = wishes.filter(|&time| now < time && time < FOREVER).min();
         // A start is news to the jobs that depend on it, and may release them at once.
         has_news |= state.dependencies.unjudged().len() > unjudged;
-        self.effects.extend(has_news.then_some(now).or(wake_at).map(Effect::WakeAt));
+        if has_news {
+            self.effects.push(Effect::WakeAt(now));
+        } else if let Some(time) = wake_at {
+            self.effects.push(Effect::WakeAt(time));
+        }
     }
 
     /// Keeps what the cycle noted, paused, reserved and rejected.
@@ -69,22 +73,21 @@ impl Scheduler {
             cycle.faults.iter().filter_map(|fault| Some((fault, pause_cause(fault)?)))
         {
             let state = self.state_mut();
-            let queues = fault.queues.iter();
-            state
-                .paused
-                .extend(queues.map(|queue| (state.symbols.intern(queue), Arc::clone(&cause))));
+            for queue in &fault.queues {
+                state.paused.pause(state.symbols.intern(queue), Arc::clone(&cause));
+            }
         }
         let needy = cycle.evictions.values().filter_map(|eviction| eviction.by.job());
         for job in BTreeSet::from_iter(needy.filter(|&job| self.state.job(job).is_some())) {
-            *self.state_mut().eviction_rounds.entry(job).or_default() += 1;
+            self.state_mut().evictions.count_round(job);
         }
         for job in &cycle.lapsed_claims {
-            self.state_mut().claims.remove(job);
+            self.state_mut().evictions.drop_claim(*job);
         }
         for Unplanned { job, reason } in &cycle.rejected {
             self.end(*job, Outcome::Cancelled.into(), Some(reason.clone()));
         }
-        if self.state.waiting_reservations > 0 {
+        if self.state.indexes.waiting_reservations() > 0 {
             for Placement { job, booking } in &cycle.placements {
                 if self.state.entries[job].is_reservation {
                     self.state_mut().set_state(*job, JobState::Reserved(booking.clone()));
@@ -117,7 +120,7 @@ impl Scheduler {
     fn evict_strays(&mut self) {
         let state = &self.state;
         let strays = state.strays().into_iter().map(|(entry, _)| &entry.job);
-        let strays = strays.filter(|job| !state.evictions.contains_key(&job.id));
+        let strays = strays.filter(|job| !state.evictions.is_leaving(&job.id));
         for job in strays.map(|job| job.id).collect::<Vec<_>>() {
             self.evict(job, Eviction { by: EvictedBy::Container, until: self.state.now });
         }

@@ -38,7 +38,7 @@ impl Evictor<'_> {
     /// Whether this cycle or an earlier one has told the job to go.
     pub(super) fn is_leaving(&self, entry: &Entry) -> bool {
         let job = &entry.job.id;
-        self.state.evictions.contains_key(job) || self.draft.cycle.evictions.contains_key(job)
+        self.state.evictions.is_leaving(job) || self.draft.cycle.evictions.contains_key(job)
     }
 
     /// Until when a running job may not be evicted, which may be [`FOREVER`].
@@ -123,13 +123,7 @@ impl Evictor<'_> {
             None if self.draft.is_paused(self.state, needy.queue) => {
                 Some(self.draft.reason_of_fault())
             }
-            None if !staying.is_empty()
-                && self
-                    .state
-                    .eviction_rounds
-                    .get(&job)
-                    .is_some_and(|&rounds| rounds >= ROUNDS_MAX) =>
-            {
+            None if !staying.is_empty() && self.state.evictions.rounds(job) >= ROUNDS_MAX => {
                 Some(Reason::EvictedInVain(ROUNDS_MAX))
             }
             // A job that needs more than the cap by itself gets its turn when no others are leaving.
@@ -160,7 +154,8 @@ impl Evictor<'_> {
         for Holder { entry: victim, .. } in victims {
             let id = victim.job.id;
             let grace = Time::from(self.rules(victim).grace_of(&victim.job));
-            let under_way = self.draft.cycle.evictions.get(&id).or(self.state.evictions.get(&id));
+            let under_way =
+                self.draft.cycle.evictions.get(&id).or(self.state.evictions.under_way().get(&id));
             let eviction = match under_way.copied() {
                 Some(eviction) if eviction.until <= deadline => continue,
                 Some(eviction) => Eviction { until: deadline, ..eviction },
@@ -183,7 +178,7 @@ impl Evictor<'_> {
 
     /// How many jobs have been told to go and still run.
     pub(super) fn leaving(&self) -> usize {
-        self.state.evictions.len() + self.draft.cycle.evictions.len()
+        self.state.evictions.under_way().len() + self.draft.cycle.evictions.len()
     }
 
     /// Says that a job waits for those of the holders that are leaving.
@@ -197,8 +192,10 @@ impl Evictor<'_> {
 
     /// Asks for a cycle at this time, unless it has passed.
     pub(super) fn wake_at(&mut self, time: Time) {
-        let wishes = self.draft.cycle.wake_at.into_iter().chain([time]);
-        self.draft.cycle.wake_at = wishes.filter(|&time| time > self.state.now).min();
+        if time > self.state.now {
+            let wake_at = &mut self.draft.cycle.wake_at;
+            *wake_at = Some(wake_at.map_or(time, |earlier| earlier.min(time)));
+        }
     }
 }
 

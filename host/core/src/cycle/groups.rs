@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::{Draft, pause_cause};
 use crate::board::Call;
 use crate::state::entry::Entry;
+use crate::state::paused::PausedQueues;
 use crate::{Board, JobId, JobState, JobSummary, Policies, Queue, Reason, State, Symbol};
 
 /// Groups are planned in this order: besteffort jobs last, and otherwise by priority.
@@ -27,7 +28,7 @@ pub(super) struct QueueGroup {
 }
 
 /// The queues that are paused, by an earlier cycle or by this one.
-pub(super) struct Pauses(BTreeMap<Symbol, Arc<str>>);
+pub(super) struct Pauses(PausedQueues);
 
 impl Pauses {
     pub(super) fn of(state: &State, draft: &Draft) -> Self {
@@ -35,8 +36,9 @@ impl Pauses {
         for (fault, cause) in
             draft.cycle.faults.iter().filter_map(|fault| Some((fault, pause_cause(fault)?)))
         {
-            let queues = fault.queues.iter().filter_map(|queue| state.symbols.find(queue));
-            paused.extend(queues.map(|queue| (queue, Arc::clone(&cause))));
+            for queue in fault.queues.iter().filter_map(|queue| state.symbols.find(queue)) {
+                paused.pause(queue, Arc::clone(&cause));
+            }
         }
         Self(paused)
     }
@@ -53,7 +55,7 @@ impl Pauses {
         if state.tree.has_parents && !state.tree.is_leaf(&entry.job.attributes.queue) {
             return Some(Reason::NotALeaf(Arc::clone(state.queue_name(entry.queue))));
         }
-        if let Some(cause) = self.0.get(&entry.queue) {
+        if let Some(cause) = self.0.cause(entry.queue) {
             return Some(Reason::Paused { cause: Arc::clone(cause) });
         }
         state.dependencies.obstacle(entry).or_else(|| state.gathering(entry))
@@ -70,13 +72,15 @@ pub(super) fn groups(
     let (mut groups, mut turns) = (BTreeMap::<_, QueueGroup>::new(), BTreeMap::new());
     // Neighbours are mostly of one queue, so its group is kept at hand.
     let mut current: Option<(_, &mut QueueGroup)> = None;
-    let mut expected = state.queued.len();
-    for entry in state.queued.iter().map(|(_, id)| &state.entries[id]) {
+    let mut expected = state.indexes.queued().len();
+    for entry in state.indexes.queued().iter().map(|(_, id)| &state.entries[id]) {
         if let Some(reason) = pauses.obstacle(state, entry) {
             draft.leave_out(entry.job.id, || reason);
             continue;
         }
-        if entry.elastic.is_some() || (!state.claims.is_empty() && board.is_booked(entry.job.id)) {
+        if entry.elastic.is_some()
+            || (!state.evictions.claims().is_empty() && board.is_booked(entry.job.id))
+        {
             continue;
         }
         let key = (entry.queue, entry.is_besteffort());

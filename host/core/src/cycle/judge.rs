@@ -20,7 +20,7 @@ impl Scheduler {
             for link in state.dependencies.unjudged() {
                 let queue = state.dependencies.get(link.0).queue;
                 let policy_set = policies.queue(state.queue_name(queue)).policy_set;
-                if !failed.contains(&policy_set) && !state.paused.contains_key(&queue) {
+                if !failed.contains(&policy_set) && !state.paused.contains(queue) {
                     by_set.entry(policy_set).or_default().push(link);
                 }
             }

@@ -184,7 +184,7 @@ impl Scheduler {
     pub fn cycle(&mut self, now: Time, policies: &mut Policies, scope: Scope) -> Cycle {
         let state = self.state_mut();
         state.now = now;
-        state.cycles = state.cycles + 1;
+        state.cycles += 1;
         state.ledger.group_queues(policies);
         state.plant_tree(policies);
         let mut draft = Draft { cycle: Cycle { now, ..Cycle::default() }, scope };
@@ -198,7 +198,9 @@ impl Scheduler {
         self.rebook_reservations();
 
         let state = &self.state;
-        if !state.queued.is_empty() || state.live_besteffort + state.elastic.records.len() > 0 {
+        if !state.indexes.queued().is_empty()
+            || state.indexes.live_besteffort() + state.elastic.records().len() > 0
+        {
             let workspace = self.workspace.take().unwrap_or_default();
             let board = Board::new(Arc::clone(state), scope == Scope::Forecast, workspace);
             let (placements, workspace) = plan(state, policies, board, &mut draft).finish();
@@ -224,9 +226,10 @@ fn plan(
     draft: &mut Draft,
 ) -> Box<Board> {
     // A new reservation or process must fit around the whole plan, and evictions with a lead look ahead.
-    if state.waiting_reservations > 0
-        || !state.elastic.records.is_empty()
-        || (state.live_besteffort > 0 && policies.sets.iter().any(|set| set.eviction.lead > 0))
+    if state.indexes.waiting_reservations() > 0
+        || !state.elastic.records().is_empty()
+        || (state.indexes.live_besteffort() > 0
+            && policies.sets.iter().any(|set| set.eviction.lead > 0))
     {
         board.need_forecast();
     }

@@ -21,7 +21,7 @@ pub(super) fn plan(
     draft: &mut Draft,
 ) -> Box<Board> {
     let pauses = set.on_failure == OnFailure::Pause;
-    board.open(&group.call, set.select.take().map(Selection::new));
+    board.open(&group.call, set.select.take().map(|select| Selection::new(select, draft.scope)));
     let mut shortlist = Shortlist::new(state, &group.jobs, set.queue_depth, &mut board);
     let mut decider = Arc::clone(set.place.name());
     let (mut board, mut result) = attempt(state, &mut set.place, &mut shortlist, board);
@@ -46,9 +46,9 @@ pub(super) fn plan(
         })
         .ok();
 
-    if let Some(Selection { mut instance, failure, notes: select_notes, was_asked, .. }) =
-        board.take_selection()
-    {
+    if let Some(mut selection) = board.take_selection() {
+        let select_notes = selection.take_notes();
+        let Selection { mut instance, failure, was_asked, .. } = selection;
         match failure {
             Some(failure) => {
                 let recovery = if pauses { Recovery::Paused } else { Recovery::LowestUnits };
@@ -59,7 +59,9 @@ pub(super) fn plan(
                     failure,
                     recovery,
                 );
-                notes.take_if(|_| pauses).inspect(|_| board.roll_back());
+                if pauses && notes.take().is_some() {
+                    board.roll_back();
+                }
             }
             None if was_asked => {
                 instance.clear_record();
@@ -68,7 +70,7 @@ pub(super) fn plan(
             None => {}
         }
         if let Some(notes) = &mut notes {
-            notes.append(select_notes.clone());
+            notes.append(select_notes);
         }
         set.select = Some(instance);
     }

@@ -15,7 +15,7 @@ const RESERVATION_PATIENCE: Time = 300;
 impl Scheduler {
     /// Gives other units to the reservations that lost some when the cluster changed.
     pub(super) fn rebook_reservations(&mut self) {
-        for job in Vec::from_iter(self.state.short_reservations.iter().copied()) {
+        for job in Vec::from_iter(self.state.indexes.short_reservations().iter().copied()) {
             let entry = &self.state.entries[&job];
             let mut board = Board::new(Arc::clone(&self.state), false, Workspace::default());
             let found = board.units_for_reserved(entry).zip(entry.job.state.booking().cloned());
@@ -53,7 +53,7 @@ impl Scheduler {
 impl State {
     /// The accepted reservations that have not started, by the end of their walltime.
     pub(crate) fn reservations(&self) -> impl Iterator<Item = (JobId, &Booking)> {
-        let jobs = self.reserved.iter().map(|(_, job)| &self.entries[job].job);
+        let jobs = self.indexes.reserved().iter().map(|(_, job)| &self.entries[job].job);
         jobs.filter_map(|job| Some((job.id, job.state.booking()?)))
     }
 
@@ -67,7 +67,8 @@ impl State {
             Some(Err(_)) => true,
             None => false,
         };
-        self.short_reservations = self.reservations().filter(is_short).map(|it| it.0).collect();
+        let short = self.reservations().filter(is_short).map(|(job, _)| job).collect();
+        self.indexes.set_short_reservations(short);
     }
 
     /// The units on which a reservation starts now, if it does.
@@ -77,15 +78,16 @@ impl State {
             return None;
         }
         let units = booking.units.difference(&self.down());
-        let has_all = units == booking.units && !self.short_reservations.contains(&job);
+        let has_all = units == booking.units && !self.indexes.short_reservations().contains(&job);
         if units.is_empty() || (!has_all && self.now < booking.start + RESERVATION_PATIENCE) {
             return None;
         }
         // Plans keep off a reservation, but a job that has outlived its walltime is still there.
-        let is_overrun = self.booked.iter().map(|(_, job)| &self.entries[job]).any(|holder| {
-            matches!(&holder.job.state, JobState::Running(held) if held.units.overlaps(&units))
-                && !holder.role().may_overlap(entry.role())
-        });
+        let is_overrun =
+            self.indexes.booked().iter().map(|(_, job)| &self.entries[job]).any(|holder| {
+                matches!(&holder.job.state, JobState::Running(held) if held.units.overlaps(&units))
+                    && !holder.role().may_overlap(entry.role())
+            });
         (!is_overrun && Floor::of(self).is_clear(entry, &units)).then_some(units)
     }
 }

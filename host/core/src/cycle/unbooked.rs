@@ -32,8 +32,9 @@ pub(super) fn explain(
     };
     for job in shortlist.within_depth() {
         if board.is_booked(job.id) {
-            let delay = |breach| Unplanned { job: job.id, reason: Reason::Quota(breach) };
-            draft.cycle.delays.extend(board.binding_limit(job.id).map(delay));
+            if let Some(breach) = board.binding_limit(job.id) {
+                draft.cycle.delays.push(Unplanned { job: job.id, reason: Reason::Quota(breach) });
+            }
             continue;
         }
         let entry = &state.entries[&job.id];

@@ -44,7 +44,10 @@ pub(super) fn cheapest<H: Holds + Copy>(
     while !unsure.is_empty() {
         let gone = unsure.start.midpoint(unsure.end);
         match serve(&without_first(gone)) {
-            Some(served) => (units, unsure.end) = (served, gone),
+            Some(served) => {
+                units = served;
+                unsure.end = gone;
+            }
             None => unsure.start = gone + 1,
         }
     }

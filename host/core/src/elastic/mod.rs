@@ -4,8 +4,12 @@
 //! but no `place` policy sees them: the `share` policy says how many run. One that is evicted waits
 //! again, and those that still wait when no work is left are done.
 
+mod validate;
+
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::jobs::flaw::Flaw;
+use crate::state::entry::Entry;
 use crate::{
     Alternative, Count, Effect, Job, JobId, JobState, NODE, NodeId, Refusal, Request, SECONDS_MAX,
     Scheduler, State, Term, Time, types,
@@ -84,15 +88,55 @@ pub(crate) struct Record {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ElasticJobs {
-    pub(crate) records: BTreeMap<JobId, Record>,
+    records: BTreeMap<JobId, Record>,
     efforts: BTreeMap<JobId, Effort>,
     /// The node on which others were evicted for a waiting process.
-    pub(crate) bound: BTreeMap<JobId, NodeId>,
+    bound: BTreeMap<JobId, NodeId>,
 }
 
 impl ElasticJobs {
-    /// Takes note of a process that is new, or in a new state.
-    pub(crate) fn track(&mut self, process: &Job) {
+    /// By elastic job, for those that have not ended.
+    pub(crate) fn records(&self) -> &BTreeMap<JobId, Record> {
+        &self.records
+    }
+
+    /// The node on which others were evicted for a waiting process.
+    pub(crate) fn bound_node(&self, process: JobId) -> Option<&NodeId> {
+        self.bound.get(&process)
+    }
+
+    pub(crate) fn bind(&mut self, process: JobId, node: NodeId) {
+        self.bound.insert(process, node);
+    }
+
+    /// Nodes are numbered anew when the cluster changes.
+    pub(crate) fn unbind_all(&mut self) {
+        self.bound.clear();
+    }
+
+    /// Notes how many processes a job runs, and returns its work if it has not ended.
+    pub(crate) fn note_running(&mut self, job: JobId, processes: u32) -> Option<Work> {
+        let record = self.records.get_mut(&job)?;
+        record.churn.peak = record.churn.peak.max(processes);
+        Some(record.work)
+    }
+
+    /// Notes that a job loses a process to another elastic job.
+    pub(crate) fn note_loss(&mut self, job: JobId) {
+        if let Some(Record { churn, .. }) = self.records.get_mut(&job) {
+            churn.evictions = churn.evictions.saturating_add(1);
+        }
+    }
+
+    /// Takes note of a job that is new or in a new state, if it is a process.
+    #[inline]
+    pub(crate) fn track(&mut self, entry: &Entry) {
+        if entry.elastic.is_some() {
+            self.track_process(&entry.job);
+        }
+    }
+
+    fn track_process(&mut self, process: &Job) {
         let Some(Elastic { job, items, .. }) = process.attributes.elastic else { return };
         let known = self.records.len();
         self.efforts.remove(&process.id);
@@ -186,22 +230,24 @@ impl Scheduler {
 }
 
 /// Says what keeps a job from being a process, completing "job 7 ...".
-pub(crate) fn check(Job { attributes, alternatives, .. }: &Job) -> Result<(), String> {
+pub(crate) fn check(Job { attributes, alternatives, .. }: &Job) -> Result<(), Flaw> {
     let Some(elastic) = attributes.elastic else { return Ok(()) };
     let sharing =
         [types::CONTAINER, types::INNER, types::PLACEHOLDER, types::ALLOW, types::TIMESHARING];
     if let Some(name) = sharing.iter().find(|&&name| attributes.types.contains_key(name)) {
-        return Err(format!("cannot be both elastic and `{name}`; drop the type"));
+        return Err(Flaw::ElasticWithType(name));
     }
-    let is_on_one_node = |Alternative { request, .. }: &Alternative| matches!(request.parts(), [only] if only.level == NODE && only.count == Count::Exactly(1));
-    let flaws = [
-        (attributes.start_at.is_some(), "cannot be both elastic and a reservation; drop the date"),
-        (elastic.threads == 0, "needs at least one thread"),
-        (alternatives.len() != 1, "is elastic, so it takes exactly one request"),
-        (
-            !alternatives.iter().all(is_on_one_node),
-            "is elastic, so its request is that of one process on one node, such as memory=4",
-        ),
-    ];
-    flaws.iter().find(|(is_flawed, _)| *is_flawed).map_or(Ok(()), |&(_, flaw)| Err(flaw.into()))
+    if attributes.start_at.is_some() {
+        return Err(Flaw::ElasticReservation);
+    }
+    if elastic.threads == 0 {
+        return Err(Flaw::NoThreads);
+    }
+    let [Alternative { request, .. }] = &**alternatives else {
+        return Err(Flaw::ElasticAlternatives);
+    };
+    match request.parts() {
+        [only] if only.level == NODE && only.count == Count::Exactly(1) => Ok(()),
+        _ => Err(Flaw::ElasticOnSeveralNodes),
+    }
 }

@@ -67,7 +67,7 @@ impl Scheduler {
             if let GangReason::Displaced(task) = reason {
                 let (id, state) = (self.state.application(task), self.state_mut());
                 state.gangs.entry(id).or_default().displaced.insert(task);
-                state.claims.insert(task);
+                state.evictions.add_claim(task);
             }
             self.release(placeholder, Outcome::Succeeded, Reason::Gang(reason));
         }
@@ -138,7 +138,7 @@ impl State {
             entry.job.attributes.member.as_ref().map(|member| &*member.group)
         }
         let mut held = BTreeMap::<_, VecDeque<&Entry>>::new();
-        for placeholder in gang.held.iter().filter(|job| !self.evictions.contains_key(job)) {
+        for placeholder in gang.held.iter().filter(|job| !self.evictions.is_leaving(job)) {
             let entry = &self.entries[placeholder];
             held.entry(group(entry)).or_default().push_back(entry);
         }
@@ -146,7 +146,7 @@ impl State {
             task.job.state == JobState::Waiting
                 && task.idle_match().is_ok()
                 && self.dependencies.are_open(task)
-                && !self.paused.contains_key(&task.queue)
+                && !self.paused.contains(task.queue)
         };
         let (mut misfits, mut in_vain) = (Vec::new(), HashSet::default());
         for task in
@@ -176,9 +176,9 @@ impl State {
                     .releases
                     .extend(held.drain(..).map(|it| (it.job.id, GangReason::Outgrown(id))));
             }
-            pairing
-                .releases
-                .extend(held.pop_front().map(|it| (it.job.id, GangReason::Displaced(id))));
+            if let Some(placeholder) = held.pop_front() {
+                pairing.releases.push((placeholder.job.id, GangReason::Displaced(id)));
+            }
         }
     }
 

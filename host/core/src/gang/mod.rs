@@ -9,14 +9,16 @@
 mod advance;
 mod gathering;
 mod rivalry;
+mod validate;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use advance::Replacement;
 pub(crate) use rivalry::Rivalry;
 
+use crate::jobs::flaw::Flaw;
 use crate::state::entry::Entry;
 use crate::{
     Booking, Cluster, Job, JobId, JobState, QueueTree, Reason, SECONDS_MAX, Seconds, State, Time,
@@ -127,6 +129,12 @@ pub(crate) struct Gang {
     obstacle: Option<Reason>,
 }
 
+impl Gang {
+    fn is_empty(&self) -> bool {
+        self.wanted.is_empty() && self.held.is_empty() && self.tasks.is_empty()
+    }
+}
+
 impl Job {
     /// Whether it only holds units for a task of its gang. A driver runs nothing for it, and reports
     /// it ended as soon as it is told to stop or to evict it.
@@ -158,26 +166,20 @@ impl Job {
 }
 
 /// Says what is wrong with a job of a gang, completing "job 7 ...".
-pub(crate) fn check(job: &Job) -> Result<(), String> {
+pub(crate) fn check(job: &Job) -> Result<(), Flaw> {
     if job.attributes.member.is_none() || matches!(job.state, JobState::Ended(_)) {
         return Ok(());
     }
     if job.attributes.elastic.is_some() {
-        return Err("cannot be both elastic and of a gang; drop one".into());
+        return Err(Flaw::ElasticGang);
     }
     if job.attributes.start_at.is_some() || crate::jobs::role::Role::of(job).is_some() {
-        return Err("is of a gang, so it cannot have a date or a type that shares units".into());
+        return Err(Flaw::GangWithDateOrRole);
     }
     match job.gang_timeout() {
-        Some(timeout) if timeout.after == 0 => {
-            Err("needs a gang's `timeout` of at least a second".into())
-        }
-        Some(_) if job.alternatives.len() != 1 => {
-            Err("is of a gang, so each group needs exactly one request".into())
-        }
-        Some(_) if job.walltime(0) > SECONDS_MAX => {
-            Err("needs a walltime and a gang's `timeout` of a hundred years at most".into())
-        }
+        Some(timeout) if timeout.after == 0 => Err(Flaw::NoGangTimeout),
+        Some(_) if job.alternatives.len() != 1 => Err(Flaw::GangAlternatives),
+        Some(_) if job.walltime(0) > SECONDS_MAX => Err(Flaw::GangTooLong),
         _ => Ok(()),
     }
 }
@@ -251,22 +253,31 @@ impl State {
         let left = |end: Time| (end - booking.start).clamp(1, booking.walltime.into()) as Seconds;
         Booking { walltime: end().map_or(booking.walltime, left), ..booking }
     }
+}
 
-    /// Lists a job with its gang, or takes it off.
-    pub(crate) fn index_member(&mut self, id: JobId, is_listed: bool) {
-        let job = &self.entries[&id].job;
-        let Some(member) = &job.attributes.member else { return };
-        let gang = self.gangs.entry(member.gang).or_default();
-        let list = match (&job.state, job.is_placeholder()) {
-            (JobState::Waiting | JobState::Held, true) => Some(&mut gang.wanted),
-            (JobState::Waiting | JobState::Held, false) => Some(&mut gang.tasks),
-            (JobState::Running(_), true) => Some(&mut gang.held),
-            _ => None,
-        };
-        let _was_changed = list.map(|it| if is_listed { it.insert(id) } else { it.remove(&id) });
-        gang.displaced.remove(&id);
-        if gang.wanted.is_empty() && gang.held.is_empty() && gang.tasks.is_empty() {
-            self.gangs.remove(&member.gang);
-        }
+/// Lists a job with its gang, if it has one, or takes it off.
+#[inline]
+pub(crate) fn index(gangs: &mut BTreeMap<JobId, Gang>, entry: &Entry, is_listed: bool) {
+    if entry.is_member && entry.job.state.outcome().is_none() {
+        index_member(gangs, &entry.job, is_listed);
+    }
+}
+
+fn index_member(gangs: &mut BTreeMap<JobId, Gang>, job: &Job, is_listed: bool) {
+    let Some(member) = &job.attributes.member else { return };
+    let gang = gangs.entry(member.gang).or_default();
+    let list = match (&job.state, job.is_placeholder()) {
+        (JobState::Waiting | JobState::Held, true) => Some(&mut gang.wanted),
+        (JobState::Waiting | JobState::Held, false) => Some(&mut gang.tasks),
+        (JobState::Running(_), true) => Some(&mut gang.held),
+        _ => None,
+    };
+    if let Some(list) = list {
+        let was_changed = if is_listed { list.insert(job.id) } else { list.remove(&job.id) };
+        debug_assert!(was_changed, "job {} is listed once with its gang", job.id);
+    }
+    gang.displaced.remove(&job.id);
+    if gang.is_empty() {
+        gangs.remove(&member.gang);
     }
 }

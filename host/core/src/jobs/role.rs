@@ -6,6 +6,7 @@
 
 use std::sync::{Arc, LazyLock};
 
+use crate::jobs::flaw::Flaw;
 use crate::{Job, JobAttributes};
 
 /// The job types that the host acts on. Any other is the site's own.
@@ -44,7 +45,7 @@ pub(crate) enum SharingRule {
     Timesharing { user: Option<Arc<str>>, name: Option<Arc<str>> },
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct Role {
     pub(crate) container: Option<Arc<str>>,
     pub(crate) inner: Option<Arc<str>>,
@@ -131,16 +132,12 @@ fn pattern(text: &str) -> Option<(&str, &str)> {
 }
 
 /// Says what is wrong with a job's types, completing "job 7 ...".
-pub(crate) fn check(JobAttributes { types, start_at, .. }: &JobAttributes) -> Result<(), String> {
+pub(crate) fn check(JobAttributes { types, start_at, .. }: &JobAttributes) -> Result<(), Flaw> {
     if types.get(types::TIMESHARING).is_some_and(|text| pattern(text).is_none()) {
-        return Err("needs two fields in its type `timesharing`: `*`, `user` or a user, then \
-                    `*`, `name` or a job's name, as in timesharing=user,*"
-            .into());
+        return Err(Flaw::TimesharingPattern);
     }
     match [types::BESTEFFORT, types::INNER].iter().find(|&&key| types.contains_key(key)) {
-        Some(key) if start_at.is_some() => {
-            Err(format!("cannot be both a reservation and `{key}`; drop the date or the type"))
-        }
+        Some(key) if start_at.is_some() => Err(Flaw::ReservationWithType(key)),
         _ => Ok(()),
     }
 }

@@ -21,7 +21,8 @@ pub struct TaskRules {
     pub fit_memory: bool,
 }
 
-/// Tasks that share a command and a request. Each finds its group in its [attributes](crate::JobAttributes).
+/// Tasks that share a command and a request. Each finds its group in its
+/// [attributes](crate::JobAttributes).
 #[derive(Debug, PartialEq, Eq)]
 pub struct TaskGroup {
     /// The id of the whole job.

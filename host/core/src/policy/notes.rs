@@ -72,6 +72,8 @@ impl NoteStore {
         let shelf = self.0.entry(plugin).or_default();
         shelf.bytes += Self::cost(&key, value.as_deref());
         shelf.bytes -= Self::cost(&key, shelf.values.remove(&key).as_deref());
-        shelf.values.extend(value.map(|value| (key, value)));
+        if let Some(value) = value {
+            shelf.values.insert(key, value);
+        }
     }
 }

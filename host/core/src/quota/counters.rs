@@ -114,7 +114,7 @@ impl Counters {
     pub(crate) fn of(state: &State) -> Option<Self> {
         (!state.quotas.is_empty() || state.tree.has_limits).then(|| Self {
             quotas: Arc::clone(&state.quotas),
-            has_besteffort: state.live_besteffort > 0,
+            has_besteffort: state.indexes.live_besteffort() > 0,
             caps: Caps::new(Arc::clone(&state.tree)),
             by_traits: HashMap::default(),
             accounts: Vec::new(),
@@ -211,7 +211,7 @@ impl Counters {
             if limits.exceeded(Load::default(), size).is_some() {
                 start = period.until;
                 time = period.until;
-                hopeless.1 = hopeless.1 + 1;
+                hopeless.1 += 1;
                 if start > latest
                     || start >= FOREVER
                     || (start - hopeless.0 > PATIENCE.0 && hopeless.1 > PATIENCE.1)
@@ -312,9 +312,9 @@ impl Counters {
         let seen_by = [(!role.is_besteffort).then_some(false), self.has_besteffort.then_some(true)];
         let mut counted_in = SmallVec::<[usize; 2]>::new();
         for rule in rules {
-            let peers =
-                seen_by.iter().flatten().map(|&besteffort| Peers::of(rule, attributes, besteffort));
-            counted_in.extend(peers.map(|peers| self.counter(peers)));
+            for &besteffort in seen_by.iter().flatten() {
+                counted_in.push(self.counter(Peers::of(rule, attributes, besteffort)));
+            }
         }
         counted_in.sort_unstable();
         counted_in.dedup();

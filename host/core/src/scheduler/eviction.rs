@@ -107,17 +107,17 @@ impl EvictionRules {
 impl State {
     /// The eviction of a running job that has been told to go.
     pub fn eviction(&self, job: JobId) -> Option<Eviction> {
-        self.evictions.get(&job).copied()
+        self.evictions.under_way().get(&job).copied()
     }
 
     /// Whether others were evicted for this waiting job, so that it is booked before any queue.
     pub fn has_claim(&self, job: JobId) -> bool {
-        self.claims.contains(&job)
+        self.evictions.claims().contains(&job)
     }
 
     /// The running and reserved jobs whose types make a difference.
     pub(crate) fn booked_with_roles(&self) -> impl Iterator<Item = &Entry> {
-        self.booked_with_roles.iter().map(|job| &self.entries[job])
+        self.indexes.booked_with_roles().iter().map(|job| &self.entries[job])
     }
 
     /// The running ones among those, with their units.
@@ -155,8 +155,9 @@ impl State {
 
     /// Each job for which others were evicted and that still waits, with the time by which they are gone.
     pub(crate) fn claims(&self) -> BTreeMap<JobId, Time> {
-        let mut claims: BTreeMap<_, _> = self.claims.iter().map(|&job| (job, self.now)).collect();
-        for (victim, Eviction { by, .. }) in &self.evictions {
+        let mut claims: BTreeMap<_, _> =
+            self.evictions.claims().iter().map(|&job| (job, self.now)).collect();
+        for (victim, Eviction { by, .. }) in self.evictions.under_way() {
             let gone = self.occupancy(&self.entries[victim].job).map(|window| window.end);
             if let Some((deadline, gone)) = by.job().and_then(|by| claims.get_mut(&by)).zip(gone) {
                 *deadline = gone.max(*deadline);
@@ -166,17 +167,23 @@ impl State {
     }
 
     fn begin_eviction(&mut self, job: JobId, eviction: Eviction) {
-        self.evictions.insert(job, eviction);
+        debug_assert!(
+            matches!(self.entries[&job].job.state, JobState::Running(_)),
+            "job {job} is evicted while it does not run"
+        );
+        self.evictions.begin(job, eviction);
         let is_claimant = |by: &JobId| {
             self.entries
                 .get(by)
                 .is_some_and(|entry| entry.job.state == JobState::Waiting && !entry.is_reservation)
         };
         let Some(needy) = eviction.by.job().filter(is_claimant) else { return };
-        self.claims.insert(needy);
-        if self.entries[&needy].elastic.is_some() {
-            let nodes = self.footprint(job).map(|units| self.cluster.nodes_of(units));
-            self.elastic.bound.extend(nodes.iter().flatten().next().map(|&node| (needy, node)));
+        self.evictions.add_claim(needy);
+        if self.entries[&needy].elastic.is_some()
+            && let Some(units) = self.footprint(job)
+            && let Some(&node) = self.cluster.nodes_of(units).first()
+        {
+            self.elastic.bind(needy, node);
         }
     }
 }
@@ -191,7 +198,7 @@ impl Scheduler {
     pub(crate) fn on_claim(&mut self, job: JobId) -> Result<(), Refusal> {
         self.expect(job, "given a claim", "a waiting job", |state| *state == JobState::Waiting)?;
         if !self.state.entries[&job].is_reservation {
-            self.state_mut().claims.insert(job);
+            self.state_mut().evictions.add_claim(job);
         }
         Ok(())
     }

@@ -158,7 +158,9 @@ fn ring(jobs: &[JobId]) -> String {
     if jobs.len() > SHOWN {
         names.push("...".into());
     }
-    names.extend(jobs.first().map(JobId::to_string));
+    if let Some(first) = jobs.first() {
+        names.push(first.to_string());
+    }
     names.join(" after ")
 }
 
@@ -252,9 +254,14 @@ impl Scheduler {
             Event::Waive(job) => return self.on_waive(job),
             Event::Forget(job) => return self.on_forget(job),
             Event::SetOutages(mut outages) => {
-                outages.iter().try_for_each(|outage| self.state.check_units(&outage.units))?;
-                let down = Outage::of_hardware(self.state.cluster());
-                outages.extend(down.filter(|down| !outages.contains(down)));
+                for outage in &outages {
+                    self.state.check_units(&outage.units)?;
+                }
+                if let Some(down) = Outage::of_hardware(self.state.cluster())
+                    && !outages.contains(&down)
+                {
+                    outages.push(down);
+                }
                 if outages != self.state.outages {
                     self.state_mut().elastic.forget_churn();
                 }
@@ -265,14 +272,15 @@ impl Scheduler {
             Event::Claim(job) => return self.on_claim(job),
             Event::PauseQueue(name, cause) => {
                 let queue = self.state_mut().symbols.intern(&name);
-                self.state_mut().paused.insert(queue, cause);
+                self.state_mut().paused.pause(queue, cause);
             }
             Event::ResumeQueue(name) => {
-                let queue = self.state.symbols.find(&name);
-                self.state_mut().paused.retain(|&paused, _| Some(paused) != queue);
+                if let Some(queue) = self.state.symbols.find(&name) {
+                    self.state_mut().paused.resume(queue);
+                }
             }
             Event::RecallUsage(days) => {
-                for day in days {
+                for day in &days {
                     self.state_mut().recall_usage(day);
                 }
             }
@@ -312,14 +320,13 @@ impl Scheduler {
         let job = self.expect(id, "reported ended", "a running job", |state| {
             matches!(state, JobState::Running(_))
         })?;
-        let observe = |(job, booking): (_, &Booking)| Observation {
-            job,
-            started: booking.start,
-            ended,
-            outcome: ending.outcome,
-        };
-        let run = self.state.summary(id).zip(job.state.booking()).filter(|_| !job.is_placeholder());
-        self.unobserved.extend(run.map(observe));
+        if !job.is_placeholder()
+            && let Some(booking) = job.state.booking()
+            && let Some(job) = self.state.summary(id)
+        {
+            let (started, outcome) = (booking.start, ending.outcome);
+            self.unobserved.push(Observation { job, started, ended, outcome });
+        }
         self.charge_run(id, ending.outcome, ended);
         if ending.outcome == Outcome::Preempted {
             self.state_mut().entry_mut(id).job.evictions += 1;
@@ -333,13 +340,7 @@ impl Scheduler {
             matches!(state, JobState::Running(_))
         })?;
         let shift = job.state.booking().map_or(0, |booking| start - booking.start);
-        let state = self.state_mut();
-        state.index(id, false);
-        if let JobState::Running(booking) = &mut state.entry_mut(id).job.state {
-            booking.start = start;
-        }
-        state.index(id, true);
-        state.evictions.entry(id).and_modify(|eviction| eviction.until += shift);
+        self.state_mut().redate(id, shift);
         self.effects.push(Effect::Redated(id, shift));
         Ok(())
     }
@@ -348,13 +349,7 @@ impl Scheduler {
         self.expect(id, "forgotten", "a job that has ended", |state| {
             matches!(state, JobState::Ended(_))
         })?;
-        let state = self.state_mut();
-        if let Some(entry) = state.entries.remove(&id) {
-            for &set in entry.dependency_sets() {
-                state.dependencies.leave(set, id);
-            }
-            state.count_for_sizing(&entry.job, false);
-        }
+        self.state_mut().forget(id);
         Ok(())
     }
 
@@ -371,6 +366,11 @@ impl Scheduler {
     pub(crate) fn start(&mut self, job: JobId, booking: Booking) {
         let booking = self.state.as_started(job, booking);
         let state = self.state_mut();
+        debug_assert!(
+            matches!(state.entries[&job].job.state, JobState::Waiting | JobState::Reserved(_)),
+            "job {job} starts while it is neither waiting nor reserved"
+        );
+        debug_assert_eq!(state.check_units(&booking.units), Ok(()));
         state.entry_mut(job).job.attempts += 1;
         state.set_state(job, JobState::Running(booking.clone()));
         self.effects.push(Effect::Start(job, booking));

@@ -66,7 +66,7 @@ impl Memory {
 }
 
 /// The group of a job whose memory is fitted. A request with no memory has nothing to fit.
-fn fitted_group(job: &Job) -> Option<JobId> {
+pub(crate) fn fitted_group(job: &Job) -> Option<JobId> {
     let group = job.group().filter(|group| group.rules.fit_memory)?;
     let [only] = &*job.alternatives else { return None };
     Memory::of(only.request.parts()).map(|_| group.first)
@@ -75,19 +75,7 @@ fn fitted_group(job: &Job) -> Option<JobId> {
 impl State {
     /// What is known of the memory of the group whose first task has this id.
     pub fn sizing(&self, group: JobId) -> Option<&Sizing> {
-        self.sizings.get(&group).map(|(_, sizing)| sizing)
-    }
-
-    /// A group's sizing is kept for as long as any of its tasks is.
-    pub(crate) fn count_for_sizing(&mut self, job: &Job, is_kept: bool) {
-        let Some(group) = fitted_group(job) else { return };
-        let request = job.alternatives[0].request.clone();
-        let fresh = (0, Sizing { request, peak_mib: None, was_short: false });
-        let (tasks, _) = self.sizings.entry(group).or_insert(fresh);
-        *tasks = if is_kept { *tasks + 1 } else { *tasks - 1 };
-        if *tasks == 0 {
-            self.sizings.remove(&group);
-        }
+        self.sizings.get(group)
     }
 
     /// Gives the sizing's request to every task of the group of `task`.
@@ -108,7 +96,9 @@ impl State {
                 entry.demands = smallvec![demand.clone()];
             }
         }
-        self.sizings.entry(group.first).and_modify(|(_, known)| *known = sizing);
+        if let Some(known) = self.sizings.get_mut(group.first) {
+            *known = sizing;
+        }
     }
 
     fn has_work_beside(&self, task: &Job) -> bool {
@@ -122,7 +112,7 @@ impl State {
 impl Scheduler {
     pub(crate) fn on_peak(&mut self, task: JobId, peak_mib: u64) {
         let Some(group) = self.state.job(task).and_then(fitted_group) else { return };
-        if let Some((_, sizing)) = self.state_mut().sizings.get_mut(&group)
+        if let Some(sizing) = self.state_mut().sizings.get_mut(group)
             && sizing.peak_mib < Some(peak_mib)
         {
             sizing.peak_mib = Some(peak_mib);
@@ -135,7 +125,7 @@ impl Scheduler {
     pub(crate) fn fit_memory(&mut self, task: JobId, ending: Ending) -> bool {
         let (state, job) = (&self.state, &self.state.entries[&task].job);
         let Some(group) = fitted_group(job) else { return false };
-        let mut sizing = state.sizings[&group].1.clone();
+        let mut sizing = state.sizing(group).expect("a sizing lives as long as its tasks").clone();
         let Some(memory) = Memory::of(sizing.request.parts()) else { return false };
         let is_short = ending.outcome == Outcome::Failed
             && ending.exit_code.is_some_and(|code| MEMORY_KILLS.contains(&code));

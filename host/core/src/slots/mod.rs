@@ -1,10 +1,10 @@
 //! The slot set: what is free, at every instant from now on.
 //!
-//! Time is cut into *slots* wherever something begins or ends. A slot does not list free units.
-//! It has one bit for each cell in each [`AvailabilityBitmap`], which is all that whole-node requests need and
-//! rules out most cells for the rest. Which units of a partly held cell are free is kept once, in
-//! that cell's own [`Timeline`]. Tallies of free units in each slot rule out most windows before
-//! any bit is read.
+//! Time is cut into *slots* wherever something begins or ends. A slot does not list free units. It
+//! has one bit for each cell in each [`AvailabilityBitmap`], which is all that whole-node requests
+//! need and rules out most cells for the rest. Which units of a partly held cell are free is kept
+//! once, in that cell's own [`Timeline`]. Tallies of free units in each slot rule out most windows
+//! before any bit is read.
 
 mod cell_bits;
 mod pages;
@@ -296,7 +296,8 @@ impl SlotSet {
                 }
             }
         });
-        // A cell that is taken whole is clear in every bitmap, and gets its own bits again when it comes back.
+        // A cell that is taken whole is clear in every bitmap, and gets its own bits again when it
+        // comes back.
         let words = whole_words.len();
         for plane in (1..bitmaps.len()).map(|plane| plane * cluster.words()) {
             for index in 0..words {

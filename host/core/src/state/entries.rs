@@ -57,6 +57,10 @@ impl Entries {
         self.by_id.contains_key(id)
     }
 
+    pub(crate) fn values(&self) -> impl Iterator<Item = &Entry> {
+        self.by_id.values()
+    }
+
     pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut Entry> {
         self.by_id.values_mut()
     }
@@ -73,7 +77,8 @@ impl Entries {
     }
 
     pub(crate) fn insert(&mut self, id: JobId, entry: Entry) {
-        let (index, _) = self.by_id.insert_full(id, entry);
+        let (index, old) = self.by_id.insert_full(id, entry);
+        debug_assert!(old.is_none(), "job {id} is inserted twice");
         self.point_to(index);
     }
 

@@ -2,29 +2,91 @@
 
 use std::collections::BTreeSet;
 
+use super::entries::Entries;
+use super::entry::Entry;
+use super::validate::{ensure, ensure_same};
 use crate::jobs::tasks::Arrival;
-use crate::{Job, JobId, JobState, State};
+use crate::{Broken, Invariant, Job, JobId, JobState, Symbol, Time};
 
-impl State {
-    pub(crate) fn index(&mut self, id: JobId, is_listed: bool) {
-        if let Some(key) = queue_key(&self.entries[&id].job) {
-            list(&mut self.queued, key, is_listed);
-        }
-        self.index_beside_queue(id, is_listed);
+/// A job is taken off before its state or its booked time changes, and listed again afterwards.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Indexes {
+    queued: BTreeSet<(Arrival, JobId)>,
+    booked: BTreeSet<(Time, JobId)>,
+    reserved: BTreeSet<(Time, JobId)>,
+    short_reservations: BTreeSet<JobId>,
+    booked_with_roles: BTreeSet<JobId>,
+    live_with_roles: usize,
+    live_besteffort: usize,
+    waiting_reservations: usize,
+    /// By the user's symbol.
+    live_by_user: Vec<u32>,
+}
+
+impl Indexes {
+    /// The waiting and held jobs, in order of submission.
+    pub(crate) fn queued(&self) -> &BTreeSet<(Arrival, JobId)> {
+        &self.queued
     }
 
-    pub(crate) fn index_beside_queue(&mut self, id: JobId, is_listed: bool) {
-        let entry = &self.entries[&id];
-        let job = &entry.job;
-        if is_listed && entry.elastic.is_some() {
-            self.elastic.track(job);
+    /// The running and reserved jobs, by the end of their walltime.
+    pub(crate) fn booked(&self) -> &BTreeSet<(Time, JobId)> {
+        &self.booked
+    }
+
+    /// The reserved jobs, by the end of their walltime.
+    pub(crate) fn reserved(&self) -> &BTreeSet<(Time, JobId)> {
+        &self.reserved
+    }
+
+    /// The reserved jobs that lost units when the cluster changed.
+    pub(crate) fn short_reservations(&self) -> &BTreeSet<JobId> {
+        &self.short_reservations
+    }
+
+    /// The running and reserved jobs that have a role.
+    pub(crate) fn booked_with_roles(&self) -> &BTreeSet<JobId> {
+        &self.booked_with_roles
+    }
+
+    /// How many jobs that have not ended have a role.
+    pub(crate) fn live_with_roles(&self) -> usize {
+        self.live_with_roles
+    }
+
+    /// How many of those are besteffort.
+    pub(crate) fn live_besteffort(&self) -> usize {
+        self.live_besteffort
+    }
+
+    /// How many waiting jobs ask for a date.
+    pub(crate) fn waiting_reservations(&self) -> usize {
+        self.waiting_reservations
+    }
+
+    /// How many jobs of a user have not ended.
+    pub(crate) fn live_jobs_of(&self, user: Symbol) -> u32 {
+        self.live_by_user.get(user.0 as usize).copied().unwrap_or(0)
+    }
+
+    /// Lists a job as it now stands, or takes it off.
+    pub(super) fn update(&mut self, entry: &Entry, is_listed: bool) {
+        if let Some(key) = queue_key(&entry.job) {
+            list(&mut self.queued, key, is_listed);
         }
-        match &job.state {
+        self.update_beside_queue(entry, is_listed);
+    }
+
+    /// As [`Self::update`], for a new job that is [queued with others](Self::enqueue) afterwards.
+    pub(super) fn update_beside_queue(&mut self, entry: &Entry, is_listed: bool) {
+        let Job { id, state, .. } = &entry.job;
+        match state {
             JobState::Waiting | JobState::Held => {}
-            JobState::Running(booking) => list(&mut self.booked, (booking.end(), id), is_listed),
+            JobState::Running(booking) => list(&mut self.booked, (booking.end(), *id), is_listed),
             JobState::Reserved(booking) => {
-                list(&mut self.booked, (booking.end(), id), is_listed);
-                list(&mut self.reserved, (booking.end(), id), is_listed);
+                list(&mut self.booked, (booking.end(), *id), is_listed);
+                list(&mut self.reserved, (booking.end(), *id), is_listed);
+                self.short_reservations.remove(id);
             }
             JobState::Ended(_) => return,
         }
@@ -34,31 +96,80 @@ impl State {
         }
         let of_user = &mut self.live_by_user[user];
         *of_user = if is_listed { *of_user + 1 } else { *of_user - 1 };
-        let counts = [
-            (&mut self.live_with_roles, entry.role.is_some()),
-            (&mut self.live_besteffort, entry.is_besteffort()),
-            (
-                &mut self.waiting_reservations,
-                entry.is_reservation && job.state == JobState::Waiting,
-            ),
-        ];
-        for (count, _) in counts.into_iter().filter(|&(_, is_counted)| is_counted) {
-            *count = if is_listed { *count + 1 } else { *count - 1 };
+        if let Some(role) = &entry.role {
+            count(&mut self.live_with_roles, is_listed);
+            if role.is_besteffort {
+                count(&mut self.live_besteffort, is_listed);
+            }
+            if state.booking().is_some() {
+                list(&mut self.booked_with_roles, *id, is_listed);
+            }
         }
-        if entry.role.is_some() && job.state.booking().is_some() {
-            list(&mut self.booked_with_roles, id, is_listed);
+        if entry.is_reservation && *state == JobState::Waiting {
+            count(&mut self.waiting_reservations, is_listed);
         }
-        if entry.is_member {
-            self.index_member(id, is_listed);
+    }
+
+    /// Adds the [keys](queue_key) of new jobs to the queue.
+    pub(super) fn enqueue(&mut self, arrivals: Vec<(Arrival, JobId)>) {
+        // Building a tree anew is several times as fast as inserting into it, for each key.
+        if arrivals.len() > self.queued.len() {
+            self.queued.append(&mut arrivals.into_iter().collect());
+        } else {
+            self.queued.extend(arrivals);
         }
+    }
+
+    /// Each of these reserved jobs counts as short until it gets another state or booking.
+    pub(crate) fn set_short_reservations(&mut self, jobs: BTreeSet<JobId>) {
+        self.short_reservations = jobs;
+    }
+
+    pub(super) fn validate(&self, entries: &Entries) -> Result<(), Broken> {
+        let all = || entries.values();
+        let live = || all().filter(|entry| entry.job.state.outcome().is_none());
+        let end = |entry: &Entry| Some((entry.job.state.booking()?.end(), entry.job.id));
+        let is_reserved = |entry: &&Entry| matches!(entry.job.state, JobState::Reserved(_));
+
+        let queued = all().filter_map(|entry| queue_key(&entry.job));
+        ensure_same(Invariant::Queued, &self.queued, queued, |key| key.1)?;
+        ensure_same(Invariant::Booked, &self.booked, all().filter_map(end), |key| key.1)?;
+        let reserved = all().filter(is_reserved).filter_map(end);
+        ensure_same(Invariant::Reserved, &self.reserved, reserved, |key| key.1)?;
+        for job in &self.short_reservations {
+            let reserved = entries.get(job).filter(is_reserved);
+            ensure(reserved.is_some(), Invariant::Reserved, *job)?;
+        }
+
+        let with_roles = || live().filter(|entry| entry.role.is_some());
+        let booked = with_roles().filter_map(end).map(|(_, job)| job);
+        ensure_same(Invariant::Roles, &self.booked_with_roles, booked, |&job| job)?;
+        ensure(self.live_with_roles == with_roles().count(), Invariant::Roles, None)?;
+        let besteffort = live().filter(|entry| entry.is_besteffort()).count();
+        ensure(self.live_besteffort == besteffort, Invariant::Roles, None)?;
+        let dated = all().filter(|it| it.is_reservation && it.job.state == JobState::Waiting);
+        ensure(self.waiting_reservations == dated.count(), Invariant::WaitingReservations, None)?;
+
+        let mut by_user = vec![0; self.live_by_user.len()];
+        for entry in live() {
+            let user = entry.user.0 as usize;
+            ensure(user < by_user.len(), Invariant::UserCounts, entry.job.id)?;
+            by_user[user] += 1;
+        }
+        ensure(self.live_by_user == by_user, Invariant::UserCounts, None)
     }
 }
 
 /// Where a waiting or held job is in the queue.
-pub(crate) fn queue_key(job: &Job) -> Option<(Arrival, JobId)> {
+pub(super) fn queue_key(job: &Job) -> Option<(Arrival, JobId)> {
     matches!(job.state, JobState::Waiting | JobState::Held).then(|| (job.arrival(), job.id))
 }
 
 fn list<K: Ord>(index: &mut BTreeSet<K>, key: K, is_listed: bool) {
-    let _was_changed = if is_listed { index.insert(key) } else { index.remove(&key) };
+    let was_changed = if is_listed { index.insert(key) } else { index.remove(&key) };
+    debug_assert!(was_changed, "a job is listed once, and taken off under the same key");
+}
+
+fn count(count: &mut usize, is_listed: bool) {
+    *count = if is_listed { *count + 1 } else { *count - 1 };
 }

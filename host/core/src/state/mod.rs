@@ -2,28 +2,35 @@
 
 pub(crate) mod entries;
 pub(crate) mod entry;
-pub(crate) mod indexes;
+mod evictions;
+mod indexes;
+pub(crate) mod paused;
 mod restore;
+mod sizings;
 mod submission;
 pub(crate) mod symbols;
+pub(crate) mod validate;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use evictions::Evictions;
+use indexes::Indexes;
+use paused::PausedQueues;
+use sizings::Sizings;
 
 use crate::dependencies::sets::DependencySets;
 use crate::elastic::ElasticJobs;
-use crate::gang::Gang;
-use crate::jobs::tasks::Arrival;
+use crate::gang::{self, Gang};
+
 use crate::ledger::Ledger;
 use crate::matching::demands::Demands;
 use crate::state::entries::Entries;
 use crate::state::entry::Entry;
 use crate::state::symbols::Symbols;
 use crate::{
-    Cluster, Eviction, Job, JobId, JobState, JobSummary, NoteStore, Progress, QueueTree, Quotas,
-    Seconds, Sizing, Symbol, Time, UnitSet, Window,
+    Cluster, Job, JobId, JobState, JobSummary, NoteStore, Progress, QueueTree, Quotas, Seconds,
+    Symbol, Time, UnitSet, Window,
 };
 
 /// Units on which nothing is planned for a time. What already runs on them carries on.
@@ -52,37 +59,16 @@ pub struct State {
     pub(crate) guard: Seconds,
     pub(crate) cycles: u64,
     pub(crate) entries: Entries,
-    /// Waiting and held jobs, in order of submission.
-    pub(crate) queued: BTreeSet<(Arrival, JobId)>,
-    /// Running and reserved jobs, by the end of their walltime.
-    pub(crate) booked: BTreeSet<(Time, JobId)>,
-    /// Those of them that are reserved.
-    pub(crate) reserved: BTreeSet<(Time, JobId)>,
-    /// The reserved jobs that lost units when the cluster changed.
-    pub(crate) short_reservations: BTreeSet<JobId>,
-    /// The running and reserved jobs that have a role.
-    pub(crate) booked_with_roles: BTreeSet<JobId>,
-    /// How many jobs that have not ended have a role, and how many of those are besteffort.
-    pub(crate) live_with_roles: usize,
-    pub(crate) live_besteffort: usize,
-    pub(crate) waiting_reservations: usize,
-    /// By the user's symbol.
-    pub(crate) live_by_user: Vec<u32>,
-    pub(crate) evictions: BTreeMap<JobId, Eviction>,
-    /// Waiting jobs for which others were evicted. They are booked before any queue.
-    pub(crate) claims: BTreeSet<JobId>,
-    /// In how many cycles others were evicted for each job that has not started since.
-    pub(crate) eviction_rounds: BTreeMap<JobId, u32>,
+    pub(crate) indexes: Indexes,
+    pub(crate) evictions: Evictions,
     pub(crate) elastic: ElasticJobs,
     pub(crate) quotas: Arc<Quotas>,
     pub(crate) tree: Arc<QueueTree>,
     pub(crate) outages: Vec<Outage>,
-    /// Paused queues, with the cause.
-    pub(crate) paused: BTreeMap<Symbol, Arc<str>>,
+    pub(crate) paused: PausedQueues,
     pub(crate) dependencies: DependencySets,
     pub(crate) gangs: BTreeMap<JobId, Gang>,
-    /// By the first task of each group whose memory is fitted, with how many of its tasks are here.
-    pub(crate) sizings: HashMap<JobId, (usize, Sizing)>,
+    pub(crate) sizings: Sizings,
     pub(crate) notes: NoteStore,
     pub(crate) ledger: Ledger,
     pub(crate) symbols: Symbols,
@@ -100,26 +86,16 @@ impl State {
             guard,
             cycles: 0,
             entries: Entries::default(),
-            queued: BTreeSet::new(),
-            booked: BTreeSet::new(),
-            reserved: BTreeSet::new(),
-            short_reservations: BTreeSet::new(),
-            booked_with_roles: BTreeSet::new(),
-            live_with_roles: 0,
-            live_besteffort: 0,
-            waiting_reservations: 0,
-            live_by_user: Vec::new(),
-            evictions: BTreeMap::new(),
-            claims: BTreeSet::new(),
-            eviction_rounds: BTreeMap::new(),
+            indexes: Indexes::default(),
+            evictions: Evictions::default(),
             elastic: ElasticJobs::default(),
             quotas: Arc::default(),
             tree: Arc::default(),
             outages,
-            paused: BTreeMap::new(),
+            paused: PausedQueues::default(),
             dependencies: DependencySets::default(),
             gangs: BTreeMap::new(),
-            sizings: HashMap::default(),
+            sizings: Sizings::default(),
             notes: NoteStore::default(),
             ledger: Ledger::default(),
             symbols: Symbols::default(),
@@ -164,7 +140,7 @@ impl State {
 
     /// The paused queues, each with the cause.
     pub fn paused_queues(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.paused.iter().filter_map(|(&queue, cause)| Some((self.text(queue)?, &**cause)))
+        self.paused.iter().filter_map(|(queue, cause)| Some((self.text(queue)?, cause)))
     }
 
     /// What plugins remember.
@@ -184,18 +160,17 @@ impl State {
 
     /// The waiting and held jobs, in order of submission.
     pub fn queued(&self) -> impl ExactSizeIterator<Item = &Job> {
-        self.queued.iter().map(|(_, id)| &self.entries[id].job)
+        self.indexes.queued().iter().map(|(_, id)| &self.entries[id].job)
     }
 
     /// The running and reserved jobs, by the end of their walltime.
     pub fn booked(&self) -> impl DoubleEndedIterator<Item = &Job> + ExactSizeIterator {
-        self.booked.iter().map(|(_, id)| &self.entries[id].job)
+        self.indexes.booked().iter().map(|(_, id)| &self.entries[id].job)
     }
 
     /// How many jobs of a user have not ended.
     pub fn live_jobs_of(&self, user: &str) -> u64 {
-        let count = self.symbols.find(user).and_then(|user| self.live_by_user.get(user.0 as usize));
-        count.map_or(0, |&count| count.into())
+        self.symbols.find(user).map_or(0, |user| self.indexes.live_jobs_of(user).into())
     }
 
     /// The units that are down now, or that a job runs on.
@@ -214,12 +189,12 @@ impl State {
 
     /// How many dependencies it holds, counting once those that tasks share.
     pub fn dependency_count(&self) -> usize {
-        self.dependencies.link_count
+        self.dependencies.link_count()
     }
 
     /// How many verdicts the `depend` policies have given.
     pub fn verdict_count(&self) -> u64 {
-        self.dependencies.verdict_count
+        self.dependencies.verdict_count()
     }
 
     /// How many dependencies of a job are not met. One on a run of tasks counts once.
@@ -265,7 +240,8 @@ impl State {
 
     /// When a running or reserved job keeps others off its units, from now on.
     pub(crate) fn occupancy(&self, job: &Job) -> Option<Window> {
-        let evicted = self.evictions.get(&job.id).map_or(Time::MAX, |eviction| eviction.until);
+        let evicted =
+            self.evictions.under_way().get(&job.id).map_or(Time::MAX, |eviction| eviction.until);
         let end = job.state.booking()?.end().min(evicted) + Time::from(self.guard);
         Some(match &job.state {
             JobState::Reserved(booking) => Window { start: booking.start, end }.since(self.now),
@@ -281,18 +257,40 @@ impl State {
 
     /// Moves a job to another state, and keeps every index in step.
     pub(crate) fn set_state(&mut self, id: JobId, state: JobState) {
-        self.index(id, false);
-        if !matches!(state, JobState::Running(_)) {
-            self.evictions.remove(&id);
+        let entry = self.entries.get_mut(&id).expect("the job was looked up first");
+        self.indexes.update(entry, false);
+        gang::index(&mut self.gangs, entry, false);
+        if state.outcome().is_some() {
+            entry.job.pending_action = None;
         }
-        self.claims.remove(&id);
-        self.short_reservations.remove(&id);
-        self.eviction_rounds.remove(&id);
-        let job = &mut self.entries.get_mut(&id).expect("the job was looked up first").job;
-        job.pending_action = job.pending_action.filter(|_| state.outcome().is_none());
-        job.state = state;
-        self.dependencies.update(job);
-        self.index(id, true);
+        entry.job.state = state;
+        self.evictions.on_new_state(&entry.job);
+        self.dependencies.update(&entry.job);
+        self.elastic.track(entry);
+        self.indexes.update(entry, true);
+        gang::index(&mut self.gangs, entry, true);
+    }
+
+    /// Moves the start of a running job, and the end of its grace, by this many seconds.
+    pub(crate) fn redate(&mut self, id: JobId, shift: Time) {
+        let entry = self.entries.get_mut(&id).expect("the job was looked up first");
+        self.indexes.update(entry, false);
+        if let JobState::Running(booking) = &mut entry.job.state {
+            booking.start += shift;
+        }
+        self.indexes.update(entry, true);
+        self.evictions.postpone(id, shift);
+    }
+
+    /// Drops a job that has ended.
+    pub(crate) fn forget(&mut self, id: JobId) {
+        let entry = self.entries.remove(&id).expect("the job was looked up first");
+        debug_assert!(entry.job.state.outcome().is_some(), "live job {id} is forgotten");
+        for &set in entry.dependency_sets() {
+            self.dependencies.leave(set, id);
+        }
+        self.sizings.remove(&entry.job);
+        self.evictions.forget(id);
     }
 
     /// Running jobs keep those of their unit numbers that the new cluster has.
@@ -301,7 +299,7 @@ impl State {
         self.guard = guard;
         self.demands = Demands::default();
         let all = UnitSet::from(self.cluster.units());
-        self.elastic.bound.clear();
+        self.elastic.unbind_all();
         for outage in &mut self.outages {
             outage.units = outage.units.intersection(&all);
         }

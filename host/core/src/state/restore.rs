@@ -2,8 +2,9 @@
 
 use std::cmp::Reverse;
 
+use super::submission::check_apart;
 use crate::jobs::role::Role;
-use crate::{Booking, Job, JobState, State, UnitSet};
+use crate::{Job, JobState, State, UnitSet};
 
 impl State {
     pub(crate) fn restore(&mut self, mut jobs: Vec<Job>) {
@@ -30,20 +31,26 @@ impl State {
 /// A running job loses the units that leave the cluster, but is stored with them. If they came back
 /// and went to a later job, they are that job's.
 fn separate(jobs: &mut [Job]) {
-    let mut running: Vec<&mut Booking> = Vec::new();
-    for job in jobs.iter_mut().filter(|job| Role::of(job).is_none()) {
-        if let JobState::Running(booking) = &mut job.state {
-            running.push(booking);
-        }
-    }
-    let held: UnitSet = running.iter().flat_map(|it| it.units.spans()).copied().collect();
-    if running.iter().map(|it| u64::from(it.units.len())).sum::<u64>() == u64::from(held.len()) {
+    let is_running = |job: &Job| matches!(job.state, JobState::Running(_));
+    if check_apart(jobs.iter().filter(|job| is_running(job))).is_ok() {
         return;
     }
-    running.sort_by_key(|booking| Reverse(booking.start));
-    let mut taken = UnitSet::default();
-    for booking in running {
-        booking.units = booking.units.difference(&taken);
-        taken = taken.union(&booking.units);
+    let mut running = Vec::from_iter(jobs.iter_mut().filter(|job| is_running(job)));
+    running.sort_by_key(|job| Reverse(job.state.booking().map(|booking| booking.start)));
+    // The units of the later jobs, by role.
+    let mut taken: Vec<(Option<Role>, UnitSet)> = Vec::new();
+    for job in running {
+        let role = Role::of(job);
+        let JobState::Running(booking) = &mut job.state else { continue };
+        let own = role.as_ref().unwrap_or(Role::plain());
+        for (other, units) in &taken {
+            if !own.may_overlap(other.as_ref().unwrap_or(Role::plain())) {
+                booking.units = booking.units.difference(units);
+            }
+        }
+        match taken.iter_mut().find(|(other, _)| *other == role) {
+            Some((_, units)) => *units = units.union(&booking.units),
+            None => taken.push((role, booking.units.clone())),
+        }
     }
 }

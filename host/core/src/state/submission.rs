@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use crate::dependencies::loops::find_loop;
 use crate::dependencies::sets::DependencySetId;
+use crate::jobs::flaw::Flaw;
 use crate::jobs::role::{self, Role};
 use crate::matching::demands::Compiled;
 use crate::state::entry::Entry;
@@ -57,7 +58,7 @@ impl State {
                 dependents.push((id, job.whole(), queue, Arc::clone(&job.after)));
             }
             self.dependencies.update(&job);
-            self.count_for_sizing(&job, true);
+            self.sizings.add(&job);
             let type_names = match attributes.types.is_empty() {
                 true => unnamed,
                 false => self.symbols.intern(
@@ -66,7 +67,9 @@ impl State {
             };
             let (role, is_reservation) =
                 (Role::of(&job).map(Arc::new), attributes.start_at.is_some());
-            arrivals.extend(queue_key(&job));
+            if let Some(key) = queue_key(&job) {
+                arrivals.push(key);
+            }
             let entry = Entry {
                 priority: attributes.priority,
                 first_walltime: job.alternatives.first().map_or(0, |_| job.walltime(0)),
@@ -82,15 +85,12 @@ impl State {
                 demands,
                 dependency_sets: None,
             };
+            self.elastic.track(&entry);
+            self.indexes.update_beside_queue(&entry, true);
+            crate::gang::index(&mut self.gangs, &entry, true);
             self.entries.insert(id, entry);
-            self.index_beside_queue(id, true);
         }
-        // Building a tree anew is several times as fast as inserting into it, for each key.
-        if arrivals.len() > self.queued.len() {
-            self.queued.append(&mut arrivals.into_iter().collect());
-        } else {
-            self.queued.extend(arrivals);
-        }
+        self.indexes.enqueue(arrivals);
         self.join_dependency_sets(&dependents);
     }
 
@@ -134,7 +134,8 @@ impl State {
             if self.entries.contains_key(&job.id) {
                 return Err(Refusal::SameId(job.id));
             }
-            self.check_job(job).map_err(|problem| Refusal::Malformed { job: job.id, problem })?;
+            self.check_job(job)
+                .map_err(|flaw| Refusal::Malformed { job: job.id, problem: flaw.to_string() })?;
         }
         if jobs.iter().any(|job| job.state.booking().is_some()) {
             check_apart(self.booked().chain(jobs))?;
@@ -151,15 +152,15 @@ impl State {
         find_loop(suspects.map(|job| job.id), after).map_or(Ok(()), |jobs| Err(Refusal::Loop(jobs)))
     }
 
-    fn check_job(&self, job: &Job) -> Result<(), String> {
+    fn check_job(&self, job: &Job) -> Result<(), Flaw> {
         let booking = job.state.booking();
         if job.alternatives.is_empty() && matches!(job.state, JobState::Waiting | JobState::Held) {
-            return Err("asks for nothing; give it a request and a walltime".into());
+            return Err(Flaw::NoRequest);
         }
         let mut walltimes =
             job.alternatives.iter().map(|a| a.walltime).chain(booking.map(|b| b.walltime));
         if walltimes.any(|walltime| !(1..=SECONDS_MAX).contains(&walltime)) {
-            return Err("needs a walltime between one second and a hundred years".into());
+            return Err(Flaw::Walltime);
         }
         if booking
             .map(|b| b.start)
@@ -168,18 +169,16 @@ impl State {
             .chain(job.attributes.start_at)
             .any(|time| !(-TIME_MAX..=TIME_MAX).contains(&time))
         {
-            return Err(format!("has a time beyond {TIME_MAX}; times are in seconds"));
+            return Err(Flaw::TimeOutOfRange);
         }
         if job.group().is_some_and(|group| !group.ids().contains(&job.id.0)) {
-            return Err("is not among the tasks of its group".into());
+            return Err(Flaw::OutsideGroup);
         }
         role::check(&job.attributes)?;
         crate::elastic::check(job)?;
         crate::gang::check(job)?;
         match booking {
-            Some(booking) => {
-                self.check_units(&booking.units).map_err(|refusal| format!("holds {refusal}"))
-            }
+            Some(booking) => self.check_units(&booking.units).map_err(Flaw::Units),
             None => Ok(()),
         }
     }
@@ -196,14 +195,16 @@ impl State {
 
 /// Running jobs all hold their units now. A reservation holds them for its own window. Only types
 /// let two jobs share. A running job may be in a reservation's way, as one that is being evicted is.
-fn check_apart<'a>(jobs: impl Iterator<Item = &'a Job>) -> Result<(), Refusal> {
+pub(super) fn check_apart<'a>(jobs: impl Iterator<Item = &'a Job>) -> Result<(), Refusal> {
     let (mut holds, mut roles) = (Vec::new(), HashMap::default());
     for (job, booking) in jobs.filter_map(|job| Some((job, job.state.booking()?))) {
         let (is_running, window) = (
             matches!(job.state, JobState::Running(_)),
             Window { start: booking.start, end: booking.end() },
         );
-        roles.extend(Role::of(job).map(|role| (job.id, role)));
+        if let Some(role) = Role::of(job) {
+            roles.insert(job.id, role);
+        }
         holds.extend(booking.units.spans().iter().map(|&span| (span, job.id, is_running, window)));
     }
     holds.sort_unstable_by_key(|&(span, job, ..)| (span, job));

@@ -209,7 +209,7 @@ impl State {
 
     /// The jobs that count toward what their queues hold now. An inner job's container counts for it.
     pub(crate) fn holders(&self) -> impl Iterator<Item = (&Entry, &UnitSet)> {
-        let entries = self.booked.iter().map(|(_, job)| &self.entries[job]);
+        let entries = self.indexes.booked().iter().map(|(_, job)| &self.entries[job]);
         entries.filter_map(|entry| match &entry.job.state {
             JobState::Running(booking) if entry.role().inner.is_none() => {
                 Some((entry, &booking.units))

@@ -74,7 +74,7 @@ pub(super) fn look_again(evictor: &mut Evictor<'_>, board: &Board, hopeful: &[Jo
 /// Says what the jobs wait for that evicted in an earlier cycle.
 fn await_victims(evictor: &mut Evictor<'_>) {
     let (state, mut victims) = (evictor.state, BTreeMap::<JobId, Vec<_>>::new());
-    for (victim, eviction) in &state.evictions {
+    for (victim, eviction) in state.evictions.under_way() {
         let entry = &state.entries[victim];
         if let Some((by, booking)) = eviction.by.job().zip(entry.job.state.booking())
             && state.has_claim(by)
@@ -90,7 +90,7 @@ fn await_victims(evictor: &mut Evictor<'_>) {
 /// The waiting jobs that may evict if their queue is below its guarantee, the most urgent first.
 fn needy<'a>(evictor: &mut Evictor<'a>, pauses: &Pauses, board: &Board) -> Vec<&'a Entry> {
     let (state, mut needy, mut delays) = (evictor.state, Vec::new(), HashMap::default());
-    for entry in state.queued.iter().map(|(_, job)| &state.entries[job]) {
+    for entry in state.indexes.queued().iter().map(|(_, job)| &state.entries[job]) {
         let delay = delays.entry(entry.queue).or_insert_with(|| {
             let mut path = state.path_of(entry).iter();
             let has_guarantee = path.any(|&id| !state.tree[id].terms.guaranteed.is_empty());

@@ -58,7 +58,7 @@ impl<'a> Search<'a> {
             (Holdings::new(&state.tree), Vec::new(), Vec::new());
         for (entry, units) in state.holders() {
             let (holder, share) = (Holder { entry, units }, share(entry, units));
-            let is_leaving = state.evictions.contains_key(&entry.job.id);
+            let is_leaving = state.evictions.is_leaving(&entry.job.id);
             if !is_leaving {
                 holdings.add(share);
             }
@@ -71,8 +71,11 @@ impl<'a> Search<'a> {
         let mut promised: Vec<_> =
             state.outages.iter().map(|outage| (outage.window, outage.units.clone())).collect();
         for job in state.booked().filter(|job| matches!(job.state, JobState::Reserved(_))) {
-            promised
-                .extend(state.occupancy(job).zip(job.state.booking().map(|it| it.units.clone())));
+            if let Some(window) = state.occupancy(job)
+                && let Some(booking) = job.state.booking()
+            {
+                promised.push((window, booking.units.clone()));
+            }
         }
         for claim in board.placements() {
             holdings.add(share(&state.entries[&claim.job], &claim.booking.units));

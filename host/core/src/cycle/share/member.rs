@@ -40,7 +40,7 @@ pub(super) fn holder(entry: &Entry) -> Option<Holder<'_>> {
 impl<'a> Member<'a> {
     /// In order of submission.
     pub(super) fn all(evictor: &mut Evictor<'a>, pauses: &Pauses, board: &Board) -> Vec<Self> {
-        let records = evictor.state.elastic.records.iter();
+        let records = evictor.state.elastic.records().iter();
         let mut members: Vec<_> = records
             .filter_map(|(&job, record)| Self::of(job, record, evictor, pauses, board))
             .collect();
@@ -117,7 +117,7 @@ impl<'a> Member<'a> {
             Decision::Defer(why) => (keep(self.current()), Some(Reason::Deferred(why))),
             Decision::Refuse(why) => (keep(0), Some(Reason::Refused(why))),
         };
-        for until in grant.until {
+        if let Some(until) = grant.until {
             evictor.wake_at(until);
         }
         self.grant = grant.processes.min(self.most());

@@ -37,7 +37,7 @@ pub struct ElasticStatus {
 }
 
 pub(super) fn apportion(evictor: &mut Evictor<'_>, pauses: &Pauses, board: &mut Board) {
-    if evictor.state.elastic.records.is_empty() {
+    if evictor.state.elastic.records().is_empty() {
         return;
     }
     let (mut members, still): (Vec<_>, Vec<_>) =
@@ -59,7 +59,8 @@ pub(super) fn apportion(evictor: &mut Evictor<'_>, pauses: &Pauses, board: &mut 
     let mut all: Vec<_> = decided.chain(still.into_iter().map(|member| (member, None))).collect();
     all.sort_by_key(|(member, _)| (member.entry.job.submitted, member.job));
     let state = evictor.state;
-    let leaving = state.evictions.keys().filter_map(|job| member::holder(&state.entries[job]));
+    let leaving =
+        state.evictions.under_way().keys().filter_map(|job| member::holder(&state.entries[job]));
     let leaving: Vec<_> = leaving.collect();
     for (member, policy) in all {
         let status = member.conclude(evictor, (board, &leaving), policy);
@@ -164,9 +165,8 @@ impl Scheduler {
     /// Counts what the elastic jobs lose to each other, and ends the processes that have no work.
     pub(super) fn settle_elastic(&mut self, cycle: &Cycle) {
         for &ElasticStatus { job, assigned, removing, .. } in &cycle.standings {
-            let Some(record) = self.state_mut().elastic.records.get_mut(&job) else { continue };
-            record.churn.peak = record.churn.peak.max(assigned + removing);
-            if record.work.left == Some(0) {
+            let work = self.state_mut().elastic.note_running(job, assigned + removing);
+            if work.is_some_and(|work| work.left == Some(0)) {
                 let idle = self
                     .state
                     .processes(job)
@@ -181,8 +181,7 @@ impl Scheduler {
             let is_among_equals = eviction.by == EvictedBy::Share
                 || eviction.by.job().is_some_and(|needy| elastic(&needy).is_some());
             if let Some(job) = elastic(victim).filter(|_| is_among_equals) {
-                let record = self.state_mut().elastic.records.entry(job);
-                record.and_modify(|it| it.churn.evictions = it.churn.evictions.saturating_add(1));
+                self.state_mut().elastic.note_loss(job);
             }
         }
     }

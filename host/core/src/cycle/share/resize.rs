@@ -63,7 +63,7 @@ impl<'a, 'b> Resizer<'a, 'b> {
         let mut ranked = member.assigned.clone();
         let _is_by_falling_id = self.evictor.rank(entry.queue, None, &mut ranked);
         let is_paused = self.evictor.draft.is_paused(self.evictor.state, entry.queue)
-            || self.evictor.state.paused.contains_key(&entry.queue);
+            || self.evictor.state.paused.contains(entry.queue);
         let at_once = self.evictor.rules(entry).at_once;
         for victim in ranked.into_iter().take(excess).filter(|_| !is_paused) {
             let obstacle = match self.protection(victim.entry) {
@@ -137,7 +137,8 @@ impl<'a, 'b> Resizer<'a, 'b> {
         let (candidates, protected) = self.candidates(process, among, donors);
         let is_unclaimed = |holder: &Holder<'_>| {
             let id = &holder.entry.job.id;
-            let eviction = state.evictions.get(id).or(self.evictor.draft.cycle.evictions.get(id));
+            let eviction =
+                state.evictions.under_way().get(id).or(self.evictor.draft.cycle.evictions.get(id));
             holder.units.overlaps(among) && eviction.is_some_and(|it| it.by == EvictedBy::Share)
         };
         let removing = self.members.iter().flat_map(|member| &member.removing).copied();
@@ -172,7 +173,7 @@ impl<'a, 'b> Resizer<'a, 'b> {
             self.see_off(loser);
         }
         self.promised = self.promised.union(&units);
-        for reason in reason.iter() {
+        if let Some(reason) = &reason {
             self.evictor.draft.leave_out(process.job.id, || reason.clone());
         }
         Ok(reason)
@@ -204,7 +205,7 @@ impl<'a, 'b> Resizer<'a, 'b> {
             let is_exhausted = *taken >= self.members[self.indexes[&job]].losses_left;
             if is_exhausted || until.is_some() {
                 let until = until.filter(|_| !is_exhausted);
-                for until in until {
+                if let Some(until) = until {
                     self.evictor.wake_at(until);
                 }
                 protected = Some(Reason::Protected { job: holder.entry.job.id, until });

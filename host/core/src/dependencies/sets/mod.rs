@@ -5,6 +5,8 @@
 //! a run of tasks is a set of its own, which all tasks of a job share whatever else each waits for.
 //! So a group after a group costs their sum and not their product.
 
+mod validate;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -198,11 +200,19 @@ pub(crate) struct DependencySets {
     watchers: HashMap<JobId, BTreeSet<LinkId>>,
     unjudged: BTreeSet<LinkId>,
     next_id: u64,
-    pub(crate) link_count: usize,
-    pub(crate) verdict_count: u64,
+    link_count: usize,
+    verdict_count: u64,
 }
 
 impl DependencySets {
+    pub(crate) fn link_count(&self) -> usize {
+        self.link_count
+    }
+
+    pub(crate) fn verdict_count(&self) -> u64 {
+        self.verdict_count
+    }
+
     pub(crate) fn get(&self, set: DependencySetId) -> &DependencySet {
         &self.by_id[&set]
     }

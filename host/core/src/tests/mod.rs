@@ -1,0 +1,14 @@
+//! Tests of the whole state machine, with small native policies. Every step is validated.
+
+mod damage;
+mod dependencies;
+mod evictions;
+mod fixture;
+mod gangs;
+mod life;
+mod policies;
+mod quotas;
+mod random;
+mod reservations;
+mod restore;
+mod submission;
