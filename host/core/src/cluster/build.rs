@@ -65,7 +65,7 @@ impl Cluster {
             builder.name_levels(shape)?;
         }
         for shape in shapes() {
-            drop(builder.record_levels(shape, 1));
+            builder.record_levels(shape, 1);
         }
         builder.check_nesting()?;
         for (group, number) in groups.iter().zip(1..) {

@@ -64,3 +64,16 @@ fn an_inner_job_is_evicted_when_its_container_ends() {
     it.cycle(5);
     assert_eq!(it.effects, [Effect::Evict { job: JobId(2), by: EvictedBy::Container, grace: 0 }]);
 }
+
+#[test]
+fn a_queue_takes_its_guarantee_back_after_its_delay() {
+    let mut it = Fixture::new(3, [job(1, 1), job(2, 1), job(3, 1)]).with_guarantee();
+    it.cycle(0);
+    it.submit([job(4, 2).with(|it| it.queue = "owner".into())]);
+    assert!(it.cycle(29).evictions.is_empty());
+    assert_eq!(Vec::from_iter(it.cycle(30).evictions.into_keys()), [JobId(2), JobId(3)]);
+    it.end(2, Outcome::Preempted);
+    it.end(3, Outcome::Preempted);
+    it.cycle(30);
+    assert_eq!(it.outline(), "1 running 0, 2 preempted, 3 preempted, 4 running 1-2");
+}

@@ -6,7 +6,8 @@ use super::policies::policies;
 use crate::{
     AFTER_SUCCESS, Alternative, Booking, Cluster, Cycle, Dependency, Effect, Elastic, Event,
     GangTimeout, Group, Job, JobAttributes, JobId, JobState, Member, NODE, Outcome, Policies,
-    Refusal, Request, Scheduler, Scope, Shape, Span, State, TaskGroup, Term, Time, UnitSet,
+    QueueRules, QueueTree, Refusal, Request, Scheduler, Scope, Shape, Span, State, TaskGroup, Term,
+    Time, UnitSet,
 };
 
 /// Nodes of one unit each, so that a unit's number is its node's.
@@ -109,6 +110,13 @@ impl Fixture {
         let mut fixture = Self::on(cluster(nodes));
         fixture.submit(jobs);
         fixture
+    }
+
+    /// Guarantees the queue `owner` two units.
+    pub(super) fn with_guarantee(mut self) -> Self {
+        let rules = QueueRules { guaranteed: [("core".into(), 2)].into(), ..QueueRules::default() };
+        self.policies.tree = Arc::new(QueueTree::new(&[("owner".into(), rules)].into()).unwrap());
+        self
     }
 
     pub(super) fn state(&self) -> &State {

@@ -74,7 +74,11 @@ fn step(it: &mut Fixture, next_id: u64, mut dice: Dice) {
             it.cycle_for(later, dice.one_of(&[Scope::Starts, Scope::Forecast]));
             return;
         }
-        10..19 => Event::Submit(new_jobs(it, next_id, any, &mut dice)),
+        10..19 => {
+            let queue = dice.one_of(&["default", "default", "owner"]);
+            let jobs = new_jobs(it, next_id, any, &mut dice).into_iter();
+            Event::Submit(jobs.map(|job| job.with(|it| it.queue = queue.into())).collect())
+        }
         19..23 => Event::End(running, dice.one_of(&Outcome::ALL).into(), now),
         23 => Event::Hold(any),
         24 => Event::Release(any),
@@ -95,7 +99,7 @@ fn step(it: &mut Fixture, next_id: u64, mut dice: Dice) {
         }
         38 => units_for_each_user(2 + dice.below(9)),
         _ => {
-            *it = Fixture { now, ..Fixture::on(cluster(2 + unit)) };
+            *it = Fixture { now, ..Fixture::on(cluster(2 + unit)).with_guarantee() };
             Event::Restore(jobs.clone())
         }
     };
@@ -109,7 +113,7 @@ proptest! {
 
     #[test]
     fn the_state_stays_valid(rolls in prop::collection::vec(any::<u64>(), 0..200)) {
-        let mut it = Fixture::new(4, []);
+        let mut it = Fixture::new(4, []).with_guarantee();
         for (index, roll) in (0..).zip(rolls) {
             step(&mut it, 1 + 4 * index, Dice(roll));
         }
