@@ -270,13 +270,17 @@ impl Cluster {
         Span::new(self.cell(cells.start).units.start, self.cell(cells.end - 1).units.end)
     }
 
-    #[inline]
+    #[expect(clippy::inline_always, reason = "the call costs more than the usual lookup")]
+    #[inline(always)]
     fn cell_at(&self, unit: u32) -> u32 {
         let post = (unit >> self.signpost_shift) as usize;
         let from = self.signposts[post];
-        if unit < self.cell(from).units.end {
-            return from;
-        }
+        if unit < self.cell(from).units.end { from } else { self.cell_after(post, unit) }
+    }
+
+    #[inline(never)]
+    fn cell_after(&self, post: usize, unit: u32) -> u32 {
+        let from = self.signposts[post];
         let between = &self.cells[from as usize..self.signposts[post + 1] as usize];
         from + between.partition_point(|cell| cell.units.end <= unit) as u32
     }

@@ -1,4 +1,4 @@
-//! Restoring is the inverse of taking a snapshot, both in memory and by way of the disk.
+//! The state is valid, and restoring is the inverse of taking a snapshot, both in memory and by way of the disk.
 
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ pub(super) fn check(daemon: &mut Daemon) -> Verdict {
     let (now, is_written) = (daemon.shared.now(), daemon.unwritten.is_empty());
     let (controller, host) = daemon.controller_and_host();
     let (state, live) = (controller.state(), controller.snapshot());
+    state.validate().map_err(|broken| broken.to_string())?;
     let empty = State::new(Arc::clone(state.cluster()), state.origin(), state.guard());
     let mut sources = vec![("a snapshot", live.clone())];
     if is_written {
@@ -21,6 +22,10 @@ pub(super) fn check(daemon: &mut Daemon) -> Verdict {
         let none = Policies { sets: Vec::new(), queues: Default::default(), tree: Arc::default() };
         let mut restored = Controller::new(empty.clone(), none, Site::default());
         restored.restore(snapshot).map_err(|error| format!("{source} is refused: {error}"))?;
+        restored
+            .state()
+            .validate()
+            .map_err(|broken| format!("restored from {source}, {broken}"))?;
         let restored = restored.snapshot();
         hold!(restored == live, "restored from {source}, {}", difference(&restored, &live));
     }
