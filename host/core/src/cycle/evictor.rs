@@ -6,13 +6,14 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use super::fallback::{Choice, Question};
 use super::victims::Holder;
 use super::{Draft, Unplanned};
 use crate::policy::{by_score, check_scores};
 use crate::state::entry::Entry;
 use crate::{
-    Answer, EvictedBy, Eviction, EvictionRules, FOREVER, Hook, JobId, JobSummary, OnFailure,
-    Policies, PolicyInstance, Preempt, Reason, Recovery, State, Symbol, Time,
+    Answer, EvictedBy, Eviction, EvictionRules, FOREVER, Hook, JobId, JobSummary, Policies,
+    PolicyInstance, Preempt, Reason, Recovery, State, Symbol, Time,
 };
 
 /// An eviction can undo the very dependency that made a job due. Its victims then start again, and
@@ -65,40 +66,26 @@ impl Evictor<'_> {
             (&mut self.policies.sets[set], needy.map(|entry| state.summary_of(entry)));
         let summaries: Vec<JobSummary> =
             candidates.iter().map(|holder| state.summary_of(holder.entry)).collect();
-        let fallback = Recovery::Fallback(Arc::clone(set.preempt_fallback.name()));
-        let instances = match set.on_failure {
-            OnFailure::Pause => vec![(&mut set.preempt, Recovery::Paused)],
-            OnFailure::Fallback => {
-                vec![(&mut set.preempt, fallback), (&mut set.preempt_fallback, Recovery::Unranked)]
-            }
+        let question = Question {
+            hook: Hook::Preempt,
+            queues: &[queue],
+            on_failure: set.on_failure,
+            fallback: Arc::clone(set.preempt_fallback.name()),
+            last_resort: Recovery::Unranked,
+            repeated_for: Some(Arc::clone(set.preempt.name())),
         };
-        for (instance, recovery) in instances {
-            // One cycle may ask many times, but a failure costs its time limit only once.
-            let faults = &self.draft.cycle.faults;
-            if faults.iter().any(|fault| {
-                fault.hook == Hook::Preempt
-                    && fault.policy == *instance.name()
-                    && fault.recovery == recovery
-            }) {
-                continue;
-            }
-            match ask(state, instance, needy.as_ref(), &summaries) {
-                Ok((scores, notes)) => {
-                    self.draft.cycle.notes.append(notes);
-                    *candidates =
-                        by_score(&scores).into_iter().map(|index| candidates[index]).collect();
-                    return Some(());
-                }
-                Err(failure) => self.draft.report(
-                    state,
-                    &[queue],
-                    (Hook::Preempt, instance.name()),
-                    failure,
-                    recovery,
-                ),
-            }
-        }
-        None
+        let answer = self.draft.ask(state, question, |choice| {
+            let instance = match choice {
+                Choice::Configured => &mut set.preempt,
+                Choice::Fallback => &mut set.preempt_fallback,
+            };
+            let answer = ask(state, instance, needy.as_ref(), &summaries);
+            answer.map_err(|failure| (Arc::clone(instance.name()), failure))
+        });
+        let ((scores, notes), _) = answer?;
+        self.draft.cycle.notes.append(notes);
+        *candidates = by_score(&scores).into_iter().map(|index| candidates[index]).collect();
+        Some(())
     }
 
     /// Evicts all of the victims for a job, or none, and says what the job waits for. What is freed

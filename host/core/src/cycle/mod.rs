@@ -4,6 +4,7 @@ mod besteffort;
 mod blockage;
 mod commit;
 mod evictor;
+mod fallback;
 mod floor;
 mod gang_turns;
 mod groups;

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use super::fallback::{Choice, Question};
 use super::{Draft, QueueGroup};
 use crate::policy::{by_score, check_scores};
 use crate::{
-    Answer, Failure, Hook, JobSummary, Notes, OnFailure, Order, PolicyInstance, PolicySet,
-    Recovery, State, Time,
+    Failure, Hook, JobSummary, Notes, Order, PolicyInstance, PolicySet, Recovery, State, Time,
 };
 
 /// `None` if the group cannot be planned in this cycle; the last fault then says why.
@@ -16,45 +16,25 @@ pub(super) fn sort(
     group: &mut QueueGroup,
     draft: &mut Draft,
 ) -> Option<()> {
-    let (scores, notes) = match blend(state, &mut set.order, &group.jobs) {
-        Ok(answer) => {
-            for (_, instance) in &set.order {
-                draft.credit(Hook::Order, instance.name());
-            }
-            answer
-        }
-        Err((policy, failure)) if set.on_failure == OnFailure::Pause => {
-            draft.report(
-                state,
-                &group.call.queues,
-                (Hook::Order, &policy),
-                failure,
-                Recovery::Paused,
-            );
-            return None;
-        }
-        Err((policy, failure)) => {
-            let fallback = Arc::clone(set.order_fallback.name());
-            draft.report(
-                state,
-                &group.call.queues,
-                (Hook::Order, &policy),
-                failure,
-                Recovery::Fallback(Arc::clone(&fallback)),
-            );
-            draft.credit(Hook::Order, &fallback);
-            let report = |failure| {
-                draft.report(
-                    state,
-                    &group.call.queues,
-                    (Hook::Order, &fallback),
-                    failure,
-                    Recovery::NothingPlanned,
-                )
-            };
-            score(state, &mut set.order_fallback, &group.jobs).map_err(report).ok()?
-        }
+    let question = Question {
+        hook: Hook::Order,
+        queues: &group.call.queues,
+        on_failure: set.on_failure,
+        fallback: Arc::clone(set.order_fallback.name()),
+        last_resort: Recovery::NothingPlanned,
+        repeated_for: None,
     };
+    let ((scores, notes), choice) = draft.ask(state, question, |choice| match choice {
+        Choice::Configured => blend(state, &mut set.order, &group.jobs),
+        Choice::Fallback => score(state, &mut set.order_fallback, &group.jobs),
+    })?;
+    if choice == Choice::Fallback {
+        draft.credit(Hook::Order, set.order_fallback.name());
+    } else {
+        for (_, instance) in &set.order {
+            draft.credit(Hook::Order, instance.name());
+        }
+    }
     draft.cycle.notes.append(notes);
 
     // Jobs come in order of submission, so those past the limit are the first few.
@@ -78,11 +58,12 @@ fn score(
     state: &Arc<State>,
     instance: &mut PolicyInstance<dyn Order>,
     jobs: &[JobSummary],
-) -> Answer<Vec<f64>> {
-    instance.ask(state.now, |policy| {
+) -> Result<(Vec<f64>, Notes), (Arc<str>, Failure)> {
+    let answer = instance.ask(state.now, |policy| {
         let (scores, notes) = policy.score(state, jobs)?;
         check_scores(&scores, jobs.len(), "jobs").map(|()| (scores, notes))
-    })
+    });
+    answer.map_err(|failure| (Arc::clone(instance.name()), failure))
 }
 
 /// Scores of different policies have no common scale, so a blend weighs their ranks instead.
@@ -91,15 +72,12 @@ fn blend(
     instances: &mut [(f64, PolicyInstance<dyn Order>)],
     jobs: &[JobSummary],
 ) -> Result<(Vec<f64>, Notes), (Arc<str>, Failure)> {
-    let ask = |instance: &mut PolicyInstance<dyn Order>| {
-        score(state, instance, jobs).map_err(|failure| (Arc::clone(instance.name()), failure))
-    };
     if let [(_, only)] = instances {
-        return ask(only);
+        return score(state, only, jobs);
     }
     let (mut blended, mut all_notes) = (vec![0.0; jobs.len()], Notes::default());
     for (weight, instance) in instances {
-        let (scores, notes) = ask(instance)?;
+        let (scores, notes) = score(state, instance, jobs)?;
         for (sum, rank) in blended.iter_mut().zip(ranks(&scores)) {
             *sum += *weight * rank;
         }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::fallback::{Choice, Question};
 use super::shortlist::Shortlist;
 use super::{Draft, QueueGroup, Scope, gang_turns, unbooked};
 use crate::board::Selection;
@@ -23,28 +24,8 @@ pub(super) fn plan(
     let pauses = set.on_failure == OnFailure::Pause;
     board.open(&group.call, set.select.take().map(|select| Selection::new(select, draft.scope)));
     let mut shortlist = Shortlist::new(state, &group.jobs, set.queue_depth, &mut board);
-    let mut decider = Arc::clone(set.place.name());
-    let (mut board, mut result) = attempt(state, &mut set.place, &mut shortlist, board);
-    if let Err(failure) = result.as_ref().map_err(Failure::clone)
-        && !pauses
-    {
-        let failed = std::mem::replace(&mut decider, Arc::clone(set.place_fallback.name()));
-        draft.report(
-            state,
-            &group.call.queues,
-            (Hook::Place, &failed),
-            failure,
-            Recovery::Fallback(Arc::clone(&decider)),
-        );
-        (board, result) = attempt(state, &mut set.place_fallback, &mut shortlist, board);
-    }
-    draft.credit(Hook::Place, &decider);
-    let given_up = if pauses { Recovery::Paused } else { Recovery::NothingPlanned };
-    let mut notes = result
-        .map_err(|failure| {
-            draft.report(state, &group.call.queues, (Hook::Place, &decider), failure, given_up)
-        })
-        .ok();
+    let (mut board, decider, mut notes) =
+        ask_or_fall_back(state, set, group, &mut shortlist, board, draft);
 
     if let Some(mut selection) = board.take_selection() {
         let select_notes = selection.take_notes();
@@ -92,6 +73,41 @@ pub(super) fn plan(
         }
     }
     board
+}
+
+/// Returns the policy that was asked last, and its notes if its plan stands.
+fn ask_or_fall_back(
+    state: &Arc<State>,
+    set: &mut PolicySet,
+    group: &QueueGroup,
+    shortlist: &mut Shortlist<'_>,
+    board: Box<Board>,
+    draft: &mut Draft,
+) -> (Box<Board>, Arc<str>, Option<Notes>) {
+    let question = Question {
+        hook: Hook::Place,
+        queues: &group.call.queues,
+        on_failure: set.on_failure,
+        fallback: Arc::clone(set.place_fallback.name()),
+        last_resort: Recovery::NothingPlanned,
+        repeated_for: None,
+    };
+    let (mut lent, mut decider) = (Some(board), Arc::clone(set.place.name()));
+    let answer = draft.ask(state, question, |choice| {
+        let instance = match choice {
+            Choice::Configured => &mut set.place,
+            Choice::Fallback => {
+                decider = Arc::clone(set.place_fallback.name());
+                &mut set.place_fallback
+            }
+        };
+        let board = lent.take().expect("each attempt hands the board back");
+        let (board, result) = attempt(state, instance, shortlist, board);
+        lent = Some(board);
+        result.map_err(|failure| (Arc::clone(instance.name()), failure))
+    });
+    draft.credit(Hook::Place, &decider);
+    (lent.expect("each attempt hands the board back"), decider, answer.map(|(notes, _)| notes))
 }
 
 fn attempt(

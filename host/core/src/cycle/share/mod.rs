@@ -6,13 +6,14 @@ mod resize;
 use std::sync::Arc;
 
 use super::evictor::Evictor;
+use super::fallback::{Choice, Question};
 use super::groups::Pauses;
 use super::victims::{self, Holder};
 use super::{Cycle, Unplanned};
 use crate::policy::share::check_decisions;
 use crate::{
-    Board, Decision, ElasticJob, EvictedBy, Grant, Hook, JobId, JobState, OnFailure, Outcome,
-    Phase, Reason, Recovery, Scheduler, Symbol, UnitSet,
+    Board, Decision, ElasticJob, EvictedBy, Grant, Hook, JobId, JobState, Outcome, Phase, Reason,
+    Recovery, Scheduler, Symbol, UnitSet,
 };
 use member::Member;
 use resize::Resizer;
@@ -76,34 +77,33 @@ fn ask(
 ) -> Option<(Vec<Decision>, Arc<str>)> {
     let set = policies.sets.first_mut().filter(|_| !jobs.is_empty())?;
     let queues: Vec<Symbol> = jobs.iter().map(|elastic| elastic.job.queue).collect();
-    let fallback = Recovery::Fallback(Arc::clone(set.share_fallback.name()));
-    let instances = match set.on_failure {
-        OnFailure::Pause => vec![(&mut set.share, Recovery::Paused)],
-        OnFailure::Fallback => {
-            vec![(&mut set.share, fallback), (&mut set.share_fallback, Recovery::NothingPlanned)]
-        }
+    let question = Question {
+        hook: Hook::Share,
+        queues: &queues,
+        on_failure: set.on_failure,
+        fallback: Arc::clone(set.share_fallback.name()),
+        last_resort: Recovery::NothingPlanned,
+        repeated_for: None,
     };
-    for (index, (instance, recovery)) in instances.into_iter().enumerate() {
+    let ((mut decisions, notes, policy), choice) = draft.ask(state, question, |choice| {
+        let instance = match choice {
+            Choice::Configured => &mut set.share,
+            Choice::Fallback => &mut set.share_fallback,
+        };
+        let name = Arc::clone(instance.name());
         let answer = instance.ask(state.now, |policy| {
             let (decisions, notes) = policy.apportion(state, jobs, open)?;
-            check_decisions(&decisions, jobs).map(|()| (decisions, notes))
+            check_decisions(&decisions, jobs).map(|()| (decisions, notes, Arc::clone(&name)))
         });
-        match answer {
-            Ok((mut decisions, notes)) => {
-                draft.cycle.notes.append(notes);
-                if index > 0 {
-                    for (it, job) in decisions.iter_mut().zip(jobs) {
-                        make_harmless(it, job);
-                    }
-                }
-                return Some((decisions, Arc::clone(instance.name())));
-            }
-            Err(failure) => {
-                draft.report(state, &queues, (Hook::Share, instance.name()), failure, recovery)
-            }
+        answer.map_err(|failure| (name, failure))
+    })?;
+    draft.cycle.notes.append(notes);
+    if choice == Choice::Fallback {
+        for (decision, job) in decisions.iter_mut().zip(jobs) {
+            make_harmless(decision, job);
         }
     }
-    None
+    Some((decisions, policy))
 }
 
 /// The fallback does not know the site's classes, so it may do nothing that cannot be undone.
