@@ -8,9 +8,8 @@ use slotwise_core::State;
 use slotwise_formats::scenario::Scenario;
 use slotwise_sandbox::Digest;
 
-use crate::StateFolder;
-use crate::folder::write_durably;
-use crate::shared::Active;
+use crate::active::Active;
+use crate::folder::{StateFolder, write_durably};
 
 const CAPTURES_KEPT: usize = 20;
 
@@ -42,6 +41,8 @@ pub(crate) fn keep(folder: &StateFolder, scenario: &Scenario, cycle: u64) -> io:
         fs::read_dir(folder.captures())?.flatten().map(|entry| entry.path()).collect();
     kept.retain(|path| path.extension().is_some_and(|extension| extension == "json"));
     kept.sort();
-    kept.iter().rev().skip(CAPTURES_KEPT).try_for_each(fs::remove_file)?;
+    for old in kept.iter().rev().skip(CAPTURES_KEPT) {
+        fs::remove_file(old)?;
+    }
     Ok(path)
 }

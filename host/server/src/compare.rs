@@ -18,7 +18,7 @@ pub(crate) fn compare(
 ) -> Comparison {
     let mut comparison = Comparison {
         at,
-        horizon: active.horizon.into_iter().chain(candidate.horizon).min(),
+        horizon: [active, candidate].iter().filter_map(|play| play.horizon).min(),
         faults: candidate.faults.iter().map(FaultEntry::from).collect(),
         ..Comparison::default()
     };
@@ -46,7 +46,9 @@ pub(crate) fn compare(
         };
         *count += 1;
         let shift = start.zip(other).map(|(start, other)| other - start);
-        shifts.extend(shift);
+        if let Some(shift) = shift {
+            shifts.push(shift);
+        }
         if start != other {
             moves.push((shift.map(Time::abs), job, start, other));
         }

@@ -1,4 +1,4 @@
-//! Forecasts.
+//! Making forecasts.
 //!
 //! A real cycle only decides what starts now. The whole plan, which gives predicted starts and
 //! reasons, is made here, by other instances of the same policies on a copy of the state.
@@ -16,9 +16,12 @@ use slotwise_formats::policy::PolicyConfig;
 use tokio::time::timeout_at;
 use tracing::subscriber::NoSubscriber;
 
-use crate::daemon::Message;
-use crate::lookahead::{self, Estimates};
-use crate::shared::{Active, Shared, spawn};
+use crate::active::Active;
+use crate::forecast::{Estimates, Forecast, Mention, Nudge};
+use crate::lookahead;
+use crate::message::Message;
+use crate::shared::Shared;
+use crate::threads::spawn;
 
 /// Unless someone asks, forecasts are at least this far apart, and take a tenth of the time at most.
 const REST_MIN: Duration = Duration::from_millis(500);
@@ -26,50 +29,6 @@ const REST_FACTOR: u32 = 9;
 
 /// How long a query waits for a forecast that takes the latest changes into account.
 const PATIENCE: Duration = Duration::from_millis(100);
-
-pub(crate) enum Nudge {
-    Changed,
-    Wanted,
-}
-
-/// Where a job is in a cycle's lists.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Mention {
-    pub(crate) placement: Option<usize>,
-    pub(crate) unplanned: Option<usize>,
-    pub(crate) delay: Option<usize>,
-    /// Its ranking, and its place in that.
-    pub(crate) rank: Option<(usize, usize)>,
-}
-
-#[derive(Default)]
-pub(crate) struct Forecast {
-    /// The version of the state that it was made from.
-    pub(crate) version: u64,
-    pub(crate) generation: u64,
-    pub(crate) cycle: Cycle,
-    pub(crate) mentions: HashMap<JobId, Mention>,
-    /// The jobs that will not start until someone does something, each with its profile.
-    pub(crate) blocked: BTreeMap<JobId, (Arc<JobAttributes>, Blockage)>,
-    /// What keeps every job from starting, if anything does.
-    pub(crate) obstacle: Option<String>,
-    /// Whether a job that can start has no booking.
-    wants_estimates: bool,
-    cost: Duration,
-}
-
-impl Forecast {
-    /// Why a job does not start now, completing "job 7 ...". It changes only when the cause does.
-    pub(crate) fn why(&self, job: JobId) -> Option<String> {
-        let (mention, cycle) = (self.mentions.get(&job)?, &self.cycle);
-        let unplanned = mention.unplanned.map(|index| &cycle.unplanned[index]);
-        match unplanned.or(mention.delay.map(|index| &cycle.delays[index])) {
-            Some(entry) => Some(entry.reason.to_string()),
-            None => (cycle.placements[mention.placement?].booking.start > cycle.now)
-                .then(|| "waits for units".into()),
-        }
-    }
-}
 
 /// A forecast, with estimated starts for the jobs that it does not book.
 pub(crate) struct Outlook {
@@ -131,7 +90,7 @@ fn plan_copy(scheduler: &mut Scheduler, now: Time, policies: &mut Policies) -> C
     })
 }
 
-/// Instances of a generation's policies that are not the ones in office.
+/// Instances of a generation's policies that are not the active ones.
 #[derive(Default)]
 struct ShadowInstances(Option<(Arc<Active>, Policies)>);
 
@@ -177,7 +136,7 @@ fn forecast(
                 received => received.ok()?,
             };
         }
-        nudges.try_iter().for_each(drop);
+        while nudges.try_recv().is_ok() {}
         let snapshot = shared.snapshot().ok()?;
         let (began, generation) = (Instant::now(), &snapshot.active.generation);
         let Some(policies) =
@@ -219,9 +178,9 @@ fn forecast(
 }
 
 fn blocked(state: &State, cycle: &Cycle) -> BTreeMap<JobId, (Arc<JobAttributes>, Blockage)> {
-    let with_profile =
+    let with_attributes =
         |(job, blockage)| Some((job, (Arc::clone(&state.job(job)?.attributes), blockage)));
-    state.blockages(cycle).into_iter().filter_map(with_profile).collect()
+    state.blockages(cycle).into_iter().filter_map(with_attributes).collect()
 }
 
 fn mentions(cycle: &Cycle) -> HashMap<JobId, Mention> {

@@ -71,8 +71,10 @@ impl Inventory {
             }
         };
         // A cluster has at least one unit.
-        let nothing = self.is_empty().then(|| GroupEntry::of_shape("nothing=1".into()));
-        self.0.iter().map(group).chain(nothing).collect()
+        if self.is_empty() {
+            return vec![GroupEntry::of_shape("nothing=1".into())];
+        }
+        self.0.iter().map(group).collect()
     }
 
     /// Why each node of the cluster that `reports` know of takes no jobs, if it does not.
@@ -98,8 +100,8 @@ impl Inventory {
         booked: &UnitSet,
     ) -> Vec<Outage> {
         let (mut down, mut loaded) = (Vec::new(), BTreeMap::<Time, Vec<Span>>::new());
-        for ((standing, node), id) in self.down(reports).zip(&self.0).zip(cluster.nodes()) {
-            let Some((report, None)) = standing else {
+        for ((status, node), id) in self.down(reports).zip(&self.0).zip(cluster.nodes()) {
+            let Some((report, None)) = status else {
                 down.push(cluster.node_units(id));
                 continue;
             };
@@ -130,7 +132,9 @@ fn take(stock: &mut Vec<Span>, mut count: u32) -> Vec<Span> {
         let cut = last.end - last.len().min(count);
         count -= last.end - cut;
         taken.push(Span::new(cut, last.end));
-        stock.extend(Some(Span::new(last.start, cut)).filter(|rest| !rest.is_empty()));
+        if last.start < cut {
+            stock.push(Span::new(last.start, cut));
+        }
     }
     taken
 }

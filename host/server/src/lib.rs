@@ -5,25 +5,34 @@
 //! policies on the loader's thread, and forecasts and the shadow policy on theirs. Queries read the
 //! store and the last forecast, and never wait for a policy.
 
+mod active;
 mod api;
 mod capture;
+mod check;
 mod clock;
 mod compare;
 mod daemon;
+mod error;
 mod fingerprint;
 mod folder;
+mod forecast;
 mod forecaster;
 mod inventory;
 mod lookahead;
+mod message;
 mod metrics;
 mod problem;
+mod reply;
+mod request;
 mod serve;
 mod shared;
 mod store;
 mod swap;
+mod threads;
 pub mod wire;
 
+pub use check::check_config;
+pub use error::StartError;
 pub use folder::StateFolder;
-pub use serve::{Options, StartError, serve};
+pub use serve::{Options, serve};
 pub use store::{back_up, read_history};
-pub use swap::check_config;

@@ -12,7 +12,9 @@ use slotwise_formats::policy::PolicyConfig;
 use tracing::subscriber::{NoSubscriber, with_default};
 
 use crate::compare::compare;
-use crate::shared::{Shared, Snapshot};
+use crate::forecast::Estimates;
+use crate::message::Snapshot;
+use crate::shared::Shared;
 
 /// How long one play may take if nobody waits for it, and if `policy try` does.
 const BACKGROUND_LIMIT: Duration = Duration::from_secs(1);
@@ -20,14 +22,6 @@ pub(crate) const TRY_LIMIT: Duration = Duration::from_secs(3);
 /// A play that takes longer than this is followed by a rest, so that plays take a tenth of the time.
 pub(crate) const QUICK: Duration = Duration::from_millis(50);
 const REST_FACTOR: u32 = 9;
-
-#[derive(Default)]
-pub(crate) struct Estimates {
-    /// The version of the state that they were made from.
-    pub(crate) version: u64,
-    pub(crate) lookahead: Lookahead,
-    pub(crate) cost: Duration,
-}
 
 /// The policies' logs are dropped, since they decide nothing.
 pub(crate) fn play(
@@ -42,7 +36,7 @@ pub(crate) fn play(
     })
 }
 
-fn play_lineup(snapshot: &Snapshot, now: Time, policy_config: &PolicyConfig) -> Option<Lookahead> {
+fn play_config(snapshot: &Snapshot, now: Time, policy_config: &PolicyConfig) -> Option<Lookahead> {
     match snapshot.active.policy_loader.clone().instantiate(policy_config) {
         Ok(active_policies) => {
             Some(play(&snapshot.state, now, active_policies.policies, BACKGROUND_LIMIT))
@@ -57,7 +51,7 @@ fn play_lineup(snapshot: &Snapshot, now: Time, policy_config: &PolicyConfig) -> 
 /// Does `work` on the latest state after each nudge. Those that came meanwhile count as one.
 fn follow(shared: &Shared, nudges: &Receiver<()>, work: impl Fn(Snapshot, Instant)) {
     while nudges.recv().is_ok() {
-        nudges.try_iter().for_each(drop);
+        while nudges.try_recv().is_ok() {}
         let (Ok(snapshot), began) = (shared.snapshot(), Instant::now()) else { return };
         work(snapshot, began);
         if began.elapsed() > QUICK {
@@ -69,7 +63,7 @@ fn follow(shared: &Shared, nudges: &Receiver<()>, work: impl Fn(Snapshot, Instan
 pub(crate) fn estimate(shared: &Shared, nudges: &Receiver<()>) {
     follow(shared, nudges, |snapshot, began| {
         let policy_config = &snapshot.active.generation.config.policy_config;
-        let lookahead = play_lineup(&snapshot, shared.now(), policy_config).unwrap_or_default();
+        let lookahead = play_config(&snapshot, shared.now(), policy_config).unwrap_or_default();
         let estimates = Estimates { version: snapshot.version, lookahead, cost: began.elapsed() };
         shared.estimates.send_replace(Arc::new(estimates));
     });
@@ -79,8 +73,8 @@ pub(crate) fn shadow(shared: &Shared, nudges: &Receiver<()>) {
     follow(shared, nudges, |snapshot, _| {
         let (config, now) = (&snapshot.active.generation.config, shared.now());
         if let Some(shadow) = &config.shadow
-            && let Some(ours) = play_lineup(&snapshot, now, &config.policy_config)
-            && let Some(theirs) = play_lineup(&snapshot, now, shadow)
+            && let Some(ours) = play_config(&snapshot, now, &config.policy_config)
+            && let Some(theirs) = play_config(&snapshot, now, shadow)
         {
             let comparison = compare(&snapshot.state, now, &ours, &theirs);
             let mut status = shared.status();

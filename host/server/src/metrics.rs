@@ -1,19 +1,20 @@
-//! Prometheus's text format.
+//! The metrics, for Prometheus.
 
 use std::collections::BTreeMap;
-use std::fmt::{Display, Write};
 use std::time::Duration;
+
+use prometheus::core::Collector;
+use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
+use prometheus::{Histogram, HistogramOpts, TextEncoder};
 
 use crate::wire::{ActivePolicy, PolicyStatus};
 
-const CYCLE_BUCKETS: [f64; 9] = [0.0001, 0.001, 0.005, 0.025, 0.1, 0.5, 2.0, 10.0, f64::INFINITY];
+const CYCLE_BUCKETS: [f64; 8] = [0.0001, 0.001, 0.005, 0.025, 0.1, 0.5, 2.0, 10.0];
 
 /// Counts since the daemon started.
 #[derive(Clone, Default)]
 pub(crate) struct Counters {
-    /// How many cycles took at most each bucket's time.
-    cycles: [u64; CYCLE_BUCKETS.len()],
-    cycle_seconds: f64,
+    cycles: CycleTimes,
     pub(crate) queued: usize,
     pub(crate) running: usize,
     pub(crate) submitted: u64,
@@ -21,124 +22,111 @@ pub(crate) struct Counters {
     pub(crate) swaps_refused: u64,
 }
 
+#[derive(Clone)]
+struct CycleTimes(Histogram);
+
+impl Default for CycleTimes {
+    fn default() -> Self {
+        let options =
+            HistogramOpts::new("slotwise_cycle_seconds", "How long scheduling cycles take.");
+        let histogram = Histogram::with_opts(options.buckets(CYCLE_BUCKETS.into()));
+        Self(histogram.expect("the name is valid and the buckets ascend"))
+    }
+}
+
 impl Counters {
-    pub(crate) fn count_cycle(&mut self, time: Duration) {
-        self.cycle_seconds += time.as_secs_f64();
-        self.cycles
-            .iter_mut()
-            .zip(CYCLE_BUCKETS)
-            .for_each(|(count, most)| *count += u64::from(time.as_secs_f64() <= most));
+    pub(crate) fn count_cycle(&self, time: Duration) {
+        self.cycles.0.observe(time.as_secs_f64());
     }
 }
 
-#[derive(Default)]
-struct Exposition(String);
+/// The value for each list of labels.
+type Series<'a> = BTreeMap<Vec<(&'a str, &'a str)>, f64>;
 
-impl Exposition {
-    fn family(&mut self, name: &str, kind: &str, help: &str) -> &mut Self {
-        let _ = write!(self.0, "# HELP slotwise_{name} {help}\n# TYPE slotwise_{name} {kind}\n");
-        self
-    }
+fn single(value: f64) -> Series<'static> {
+    Series::from([(Vec::new(), value)])
+}
 
-    fn sample(&mut self, name: &str, labels: &[(&str, &str)], value: impl Display) {
-        let label = |(name, value): &(&str, &str)| {
-            format!(
-                "{name}=\"{}\"",
-                value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
-            )
-        };
-        let labels = if labels.is_empty() {
-            String::new()
+/// The values are counted elsewhere and read at each scrape, so there is no registry.
+fn family(name: &str, kind: MetricType, help: &str, series: Series<'_>) -> MetricFamily {
+    let mut metrics = Vec::new();
+    for (labels, value) in series {
+        let mut metric = Metric::from_label(labels.into_iter().map(label).collect());
+        if kind == MetricType::COUNTER {
+            let mut counter = Counter::default();
+            counter.set_value(value);
+            metric.set_counter(counter);
         } else {
-            format!("{{{}}}", labels.iter().map(label).collect::<Vec<_>>().join(","))
-        };
-        let _ = writeln!(self.0, "slotwise_{name}{labels} {value}");
-    }
-
-    fn single(&mut self, name: &str, kind: &str, help: &str, value: impl Display) {
-        self.family(name, kind, help).sample(name, &[], value);
-    }
-
-    /// A plugin that is twice in one blend has one series.
-    fn per_policy(
-        &mut self,
-        (name, kind, help): (&str, &str, &str),
-        policies: &[ActivePolicy],
-        value: fn(&ActivePolicy) -> f64,
-    ) {
-        let mut series = BTreeMap::<_, f64>::new();
-        for policy in policies {
-            *series
-                .entry([
-                    ("queue", &*policy.queue),
-                    ("hook", &policy.hook),
-                    ("plugin", &policy.name),
-                ])
-                .or_default() += value(policy);
+            let mut gauge = Gauge::default();
+            gauge.set_value(value);
+            metric.set_gauge(gauge);
         }
-        self.family(name, kind, help);
-        series.into_iter().for_each(|(labels, value)| self.sample(name, &labels, value));
+        metrics.push(metric);
     }
+    let mut family = MetricFamily::default();
+    family.set_name(format!("slotwise_{name}"));
+    family.set_help(help.into());
+    family.set_field_type(kind);
+    family.set_metric(metrics);
+    family
 }
 
-pub(crate) fn render(counters: &Counters, status: &PolicyStatus) -> String {
-    let mut text = Exposition::default();
-    text.family("cycle_seconds", "histogram", "How long scheduling cycles take.");
-    for (count, most) in counters.cycles.iter().zip(CYCLE_BUCKETS) {
-        text.sample(
-            "cycle_seconds_bucket",
-            &[("le", &most.to_string().replace("inf", "+Inf"))],
-            count,
-        );
+fn label((name, value): (&str, &str)) -> LabelPair {
+    let mut label = LabelPair::default();
+    label.set_name(name.into());
+    label.set_value(value.into());
+    label
+}
+
+/// A plugin that is twice in one blend has one series.
+fn per_policy(policies: &[ActivePolicy], value: fn(&ActivePolicy) -> f64) -> Series<'_> {
+    let mut series = Series::new();
+    for policy in policies {
+        let labels =
+            vec![("queue", &*policy.queue), ("hook", &policy.hook), ("plugin", &policy.name)];
+        *series.entry(labels).or_default() += value(policy);
     }
-    text.sample("cycle_seconds_sum", &[], counters.cycle_seconds);
-    text.sample("cycle_seconds_count", &[], counters.cycles[CYCLE_BUCKETS.len() - 1]);
-    text.single("jobs_queued", "gauge", "Waiting and held jobs.", counters.queued);
-    text.single("jobs_running", "gauge", "Running jobs.", counters.running);
-    text.single("jobs_submitted_total", "counter", "Jobs accepted.", counters.submitted);
-    text.family("jobs_ended_total", "counter", "Jobs that have ended, by state.");
-    counters
-        .ended
-        .iter()
-        .for_each(|(state, count)| text.sample("jobs_ended_total", &[("state", state)], count));
-    text.single(
-        "queues_paused",
-        "gauge",
-        "Queues that a failed policy has paused.",
-        status.paused.len(),
-    );
-    text.single("policy_generation", "gauge", "The active generation.", status.generation);
-    text.single(
-        "policy_swaps_refused_total",
-        "counter",
-        "Swaps that were refused.",
-        counters.swaps_refused,
-    );
-    let policies = &status.active;
-    text.per_policy(
-        ("plugin_calls_total", "counter", "Calls since the last swap."),
-        policies,
-        |policy| policy.calls as f64,
-    );
-    text.per_policy(
-        ("plugin_seconds_total", "counter", "The time of those calls."),
-        policies,
-        |policy| policy.seconds,
-    );
-    text.per_policy(
-        ("plugin_faults_total", "counter", "Those of them that failed."),
-        policies,
-        |policy| policy.faults as f64,
-    );
-    text.per_policy(
-        ("plugin_memory_bytes", "gauge", "Memory after the last call."),
-        policies,
-        |policy| policy.memory_bytes as f64,
-    );
-    text.per_policy(
-        ("plugin_set_aside", "gauge", "Whether it has failed too often in a row."),
-        policies,
-        |policy| policy.set_aside_until.is_some().into(),
-    );
-    text.0
+    series
+}
+
+pub(crate) fn render(counters: &Counters, status: &PolicyStatus) -> prometheus::Result<String> {
+    let gauge = |name, help, series| family(name, MetricType::GAUGE, help, series);
+    let counter = |name, help, series| family(name, MetricType::COUNTER, help, series);
+    let each = |value| per_policy(&status.active, value);
+    let ended =
+        counters.ended.iter().map(|(&state, &count)| (vec![("state", state)], count as f64));
+    let mut families = counters.cycles.0.collect();
+    families.extend([
+        gauge("jobs_queued", "Waiting and held jobs.", single(counters.queued as f64)),
+        gauge("jobs_running", "Running jobs.", single(counters.running as f64)),
+        counter("jobs_submitted_total", "Jobs accepted.", single(counters.submitted as f64)),
+        counter("jobs_ended_total", "Jobs that have ended, by state.", ended.collect()),
+        gauge(
+            "queues_paused",
+            "Queues that a failed policy has paused.",
+            single(status.paused.len() as f64),
+        ),
+        gauge("policy_generation", "The active generation.", single(status.generation as f64)),
+        counter(
+            "policy_swaps_refused_total",
+            "Swaps that were refused.",
+            single(counters.swaps_refused as f64),
+        ),
+        counter("plugin_calls_total", "Calls since the last swap.", each(|it| it.calls as f64)),
+        counter("plugin_seconds_total", "The time of those calls.", each(|it| it.seconds)),
+        counter("plugin_faults_total", "Those of them that failed.", each(|it| it.faults as f64)),
+        gauge(
+            "plugin_memory_bytes",
+            "Memory after the last call.",
+            each(|it| it.memory_bytes as f64),
+        ),
+        gauge(
+            "plugin_set_aside",
+            "Whether it has failed too often in a row.",
+            each(|it| it.set_aside_until.is_some().into()),
+        ),
+    ]);
+    // The encoder refuses a family with no series, such as that of ended jobs on a new daemon.
+    families.retain(|family| !family.get_metric().is_empty());
+    TextEncoder::new().encode_to_string(&families)
 }

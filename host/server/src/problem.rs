@@ -2,94 +2,101 @@
 
 use std::fmt::Display;
 
-use axum::Json;
-use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
 use slotwise_controller::{Error, ErrorKind};
 use slotwise_formats::text::excerpt;
 
-use crate::wire::ErrorBody;
+use crate::store::StoreError;
 
 pub(crate) type Result<T> = std::result::Result<T, Problem>;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Kind {
+    /// One that the controller has too.
+    Common(ErrorKind),
+    Stopping,
+    /// The state cannot be written.
+    Unwritten,
+    /// The caller has not sent the token.
+    Unauthenticated,
+    WrongMethod,
+    TooLarge,
+}
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub(crate) struct Problem {
-    pub(crate) status: StatusCode,
+    pub(crate) kind: Kind,
     pub(crate) message: String,
 }
 
 impl Problem {
-    pub(crate) fn new(status: StatusCode, message: impl Display) -> Self {
-        Self { status, message: excerpt(&message.to_string(), 2000) }
+    pub(crate) fn new(kind: Kind, message: impl Display) -> Self {
+        Self { kind, message: excerpt(&message.to_string(), 2000) }
     }
 
     /// The request is malformed.
     pub(crate) fn bad(message: impl Display) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, message)
+        Self::new(Kind::Common(ErrorKind::Invalid), message)
     }
 
     /// The request is well formed, but cannot be granted as things stand.
     pub(crate) fn refused(message: impl Display) -> Self {
-        Self::new(StatusCode::CONFLICT, message)
+        Self::new(Kind::Common(ErrorKind::Refused), message)
     }
 
     pub(crate) fn forbidden(message: impl Display) -> Self {
-        Self::new(StatusCode::FORBIDDEN, message)
+        Self::new(Kind::Common(ErrorKind::Forbidden), message)
     }
 
     pub(crate) fn not_found(message: impl Display) -> Self {
-        Self::new(StatusCode::NOT_FOUND, message)
+        Self::new(Kind::Common(ErrorKind::NotFound), message)
     }
 
     pub(crate) fn internal(message: impl Display) -> Self {
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)
+        Self::new(Kind::Common(ErrorKind::Internal), message)
     }
 
     pub(crate) fn stopping() -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, "the daemon is stopping")
+        Self::new(Kind::Stopping, "the daemon is stopping")
     }
 
     pub(crate) fn unwritten(cause: impl Display) -> Self {
         Self::new(
-            StatusCode::INSUFFICIENT_STORAGE,
+            Kind::Unwritten,
             format!("the daemon cannot write its state ({cause}); free some space on its disk"),
         )
     }
 }
 
-impl From<rusqlite::Error> for Problem {
-    fn from(error: rusqlite::Error) -> Self {
-        Self::internal(format_args!("the daemon cannot read its state: {error}"))
+impl From<StoreError> for Problem {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::NoJob(_) | StoreError::NoTask { .. } => Self::not_found(error),
+            StoreError::Unreadable(_)
+            | StoreError::InvalidState(_)
+            | StoreError::InvalidValue(_) => Self::internal(error),
+        }
     }
 }
 
-/// Each kind of the controller's errors, and the status that stands for it.
-const STATUSES: [(ErrorKind, StatusCode); 6] = [
-    (ErrorKind::Invalid, StatusCode::BAD_REQUEST),
-    (ErrorKind::Refused, StatusCode::CONFLICT),
-    (ErrorKind::Forbidden, StatusCode::FORBIDDEN),
-    (ErrorKind::NotFound, StatusCode::NOT_FOUND),
-    (ErrorKind::PolicyFailed, StatusCode::SERVICE_UNAVAILABLE),
-    (ErrorKind::Internal, StatusCode::INTERNAL_SERVER_ERROR),
-];
+impl From<rusqlite::Error> for Problem {
+    fn from(error: rusqlite::Error) -> Self {
+        StoreError::from(error).into()
+    }
+}
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        let found = STATUSES.iter().find(|(kind, _)| *kind == error.kind());
-        Self::new(found.map_or(StatusCode::INTERNAL_SERVER_ERROR, |&(_, status)| status), error)
+        Self::new(Kind::Common(error.kind()), error)
     }
 }
 
 impl From<Problem> for Error {
-    fn from(Problem { status, message }: Problem) -> Self {
-        let found = STATUSES.iter().find(|(_, its)| *its == status);
-        Self::Host { kind: found.map_or(ErrorKind::Internal, |&(kind, _)| kind), message }
-    }
-}
-
-impl IntoResponse for Problem {
-    fn into_response(self) -> Response {
-        (self.status, Json(ErrorBody { error: self.message })).into_response()
+    fn from(Problem { kind, message }: Problem) -> Self {
+        let kind = match kind {
+            Kind::Common(kind) => kind,
+            _ => ErrorKind::Internal,
+        };
+        Self::Host { kind, message }
     }
 }

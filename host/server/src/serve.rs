@@ -10,12 +10,19 @@ use slotwise_engines::external;
 use slotwise_engines::local::{Hardware, keeper};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::active::Active;
 use crate::clock::SystemClock;
-use crate::daemon::{Daemon, Message};
-use crate::shared::{Active, Inboxes, Shared, ask, spawn};
+use crate::daemon::Daemon;
+use crate::error::StartError;
+use crate::folder::StateFolder;
+use crate::message::Message;
+use crate::reply::ask;
+use crate::request::{Request, Trigger};
+use crate::shared::{Inboxes, Shared};
 use crate::store::{Generation, Store};
-use crate::swap::{ConfigBuilder, Loader, Request, Sources, Trigger};
-use crate::{StateFolder, api, forecaster};
+use crate::swap::{ConfigBuilder, Loader, Sources};
+use crate::threads::spawn;
+use crate::{api, forecaster};
 
 /// Threads for queries. Each has a connection to the database.
 const QUERY_THREADS_MAX: usize = 16;
@@ -31,23 +38,6 @@ pub struct Options {
     pub cache: Option<PathBuf>,
     /// Starts a process that calls [`keeper::keep`] on [`StateFolder::keeper`].
     pub keeper: Command,
-}
-
-/// Why a daemon could not start.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct StartError(String);
-
-impl StartError {
-    pub(crate) fn of(error: impl std::fmt::Display) -> Self {
-        Self(error.to_string())
-    }
-
-    pub(crate) fn at<E: std::fmt::Display>(
-        place: impl std::fmt::Display,
-    ) -> impl FnOnce(E) -> Self {
-        move |error| Self(format!("{place}: {error}"))
-    }
 }
 
 /// Serves until `SIGTERM` or `SIGINT`. Running jobs carry on afterwards.
@@ -87,7 +77,7 @@ pub fn serve(
     let config_file = config_file.map(std::path::absolute).transpose().map_err(StartError::of)?;
     let builder =
         ConfigBuilder { folder: folder.clone(), config_file, cache, own_shape: hardware.shape() };
-    builder.read_config().map_err(StartError)?;
+    builder.read_config().map_err(StartError::of)?;
     let _lock = folder.lock().map_err(StartError::at(folder.path().display()))?;
     let (shared, daemon) = start_threads(builder, hardware)?;
     let origin = shared.readers.read(Store::origin).map_err(StartError::of)?;
@@ -144,7 +134,7 @@ fn start_threads(
         .map_err(StartError::at(database.display()))?;
     folder.furnish().map_err(StartError::at(folder.path().display()))?;
     let generations = store.generations().map_err(StartError::at(database.display()))?;
-    let (mut active, policies) = first_office(&builder, &store, generations.first())?;
+    let (mut active, policies) = first_active(&builder, &store, generations.first())?;
     if active.generation.config.engine.is_some() {
         let inventory = store.inventory().map_err(StartError::at(database.display()))?;
         active = active.on(inventory.groups()).map_err(StartError::at(database.display()))?;
@@ -168,7 +158,7 @@ fn start_threads(
 }
 
 /// The last generation again, from its stored components; or else a first one from the files.
-fn first_office(
+fn first_active(
     builder: &ConfigBuilder,
     store: &Store,
     last: Option<&Generation>,
@@ -185,11 +175,11 @@ fn first_office(
     let candidate = builder
         .read_config()
         .and_then(|config| builder.gather(config, Sources::Files))
-        .map_err(StartError)?;
+        .map_err(StartError::of)?;
     let number = last.map_or(1, |last| last.number + 1);
     let generation = Generation::first(number, candidate.config.clone());
-    let active_policies = builder.build(generation.clone(), &candidate).map_err(StartError)?;
-    builder.store_components(&candidate).map_err(StartError)?;
+    let active_policies = builder.build(generation.clone(), &candidate).map_err(StartError::of)?;
+    builder.store_components(&candidate).map_err(StartError::of)?;
     let record = |store: &Store| {
         store
             .add_generation(&generation)

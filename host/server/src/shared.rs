@@ -2,96 +2,29 @@
 
 use std::collections::BTreeMap;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use slotwise_controller::Site;
-use slotwise_core::{Cluster, Hook, Outage, Policies, State, Time};
+use slotwise_core::{Hook, Time};
 use slotwise_engines::external::Amounts;
 use slotwise_engines::local::Hardware;
-use slotwise_formats::cluster::{self, GroupEntry};
-use slotwise_formats::quota::Rulebook;
-use slotwise_formats::text::{excerpt, suggest};
-use slotwise_sandbox::{LoadError, LoadedPolicy, PolicyLoader};
-use tokio::sync::{broadcast, oneshot, watch};
+use slotwise_sandbox::LoadedPolicy;
+use tokio::sync::{broadcast, watch};
 
+use crate::active::Active;
 use crate::clock::Clock;
-use crate::daemon::Message;
-use crate::forecaster::{Forecast, Nudge};
-use crate::lookahead::Estimates;
+use crate::folder::StateFolder;
+use crate::forecast::{Estimates, Forecast, Nudge};
+use crate::message::{Message, Snapshot};
 use crate::metrics::Counters;
-use crate::problem::{Problem, Result};
-use crate::store::{Generation, Readers};
+use crate::problem::Result;
+use crate::reply::ask_blocking;
+use crate::request::Request;
+use crate::store::Readers;
+use crate::threads::lock;
 use crate::wire::{ActivePolicy, Announcement, Comparison, LastFault, PolicyStatus};
-use crate::{StateFolder, swap};
 
 /// How many announcements a listener may fall behind by.
 const ANNOUNCEMENTS_KEPT: usize = 16_384;
-
-/// Where an answer goes. Both tasks and threads can wait for it.
-pub(crate) type Reply<T> = oneshot::Sender<Result<T>>;
-
-/// A panic in any of the daemon's threads ends the process, so a poisoned lock needs no care.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// A generation, compiled and in office.
-#[derive(Clone)]
-pub(crate) struct Active {
-    pub(crate) generation: Generation,
-    /// The configuration's, or the engine's nodes.
-    pub(crate) groups: Vec<GroupEntry>,
-    pub(crate) cluster: Arc<Cluster>,
-    /// One for each entry of `unavailable`.
-    pub(crate) outages: Vec<Outage>,
-    pub(crate) rulebook: Rulebook,
-    /// Those of the rulebook.
-    pub(crate) warnings: Vec<String>,
-    /// Has every plugin loaded, so that more instances cost no compiling.
-    pub(crate) policy_loader: PolicyLoader,
-    pub(crate) loaded: Vec<LoadedPolicy>,
-    /// The policy set of each queue, the default one included.
-    pub(crate) policy_sets: BTreeMap<String, usize>,
-}
-
-impl Active {
-    /// The same generation on an engine's nodes.
-    pub(crate) fn on(&self, groups: Vec<GroupEntry>) -> std::result::Result<Self, String> {
-        Ok(Self { cluster: Arc::new(cluster::build(&groups)?), groups, ..self.clone() })
-    }
-
-    pub(crate) fn site(&self) -> Site {
-        Site {
-            queues: self.generation.config.policy_config.queues.clone(),
-            rulebook: self.rulebook.clone(),
-        }
-    }
-
-    pub(crate) fn check_queue(&self, queue: &str) -> Result<()> {
-        if self.policy_sets.contains_key(queue) {
-            return Ok(());
-        }
-        let fix = suggest(queue, self.policy_sets.keys().map(String::as_str));
-        Err(Problem::refused(format_args!("there is no queue `{}`; {fix}", excerpt(queue, 60))))
-    }
-
-    pub(crate) fn is_admin(&self, uid: u32, user: &str) -> bool {
-        [0, nix::unistd::geteuid().as_raw()].contains(&uid)
-            || self.generation.config.admins.iter().any(|admin| admin == user)
-    }
-
-    /// More instances of the same policies, for plans that decide nothing.
-    pub(crate) fn shadow_instances(&self) -> std::result::Result<Policies, LoadError> {
-        Ok(self.policy_loader.clone().instantiate(&self.generation.config.policy_config)?.policies)
-    }
-}
-
-/// The live state, which its receiver may plan on without changing it.
-pub(crate) struct Snapshot {
-    pub(crate) state: Arc<State>,
-    pub(crate) active: Arc<Active>,
-    pub(crate) version: u64,
-}
 
 /// What an engine last said of a node.
 #[derive(Clone, Default)]
@@ -123,7 +56,7 @@ pub(crate) struct Shared {
     pub(crate) hardware: Hardware,
     pub(crate) readers: Readers,
     pub(crate) daemon: Sender<Message>,
-    pub(crate) loader: Sender<swap::Request>,
+    pub(crate) loader: Sender<Request>,
     pub(crate) forecaster: Sender<Nudge>,
     pub(crate) status: Mutex<Status>,
     /// Goes up whenever a change has reached the disk.
@@ -136,7 +69,7 @@ pub(crate) struct Shared {
 /// Where the threads find what is sent to them.
 pub(crate) struct Inboxes {
     pub(crate) daemon: Receiver<Message>,
-    pub(crate) loader: Receiver<swap::Request>,
+    pub(crate) loader: Receiver<Request>,
     pub(crate) forecaster: Receiver<Nudge>,
 }
 
@@ -194,7 +127,7 @@ impl Shared {
         let _nobody_listens = self.announcements.send(announcement);
     }
 
-    /// Tells whoever waits for jobs, and the advisor, that the state has moved on.
+    /// Tells whoever waits for jobs, and the forecaster, that the state has moved on.
     pub(crate) fn advance(&self) {
         self.version.send_modify(|version| *version += 1);
         let _stopped = self.forecaster.send(Nudge::Changed);
@@ -245,35 +178,4 @@ impl Shared {
             policy_config: generation.config.policy_config.clone(),
         }
     }
-}
-
-fn send<M, T>(to: &Sender<M>, message: impl FnOnce(Reply<T>) -> M) -> oneshot::Receiver<Result<T>> {
-    let (reply, answer) = oneshot::channel();
-    let _the_reply_is_dropped_with_it = to.send(message(reply));
-    answer
-}
-
-/// Puts a question to one of the daemon's threads.
-pub(crate) async fn ask<M, T>(to: &Sender<M>, message: impl FnOnce(Reply<T>) -> M) -> Result<T> {
-    send(to, message).await.map_err(|_| Problem::stopping())?
-}
-
-/// As [`ask`], from another of them.
-pub(crate) fn ask_blocking<M, T>(to: &Sender<M>, message: impl FnOnce(Reply<T>) -> M) -> Result<T> {
-    send(to, message).blocking_recv().map_err(|_| Problem::stopping())?
-}
-
-pub(crate) fn answer<T>(reply: Reply<T>, result: Result<T>) {
-    let _the_asker_has_gone = reply.send(result);
-}
-
-/// Starts a thread on which policies can run.
-pub(crate) fn spawn(
-    name: &str,
-    work: impl FnOnce() + Send + 'static,
-) -> std::io::Result<std::thread::JoinHandle<()>> {
-    std::thread::Builder::new()
-        .name(name.into())
-        .stack_size(slotwise_sandbox::THREAD_STACK_BYTES)
-        .spawn(work)
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use axum::extract::connect_info::Connected;
 use axum::extract::{ConnectInfo, FromRequestParts, Request, State};
+use axum::http::header;
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
 use axum::serve::IncomingStream;
@@ -16,7 +16,8 @@ use subtle::ConstantTimeEq;
 use tokio::net::UnixListener;
 use tokio::sync::OnceCell;
 
-use crate::problem::{Problem, Result};
+use crate::error::Cause;
+use crate::problem::{Kind, Problem, Result};
 use crate::shared::Shared;
 
 const TOKEN_BYTES_MIN: usize = 16;
@@ -36,6 +37,19 @@ impl Connected<IncomingStream<'_, UnixListener>> for Peer {
     }
 }
 
+/// Each message follows the path of the token's file.
+#[derive(Debug, thiserror::Error)]
+enum TokenError {
+    #[error("cannot be read: {0}")]
+    Unreadable(Cause),
+    #[error(
+        "a token has at least {TOKEN_BYTES_MIN} characters; make one with `head -c 24 /dev/urandom | base64`"
+    )]
+    TooShort,
+    #[error("is for the user `{0}`, who does not exist")]
+    NoUser(String),
+}
+
 pub(crate) struct Token {
     secret: String,
     peer: Peer,
@@ -46,22 +60,20 @@ impl Token {
         Self::of(tcp).map_err(|cause| slotwise_formats::Error::new(&tcp.token_file, cause))
     }
 
-    fn of(tcp: &Tcp) -> std::result::Result<Self, String> {
+    fn of(tcp: &Tcp) -> std::result::Result<Self, TokenError> {
         let secret = slotwise_formats::read_plain(&tcp.token_file)
-            .map_err(|error| format!("cannot be read: {error}"))?
+            .map_err(|error| TokenError::Unreadable(error.into()))?
             .trim()
             .to_owned();
         if secret.len() < TOKEN_BYTES_MIN {
-            return Err(format!(
-                "a token has at least {TOKEN_BYTES_MIN} characters; make one with `head -c 24 /dev/urandom | base64`"
-            ));
+            return Err(TokenError::TooShort);
         }
         let mut owner = Owner { uid: geteuid().as_raw(), gid: getegid().as_raw() };
         if let Some(name) = &tcp.user {
             let user = User::from_name(name)
                 .ok()
                 .flatten()
-                .ok_or_else(|| format!("is for the user `{name}`, who does not exist"))?;
+                .ok_or_else(|| TokenError::NoUser(name.clone()))?;
             owner = Owner { uid: user.uid.as_raw(), gid: user.gid.as_raw() };
         }
         Ok(Self { secret, peer: Peer { owner: Some(owner), account: Arc::default() } })
@@ -82,7 +94,7 @@ pub(super) async fn require_token(
         .map_or("", |(_, given)| given.trim());
     if !bool::from(given.as_bytes().ct_eq(token.secret.as_bytes())) {
         return Err(Problem::new(
-            StatusCode::UNAUTHORIZED,
+            Kind::Unauthenticated,
             "send the token as `Authorization: Bearer TOKEN`",
         ));
     }

@@ -12,16 +12,18 @@ use slotwise_formats::text::excerpt;
 
 use super::access::Admin;
 use super::{App, Body, Given, blocking};
-use crate::daemon::Message;
+use crate::active::Active;
+use crate::message::Message;
 use crate::problem::{Problem, Result};
-use crate::shared::{Active, NodeStatus, ask};
-use crate::store::Store;
+use crate::reply::ask;
+use crate::shared::NodeStatus;
+use crate::store::{self, Store};
 use crate::wire::{Drain, NodeView};
 
 /// Lists the nodes.
 #[utoipa::path(get, path = "/v1/nodes", responses((status = 200, body = Vec<NodeView>)))]
 pub(super) async fn nodes(State(shared): App) -> Result<Json<Vec<NodeView>>> {
-    let (active, standings) = {
+    let (active, statuses) = {
         let status = shared.status();
         (std::sync::Arc::clone(&status.active), status.nodes.clone())
     };
@@ -35,10 +37,9 @@ pub(super) async fn nodes(State(shared): App) -> Result<Json<Vec<NodeView>>> {
                 .and_then(|units| parse_units(&units).ok())
                 .unwrap_or_default()
                 .intersection(&cluster.units().into());
-            cluster
-                .nodes_of(&units)
-                .into_iter()
-                .for_each(|node| jobs.entry(node).or_default().push(job.id.0));
+            for node in cluster.nodes_of(&units) {
+                jobs.entry(node).or_default().push(job.id.0);
+            }
             spans.extend_from_slice(units.spans());
         }
         let held: UnitSet = spans.into_iter().collect();
@@ -50,15 +51,17 @@ pub(super) async fn nodes(State(shared): App) -> Result<Json<Vec<NodeView>>> {
             let (jobs, mut outages) =
                 (jobs.remove(&node).unwrap_or_default(), drains.remove(name).unwrap_or_default());
             outages.extend(configured(&active, &units, true));
-            let NodeStatus { down, foreign } = match standings.as_ref().map(|it| it.get(name)) {
+            let NodeStatus { down, foreign } = match statuses.as_ref().map(|it| it.get(name)) {
                 Some(None) if jobs.is_empty() => return None,
                 Some(None) => {
                     NodeStatus { down: Some("it has been removed".into()), ..Default::default() }
                 }
-                standing => standing.flatten().cloned().unwrap_or_default(),
+                status => status.flatten().cloned().unwrap_or_default(),
             };
             let is_down = down.is_some();
-            outages.splice(..0, down.map(|reason| Drain { reason, ..Drain::default() }));
+            if let Some(reason) = down {
+                outages.insert(0, store::Drain { reason, from: None, until: None });
+            }
             let current =
                 outages.iter().find(|outage| outage.window().overlaps(Window::lasting(now, 1)));
             let reason = current.map(|outage| outage.reason.clone());
@@ -77,7 +80,7 @@ pub(super) async fn nodes(State(shared): App) -> Result<Json<Vec<NodeView>>> {
                 used,
                 jobs,
                 reason,
-                outages,
+                outages: outages.into_iter().map(Drain::from).collect(),
             })
         };
         Ok(Json(cluster.nodes().filter_map(view).collect()))
@@ -86,7 +89,11 @@ pub(super) async fn nodes(State(shared): App) -> Result<Json<Vec<NodeView>>> {
 }
 
 /// The configured outages that have all of these units, or else only some.
-fn configured(active: &Active, units: &UnitSet, has_all: bool) -> impl Iterator<Item = Drain> {
+fn configured(
+    active: &Active,
+    units: &UnitSet,
+    has_all: bool,
+) -> impl Iterator<Item = store::Drain> {
     let entries = active.generation.config.unavailable.iter().zip(&active.outages);
     let entries = entries.map(|(entry, outage)| (entry, outage.units.intersection(units)));
     let entries = entries.map(|(entry, out)| (&*entry.reason, entry.from, entry.until, out));
@@ -100,7 +107,7 @@ fn configured(active: &Active, units: &UnitSet, has_all: bool) -> impl Iterator<
         move |(reason, from, until, out)| {
             let part = if has_all { String::new() } else { format!("units {out}: ") };
             let reason = if reason.is_empty() { "configured as unavailable" } else { reason };
-            Drain {
+            store::Drain {
                 reason: part + reason,
                 from: from.map(|from| from.0),
                 until: until.map(|until| until.0),
@@ -117,6 +124,7 @@ pub(super) async fn drain(
     Given(Path(node)): Given<Path<String>>,
     Body(drain): Body<Drain>,
 ) -> Result<StatusCode> {
+    let drain = store::Drain::from(drain);
     if [drain.from, drain.until].iter().flatten().any(|time| !(0..=TIME_MAX).contains(time)) {
         return Err(Problem::bad("`from` and `until` are in seconds since the Unix epoch"));
     }
@@ -128,7 +136,7 @@ pub(super) async fn drain(
     } else {
         excerpt(&drain.reason, 500)
     };
-    ask(&shared.daemon, |reply| Message::Drain(node, Some(Drain { reason, ..drain }), reply))
+    ask(&shared.daemon, |reply| Message::Drain(node, Some(store::Drain { reason, ..drain }), reply))
         .await
         .map(|()| StatusCode::NO_CONTENT)
 }

@@ -6,10 +6,10 @@ use slotwise_core::{ElasticStatus, JobId, Work};
 
 use super::access::Caller;
 use super::{App, Body, Given, jobs};
-use crate::daemon::Message;
-use crate::forecaster::Forecast;
+use crate::forecast::Forecast;
+use crate::message::Message;
 use crate::problem::Result;
-use crate::shared::ask;
+use crate::reply::ask;
 use crate::store::{JobRow, Store};
 use crate::wire::{Acted, JobRef, Report, ShareView};
 
@@ -25,14 +25,14 @@ pub(super) async fn report(
     ask(&shared.daemon, |reply| Message::Report(id, report, reply)).await.map(Json)
 }
 
-pub(super) fn standing<'a>(row: &JobRow, forecast: &'a Forecast) -> Option<&'a ElasticStatus> {
-    let mut standings = forecast.cycle.standings.iter();
-    standings.find(|standing| standing.job == row.submission.id && row.ended.is_none())
+pub(super) fn status<'a>(row: &JobRow, forecast: &'a Forecast) -> Option<&'a ElasticStatus> {
+    let mut statuses = forecast.cycle.standings.iter();
+    statuses.find(|status| status.job == row.submission.id && row.ended.is_none())
 }
 
-pub(super) fn view(store: &Store, row: &JobRow, standing: &ElasticStatus) -> Result<ShareView> {
-    let left = row.submission.spec.elastic.and_then(|terms| terms.items);
+pub(super) fn view(store: &Store, row: &JobRow, status: &ElasticStatus) -> Result<ShareView> {
+    let left = row.submission.spec.elastic.and_then(|elastic| elastic.items);
     let Work { left, item_time } =
-        store.work(standing.job)?.unwrap_or(Work { left, item_time: None });
-    Ok(ShareView { standing: standing.into(), left, item_time })
+        store.work(status.job)?.unwrap_or(Work { left, item_time: None });
+    Ok(ShareView { standing: status.into(), left, item_time })
 }

@@ -10,10 +10,11 @@ use slotwise_formats::syntax::parse_units;
 
 use super::access::Caller;
 use super::{App, Given, elastic, jobs};
-use crate::forecaster::{Forecast, Mention, Outlook};
+use crate::forecast::{Forecast, Mention};
+use crate::forecaster::Outlook;
 use crate::problem::{Problem, Result};
 use crate::store::{JobRow, Store};
-use crate::wire::{Explanation, JobRef, JobView};
+use crate::wire::{Explanation, GroupView, JobRef, JobView};
 
 const WAITS_FOR_MAX: usize = 10;
 
@@ -45,22 +46,14 @@ fn evicted_for(row: &JobRow) -> EvictedBy {
     EvictedBy::restored(row.evicted_by, row.submission.spec.elastic.is_some())
 }
 
-pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Outlook) -> JobView {
-    let (submission, spec) = (&row.submission, &row.submission.spec);
-    let is_visible = caller.may_touch(submission.owner.uid);
-    let predicted_start = booking(&row, forecast).map(|booking| booking.start);
-    let is_unbooked = row.state == "waiting" && predicted_start.is_none();
-    let estimate = if is_unbooked { forecast.estimate(row.id) } else { None };
-    let chosen = row.chosen();
-    let others = spec.alternatives().zip(0..).filter(|&(_, index)| index != row.alternative);
-    let or = others.map(|(other, _)| other).collect();
-    let after: Vec<_> = row.dependencies().iter().map(AfterEntry::from).collect();
-    let why = match (reason(&row, forecast), predicted_start) {
+/// Why a job waits, or why it could not run.
+fn why(row: &JobRow, forecast: &Forecast, is_visible: bool) -> Option<String> {
+    match (reason(row, forecast), booking(row, forecast)) {
         _ if let Some(problem) = forecast.obstacle.as_ref().filter(|_| row.state == "waiting") => {
             Some(format!("cannot start, since {problem}"))
         }
         (Some(reason), _) => Some(reason.to_string()),
-        (_, Some(_)) if !after.is_empty() => {
+        (_, Some(_)) if !row.dependencies().is_empty() => {
             Some("waits for its dependencies, or for units".into())
         }
         (_, Some(_)) => Some("waits for units".into()),
@@ -71,18 +64,31 @@ pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Outlook) -> JobView 
             Some("is being stopped, to be waived".into())
         }
         _ if row.is_stopping => Some("is being stopped".into()),
-        _ if row.evicted_until.is_some() => Some(format!("is being evicted {}", evicted_for(&row))),
-        _ if row.state == "preempted" => Some(format!("was evicted {}", evicted_for(&row))),
+        _ if row.evicted_until.is_some() => Some(format!("is being evicted {}", evicted_for(row))),
+        _ if row.state == "preempted" => Some(format!("was evicted {}", evicted_for(row))),
         _ if row.reserved_for.is_some_and(|date| date < now()) && row.state == "reserved" => {
             Some("is past its date, and waits for its units or its dependencies".into())
         }
         _ if row.state == "reserved" => Some("waits for its date".into()),
-        _ if row.state == "running" && spec.is_placeholder() => {
+        _ if row.state == "running" && row.submission.spec.is_placeholder() => {
             Some("holds its units for a task of its gang".into())
         }
         // It may quote the command or the folder.
-        _ => row.reason.filter(|_| is_visible),
-    };
+        _ => row.reason.clone().filter(|_| is_visible),
+    }
+}
+
+pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Outlook) -> JobView {
+    let (submission, spec) = (&row.submission, &row.submission.spec);
+    let is_visible = caller.may_touch(submission.owner.uid);
+    let predicted_start = booking(&row, forecast).map(|booking| booking.start);
+    let is_unbooked = row.state == "waiting" && predicted_start.is_none();
+    let estimate = if is_unbooked { forecast.estimate(row.id) } else { None };
+    let chosen = row.chosen();
+    let others = spec.alternatives().zip(0..).filter(|&(_, index)| index != row.alternative);
+    let or = others.map(|(other, _)| other).collect();
+    let after: Vec<_> = row.dependencies().iter().map(AfterEntry::from).collect();
+    let why = why(&row, forecast, is_visible);
     JobView {
         id: row.id.0,
         state: row.state,
@@ -168,17 +174,21 @@ pub(super) async fn explain(
         let ranking =
             mention(&row, &forecast).rank.map(|(group, index)| (&cycle.rankings[group], index));
         let mut decided_by = std::collections::BTreeMap::<String, String>::new();
-        for (hook, policy) in ranking.iter().flat_map(|(ranking, _)| &ranking.deciders) {
-            decided_by
-                .entry(hook.name().into())
-                .and_modify(|blend| *blend += &format!(" + {policy}"))
-                .or_insert_with(|| policy.to_string());
+        if let Some((ranking, _)) = ranking {
+            for (hook, policy) in &ranking.deciders {
+                decided_by
+                    .entry(hook.name().into())
+                    .and_modify(|blend| *blend += &format!(" + {policy}"))
+                    .or_insert_with(|| policy.to_string());
+            }
         }
-        let standing = elastic::standing(&row, &forecast);
-        let sharer = standing.and_then(|standing| standing.policy.as_deref());
-        decided_by.extend(sharer.map(|policy| (Hook::Share.name().into(), policy.into())));
+        let status = elastic::status(&row, &forecast);
+        let sharer = status.and_then(|status| status.policy.as_deref());
+        if let Some(policy) = sharer {
+            decided_by.insert(Hook::Share.name().into(), policy.into());
+        }
         let is_about = |job| {
-            standing.is_some_and(|standing| standing.job == job)
+            status.is_some_and(|status| status.job == job)
                 || row.state == "waiting"
                     && (job == row.id || (job == row.submission.id && booking.is_none()))
         };
@@ -193,7 +203,7 @@ pub(super) async fn explain(
             score: ranking.map(|(ranking, index)| ranking.jobs[index].1.clamp(f64::MIN, f64::MAX)),
             overdue: ranking.is_some_and(|(ranking, index)| index < ranking.overdue),
             generation: (!decided_by.is_empty()).then_some(forecast.generation),
-            share: standing.map(|it| elastic::view(store, &row, it)).transpose()?,
+            share: status.map(|it| elastic::view(store, &row, it)).transpose()?,
             decided_by,
             waits_for: waits_for(store, &row, &forecast)?,
             predicted_units: booking.map(|booking| booking.units.to_string()),
@@ -204,7 +214,7 @@ pub(super) async fn explain(
                 .filter(|(job, _)| is_about(*job))
                 .map(|(_, remark)| remark.clone())
                 .collect(),
-            groups: store.groups(&ids)?,
+            groups: store.groups(&ids)?.into_iter().map(GroupView::from).collect(),
             job: view(row, &caller, &forecast),
         }))
     };
@@ -216,7 +226,9 @@ fn waits_for(store: &Store, row: &JobRow, forecast: &Forecast) -> Result<Vec<u64
     let mut jobs = Vec::new();
     if row.ended.is_none() && row.started.is_none() {
         for after in row.dependencies().iter().take(WAITS_FOR_MAX) {
-            jobs.extend(store.first_live(&(after.on.0..=after.through.0))?);
+            if let Some(job) = store.first_live(&(after.on.0..=after.through.0))? {
+                jobs.push(job);
+            }
         }
     }
     if let Some(Reason::Evicting(victims)) = reason(row, forecast) {

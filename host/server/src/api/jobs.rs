@@ -17,11 +17,12 @@ use slotwise_formats::text::{excerpt, suggest};
 
 use super::access::Caller;
 use super::{App, Body, Given, blocking, explain};
-use crate::daemon::{Intake, Message};
 use crate::fingerprint;
+use crate::message::{Intake, Message};
 use crate::problem::{Problem, Result};
-use crate::shared::{Shared, ask};
-use crate::store::{Ids, Store};
+use crate::reply::ask;
+use crate::shared::Shared;
+use crate::store::{Ids, JobFilter, Store};
 use crate::wire::{
     Acted, Action, IDEMPOTENCY_KEY, JOB_ENDED, JobPage, JobQuery, JobRef, Shrink, Shrunk,
     Submission, Submitted,
@@ -100,7 +101,7 @@ pub(super) async fn list(
     let (limit, forecast) =
         (query.limit.unwrap_or(PAGE_DEFAULT).clamp(1, PAGE_MAX), shared.current_forecast().await);
     let page = move |store: &Store| {
-        let (mut rows, mut bytes) = (store.page(&query, limit)?, 0);
+        let (mut rows, mut bytes) = (store.page(&filter(store, &query)?, limit)?, 0);
         // The tasks of an array share one command here, but each has its own copy in the answer.
         let fitting = rows.iter().position(|row| {
             bytes += row.submission.spec.shown_bytes()
@@ -118,10 +119,25 @@ pub(super) async fn list(
     shared.query(page).await
 }
 
+fn filter<'a>(store: &Store, query: &'a JobQuery) -> Result<JobFilter<'a>> {
+    let ids = match &query.job {
+        Some(job) => store.resolve(job)?.0,
+        None => 0..=u64::MAX,
+    };
+    Ok(JobFilter {
+        ids: query.after.saturating_add(1).max(*ids.start())..=*ids.end(),
+        is_live_only: !query.all && query.job.is_none() && query.state.is_none(),
+        user: query.user.as_deref(),
+        queue: query.queue.as_deref(),
+        state: query.state.as_deref(),
+        search: query.search.as_deref(),
+    })
+}
+
 /// The ids that a reference stands for, if they are the caller's to touch.
 pub(super) async fn owned(shared: &Arc<Shared>, caller: &Caller, job: &JobRef) -> Result<Ids> {
     let wanted = job.clone();
-    let (ids, uid) = shared.query(move |store| store.resolve(&wanted)).await?;
+    let (ids, uid) = shared.query(move |store| Ok(store.resolve(&wanted)?)).await?;
     if caller.may_touch(uid) {
         Ok(ids)
     } else {

@@ -2,6 +2,7 @@
 
 mod access;
 mod cluster;
+mod convert;
 mod dashboard;
 mod elastic;
 mod explain;
@@ -27,8 +28,8 @@ use axum::{Router, middleware};
 use serde::de::DeserializeOwned;
 use tokio::net::{TcpListener, UnixListener};
 
-use crate::StartError;
-use crate::problem::{Problem, Result};
+use crate::error::StartError;
+use crate::problem::{Kind, Problem, Result};
 use crate::shared::Shared;
 use crate::store::Store;
 
@@ -110,10 +111,7 @@ fn router(shared: &Arc<Shared>) -> Router {
         .route("/dashboard/{*path}", get(dashboard::file))
         .fallback(async || Problem::not_found("there is no such route; /openapi.json lists them"))
         .method_not_allowed_fallback(async || {
-            Problem::new(
-                StatusCode::METHOD_NOT_ALLOWED,
-                "the route takes another method; see /openapi.json",
-            )
+            Problem::new(Kind::WrongMethod, "the route takes another method; see /openapi.json")
         })
         .layer(DefaultBodyLimit::max(BODY_BYTES_MAX))
         .with_state(Arc::clone(shared))
@@ -172,9 +170,9 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
             Bytes::from_request(request, state).await.map_err(|rejection| {
                 match rejection.status() {
                     StatusCode::PAYLOAD_TOO_LARGE => {
-                        Problem::new(rejection.status(), "a request has at most 1 MiB")
+                        Problem::new(Kind::TooLarge, "a request has at most 1 MiB")
                     }
-                    status => Problem::new(status, rejection.body_text()),
+                    _ => Problem::bad(rejection.body_text()),
                 }
             })?;
         let text =

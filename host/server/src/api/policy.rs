@@ -7,13 +7,13 @@ use slotwise_formats::policy::PolicyConfig;
 use super::access::Admin;
 use super::{App, Body};
 use crate::problem::Result;
-use crate::shared::ask;
-use crate::swap::{Request, Trigger};
+use crate::reply::ask;
+use crate::request::{Request, Trigger};
 use crate::wire::{Comparison, PolicyStatus, Rollback, Swap};
 
 const HISTORY_MAX: u32 = 1000;
 
-/// The policies in office, with their cost and their faults.
+/// The active policies, with their cost and their faults.
 #[utoipa::path(get, path = "/v1/policy", responses((status = 200, body = PolicyStatus)))]
 pub(super) async fn status(State(shared): App) -> Json<PolicyStatus> {
     Json(shared.policy_status())
@@ -39,7 +39,7 @@ pub(super) async fn rollback(
         .map(|()| Json(shared.policy_status()))
 }
 
-/// Compares other policies, given like the status's `lineup`, with those in office. Changes nothing. For admins.
+/// Compares other policies, given like the status's `lineup`, with the active ones. Changes nothing. For admins.
 #[utoipa::path(post, path = "/v1/policy/try", request_body = Object, responses((status = 200, body = Comparison)))]
 pub(super) async fn try_out(
     State(shared): App,
@@ -52,5 +52,6 @@ pub(super) async fn try_out(
 /// The last 1,000 swaps and refused swaps, oldest first.
 #[utoipa::path(get, path = "/v1/policy/history", responses((status = 200, body = Vec<Swap>)))]
 pub(super) async fn history(State(shared): App) -> Result<Json<Vec<Swap>>> {
-    shared.query(|store| Ok(Json(store.swaps(HISTORY_MAX)?))).await
+    let swaps = shared.query(|store| Ok(store.swaps(HISTORY_MAX)?)).await?;
+    Ok(Json(swaps.into_iter().map(Swap::from).collect()))
 }

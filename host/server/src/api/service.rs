@@ -9,6 +9,8 @@ use tokio::sync::broadcast::error::RecvError;
 use utoipa::OpenApi;
 
 use super::{App, Document};
+use crate::metrics;
+use crate::problem::{Problem, Result};
 use crate::wire::{Announcement, Health};
 
 /// Whether the daemon can take and start jobs.
@@ -31,12 +33,10 @@ pub(super) async fn health(State(shared): App) -> impl IntoResponse {
 
 /// Metrics in Prometheus's text format.
 #[utoipa::path(get, path = "/metrics", responses((status = 200, content_type = "text/plain")))]
-pub(super) async fn metrics(State(shared): App) -> impl IntoResponse {
+pub(super) async fn metrics(State(shared): App) -> Result<impl IntoResponse> {
     let counters = shared.status().counters.clone();
-    (
-        [(header::CONTENT_TYPE, "text/plain; version=0.0.4")],
-        crate::metrics::render(&counters, &shared.policy_status()),
-    )
+    let text = metrics::render(&counters, &shared.policy_status()).map_err(Problem::internal)?;
+    Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
 }
 
 /// Server-sent events, each with one announcement as its data.

@@ -7,9 +7,9 @@ use axum::extract::{Query, State};
 use slotwise_core::{Cluster, JobId, Time, UnitSet, Window};
 
 use super::{App, Given};
-use crate::forecaster::Forecast;
+use crate::forecast::Forecast;
 use crate::problem::{Problem, Result};
-use crate::store::{Store, Stretch};
+use crate::store::{Store, Stretch, StretchState};
 use crate::wire::{Bar, Phase, Timeline, TimelineQuery};
 
 const BARS_MAX: usize = 200_000;
@@ -30,8 +30,8 @@ pub(super) async fn timeline(
     let draw = move |store: &Store| {
         let cluster = &active.cluster;
         let counts = cluster.counts(&cluster.units().into());
-        let mut preferred = level.as_deref().into_iter().chain(["core", "millicore"]);
-        let chosen = preferred.find_map(|level| counts.get_key_value(level));
+        let preferred = [level.as_deref(), Some("core"), Some("millicore")];
+        let chosen = preferred.into_iter().find_map(|level| counts.get_key_value(level?));
         let (&level, &capacity) = chosen.or(counts.first_key_value()).unwrap_or((&"", &0));
         let row = cluster.ruler(level);
         let stretches = store.stretches(window, now, BARS_MAX + 1)?;
@@ -60,7 +60,7 @@ fn bars(
     shown: Window,
     row: &impl Fn(u32) -> u32,
 ) -> Vec<Bar> {
-    let live = stretches.iter().filter(|it| !matches!(it.phase, Phase::Ended));
+    let live = stretches.iter().filter(|it| it.state != StretchState::Ended);
     // A forecast may be older than a job's start.
     let booked: HashSet<JobId> = live.map(|it| it.job).collect();
     let planned =
@@ -68,7 +68,10 @@ fn bars(
             let window = Window::lasting(it.booking.start, Time::from(it.booking.walltime));
             (it.job, Phase::Planned, window, &it.booking.units)
         });
-    let all = stretches.iter().map(|it| (it.job, it.phase, it.window, &it.units)).chain(planned);
+    let all = stretches
+        .iter()
+        .map(|it| (it.job, Phase::from(it.state), it.window, &it.units))
+        .chain(planned);
     let of_job = |(job, phase, window, units): (JobId, Phase, Window, &UnitSet)| {
         let rows = units.spans().iter().map(|span| (row(span.start), row(span.end)));
         let rows = rows.filter(|(low, high)| low < high);

@@ -16,5 +16,5 @@ pub(super) async fn report(
     if query.since.zip(query.until).is_some_and(|(since, until)| until < since) {
         return Err(Problem::bad("`until` is before `since`; swap them"));
     }
-    shared.query(move |store| Ok(Json(store.report(&query)?))).await
+    shared.query(move |store| Ok(Json(store.report(&query.into())?.into()))).await
 }

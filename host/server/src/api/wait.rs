@@ -39,7 +39,7 @@ pub(super) async fn wait(
         }
     }
     for job in jobs {
-        let (ids, _) = shared.query(move |store| store.resolve(&job)).await?;
+        let (ids, _) = shared.query(move |store| Ok(store.resolve(&job)?)).await?;
         let same = ids.clone();
         until_none(&shared, move |store| store.first_live(&same)).await?;
         endings.extend(
@@ -49,7 +49,9 @@ pub(super) async fn wait(
         );
     }
     let mut states = BTreeMap::new();
-    endings.into_iter().for_each(|(state, count)| *states.entry(state).or_default() += count);
+    for (state, count) in endings {
+        *states.entry(state).or_default() += count;
+    }
     Ok(Json(Waited { states }))
 }
 

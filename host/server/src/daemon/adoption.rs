@@ -1,27 +1,27 @@
 //! Keeping a job for each piece of work that waits in an engine.
 //!
-//! An applicant's key is its job's idempotency key, so it is adopted once, whatever crashes. If it
-//! is withdrawn or changed while it waits, its job is cancelled and *disowned*, which frees the key.
+//! An external job's key is its job's idempotency key, so it is adopted once, whatever crashes. If
+//! it is withdrawn or changed while it waits, its job is cancelled and *disowned*, which frees the
+//! key.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use slotwise_controller::Admitted;
-use slotwise_core::{JobId, JobState};
+use slotwise_core::{JobId, JobState, State, Time};
 use slotwise_engines::external::{EngineCommand, ExternalJob, Part};
-use slotwise_formats::engine::Engine;
 use slotwise_formats::spec::{Adopted, Spec};
 use slotwise_formats::syntax::Length;
 use slotwise_formats::tasks::JobRef;
-use tokio::sync::oneshot;
 
-use super::{BATCH_MAX, Daemon, Intake};
 use crate::fingerprint::of_external_job as digest;
+use crate::forecast::Forecast;
+use crate::message::Intake;
 use crate::problem::Result;
-use crate::store::Change;
+use crate::store::Store;
 
-/// An applicant that was refused is put to the `admit` policy again after this long.
+/// An external job that was refused is put to the `admit` policy again after this long.
 const RECONSIDER: Duration = Duration::from_secs(20);
 
 struct Adoption {
@@ -29,8 +29,19 @@ struct Adoption {
     id: JobId,
     live: BTreeSet<JobId>,
     digest: String,
-    /// The applicant that was last found to have that digest.
+    /// The external job that was last found to have that digest.
     seen: Option<Arc<ExternalJob>>,
+}
+
+/// The jobs that wait in the engine now, by key.
+pub(super) type Present<'a> = HashMap<&'a str, &'a Arc<ExternalJob>>;
+
+/// A job that no longer matches what waits in the engine.
+pub(super) struct Outdated {
+    pub(super) id: JobId,
+    pub(super) live: BTreeSet<JobId>,
+    /// Otherwise it was withdrawn.
+    pub(super) is_changed: bool,
 }
 
 /// By key.
@@ -53,44 +64,35 @@ impl Adoptions {
     pub(super) fn remove(&mut self, job: JobId, spec: &Spec) -> Option<String> {
         let key = &spec.adopted.as_ref()?.key;
         let live = &mut self.live.get_mut(key)?.live;
-        (live.remove(&job) && live.is_empty())
-            .then(|| self.live.remove_entry(key))?
-            .map(|(key, _)| key)
+        if !live.remove(&job) || !live.is_empty() {
+            return None;
+        }
+        self.live.remove(key);
+        Some(key.clone())
+    }
+
+    /// Whether an external job is neither adopted nor lately refused.
+    pub(super) fn is_new(&self, key: &str) -> bool {
+        !self.live.contains_key(key) && !self.refused.contains_key(key)
+    }
+
+    pub(super) fn refuse(&mut self, external_job: &Arc<ExternalJob>) {
+        self.refused.insert(external_job.key.clone(), (Arc::clone(external_job), Instant::now()));
+    }
+
+    /// Forgets the refusals that are old, or whose job has changed or gone.
+    pub(super) fn expire_refusals(&mut self, present: &Present<'_>) {
+        self.refused.retain(|key, (was, at)| {
+            present.get(&**key) == Some(&&*was) && at.elapsed() < RECONSIDER
+        });
     }
 
     pub(super) fn reconsider(&mut self) {
         self.refused.clear();
     }
-}
 
-/// No client can send this, since a header is ASCII.
-fn idempotency_key(key: &str) -> String {
-    format!("§{key}")
-}
-
-impl Daemon {
-    pub(super) fn review_external_jobs(&mut self, external_jobs: &[Arc<ExternalJob>]) {
-        let present: HashMap<&str, &Arc<ExternalJob>> =
-            external_jobs.iter().map(|it| (&*it.key, it)).collect();
-        self.disown_outdated(&present);
-        self.write();
-        if !self.unwritten.is_empty() {
-            return;
-        }
-        let Adoptions { live, refused } = &mut self.adoptions;
-        refused.retain(|key, (was, at)| {
-            present.get(&**key) == Some(&&*was) && at.elapsed() < RECONSIDER
-        });
-        let new = external_jobs
-            .iter()
-            .filter(|it| !live.contains_key(&it.key) && !refused.contains_key(&it.key));
-        let (gangs, others): (Vec<_>, Vec<_>) =
-            new.partition(|it| matches!(it.part, Part::Gang(..)));
-        gangs.chunks(BATCH_MAX).chain(others.chunks(BATCH_MAX)).for_each(|batch| self.adopt(batch));
-    }
-
-    fn disown_outdated(&mut self, present: &HashMap<&str, &Arc<ExternalJob>>) {
-        let state = Arc::clone(self.controller.state());
+    /// Removes the adoptions whose external job was withdrawn or changed while it waited.
+    pub(super) fn take_outdated(&mut self, present: &Present<'_>, state: &State) -> Vec<Outdated> {
         let has_left_it = |&job: &JobId| {
             state
                 .job(job)
@@ -110,111 +112,85 @@ impl Daemon {
                     .iter()
                     .any(|&job| state.job(job).is_some_and(|it| it.state.outcome().is_none()))
         };
-        let outdated = Vec::from_iter(self.adoptions.live.extract_if(is_outdated));
-        drop(state);
-        for (key, Adoption { id, live, .. }) in outdated {
-            let what =
-                if present.contains_key(&*key) { "changed, and adopted anew" } else { "withdrawn" };
-            let why = format!("was {what} in {}", self.engine().map_or("its engine", Engine::name));
-            self.controller.withdraw(live, &why, self.shared.now());
-            self.record(Change::Disowned(id));
-            self.pace.hasten();
+        let mut outdated = Vec::new();
+        for (key, Adoption { id, live, .. }) in self.live.extract_if(is_outdated) {
+            outdated.push(Outdated { id, live, is_changed: present.contains_key(&*key) });
         }
+        outdated
     }
 
-    fn adopt(&mut self, external_jobs: &[&Arc<ExternalJob>]) {
-        let (mut submissions, mut answers, mut orders) = (Vec::new(), Vec::new(), Vec::new());
-        for &external_job in external_jobs {
-            match (self.job_of(external_job, &external_job.key), self.intake(external_job)) {
-                // Its job has ended, or it would be live.
-                (Ok(Some(_)), _) => orders.push(EngineCommand::Dismiss(external_job.key.clone())),
-                (Ok(None), Ok(Some(intake))) => {
-                    let (reply, answer) = oneshot::channel();
-                    submissions.push((intake, reply));
-                    answers.push((external_job, answer));
-                }
-                (Err(problem), _) | (_, Err(problem)) => tracing::error!("{problem}"),
-                (_, Ok(None)) => {}
+    /// Why each adopted job waits, for its engine to show.
+    pub(super) fn explanations(&self, state: &State, forecast: &Forecast) -> Vec<EngineCommand> {
+        let mut commands = Vec::new();
+        for (key, Adoption { id, live, .. }) in &self.live {
+            if let Some(job) = state.job(*id)
+                && live.contains(id)
+                && !job.is_placeholder()
+                && matches!(job.state, JobState::Waiting | JobState::Held)
+                && let Some(why) = forecast.why(*id)
+            {
+                commands.push(EngineCommand::Explain(key.clone(), format!("job {id} {why}")));
             }
         }
-        self.submit_all(submissions);
-        for (external_job, mut answer) in answers {
-            if let Ok(Err(problem)) = answer.try_recv() {
-                orders.push(EngineCommand::Explain(external_job.key.clone(), problem.message));
-                self.adoptions
-                    .refused
-                    .insert(external_job.key.clone(), (Arc::clone(external_job), Instant::now()));
-            }
-        }
-        self.executors.tell_engine(orders);
+        commands
     }
+}
 
-    /// The job under a key of the applicant's owner.
-    fn job_of(&self, external_job: &ExternalJob, key: &str) -> Result<Option<u64>> {
-        Ok(self
-            .store
-            .submitted_with(external_job.owner.uid, &idempotency_key(key))?
-            .map(|(it, _)| it.id))
-    }
+/// No client can send this, since a header is ASCII.
+fn idempotency_key(key: &str) -> String {
+    format!("§{key}")
+}
 
-    /// `None` for a member of a gang that was refused.
-    fn intake(&self, external_job: &ExternalJob) -> Result<Option<Intake>> {
-        let ExternalJob {
-            key,
-            name,
-            owner,
-            user,
-            project,
-            queue,
-            priority,
-            labels,
-            submitted,
-            request,
-            walltime,
-            part,
-        } = external_job.clone();
-        let (adopted, walltime) =
-            (Some(Adopted { key, digest: digest(external_job) }), Length(walltime));
-        let mut spec = Spec {
-            name,
-            project,
-            queue,
-            priority,
-            labels,
-            request,
-            walltime,
-            adopted,
-            ..Spec::default()
-        };
-        match part {
-            Part::Alone => {}
-            Part::Gang(gang, groups) => (spec.gang, spec.groups) = (Some(gang), groups),
-            Part::Member { gang, group } => {
-                let Some(id) = self.job_of(external_job, &gang)? else { return Ok(None) };
-                spec.join = Some(JobRef { id, group: Some(group), task: None });
-            }
-        }
-        let (key, submitted) =
-            (Some(idempotency_key(&external_job.key)), submitted.min(self.shared.now()));
-        Ok(Some(Intake { spec, owner, user, key, fingerprint: String::new(), submitted }))
-    }
+/// The job under a key of the external job's owner.
+pub(super) fn job_of(store: &Store, external_job: &ExternalJob, key: &str) -> Result<Option<u64>> {
+    Ok(store.submitted_with(external_job.owner.uid, &idempotency_key(key))?.map(|it| it.id))
+}
 
-    /// Tells each waiting pod what the last forecast says of it. For Slurm that would be a command
-    /// for each job, and its users have `squeue` to show that a job is in its gate.
-    pub(super) fn explain_to_external_jobs(&self) {
-        if !matches!(self.engine(), Some(Engine::Kubernetes(_))) {
-            return;
+/// `None` for a member of a gang that was refused.
+pub(super) fn intake(
+    store: &Store,
+    external_job: &ExternalJob,
+    now: Time,
+) -> Result<Option<Intake>> {
+    let ExternalJob {
+        key,
+        name,
+        owner,
+        user,
+        project,
+        queue,
+        priority,
+        labels,
+        submitted,
+        request,
+        walltime,
+        part,
+    } = external_job.clone();
+    let (adopted, walltime) =
+        (Some(Adopted { key, digest: digest(external_job) }), Length(walltime));
+    let mut spec = Spec {
+        name,
+        project,
+        queue,
+        priority,
+        labels,
+        request,
+        walltime,
+        adopted,
+        ..Spec::default()
+    };
+    match part {
+        Part::Alone => {}
+        Part::Gang(gang, groups) => {
+            spec.gang = Some(gang);
+            spec.groups = groups;
         }
-        let (forecast, state) =
-            (Arc::clone(&self.shared.forecast.borrow()), self.controller.state());
-        let explain = |(key, Adoption { id, live, .. }): (&String, &Adoption)| {
-            let job = state.job(*id).filter(|it| live.contains(id) && !it.is_placeholder())?;
-            let why = match job.state {
-                JobState::Waiting | JobState::Held => forecast.why(*id),
-                _ => None,
-            };
-            Some(EngineCommand::Explain(key.clone(), format!("job {id} {}", why?)))
-        };
-        self.executors.tell_engine(self.adoptions.live.iter().filter_map(explain).collect());
+        Part::Member { gang, group } => {
+            let Some(id) = job_of(store, external_job, &gang)? else { return Ok(None) };
+            spec.join = Some(JobRef { id, group: Some(group), task: None });
+        }
     }
+    let key = Some(idempotency_key(&external_job.key));
+    let submitted = submitted.min(now);
+    Ok(Some(Intake { spec, owner, user, key, fingerprint: String::new(), submitted }))
 }

@@ -3,31 +3,17 @@
 use std::sync::Arc;
 
 use slotwise_controller::Attempt;
-use slotwise_core::{Outage, UnitSet};
-use slotwise_engines::external::{self, Amounts, ClusterSnapshot, Link, News, NodeReport};
+use slotwise_core::UnitSet;
+use slotwise_engines::external::{
+    ClusterSnapshot, EngineCommand, ExternalJob, Link, News, NodeReport, Part,
+};
 use slotwise_formats::engine::Engine;
+use tokio::sync::oneshot;
 
-use super::Daemon;
-use crate::inventory::Inventory;
-use crate::shared::NodeStatus;
+use super::adoption::{self, Outdated, Present};
+use super::{BATCH_MAX, Daemon};
+use crate::error::Cause;
 use crate::store::Change;
-
-#[derive(Default)]
-pub(super) struct Outside {
-    pub(super) inventory: Inventory,
-    /// The nodes that are down, and what others hold.
-    pub(super) outages: Vec<Outage>,
-    /// Whether the last word from the engine was a survey that could be used.
-    pub(super) is_current: bool,
-    /// Of the surveys of one turn, only the last is looked at.
-    unread: Option<ClusterSnapshot>,
-}
-
-impl Outside {
-    pub(super) fn new(inventory: Inventory) -> Self {
-        Self { inventory, ..Self::default() }
-    }
-}
 
 impl Daemon {
     pub(super) fn engine(&self) -> Option<&Engine> {
@@ -42,11 +28,11 @@ impl Daemon {
 
     pub(super) fn on_news(&mut self, news: News) {
         match news {
-            News::Snapshot(snapshot) => self.outside.unread = Some(snapshot),
+            News::Snapshot(snapshot) => self.outside.keep_snapshot(snapshot),
             News::Exited(exit) => self.on_exit(&exit),
             News::Unstarted(run) => self.on_unstarted(run),
             News::Unreachable(cause) => {
-                self.outside.unread = None;
+                let _outdated = self.outside.take_snapshot();
                 self.complain(format!("cannot be used: {cause}"));
             }
         }
@@ -69,7 +55,7 @@ impl Daemon {
     fn set_engine_problem(&mut self, problem: Option<String>) -> Option<String> {
         let problem =
             self.engine().zip(problem).map(|(engine, it)| format!("{} {it}", engine.name()));
-        self.outside.is_current = problem.is_none();
+        self.outside.set_current(problem.is_none());
         let earlier = std::mem::replace(&mut self.shared.status().engine_problem, problem.clone());
         if earlier == problem {
             return None;
@@ -83,7 +69,7 @@ impl Daemon {
     }
 
     pub(super) fn read_snapshot(&mut self) {
-        let Some(ClusterSnapshot { nodes, external_jobs }) = self.outside.unread.take() else {
+        let Some(ClusterSnapshot { nodes, external_jobs }) = self.outside.take_snapshot() else {
             return;
         };
         match self.follow_nodes(&nodes) {
@@ -95,33 +81,88 @@ impl Daemon {
         }
     }
 
-    fn follow_nodes(&mut self, reports: &[NodeReport]) -> std::result::Result<(), String> {
+    fn follow_nodes(&mut self, reports: &[NodeReport]) -> Result<(), Cause> {
         let bookings = self.controller.state().booked().filter_map(|job| job.state.booking());
         let booked: UnitSet = bookings.flat_map(|it| it.units.spans()).copied().collect();
-        let inventory = self.outside.inventory.following(reports, &booked);
-        let is_reshaped = inventory != self.outside.inventory;
+        let inventory = self.outside.inventory().following(reports, &booked);
+        let is_reshaped = inventory != *self.outside.inventory();
         if is_reshaped {
             self.active = Arc::new(self.active.on(inventory.groups())?);
             let guard = self.active.generation.config.guard.0;
             self.controller.reshape(Arc::clone(&self.active.cluster), guard);
             self.shared.status().active = Arc::clone(&self.active);
             self.record(Change::Inventoried(inventory.clone()));
-            self.outside.inventory = inventory;
+            self.outside.set_inventory(inventory);
             self.adoptions.reconsider();
         }
-        let outages = self.outside.inventory.outages(reports, &self.active.cluster, &booked);
-        if is_reshaped || outages != self.outside.outages {
-            self.outside.outages = outages;
+        let has_new_outages = self.outside.update_outages(reports, &self.active.cluster, &booked);
+        if is_reshaped || has_new_outages {
             self.set_outages();
             self.pace.request();
             self.shared.advance();
         }
-        let standings = self.outside.inventory.down(reports).flatten().map(|(report, down)| {
-            let mut foreign = Amounts::new();
-            report.loads.iter().for_each(|load| external::add(&mut foreign, &load.amounts));
-            (report.node.name.clone(), NodeStatus { down: down.map(String::from), foreign })
-        });
-        self.shared.status().nodes = Some(Arc::new(standings.collect()));
+        let statuses = self.outside.node_statuses(reports);
+        self.shared.status().nodes = Some(Arc::new(statuses));
         Ok(())
+    }
+
+    fn review_external_jobs(&mut self, external_jobs: &[Arc<ExternalJob>]) {
+        let present: Present<'_> = external_jobs.iter().map(|it| (&*it.key, it)).collect();
+        for Outdated { id, live, is_changed } in
+            self.adoptions.take_outdated(&present, self.controller.state())
+        {
+            let what = if is_changed { "changed, and adopted anew" } else { "withdrawn" };
+            let why = format!("was {what} in {}", self.engine().map_or("its engine", Engine::name));
+            self.controller.withdraw(live, &why, self.shared.now());
+            self.record(Change::Disowned(id));
+            self.pace.hasten();
+        }
+        self.write();
+        if !self.unwritten.is_empty() {
+            return;
+        }
+        self.adoptions.expire_refusals(&present);
+        let new = external_jobs.iter().filter(|it| self.adoptions.is_new(&it.key));
+        let (gangs, others): (Vec<_>, Vec<_>) =
+            new.partition(|it| matches!(it.part, Part::Gang(..)));
+        for batch in gangs.chunks(BATCH_MAX).chain(others.chunks(BATCH_MAX)) {
+            self.adopt(batch);
+        }
+    }
+
+    fn adopt(&mut self, external_jobs: &[&Arc<ExternalJob>]) {
+        let (mut submissions, mut answers, mut commands) = (Vec::new(), Vec::new(), Vec::new());
+        for &external_job in external_jobs {
+            let earlier = adoption::job_of(&self.store, external_job, &external_job.key);
+            match (earlier, adoption::intake(&self.store, external_job, self.shared.now())) {
+                // Its job has ended, or it would be live.
+                (Ok(Some(_)), _) => commands.push(EngineCommand::Dismiss(external_job.key.clone())),
+                (Ok(None), Ok(Some(intake))) => {
+                    let (reply, answer) = oneshot::channel();
+                    submissions.push((intake, reply));
+                    answers.push((external_job, answer));
+                }
+                (Err(problem), _) | (_, Err(problem)) => tracing::error!("{problem}"),
+                (_, Ok(None)) => {}
+            }
+        }
+        self.submit_all(submissions);
+        for (external_job, mut answer) in answers {
+            if let Ok(Err(problem)) = answer.try_recv() {
+                commands.push(EngineCommand::Explain(external_job.key.clone(), problem.message));
+                self.adoptions.refuse(external_job);
+            }
+        }
+        self.executors.tell_engine(commands);
+    }
+
+    /// Tells each waiting pod what the last forecast says of it. For Slurm that would be a command
+    /// for each job, and its users have `squeue` to show that a job is in its gate.
+    pub(super) fn explain_to_external_jobs(&self) {
+        if !matches!(self.engine(), Some(Engine::Kubernetes(_))) {
+            return;
+        }
+        let forecast = Arc::clone(&self.shared.forecast.borrow());
+        self.executors.tell_engine(self.adoptions.explanations(self.controller.state(), &forecast));
     }
 }

@@ -74,17 +74,21 @@ impl Executors {
         match &mut self.link {
             Link::None => {}
             Link::Keeper(link) => {
-                let mut executor = KeeperExecutor { launcher, orders: Vec::new() };
+                let mut executor = KeeperExecutor { launcher, commands: Vec::new() };
                 command(controller, is_behind, written, &mut executor);
-                executor.orders.extend(is_behind.then_some(keeper::KeeperCommand::CaughtUp));
-                executor.orders.extend(self.heard.drain(..).map(keeper::KeeperCommand::Forget));
-                link.send(&executor.orders);
+                if is_behind {
+                    executor.commands.push(keeper::KeeperCommand::CaughtUp);
+                }
+                executor.commands.extend(self.heard.drain(..).map(keeper::KeeperCommand::Forget));
+                link.send(&executor.commands);
             }
             Link::Engine(link) => {
-                let mut executor = EngineExecutor { launcher, orders: Vec::new() };
+                let mut executor = EngineExecutor { launcher, commands: Vec::new() };
                 command(controller, is_behind, written, &mut executor);
-                executor.orders.extend(is_behind.then_some(external::EngineCommand::CaughtUp));
-                link.send(executor.orders);
+                if is_behind {
+                    executor.commands.push(external::EngineCommand::CaughtUp);
+                }
+                link.send(executor.commands);
             }
         }
     }
@@ -98,16 +102,16 @@ impl Executors {
     ) {
         let Link::Keeper(link) = &mut self.link else { return };
         let launcher = Launcher { around, env: &mut self.env };
-        let mut executor = KeeperExecutor { launcher, orders: Vec::new() };
+        let mut executor = KeeperExecutor { launcher, commands: Vec::new() };
         controller
             .instruct(unwritten.filter(|it| matches!(it, Change::Stopping(_))), &mut executor);
-        link.send(&executor.orders);
+        link.send(&executor.commands);
     }
 
     /// Sends what only an engine with jobs of its own has a use for.
-    pub(super) fn tell_engine(&self, orders: Vec<external::EngineCommand>) {
+    pub(super) fn tell_engine(&self, commands: Vec<external::EngineCommand>) {
         if let Link::Engine(link) = &self.link {
-            link.send(orders);
+            link.send(commands);
         }
     }
 }
@@ -158,7 +162,7 @@ impl Launcher<'_> {
 
 struct KeeperExecutor<'a> {
     launcher: Launcher<'a>,
-    orders: Vec<keeper::KeeperCommand>,
+    commands: Vec<keeper::KeeperCommand>,
 }
 
 impl Executor for KeeperExecutor<'_> {
@@ -166,22 +170,22 @@ impl Executor for KeeperExecutor<'_> {
         let Some(admitted) = run.admitted else { return };
         let grant =
             self.launcher.around.shared.hardware.grant(run.cluster, run.job.id, run.booking);
-        self.orders
+        self.commands
             .push(keeper::KeeperCommand::Launch(self.launcher.launch(run, admitted, grant).into()));
     }
 
     fn evict(&mut self, run: Attempt, until: Time) {
-        self.orders.push(keeper::KeeperCommand::Evict(run, until));
+        self.commands.push(keeper::KeeperCommand::Evict(run, until));
     }
 
     fn stop(&mut self, run: Attempt) {
-        self.orders.push(keeper::KeeperCommand::Stop(run));
+        self.commands.push(keeper::KeeperCommand::Stop(run));
     }
 }
 
 struct EngineExecutor<'a> {
     launcher: Launcher<'a>,
-    orders: Vec<external::EngineCommand>,
+    commands: Vec<external::EngineCommand>,
 }
 
 impl Executor for EngineExecutor<'_> {
@@ -207,7 +211,7 @@ impl Executor for EngineExecutor<'_> {
             nodes.push((cluster.node_name(node).into(), amounts.collect()));
         }
         let (start, walltime) = (booking.start, booking.walltime);
-        self.orders.push(external::EngineCommand::Run(Run {
+        self.commands.push(external::EngineCommand::Run(Run {
             attempt,
             start,
             walltime,
@@ -217,10 +221,10 @@ impl Executor for EngineExecutor<'_> {
     }
 
     fn evict(&mut self, run: Attempt, until: Time) {
-        self.orders.push(external::EngineCommand::Evict(run, until));
+        self.commands.push(external::EngineCommand::Evict(run, until));
     }
 
     fn stop(&mut self, run: Attempt) {
-        self.orders.push(external::EngineCommand::Stop(run));
+        self.commands.push(external::EngineCommand::Stop(run));
     }
 }

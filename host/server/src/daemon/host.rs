@@ -8,9 +8,9 @@ use slotwise_formats::spec::Spec;
 use slotwise_formats::tasks::{Ids, Layout};
 
 use super::rights::{NameHolders, Rights};
+use crate::active::Active;
 use crate::inventory::Inventory;
 use crate::problem::{self, Problem};
-use crate::shared::Active;
 use crate::store::{JobRow, Store};
 
 /// The types with which two jobs share a unit, as no engine lets them.
@@ -25,7 +25,7 @@ pub(super) struct DaemonHost<'a> {
 }
 
 fn records(rows: rusqlite::Result<Vec<JobRow>>) -> problem::Result<Vec<JobRecord>> {
-    rows?.into_iter().map(JobRow::into_record).collect()
+    rows?.into_iter().map(|row| Ok(row.into_record()?)).collect()
 }
 
 impl DaemonHost<'_> {
@@ -34,8 +34,10 @@ impl DaemonHost<'_> {
         let mut snapshot = Snapshot::of_jobs(records(self.store.live_jobs())?, empty, self)?;
         for tasks in snapshot.jobs.chunk_by(JobRecord::is_beside) {
             let group = &tasks[0].admitted;
-            if group.spec.elastic.is_some() {
-                snapshot.works.extend(self.store.work(group.id)?.map(|work| (group.id, work)));
+            if group.spec.elastic.is_some()
+                && let Some(work) = self.store.work(group.id)?
+            {
+                snapshot.works.insert(group.id, work);
             }
         }
         Ok(Snapshot {
@@ -81,7 +83,7 @@ impl DaemonHost<'_> {
 
 impl Host for DaemonHost<'_> {
     fn layout(&self, job: u64) -> Result<Layout, Error> {
-        Ok(self.store.layout(job)?)
+        Ok(self.store.layout(job).map_err(Problem::from)?)
     }
 
     fn stored(&self, ids: &Ids) -> Result<Vec<JobRecord>, Error> {
@@ -93,7 +95,7 @@ impl Host for DaemonHost<'_> {
     }
 
     fn sizing(&self, group: JobId) -> Result<Option<Sizing>, Error> {
-        Ok(self.store.sizing(group)?)
+        Ok(self.store.sizing(group).map_err(Problem::from)?)
     }
 
     fn next_rank(&self, gang: JobId, group: &str) -> Result<u32, Error> {

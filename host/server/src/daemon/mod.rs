@@ -4,11 +4,14 @@
 //! written before anyone is told of it: a client, or an executor.
 
 mod adoption;
+mod captures;
 mod cycle;
 mod drains;
 mod engine;
 mod executors;
 mod host;
+mod outside;
+mod pace;
 mod requests;
 mod rights;
 #[cfg(test)]
@@ -18,57 +21,35 @@ mod summary;
 mod swap;
 mod write;
 
-use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use slotwise_controller::{Action, Controller, Exit};
-use slotwise_core::{JobId, Policies, State};
-use slotwise_engines::external;
+use slotwise_controller::{Controller, Exit};
+use slotwise_core::{Policies, State};
 use slotwise_engines::local::keeper::News;
-pub(crate) use submit::Intake;
 
+use crate::active::Active;
 use crate::clock::JumpDetector;
+use crate::message::{Message, Snapshot};
 use crate::problem::Result;
-use crate::shared::{Active, Reply, Shared, Snapshot, answer};
-use crate::store::{Ids, Store};
-use crate::wire::{Acted, Drain, Report, Shrunk, Submitted, Swap};
+use crate::reply::{Reply, answer};
+use crate::shared::Shared;
+use crate::store::Store;
 use adoption::Adoptions;
-use cycle::Pace;
-use engine::Outside;
+use captures::Captures;
+use drains::Drains;
 use executors::Executors;
 use host::DaemonHost;
+use outside::Outside;
+use pace::Pace;
 use rights::NameHolders;
 use write::Unwritten;
 
 /// The most messages in one turn, so that a flood of them cannot keep cycles from running.
 const BATCH_MAX: usize = 1024;
 const WRITE_RETRY: Duration = Duration::from_secs(1);
-
-/// Everything that can reach the daemon.
-pub(crate) enum Message {
-    Submit(Box<Intake>, Reply<Submitted>),
-    Act(Action, Ids, Reply<Acted>),
-    /// The job returns the nodes with these names.
-    Shrink(JobId, Vec<String>, Reply<Shrunk>),
-    Report(JobId, Report, Reply<Acted>),
-    /// With no drain the node is resumed.
-    Drain(String, Option<Drain>, Reply<()>),
-    DrainQueue(String, Reply<()>),
-    ResumeQueue(String, Reply<()>),
-    Keeper(News),
-    /// The thread of an engine has started.
-    Linked(external::Link),
-    Engine(external::News),
-    /// There is a new one.
-    Forecast,
-    /// Puts other policies in office, or with none only records that a swap was refused.
-    Swap(Swap, Option<Box<(Arc<Active>, Policies)>>, Reply<()>),
-    Snapshot(Reply<Snapshot>),
-    Stop,
-}
 
 pub(crate) struct Daemon {
     shared: Arc<Shared>,
@@ -77,11 +58,12 @@ pub(crate) struct Daemon {
     active: Arc<Active>,
     last_id: u64,
     holders: NameHolders,
-    drains: BTreeMap<String, Vec<Drain>>,
+    drains: Drains,
     executors: Executors,
     outside: Outside,
     adoptions: Adoptions,
     pace: Pace,
+    captures: Captures,
     jumps: JumpDetector,
     unwritten: Unwritten,
 }
@@ -98,11 +80,12 @@ impl Daemon {
             controller,
             last_id: store.last_id()?,
             holders: NameHolders::default(),
-            drains: store.drains()?,
+            drains: Drains::new(store.drains()?),
             executors: Executors::default(),
             outside: Outside::new(store.inventory()?),
             adoptions: Adoptions::default(),
             pace: Pace::new(),
+            captures: Captures::default(),
             jumps: JumpDetector::new(&*shared.clock),
             unwritten: Unwritten::default(),
             shared,
@@ -124,7 +107,7 @@ impl Daemon {
 
     fn controller_and_host(&mut self) -> (&mut Controller, DaemonHost<'_>) {
         let Self { controller, store, active, holders, outside, .. } = self;
-        (controller, DaemonHost { store, active, holders, inventory: &outside.inventory })
+        (controller, DaemonHost { store, active, holders, inventory: outside.inventory() })
     }
 
     pub(crate) fn run(mut self, messages: &Receiver<Message>) {
@@ -132,11 +115,12 @@ impl Daemon {
             // With changes unwritten no cycle runs, so that nothing piles up behind a full disk.
             let rest =
                 if self.unwritten.is_empty() { self.until_cycle() } else { Some(WRITE_RETRY) };
-            let first = match messages.recv_timeout(rest.unwrap_or(Duration::MAX)) {
+            let batch = match messages.recv_timeout(rest.unwrap_or(Duration::MAX)) {
                 Err(RecvTimeoutError::Disconnected) => return,
-                received => received.ok(),
+                Err(RecvTimeoutError::Timeout) => Vec::new(),
+                Ok(first) => vec![first],
             };
-            if self.turn(first.into_iter().chain(messages.try_iter().take(BATCH_MAX))).is_break() {
+            if self.turn(batch.into_iter().chain(messages.try_iter().take(BATCH_MAX))).is_break() {
                 let _the_next_start_reads_the_log = self.store.consolidate();
                 return;
             }
@@ -202,6 +186,14 @@ impl Daemon {
             self.write();
         }
         ControlFlow::Continue(())
+    }
+
+    /// Tells the core what is configured as unavailable, what the engine reports, and the drains.
+    fn set_outages(&mut self) {
+        let mut outages = self.active.outages.clone();
+        outages.extend_from_slice(self.outside.outages());
+        outages.extend(self.drains.outages(&self.active.cluster));
+        self.controller.set_outages(outages).expect("the outages are of this cluster");
     }
 
     fn on_exit(&mut self, exit: &Exit) {

@@ -5,7 +5,7 @@ use slotwise_core::{JobId, Refusal};
 
 use super::Daemon;
 use crate::problem::{Problem, Result};
-use crate::store::Ids;
+use crate::store::{Drain, Ids};
 use crate::wire::{Acted, Report, Shrunk};
 
 impl Daemon {
@@ -42,6 +42,13 @@ impl Daemon {
             }
             Err(refusal) => Err(Problem::refused(refusal)),
         }
+    }
+
+    pub(super) fn drain(&mut self, node: String, drain: Option<Drain>) -> Result<()> {
+        let change = self.drains.set(node, drain, &self.active.cluster, self.shared.now())?;
+        self.record(change);
+        self.set_outages();
+        Ok(())
     }
 
     pub(super) fn drain_queue(&mut self, queue: String) -> Result<()> {

@@ -12,8 +12,8 @@ use slotwise_formats::spec::Spec;
 use slotwise_formats::syntax::format_seconds;
 use slotwise_formats::text::excerpt;
 
+use crate::active::Active;
 use crate::problem::{Problem, Result};
-use crate::shared::Active;
 
 const RESERVATIONS_DEFAULT: u32 = 2;
 const CHECKPOINT_DEFAULT: Seconds = 600;
@@ -28,27 +28,33 @@ enum Holding {
     ReservedBy(u32),
 }
 
-fn holders(job: JobId, submission: &Admitted) -> impl Iterator<Item = Holding> {
-    let named = ROLES.into_iter().flat_map(<[_; 2]>::from).filter_map(move |role| {
-        let name = submission.spec.types.get(role)?;
-        Some(Holding::Named(role, if name.is_empty() { job.to_string() } else { name.clone() }))
-    });
-    named.chain(submission.spec.at.map(|_| Holding::ReservedBy(submission.owner.uid)))
+fn holdings(job: JobId, submission: &Admitted) -> Vec<Holding> {
+    let mut holdings = Vec::new();
+    for role in ROLES.into_iter().flat_map(<[_; 2]>::from) {
+        if let Some(name) = submission.spec.types.get(role) {
+            let name = if name.is_empty() { job.to_string() } else { name.clone() };
+            holdings.push(Holding::Named(role, name));
+        }
+    }
+    if submission.spec.at.is_some() {
+        holdings.push(Holding::ReservedBy(submission.owner.uid));
+    }
+    holdings
 }
 
-/// The live jobs that have claims.
+/// The live jobs that hold or use a name, or have a reservation.
 #[derive(Default)]
 pub(super) struct NameHolders(HashMap<Holding, BTreeMap<JobId, Arc<Admitted>>>);
 
 impl NameHolders {
     pub(super) fn add(&mut self, job: JobId, submission: &Arc<Admitted>) {
-        for holding in holders(job, submission) {
+        for holding in holdings(job, submission) {
             self.0.entry(holding).or_default().insert(job, Arc::clone(submission));
         }
     }
 
     pub(super) fn remove(&mut self, job: JobId, submission: &Admitted) {
-        for holding in holders(job, submission) {
+        for holding in holdings(job, submission) {
             if self
                 .0
                 .get_mut(&holding)
@@ -67,14 +73,14 @@ impl NameHolders {
     ) -> impl Iterator<Item = (JobId, &'a Admitted)> {
         let live = self.0.get(&holding).into_iter().flatten().map(|(&job, row)| (job, &**row));
         let pending = rows.iter().copied().flatten().map(|row| (row.id, &*row.admitted));
-        live.chain(pending.filter(move |&(job, row)| holders(job, row).any(|own| own == holding)))
+        live.chain(pending.filter(move |&(job, row)| holdings(job, row).contains(&holding)))
     }
 }
 
 fn welcomes(holder: &Admitted, other: &Admitted) -> bool {
-    let mut guests = holder.spec.types.get("guests").into_iter().flat_map(|list| list.split(','));
+    let is_other = |guest: &str| ["*", &other.user].contains(&guest.trim());
     holder.owner.uid == other.owner.uid
-        || guests.any(|guest| ["*", &other.user].contains(&guest.trim()))
+        || holder.spec.types.get("guests").is_some_and(|list| list.split(',').any(is_other))
 }
 
 /// The rules, with what they depend on.
@@ -129,7 +135,10 @@ impl Rights<'_> {
         if new.spec.at.is_some() {
             self.check_reservations(state, rows, pending)?;
         }
-        ROLES.into_iter().try_for_each(|roles| self.check_names(new, roles, pending))
+        for roles in ROLES {
+            self.check_names(new, roles, pending)?;
+        }
+        Ok(())
     }
 
     fn check_reservations(
@@ -160,7 +169,7 @@ impl Rights<'_> {
     ) -> Result<()> {
         let others = |role, name: &str| self.holders.on(Holding::Named(role, name.into()), pending);
         let closed = |name| others(holder, name).find(|(_, other)| !welcomes(other, new));
-        // A number stands for the container with that id, so nobody else may lay claim to it.
+        // A number stands for the container with that id, so nobody else may use it as a name.
         let as_id = |name: &str| name.parse::<u64>().ok().filter(|_| holder == "container");
         if let Some(name) = new.spec.types.get(entrant) {
             if let Some((job, other)) = closed(name) {

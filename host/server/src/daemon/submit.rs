@@ -2,26 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use slotwise_controller::{Batch, JobRecord, Owner, Prepared, Submission};
-use slotwise_core::{JobId, Time};
-use slotwise_formats::spec::Spec;
+use slotwise_controller::{Batch, JobRecord, Prepared, Submission};
+use slotwise_core::JobId;
 
 use super::Daemon;
+use crate::message::Intake;
 use crate::problem::{Problem, Result};
-use crate::shared::{Reply, answer};
-use crate::store::{Change, Store};
+use crate::reply::{Reply, answer};
+use crate::store::{Change, KeyedSubmission, Store};
 use crate::wire::{Announcement, Submitted};
-
-/// A submission, with who made it.
-pub(crate) struct Intake {
-    pub(crate) spec: Spec,
-    pub(crate) owner: Owner,
-    pub(crate) user: String,
-    pub(crate) submitted: Time,
-    pub(crate) key: Option<String>,
-    /// Tells a repetition from another submission under the same key.
-    pub(crate) fingerprint: String,
-}
 
 /// The submissions of one turn, which share one write to the disk.
 #[derive(Default)]
@@ -32,12 +21,13 @@ struct Pending {
 }
 
 impl Pending {
-    fn submitted_with(&self, uid: u32, key: &str) -> Option<(Submitted, String)> {
+    fn submitted_with(&self, uid: u32, key: &str) -> Option<KeyedSubmission> {
         let mut all = self.batch.submissions().iter().zip(&self.keys);
         let (new, (_, fingerprint)) = all.find(|(new, (its, _))| {
             new.jobs[0].admitted.owner.uid == uid && its.as_deref() == Some(key)
         })?;
-        Some((receipt(new), fingerprint.clone()))
+        let Submitted { id, tasks } = receipt(new);
+        Some(KeyedSubmission { id, tasks, fingerprint: fingerprint.clone() })
     }
 
     /// The environment and the key are kept with a job's first group.
@@ -104,13 +94,13 @@ impl Daemon {
     fn repeated(&self, intake: &Intake, pending: &Pending) -> Result<Option<Submitted>> {
         let (Some(key), uid) = (&intake.key, intake.owner.uid) else { return Ok(None) };
         match pending.submitted_with(uid, key).or(self.store.submitted_with(uid, key)?) {
-            Some((first, fingerprint)) if fingerprint != intake.fingerprint => {
+            Some(first) if first.fingerprint != intake.fingerprint => {
                 Err(Problem::refused(format_args!(
                     "job {} was submitted with this key, and differs from this one; use a new key",
                     first.id
                 )))
             }
-            first => Ok(first.map(|(first, _)| first)),
+            first => Ok(first.map(|first| Submitted { id: first.id, tasks: first.tasks })),
         }
     }
 

@@ -9,8 +9,7 @@ use slotwise_formats::text::printable;
 use tracing::Level;
 
 use crate::problem::Result;
-use crate::store::{GangRecord, Store};
-use crate::wire::{UsageKey, UsageQuery, UsageRow};
+use crate::store::{GangRecord, Store, UsageFilter, UsageGrouping, UsageSum};
 
 const SUMMARY_TARGET: &str = "slotwise::summary";
 
@@ -57,9 +56,9 @@ impl Summaries<'_> {
                 "submitted": record.submitted,
                 "started": record.started,
                 "ended": ended,
-                "used": table(&record.usage, |row| row.used),
-                "preempted": table(&record.usage, |row| row.preempted),
-                "placeholder": table(&record.usage, |row| row.placeholder),
+                "used": table(&record.usage, |row| row.totals.used),
+                "preempted": table(&record.usage, |row| row.totals.preempted),
+                "placeholder": table(&record.usage, |row| row.totals.placeholder),
             })
         };
         match self.store.gang_record(gang).map(summary) {
@@ -76,7 +75,8 @@ impl Summaries<'_> {
         else {
             return Ok(None);
         };
-        let query = UsageQuery { by: UsageKey::Job, job: Some(id.0), ..UsageQuery::default() };
+        let query =
+            UsageFilter { by: UsageGrouping::Job, job: Some(id.0), ..UsageFilter::default() };
         let rows = self.store.report(&query)?.rows;
         Ok(Some(json!({
             "job": id.0,
@@ -87,15 +87,15 @@ impl Summaries<'_> {
             "submitted": job.submitted,
             "started": self.store.first_charged(id)?,
             "ended": ended,
-            "used": table(&rows, |row| row.used),
-            "preempted": table(&rows, |row| row.preempted),
-            "placeholder": table(&rows, |row| row.placeholder),
+            "used": table(&rows, |row| row.totals.used),
+            "preempted": table(&rows, |row| row.totals.preempted),
+            "placeholder": table(&rows, |row| row.totals.placeholder),
         })))
     }
 }
 
 /// One part of the ledger, by instance type and then by level.
-fn table(rows: &[UsageRow], amount: fn(&UsageRow) -> u64) -> BTreeMap<&str, BTreeMap<&str, u64>> {
+fn table(rows: &[UsageSum], amount: fn(&UsageSum) -> u64) -> BTreeMap<&str, BTreeMap<&str, u64>> {
     let mut table = BTreeMap::<_, BTreeMap<_, _>>::new();
     for row in rows.iter().filter(|row| amount(row) > 0) {
         table.entry(&*row.instance_type).or_default().insert(&*row.level, amount(row));

@@ -5,22 +5,21 @@ use std::sync::Arc;
 use slotwise_core::Policies;
 
 use super::Daemon;
+use crate::active::Active;
 use crate::problem::{Problem, Result};
-use crate::shared::Active;
-use crate::store::Store;
-use crate::wire::Swap;
+use crate::store::{Store, SwapRecord};
 
 impl Daemon {
     /// All policies change at once, since no cycle is under way.
     pub(super) fn swap(
         &mut self,
-        swap: &Swap,
+        swap: &SwapRecord,
         active_policies: Option<(Arc<Active>, Policies)>,
     ) -> Result<()> {
         let record = |store: &Store| {
-            active_policies
-                .iter()
-                .try_for_each(|(active, _)| store.add_generation(&active.generation))?;
+            if let Some((active, _)) = &active_policies {
+                store.add_generation(&active.generation)?;
+            }
             store.add_swap(swap)
         };
         self.store.transact(record).map_err(Problem::unwritten)?;
@@ -28,7 +27,7 @@ impl Daemon {
         // The engine's nodes may have changed since the candidate was built.
         let active = match active.generation.config.engine {
             Some(_) => {
-                Arc::new(active.on(self.outside.inventory.groups()).map_err(Problem::internal)?)
+                Arc::new(active.on(self.outside.inventory().groups()).map_err(Problem::internal)?)
             }
             None => active,
         };
@@ -57,6 +56,8 @@ impl Daemon {
     }
 
     pub(super) fn warn_of_quotas(&self) {
-        self.active.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        for warning in &self.active.warnings {
+            tracing::warn!("{warning}");
+        }
     }
 }

@@ -66,8 +66,12 @@ impl Daemon {
         let (began, changes) = (Instant::now(), &self.unwritten.changes);
         let mut written = Ok(());
         if !changes.is_empty() {
-            written =
-                self.store.transact(|store| changes.iter().try_for_each(|it| store.record(it)));
+            written = self.store.transact(|store| {
+                for change in changes {
+                    store.record(change)?;
+                }
+                Ok(())
+            });
         }
         let problem = written.err().map(Problem::unwritten);
         let message = problem.as_ref().map(|problem| problem.message.clone());

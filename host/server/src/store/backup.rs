@@ -9,8 +9,7 @@ use std::path::Path;
 use slotwise_formats::Error;
 
 use super::{inspect, open_untouched};
-use crate::StateFolder;
-use crate::folder::write_durably;
+use crate::folder::{StateFolder, write_durably};
 
 /// Makes a new state folder with one moment of the database, and the components that it names.
 /// The folder appears whole or not at all.

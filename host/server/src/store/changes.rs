@@ -6,9 +6,8 @@ use rusqlite::{Result, params};
 use slotwise_controller::{Change as JobChange, Pause};
 use slotwise_core::{JobId, Note, PendingAction};
 
-use super::{Store, from_json, signed, to_json};
+use super::{Drain, Store, signed, to_json};
 use crate::inventory::Inventory;
-use crate::wire::Drain;
 
 /// Something that has happened in memory and must reach the disk.
 #[derive(Debug)]
@@ -16,7 +15,7 @@ pub(crate) enum Change {
     /// The controller made it.
     Job(JobChange),
     Inventoried(Inventory),
-    /// The job no longer stands for the applicant that it was adopted for.
+    /// The job no longer stands for the external job that it was adopted for.
     Disowned(JobId),
     /// Changes nothing, and shows whether the disk takes writes again.
     Probe,
@@ -30,23 +29,21 @@ impl Store {
     pub(crate) fn notes(&self) -> Result<Vec<Note>> {
         self.rows("SELECT plugin, key, value FROM notes", [], |row| {
             Ok(Note {
-                plugin: row.get(0)?,
-                key: row.get(1)?,
-                value: Some(row.get::<_, Vec<u8>>(2)?.into()),
+                plugin: row.get("plugin")?,
+                key: row.get("key")?,
+                value: Some(row.get::<_, Vec<u8>>("value")?.into()),
             })
-        })
-    }
-
-    pub(crate) fn drains(&self) -> Result<BTreeMap<String, Vec<Drain>>> {
-        self.rows("SELECT name, drains FROM drained_nodes", [], |row| {
-            Ok((row.get(0)?, from_json(row, 1)?))
         })
     }
 
     pub(crate) fn pauses(&self) -> Result<BTreeMap<String, Pause>> {
         self.rows("SELECT name, cause, is_drained FROM paused_queues", [], |row| {
-            let pause = if row.get(2)? { Pause::Drained } else { Pause::Fault(row.get(1)?) };
-            Ok((row.get(0)?, pause))
+            let pause = if row.get("is_drained")? {
+                Pause::Drained
+            } else {
+                Pause::Fault(row.get("cause")?)
+            };
+            Ok((row.get("name")?, pause))
         })
     }
 
@@ -56,8 +53,7 @@ impl Store {
             Change::Inventoried(inventory) => self.execute("UPDATE cluster SET inventory = ?", [to_json(inventory)?]),
             Change::Disowned(job) => self.execute("UPDATE submissions SET idempotency_key = NULL WHERE id = ?", [signed(job.0)]),
             Change::Probe => self.execute("REPLACE INTO cluster (rowid, origin, inventory) SELECT rowid, origin, inventory FROM cluster", []),
-            Change::Drained { node, drains } if !drains.is_empty() => self.execute("REPLACE INTO drained_nodes VALUES (?, ?)", [node, &to_json(drains)?]),
-            Change::Drained { node, .. } => self.execute("DELETE FROM drained_nodes WHERE name = ?", [node]),
+            Change::Drained { node, drains } => self.set_drains(node, drains),
         }
     }
 
@@ -93,9 +89,9 @@ impl Store {
                 "UPDATE jobs SET state = ?, is_stopping = 0, mark = NULL, evicted_until = NULL, ended = coalesce(ended, ?), exit_code = ?, reason = ? WHERE id = ?",
                 params![ending.outcome.name(), at, ending.exit_code, reason.as_ref().map(ToString::to_string).or(problem.clone()), signed(job.0)],
             ),
-            JobChange::Noted(Note { plugin, key, value: Some(value) }) => self.execute("REPLACE INTO notes VALUES (?, ?, ?)", params![plugin, key, &**value]),
+            JobChange::Noted(Note { plugin, key, value: Some(value) }) => self.execute("REPLACE INTO notes (plugin, key, value) VALUES (?, ?, ?)", params![plugin, key, &**value]),
             JobChange::Noted(Note { plugin, key, .. }) => self.execute("DELETE FROM notes WHERE plugin = ? AND key = ?", params![plugin, key]),
-            JobChange::Paused { queue, pause: Some(pause) } => self.execute("REPLACE INTO paused_queues VALUES (?, ?, ?)", params![queue, pause.cause(), *pause == Pause::Drained]),
+            JobChange::Paused { queue, pause: Some(pause) } => self.execute("REPLACE INTO paused_queues (name, cause, is_drained) VALUES (?, ?, ?)", params![queue, pause.cause(), *pause == Pause::Drained]),
             JobChange::Paused { queue, .. } => self.execute("DELETE FROM paused_queues WHERE name = ?", [queue]),
         }
     }

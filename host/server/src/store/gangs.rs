@@ -3,10 +3,8 @@
 use rusqlite::{Result, params};
 use slotwise_core::{JobId, Time};
 
-use super::Store;
-use super::signed;
-use super::usage::usage_row;
-use crate::wire::UsageRow;
+use super::usage::usage_sum;
+use super::{Store, UsageSum, signed};
 
 const MEMBERS: &str = "submissions s CROSS JOIN jobs j ON j.id BETWEEN s.id AND s.id + s.tasks - 1";
 const IS_TASK: &str = "spec ->> '$.member.timeout' IS NULL";
@@ -18,17 +16,17 @@ pub(crate) struct GangRecord {
     pub(crate) submitted: Time,
     /// When its first real task started.
     pub(crate) started: Option<Time>,
-    pub(crate) usage: Vec<UsageRow>,
+    pub(crate) usage: Vec<UsageSum>,
 }
 
 impl Store {
     /// The rank of the next task that joins a group.
     pub(crate) fn next_rank(&self, gang: u64, group: &str) -> Result<u32> {
         let sql = format!(
-            "SELECT coalesce(spec ->> '$.member.first_rank', 0) + tasks FROM submissions
+            "SELECT coalesce(spec ->> '$.member.first_rank', 0) + tasks AS next_rank FROM submissions
             WHERE gang = ? AND spec ->> '$.member.group' = ? AND {IS_TASK} ORDER BY id DESC LIMIT 1"
         );
-        Ok(self.first(&sql, params![signed(gang), group], |row| row.get(0))?.unwrap_or(0))
+        Ok(self.first(&sql, params![signed(gang), group], |row| row.get("next_rank"))?.unwrap_or(0))
     }
 
     pub(crate) fn gang_record(&self, gang: JobId) -> Result<GangRecord> {
@@ -37,21 +35,23 @@ impl Store {
             "SELECT state FROM {MEMBERS} WHERE gang = ? AND state NOT IN ('succeeded', 'waived')
             ORDER BY j.id LIMIT 1"
         );
-        let state = self.first(&sql, gang, |row| row.get(0))?;
+        let state = self.first(&sql, gang, |row| row.get("state"))?;
         let sql = format!(
-            "SELECT min(submitted), min(since) FILTER (WHERE {IS_TASK})
+            "SELECT min(submitted) AS submitted, min(since) FILTER (WHERE {IS_TASK}) AS started
             FROM {MEMBERS} LEFT JOIN charges c ON c.job = j.id WHERE gang = ?"
         );
-        let times = self.first(&sql, gang, |row| row.try_into())?;
+        let times =
+            self.first(&sql, gang, |row| Ok((row.get("submitted")?, row.get("started")?)))?;
         let (submitted, started) = times.unwrap_or_default();
-        let part = |name| format!("total(c.units * (until - since) * (part = '{name}'))");
+        let part = |name| format!("total(c.units * (until - since) * (part = '{name}')) AS {name}");
         let sql = format!(
-            "SELECT NULL, NULL, NULL, NULL, instance_type, level, {}, 0.0
+            "SELECT NULL AS job, NULL AS user, NULL AS project, NULL AS queue,
+                instance_type, level, {}, 0.0 AS asked
             FROM {MEMBERS} CROSS JOIN charges c ON c.job = j.id WHERE gang = ?
             GROUP BY instance_type, level",
             ["used", "preempted", "placeholder"].map(part).join(", ")
         );
-        let usage = self.rows(&sql, gang, usage_row)?;
+        let usage = self.rows(&sql, gang, usage_sum)?;
         Ok(GangRecord {
             state: state.unwrap_or_else(|| "succeeded".into()),
             submitted,

@@ -9,7 +9,7 @@ use slotwise_formats::trace::history::{Entry, History};
 use slotwise_formats::workload::{Hardware, Workload};
 
 use super::{JobRow, Store, inspect, open_untouched};
-use crate::StateFolder;
+use crate::folder::StateFolder;
 
 /// Jobs are read this many at a time, so that their commands are never all in memory.
 const BATCH: u64 = 10_000;

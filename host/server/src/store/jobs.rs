@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rusqlite::{Result, Row, params};
+use rusqlite::{Result, Row, Statement, params};
 use slotwise_controller::{Admitted, JobRecord, Owner};
 use slotwise_core::{
     Booking, Dependency, Ending, EvictedBy, Eviction, Frame, JobId, JobState, Outcome,
@@ -15,11 +15,35 @@ pub(crate) use slotwise_formats::tasks::Ids;
 
 use super::spec::{read_spec, write_spec};
 use super::tasks::{read_dependencies, rerun_bounds, write_dependencies};
-use super::{Store, from_json, signed, to_json, unsigned};
-use crate::problem::{self, Problem};
-use crate::wire::{JobQuery, Submitted};
+use super::{Store, StoreError, from_json, optional_unsigned, signed, to_json, unsigned};
 
-const COLUMNS: &str = "j.id, task, state, attempts, is_stopping, started, units, ended, exit_code, reason, s.id, tasks, submitted, uid, gid, user, spec, alternative, walltime, reserved_for, evicted_by, evicted_until, evictions, job, last, shared_after, own_after, mark, iif(started IS NULL, request, started_request)";
+const COLUMNS: &str = "j.id AS id, task, state, attempts, is_stopping, started, units, ended,
+    exit_code, reason, submission, tasks, submitted, uid, gid, user, spec, alternative, walltime,
+    reserved_for, evicted_by, evicted_until, evictions, job, last, shared_after, own_after, mark,
+    iif(started IS NULL, request, started_request) AS fitted_request";
+
+/// Defines `Columns`, with a field for each name.
+macro_rules! columns {
+    ($($name:ident)*) => {
+        /// The index of each of [`COLUMNS`]. Finding a column by its name is a search, which is too
+        /// slow to repeat for each of a million rows.
+        struct Columns {
+            $($name: usize,)*
+        }
+
+        impl Columns {
+            fn of(statement: &Statement<'_>) -> Result<Self> {
+                Ok(Self { $($name: statement.column_index(stringify!($name))?,)* })
+            }
+        }
+    };
+}
+
+columns! {
+    id task state attempts is_stopping started units ended exit_code reason submission tasks
+    submitted uid gid user spec alternative walltime reserved_for evicted_by evicted_until evictions
+    job last shared_after own_after mark fitted_request
+}
 
 #[derive(Debug)]
 pub(crate) struct JobRow {
@@ -49,10 +73,8 @@ pub(crate) struct JobRow {
 
 impl JobRow {
     /// What the controller keeps of it.
-    pub(crate) fn into_record(self) -> problem::Result<JobRecord> {
-        let state = self.job_state().ok_or_else(|| {
-            Problem::internal(format_args!("the stored state of job {} makes no sense", self.id))
-        })?;
+    pub(crate) fn into_record(self) -> Result<JobRecord, StoreError> {
+        let state = self.job_state().ok_or(StoreError::InvalidState(self.id))?;
         let by = EvictedBy::restored(self.evicted_by, self.submission.spec.elastic.is_some());
         Ok(JobRecord {
             id: self.id,
@@ -104,6 +126,24 @@ impl JobRow {
     }
 }
 
+/// Which jobs to list.
+pub(crate) struct JobFilter<'a> {
+    pub(crate) ids: Ids,
+    pub(crate) is_live_only: bool,
+    pub(crate) user: Option<&'a str>,
+    pub(crate) queue: Option<&'a str>,
+    pub(crate) state: Option<&'a str>,
+    /// An id, or a part of the name, user, project or queue.
+    pub(crate) search: Option<&'a str>,
+}
+
+/// A job that was submitted with an idempotency key.
+pub(crate) struct KeyedSubmission {
+    pub(crate) id: u64,
+    pub(crate) tasks: u64,
+    pub(crate) fingerprint: String,
+}
+
 /// Whose jobs to wait for, when no ids are given.
 #[derive(Clone, Copy)]
 pub(crate) struct Waiter {
@@ -112,48 +152,50 @@ pub(crate) struct Waiter {
 }
 
 /// Reads rows of [`COLUMNS`], parsing each submission once for all its tasks.
-fn job_reader() -> impl FnMut(&Row<'_>) -> Result<JobRow> {
+fn job_reader(at: Columns) -> impl FnMut(&Row<'_>) -> Result<JobRow> {
     let mut last: Option<Arc<Admitted>> = None;
     move |row| {
-        let id = JobId(unsigned(row, 10)?);
+        let id = JobId(unsigned(row, at.submission)?);
         let submission = match last.take().filter(|last| last.id == id) {
             Some(same) => same,
             None => {
-                let (tasks, owner) =
-                    (unsigned(row, 11)?, Owner { uid: row.get(13)?, gid: row.get(14)? });
+                let (tasks, owner) = (
+                    unsigned(row, at.tasks)?,
+                    Owner { uid: row.get(at.uid)?, gid: row.get(at.gid)? },
+                );
                 Arc::new(Admitted {
                     id,
                     tasks,
-                    whole: unsigned(row, 23)?..=unsigned(row, 24)?,
-                    after: read_dependencies(row, 25)?.into(),
-                    submitted: row.get(12)?,
+                    whole: unsigned(row, at.job)?..=unsigned(row, at.last)?,
+                    after: read_dependencies(row, at.shared_after)?.into(),
+                    submitted: row.get(at.submitted)?,
                     owner,
-                    user: row.get(15)?,
-                    spec: read_spec(row, 16)?,
+                    user: row.get(at.user)?,
+                    spec: read_spec(row, at.spec)?,
                 })
             }
         };
         Ok(JobRow {
-            id: JobId(unsigned(row, 0)?),
+            id: JobId(unsigned(row, at.id)?),
             submission: Arc::clone(last.insert(submission)),
-            task: row.get(1)?,
-            after: read_dependencies(row, 26)?,
-            pending_action: row.get_ref(27)?.as_str_or_null()?.and_then(PendingAction::named),
-            fitted_request: row.get(28)?,
-            state: row.get(2)?,
-            attempts: row.get(3)?,
-            is_stopping: row.get(4)?,
-            started: row.get(5)?,
-            units: row.get(6)?,
-            ended: row.get(7)?,
-            exit_code: row.get(8)?,
-            reason: row.get(9)?,
-            alternative: row.get(17)?,
-            walltime: row.get(18)?,
-            reserved_for: row.get(19)?,
-            evicted_by: row.get::<_, Option<i64>>(20)?.map(|id| JobId(id.cast_unsigned())),
-            evicted_until: row.get(21)?,
-            evictions: row.get(22)?,
+            task: row.get(at.task)?,
+            after: read_dependencies(row, at.own_after)?,
+            pending_action: row.get_ref(at.mark)?.as_str_or_null()?.and_then(PendingAction::named),
+            fitted_request: row.get(at.fitted_request)?,
+            state: row.get(at.state)?,
+            attempts: row.get(at.attempts)?,
+            is_stopping: row.get(at.is_stopping)?,
+            started: row.get(at.started)?,
+            units: row.get(at.units)?,
+            ended: row.get(at.ended)?,
+            exit_code: row.get(at.exit_code)?,
+            reason: row.get(at.reason)?,
+            alternative: row.get(at.alternative)?,
+            walltime: row.get(at.walltime)?,
+            reserved_for: row.get(at.reserved_for)?,
+            evicted_by: optional_unsigned(row, at.evicted_by)?.map(JobId),
+            evicted_until: row.get(at.evicted_until)?,
+            evictions: row.get(at.evictions)?,
         })
     }
 }
@@ -168,7 +210,9 @@ impl Store {
         let sql = format!(
             "SELECT {COLUMNS} FROM jobs j CROSS JOIN submissions s ON s.id = j.submission WHERE {condition}"
         );
-        self.rows(&sql, parameters, job_reader())
+        let mut statement = self.0.prepare_cached(&sql)?;
+        let read = job_reader(Columns::of(&statement)?);
+        statement.query_map(parameters, read)?.collect()
     }
 
     pub(crate) fn live_jobs(&self) -> Result<Vec<JobRow>> {
@@ -192,42 +236,27 @@ impl Store {
         Ok(self.jobs(&(live..=live))?.pop())
     }
 
-    pub(crate) fn page(&self, query: &JobQuery, limit: u32) -> problem::Result<Vec<JobRow>> {
-        let ids = query
-            .job
-            .as_ref()
-            .map_or(Ok(0..=u64::MAX), |job| self.resolve(job).map(|(ids, _)| ids))?;
-        let is_live_only = !query.all && query.job.is_none() && query.state.is_none();
+    pub(crate) fn page(&self, filter: &JobFilter<'_>, limit: u32) -> Result<Vec<JobRow>> {
+        let JobFilter { ids, is_live_only, user, queue, state, search } = filter;
         let condition = format!(
             "j.id BETWEEN ?1 AND ?2 {} AND (?3 IS NULL OR user = ?3) AND (?4 IS NULL OR queue = ?4) AND (?5 IS NULL OR state = ?5)
             AND (?7 IS NULL OR ?7 IN (CAST(j.id AS TEXT), CAST(job AS TEXT))
                 OR instr(lower(concat_ws(char(10), spec ->> 'name', user, spec ->> 'project', queue)), lower(?7)))
             ORDER BY j.id LIMIT ?6",
-            if is_live_only { "AND ended IS NULL" } else { "" }
+            if *is_live_only { "AND ended IS NULL" } else { "" }
         );
-        let from = query.after.saturating_add(1).max(*ids.start());
-        Ok(self.jobs_where(
-            &condition,
-            params![
-                signed(from),
-                signed(*ids.end()),
-                query.user,
-                query.queue,
-                query.state,
-                limit,
-                query.search
-            ],
-        )?)
+        let [first, last] = [*ids.start(), *ids.end()].map(signed);
+        self.jobs_where(&condition, params![first, last, user, queue, state, limit, search])
     }
 
     pub(crate) fn first_live(&self, ids: &Ids) -> Result<Option<u64>> {
         let sql = "SELECT id FROM jobs WHERE id BETWEEN ? AND ? AND ended IS NULL ORDER BY id";
-        self.first(sql, [signed(*ids.start()), signed(*ids.end())], |row| unsigned(row, 0))
+        self.first(sql, [signed(*ids.start()), signed(*ids.end())], |row| unsigned(row, "id"))
     }
 
     pub(crate) fn first_live_of(&self, waiter: Waiter) -> Result<Option<u64>> {
-        let sql = "SELECT j.id FROM jobs j CROSS JOIN submissions s ON s.id = j.submission WHERE ended IS NULL AND (?1 IS NULL OR uid = ?1) ORDER BY j.id";
-        self.first(sql, [waiter.uid], |row| unsigned(row, 0))
+        let sql = "SELECT j.id AS id FROM jobs j CROSS JOIN submissions s ON s.id = j.submission WHERE ended IS NULL AND (?1 IS NULL OR uid = ?1) ORDER BY j.id";
+        self.first(sql, [waiter.uid], |row| unsigned(row, "id"))
     }
 
     /// How many of the jobs ended in each state, at `since` or later.
@@ -237,35 +266,36 @@ impl Store {
         waiter: Waiter,
         since: Time,
     ) -> Result<Vec<(String, u64)>> {
-        let sql = "SELECT state, count(*) FROM jobs j CROSS JOIN submissions s ON s.id = j.submission
+        let sql = "SELECT state, count(*) AS count FROM jobs j CROSS JOIN submissions s ON s.id = j.submission
             WHERE j.id BETWEEN ?1 AND ?2 AND (?3 IS NULL OR uid = ?3) AND ended >= ?4 GROUP BY state";
         self.rows(
             sql,
             params![signed(*ids.start()), signed(*ids.end()), waiter.uid, since],
-            |row| Ok((row.get(0)?, unsigned(row, 1)?)),
+            |row| Ok((row.get("state")?, unsigned(row, "count")?)),
         )
     }
 
     pub(crate) fn last_id(&self) -> Result<u64> {
-        self.0.query_row("SELECT coalesce(max(id), 0) FROM jobs", [], |row| unsigned(row, 0))
+        self.0
+            .query_row("SELECT coalesce(max(id), 0) AS id FROM jobs", [], |row| unsigned(row, "id"))
     }
 
-    /// The earlier submission with this key, and its fingerprint.
-    pub(crate) fn submitted_with(
-        &self,
-        uid: u32,
-        key: &str,
-    ) -> Result<Option<(Submitted, String)>> {
-        let sql = "SELECT id, last - id + 1, fingerprint FROM submissions WHERE uid = ? AND idempotency_key = ?";
+    /// The earlier submission with this key.
+    pub(crate) fn submitted_with(&self, uid: u32, key: &str) -> Result<Option<KeyedSubmission>> {
+        let sql = "SELECT id, last - id + 1 AS tasks, fingerprint FROM submissions WHERE uid = ? AND idempotency_key = ?";
         self.first(sql, params![uid, key], |row| {
-            Ok((Submitted { id: unsigned(row, 0)?, tasks: unsigned(row, 1)? }, row.get(2)?))
+            Ok(KeyedSubmission {
+                id: unsigned(row, "id")?,
+                tasks: unsigned(row, "tasks")?,
+                fingerprint: row.get("fingerprint")?,
+            })
         })
     }
 
     pub(crate) fn env(&self, submission: JobId) -> Result<BTreeMap<String, String>> {
         self.0
             .prepare_cached("SELECT env FROM submissions WHERE id = ?")?
-            .query_row([signed(submission.0)], |row| from_json(row, 0))
+            .query_row([signed(submission.0)], |row| from_json(row, "env"))
     }
 
     /// `rows` are all the jobs of one group.
@@ -279,7 +309,10 @@ impl Store {
         let Admitted { id, tasks, whole, after, submitted, owner, user, spec } = &*rows[0].admitted;
         let [reruns_from, reruns_through] = rerun_bounds(rows);
         self.execute(
-            "INSERT INTO submissions VALUES (?, ?, ?, ?, ?, NULL, NULL, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO submissions (id, tasks, job, last, task_group, reruns_from, reruns_through,
+                gang, submitted, uid, gid, user, queue, idempotency_key, fingerprint, shared_after,
+                spec, env)
+            VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 signed(id.0),
                 signed(*tasks),
@@ -303,17 +336,13 @@ impl Store {
         )?;
         let sql =
             "INSERT INTO jobs (id, submission, task, state, own_after) VALUES (?, ?, ?, ?, ?)";
-        rows.iter().try_for_each(|row| {
+        for row in rows {
+            let after = write_dependencies(&row.after)?;
             self.execute(
                 sql,
-                params![
-                    signed(row.id.0),
-                    signed(id.0),
-                    row.task,
-                    row.state.name(),
-                    write_dependencies(&row.after)?
-                ],
-            )
-        })
+                params![signed(row.id.0), signed(id.0), row.task, row.state.name(), after],
+            )?;
+        }
+        Ok(())
     }
 }

@@ -2,6 +2,8 @@
 
 mod backup;
 mod changes;
+mod drains;
+mod error;
 mod gangs;
 mod history;
 mod jobs;
@@ -19,17 +21,25 @@ use std::sync::Mutex;
 
 pub use backup::back_up;
 pub(crate) use changes::Change;
+pub(crate) use drains::Drain;
+pub(crate) use error::{OpenError, StoreError};
 pub(crate) use gangs::GangRecord;
 pub use history::read_history;
-pub(crate) use jobs::{Ids, JobRow, Waiter};
-pub(crate) use policy::Generation;
+pub(crate) use jobs::{Ids, JobFilter, JobRow, KeyedSubmission, Waiter};
+pub(crate) use policy::{Generation, SwapRecord};
 use rusqlite::config::DbConfig;
 use rusqlite::types::Type;
-use rusqlite::{Connection, ErrorCode, OpenFlags, Result, Row};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Result, Row, RowIndex};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use slotwise_core::Time;
-pub(crate) use timeline::Stretch;
+pub(crate) use tasks::GroupProgress;
+pub(crate) use timeline::{Stretch, StretchState};
+pub(crate) use usage::{UsageFilter, UsageGrouping, UsageReport, UsageSum};
+
+use crate::error::Cause;
+use crate::inventory::Inventory;
+use crate::threads::lock;
 
 /// "slot" in ASCII.
 const APPLICATION_ID: i32 = 0x736c_6f74;
@@ -42,9 +52,9 @@ pub(crate) struct Store(Connection);
 
 impl Store {
     /// Opens the database for writing, or says why not without having touched it.
-    pub(crate) fn open(path: &Path, now: Time) -> std::result::Result<Self, String> {
+    pub(crate) fn open(path: &Path, now: Time) -> std::result::Result<Self, OpenError> {
         if !path.exists() {
-            create(path, now).map_err(|error| format!("cannot be created: {error}"))?;
+            create(path, now).map_err(OpenError::Create)?;
         }
         let version = inspect(path)?;
         let open = || {
@@ -52,7 +62,7 @@ impl Store {
             connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864")?;
             migrate(&mut connection, version).map(|()| Self(connection))
         };
-        open().map_err(cannot_open)
+        open().map_err(OpenError::Open)
     }
 
     /// Empties SQLite's log into the database, so that a copy of that one file is whole.
@@ -61,11 +71,11 @@ impl Store {
     }
 
     pub(crate) fn origin(&self) -> Result<Time> {
-        self.0.query_row("SELECT origin FROM cluster", [], |row| row.get(0))
+        self.0.query_row("SELECT origin FROM cluster", [], |row| row.get("origin"))
     }
 
-    pub(crate) fn inventory(&self) -> Result<crate::inventory::Inventory> {
-        self.0.query_row("SELECT inventory FROM cluster", [], |row| from_json(row, 0))
+    pub(crate) fn inventory(&self) -> Result<Inventory> {
+        self.0.query_row("SELECT inventory FROM cluster", [], |row| from_json(row, "inventory"))
     }
 
     /// Runs `work` in one transaction, which is on the disk when this returns.
@@ -99,7 +109,7 @@ impl Store {
 }
 
 /// A crash leaves a whole database or none, so an empty file can only be damage.
-fn create(path: &Path, now: Time) -> std::result::Result<(), Box<dyn std::error::Error>> {
+fn create(path: &Path, now: Time) -> std::result::Result<(), Cause> {
     let new = path.with_extension("new");
     OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&new)?;
     let mut connection = Connection::open(&new)?;
@@ -136,22 +146,13 @@ fn open_untouched(path: &Path) -> Result<Connection> {
     Ok(connection)
 }
 
-fn cannot_open(error: rusqlite::Error) -> String {
-    format!("cannot be opened ({error}); if its disk is full, free some space")
-}
-
 /// The version of a sound database's schema.
-fn inspect(path: &Path) -> std::result::Result<usize, String> {
-    let damaged = |cause: &dyn std::fmt::Display| {
-        format!(
-            "is damaged ({cause}), and was left as it is; restore a backup, or move the folder away to start afresh"
-        )
-    };
+fn inspect(path: &Path) -> std::result::Result<usize, OpenError> {
     let read = || {
         let connection = open_untouched(path)?;
         let number = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
         let verdict: String =
-            connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+            connection.query_row("PRAGMA quick_check(1)", [], |row| row.get("quick_check"))?;
         Ok::<_, rusqlite::Error>((
             number("application_id")?,
             number("user_version")? as usize,
@@ -160,18 +161,19 @@ fn inspect(path: &Path) -> std::result::Result<usize, String> {
     };
     let unreadable = |error: rusqlite::Error| match error.sqlite_error_code() {
         Some(ErrorCode::SystemIoFailure | ErrorCode::DiskFull | ErrorCode::CannotOpen) => {
-            cannot_open(error)
+            OpenError::Open(error)
         }
-        _ => damaged(&error),
+        _ => OpenError::Damaged(error.into()),
     };
     match read().map_err(unreadable)? {
-        (id, ..) if id != APPLICATION_ID => Err(damaged(&"it is not a slotwise database")),
-        (_, version, _) if version > MIGRATIONS.len() => Err(format!(
-            "has schema version {version}, from a newer slotwise; this one knows up to {}, and left it as it is. Run the newer one",
-            MIGRATIONS.len()
-        )),
+        (id, ..) if id != APPLICATION_ID => {
+            Err(OpenError::Damaged("it is not a slotwise database".into()))
+        }
+        (_, version, _) if version > MIGRATIONS.len() => {
+            Err(OpenError::Newer { version, known: MIGRATIONS.len() })
+        }
         (_, version, verdict) if verdict == "ok" => Ok(version),
-        (.., verdict) => Err(damaged(&verdict.replace('\n', " "))),
+        (.., verdict) => Err(OpenError::Damaged(verdict.replace('\n', " ").into())),
     }
 }
 
@@ -192,10 +194,10 @@ impl Readers {
     ) -> std::result::Result<T, E> {
         let open =
             || Connection::open_with_flags(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY).map(Store);
-        let idle = crate::shared::lock(&self.idle).pop();
+        let idle = lock(&self.idle).pop();
         let store = idle.map_or_else(open, Ok)?;
         let result = query(&store);
-        crate::shared::lock(&self.idle).push(store);
+        lock(&self.idle).push(store);
         result
     }
 }
@@ -205,15 +207,20 @@ fn to_json(value: &impl Serialize) -> Result<String> {
         .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
 }
 
-fn from_json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> Result<T> {
+fn from_json<T: DeserializeOwned>(row: &Row<'_>, column: impl RowIndex) -> Result<T> {
+    let column = column.idx(row.as_ref())?;
     serde_json::from_str(row.get_ref(column)?.as_str()?).map_err(|error| {
         rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error.into())
     })
 }
 
 /// SQLite's integers are signed. No id or count here comes near the difference.
-fn unsigned(row: &Row<'_>, column: usize) -> Result<u64> {
+fn unsigned(row: &Row<'_>, column: impl RowIndex) -> Result<u64> {
     row.get::<_, i64>(column).map(i64::cast_unsigned)
+}
+
+fn optional_unsigned(row: &Row<'_>, column: impl RowIndex) -> Result<Option<u64>> {
+    Ok(row.get::<_, Option<i64>>(column)?.map(i64::cast_unsigned))
 }
 
 fn signed(number: u64) -> i64 {

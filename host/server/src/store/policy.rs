@@ -1,15 +1,16 @@
 //! Generations of policies, and the audit trail.
 
 use rusqlite::{Result, params};
+use serde::{Deserialize, Serialize};
+use slotwise_core::Time;
 use slotwise_formats::config::Config;
 
-use super::{Store, from_json, to_json, unsigned};
-use crate::wire::Swap;
+use super::{Store, from_json, optional_unsigned, to_json, unsigned};
 
 /// How many generations can be rolled back to. The audit trail is kept whole.
 const GENERATIONS_KEPT: i64 = 100;
 
-/// A configuration that has been in office.
+/// A configuration that has been active.
 #[derive(Clone, Debug)]
 pub(crate) struct Generation {
     pub(crate) number: u64,
@@ -27,6 +28,18 @@ impl Generation {
     }
 }
 
+/// An entry of the audit trail. It is stored as JSON, so a key never changes.
+#[derive(Deserialize, Serialize)]
+pub(crate) struct SwapRecord {
+    pub(crate) at: Time,
+    pub(crate) trigger: String,
+    pub(crate) user: Option<String>,
+    /// The one that was active afterwards.
+    pub(crate) generation: u64,
+    pub(crate) error: Option<String>,
+    pub(crate) changes: Vec<String>,
+}
+
 impl Store {
     /// Newest first.
     pub(crate) fn generations(&self) -> Result<Vec<Generation>> {
@@ -34,12 +47,11 @@ impl Store {
             "SELECT number, replaced, is_rollback, config FROM generations ORDER BY number DESC",
             [],
             |row| {
-                let replaced = row.get::<_, Option<i64>>(1)?.map(i64::cast_unsigned);
                 Ok(Generation {
-                    number: unsigned(row, 0)?,
-                    replaced,
-                    is_rollback: row.get(2)?,
-                    config: from_json(row, 3)?,
+                    number: unsigned(row, "number")?,
+                    replaced: optional_unsigned(row, "replaced")?,
+                    is_rollback: row.get("is_rollback")?,
+                    config: from_json(row, "config")?,
                 })
             },
         )
@@ -51,22 +63,22 @@ impl Store {
     ) -> Result<()> {
         let (number, replaced) = (number.cast_signed(), replaced.map(u64::cast_signed));
         self.execute(
-            "INSERT OR IGNORE INTO generations VALUES (?, ?, ?, ?)",
+            "INSERT OR IGNORE INTO generations (number, replaced, is_rollback, config) VALUES (?, ?, ?, ?)",
             params![number, replaced, is_rollback, to_json(config)?],
         )?;
         self.execute("DELETE FROM generations WHERE number <= ?", [number - GENERATIONS_KEPT])
     }
 
     /// The last `count`, oldest first.
-    pub(crate) fn swaps(&self, count: u32) -> Result<Vec<Swap>> {
+    pub(crate) fn swaps(&self, count: u32) -> Result<Vec<SwapRecord>> {
         self.rows(
-            "SELECT swap FROM (SELECT * FROM swaps ORDER BY id DESC LIMIT ?) ORDER BY id",
+            "SELECT swap FROM (SELECT id, swap FROM swaps ORDER BY id DESC LIMIT ?) ORDER BY id",
             [count],
-            |row| from_json(row, 0),
+            |row| from_json(row, "swap"),
         )
     }
 
-    pub(crate) fn add_swap(&self, swap: &Swap) -> Result<()> {
+    pub(crate) fn add_swap(&self, swap: &SwapRecord) -> Result<()> {
         self.execute("INSERT INTO swaps (swap) VALUES (?)", [to_json(swap)?])
     }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use rusqlite::{Result, Row};
+use rusqlite::{Result, Row, RowIndex};
 use serde::{Deserialize, Serialize};
 use slotwise_formats::elastic::ElasticSpec;
 use slotwise_formats::gang::MemberEntry;
@@ -110,7 +110,7 @@ pub(super) fn write_spec(spec: &Spec) -> Result<String> {
     })
 }
 
-pub(super) fn read_spec(row: &Row<'_>, column: usize) -> Result<Spec> {
+pub(super) fn read_spec(row: &Row<'_>, column: impl RowIndex) -> Result<Spec> {
     let stored: StoredSpec = from_json(row, column)?;
     Ok(Spec {
         command: stored.command,

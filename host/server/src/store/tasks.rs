@@ -1,5 +1,6 @@
 //! The groups of a job, and the dependencies among tasks.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rusqlite::types::Type;
@@ -11,11 +12,19 @@ use slotwise_formats::spec::Spec;
 use slotwise_formats::syntax::parse_request;
 use slotwise_formats::tasks::{JobRef, Layout, Links};
 
-use super::signed;
 use super::spec::read_spec;
-use super::{Ids, JobRow, Store, from_json, to_json, unsigned};
-use crate::problem::{self, Problem};
-use crate::wire::GroupView;
+use super::{
+    Ids, JobRow, Store, StoreError, from_json, optional_unsigned, signed, to_json, unsigned,
+};
+
+/// How far a named group of tasks has come.
+pub(crate) struct GroupProgress {
+    id: u64,
+    pub(crate) name: String,
+    /// How many of its tasks are in each state.
+    pub(crate) states: BTreeMap<String, u64>,
+    pub(crate) peak_mib: Option<u64>,
+}
 
 impl JobRow {
     pub(crate) fn dependencies(&self) -> Arc<[Dependency]> {
@@ -24,9 +33,10 @@ impl JobRow {
 }
 
 pub(super) fn write_dependencies(after: &[Dependency]) -> Result<Option<String>> {
-    (!after.is_empty())
-        .then(|| to_json(&Vec::from_iter(after.iter().map(AfterEntry::from))))
-        .transpose()
+    if after.is_empty() {
+        return Ok(None);
+    }
+    to_json(&Vec::from_iter(after.iter().map(AfterEntry::from))).map(Some)
 }
 
 pub(super) fn read_dependencies(row: &Row<'_>, column: usize) -> Result<Vec<Dependency>> {
@@ -53,39 +63,36 @@ pub(super) fn rerun_bounds(rows: &[JobRecord]) -> [Option<i64>; 2] {
 
 impl Store {
     /// The ids of the job with this id, which are several only for a whole job; and whose it is.
-    fn whole(&self, id: u64) -> problem::Result<(Ids, u32)> {
+    fn whole(&self, id: u64) -> Result<(Ids, u32), StoreError> {
         let sql = "SELECT job, last, uid FROM jobs j JOIN submissions s ON s.id = j.submission WHERE j.id = ?";
         let found = self.first(sql, [signed(id)], |row| {
-            Ok((unsigned(row, 0)?, unsigned(row, 1)?, row.get(2)?))
+            Ok((unsigned(row, "job")?, unsigned(row, "last")?, row.get("uid")?))
         })?;
-        let (job, last, uid) =
-            found.ok_or_else(|| Problem::not_found(format_args!("there is no job {id}")))?;
+        let (job, last, uid) = found.ok_or(StoreError::NoJob(id))?;
         Ok((id..=if id == job { last } else { id }, uid))
     }
 
     /// The ids that a reference stands for, and whose they are.
-    pub(crate) fn resolve(&self, job: &JobRef) -> problem::Result<(Ids, u32)> {
+    pub(crate) fn resolve(&self, job: &JobRef) -> Result<(Ids, u32), StoreError> {
         let (ids, uid) = self.whole(job.id)?;
         if *job == job.id.into() {
             return Ok((ids, uid));
         }
         let ids = self.layout(job.id)?.select(job.group.as_deref(), job.task);
-        Ok((
-            ids.map_err(|error| {
-                Problem::not_found(format_args!("there is no job {job}: {error}"))
-            })?,
-            uid,
-        ))
+        let ids =
+            ids.map_err(|cause| StoreError::NoTask { job: job.clone(), cause: cause.into() })?;
+        Ok((ids, uid))
     }
 
-    pub(crate) fn layout(&self, id: u64) -> problem::Result<Layout> {
+    pub(crate) fn layout(&self, id: u64) -> Result<Layout, StoreError> {
         let sql =
             "SELECT spec FROM submissions WHERE id BETWEEN ?1 AND ?2 AND job = ?1 ORDER BY id";
         let bounds = [signed(id), signed(*self.whole(id)?.0.end())];
-        let specs: Vec<Spec> = self.rows(sql, bounds, |row| read_spec(row, 0))?;
+        let specs: Vec<Spec> = self.rows(sql, bounds, |row| read_spec(row, "spec"))?;
         let array = specs.first().and_then(|spec| spec.array.clone());
         let groups: Vec<_> = specs.into_iter().flat_map(|spec| spec.groups).collect();
-        Layout::new(JobId(id), array.as_deref(), &groups).map_err(Problem::internal)
+        Layout::new(JobId(id), array.as_deref(), &groups)
+            .map_err(|it| StoreError::InvalidValue(it.into()))
     }
 
     /// The ended jobs that may have to run again if these are retried.
@@ -94,7 +101,7 @@ impl Store {
             "SELECT id, tasks FROM submissions WHERE reruns_through >= ? AND reruns_from <= ?";
         let groups: Vec<(u64, u64)> =
             self.rows(sql, [signed(*ids.start()), signed(*ids.end())], |row| {
-                Ok((unsigned(row, 0)?, unsigned(row, 1)?))
+                Ok((unsigned(row, "id")?, unsigned(row, "tasks")?))
             })?;
         let is_hit = |after: &[Dependency]| {
             reruns(after).any(|its| its.on.0 <= *ids.end() && its.through.0 >= *ids.start())
@@ -109,15 +116,14 @@ impl Store {
         Ok(dependents)
     }
 
-    pub(crate) fn sizing(&self, group: JobId) -> problem::Result<Option<Sizing>> {
+    pub(crate) fn sizing(&self, group: JobId) -> Result<Option<Sizing>, StoreError> {
         let sql = "SELECT request, peak_mib, was_short FROM submissions WHERE id = ? AND request IS NOT NULL";
-        let found =
-            self.first(sql, [signed(group.0)], |row| <(String, Option<i64>, bool)>::try_from(row))?;
-        let sizing = |(request, peak_mib, was_short): (String, Option<i64>, bool)| {
-            let request = parse_request(&request).map_err(Problem::internal)?;
-            Ok(Sizing { request, peak_mib: peak_mib.map(i64::cast_unsigned), was_short })
-        };
-        found.map(sizing).transpose()
+        let found: Option<(String, _, _)> = self.first(sql, [signed(group.0)], |row| {
+            Ok((row.get("request")?, optional_unsigned(row, "peak_mib")?, row.get("was_short")?))
+        })?;
+        let Some((request, peak_mib, was_short)) = found else { return Ok(None) };
+        let request = parse_request(&request).map_err(|it| StoreError::InvalidValue(it.into()))?;
+        Ok(Some(Sizing { request, peak_mib, was_short }))
     }
 
     pub(super) fn set_sizing(&self, group: JobId, sizing: &Sizing) -> Result<()> {
@@ -133,20 +139,29 @@ impl Store {
     }
 
     /// How far each group has come that has any of these ids.
-    pub(crate) fn groups(&self, ids: &Ids) -> Result<Vec<GroupView>> {
-        let sql = "SELECT s.id, task_group, peak_mib, state, count(*) FROM submissions s
+    pub(crate) fn groups(&self, ids: &Ids) -> Result<Vec<GroupProgress>> {
+        let sql = "SELECT s.id AS id, task_group, peak_mib, state, count(*) AS count FROM submissions s
             CROSS JOIN jobs j ON j.id BETWEEN s.id AND s.id + s.tasks - 1
             WHERE s.id BETWEEN (SELECT submission FROM jobs WHERE id = ?1) AND ?2 AND task_group IS NOT NULL
             GROUP BY s.id, state ORDER BY s.id";
-        type Count = (i64, String, Option<i64>, String, i64);
-        let counts: Vec<Count> =
-            self.rows(sql, [signed(*ids.start()), signed(*ids.end())], |row| row.try_into())?;
-        let view = |counts: &[Count]| GroupView {
-            name: counts[0].1.clone(),
-            states: counts.iter().map(|it| (it.3.clone(), it.4.cast_unsigned())).collect(),
-            complete: counts.iter().all(|it| ["succeeded", "waived"].contains(&it.3.as_str())),
-            peak_mib: counts[0].2.map(i64::cast_unsigned),
-        };
-        Ok(counts.chunk_by(|a, b| a.0 == b.0).map(view).collect())
+        let mut statement = self.0.prepare_cached(sql)?;
+        let mut rows = statement.query([signed(*ids.start()), signed(*ids.end())])?;
+        let mut groups = Vec::<GroupProgress>::new();
+        while let Some(row) = rows.next()? {
+            let id = unsigned(row, "id")?;
+            let (state, count) = (row.get("state")?, unsigned(row, "count")?);
+            match groups.last_mut() {
+                Some(group) if group.id == id => {
+                    group.states.insert(state, count);
+                }
+                _ => groups.push(GroupProgress {
+                    id,
+                    name: row.get("task_group")?,
+                    states: BTreeMap::from([(state, count)]),
+                    peak_mib: optional_unsigned(row, "peak_mib")?,
+                }),
+            }
+        }
+        Ok(groups)
     }
 }

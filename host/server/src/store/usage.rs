@@ -3,15 +3,58 @@
 use rusqlite::{Result, Row, named_params, params};
 use slotwise_core::{Account, Charge, JobId, Time, Totals, Usage};
 
-use super::{Store, unsigned};
-use crate::wire::{UsageKey, UsagePage, UsageQuery, UsageRow};
+use super::{Store, optional_unsigned, unsigned};
+
+/// What a report has sums for.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum UsageGrouping {
+    #[default]
+    Job,
+    User,
+    Project,
+    Queue,
+}
+
+/// Which charges to sum.
+#[derive(Default)]
+pub(crate) struct UsageFilter {
+    pub(crate) by: UsageGrouping,
+    pub(crate) since: Option<Time>,
+    pub(crate) until: Option<Time>,
+    pub(crate) job: Option<u64>,
+    pub(crate) user: Option<String>,
+    pub(crate) project: Option<String>,
+    pub(crate) queue: Option<String>,
+    /// Whether jobs in containers count.
+    pub(crate) inner: bool,
+    /// Only jobs with a higher id count.
+    pub(crate) after: u64,
+}
+
+/// Resource-seconds of one instance type and leaf level.
+pub(crate) struct UsageSum {
+    pub(crate) job: Option<u64>,
+    pub(crate) user: Option<String>,
+    pub(crate) project: Option<String>,
+    pub(crate) queue: Option<String>,
+    pub(crate) instance_type: String,
+    pub(crate) level: String,
+    pub(crate) totals: Totals,
+}
+
+pub(crate) struct UsageReport {
+    pub(crate) rows: Vec<UsageSum>,
+    /// The last job of a full page.
+    pub(crate) next: Option<u64>,
+}
 
 /// The most jobs in one page of a report by job.
 const PAGE_JOBS: i64 = 5000;
 
 /// A sum that overflows becomes a float, which `min` turns back into the largest integer.
 const ADD_TO_DAY: &str =
-    "INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+    "INSERT INTO usage (day, user, project, queue, used, preempted, placeholder, asked)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
     used = min(0x7fffffffffffffff, used + excluded.used),
     preempted = min(0x7fffffffffffffff, preempted + excluded.preempted),
     placeholder = min(0x7fffffffffffffff, placeholder + excluded.placeholder),
@@ -31,7 +74,9 @@ impl Store {
         let Account { user, project, queue } = account;
         for holding in holdings {
             self.execute(
-                "INSERT INTO charges VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO charges (job, user, project, queue, since, until, walltime, part,
+                    is_inner, instance_type, level, units)
+                VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 params![
                     job.0.cast_signed(),
                     user,
@@ -48,28 +93,35 @@ impl Store {
                 ],
             )?;
         }
-        charge.by_day().try_for_each(|(day, totals)| {
+        for (day, totals) in charge.by_day() {
             let [used, preempted, placeholder, asked] =
                 [totals.used, totals.preempted, totals.placeholder, totals.asked]
                     .map(u64::cast_signed);
             self.execute(
                 ADD_TO_DAY,
                 params![day, user, project, queue, used, preempted, placeholder, asked],
-            )
-        })
+            )?;
+        }
+        Ok(())
     }
 
     /// The totals of the days that end after `since`.
     pub(crate) fn usage_since(&self, since: Time) -> Result<Vec<Usage>> {
-        self.rows("SELECT * FROM usage WHERE day > ? - 86400", [since], |row| {
+        let sql = "SELECT day, user, project, queue, used, preempted, placeholder, asked
+            FROM usage WHERE day > ? - 86400";
+        self.rows(sql, [since], |row| {
             Ok(Usage {
-                day: row.get(0)?,
-                account: Account { user: row.get(1)?, project: row.get(2)?, queue: row.get(3)? },
+                day: row.get("day")?,
+                account: Account {
+                    user: row.get("user")?,
+                    project: row.get("project")?,
+                    queue: row.get("queue")?,
+                },
                 totals: Totals {
-                    used: unsigned(row, 4)?,
-                    preempted: unsigned(row, 5)?,
-                    placeholder: unsigned(row, 6)?,
-                    asked: unsigned(row, 7)?,
+                    used: unsigned(row, "used")?,
+                    preempted: unsigned(row, "preempted")?,
+                    placeholder: unsigned(row, "placeholder")?,
+                    asked: unsigned(row, "asked")?,
                 },
             })
         })
@@ -78,16 +130,18 @@ impl Store {
     /// When a job was first charged from, if it ever was.
     pub(crate) fn first_charged(&self, job: JobId) -> Result<Option<Time>> {
         let sql = "SELECT since FROM charges WHERE job = ? ORDER BY since LIMIT 1";
-        self.first(sql, [job.0.cast_signed()], |row| row.get(0))
+        self.first(sql, [job.0.cast_signed()], |row| row.get("since"))
     }
 
-    pub(crate) fn report(&self, query: &UsageQuery) -> Result<UsagePage> {
-        let is_by_job = query.by == UsageKey::Job;
+    pub(crate) fn report(&self, query: &UsageFilter) -> Result<UsageReport> {
+        let is_by_job = query.by == UsageGrouping::Job;
         let (key, names) = match query.by {
-            UsageKey::Job => ("job", "job, user, project, queue"),
-            UsageKey::User => ("user", "NULL, user, NULL, NULL"),
-            UsageKey::Project => ("project", "NULL, NULL, project, NULL"),
-            UsageKey::Queue => ("queue", "NULL, NULL, NULL, queue"),
+            UsageGrouping::Job => ("job", "job, user, project, queue"),
+            UsageGrouping::User => ("user", "NULL AS job, user, NULL AS project, NULL AS queue"),
+            UsageGrouping::Project => {
+                ("project", "NULL AS job, NULL AS user, project, NULL AS queue")
+            }
+            UsageGrouping::Queue => ("queue", "NULL AS job, NULL AS user, NULL AS project, queue"),
         };
         // Where every job is wanted, the `+` keeps SQLite from reading them through their index.
         let is_in_range = is_by_job || query.job.is_some();
@@ -101,10 +155,11 @@ impl Store {
             );
         }
         let sql = format!(
-            "SELECT {names}, instance_type, level, total({HELD} * (part = 'used')),
-                total({HELD} * (part = 'preempted')), total({HELD} * (part = 'placeholder')),
+            "SELECT {names}, instance_type, level, total({HELD} * (part = 'used')) AS used,
+                total({HELD} * (part = 'preempted')) AS preempted,
+                total({HELD} * (part = 'placeholder')) AS placeholder,
                 total(units * walltime * CASE WHEN since = until THEN 1
-                    ELSE (min(until, :until) - max(since, :since)) * 1.0 / (until - since) END)
+                    ELSE (min(until, :until) - max(since, :since)) * 1.0 / (until - since) END) AS asked
             FROM charges WHERE {chosen}
             GROUP BY {key}, instance_type, level ORDER BY {key}, instance_type, level"
         );
@@ -123,24 +178,26 @@ impl Store {
             ":queue": query.queue,
             ":inner": query.inner || is_in_range,
         };
-        let rows: Vec<UsageRow> = self.rows(&sql, parameters, usage_row)?;
+        let rows: Vec<UsageSum> = self.rows(&sql, parameters, usage_sum)?;
         let is_full = rows.chunk_by(|a, b| a.job == b.job).count() as i64 == PAGE_JOBS;
-        Ok(UsagePage { next: rows.last().filter(|_| is_full).and_then(|last| last.job), rows })
+        Ok(UsageReport { next: rows.last().filter(|_| is_full).and_then(|last| last.job), rows })
     }
 }
 
-pub(super) fn usage_row(row: &Row<'_>) -> Result<UsageRow> {
+pub(super) fn usage_sum(row: &Row<'_>) -> Result<UsageSum> {
     let amount = |column| row.get::<_, f64>(column).map(|sum| sum.round() as u64);
-    Ok(UsageRow {
-        job: row.get::<_, Option<i64>>(0)?.map(i64::cast_unsigned),
-        user: row.get(1)?,
-        project: row.get(2)?,
-        queue: row.get(3)?,
-        instance_type: row.get(4)?,
-        level: row.get(5)?,
-        used: amount(6)?,
-        preempted: amount(7)?,
-        placeholder: amount(8)?,
-        asked: amount(9)?,
+    Ok(UsageSum {
+        job: optional_unsigned(row, "job")?,
+        user: row.get("user")?,
+        project: row.get("project")?,
+        queue: row.get("queue")?,
+        instance_type: row.get("instance_type")?,
+        level: row.get("level")?,
+        totals: Totals {
+            used: amount("used")?,
+            preempted: amount("preempted")?,
+            placeholder: amount("placeholder")?,
+            asked: amount("asked")?,
+        },
     })
 }

@@ -12,10 +12,11 @@ use slotwise_formats::outage;
 use slotwise_formats::policy::{Choice, queue_tree};
 use slotwise_sandbox::{ActivePolicies, Digest, LoadError, PolicyLoader, Sandbox};
 
-use crate::StateFolder;
-use crate::folder::write_durably;
+use super::SwapError;
+use crate::active::Active;
+use crate::error::Cause;
+use crate::folder::{StateFolder, write_durably};
 use crate::inventory::Inventory;
-use crate::shared::Active;
 use crate::store::Generation;
 
 /// Where a pinned plugin is looked for first.
@@ -25,7 +26,7 @@ pub(crate) enum Sources {
     Stored,
 }
 
-/// Each file is read once, so that what is tried is what is stored and put in office.
+/// Each file is read once, so that what is tried is what is stored and made active.
 pub(crate) struct Candidate {
     /// With every plugin file pinned to its digest, and the contents of the quota file.
     pub(crate) config: Config,
@@ -53,49 +54,60 @@ fn each_file_choice(config: &mut Config, mut visit: impl FnMut(Hook, &mut Choice
 
 /// The plugins and the quota file.
 pub(super) fn named_files(config: &mut Config) -> Vec<PathBuf> {
-    let mut files = Vec::from_iter(config.quotas.path().map(PathBuf::from));
+    let mut files = Vec::new();
+    if let Some(path) = config.quotas.path() {
+        files.push(PathBuf::from(path));
+    }
     each_file_choice(config, |_, choice| files.push(choice.plugin.clone().into()));
     files
 }
 
+/// Checks the queues and the outages. An engine's nodes are not known yet.
+fn check_against_cluster(config: &Config) -> Result<(), Cause> {
+    if config.engine.is_some() {
+        queue_tree(&config.policy_config.queues, None)?;
+        return Ok(());
+    }
+    let cluster = cluster::build(&config.cluster)?;
+    queue_tree(&config.policy_config.queues, Some(&cluster))?;
+    outage::build(&config.unavailable, &cluster)?;
+    Ok(())
+}
+
 impl ConfigBuilder {
-    pub(crate) fn read_config(&self) -> Result<Config, String> {
+    pub(crate) fn read_config(&self) -> Result<Config, SwapError> {
         let mut config = Config::default();
         if let Some(path) = &self.config_file {
             // An empty file would be valid, but is far more likely one that is being written.
             if fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() == 0) {
-                return Err(format!(
-                    "{}: is empty; for all the defaults, put a comment in it",
-                    path.display()
-                ));
+                return Err(SwapError::EmptyFile(path.clone()));
             }
-            config = Config::read(path).map_err(|error| error.to_string())?;
+            config = Config::read(path).map_err(SwapError::invalid)?;
         }
-        let in_file =
-            |error| format!("{}: {error}", self.config_file.clone().unwrap_or_default().display());
-        if config.engine.is_some() {
-            return queue_tree(&config.policy_config.queues, None)
-                .map(|_| config.clone())
-                .map_err(in_file);
-        }
-        if config.cluster.is_empty() {
+        if config.engine.is_none() && config.cluster.is_empty() {
             config.cluster.push(GroupEntry::of_shape(self.own_shape.clone()));
         }
-        let cluster = cluster::build(&config.cluster).map_err(in_file)?;
-        queue_tree(&config.policy_config.queues, Some(&cluster)).map_err(in_file)?;
-        outage::build(&config.unavailable, &cluster).map(|_| config).map_err(in_file)
+        let file = self.config_file.clone().unwrap_or_default();
+        check_against_cluster(&config).map_err(|cause| SwapError::InFile { file, cause })?;
+        Ok(config)
     }
 
-    pub(crate) fn gather(&self, mut config: Config, sources: Sources) -> Result<Candidate, String> {
-        config.quotas.pin()?;
+    pub(crate) fn gather(
+        &self,
+        mut config: Config,
+        sources: Sources,
+    ) -> Result<Candidate, SwapError> {
+        config.quotas.pin().map_err(SwapError::invalid)?;
         let (mut files, mut error) = (BTreeMap::new(), None);
         each_file_choice(&mut config, |hook, choice| {
             if !files.contains_key(&choice.plugin) {
                 match self.read_plugin(choice, sources) {
                     Ok(bytes) => {
-                        drop(files.insert(choice.plugin.clone(), (hook, choice.clone(), bytes)))
+                        files.insert(choice.plugin.clone(), (hook, choice.clone(), bytes));
                     }
-                    Err(cause) => drop(error.get_or_insert(cause.of(hook, choice).to_string())),
+                    Err(cause) => {
+                        error.get_or_insert(SwapError::from(cause.of(hook, choice)));
+                    }
                 }
             }
             if let Some((.., bytes)) = files.get(&choice.plugin) {
@@ -119,7 +131,7 @@ impl ConfigBuilder {
         &self,
         generation: Generation,
         candidate: &Candidate,
-    ) -> Result<(Active, Policies), String> {
+    ) -> Result<(Active, Policies), SwapError> {
         let config = &candidate.config;
         // An engine's nodes are put in by whoever knows them.
         let groups = if config.engine.is_some() {
@@ -127,28 +139,20 @@ impl ConfigBuilder {
         } else {
             config.cluster.clone()
         };
-        let cluster = Arc::new(cluster::build(&groups)?);
-        let outages = outage::build(&config.unavailable, &cluster)?;
-        let rulebook = config.quotas.rulebook()?;
+        let cluster = Arc::new(cluster::build(&groups).map_err(SwapError::invalid)?);
+        let outages = outage::build(&config.unavailable, &cluster).map_err(SwapError::invalid)?;
+        let rulebook = config.quotas.rulebook().map_err(SwapError::invalid)?;
         let warnings = rulebook.warnings();
-        let instance = || {
-            let mut policy_loader = PolicyLoader::new(Sandbox::new(
-                config.policy_config.limits,
-                self.cache.as_deref(),
-            )?);
-            for (hook, choice, bytes) in candidate.files.values() {
-                policy_loader.provide(choice, bytes).map_err(|error| error.of(*hook, choice))?;
-            }
-            config
-                .shadow
-                .iter()
-                .try_for_each(|shadow| policy_loader.instantiate(shadow).map(drop))?;
-            policy_loader
-                .instantiate(&config.policy_config)
-                .map(|active_policies| (policy_loader, active_policies))
-        };
-        let (policy_loader, ActivePolicies { policies, loaded }) =
-            instance().map_err(|error: LoadError| error.to_string())?;
+        let sandbox = Sandbox::new(config.policy_config.limits, self.cache.as_deref())?;
+        let mut policy_loader = PolicyLoader::new(sandbox);
+        for (hook, choice, bytes) in candidate.files.values() {
+            policy_loader.provide(choice, bytes).map_err(|error| error.of(*hook, choice))?;
+        }
+        if let Some(shadow) = &config.shadow {
+            policy_loader.instantiate(shadow)?;
+        }
+        let ActivePolicies { policies, loaded } =
+            policy_loader.instantiate(&config.policy_config)?;
         let queues = policies.queues.keys().map(String::as_str).chain([DEFAULT_QUEUE]);
         let policy_sets =
             queues.map(|queue| (queue.to_owned(), policies.queue(queue).policy_set)).collect();
@@ -168,12 +172,12 @@ impl ConfigBuilder {
         ))
     }
 
-    pub(crate) fn store_components(&self, candidate: &Candidate) -> Result<(), String> {
+    pub(crate) fn store_components(&self, candidate: &Candidate) -> Result<(), SwapError> {
         for (.., bytes) in candidate.files.values() {
             let path = self.folder.component(&Digest::of(bytes));
             if !fs::read(&path).is_ok_and(|stored| stored == *bytes) {
                 write_durably(&path, bytes)
-                    .map_err(|error| format!("{} cannot be written: {error}", path.display()))?;
+                    .map_err(|cause| SwapError::Unwritable { file: path, cause })?;
             }
         }
         Ok(())
@@ -184,20 +188,16 @@ impl ConfigBuilder {
         let mut used = BTreeSet::new();
         for mut generation in generations {
             each_file_choice(&mut generation.config, |_, choice| {
-                used.extend(
-                    choice
-                        .digest
-                        .as_deref()
-                        .and_then(Digest::parse)
-                        .map(|digest| self.folder.component(&digest)),
-                );
+                if let Some(digest) = choice.digest.as_deref().and_then(Digest::parse) {
+                    used.insert(self.folder.component(&digest));
+                }
             });
         }
-        let stored = fs::read_dir(self.folder.components())
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
-        stored.filter(|path| !used.contains(path)).for_each(|path| drop(fs::remove_file(path)));
+        let Ok(stored) = fs::read_dir(self.folder.components()) else { return };
+        for entry in stored.flatten() {
+            if !used.contains(&entry.path()) {
+                let _the_next_sweep_tries_again = fs::remove_file(entry.path());
+            }
+        }
     }
 }

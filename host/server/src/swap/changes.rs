@@ -8,54 +8,11 @@ use slotwise_formats::policy::Choice;
 
 /// What differs, in words.
 pub(super) fn changes(old: &Config, new: &Config) -> Vec<String> {
-    let mut changes = Vec::new();
+    let mut changes = changes_of_queue(old, new, None);
     let queues: BTreeSet<&String> =
         old.policy_config.queues.keys().chain(new.policy_config.queues.keys()).collect();
-    for queue in [None].into_iter().chain(queues.into_iter().map(Some)) {
-        let terms = |config: &Config| {
-            let table = config.policy_config.queues.get(queue?)?;
-            Some((table.types.clone(), table.admins_only))
-        };
-        let has_new_terms = terms(old) != terms(new);
-        let place_in_tree =
-            |config: &Config| config.policy_config.queues.get(queue?).map(QueueRules::from);
-        let has_new_place = place_in_tree(old) != place_in_tree(new);
-        let [(old_priority, mut old), (new_priority, mut new)] =
-            [&old.policy_config, &new.policy_config].map(|policy_config| {
-                queue
-                    .and_then(|queue| policy_config.queues.get(queue))
-                    .map_or((None, policy_config.policy.clone()), |table| {
-                        (Some(table.priority), table.policy.clone())
-                    })
-            });
-        let place = queue.map_or_else(String::new, |queue| format!("queue {queue}: "));
-        if old_priority.is_some() != new_priority.is_some() {
-            changes.push(
-                place
-                    + if new_priority.is_some() {
-                        "added"
-                    } else {
-                        "removed, so its jobs go by the default policies"
-                    },
-            );
-            continue;
-        }
-        for hook in Hook::ALL {
-            let (old, new) = (describe(old.choices(hook)), describe(new.choices(hook)));
-            changes.extend((old != new).then(|| format!("{place}{hook} {old} -> {new}")));
-        }
-        let others = [
-            ("priority", old_priority != new_priority),
-            ("types or admins_only", has_new_terms),
-            ("parent, amounts or sorting", has_new_place),
-            ("on_failure", old.on_failure != new.on_failure),
-            ("wait_limit", old.wait_limit != new.wait_limit),
-            ("queue_depth", old.queue_depth != new.queue_depth),
-            ("eviction", old.eviction != new.eviction),
-        ];
-        changes.extend(
-            others.iter().filter(|(_, differs)| *differs).map(|(key, _)| format!("{place}{key}")),
-        );
+    for queue in queues {
+        changes.extend(changes_of_queue(old, new, Some(queue)));
     }
     let others = [
         ("limits", old.policy_config.limits != new.policy_config.limits),
@@ -72,23 +29,82 @@ pub(super) fn changes(old: &Config, new: &Config) -> Vec<String> {
         ("admins", old.admins != new.admins),
         ("tcp", old.tcp != new.tcp),
     ];
-    changes.extend(others.iter().filter(|(_, differs)| *differs).map(|(key, _)| key.to_string()));
+    for (key, differs) in others {
+        if differs {
+            changes.push(key.into());
+        }
+    }
     changes.iter().map(|change| slotwise_formats::text::excerpt(change, 500)).collect()
+}
+
+/// With no queue, those of the default policies.
+fn changes_of_queue(old: &Config, new: &Config, queue: Option<&String>) -> Vec<String> {
+    let mut changes = Vec::new();
+    let access = |config: &Config| {
+        let table = config.policy_config.queues.get(queue?)?;
+        Some((table.types.clone(), table.admins_only))
+    };
+    let has_new_access = access(old) != access(new);
+    let place_in_tree =
+        |config: &Config| config.policy_config.queues.get(queue?).map(QueueRules::from);
+    let has_new_place = place_in_tree(old) != place_in_tree(new);
+    let [(old_priority, mut old), (new_priority, mut new)] =
+        [&old.policy_config, &new.policy_config].map(|policy_config| {
+            queue
+                .and_then(|queue| policy_config.queues.get(queue))
+                .map_or((None, policy_config.policy.clone()), |table| {
+                    (Some(table.priority), table.policy.clone())
+                })
+        });
+    let place = queue.map_or_else(String::new, |queue| format!("queue {queue}: "));
+    if old_priority.is_some() != new_priority.is_some() {
+        changes.push(
+            place
+                + if new_priority.is_some() {
+                    "added"
+                } else {
+                    "removed, so its jobs go by the default policies"
+                },
+        );
+        return changes;
+    }
+    for hook in Hook::ALL {
+        let (old, new) = (describe(old.choices(hook)), describe(new.choices(hook)));
+        if old != new {
+            changes.push(format!("{place}{hook} {old} -> {new}"));
+        }
+    }
+    let others = [
+        ("priority", old_priority != new_priority),
+        ("types or admins_only", has_new_access),
+        ("parent, amounts or sorting", has_new_place),
+        ("on_failure", old.on_failure != new.on_failure),
+        ("wait_limit", old.wait_limit != new.wait_limit),
+        ("queue_depth", old.queue_depth != new.queue_depth),
+        ("eviction", old.eviction != new.eviction),
+    ];
+    for (key, differs) in others {
+        if differs {
+            changes.push(format!("{place}{key}"));
+        }
+    }
+    changes
 }
 
 fn describe(choices: &[Choice]) -> String {
     let one = |choice: &Choice| {
-        let digest = choice
-            .digest
-            .iter()
-            .map(|digest| format!("@{}", digest.chars().take(12).collect::<String>()));
-        let settings = choice.settings.iter().map(|(key, value)| format!(" {key}={value}"));
-        [choice.plugin.clone()]
-            .into_iter()
-            .chain(digest)
-            .chain(choice.weight.map(|weight| format!(" weight={weight}")))
-            .chain(settings)
-            .collect::<String>()
+        let mut text = choice.plugin.clone();
+        if let Some(digest) = &choice.digest {
+            text.push('@');
+            text.extend(digest.chars().take(12));
+        }
+        if let Some(weight) = choice.weight {
+            text += &format!(" weight={weight}");
+        }
+        for (key, value) in &choice.settings {
+            text += &format!(" {key}={value}");
+        }
+        text
     };
     choices.iter().map(one).collect::<Vec<_>>().join(" + ")
 }

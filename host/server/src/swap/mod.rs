@@ -2,77 +2,46 @@
 
 mod candidate;
 mod changes;
-mod check;
-mod trial;
+mod error;
+pub(crate) mod trial;
 mod watch;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 pub(crate) use candidate::{ConfigBuilder, Sources};
 use changes::changes;
-pub use check::check_config;
+use error::SwapError;
 use slotwise_engines::now;
 use slotwise_formats::config::Config;
 use slotwise_formats::engine::Engine;
 use slotwise_formats::policy::PolicyConfig;
 use watch::Watch;
 
+use crate::active::Active;
 use crate::compare::compare;
-use crate::daemon::Message;
 use crate::lookahead::{TRY_LIMIT, play};
+use crate::message::Message;
 use crate::problem::{Problem, Result};
-use crate::shared::{Active, Reply, Shared, answer, ask_blocking};
+use crate::reply::{answer, ask_blocking};
+use crate::request::{Request, Trigger};
+use crate::shared::Shared;
 use crate::store::{Generation, Store};
-use crate::wire::{Announcement, Comparison, Swap};
+use crate::wire::{Announcement, Comparison};
 
 /// An edit is taken up once the files have been left alone for this long.
 const QUIET: Duration = Duration::from_millis(100);
 /// A file that is still open for writing gets this long to be finished.
 const QUIET_WHILE_OPEN: Duration = Duration::from_secs(10);
 
-pub(crate) enum Request {
-    /// A watched file has changed, and is or is not still open for writing.
-    Edited {
-        path: PathBuf,
-        is_open: bool,
-    },
-    Reload(Trigger, Reply<()>),
-    Rollback {
-        user: String,
-        to: Option<u64>,
-        reply: Reply<()>,
-    },
-    Try(Box<PolicyConfig>, Reply<Comparison>),
-}
-
-pub(crate) enum Trigger {
-    Start,
-    Edit,
-    Signal,
-    Reload(String),
-    Rollback(String),
-}
-
-impl Trigger {
-    pub(crate) fn entry(
-        &self,
-        generation: u64,
-        error: Option<String>,
-        changes: Vec<String>,
-    ) -> Swap {
-        let (trigger, user) = match self {
-            Self::Start => ("start", None),
-            Self::Edit => ("edit", None),
-            Self::Signal => ("signal", None),
-            Self::Reload(user) => ("reload", Some(user.clone())),
-            Self::Rollback(user) => ("rollback", Some(user.clone())),
-        };
-        Swap { at: now(), trigger: trigger.into(), user, generation, error, changes }
-    }
+/// What the files held.
+#[derive(PartialEq)]
+enum Seen {
+    Config(Box<Config>),
+    /// A mistake, as it was reported. The same report is not made twice in a row.
+    Reported(String),
 }
 
 pub(crate) struct Loader {
@@ -81,7 +50,7 @@ pub(crate) struct Loader {
     watch: Watch,
     /// What the files said when they were last read. Until they say something else, only an
     /// explicit reload acts on them, so a rollback stands.
-    last_seen: Option<std::result::Result<Config, String>>,
+    last_seen: Option<Seen>,
 }
 
 impl Loader {
@@ -94,7 +63,7 @@ impl Loader {
             watch: Watch::new(shared.loader.clone()),
             shared,
             builder,
-            last_seen: last_seen.map(Ok),
+            last_seen: last_seen.map(|config| Seen::Config(Box::new(config))),
         }
     }
 
@@ -128,19 +97,20 @@ impl Loader {
 
     fn reload(&mut self, trigger: &Trigger) -> Result<()> {
         // Each file is watched before it is read, so that no edit falls between the two.
-        self.watch.cover(self.builder.config_file.clone(), false);
+        let mut files = Vec::new();
+        if let Some(file) = &self.builder.config_file {
+            files.push(file.clone());
+        }
+        self.watch.cover(&files, false);
         let read = self.builder.read_config().and_then(|mut config| {
-            self.watch.cover(
-                self.builder
-                    .config_file
-                    .clone()
-                    .into_iter()
-                    .chain(candidate::named_files(&mut config)),
-                true,
-            );
+            files.extend(candidate::named_files(&mut config));
+            self.watch.cover(&files, true);
             self.builder.gather(config, Sources::Files)
         });
-        let seen = read.as_ref().map(|candidate| candidate.config.clone()).map_err(String::clone);
+        let seen = match &read {
+            Ok(candidate) => Seen::Config(Box::new(candidate.config.clone())),
+            Err(error) => Seen::Reported(error.to_string()),
+        };
         let is_news = self.last_seen.as_ref() != Some(&seen);
         self.last_seen = Some(seen);
         if !is_news && matches!(trigger, Trigger::Start | Trigger::Edit) {
@@ -153,7 +123,7 @@ impl Loader {
             if (&old.tcp, &old.engine) != (&new.tcp, &new.engine)
                 && !matches!(trigger, Trigger::Start)
             {
-                return Err("`tcp` and `engine` change only with a restart of the daemon".into());
+                return Err(SwapError::NeedsRestart);
             }
             // The same again gets fresh instances, and a clean record, but is no new generation.
             let next = Generation {
@@ -210,20 +180,20 @@ impl Loader {
         trigger: &Trigger,
         generation: Generation,
         candidate: &candidate::Candidate,
-    ) -> std::result::Result<(), String> {
+    ) -> std::result::Result<(), SwapError> {
         let (mut active, policies) = self.builder.build(generation, candidate)?;
-        let snapshot = self.shared.snapshot().map_err(|problem| problem.message)?;
+        let snapshot = self.shared.snapshot()?;
         let changes = changes(&snapshot.active.generation.config, &active.generation.config);
         let engine = |active: &Active| active.generation.config.engine.as_ref().map(Engine::name);
         match (engine(&snapshot.active), engine(&active)) {
             (Some(old), Some(new)) if old == new => {
-                active = active.on(snapshot.active.groups.clone())?
+                active = active.on(snapshot.active.groups.clone()).map_err(SwapError::Invalid)?
             }
             (old, new)
                 if old != new
                     && snapshot.state.booked().len() + snapshot.state.queued().len() > 0 =>
             {
-                return Err("another engine cannot take over live jobs; let them end, or use another state folder".into());
+                return Err(SwapError::LiveJobs);
             }
             _ => {}
         }
@@ -234,8 +204,7 @@ impl Loader {
             trigger.entry(number, None, changes.clone()),
             Some(Box::new((Arc::new(active), policies))),
         );
-        ask_blocking(&self.shared.daemon, |reply| Message::Swap(entry, active_policies, reply))
-            .map_err(|problem| problem.message)?;
+        ask_blocking(&self.shared.daemon, |reply| Message::Swap(entry, active_policies, reply))?;
         tracing::info!(
             "generation {number} is active: {}",
             if changes.is_empty() { "nothing changed".into() } else { changes.join("; ") }
@@ -247,7 +216,8 @@ impl Loader {
         Ok(())
     }
 
-    fn refuse(&mut self, trigger: &Trigger, error: String) -> Problem {
+    fn refuse(&mut self, trigger: &Trigger, error: SwapError) -> Problem {
+        let error = error.to_string();
         let generation = self.shared.active().generation.number;
         let problem =
             Problem::refused(format_args!("generation {generation} stays active: {error}"));
@@ -259,8 +229,8 @@ impl Loader {
         }
         self.shared.announce(Announcement::Swap { generation, error: Some(error.clone()) });
         let mut status = self.shared.status();
-        (status.last_error, status.counters.swaps_refused) =
-            (Some(error), status.counters.swaps_refused + 1);
+        status.last_error = Some(error);
+        status.counters.swaps_refused += 1;
         problem
     }
 

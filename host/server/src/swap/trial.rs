@@ -11,7 +11,8 @@ use slotwise_formats::admission::{EditableFields, Review};
 use slotwise_formats::plan::FaultEntry;
 use slotwise_formats::syntax::Length;
 
-use crate::shared::Active;
+use super::SwapError;
+use crate::active::Active;
 
 /// Far above the ids of real jobs, and still exact in a language that has only doubles.
 const FIRST_PROBE_ID: u64 = 1 << 52;
@@ -19,8 +20,8 @@ const PROBE_USER: &str = "trial";
 
 /// Fails if any call of any hook does. A few made-up jobs in each queue see to it that every hook is
 /// called even on an idle cluster.
-pub(super) fn run(state: Arc<State>, candidate: &Active) -> Result<(), String> {
-    let mut policies = candidate.shadow_instances().map_err(|error| error.to_string())?;
+pub(crate) fn run(state: Arc<State>, candidate: &Active) -> Result<(), SwapError> {
+    let mut policies = candidate.shadow_instances()?;
     let (mut scheduler, now) = (Scheduler::new(state), now());
     let mut events = vec![
         Event::Reshape(Arc::clone(&candidate.cluster), candidate.generation.config.guard.0),
@@ -57,26 +58,25 @@ pub(super) fn run(state: Arc<State>, candidate: &Active) -> Result<(), String> {
             Event::End(JobId(first + 3), Outcome::Succeeded.into(), now),
         ]);
     }
-    events
-        .into_iter()
-        .try_for_each(|event| scheduler.apply(event))
-        .map_err(|refusal| refusal.to_string())?;
+    for event in events {
+        scheduler.apply(event).map_err(SwapError::invalid)?;
+    }
 
     let faults =
         tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), || {
             let mut faults = scheduler.cycle(now, &mut policies, Scope::Forecast).faults;
             for queue in candidate.policy_sets.keys() {
                 let shown = submission(queue, &alternative, leaf);
-                faults.extend(
-                    scheduler.review(now, &mut policies, queue, &shown).err().map(|fault| *fault),
-                );
+                if let Err(fault) = scheduler.review(now, &mut policies, queue, &shown) {
+                    faults.push(*fault);
+                }
             }
             faults
         });
     match faults.first().map(FaultEntry::from) {
-        Some(FaultEntry { hook, policy, message, .. }) => Err(format!(
-            "in a trial on a copy of the live state, the {hook} policy `{policy}` {message}"
-        )),
+        Some(FaultEntry { hook, policy, message, .. }) => {
+            Err(SwapError::Trial { hook, policy, message })
+        }
         None => Ok(()),
     }
 }
@@ -84,8 +84,9 @@ pub(super) fn run(state: Arc<State>, candidate: &Active) -> Result<(), String> {
 /// What the `admit` policy is shown of a made-up job.
 fn submission(queue: &str, alternative: &Alternative, leaf: &str) -> String {
     let (request, walltime) = (alternative.request.to_string(), Length(alternative.walltime));
-    let terms =
+    let fields =
         &EditableFields { queue: queue.into(), request, walltime, ..EditableFields::default() };
     let (command, counts) = (&["true".into()], [(leaf, 1)].into());
-    Review { terms, user: PROBE_USER, user_jobs: 0, command, tasks: 1, at: None, counts }.to_json()
+    Review { terms: fields, user: PROBE_USER, user_jobs: 0, command, tasks: 1, at: None, counts }
+        .to_json()
 }

@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex};
 use notify::event::{AccessKind, AccessMode, ModifyKind};
 use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 
-use super::Request;
-use crate::shared::lock;
+use crate::request::Request;
+use crate::threads::lock;
 
 pub(super) struct Watch {
     /// `None` if the system has no watcher left, when only an explicit reload works.
@@ -33,9 +33,12 @@ impl Watch {
                 EventKind::Access(_) => return,
                 _ => false,
             };
-            let ours: Vec<PathBuf> =
+            let mut ours: Vec<PathBuf> =
                 event.paths.iter().filter(|&path| lock(&theirs).contains(path)).cloned().collect();
-            for path in ours.into_iter().chain(event.need_rescan().then(PathBuf::new)) {
+            if event.need_rescan() {
+                ours.push(PathBuf::new());
+            }
+            for path in ours {
                 let _stopped = loader.send(Request::Edited { path, is_open });
             }
         });
@@ -48,16 +51,22 @@ impl Watch {
     }
 
     /// Watches these files, and unless they are `all`, those from before too.
-    pub(super) fn cover(&mut self, files: impl IntoIterator<Item = PathBuf>, all: bool) {
+    pub(super) fn cover(&mut self, files: &[PathBuf], all: bool) {
         let mut paths = if all { BTreeSet::new() } else { lock(&self.paths).clone() };
-        files.into_iter().for_each(|file| drop(trace(&file, &mut paths, 0)));
+        for file in files {
+            trace(file, &mut paths, 0);
+        }
         let folders: BTreeSet<PathBuf> =
             paths.iter().filter_map(|path| Some(path.parent()?.to_owned())).collect();
         *lock(&self.paths) = paths;
         let Some(watcher) = &mut self.watcher else { return };
-        self.folders.difference(&folders).for_each(|folder| drop(watcher.unwatch(folder)));
+        for folder in self.folders.difference(&folders) {
+            let _gone_already = watcher.unwatch(folder);
+        }
         // A folder that does not exist yet is noticed from its parent.
-        folders.iter().for_each(|folder| drop(watcher.watch(folder, RecursiveMode::NonRecursive)));
+        for folder in &folders {
+            let _missing = watcher.watch(folder, RecursiveMode::NonRecursive);
+        }
         self.folders = folders;
     }
 }

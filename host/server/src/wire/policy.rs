@@ -1,4 +1,4 @@
-//! Policies in office, swaps and comparisons.
+//! Active policies, swaps and comparisons.
 
 use serde::{Deserialize, Serialize};
 use slotwise_formats::plan::FaultEntry;
@@ -63,7 +63,7 @@ pub struct Swap {
     pub trigger: String,
     /// Who asked, for the last two.
     pub user: Option<String>,
-    /// The generation that was in office afterwards.
+    /// The generation that was active afterwards.
     pub generation: u64,
     /// Why it was refused, if it was.
     pub error: Option<String>,

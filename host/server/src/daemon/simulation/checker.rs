@@ -101,20 +101,30 @@ impl Checker {
             ("policy faults", now.has_fault),
             ("steps with changes unwritten", now.is_blocked),
         ];
-        marks.into_iter().filter(|mark| mark.1).for_each(|(what, _)| self.count(what));
-        answers.into_iter().try_for_each(|answer| self.believe(answer, now.setup))?;
+        for (what, has_happened) in marks {
+            if has_happened {
+                self.count(what);
+            }
+        }
+        for answer in answers {
+            self.believe(answer, now.setup)?;
+        }
         for job in self.wishes.keys() {
             hold!(self.rows.contains_key(job), "job {job} was acknowledged, but is not on disk");
         }
         hold!(self.rows.len() == self.wishes.len(), "a submission that was refused is on disk");
-        heard.forgotten.iter().try_for_each(|exit| self.check_exit(exit))?;
+        for exit in &heard.forgotten {
+            self.check_exit(exit)?;
+        }
         for job in heard.forgotten.iter().map(|exit| exit.attempt.job()) {
             // An exit that the keeper still has may be charged already, or not yet.
             if now.keeper.exits.keys().all(|attempt| attempt.job() != job) {
                 self.check_charges(database, job.0)?;
             }
         }
-        heard.launched.iter().try_for_each(|&attempt| self.check_launch(attempt))?;
+        for &attempt in &heard.launched {
+            self.check_launch(attempt)?;
+        }
         self.check_holdings(now)?;
         for (&job, row) in self.rows.iter().filter(|(_, row)| row.state == "running") {
             if before
@@ -151,7 +161,11 @@ impl Checker {
             Answer::Acted { job, action: Action::Retry | Action::Release, .. } => {
                 self.barred.remove(&job);
             }
-            Answer::Acted { job, is_done, .. } => self.barred.extend(is_done.then_some(job)),
+            Answer::Acted { job, is_done, .. } => {
+                if is_done {
+                    self.barred.insert(job);
+                }
+            }
             Answer::Drained(node) => drop(self.drained.insert(node)),
             Answer::Resumed(node) => drop(self.drained.remove(&node)),
             Answer::Swapped(_) => self.count("swaps"),
@@ -239,7 +253,9 @@ impl Checker {
     fn check_start(&self, job: u64, old: Option<&Row>, now: &Circumstances<'_>) -> Verdict {
         let (row, wish) = (&self.rows[&job], &self.wishes[&job].0);
         let mut by_node = BTreeMap::<u32, u32>::new();
-        row.units.iter().for_each(|unit| *by_node.entry(unit / CORES_PER_NODE).or_default() += 1);
+        for unit in &row.units {
+            *by_node.entry(unit / CORES_PER_NODE).or_default() += 1;
+        }
         let is_shaped = match wish.nodes {
             Some(nodes) => {
                 by_node.len() as u32 == nodes && by_node.values().all(|&cores| cores == wish.cores)

@@ -9,7 +9,7 @@ use slotwise_core::{Outcome, Time};
 use slotwise_engines::local::keeper::{KeeperCommand, Link, News};
 
 use super::clock::VirtualClock;
-use crate::daemon::Message;
+use crate::message::Message;
 
 /// Its times are seconds that have really passed, as the real keeper's are.
 #[derive(Clone, Copy)]
@@ -30,7 +30,7 @@ pub(super) struct StandIn {
     untold: Vec<Message>,
 }
 
-/// What the checker is told of the orders.
+/// What the checker is told of the commands.
 #[derive(Default)]
 pub(super) struct Heard {
     pub(super) launched: Vec<Attempt>,
@@ -42,9 +42,10 @@ impl StandIn {
         Self { clock, ..Self::default() }
     }
 
-    /// Orders that it has not read are lost.
+    /// Commands that it has not read are lost.
     pub(super) fn disconnect(&mut self) {
-        (self.socket, self.untold) = (None, Vec::new());
+        self.socket = None;
+        self.untold.clear();
     }
 
     pub(super) fn is_connected(&self) -> bool {
@@ -75,7 +76,8 @@ impl StandIn {
             _ => Some(143),
         };
         let mut exit = slotwise_engines::exit_now(attempt, outcome, code, None);
-        (exit.at, exit.seconds) = (self.clock.now(), Some((self.clock.passed() - began) as u32));
+        exit.at = self.clock.now();
+        exit.seconds = Some((self.clock.passed() - began) as u32);
         self.untold
             .extend(self.socket.as_ref().map(|_| Message::Keeper(News::Exited(exit.clone()))));
         self.exits.insert(attempt, exit);
@@ -119,7 +121,8 @@ impl StandIn {
     fn hasten(&mut self, attempt: Attempt, due: Time, fate: Outcome) {
         if let Some(run) = self.runs.get_mut(&attempt).filter(|run| run.fate != Outcome::Cancelled)
         {
-            (run.due, run.fate) = (run.due.min(due), fate);
+            run.due = run.due.min(due);
+            run.fate = fate;
         }
     }
 }

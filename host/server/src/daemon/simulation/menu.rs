@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use crate::StateFolder;
-use crate::shared::Active;
+use crate::active::Active;
+use crate::folder::StateFolder;
 use crate::store::Generation;
 use crate::swap::{ConfigBuilder, Sources};
 
@@ -44,9 +44,9 @@ pub(super) struct Setup {
     pub(super) misdeed: &'static str,
 }
 
-/// The first is sound. Those that misbehave would not pass a trial, and are put in office without one.
+/// The first is sound. Those that misbehave would not pass a trial, and are made active without one.
 pub(super) static SETUPS: LazyLock<Vec<Setup>> = LazyLock::new(|| {
-    let offices = [
+    let policies = [
         ("", "", json!({})),
         ("", "", json!({"order": "sjf", "place": "easy", "select": "spread"})),
         ("", "", json!({"order": "fairshare", "select": "pack", "preempt": "least-invested"})),
@@ -98,7 +98,7 @@ pub(super) static SETUPS: LazyLock<Vec<Setup>> = LazyLock::new(|| {
             builder.build(Generation::first(1, candidate.config.clone()), &candidate).unwrap();
         Setup { active, hook, misdeed }
     };
-    offices.map(compile).into()
+    policies.map(compile).into()
 });
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -27,7 +27,7 @@ use std::sync::Mutex;
 
 use slotwise_core::{Event, FOREVER, Outage, Outcome, Window};
 
-use crate::shared::lock;
+use crate::threads::lock;
 use checker::Tally;
 use world::World;
 
@@ -60,14 +60,20 @@ fn no_invariant_breaks() {
     let work = || {
         for seed in std::iter::from_fn(|| lock(&seeds).next()) {
             match episode(seed, |_| {}) {
-                Ok(tally) => tally
-                    .into_iter()
-                    .for_each(|(what, count)| *lock(&total).entry(what).or_default() += count),
+                Ok(tally) => {
+                    for (what, count) in tally {
+                        *lock(&total).entry(what).or_default() += count;
+                    }
+                }
                 Err(broken) => lock(&failures).push(broken),
             }
         }
     };
-    std::thread::scope(|scope| (0..2).for_each(|_| drop(scope.spawn(work))));
+    std::thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(work);
+        }
+    });
     let (total, failures) = (lock(&total), lock(&failures));
     println!("{total:#?}");
     assert!(failures.is_empty(), "{failures:#?}");

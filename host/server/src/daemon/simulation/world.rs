@@ -1,7 +1,6 @@
 //! All that is around the daemon: users, admins, the clock and the disk.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use rusqlite::Connection;
@@ -16,13 +15,16 @@ use super::clock::{BEGINNING, VirtualClock};
 use super::keeper::StandIn;
 use super::menu::{Dice, NODES, QUEUES, SETUPS, Setup, wish};
 use super::snapshots;
-use crate::StateFolder;
-use crate::daemon::{Daemon, Intake, Message};
+use crate::active::Active;
+use crate::daemon::Daemon;
+use crate::folder::StateFolder;
+use crate::message::{Intake, Message};
 use crate::problem::Result;
-use crate::shared::{Active, Reply, Shared};
-use crate::store::{Generation, Store};
-use crate::swap::Trigger;
-use crate::wire::{Action, Drain, Report, Submission};
+use crate::reply::Reply;
+use crate::request::Trigger;
+use crate::shared::Shared;
+use crate::store::{Drain, Generation, Store};
+use crate::wire::{Action, Report, Submission};
 
 /// More cycles than this in one instant are taken for a loop that never ends.
 const CYCLES_AT_ONCE_MAX: u32 = 100;
@@ -65,7 +67,7 @@ fn start(folder: &TempDir, clock: &VirtualClock, active: Active) -> Daemon {
     let (shared, _) = Shared::new(folder, Hardware::detect().unwrap(), active, clock);
     let daemon = Daemon::restore(shared, store, policies).unwrap();
     // Captures are written by a thread of their own, which would outlive the episode.
-    daemon.pace.is_capturing.store(true, Relaxed);
+    daemon.captures.disable();
     daemon
 }
 
@@ -127,10 +129,14 @@ impl World {
                 self.swap(setup);
             }
             7 => self.set_the_clock(),
-            _ => (0..=self.dice.below(3)).for_each(|_| self.happen()),
+            _ => {
+                for _ in 0..=self.dice.below(3) {
+                    self.happen();
+                }
+            }
         }
-        let are_orders_lost = self.dice.one_in(50);
-        self.turn(are_orders_lost)
+        let are_commands_lost = self.dice.one_in(50);
+        self.turn(are_commands_lost)
     }
 
     fn set_the_clock(&mut self) {
@@ -264,19 +270,20 @@ impl World {
         self.daemon = start(&self.folder, &self.clock, in_generation(self.setup, self.generation));
     }
 
-    fn turn(&mut self, are_orders_lost: bool) -> Verdict {
+    fn turn(&mut self, are_commands_lost: bool) -> Verdict {
         let (now, was_blocked) = (self.now(), !self.daemon.unwritten.is_empty());
         self.keeper.end_those_due();
         let (messages, cycles) =
             (std::mem::take(&mut self.messages), self.daemon.controller.state().cycles());
         let _goes_on = self.daemon.turn(self.keeper.take_news().into_iter().chain(messages));
         self.finish_the_instant()?;
-        if are_orders_lost {
+        if are_commands_lost {
             self.keeper.disconnect();
         }
         let answers = Vec::from_iter(self.answers.drain(..).filter_map(|answer| answer()));
         if let Some(&Answer::Swapped(setup)) = answers.last() {
-            (self.setup, self.generation) = (setup, self.generation + 1);
+            self.setup = setup;
+            self.generation += 1;
         }
         let (heard, state) = (self.keeper.obey(), self.daemon.controller.state());
         let fault = self.daemon.shared.status().last_fault.take();
@@ -298,9 +305,7 @@ impl World {
     fn finish_the_instant(&mut self) -> Verdict {
         for _ in 0..CYCLES_AT_ONCE_MAX {
             // The rest that follows a cycle is in real time.
-            if self.daemon.pace.due.is_some() {
-                self.daemon.pace.hasten();
-            }
+            self.daemon.pace.skip_rest();
             let rest = self.daemon.until_cycle();
             let cycles = self.daemon.controller.state().cycles();
             if rest == Some(Duration::ZERO) {
@@ -322,7 +327,9 @@ impl World {
         self.swap(setup);
         self.turn(false)?;
         self.resume_queues();
-        (0..NODES).for_each(|node| self.drain(node, None));
+        for node in 0..NODES {
+            self.drain(node, None);
+        }
         for _ in 0..600 {
             self.turn(false)?;
             if self.checker.jobs().describe_the_runnable().is_empty() {

@@ -7,10 +7,11 @@ use slotwise_core::State;
 use slotwise_engines::local::Hardware;
 use slotwise_formats::Error;
 
-use super::{ConfigBuilder, Sources, trial};
 use crate::api::Token;
+use crate::error::StartError;
+use crate::folder::StateFolder;
 use crate::store::Generation;
-use crate::{StartError, StateFolder};
+use crate::swap::{ConfigBuilder, Sources, trial};
 
 /// Takes a configuration through all steps of a swap but the last, on an idle cluster. Returns what
 /// the daemon would warn of. The folder is only where a pinned plugin may be found.

@@ -1,0 +1,66 @@
+//! The active generation.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use slotwise_controller::Site;
+use slotwise_core::{Cluster, Outage, Policies};
+use slotwise_formats::cluster::{self, GroupEntry};
+use slotwise_formats::quota::Rulebook;
+use slotwise_formats::text::{excerpt, suggest};
+use slotwise_sandbox::{LoadError, LoadedPolicy, PolicyLoader};
+
+use crate::error::Cause;
+use crate::problem::{Problem, Result};
+use crate::store::Generation;
+
+/// A generation, compiled and ready for use.
+#[derive(Clone)]
+pub(crate) struct Active {
+    pub(crate) generation: Generation,
+    /// The configuration's, or the engine's nodes.
+    pub(crate) groups: Vec<GroupEntry>,
+    pub(crate) cluster: Arc<Cluster>,
+    /// One for each entry of `unavailable`.
+    pub(crate) outages: Vec<Outage>,
+    pub(crate) rulebook: Rulebook,
+    /// Those of the rulebook.
+    pub(crate) warnings: Vec<String>,
+    /// Has every plugin loaded, so that more instances cost no compiling.
+    pub(crate) policy_loader: PolicyLoader,
+    pub(crate) loaded: Vec<LoadedPolicy>,
+    /// The policy set of each queue, the default one included.
+    pub(crate) policy_sets: BTreeMap<String, usize>,
+}
+
+impl Active {
+    /// The same generation on an engine's nodes.
+    pub(crate) fn on(&self, groups: Vec<GroupEntry>) -> std::result::Result<Self, Cause> {
+        Ok(Self { cluster: Arc::new(cluster::build(&groups)?), groups, ..self.clone() })
+    }
+
+    pub(crate) fn site(&self) -> Site {
+        Site {
+            queues: self.generation.config.policy_config.queues.clone(),
+            rulebook: self.rulebook.clone(),
+        }
+    }
+
+    pub(crate) fn check_queue(&self, queue: &str) -> Result<()> {
+        if self.policy_sets.contains_key(queue) {
+            return Ok(());
+        }
+        let fix = suggest(queue, self.policy_sets.keys().map(String::as_str));
+        Err(Problem::refused(format_args!("there is no queue `{}`; {fix}", excerpt(queue, 60))))
+    }
+
+    pub(crate) fn is_admin(&self, uid: u32, user: &str) -> bool {
+        [0, nix::unistd::geteuid().as_raw()].contains(&uid)
+            || self.generation.config.admins.iter().any(|admin| admin == user)
+    }
+
+    /// More instances of the same policies, for plans that decide nothing.
+    pub(crate) fn shadow_instances(&self) -> std::result::Result<Policies, LoadError> {
+        Ok(self.policy_loader.clone().instantiate(&self.generation.config.policy_config)?.policies)
+    }
+}

@@ -1,0 +1,55 @@
+//! What is sent to the thread that drives the controller.
+
+use std::sync::Arc;
+
+use slotwise_controller::{Action, Owner};
+use slotwise_core::{JobId, Policies, State, Time};
+use slotwise_engines::external;
+use slotwise_engines::local::keeper::News;
+use slotwise_formats::spec::Spec;
+
+use crate::active::Active;
+use crate::reply::Reply;
+use crate::store::{Drain, Ids, SwapRecord};
+use crate::wire::{Acted, Report, Shrunk, Submitted};
+
+/// Everything that can reach the daemon.
+pub(crate) enum Message {
+    Submit(Box<Intake>, Reply<Submitted>),
+    Act(Action, Ids, Reply<Acted>),
+    /// The job returns the nodes with these names.
+    Shrink(JobId, Vec<String>, Reply<Shrunk>),
+    Report(JobId, Report, Reply<Acted>),
+    /// With no drain the node is resumed.
+    Drain(String, Option<Drain>, Reply<()>),
+    DrainQueue(String, Reply<()>),
+    ResumeQueue(String, Reply<()>),
+    Keeper(News),
+    /// The thread of an engine has started.
+    Linked(external::Link),
+    Engine(external::News),
+    /// There is a new one.
+    Forecast,
+    /// Makes other policies active, or with none only records that a swap was refused.
+    Swap(SwapRecord, Option<Box<(Arc<Active>, Policies)>>, Reply<()>),
+    Snapshot(Reply<Snapshot>),
+    Stop,
+}
+
+/// A submission, with who made it.
+pub(crate) struct Intake {
+    pub(crate) spec: Spec,
+    pub(crate) owner: Owner,
+    pub(crate) user: String,
+    pub(crate) submitted: Time,
+    pub(crate) key: Option<String>,
+    /// Tells a repetition from another submission under the same key.
+    pub(crate) fingerprint: String,
+}
+
+/// The live state, which its receiver may plan on without changing it.
+pub(crate) struct Snapshot {
+    pub(crate) state: Arc<State>,
+    pub(crate) active: Arc<Active>,
+    pub(crate) version: u64,
+}

@@ -1,0 +1,51 @@
+//! What is sent to the loader's thread.
+
+use std::path::PathBuf;
+
+use slotwise_engines::now;
+use slotwise_formats::policy::PolicyConfig;
+
+use crate::reply::Reply;
+use crate::store::SwapRecord;
+use crate::wire::Comparison;
+
+pub(crate) enum Request {
+    /// A watched file has changed, and is or is not still open for writing.
+    Edited {
+        path: PathBuf,
+        is_open: bool,
+    },
+    Reload(Trigger, Reply<()>),
+    Rollback {
+        user: String,
+        to: Option<u64>,
+        reply: Reply<()>,
+    },
+    Try(Box<PolicyConfig>, Reply<Comparison>),
+}
+
+pub(crate) enum Trigger {
+    Start,
+    Edit,
+    Signal,
+    Reload(String),
+    Rollback(String),
+}
+
+impl Trigger {
+    pub(crate) fn entry(
+        &self,
+        generation: u64,
+        error: Option<String>,
+        changes: Vec<String>,
+    ) -> SwapRecord {
+        let (trigger, user) = match self {
+            Self::Start => ("start", None),
+            Self::Edit => ("edit", None),
+            Self::Signal => ("signal", None),
+            Self::Reload(user) => ("reload", Some(user.clone())),
+            Self::Rollback(user) => ("rollback", Some(user.clone())),
+        };
+        SwapRecord { at: now(), trigger: trigger.into(), user, generation, error, changes }
+    }
+}
