@@ -88,10 +88,12 @@ impl<'a> Jobs<'a> {
                 "job {job} is late, on units that are free"
             );
             for (other, its, wish) in in_the_way {
-                let is_leaving = its.evicted_until.map_or(date > now, |until| until <= date);
+                let end = its.start.unwrap() + its.walltime.unwrap();
+                let is_leaving =
+                    its.evicted_until.map_or(date > now, |until| until.min(end) <= date);
                 hold!(
                     wish.kind != Kind::Besteffort || is_leaving,
-                    "job {other} may stay past the date of job {job}"
+                    "job {other} may stay past the date of job {job}: at {now}, {its:?} and {row:?}"
                 );
             }
         }

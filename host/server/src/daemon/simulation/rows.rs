@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rusqlite::Connection;
 use slotwise_controller::Attempt;
 
+#[derive(Debug)]
 pub(super) struct Row {
     pub(super) state: String,
     pub(super) attempts: u32,
@@ -14,6 +15,7 @@ pub(super) struct Row {
     pub(super) exit_code: Option<i32>,
     /// When it started, or will.
     pub(super) start: Option<i64>,
+    pub(super) walltime: Option<i64>,
     pub(super) evicted_until: Option<i64>,
     pub(super) units: BTreeSet<u32>,
 }
@@ -29,7 +31,7 @@ impl Row {
 }
 
 pub(super) fn read_rows(database: &Connection) -> BTreeMap<u64, Row> {
-    let sql = "SELECT j.id, state, attempts, is_stopping, gang, exit_code, evicted_until,
+    let sql = "SELECT j.id, state, attempts, is_stopping, gang, exit_code, walltime, evicted_until,
         coalesce(task_group LIKE '%.placeholder', 0) AS is_placeholder,
         coalesce(started, reserved_for) AS start, coalesce(units, '') AS units
         FROM jobs j JOIN submissions s ON s.id = submission";
@@ -46,6 +48,7 @@ pub(super) fn read_rows(database: &Connection) -> BTreeMap<u64, Row> {
             gang: row.get("gang")?,
             exit_code: row.get("exit_code")?,
             start: row.get("start")?,
+            walltime: row.get("walltime")?,
             evicted_until: row.get("evicted_until")?,
             units: row.get::<_, String>("units")?.split_whitespace().flat_map(range).collect(),
         };
