@@ -103,7 +103,7 @@ impl Controller {
         nodes: &[String],
         now: Time,
     ) -> Result<Vec<NodeId>, Error> {
-        let nodes = find_nodes(self.state().cluster(), nodes).map_err(Error::NoSuchNode)?;
+        let nodes = find_nodes(self.state().cluster(), nodes)?;
         let units = match self.state().held_of_nodes(job, &nodes) {
             Err(Refusal::UnknownJob(_)) => return Err(Error::ShrinkOfEnded(job)),
             held => held?,

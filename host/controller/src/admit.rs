@@ -51,11 +51,13 @@ impl Controller {
         }
         let mut admitted = self.admit_one(spec, group, host)?;
         for other in others {
-            let terms = EditableFields::of(&self.admit_one(other, group, host)?);
-            if !terms.agree_with(&EditableFields::of(&admitted)) {
+            let fields = EditableFields::of(&self.admit_one(other, group, host)?);
+            if !fields.agree_with(&EditableFields::of(&admitted)) {
                 return Err(Error::AlternativesDiffer);
             }
-            admitted.or.push(AlternativeEntry { request: terms.request, walltime: terms.walltime });
+            admitted
+                .or
+                .push(AlternativeEntry { request: fields.request, walltime: fields.walltime });
         }
         match self.scheduler.obstacle(&group.job(&admitted)?, &self.policies.tree, group.now) {
             Some(obstacle) => Err(Error::NeverRuns(obstacle.into())),
@@ -78,13 +80,13 @@ impl Controller {
                 break;
             }
             asked.push(set);
-            let terms = EditableFields::of(&spec);
-            match self.review(&spec, &terms, &footprint.clone().unwrap_or_default(), group)? {
+            let fields = EditableFields::of(&spec);
+            match self.review(&spec, &fields, &footprint.clone().unwrap_or_default(), group)? {
                 Admission::Accept => {}
                 Admission::Refuse(message) => return Err(Error::RefusedByPolicy(message)),
                 Admission::Amend(changes) => {
                     let spoilt = |cause: Error| Error::InvalidAmendment(cause.into());
-                    let amended = terms.amended(&changes).map_err(Error::invalid);
+                    let amended = fields.amended(&changes).map_err(Error::UnreadableAmendment);
                     spec = amended.map_err(spoilt)?.applied_to(spec);
                     footprint = self.check(&mut spec, group, host).map_err(spoilt)?;
                 }
@@ -106,13 +108,13 @@ impl Controller {
     fn review(
         &mut self,
         spec: &Spec,
-        terms: &EditableFields,
+        fields: &EditableFields,
         footprint: &UnitSet,
         Circumstances { user, tasks, user_jobs, now, .. }: Circumstances<'_>,
     ) -> Result<Admission, Error> {
         let counts = self.state().cluster().counts(footprint);
         let review =
-            Review { terms, user, user_jobs, command: &spec.command, tasks, at: spec.at, counts };
+            Review { fields, user, user_jobs, command: &spec.command, tasks, at: spec.at, counts };
         let shown = review.to_json();
         let admission = self.scheduler.review(now, &mut self.policies, &spec.queue, &shown);
         self.absorb(now, None);
@@ -130,12 +132,12 @@ impl Controller {
         if let Some(flaw) = flaw(spec) {
             return Err(Error::Flawed(flaw));
         }
-        types::check(&spec.types).map_err(Error::invalid)?;
-        let typed = parse_request(&spec.request).map_err(Error::invalid)?;
+        types::check(&spec.types)?;
+        let typed = parse_request(&spec.request)?;
         let request = host.adapt(spec, in_terms_of(&typed, self.state().cluster()))?;
         if **request.text() != *spec.request {
             // This spelling may be the one that is stored, and may be longer than the limit.
-            parse_request(request.text()).map_err(Error::invalid)?;
+            parse_request(request.text())?;
         }
         if request != typed {
             spec.request = request.to_string();
@@ -144,7 +146,7 @@ impl Controller {
         if is_special || !spec.types.is_empty() {
             match self.check_alone(&[group.job(spec)?]) {
                 Err(Refusal::Malformed { problem, .. }) => return Err(Error::Malformed(problem)),
-                checked => checked.map_err(Error::invalid)?,
+                checked => checked.map_err(Error::RefusedAlone)?,
             }
         }
         Ok(self.scheduler.footprint(&[Alternative { request, walltime: spec.walltime.0 }]))

@@ -1,12 +1,16 @@
 //! Why the controller did not do what it was asked.
 
 use slotwise_core::{Fault, JobId, Reason, Refusal, Seconds};
+use slotwise_formats::ParseError;
+use slotwise_formats::cluster::NoSuchNode;
+use slotwise_formats::gang::MemberError;
 use slotwise_formats::job::ALTERNATIVES_MAX;
 use slotwise_formats::plan::FaultEntry;
 use slotwise_formats::spec::SpecError;
-use slotwise_formats::syntax::format_seconds;
+use slotwise_formats::syntax::{SyntaxError, format_seconds};
 use slotwise_formats::tasks::JobRef;
 use slotwise_formats::text::excerpt;
+use slotwise_formats::types::TypeError;
 
 /// Whose doing an error is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +35,17 @@ pub enum ErrorKind {
 pub enum Error {
     #[error(transparent)]
     Spec(#[from] SpecError),
+    #[error(transparent)]
+    Types(#[from] TypeError),
+    #[error(transparent)]
+    Request(#[from] SyntaxError),
+    /// What the `admit` policy answered cannot be read.
+    #[error(transparent)]
+    UnreadableAmendment(ParseError),
+    /// The core would refuse the job even if it had no others.
+    #[error(transparent)]
+    RefusedAlone(Refusal),
+
     #[error("{0}")]
     Flawed(&'static str),
     #[error("a job has at most {ALTERNATIVES_MAX} alternatives")]
@@ -57,8 +72,9 @@ pub enum Error {
     RetryOfAdopted(String),
     #[error("job {0} has ended; only a running job can be shrunk")]
     ShrinkOfEnded(JobId),
-    #[error("{0}")]
-    NoSuchNode(String),
+    #[error(transparent)]
+    NoSuchNode(#[from] NoSuchNode),
+
     #[error("queue `{}` is not paused", excerpt(.0, 60))]
     NotPaused(String),
     #[error("group `{name}`: {cause}")]
@@ -77,8 +93,9 @@ pub enum JoinError {
     NotYours,
     #[error("that job is no gang")]
     NoGang,
-    #[error("{0}")]
-    NoGroup(String),
+    #[error(transparent)]
+    NoGroup(MemberError),
+
     #[error("the gang has failed or was cancelled")]
     Over,
     #[error("its group has a walltime of {}; ask for no more", format_seconds((*.0).into()))]
@@ -91,6 +108,10 @@ impl Error {
         match self {
             Self::Spec(SpecError::NoSuchTask { .. }) | Self::NoSuchNode(_) => ErrorKind::NotFound,
             Self::Spec(_)
+            | Self::Types(_)
+            | Self::Request(_)
+            | Self::UnreadableAmendment(_)
+            | Self::RefusedAlone(_)
             | Self::Flawed(_)
             | Self::TooManyAlternatives
             | Self::Malformed(_)
@@ -119,9 +140,5 @@ impl Error {
     /// The call of the `admit` policy that failed, if that is the cause.
     pub fn fault(&self) -> Option<&Fault> {
         if let Self::PolicyFailed(fault) = self.cause() { Some(fault) } else { None }
-    }
-
-    pub(crate) fn invalid(cause: impl std::fmt::Display) -> Self {
-        Self::Spec(SpecError::Invalid(cause.to_string()))
     }
 }

@@ -190,7 +190,7 @@ impl Controller {
     fn check_for_loops(&self, jobs: &[JobRecord]) -> Result<(), Error> {
         let ring = match self.check_alone(&jobs_of(jobs)?) {
             Err(Refusal::Loop(ring)) => ring,
-            checked => return checked.map_err(Error::invalid),
+            checked => return checked.map_err(Error::RefusedAlone),
         };
         let name = |id: &JobId| {
             let task = &jobs[(id.0 - jobs[0].id.0) as usize];

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use slotwise_core::Time;
 
-use crate::document::reword;
+use crate::document::{self, ParseError};
 use crate::spec::Spec;
 use crate::syntax::Length;
 use crate::types::Types;
@@ -33,7 +33,7 @@ pub struct EditableFields {
 #[expect(missing_docs, reason = "the manual is the reference")]
 pub struct Review<'a> {
     #[serde(flatten)]
-    pub terms: &'a EditableFields,
+    pub fields: &'a EditableFields,
     pub user: &'a str,
     pub user_jobs: u64,
     pub command: &'a [String],
@@ -102,14 +102,15 @@ impl EditableFields {
         *self == Self { request: self.request.clone(), walltime: self.walltime, ..other.clone() }
     }
 
-    /// The terms with a policy's changes. A null changes nothing.
-    pub fn amended(&self, changes: &str) -> Result<Self, String> {
-        let changes: Map<String, Value> = crate::from_json(changes)?;
-        let mut terms = serde_json::json!(self);
-        changes
-            .into_iter()
-            .filter(|(_, value)| !value.is_null())
-            .for_each(|(key, value)| terms[key] = value);
-        serde_json::from_value(terms).map_err(|error| reword(&error.to_string()))
+    /// These with a policy's changes. A null changes nothing.
+    pub fn amended(&self, changes: &str) -> Result<Self, ParseError> {
+        let changes: Map<String, Value> = document::from_json(changes)?;
+        let mut fields = serde_json::json!(self);
+        for (key, value) in changes {
+            if !value.is_null() {
+                fields[key] = value;
+            }
+        }
+        document::from_value(fields)
     }
 }

@@ -19,6 +19,24 @@ use crate::text::{excerpt, suggest};
 use crate::usage::Accounting;
 use crate::{Error, document, types};
 
+/// Why the `engine` table does not go with the other keys.
+#[derive(Debug, thiserror::Error)]
+enum EngineError {
+    #[error("the nodes are {name}'s; drop `cluster` and `unavailable`")]
+    OwnNodes { name: &'static str },
+    #[error(
+        "at `engine.gates.{}`: jobs run there; name a partition that is down",
+        excerpt(gate, 60)
+    )]
+    GateIsPartition { gate: String },
+    #[error(
+        "at `engine.gates.{}`: there is no queue `{}`; {fix}",
+        excerpt(gate, 60),
+        excerpt(queue, 60)
+    )]
+    NoSuchQueue { gate: String, queue: String, fix: String },
+}
+
 /// A daemon's configuration. The manual's page on the daemon describes each key.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -44,28 +62,30 @@ pub(crate) struct ConfigFile {
 
 impl ConfigFile {
     /// Checks the engine against the other keys, and takes its path as relative to `file`.
-    fn settle_engine(&mut self, file: &Path) -> Result<(), String> {
+    fn settle_engine(&mut self, file: &Path) -> Result<(), EngineError> {
         match &mut self.engine {
             Some(engine) if !(self.cluster.is_empty() && self.unavailable.is_empty()) => {
                 let name = engine.name();
-                return Err(format!("the nodes are {name}'s; drop `cluster` and `unavailable`"));
+                return Err(EngineError::OwnNodes { name });
             }
             Some(Engine::Kubernetes(settings)) => {
-                settings
-                    .kubeconfig
-                    .iter_mut()
-                    .for_each(|it| *it = file.with_file_name("").join(&it));
+                if let Some(path) = &mut settings.kubeconfig {
+                    *path = file.with_file_name("").join(&path);
+                }
             }
             Some(Engine::Slurm(settings)) => {
                 let queues = || self.queues.keys().map(String::as_str).chain([DEFAULT_QUEUE]);
                 for (gate, queue) in &settings.gates {
-                    let at = format!("at `engine.gates.{}`", excerpt(gate, 60));
                     if *gate == settings.partition {
-                        return Err(format!("{at}: jobs run there; name a partition that is down"));
+                        return Err(EngineError::GateIsPartition { gate: gate.clone() });
                     }
                     if queues().all(|known| known != queue) {
-                        let (fix, queue) = (suggest(queue, queues()), excerpt(queue, 60));
-                        return Err(format!("{at}: there is no queue `{queue}`; {fix}"));
+                        let fix = suggest(queue, queues());
+                        return Err(EngineError::NoSuchQueue {
+                            gate: gate.clone(),
+                            queue: queue.clone(),
+                            fix,
+                        });
                     }
                 }
             }
@@ -128,7 +148,7 @@ impl Config {
         expansion
             .add_queues(&file.queues, [&file.policy].into_iter().chain(&file.shadow))
             .map_err(|limit| Error::new(path, format_args!("`queues` {limit}")))?;
-        crate::cluster::read_graphs(&mut file.cluster, path, &mut expansion)?;
+        crate::flux::read_graphs(&mut file.cluster, path, &mut expansion)?;
         let path = &std::path::absolute(path).map_err(|error| Error::new(path, error))?;
         for (name, queue) in &file.queues {
             types::check(&queue.types).map_err(|cause| {
@@ -144,8 +164,9 @@ impl Config {
             shadow
         });
         let mut tcp = file.tcp;
-        tcp.iter_mut()
-            .for_each(|tcp| tcp.token_file = path.with_file_name("").join(&tcp.token_file));
+        if let Some(tcp) = &mut tcp {
+            tcp.token_file = path.with_file_name("").join(&tcp.token_file);
+        }
         Ok(Self {
             engine: file.engine,
             cluster: file.cluster,
@@ -168,7 +189,7 @@ impl Config {
         })
     }
 
-    /// The real lineup and the shadow one.
+    /// The active policies and the shadow ones.
     pub fn policy_configs(&mut self) -> impl Iterator<Item = &mut PolicyConfig> {
         [&mut self.policy_config].into_iter().chain(&mut self.shadow)
     }

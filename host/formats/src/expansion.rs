@@ -10,7 +10,6 @@ use foldhash::HashSet;
 use serde_json::Value;
 use slotwise_core::{Dependency, Job, JobId};
 
-use crate::cluster::GroupEntry;
 use crate::policy::{PolicyTable, QueueTable, Queues, ancestors};
 use crate::spec::Spec;
 use crate::tasks::Layout;
@@ -26,7 +25,8 @@ const TABLE_BYTES: usize = 640;
 
 /// The limit that a file has passed.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum TooLarge {
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum TooLarge {
     #[error("brings the file above {FRAMES_MAX} frames; split the file")]
     Frames,
     #[error(
@@ -43,12 +43,6 @@ pub(crate) enum TooLarge {
         NAMED_BYTES_MAX >> 20
     )]
     NamedFiles,
-}
-
-impl From<TooLarge> for String {
-    fn from(limit: TooLarge) -> Self {
-        limit.to_string()
-    }
 }
 
 /// What a file has stood for so far.
@@ -126,12 +120,6 @@ impl Expansion {
         Ok(())
     }
 
-    /// Counts the group's properties once for each node that differs from the one before.
-    pub(crate) fn add_nodes(&mut self, group: &GroupEntry) -> Result<(), TooLarge> {
-        let kinds = group.nodes.chunk_by(|a, b| a.properties == b.properties).count();
-        self.add_copies(kinds, entries_bytes(&group.properties))
-    }
-
     /// Counts a file that is about to be read. If it is missing, reading it will say so.
     pub(crate) fn add_file(&mut self, path: &Path) -> Result<(), TooLarge> {
         self.named_bytes += path.metadata().map_or(0, |file| file.len());
@@ -153,7 +141,10 @@ fn policy_bytes(policy: &PolicyTable) -> usize {
     serde_json::to_value(policy).map_or(0, |value| value_bytes(&value))
 }
 
-fn entries_bytes<'a>(entries: impl IntoIterator<Item = (&'a String, &'a Value)>) -> usize {
+/// The memory that a copy of the entries takes.
+pub(crate) fn entries_bytes<'a>(
+    entries: impl IntoIterator<Item = (&'a String, &'a Value)>,
+) -> usize {
     entries.into_iter().map(|(key, value)| strings_bytes([key]) + value_bytes(value)).sum()
 }
 

@@ -1,6 +1,7 @@
 //! The parts of a job that several formats share.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -10,12 +11,12 @@ use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use slotwise_core::{AFTER_SUCCESS, Alternative, Dependency, JobId, OnRetry, Request, Seconds};
 
-use crate::scenario::is_default;
-use crate::syntax::{Length, parse_request};
-use crate::tasks::Ids;
+use crate::defaults::is_default;
+pub use crate::syntax::DEFAULT_REQUEST;
+use crate::syntax::{Length, SyntaxError, parse_request};
 
-/// What a command that names no request gets.
-pub const DEFAULT_REQUEST: &str = "core=1";
+/// The ids of a job, or of some of its tasks.
+pub type Ids = RangeInclusive<u64>;
 
 /// What a command that names no walltime gets.
 pub const DEFAULT_WALLTIME: Seconds = 3600;
@@ -26,6 +27,18 @@ pub const ALTERNATIVES_MAX: usize = 64;
 /// A request takes up to 50 times its text once parsed, so a file's long ones have a limit together.
 const SHORT_REQUEST_BYTES_MAX: usize = 256;
 const LONG_REQUESTS_BYTES_MAX: usize = 8 << 20;
+
+/// Why a job's alternatives cannot be read.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum RequestsError {
+    #[error(transparent)]
+    Syntax(#[from] SyntaxError),
+    #[error("has more than {ALTERNATIVES_MAX} alternatives")]
+    TooManyAlternatives,
+    #[error("brings the file above {} MiB of distinct requests of more than {SHORT_REQUEST_BYTES_MAX} bytes; shorten them, or split the file", LONG_REQUESTS_BYTES_MAX >> 20)]
+    TooMuchText,
+}
 
 /// One way to run a job.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -55,23 +68,20 @@ impl Requests {
     pub fn alternatives(
         &mut self,
         entries: impl IntoIterator<Item = AlternativeEntry>,
-    ) -> Result<Arc<[Alternative]>, String> {
+    ) -> Result<Arc<[Alternative]>, RequestsError> {
         let alternative = |(index, AlternativeEntry { request, walltime })| {
             if index == ALTERNATIVES_MAX {
-                return Err(format!("has more than {ALTERNATIVES_MAX} alternatives"));
+                return Err(RequestsError::TooManyAlternatives);
             }
             let request = match self.known.get(&request) {
                 Some(known) => known.clone(),
                 None => {
-                    let parsed = parse_request(&request).map_err(|error| error.to_string())?;
+                    let parsed = parse_request(&request)?;
                     if request.len() > SHORT_REQUEST_BYTES_MAX {
                         self.long_bytes += request.len();
                     }
                     if self.long_bytes > LONG_REQUESTS_BYTES_MAX {
-                        let limit = LONG_REQUESTS_BYTES_MAX >> 20;
-                        return Err(format!(
-                            "brings the file above {limit} MiB of distinct requests of more than {SHORT_REQUEST_BYTES_MAX} bytes; shorten them, or split the file"
-                        ));
+                        return Err(RequestsError::TooMuchText);
                     }
                     self.known.entry(request).or_insert(parsed).clone()
                 }

@@ -9,21 +9,61 @@ use serde::Deserialize;
 use slotwise_core::{DEFAULT_QUEUE, JobId, Time};
 
 use crate::cluster::GroupEntry;
-use crate::directory::FILE_TASKS_MAX;
-use crate::expansion::Expansion;
-use crate::gang::GangEntry;
+use crate::expansion::{Expansion, TooLarge};
 use crate::job::{
     AfterEntry, AlternativeEntry, CommandLine, DEFAULT_REQUEST, DEFAULT_WALLTIME, JobName,
 };
+use crate::limits::FILE_TASKS_MAX;
 use crate::outage::OutageEntry;
 use crate::policy::{Limits, PolicyConfig, PolicyTable, QueueTable};
 use crate::quota::{QuotaFile, QuotaKeys, RuleEntry};
-use crate::spec::Spec;
-use crate::syntax::{Length, parse_date};
+use crate::spec::{Spec, SpecError};
+use crate::syntax::{Length, SyntaxError, parse_date};
+use crate::tasks::gang::GangEntry;
 use crate::tasks::{Layout, TaskGroupEntry};
 use crate::text::{excerpt, suggest};
 use crate::types::Types;
 use crate::{Error, document};
+
+/// Why the jobs of a job file cannot be submitted.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum JobFileError {
+    #[error("{}: {cause}", label(*id, name))]
+    InJob { id: JobId, name: String, cause: Box<FileJobError> },
+    #[error("has no jobs; add a [[jobs]] table with a `command`")]
+    NoJobs,
+    #[error("has more than {FILE_TASKS_MAX} tasks")]
+    TooManyTasks,
+    #[error("two jobs are named `{}`; rename one", excerpt(name, 60))]
+    DuplicateName { name: String },
+}
+
+/// What is wrong with one job of a job file.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum FileJobError {
+    #[error(transparent)]
+    Spec(#[from] SpecError),
+    #[error(transparent)]
+    Date(#[from] SyntaxError),
+    #[error(transparent)]
+    TooLarge(#[from] TooLarge),
+    #[error("is after job {on}, which is not in the file")]
+    NoSuchId { on: u64 },
+    #[error("is after `{}`, which is not the name of a job; {fix}", excerpt(name, 60))]
+    NoSuchName { name: String, fix: String },
+    #[error("group `{name}`: needs a `command`")]
+    NoGroupCommand { name: String },
+    #[error("has `tasks_follow`, but only a daemon takes tasks later")]
+    TasksFollow,
+    #[error("needs a `command`")]
+    NoCommand,
+    #[error("has `alternatives` as well as `request` or `walltime`; keep one form")]
+    TwoForms,
+    #[error("its folder's path is not UTF-8")]
+    FolderNotUtf8,
+}
 
 /// A job file. The manual's page on running jobs describes each key.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -92,7 +132,7 @@ impl JobFile {
         expansion
             .add_queues(&file.queues, [&file.policy])
             .map_err(|limit| Error::new(path, format_args!("`queues` {limit}")))?;
-        crate::cluster::read_graphs(&mut file.cluster, path, &mut expansion)?;
+        crate::flux::read_graphs(&mut file.cluster, path, &mut expansion)?;
         Ok(file)
     }
 
@@ -110,30 +150,31 @@ impl JobFile {
 
     /// The jobs, as submitted at `now` from `folder`. One without an id takes its place in the
     /// file, where each task counts.
-    pub fn into_jobs(self, now: Time, folder: &Path) -> Result<Vec<FileJob>, String> {
+    pub fn into_jobs(self, now: Time, folder: &Path) -> Result<Vec<FileJob>, JobFileError> {
         if self.jobs.is_empty() {
-            return Err("has no jobs; add a [[jobs]] table with a `command`".into());
+            return Err(JobFileError::NoJobs);
         }
         let (mut ids, mut jobs, mut place) = (HashMap::default(), Vec::new(), 1);
         let mut expansion = Expansion::default();
         for entry in self.jobs {
             let id = JobId(entry.id.unwrap_or(place));
-            let label = label(id, &entry.name);
-            let read = || -> Result<FileJob, String> {
+            let name = entry.name.clone();
+            let read = || -> Result<FileJob, FileJobError> {
                 let job = entry.into_job(id, now, folder)?;
                 expansion.add_frames(&job.layout)?;
                 expansion.add_spec(&job.spec, &self.queues)?;
                 Ok(job)
             };
-            let job = read().map_err(|error| format!("{label}: {error}"))?;
+            let job =
+                read().map_err(|cause| JobFileError::InJob { id, name, cause: cause.into() })?;
             place += job.layout.ids().count() as u64;
             if place > FILE_TASKS_MAX {
-                return Err(format!("has more than {FILE_TASKS_MAX} tasks"));
+                return Err(JobFileError::TooManyTasks);
             }
             ids.insert(JobName::Id(id.0), id);
             let name = &job.spec.name;
             if !name.is_empty() && ids.insert(JobName::Name(name.clone()), id).is_some() {
-                return Err(format!("two jobs are named `{}`; rename one", excerpt(name, 60)));
+                return Err(JobFileError::DuplicateName { name: name.clone() });
             }
             jobs.push(job);
         }
@@ -141,8 +182,11 @@ impl JobFile {
             let of_groups =
                 groups.iter_mut().flat_map(|it| &mut it.after).flat_map(|it| &mut it.job);
             for job in after.iter_mut().map(|after| &mut after.job).chain(of_groups) {
-                let found =
-                    find(&ids, job).map_err(|error| format!("{}: {error}", label(*id, name)));
+                let found = find(&ids, job).map_err(|cause| JobFileError::InJob {
+                    id: *id,
+                    name: name.clone(),
+                    cause: cause.into(),
+                });
                 *job = JobName::Id(found?.0);
             }
         }
@@ -150,21 +194,17 @@ impl JobFile {
     }
 }
 
-fn find(ids: &HashMap<JobName, JobId>, job: &JobName) -> Result<JobId, String> {
+fn find(ids: &HashMap<JobName, JobId>, job: &JobName) -> Result<JobId, FileJobError> {
     match (ids.get(job), job) {
         (Some(&id), _) => Ok(id),
-        (None, JobName::Id(on)) => Err(format!("is after job {on}, which is not in the file")),
+        (None, JobName::Id(on)) => Err(FileJobError::NoSuchId { on: *on }),
         (None, JobName::Name(name)) => {
             let mut names: Vec<&str> = ids
                 .keys()
                 .filter_map(|job| if let JobName::Name(name) = job { Some(&**name) } else { None })
                 .collect();
             names.sort_unstable();
-            Err(format!(
-                "is after `{}`, which is not the name of a job; {}",
-                excerpt(name, 60),
-                suggest(name, names)
-            ))
+            Err(FileJobError::NoSuchName { name: name.clone(), fix: suggest(name, names) })
         }
     }
 }
@@ -175,22 +215,22 @@ pub fn label(id: JobId, name: &str) -> String {
 }
 
 impl CommandEntry {
-    fn into_job(mut self, id: JobId, now: Time, folder: &Path) -> Result<FileJob, String> {
+    fn into_job(mut self, id: JobId, now: Time, folder: &Path) -> Result<FileJob, FileJobError> {
         if self.gang.is_some_and(|gang| gang.tasks_follow) {
-            return Err("has `tasks_follow`, but only a daemon takes tasks later".into());
+            return Err(FileJobError::TasksFollow);
         }
         if self.command.is_none() {
             match self.groups.iter().find(|group| group.command.is_none()) {
-                Some(group) => return Err(format!("group `{}`: needs a `command`", group.name)),
-                None if self.groups.is_empty() => return Err("needs a `command`".into()),
+                Some(group) => {
+                    return Err(FileJobError::NoGroupCommand { name: group.name.clone() });
+                }
+                None if self.groups.is_empty() => return Err(FileJobError::NoCommand),
                 None => {}
             }
         }
         if !self.alternatives.is_empty() {
             if self.request.is_some() || self.walltime.is_some() {
-                return Err(
-                    "has `alternatives` as well as `request` or `walltime`; keep one form".into()
-                );
+                return Err(FileJobError::TwoForms);
             }
             let first = self.alternatives.remove(0);
             self.request = Some(first.request);
@@ -204,7 +244,7 @@ impl CommandEntry {
             walltime: self.walltime.unwrap_or(Length(DEFAULT_WALLTIME)),
             or: self.alternatives,
             types: self.types,
-            at: at.map_err(|error| error.to_string())?,
+            at: at?,
             checkpoint: self.checkpoint,
             signal: self.signal,
             queue: self.queue.unwrap_or_else(|| DEFAULT_QUEUE.into()),
@@ -218,7 +258,7 @@ impl CommandEntry {
             groups: self.groups,
             gang: self.gang,
             env: self.env,
-            folder: Some(folder.to_str().ok_or("its folder's path is not UTF-8")?.into()),
+            folder: Some(folder.to_str().ok_or(FileJobError::FolderNotUtf8)?.into()),
             ..Spec::default()
         };
         Ok(FileJob { id, user: self.user, layout: spec.layout(id)?, spec })

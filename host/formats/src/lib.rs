@@ -4,30 +4,28 @@
 //! place, the cause and the fix.
 
 pub mod admission;
-mod capture;
 pub mod cluster;
 pub mod config;
-pub mod directory;
+mod defaults;
 mod document;
 pub mod elastic;
 pub mod engine;
+mod evicted;
 mod expansion;
 pub mod flux;
-pub mod gang;
 pub mod job;
 pub mod job_file;
-mod job_list;
+mod limits;
 pub mod opencue;
 pub mod outage;
 pub mod plan;
 pub mod policy;
 pub mod quota;
-mod rewrite;
 pub mod scenario;
 pub mod schema;
 pub mod shrink;
+mod skip;
 pub mod spec;
-pub mod steps;
 pub mod syntax;
 pub mod tasks;
 pub mod text;
@@ -36,4 +34,7 @@ pub mod types;
 pub mod usage;
 pub mod workload;
 
-pub use document::{Error, from_json, read_plain};
+pub use document::{Error, ParseError, Position, from_json, read_plain};
+pub use expansion::TooLarge;
+pub use scenario::{directory, steps};
+pub use tasks::gang;

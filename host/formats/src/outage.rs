@@ -4,9 +4,23 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{Cluster, FOREVER, Outage, TIME_MAX, UnitSet, Window};
 
-use crate::scenario::is_default;
+use crate::cluster::NoSuchNode;
+use crate::defaults::is_default;
 use crate::syntax::{Instant, Units};
-use crate::text::{excerpt, suggest};
+
+/// What is wrong with an entry of `unavailable`.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum OutageProblem {
+    #[error(transparent)]
+    Node(#[from] NoSuchNode),
+    #[error("`until` is before `from`; swap them")]
+    EndsBeforeStart,
+    #[error("needs `units` or `nodes`")]
+    NoUnits,
+    #[error("unit {unit}, but the cluster's units are 0 to {last}")]
+    NoSuchUnit { unit: u32, last: u32 },
+}
 
 /// An entry of `unavailable`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -25,40 +39,47 @@ pub struct OutageEntry {
     pub reason: String,
 }
 
+/// An entry of `unavailable` that cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("unavailable entry {number}: {problem}")]
+pub struct OutageError {
+    /// Its place in the list, from 1.
+    pub number: usize,
+    /// What is wrong with it.
+    pub problem: OutageProblem,
+}
+
 impl OutageEntry {
-    fn to_outage(&self, cluster: &Cluster) -> Result<Outage, String> {
+    fn to_outage(&self, cluster: &Cluster) -> Result<Outage, OutageProblem> {
         let window = Window {
             start: self.from.map_or(-FOREVER, |from| from.0),
             end: self.until.map_or(FOREVER, |until| until.0),
         };
         if window.end < window.start {
-            return Err("`until` is before `from`; swap them".into());
+            return Err(OutageProblem::EndsBeforeStart);
         }
         if self.units.is_none() && self.nodes.is_empty() {
-            return Err("needs `units` or `nodes`".into());
+            return Err(OutageProblem::NoUnits);
         }
         let mut spans: Vec<_> =
             self.units.iter().flat_map(|units| units.0.spans()).copied().collect();
         for name in &self.nodes {
-            let node = cluster.find_node(name).ok_or_else(|| {
-                let fix = suggest(name, cluster.nodes().map(|node| cluster.node_name(node)));
-                format!("there is no node `{}`; {fix}", excerpt(name, 60))
-            })?;
+            let node = cluster.find_node(name).ok_or_else(|| NoSuchNode::new(name, cluster))?;
             spans.push(cluster.node_units(node));
         }
         let (units, limit) = (UnitSet::from_iter(spans), cluster.units().end);
         if units.end() > limit {
             let (unit, last) = (units.end() - 1, limit - 1);
-            return Err(format!("unit {unit}, but the cluster's units are 0 to {last}"));
+            return Err(OutageProblem::NoSuchUnit { unit, last });
         }
         Ok(Outage { units, window })
     }
 }
 
 /// One outage for each entry.
-pub fn build(entries: &[OutageEntry], cluster: &Cluster) -> Result<Vec<Outage>, String> {
+pub fn build(entries: &[OutageEntry], cluster: &Cluster) -> Result<Vec<Outage>, OutageError> {
     let outage = |(entry, number): (&OutageEntry, usize)| {
-        entry.to_outage(cluster).map_err(|error| format!("unavailable entry {number}: {error}"))
+        entry.to_outage(cluster).map_err(|problem| OutageError { number, problem })
     };
     entries.iter().zip(1..).map(outage).collect()
 }

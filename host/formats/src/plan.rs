@@ -96,15 +96,13 @@ impl<'a> Plan<'a> {
     /// Describes a cycle that took `cycle_seconds`.
     pub fn new(cycle: &'a Cycle, cluster: &'a Cluster, cycle_seconds: f64) -> Self {
         let mut remarks = BTreeMap::<_, Vec<&str>>::new();
-        cycle
-            .notes
-            .remarks
-            .iter()
-            .for_each(|(job, remark)| remarks.entry(*job).or_default().push(remark));
+        for (job, remark) in &cycle.notes.remarks {
+            remarks.entry(*job).or_default().push(remark);
+        }
         let mut remarks_on = |job| remarks.remove(&job).unwrap_or_default();
-        let elastic = cycle.standings.iter().map(|standing| ElasticStatusEntry {
-            remarks: remarks_on(standing.job).into_iter().map(String::from).collect(),
-            ..standing.into()
+        let elastic = cycle.standings.iter().map(|status| ElasticStatusEntry {
+            remarks: remarks_on(status.job).into_iter().map(String::from).collect(),
+            ..status.into()
         });
         let elastic = elastic.collect();
         let delays: BTreeMap<_, _> =

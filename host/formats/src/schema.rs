@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::config::ConfigFile;
 use crate::job::{AfterEntry, AfterTable, JobName};
 use crate::job_file::JobFile;
-use crate::policy::Choices;
+use crate::policy::{Bytes, Choices};
 use crate::quota::QuotaFile;
 use crate::scenario::Scenario;
 use crate::syntax::{Instant, Length, Precise, Units};
@@ -28,9 +28,6 @@ pub fn of_scenario() -> Value {
 pub fn of_job_file() -> Value {
     schema_for!(JobFile).into()
 }
-
-/// Stands in for `ByteSize`.
-pub(crate) struct Bytes;
 
 /// For the types that read themselves.
 macro_rules! described {

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{Cluster, NodeId};
 
-use crate::text::{excerpt, suggest};
+use crate::cluster::NoSuchNode;
 
 /// An entry of a step's `shrink`.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -19,10 +19,9 @@ pub struct ShrinkEntry {
 }
 
 /// The nodes with these names, in one pass over the cluster.
-pub fn find_nodes(cluster: &Cluster, names: &[String]) -> Result<Vec<NodeId>, String> {
+pub fn find_nodes(cluster: &Cluster, names: &[String]) -> Result<Vec<NodeId>, NoSuchNode> {
     let mut missing: BTreeSet<&str> = names.iter().map(String::as_str).collect();
     let nodes = cluster.nodes().filter(|&node| missing.remove(cluster.node_name(node))).collect();
     let Some(name) = missing.first() else { return Ok(nodes) };
-    let fix = suggest(name, cluster.nodes().map(|node| cluster.node_name(node)));
-    Err(format!("there is no node `{}`; {fix}", excerpt(name, 60)))
+    Err(NoSuchNode::new(name, cluster))
 }

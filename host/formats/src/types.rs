@@ -25,6 +25,27 @@ pub const KNOWN: [&str; 11] = [
 const TYPES_MAX: usize = 32;
 const TYPE_BYTES_MAX: usize = 1024;
 
+/// What is wrong with a job's types.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum TypeError {
+    #[error("a job has at most {TYPES_MAX} types, of 1 KiB each")]
+    TooLarge,
+    #[error(
+        "the type `{}` is not a word; give each type on its own, as NAME or NAME=VALUE",
+        excerpt(name, 40)
+    )]
+    NotAWord { name: String },
+    #[error("the type `{}` needs a name, as in {name}=work", excerpt(name, 40))]
+    NameNeeded { name: String },
+    #[error("the type `{}` needs users, as in guests=ann,bob or guests=*", excerpt(name, 40))]
+    UsersNeeded { name: String },
+    #[error("the type `{}` needs a user and a name, as in timesharing=user,*", excerpt(name, 40))]
+    PairNeeded { name: String },
+    #[error("the type `{}` takes no value", excerpt(name, 40))]
+    TakesNoValue { name: String },
+}
+
 /// Reads `NAME` or `NAME=VALUE`.
 pub fn parse_type(text: &str) -> (String, String) {
     let (name, value) = text.split_once('=').unwrap_or((text, ""));
@@ -55,31 +76,31 @@ pub fn near_miss(name: &str) -> Option<&'static str> {
 }
 
 /// Fails if a submission's types are malformed, or too large.
-pub fn check(types: &Types) -> Result<(), String> {
+pub fn check(types: &Types) -> Result<(), TypeError> {
     if types.len() > TYPES_MAX
         || types.iter().any(|(name, value)| name.len() + value.len() > TYPE_BYTES_MAX)
     {
-        return Err(format!("a job has at most {TYPES_MAX} types, of 1 KiB each"));
+        return Err(TypeError::TooLarge);
     }
     for (name, value) in types {
         let is_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '.' | ':');
-        let fix = match (name.as_str(), value.as_str()) {
+        let error = match (name.as_str(), value.as_str()) {
             _ if name.is_empty() || !name.chars().all(is_word) => {
-                "is not a word; give each type on its own, as NAME or NAME=VALUE".into()
+                TypeError::NotAWord { name: name.clone() }
             }
-            ("inner" | "allow" | "placeholder", "") => format!("needs a name, as in {name}=work"),
-            ("guests", "") => "needs users, as in guests=ann,bob or guests=*".into(),
+            ("inner" | "allow" | "placeholder", "") => TypeError::NameNeeded { name: name.clone() },
+            ("guests", "") => TypeError::UsersNeeded { name: name.clone() },
             ("timesharing", _) if value.split(',').count() != 2 => {
-                "needs a user and a name, as in timesharing=user,*".into()
+                TypeError::PairNeeded { name: name.clone() }
             }
             ("besteffort" | "evict_last" | "idempotent" | "no_quotas" | "patient", value)
                 if !value.is_empty() =>
             {
-                "takes no value".to_owned()
+                TypeError::TakesNoValue { name: name.clone() }
             }
             _ => continue,
         };
-        return Err(format!("the type `{}` {fix}", excerpt(name, 40)));
+        return Err(error);
     }
     Ok(())
 }

@@ -4,8 +4,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{Account, DEFAULT_QUEUE, Event, INSTANCE_TYPE, State, Time, Totals, Usage};
 
-use crate::scenario::is_default;
+use crate::defaults::is_default;
 use crate::syntax::Instant;
+
+/// What is wrong with an entry of `usage`.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum UsageError {
+    #[error("usage entry {number}: `at` is after `now`, which is {now}; set `now`")]
+    InTheFuture { number: usize, now: Time },
+}
 
 /// The `accounting` table.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -52,14 +60,12 @@ pub struct UsageEntry {
 }
 
 /// The event that enters a scenario's `usage` in the ledger.
-pub(crate) fn recall(entries: Vec<UsageEntry>, now: Time) -> Result<Event, String> {
+pub(crate) fn recall(entries: Vec<UsageEntry>, now: Time) -> Result<Event, UsageError> {
     let usage = |(entry, number): (UsageEntry, usize)| {
         let UsageEntry { user, project, queue, at, used, preempted, placeholder, asked } = entry;
         let day = at.map_or(now, |at| at.0);
         if day > now {
-            return Err(format!(
-                "usage entry {number}: `at` is after `now`, which is {now}; set `now`"
-            ));
+            return Err(UsageError::InTheFuture { number, now });
         }
         let queue = queue.as_deref().unwrap_or(DEFAULT_QUEUE).into();
         let account = Account { user: user.into(), project: project.into(), queue };

@@ -7,12 +7,10 @@ use serde::Serialize;
 use slotwise_core::{Dependency, JobAttributes, Request, SECONDS_MAX, Seconds, TIME_MAX, Time};
 
 use crate::cluster::GroupEntry;
+use crate::skip::Skip;
 
 /// The most jobs in one workload. The largest public logs have about ten million.
 pub const JOBS_MAX: usize = 20_000_000;
-
-pub(crate) const DID_NOT_RUN: &str = "the job did not run";
-pub(crate) const NOT_ENDED: &str = "the job had not ended";
 
 /// What a job asked for.
 #[derive(Clone, Debug, PartialEq)]
@@ -161,14 +159,19 @@ pub struct Workload {
     pub notes: BTreeSet<&'static str>,
 }
 
+/// A workload is full.
+#[derive(Debug, thiserror::Error)]
+#[error("has more than {JOBS_MAX} jobs; replay a part of it")]
+pub struct TooManyJobs;
+
 impl Workload {
     /// Takes in a row, or counts why not. Fails only when the workload is full.
-    pub(crate) fn add(&mut self, line: u64, row: Result<Row, &'static str>) -> Result<(), String> {
+    pub(crate) fn add(&mut self, line: u64, row: Result<Row, Skip>) -> Result<(), TooManyJobs> {
         if self.records.len() == JOBS_MAX {
-            return Err(format!("has more than {JOBS_MAX} jobs; replay a part of it"));
+            return Err(TooManyJobs);
         }
         match row.and_then(check) {
-            Err(reason) => self.skip(line, reason),
+            Err(skip) => self.skip(line, skip.reason()),
             Ok(Row { id, submitted, size, limit, runtime, attributes }) => {
                 self.unlimited += u64::from(limit <= 0);
                 let walltime = if limit > 0 { limit } else { runtime };
@@ -205,15 +208,13 @@ impl Workload {
     }
 }
 
-fn check(row: Row) -> Result<Row, &'static str> {
+fn check(row: Row) -> Result<Row, Skip> {
     let walltime = if row.limit > 0 { row.limit } else { row.runtime };
     match row.size {
-        _ if row.submitted < 0 => Err("the submit time is missing"),
-        _ if row.runtime <= 0 => Err(DID_NOT_RUN),
-        Size::Counted(Counts { processors: 0, .. }) => Err("the job has no processors"),
-        _ if row.submitted > TIME_MAX || walltime > SECONDS_MAX.into() => {
-            Err("a time is out of range")
-        }
+        _ if row.submitted < 0 => Err(Skip::NoSubmitTime),
+        _ if row.runtime <= 0 => Err(Skip::DidNotRun),
+        Size::Counted(Counts { processors: 0, .. }) => Err(Skip::NoProcessors),
+        _ if row.submitted > TIME_MAX || walltime > SECONDS_MAX.into() => Err(Skip::TimeOutOfRange),
         _ => Ok(row),
     }
 }

@@ -8,7 +8,7 @@ mod setup;
 mod ties;
 
 pub use jobs_csv::write_jobs_csv;
-pub use machine::Machine;
+pub use machine::{Machine, MachineError};
 pub use metrics::Metrics;
 pub use replay::{FaultCount, Replay, Run, Stalled};
 pub use setup::{ReplaySetup, Site};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use slotwise_core::{Cluster, NODE, Request, Seconds, Span, Term, UnitSet};
-use slotwise_formats::cluster::{self, GroupEntry};
+use slotwise_formats::cluster::{self, ClusterError, GroupEntry};
 use slotwise_formats::workload::Counts;
 
 /// A slot has a bit for each node, so more processors than this are grouped into nodes.
@@ -14,6 +14,18 @@ const GROUPED_NODES_MAX: u32 = 16_384;
 const PROCESSORS_MAX: u32 = 1 << 24;
 const CORE: &str = "core";
 const GPU: &str = "gpu";
+
+/// Why a cluster cannot run a replay.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum MachineError {
+    #[error(transparent)]
+    Cluster(#[from] ClusterError),
+    #[error("the cluster needs a level named `core` or `node`")]
+    NoProcessors,
+    #[error("a replay may have at most {PROCESSORS_MAX} processors")]
+    TooManyProcessors,
+}
 
 /// A cluster, and the level of it whose blocks are a log's processors.
 #[derive(Clone, Debug)]
@@ -30,7 +42,7 @@ pub struct Machine {
 
 impl Machine {
     /// A machine of interchangeable processors.
-    pub fn of_processors(count: u32, guard: Seconds) -> Result<Self, String> {
+    pub fn of_processors(count: u32, guard: Seconds) -> Result<Self, MachineError> {
         check_size(count)?;
         let shapes = if count <= NODES_MAX {
             vec![format!("node={count}")]
@@ -45,10 +57,10 @@ impl Machine {
     }
 
     /// A machine whose processors are its cores, or its nodes if it has no cores.
-    pub fn of_groups(groups: &[GroupEntry], guard: Seconds) -> Result<Self, String> {
+    pub fn of_groups(groups: &[GroupEntry], guard: Seconds) -> Result<Self, MachineError> {
         let cluster = cluster::build(groups)?;
         let level = [CORE, NODE].into_iter().find(|level| cluster.capacity(level) > 0);
-        let level = level.ok_or("the cluster needs a level named `core` or `node`")?;
+        let level = level.ok_or(MachineError::NoProcessors)?;
         let processors = cluster.capacity(level);
         check_size(processors)?;
         let are_units = cluster.units() == Span::new(0, processors);
@@ -96,9 +108,9 @@ impl Machine {
     }
 }
 
-fn check_size(processors: u32) -> Result<(), String> {
+fn check_size(processors: u32) -> Result<(), MachineError> {
     if processors > PROCESSORS_MAX {
-        return Err(format!("a replay may have at most {PROCESSORS_MAX} processors"));
+        return Err(MachineError::TooManyProcessors);
     }
     Ok(())
 }

@@ -81,7 +81,8 @@ fn fairness<'a>(slowdowns: impl Iterator<Item = (&'a str, f64)>) -> Option<f64> 
     let mut users = BTreeMap::<&str, (f64, f64)>::new();
     for (user, slowdown) in slowdowns {
         let (sum, jobs) = users.entry(user).or_default();
-        (*sum, *jobs) = (*sum + slowdown, *jobs + 1.0);
+        *sum += slowdown;
+        *jobs += 1.0;
     }
     let means = || users.values().map(|(sum, jobs)| sum / jobs);
     let squares: f64 = means().map(|mean| mean * mean).sum();

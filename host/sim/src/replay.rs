@@ -94,7 +94,7 @@ fn index_of(job: JobId) -> usize {
 }
 
 impl Replay {
-    /// Replays the jobs of a stage. `on_start` is called for each job that starts.
+    /// Replays the jobs of a setup. `on_start` is called for each job that starts.
     pub fn of(
         setup: &ReplaySetup,
         policies: Policies,

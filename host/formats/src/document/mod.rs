@@ -1,5 +1,6 @@
 //! Reading a TOML, JSON or YAML file into a type, with errors that say where and what.
 
+mod error;
 pub(crate) mod meter;
 mod toml_size;
 
@@ -8,11 +9,12 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+pub use error::{ParseError, Position};
 use meter::Metered;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use crate::directory::FILE_TASKS_MAX;
+use crate::limits::FILE_TASKS_MAX;
 use crate::text::{excerpt, suggest};
 
 /// Room for a million jobs, or for a graph with nearly as many vertices.
@@ -141,7 +143,7 @@ fn has_too_many_jobs(json: &str) -> bool {
 /// JSON is YAML too.
 pub(crate) fn read_yaml<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     let text = read_text(path, SMALL_BYTES_MAX)?;
-    from_yaml(&text).map_err(|message| Error::new(path, message))
+    from_yaml(&text).map_err(|error| Error::new(path, error))
 }
 
 /// Reads JSON whatever the file's name, up to the size of a TOML file.
@@ -158,7 +160,9 @@ pub(crate) fn read_all<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>, Error
     metered(path, 2 * text.len(), || {
         let mut documents = Vec::new();
         for (line, number) in text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
-            meter::charge(size_of::<T>()).map_err(|error: serde_json::Error| error.to_string())?;
+            meter::charge(size_of::<T>()).map_err(|error: serde_json::Error| {
+                ParseError::Unplaced { cause: error.to_string() }
+            })?;
             documents.push(from_metered_json(line, number)?);
         }
         Ok(documents)
@@ -169,11 +173,11 @@ pub(crate) fn read_all<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>, Error
 fn metered<T>(
     path: &Path,
     allowance_bytes: usize,
-    parse: impl FnOnce() -> Result<T, String>,
+    parse: impl FnOnce() -> Result<T, ParseError>,
 ) -> Result<T, Error> {
     match meter::within(ENTRIES_BYTES_MAX.max(allowance_bytes), parse) {
         (_, Some(limit)) => Err(Error::new(path, limit)),
-        (parsed, None) => parsed.map_err(|message| Error::new(path, message)),
+        (parsed, None) => parsed.map_err(|error| Error::new(path, error)),
     }
 }
 
@@ -220,7 +224,7 @@ fn line_of(text: &[u8], offset: usize) -> usize {
 }
 
 /// Reads JSON that is not in a file. An error names the place, the cause and the fix.
-pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, ParseError> {
     // Keeping track of keys halves the speed, so it is left to a second reading of a bad file.
     serde_json::from_str(text).map_err(|error| {
         let mut json = serde_json::Deserializer::from_str(text);
@@ -229,7 +233,7 @@ pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
 }
 
 /// As [`from_json`], for a text that begins on line `first_line` of a file.
-fn from_metered_json<T: DeserializeOwned>(text: &str, first_line: usize) -> Result<T, String> {
+fn from_metered_json<T: DeserializeOwned>(text: &str, first_line: usize) -> Result<T, ParseError> {
     let (mut json, room) = (serde_json::Deserializer::from_str(text), meter::room());
     let parsed = T::deserialize(Metered(&mut json)).and_then(|value| json.end().map(|()| value));
     parsed.map_err(|error| {
@@ -247,30 +251,31 @@ fn explain_json(
     error: &serde_json::Error,
     first_line: usize,
     with_key: Option<serde_path_to_error::Error<serde_json::Error>>,
-) -> String {
+) -> ParseError {
     let key = with_key.map(|error| error.path().to_string()).unwrap_or_default();
     let (message, line) = (error.to_string(), first_line - 1 + error.line());
     let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-    explain(&format!("line {line}, column {}", error.column()), &key, cause)
+    explain(Position { line, column: Some(error.column()) }, &key, cause)
 }
 
-fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, ParseError> {
     let describe = |key: String, error: &toml::de::Error| {
         let line = line_of(text.as_bytes(), error.span().map_or(0, |span| span.start));
-        explain(&format!("line {line}"), &key, error.message())
+        explain(Position { line, column: None }, &key, error.message())
     };
-    let hint = if text.trim_start().starts_with('{') {
-        "; a JSON file's name must end in .json"
-    } else {
-        ""
-    };
-    let document =
-        toml::Deserializer::parse(text).map_err(|error| describe(String::new(), &error) + hint)?;
+    let document = toml::Deserializer::parse(text).map_err(|error| {
+        let error = describe(String::new(), &error);
+        if text.trim_start().starts_with('{') {
+            ParseError::JsonAsToml(error.into())
+        } else {
+            error
+        }
+    })?;
     serde_path_to_error::deserialize(Metered(document))
         .map_err(|error| describe(error.path().to_string(), error.inner()))
 }
 
-pub(crate) fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+pub(crate) fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, ParseError> {
     let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
     let value: serde_json::Value = serde_json::from_str(text)
         .or_else(|_| serde_saphyr::from_str_with_options(text, options))
@@ -278,13 +283,13 @@ pub(crate) fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_path_to_error::deserialize(value).map_err(|error| {
         let cause = reword(&error.inner().to_string());
         match error.path().to_string().as_str() {
-            "." => cause,
-            key => format!("at `{}`: {cause}", excerpt(key, 200)),
+            "." => ParseError::Unplaced { cause },
+            key => ParseError::AtKey { key: key.into(), cause },
         }
     })
 }
 
-fn explain_yaml(error: &serde_saphyr::Error) -> String {
+fn explain_yaml(error: &serde_saphyr::Error) -> ParseError {
     use serde_saphyr::Error::{AliasError, AliasReplayLimitExceeded, Budget};
 
     let mut cause = error;
@@ -294,19 +299,23 @@ fn explain_yaml(error: &serde_saphyr::Error) -> String {
     let details = excerpt(&error.to_string(), 400);
     match cause {
         // These are the parser's own limits.
-        Budget { .. } | AliasReplayLimitExceeded { .. } => format!(
-            "is too large; with its aliases spelled out, YAML has at most 250000 values and 64 MiB of text, nested 64 deep; shorten it ({details})"
-        ),
-        _ => format!("is not YAML or JSON: {details}"),
+        Budget { .. } | AliasReplayLimitExceeded { .. } => ParseError::YamlTooLarge { details },
+        _ => ParseError::NotYaml { details },
     }
 }
 
-fn explain(place: &str, key: &str, cause: &str) -> String {
+fn explain(position: Position, key: &str, cause: &str) -> ParseError {
     let cause = reword(cause);
     match key {
-        "" | "." | "?" => format!("{place}: {cause}"),
-        key => format!("{place}, at `{}`: {cause}", excerpt(key, 80)),
+        "" | "." | "?" => ParseError::AtPosition { position, cause },
+        key => ParseError::AtPositionAndKey { position, key: key.into(), cause },
     }
+}
+
+/// Reads a value that is parsed already, so that a mistake in it has no position.
+pub(crate) fn from_value<T: DeserializeOwned>(value: serde_json::Value) -> Result<T, ParseError> {
+    serde_json::from_value(value)
+        .map_err(|error| ParseError::Unplaced { cause: reword(&error.to_string()) })
 }
 
 /// Serde lists every known key after an unknown one; the nearest is more use.

@@ -102,13 +102,15 @@ impl<'de> Deserialize<'de> for Scalar {
 }
 
 /// Reads a list, and hands each item over at once, so that only what is kept of it takes memory.
-pub(super) fn for_each_item<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+pub(super) fn for_each_item<'de, D: Deserializer<'de>, T: Deserialize<'de>, E: fmt::Display>(
     deserializer: D,
-    keep: impl FnMut(T) -> Result<(), String>,
+    keep: impl FnMut(T) -> Result<(), E>,
 ) -> Result<(), D::Error> {
     struct List<T, F>(F, PhantomData<T>);
 
-    impl<'de, T: Deserialize<'de>, F: FnMut(T) -> Result<(), String>> Visitor<'de> for List<T, F> {
+    impl<'de, T: Deserialize<'de>, E: fmt::Display, F: FnMut(T) -> Result<(), E>> Visitor<'de>
+        for List<T, F>
+    {
         type Value = ();
 
         fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

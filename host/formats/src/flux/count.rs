@@ -4,13 +4,28 @@ use serde::Deserialize;
 use serde_json::Value;
 use slotwise_core::{Count, Series, Stride};
 
-use crate::document::reword;
+use crate::document::{self, ParseError};
 
 const FORMS: &str =
     "a whole number from 1, a table with `min`, or text such as \"2-16:2:*\" or \"1,4-6\"";
 
 /// No request can be longer.
 const TEXT_BYTES_MAX: usize = 16 << 10;
+
+/// What is wrong with a `count`.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum CountError {
+    #[error(transparent)]
+    Table(#[from] ParseError),
+    #[error("expected at most {} KiB of text", TEXT_BYTES_MAX >> 10)]
+    TooLong,
+    #[error("expected {FORMS}")]
+    Malformed,
+    #[error("expected \"+\", \"*\" or \"^\" as the operator")]
+    BadOperator,
+    #[error("expected {wanted}")]
+    BadSeries { wanted: &'static str },
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -21,20 +36,18 @@ struct Range {
     operand: Option<u32>,
 }
 
-pub(super) fn to_count(count: &Value) -> Result<Count, String> {
+pub(super) fn to_count(count: &Value) -> Result<Count, CountError> {
     let ranges = match count {
-        Value::Object(_) => {
-            Some(vec![Range::deserialize(count).map_err(|error| reword(&error.to_string()))?])
-        }
+        Value::Object(_) => Some(vec![document::from_value::<Range>(count.clone())?]),
         Value::String(text) if text.len() > TEXT_BYTES_MAX => {
-            return Err(format!("expected at most {} KiB of text", TEXT_BYTES_MAX >> 10));
+            return Err(CountError::TooLong);
         }
         Value::String(text) => text.trim_matches(['[', ']']).split(',').map(Range::parse).collect(),
         Value::Number(number) => Range::parse(&number.to_string()).map(|only| vec![only]),
         _ => None,
     };
     let series = ranges.into_iter().flatten().map(Range::into_series).collect::<Result<_, _>>()?;
-    Count::among(series).ok_or_else(|| format!("expected {FORMS}"))
+    Count::among(series).ok_or(CountError::Malformed)
 }
 
 impl Range {
@@ -57,15 +70,15 @@ impl Range {
         })
     }
 
-    fn into_series(self) -> Result<Series, String> {
+    fn into_series(self) -> Result<Series, CountError> {
         let stride = match self.operator.as_deref() {
             None | Some("+") => Stride::Add,
             Some("*") => Stride::Multiply,
             Some("^") => Stride::Raise,
-            Some(_) => return Err("expected \"+\", \"*\" or \"^\" as the operator".into()),
+            Some(_) => return Err(CountError::BadOperator),
         };
         Series::new(self.min, self.max, stride(self.operand.unwrap_or(1)))
-            .map_err(|wanted| format!("expected {wanted}"))
+            .map_err(|wanted| CountError::BadSeries { wanted })
     }
 }
 
@@ -95,7 +108,7 @@ mod tests {
             json!("1,x"),
             json!({"min": 1, "operator": "*"}),
         ] {
-            assert!(to_count(&count).unwrap_err().starts_with("expected"), "{count}");
+            assert!(to_count(&count).unwrap_err().to_string().starts_with("expected"), "{count}");
         }
     }
 }

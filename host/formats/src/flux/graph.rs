@@ -5,26 +5,48 @@ use std::path::Path;
 
 use slotwise_core::{NODE, Shape, Span};
 
-use super::jgf::{Document, Tree};
+use super::jgf::{Document, Tree, TreeError};
 use super::resource_set::LISTED_LEVELS;
-use crate::cluster::{self, GroupEntry, NodeEntry};
+use crate::cluster::{self, ClusterError, GroupEntry, NodeEntry};
+use crate::defaults::is_default;
+use crate::expansion::Expansion;
 use crate::syntax::Units;
 use crate::{Error, document};
 
 /// Within what the text of a shape can nest.
 const DEPTH_MAX: usize = 30;
 
-/// Reads a JGF file, whatever its name ends in.
-pub fn read_graph(path: &Path) -> Result<GroupEntry, Error> {
-    let tree = document::read_json::<Document>(path)?.into_tree();
-    tree.and_then(to_group).map_err(|message| Error::new(path, message))
+/// Why a graph describes no hardware. A `label` names a vertex.
+#[derive(Debug, thiserror::Error)]
+enum GraphError {
+    #[error(transparent)]
+    Tree(#[from] TreeError),
+    #[error(transparent)]
+    Cluster(#[from] ClusterError),
+    #[error("the graph has no vertices in its containment tree")]
+    Empty,
+    #[error("{label} is more than {DEPTH_MAX} levels deep; flatten the graph")]
+    TooDeep { label: String },
+    #[error("{label} has size 0; remove it, or give it a size")]
+    ZeroSize { label: String },
+    #[error("{label} has a size, but a node or a vertex with children is no pool; set it to 1")]
+    NotAPool { label: String },
+    #[error("{label} makes too many units; use coarser ones")]
+    TooManyUnits { label: String },
 }
 
-fn to_group(tree: Tree) -> Result<GroupEntry, String> {
+/// Reads a JGF file, whatever its name ends in.
+pub fn read_graph(path: &Path) -> Result<GroupEntry, Error> {
+    let document = document::read_json::<Document>(path)?;
+    to_group(document).map_err(|error| Error::new(path, error))
+}
+
+fn to_group(document: Document) -> Result<GroupEntry, GraphError> {
+    let tree = document.into_tree()?;
     let mut walk = Walk { tree: &tree, group: GroupEntry::default(), units: 0, down: Vec::new() };
     let shapes = walk.siblings(&tree.roots, 0, false)?;
     if shapes.is_empty() {
-        return Err("the graph has no vertices in its containment tree".into());
+        return Err(GraphError::Empty);
     }
     let shape = shapes.iter().map(Shape::to_string).collect::<Vec<_>>().join("+");
     let group = GroupEntry { shape, down: Units(walk.down.into_iter().collect()), ..walk.group };
@@ -48,7 +70,7 @@ impl Walk<'_> {
         places: &[usize],
         depth: usize,
         is_in_node: bool,
-    ) -> Result<Vec<Shape>, String> {
+    ) -> Result<Vec<Shape>, GraphError> {
         let mut shapes: Vec<Shape> = Vec::new();
         for &place in places {
             let next = self.vertex(place, depth, is_in_node)?;
@@ -65,22 +87,23 @@ impl Walk<'_> {
         Ok(shapes)
     }
 
-    fn vertex(&mut self, place: usize, depth: usize, is_in_node: bool) -> Result<Shape, String> {
+    fn vertex(
+        &mut self,
+        place: usize,
+        depth: usize,
+        is_in_node: bool,
+    ) -> Result<Shape, GraphError> {
         let (vertex, children) = (&self.tree.vertices[place], &self.tree.children[place]);
         let (level, size) = (&vertex.level.name, vertex.size);
-        let refuse = |problem: &str| format!("{} {problem}", vertex.label());
+
         if depth == DEPTH_MAX {
-            return Err(refuse(&format!(
-                "is more than {DEPTH_MAX} levels deep; flatten the graph"
-            )));
+            return Err(GraphError::TooDeep { label: vertex.label() });
         }
         if size == 0 {
-            return Err(refuse("has size 0; remove it, or give it a size"));
+            return Err(GraphError::ZeroSize { label: vertex.label() });
         }
         if size > 1 && (level == NODE || !children.is_empty()) {
-            return Err(refuse(
-                "has a size, but a node or a vertex with children is no pool; set it to 1",
-            ));
+            return Err(GraphError::NotAPool { label: vertex.label() });
         }
         if let Some(host) = &vertex.host {
             self.group.names.push(host.name.clone());
@@ -101,9 +124,11 @@ impl Walk<'_> {
         let inside = self.siblings(children, depth + 1, is_in_node || level == NODE)?;
         if inside.is_empty() {
             let units = first.checked_add(size);
-            self.units = units.ok_or_else(|| refuse("makes too many units; use coarser ones"))?;
+            self.units = units.ok_or_else(|| GraphError::TooManyUnits { label: vertex.label() })?;
         }
-        self.down.extend(vertex.is_down.then(|| Span::new(first, self.units)));
+        if vertex.is_down {
+            self.down.push(Span::new(first, self.units));
+        }
         if let Some(node) = self.group.nodes.last_mut().filter(|_| level == NODE) {
             // An emptied map would keep its memory.
             let ids = std::mem::take(&mut node.ids).into_iter();
@@ -118,13 +143,34 @@ fn are_worth_keeping(ids: &[u32]) -> bool {
     !ids.iter().copied().eq(0..ids.len() as u32) && BTreeSet::from_iter(ids).len() == ids.len()
 }
 
+/// Spells out the graphs that the entries of `file` name.
+pub(crate) fn read_graphs(
+    entries: &mut [GroupEntry],
+    file: &Path,
+    expansion: &mut Expansion,
+) -> Result<(), Error> {
+    for (entry, number) in entries.iter_mut().zip(1..) {
+        let Some(graph) = entry.jgf.take() else { continue };
+        let properties = std::mem::take(&mut entry.properties);
+        if !is_default(entry) {
+            let problem =
+                "has `jgf`, which describes its hardware; beside that, give only `properties`";
+            return Err(Error::new(file, format_args!("cluster group {number}: {problem}")));
+        }
+        let graph = file.with_file_name("").join(graph);
+        expansion.add_file(&graph).map_err(|limit| Error::new(file, limit))?;
+        *entry = GroupEntry { properties, ..read_graph(&graph)? };
+    }
+    Ok(())
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
 
     use super::*;
 
-    fn read(vertices: &[Value], edges: &[(u32, u32, Value)]) -> Result<GroupEntry, String> {
+    fn read(vertices: &[Value], edges: &[(u32, u32, Value)]) -> Result<GroupEntry, GraphError> {
         let nodes: Vec<_> = vertices
             .iter()
             .zip(0..)
@@ -132,7 +178,7 @@ mod tests {
             .collect();
         let edges: Vec<_> = edges.iter().map(|(source, target, metadata)| json!({"source": source, "target": target, "metadata": metadata})).collect();
         let text = json!({"scheduling": {"graph": {"nodes": nodes, "edges": edges}}}).to_string();
-        to_group(crate::from_json::<Document>(&text)?.into_tree()?)
+        to_group(crate::from_json(&text).unwrap())
     }
 
     #[test]
@@ -172,7 +218,7 @@ mod tests {
         let graph = json!({"nodes": [{"id": "0", "metadata": {"type": "node"}}]});
         let text = json!({"scheduling": {"writer": "fluxion:jgf_shorthand", "graph": graph}});
         let document: Document = crate::from_json(&text.to_string()).unwrap();
-        assert!(document.into_tree().err().unwrap().contains("in shorthand"));
+        assert!(document.into_tree().err().unwrap().to_string().contains("in shorthand"));
     }
 
     #[test]
@@ -187,7 +233,7 @@ mod tests {
             (&chain, "30 levels deep"),
         ] {
             let edges: Vec<_> = edges.iter().map(|&(a, b)| (a, b, json!({}))).collect();
-            let error = read(&vertices, &edges).unwrap_err();
+            let error = read(&vertices, &edges).unwrap_err().to_string();
             assert!(error.contains(problem), "{error}");
         }
     }

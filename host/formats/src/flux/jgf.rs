@@ -1,5 +1,7 @@
 //! The JSON Graph Format as Fluxion writes it, and the containment tree in it.
 
+use std::convert::Infallible;
+
 use foldhash::HashMap;
 use serde::{Deserialize, Deserializer};
 
@@ -9,6 +11,27 @@ use super::vertices::{self, Key, Vertex};
 const CONTAINMENT: &str = "containment";
 /// This writer leaves out all that is below a vertex that a job holds whole.
 const SHORTHAND: &str = "fluxion:jgf_shorthand";
+
+/// Why a file holds no containment tree. A `label` names a vertex.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum TreeError {
+    #[error(
+        "has a graph in shorthand, which leaves out what is in its nodes; have Fluxion write it with the match format `rv1`"
+    )]
+    Shorthand,
+    #[error("has no `graph`; give a JGF file, or an R that has one under `scheduling`")]
+    NoGraph,
+    #[error("{label} has the id of an earlier one; change it")]
+    DuplicateId { label: String },
+    #[error("edge {number} names vertex `{key}`, which is not in `nodes`")]
+    NoSuchVertex { number: usize, key: String },
+    #[error("{label} is contained in two vertices; remove one edge")]
+    TwoParents { label: String },
+    #[error(
+        "{label} is in or below a circle of containment edges; remove the edge that leads back up"
+    )]
+    Circle { label: String },
+}
 
 /// A graph, or a resource set that has one under `scheduling`.
 #[derive(Deserialize)]
@@ -65,7 +88,7 @@ fn read_edges<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Edge>, D
     let mut edges = Vec::new();
     for_each_item(deserializer, |EdgeEntry { source, target, metadata }| {
         edges.push(Edge { source, target, is_containment: metadata.is_containment() });
-        Ok(())
+        Ok::<_, Infallible>(())
     })?;
     Ok(edges)
 }
@@ -84,23 +107,23 @@ impl EdgeMetadata {
 }
 
 impl Document {
-    fn into_graph(self) -> Result<Graph, &'static str> {
+    fn into_graph(self) -> Result<Graph, TreeError> {
         match (self.graph, self.scheduling) {
             (Some(graph), _) => Ok(graph),
-            (_, Some(Scheduling { writer: Some(writer), .. })) if writer.0 == SHORTHAND => Err(
-                "has a graph in shorthand, which leaves out what is in its nodes; have Fluxion write it with the match format `rv1`",
-            ),
+            (_, Some(Scheduling { writer: Some(writer), .. })) if writer.0 == SHORTHAND => {
+                Err(TreeError::Shorthand)
+            }
             (_, Some(Scheduling { graph: Some(graph), .. })) => Ok(graph),
-            _ => Err("has no `graph`; give a JGF file, or an R that has one under `scheduling`"),
+            _ => Err(TreeError::NoGraph),
         }
     }
 
-    pub(super) fn into_tree(self) -> Result<Tree, String> {
+    pub(super) fn into_tree(self) -> Result<Tree, TreeError> {
         let Graph { nodes: vertices, edges } = self.into_graph()?;
         let mut places = HashMap::default();
         for (place, vertex) in vertices.iter().enumerate() {
             if places.insert(&vertex.key, place).is_some() {
-                return Err(format!("{} has the id of an earlier one; change it", vertex.label()));
+                return Err(TreeError::DuplicateId { label: vertex.label() });
             }
         }
         let (mut parents, mut children) =
@@ -108,13 +131,15 @@ impl Document {
         let mut has_other_edges = vec![false; vertices.len()];
         for (edge, number) in edges.iter().zip(1..) {
             let find = |key: &Key| {
-                places.get(key).copied().ok_or_else(|| {
-                    format!("edge {number} names vertex `{key}`, which is not in `nodes`")
-                })
+                places
+                    .get(key)
+                    .copied()
+                    .ok_or_else(|| TreeError::NoSuchVertex { number, key: key.to_string() })
             };
             let (source, target) = (find(&edge.source)?, find(&edge.target)?);
             if !edge.is_containment {
-                (has_other_edges[source], has_other_edges[target]) = (true, true);
+                has_other_edges[source] = true;
+                has_other_edges[target] = true;
                 continue;
             }
             match parents[target].replace(source) {
@@ -122,7 +147,7 @@ impl Document {
                 Some(known) if known == source => {}
                 Some(_) => {
                     let label = vertices[target].label();
-                    return Err(format!("{label} is contained in two vertices; remove one edge"));
+                    return Err(TreeError::TwoParents { label });
                 }
             }
         }
@@ -138,17 +163,14 @@ impl Document {
 }
 
 impl Tree {
-    fn check_reachable(&self) -> Result<(), String> {
+    fn check_reachable(&self) -> Result<(), TreeError> {
         let (mut is_reached, mut pending) = (vec![false; self.vertices.len()], self.roots.clone());
         while let Some(place) = pending.pop() {
             is_reached[place] = true;
             pending.extend(&self.children[place]);
         }
         match (0..is_reached.len()).find(|&at| !is_reached[at] && !self.children[at].is_empty()) {
-            Some(place) => Err(format!(
-                "{} is in or below a circle of containment edges; remove the edge that leads back up",
-                self.vertices[place].label()
-            )),
+            Some(place) => Err(TreeError::Circle { label: self.vertices[place].label() }),
             None => Ok(()),
         }
     }

@@ -1,7 +1,6 @@
 //! Jobspecs: version 1 (Flux's RFC 25) and the general form (RFC 14).
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -10,11 +9,10 @@ use serde_json::Value;
 use slotwise_core::{Request, SECONDS_MAX, Seconds};
 
 use super::constraint;
+use super::error::{JobspecError, Version1Error};
 use super::resource::{self, Resource};
 use super::task::{self, NoCommand, Task};
-use crate::expansion::Expansion;
-use crate::scenario::JobEntry;
-use crate::syntax::{Length, parse_request};
+use crate::syntax::parse_request;
 use crate::text::excerpt;
 use crate::{Error, document};
 
@@ -58,29 +56,26 @@ struct Attributes {
 impl Jobspec {
     /// Reads a YAML or JSON file.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        Self::of(document::read_yaml(path)?).map_err(|message| Error::new(path, message))
+        Self::of(document::read_yaml(path)?).map_err(|error| Error::new(path, error))
     }
 
-    fn of(file: JobspecFile) -> Result<Self, String> {
+    fn of(file: JobspecFile) -> Result<Self, JobspecError> {
         let JobspecFile { version, resources, tasks, attributes } = file;
         let mut system = attributes.and_then(|attributes| attributes.system).unwrap_or_default();
         let mut take = |key: &str| system.remove(key).filter(|value| !value.is_null());
         let (duration, constraints) = (take("duration"), take("constraints"));
         if ![1, GENERAL_OF_RFC, GENERAL].contains(&version) {
-            return Err(format!(
-                "has version {version}; write 1, or {GENERAL} for the general form"
-            ));
+            return Err(JobspecError::Version { version, general: GENERAL });
         }
         let mut parts = resource::to_terms(&resources)?;
         task::check(&tasks)?;
         if version == 1 {
-            check_version_1(&resources, &tasks, duration.is_some()).map_err(|rule| {
-                format!("version 1 {rule}; for the general form, write `version: {GENERAL}`")
-            })?;
+            check_version_1(&resources, &tasks, duration.is_some())
+                .map_err(|rule| JobspecError::Version1 { rule, general: GENERAL })?;
         }
         if let Some(constraints) = constraints {
             constraint::apply(&constraints, &mut parts)
-                .map_err(|error| format!("at `attributes.system.constraints`: {error}"))?;
+                .map_err(|cause| JobspecError::Constraints { cause })?;
         }
         if let Some(dependencies) = system.get("dependencies") {
             check_dependencies(dependencies)?;
@@ -90,13 +85,12 @@ impl Jobspec {
             Some(seconds) if (0.0..=SECONDS_MAX.into()).contains(&seconds) => {
                 seconds.ceil() as Seconds
             }
-            _ => return Err(format!("`duration` must be from 0 to {SECONDS_MAX} seconds")),
+            _ => return Err(JobspecError::Duration { limit: SECONDS_MAX }),
         };
         let ignored = system.keys().take(IGNORED_MAX).map(|key| excerpt(key, 40));
         Ok(Self {
             // The text is what gets stored and captured, so its limits hold here too.
-            request: parse_request(Request::new(parts).text())
-                .map_err(|error| error.to_string())?,
+            request: parse_request(Request::new(parts).text())?,
             walltime,
             command: task::command(tasks),
             ignored: ignored.chain(resource::ignored_keys(&resources)).collect(),
@@ -108,48 +102,18 @@ fn check_version_1(
     resources: &[Resource],
     tasks: &[Task],
     has_duration: bool,
-) -> Result<(), &'static str> {
+) -> Result<(), Version1Error> {
     resource::check_version_1(resources)?;
     task::check_version_1(tasks)?;
-    if has_duration { Ok(()) } else { Err("needs `attributes.system.duration`") }
+    if has_duration { Ok(()) } else { Err(Version1Error::NoDuration) }
 }
 
-fn check_dependencies(dependencies: &Value) -> Result<(), &'static str> {
+fn check_dependencies(dependencies: &Value) -> Result<(), JobspecError> {
     let is_whole = |entry: &Value| entry["scheme"].is_string() && entry["value"].is_string();
     if dependencies.as_array().is_some_and(|list| list.iter().all(is_whole)) {
         return Ok(());
     }
-    Err("at `attributes.system.dependencies`: expected a list of tables with `scheme` and `value`")
-}
-
-/// Gives the jobs of `file` the requests of the jobspecs that they name, reading each one once.
-pub(crate) fn read_jobspecs<'a>(
-    jobs: impl Iterator<Item = &'a mut JobEntry>,
-    file: &Path,
-    expansion: &mut Expansion,
-) -> Result<(), Error> {
-    let mut known = BTreeMap::new();
-    for job in jobs {
-        let Some(path) = job.jobspec.take() else { continue };
-        if job.request.is_some() || !job.alternatives.is_empty() {
-            let problem = "has `jobspec` as well as `request` or `alternatives`; keep one";
-            return Err(Error::new(file, format_args!("job {}: {problem}", job.id)));
-        }
-        let jobspec = match known.entry(file.with_file_name("").join(path)) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                expansion.add_file(new.key()).map_err(|limit| Error::new(file, limit))?;
-                let jobspec = Jobspec::read(new.key())?;
-                new.insert(jobspec)
-            }
-        };
-        expansion
-            .add_copies(1, jobspec.request.text().len())
-            .map_err(|limit| Error::new(file, format_args!("job {}: {limit}", job.id)))?;
-        job.request = Some(jobspec.request.to_string());
-        job.walltime.get_or_insert(Length(jobspec.walltime));
-    }
-    Ok(())
+    Err(JobspecError::Dependencies)
 }
 
 #[cfg(test)]
@@ -158,11 +122,15 @@ mod tests {
 
     const SLOT_OF_CORES: &str = "{type: slot, label: a, count: 2, with: [{type: core, count: 4}]}";
 
-    fn read(version: u32, resources: &str, system: &str) -> Result<Jobspec, String> {
+    fn read(
+        version: u32,
+        resources: &str,
+        system: &str,
+    ) -> Result<Jobspec, Box<dyn std::error::Error>> {
         let text = format!(
             "version: {version}\nresources: [{resources}]\ntasks: [{{command: [sleep, '1', no], slot: a, count: {{per_slot: 1}}}}]\nattributes: {{system: {{{system}}}}}"
         );
-        Jobspec::of(document::from_yaml(&text)?)
+        Ok(Jobspec::of(document::from_yaml(&text)?)?)
     }
 
     #[test]
@@ -225,7 +193,7 @@ mod tests {
             (GENERAL, "{type: slot, count: 1}".into(), "", "the slot is empty"),
             (GENERAL, "{type: [".into(), "", "line "),
         ] {
-            let error = read(version, &resources, system).unwrap_err();
+            let error = read(version, &resources, system).unwrap_err().to_string();
             assert!(error.contains(problem), "{error}");
         }
     }

@@ -3,6 +3,7 @@
 mod bounded;
 mod constraint;
 mod count;
+mod error;
 mod graph;
 mod jgf;
 mod jobspec;
@@ -12,7 +13,7 @@ mod task;
 mod vertices;
 
 pub use graph::read_graph;
+pub(crate) use graph::read_graphs;
 pub use jobspec::Jobspec;
-pub(crate) use jobspec::read_jobspecs;
 pub use resource_set::ResourceSet;
 pub use task::NoCommand;

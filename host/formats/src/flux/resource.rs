@@ -5,6 +5,7 @@ use serde_json::Value;
 use slotwise_core::{Count, NODE, SLOT, Term};
 
 use super::count::to_count;
+use super::error::{JobspecError, Version1Error};
 
 const CORE: &str = "core";
 const GPU: &str = "gpu";
@@ -35,18 +36,18 @@ fn all(resources: &[Resource]) -> Vec<&Resource> {
     all
 }
 
-pub(super) fn to_terms(resources: &[Resource]) -> Result<Vec<Term>, String> {
+pub(super) fn to_terms(resources: &[Resource]) -> Result<Vec<Term>, JobspecError> {
     if resources.is_empty() {
-        return Err("`resources` is empty; ask for something".into());
+        return Err(JobspecError::NoResources);
     }
     if all(resources).len() > RESOURCES_MAX {
-        return Err(format!("has more than {RESOURCES_MAX} resources; give counts, not copies"));
+        return Err(JobspecError::TooManyResources { limit: RESOURCES_MAX });
     }
     siblings(resources, "resources", false)
 }
 
 /// `is_held` says whether the resources are below a slot or an exclusive resource.
-fn siblings(resources: &[Resource], place: &str, is_held: bool) -> Result<Vec<Term>, String> {
+fn siblings(resources: &[Resource], place: &str, is_held: bool) -> Result<Vec<Term>, JobspecError> {
     let mut terms = Vec::new();
     for (index, resource) in resources.iter().enumerate() {
         if !resource.is_left_out() {
@@ -54,7 +55,7 @@ fn siblings(resources: &[Resource], place: &str, is_held: bool) -> Result<Vec<Te
         }
     }
     if terms.is_empty() && !resources.is_empty() {
-        return Err(format!("at `{place}`: every count is 0, which asks for nothing; raise one"));
+        return Err(JobspecError::AllCountsZero { place: place.into() });
     }
     Ok(terms)
 }
@@ -66,26 +67,22 @@ impl Resource {
     }
 
     /// Its count, once its own keys are seen to be sound.
-    fn checked_count(&self, place: &str) -> Result<Count, String> {
+    fn checked_count(&self, place: &str) -> Result<Count, JobspecError> {
         for (key, value) in [("label", &self.label), ("unit", &self.unit), ("id", &self.id)] {
             if value.as_ref().is_some_and(|value| value.is_array() || value.is_object()) {
-                return Err(format!("at `{place}.{key}`: expected text"));
+                return Err(JobspecError::NotText { place: place.into(), key });
             }
         }
-        to_count(&self.count).map_err(|error| format!("at `{place}.count`: {error}"))
+        to_count(&self.count).map_err(|cause| JobspecError::Count { place: place.into(), cause })
     }
 
-    fn to_term(&self, place: &str, is_held: bool) -> Result<Term, String> {
+    fn to_term(&self, place: &str, is_held: bool) -> Result<Term, JobspecError> {
         let is_slot = self.level == SLOT;
         if is_slot && self.with.is_empty() {
-            return Err(format!(
-                "at `{place}`: the slot is empty; list what is in it under `with`"
-            ));
+            return Err(JobspecError::EmptySlot { place: place.into() });
         }
         if (is_held || is_slot) && self.exclusive == Some(false) {
-            return Err(format!(
-                "at `{place}`: this is held whole, in a slot or an exclusive resource; remove `exclusive: false`"
-            ));
+            return Err(JobspecError::NotShareable { place: place.into() });
         }
         let count = self.checked_count(place)?;
         if let [only] = &self.with[..]
@@ -95,15 +92,15 @@ impl Resource {
         {
             return Ok(term);
         }
-        let is_marked = self.exclusive == Some(true);
+        let says_exclusive = self.exclusive == Some(true);
         let inside =
-            siblings(&self.with, &format!("{place}.with"), is_held || is_slot || is_marked)?;
-        let is_exclusive = is_marked && !is_held && !is_slot && !inside.is_empty();
+            siblings(&self.with, &format!("{place}.with"), is_held || is_slot || says_exclusive)?;
+        let is_exclusive = says_exclusive && !is_held && !is_slot && !inside.is_empty();
         Ok(Term { filter: None, level: self.level.clone(), count, is_exclusive, inside })
     }
 
     /// A slot of nothing but shared blocks is those blocks, with what is named in them held whole.
-    fn to_shared_term(&self, place: &str, slots: &Count) -> Result<Option<Term>, String> {
+    fn to_shared_term(&self, place: &str, slots: &Count) -> Result<Option<Term>, JobspecError> {
         if self.exclusive != Some(false) || self.with.is_empty() || self.level == SLOT {
             return Ok(None);
         }
@@ -148,7 +145,7 @@ pub(super) fn ignored_keys(resources: &[Resource]) -> Vec<String> {
 
 /// RFC 25 allows nothing around the node, but Flux itself does, and sites put storage there. RFC 14
 /// has an example of version 1 with slots of whole nodes.
-pub(super) fn check_version_1(resources: &[Resource]) -> Result<(), &'static str> {
+pub(super) fn check_version_1(resources: &[Resource]) -> Result<(), Version1Error> {
     let all = all(resources);
     let mut nodes = all.iter().filter(|resource| resource.level == NODE);
     let members = match (nodes.next(), nodes.next()) {
@@ -159,16 +156,16 @@ pub(super) fn check_version_1(resources: &[Resource]) -> Result<(), &'static str
     let inside = match (resources, members) {
         (_, [slot]) if slot.is_slot_of_cores() => &slot.with[..],
         ([slot], []) if slot.level == SLOT && all.len() == 2 && all[1].level == NODE => &[],
-        _ => return Err("allows only a slot of cores and perhaps GPUs, alone or in one node"),
+        _ => return Err(Version1Error::Structure),
     };
     if !all.iter().all(|resource| resource.count.is_number()) {
-        return Err("allows only plain counts");
+        return Err(Version1Error::Counts);
     }
     if inside.iter().any(|member| member.exclusive.is_some()) {
-        return Err("allows `exclusive` on a node, but not on a core or a GPU");
+        return Err(Version1Error::Exclusive);
     }
     if all.iter().any(|resource| resource.level == SLOT && resource.label.is_none()) {
-        return Err("needs a `label` on each slot");
+        return Err(Version1Error::NoLabel);
     }
     Ok(())
 }

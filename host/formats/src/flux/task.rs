@@ -3,6 +3,8 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::error::{JobspecError, Version1Error};
+
 /// Why a jobspec gives nothing to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NoCommand {
@@ -34,7 +36,7 @@ struct TaskCount {
 }
 
 /// Refuses what is given but malformed. The general form may leave out what has no effect.
-pub(super) fn check(tasks: &[Task]) -> Result<(), String> {
+pub(super) fn check(tasks: &[Task]) -> Result<(), JobspecError> {
     // YAML does not keep the spelling of a fraction: `1.10` would run as `1.1`.
     let is_word = |word: &Value| word.is_string() || word.is_boolean() || word.is_i64();
     for (index, Task { command, count, .. }) in tasks.iter().enumerate() {
@@ -43,29 +45,25 @@ pub(super) fn check(tasks: &[Task]) -> Result<(), String> {
             other => other.is_string() || other.is_null(),
         };
         if !is_sound {
-            return Err(format!(
-                "at `tasks[{index}].command`: expected a program and its arguments, as a list of texts in quotes"
-            ));
+            return Err(JobspecError::TaskCommand { index });
         }
         let Some(TaskCount { per_slot, total, per_resource }) = count else { continue };
         if !matches!(
             (per_slot, total, per_resource),
             (Some(1..), None, None) | (None, Some(1..), None) | (None, None, Some(_))
         ) {
-            return Err(format!(
-                "at `tasks[{index}].count`: expected one of `per_slot`, `total` and `per_resource`, from 1"
-            ));
+            return Err(JobspecError::TaskCount { index });
         }
     }
     Ok(())
 }
 
-pub(super) fn check_version_1(tasks: &[Task]) -> Result<(), &'static str> {
-    let [Task { command, slot, count }] = tasks else { return Err("needs exactly one task") };
+pub(super) fn check_version_1(tasks: &[Task]) -> Result<(), Version1Error> {
+    let [Task { command, slot, count }] = tasks else { return Err(Version1Error::NotOneTask) };
     match count {
-        Some(count) if count.per_resource.is_some() => Err("counts no tasks `per_resource`"),
+        Some(count) if count.per_resource.is_some() => Err(Version1Error::PerResource),
         Some(_) if !command.is_null() && slot.is_some() => Ok(()),
-        _ => Err("needs a `command`, a `slot` and a `count` in its task"),
+        _ => Err(Version1Error::IncompleteTask),
     }
 }
 
@@ -101,7 +99,10 @@ mod tests {
             ("count: {total: 2, per_slot: 1}", "count"),
         ] {
             let tasks: Vec<Task> = from_yaml(&format!("[{{{task}}}]")).unwrap();
-            assert!(check(&tasks).unwrap_err().contains(&format!("tasks[0].{key}")), "{task}");
+            assert!(
+                check(&tasks).unwrap_err().to_string().contains(&format!("tasks[0].{key}")),
+                "{task}"
+            );
         }
     }
 }

@@ -19,6 +19,17 @@ const NODES_MAX: usize = 250_000;
 const NODE_BYTES_MAX: usize = 32 << 20;
 const PROPERTIES_MAX: usize = 1_000_000;
 
+/// Why a vertex cannot be kept.
+#[derive(Debug, thiserror::Error)]
+enum VertexError {
+    #[error("a graph has at most {TYPES_MAX} types, with names of {TYPE_BYTES_MAX} bytes")]
+    TooManyTypes,
+    #[error("`properties` is a table, such as {{\"ssd\": \"\"}}")]
+    BadProperties,
+    #[error("a graph has at most {NODES_MAX} nodes, with {PROPERTIES_MAX} properties and {} MiB of text in all", NODE_BYTES_MAX >> 20)]
+    TooManyNodes,
+}
+
 /// What edges know a vertex by. Fluxion's are numbers in quotes.
 #[derive(Deserialize, PartialEq, Eq, Hash)]
 #[serde(from = "Text")]
@@ -137,7 +148,10 @@ impl Metadata {
 }
 
 impl Reader {
-    fn vertex(&mut self, VertexEntry { id: key, metadata }: VertexEntry) -> Result<Vertex, String> {
+    fn vertex(
+        &mut self,
+        VertexEntry { id: key, metadata }: VertexEntry,
+    ) -> Result<Vertex, VertexError> {
         let (level, id) = (self.level(&metadata.level.0)?, metadata.id(&key));
         Ok(Vertex {
             key,
@@ -150,21 +164,19 @@ impl Reader {
         })
     }
 
-    fn level(&mut self, name: &str) -> Result<Rc<Level>, String> {
+    fn level(&mut self, name: &str) -> Result<Rc<Level>, VertexError> {
         if let Some(level) = self.levels.get(name) {
             return Ok(Rc::clone(level));
         }
         if self.levels.len() == TYPES_MAX || name.len() > TYPE_BYTES_MAX {
-            return Err(format!(
-                "a graph has at most {TYPES_MAX} types, with names of {TYPE_BYTES_MAX} bytes"
-            ));
+            return Err(VertexError::TooManyTypes);
         }
         let level = Rc::new(Level { name: name.into(), number: self.levels.len() });
         self.levels.insert(name.into(), Rc::clone(&level));
         Ok(level)
     }
 
-    fn host(&mut self, metadata: Metadata, id: Option<u32>) -> Result<Host, String> {
+    fn host(&mut self, metadata: Metadata, id: Option<u32>) -> Result<Host, VertexError> {
         let name = metadata.stated_name().map(String::from).unwrap_or_else(|| {
             numbered(&metadata.basename.as_ref().unwrap_or(&metadata.level).0, id)
         });
@@ -172,7 +184,7 @@ impl Reader {
             None => PropertyTable::new(),
             Some(Flat::Table(table)) => table,
             Some(Flat::One(_)) => {
-                return Err("`properties` is a table, such as {\"ssd\": \"\"}".into());
+                return Err(VertexError::BadProperties);
             }
         };
         self.nodes += 1;
@@ -185,10 +197,7 @@ impl Reader {
             || self.properties > PROPERTIES_MAX
             || self.node_bytes > NODE_BYTES_MAX
         {
-            let mib = NODE_BYTES_MAX >> 20;
-            return Err(format!(
-                "a graph has at most {NODES_MAX} nodes, with {PROPERTIES_MAX} properties and {mib} MiB of text in all"
-            ));
+            return Err(VertexError::TooManyNodes);
         }
         Ok(Host { name, properties })
     }

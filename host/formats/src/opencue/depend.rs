@@ -2,12 +2,13 @@
 
 use slotwise_core::Frame;
 
+use super::error::{CueError, ElementProblem};
+use super::job::{AFTER_COMPLETE, CueJob};
 use super::names::{Names, group_name, layer_name};
 use super::xml::{Element, boolean};
-use super::{AFTER_COMPLETE, CueJob};
 use crate::job::{JobName, RetryWord};
 use crate::tasks::{GroupAfter, Link};
-use crate::text::{excerpt, suggest};
+use crate::text::suggest;
 
 const TYPES: [&str; 12] = [
     "JOB_ON_JOB",
@@ -29,7 +30,7 @@ fn side(
     depend: &Element,
     prefix: &str,
     size: &str,
-) -> Result<(Option<String>, Option<Frame>), String> {
+) -> Result<(Option<String>, Option<Frame>), CueError> {
     if size == "JOB" {
         return Ok((None, None));
     }
@@ -46,8 +47,10 @@ fn side(
     // A dash at the very start is a sign.
     let dash = text.match_indices('-').map(|(at, _)| at).find(|&at| at > 0);
     let number = text[..dash.unwrap_or(text.len())].parse().map_err(|_| {
-        frame
-            .error(format_args!("is `{}`; expected a frame such as 0012-render", excerpt(text, 40)))
+        frame.error(ElementProblem::BadValue {
+            text: text.into(),
+            expected: "a frame such as 0012-render",
+        })
     })?;
     // Cuebot finds a frame by its name alone, whatever layer stands beside it.
     let name = match dash {
@@ -58,10 +61,10 @@ fn side(
 }
 
 /// Adds the dependency to the groups of `job` that it holds back, and returns how many they are.
-pub(super) fn add(depend: &Element, names: &Names, job: &mut CueJob) -> Result<usize, String> {
+pub(super) fn add(depend: &Element, names: &Names, job: &mut CueJob) -> Result<usize, CueError> {
     let kind = depend.attribute("type").unwrap_or_default().to_uppercase();
     let is_any = depend.attribute("anyframe").map_or(Some(false), |it| boolean(&it.to_lowercase()));
-    let is_any = is_any.ok_or_else(|| depend.error("needs true or false as its `anyframe`"))?;
+    let is_any = is_any.ok_or_else(|| depend.error(ElementProblem::BadAnyFrame))?;
     let (link, waiting, target) = match (kind.as_str(), kind.split_once("_ON_")) {
         ("FRAME_BY_FRAME", _) => (Link::FrameByFrame, "LAYER", "LAYER"),
         ("PREVIOUS_FRAME", _) => (Link::PreviousFrame, "LAYER", "LAYER"),
@@ -71,16 +74,14 @@ pub(super) fn add(depend: &Element, names: &Names, job: &mut CueJob) -> Result<u
         _ => {
             let types = TYPES.map(str::to_lowercase);
             let fix = suggest(&kind, types.iter().map(String::as_str));
-            return Err(
-                depend.error(format_args!("has the unknown type `{}`; {fix}", excerpt(&kind, 40)))
-            );
+            return Err(depend.error(ElementProblem::UnknownType { kind: kind.clone(), fix }));
         }
     };
     let ((layer, only), (group, task)) =
         (side(depend, "dep", waiting)?, side(depend, "on", target)?);
     let on = names.of(depend.required("onjob")?)?;
     if on == job.name && group.is_none() {
-        return Err(depend.error("makes a job wait for itself"));
+        return Err(depend.error(ElementProblem::WaitsForItself));
     }
     let after = GroupAfter {
         job: (on != job.name).then_some(JobName::Name(on)),
@@ -101,9 +102,7 @@ pub(super) fn add(depend: &Element, names: &Names, job: &mut CueJob) -> Result<u
     match layer.filter(|_| count == 0) {
         Some(name) => {
             let fix = suggest(&name, job.groups.iter().map(|group| group.name.as_str()));
-            Err(depend.error(format_args!(
-                "names the layer `{name}`, which the job does not have; {fix}"
-            )))
+            Err(depend.error(ElementProblem::NoSuchLayer { name, fix }))
         }
         None => Ok(count),
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::error::{CueError, ElementProblem};
 use super::xml::Element;
 use crate::text::excerpt;
 
@@ -23,16 +24,16 @@ fn known(parent: &str) -> (&'static [&'static str], &'static [&'static str]) {
 }
 
 /// Adds the names of the elements below `parent` that say something but have no effect.
-pub(super) fn check(parent: &Element, ignored: &mut BTreeSet<String>) -> Result<(), String> {
+pub(super) fn check(parent: &Element, ignored: &mut BTreeSet<String>) -> Result<(), CueError> {
     let (values, lists) = known(&parent.name);
     let mut seen = Vec::new();
     for child in &parent.children {
         let name = child.name.as_str();
         if (values.contains(&name) || name == "key") && !child.children.is_empty() {
-            return Err(child.error("holds another element; write `&lt;` for a `<` in its text"));
+            return Err(child.error(ElementProblem::NotText));
         }
         if seen.contains(&name) {
-            return Err(child.error("is given twice; keep one"));
+            return Err(child.error(ElementProblem::Repeated));
         }
         if values.contains(&name) {
             seen.push(name);

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use slotwise_core::{Cluster, Job};
 
+use super::error::{CueError, ElementProblem};
 use super::names::Names;
 use super::needs::{Cores, Needs};
 use super::xml::Element;
@@ -22,9 +23,9 @@ const USUAL_MEMORY_KIB: u64 = 3_355_443;
 const RANGE_BYTES_MAX: usize = 100_000;
 
 /// What the `<env>` of a job or a layer says.
-pub(super) fn stated(parent: &Element) -> Result<Env, String> {
+pub(super) fn stated(parent: &Element) -> Result<Env, CueError> {
     let variable = |key: &Element| {
-        let name = key.attribute("name").ok_or_else(|| key.error("needs a `name`"))?;
+        let name = key.attribute("name").ok_or_else(|| key.error(ElementProblem::NoName))?;
         Ok((name.into(), key.text().into()))
     };
     parent.all("env").flat_map(|env| env.all("key")).map(variable).collect()

@@ -3,11 +3,12 @@
 use slotwise_core::{JobId, SECONDS_MAX, Seconds};
 
 use super::env;
+use super::error::{CueError, ElementProblem};
 use super::names::{group_name, layer_name};
 use super::needs::Needs;
 use super::xml::Element;
-use crate::directory::FILE_TASKS_MAX;
 use crate::job::CommandLine;
+use crate::limits::FILE_TASKS_MAX;
 use crate::syntax::{Length, count_frames};
 use crate::tasks::TaskGroupEntry;
 
@@ -27,14 +28,13 @@ pub(super) fn group(
     layer: &Element,
     job_name: &str,
     tally: &mut Tally,
-) -> Result<TaskGroupEntry, String> {
+) -> Result<TaskGroupEntry, CueError> {
     let name = layer_name(layer.attribute("name").unwrap_or_default(), layer)?;
     let range = layer.required("range")?.text();
-    tally.frames += count_frames(range).map_err(|error| layer.error(error))? as u64;
+    tally.frames +=
+        count_frames(range).map_err(|error| layer.error(ElementProblem::Range(error)))? as u64;
     if tally.frames > FILE_TASKS_MAX {
-        return Err(
-            layer.error(format_args!("is past the limit of {FILE_TASKS_MAX} frames in a file"))
-        );
+        return Err(layer.error(ElementProblem::TooManyFrames { limit: FILE_TASKS_MAX }));
     }
     layer.required("chunk")?;
     let minutes = layer.value("timeout", "whole minutes", |text| text.parse::<Seconds>().ok())?;
@@ -56,8 +56,10 @@ pub(super) fn group(
         fit_memory: true,
         ..TaskGroupEntry::default()
     };
-    entry.lay_out(JobId(1), JobId(1)).map_err(|error| layer.error(error))?;
-    tally.notes.extend(needs.note);
+    entry.lay_out(JobId(1), JobId(1)).map_err(|error| layer.error(ElementProblem::Group(error)))?;
+    if let Some(note) = needs.note {
+        tally.notes.push(note);
+    }
     Ok(entry)
 }
 
@@ -67,7 +69,7 @@ fn command(
     job_name: &str,
     name: &str,
     tally: &mut Tally,
-) -> Result<String, String> {
+) -> Result<String, CueError> {
     let mut command = layer.required("cmd")?.text().to_owned();
     let mut tokens = vec![("#JOB#", job_name.to_owned())];
     if group_name(name) != name {
@@ -77,10 +79,8 @@ fn command(
     for (token, value) in tokens {
         tally.command_bytes += command.matches(token).count() * value.len();
         if tally.command_bytes > COMMAND_BYTES_MAX {
-            let most = COMMAND_BYTES_MAX >> 20;
-            return Err(layer.error(format_args!(
-                "is past the limit of {most} MiB of commands in a file; put them in scripts"
-            )));
+            let limit_mib = COMMAND_BYTES_MAX >> 20;
+            return Err(layer.error(ElementProblem::CommandsTooLong { limit_mib }));
         }
         command = command.replace(token, &value);
     }

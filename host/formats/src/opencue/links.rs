@@ -4,7 +4,8 @@ use foldhash::HashMap;
 
 use slotwise_core::JobId;
 
-use super::CueJob;
+use super::error::CueError;
+use super::job::CueJob;
 use crate::job::JobName;
 use crate::tasks::{GroupAfter, Layout, Link};
 
@@ -12,13 +13,13 @@ use crate::tasks::{GroupAfter, Layout, Link};
 const LINKS_MAX: usize = 4_000_000;
 
 /// `jobs` each come after those that they depend on.
-pub(super) fn check(jobs: &[CueJob]) -> Result<(), String> {
+pub(super) fn check(jobs: &[CueJob]) -> Result<(), CueError> {
     let mut layouts = HashMap::<JobName, Layout>::default();
     let (mut id, mut pairs, mut links) = (1, 0, 0);
     for job in jobs {
-        let in_job = |error| format!("`{}`: {error}", job.name);
-        let too_many = || in_job(format!("is past the limit of {LINKS_MAX} links in a file"));
-        let layout = Layout::new(JobId(id), None, &job.groups).map_err(in_job)?;
+        let too_many = || CueError::TooManyLinks { job: job.name.clone(), limit: LINKS_MAX };
+        let layout = Layout::new(JobId(id), None, &job.groups)
+            .map_err(|cause| CueError::Layout { job: job.name.clone(), cause: cause.into() })?;
         let mut entries = job.groups.clone();
         for (entry, group) in entries.iter_mut().zip(layout.groups()) {
             // Only the daemon knows the jobs outside the file.
@@ -29,7 +30,9 @@ pub(super) fn check(jobs: &[CueJob]) -> Result<(), String> {
         if pairs > LINKS_MAX {
             return Err(too_many());
         }
-        let linked = layout.link(&entries, &[], |name| layouts[name].clone()).map_err(in_job)?;
+        let linked = layout
+            .link(&entries, &[], |name| layouts[name].clone())
+            .map_err(|cause| CueError::Links { job: job.name.clone(), cause: cause.into() })?;
         links += linked.iter().map(|group| group.cost).sum::<usize>();
         if links > LINKS_MAX {
             return Err(too_many());

@@ -2,8 +2,8 @@
 
 use slotwise_core::Frame;
 
+use super::error::{CueError, ElementProblem};
 use super::xml::Element;
-use crate::text::excerpt;
 
 const JOB_BYTES_MAX: usize = 256;
 /// One less than a group's name may have, for what [`group_name`] adds.
@@ -19,7 +19,7 @@ pub(super) struct Names {
 }
 
 impl Names {
-    pub(super) fn read(spec: &Element) -> Result<Self, String> {
+    pub(super) fn read(spec: &Element) -> Result<Self, CueError> {
         let [show, shot, user] =
             ["show", "shot", "user"].map(|name| spec.required(name).map(Element::text));
         let (show, shot, user) = (show?.to_owned(), lower(shot?), user?.to_owned());
@@ -28,7 +28,7 @@ impl Names {
     }
 
     /// The full name of a job, which `name` may be already.
-    pub(super) fn full(&self, name: &str, element: &Element) -> Result<String, String> {
+    pub(super) fn full(&self, name: &str, element: &Element) -> Result<String, CueError> {
         let name = name.to_lowercase();
         let own = name.strip_prefix(&self.prefix).filter(|rest| rest.starts_with('_'));
         // Cuebot folds the underscores first, so those that were dashes stay.
@@ -37,13 +37,13 @@ impl Names {
         let own = conform(&String::from_iter(folded), element)?;
         let full = format!("{}_{}", self.prefix.trim_end_matches('_'), own.trim_start_matches('_'));
         if full.len() > JOB_BYTES_MAX {
-            return Err(element.error(format_args!("has a full name above {JOB_BYTES_MAX} bytes")));
+            return Err(element.error(ElementProblem::FullNameTooLong { limit: JOB_BYTES_MAX }));
         }
         Ok(full)
     }
 
     /// The full name of the job that an element holds.
-    pub(super) fn of(&self, element: &Element) -> Result<String, String> {
+    pub(super) fn of(&self, element: &Element) -> Result<String, CueError> {
         self.full(element.text(), element)
     }
 }
@@ -52,20 +52,17 @@ fn lower(name: &str) -> String {
     name.to_lowercase().replace('-', "_")
 }
 
-fn conform(name: &str, element: &Element) -> Result<String, String> {
+fn conform(name: &str, element: &Element) -> Result<String, CueError> {
     let name = lower(name);
     if name.len() >= 3 && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c)) {
         return Ok(name);
     }
-    Err(element.error(format_args!(
-        "has the name `{}`; a name has three or more letters, digits, `_`, `-` or `.`",
-        excerpt(&name, 60)
-    )))
+    Err(element.error(ElementProblem::BadName { name }))
 }
 
-pub(super) fn layer_name(name: &str, element: &Element) -> Result<String, String> {
+pub(super) fn layer_name(name: &str, element: &Element) -> Result<String, CueError> {
     if name.len() > LAYER_BYTES_MAX {
-        return Err(element.error(format_args!("has a name above {LAYER_BYTES_MAX} bytes")));
+        return Err(element.error(ElementProblem::NameTooLong { limit: LAYER_BYTES_MAX }));
     }
     conform(name, element)
 }

@@ -1,5 +1,6 @@
 //! What each frame of a layer needs, as a request.
 
+use super::error::CueError;
 use super::xml::Element;
 
 /// Cuebot counts cores in hundredths.
@@ -26,7 +27,7 @@ pub(super) struct Needs {
 }
 
 impl Needs {
-    pub(super) fn read(layer: &Element) -> Result<Self, String> {
+    pub(super) fn read(layer: &Element) -> Result<Self, CueError> {
         let expected =
             "100 or 1.0 for each core, 0 for all, or a negative number for all but those";
         let points = layer.value("cores", expected, to_points)?.unwrap_or(POINTS);
@@ -51,7 +52,7 @@ impl Needs {
             cores,
             is_threadable,
             gpu_memory_kib: size("gpu_memory")?.or(size("gpu")?).unwrap_or(0),
-            note: cause.map(|cause| layer.error(cause)),
+            note: cause.map(|cause: String| layer.note(&cause)),
             gpus: layer.value("gpus", "a whole number", |text| text.parse().ok())?.unwrap_or(0),
             memory_gib: size("memory")?.unwrap_or(0).div_ceil(1 << 20) as u32,
         })
@@ -59,7 +60,7 @@ impl Needs {
 
     /// Whole cores, GPUs and GiB, on one node.
     pub(super) fn request(&self) -> String {
-        let (mark, cores) = match self.cores {
+        let (suffix, cores) = match self.cores {
             Cores::Exactly(count) => ("", count),
             Cores::AllBut(spare) => (":exclusive", spare + 1),
         };
@@ -69,7 +70,7 @@ impl Needs {
                 terms.push(format!("{level}={count}"));
             }
         }
-        format!("node=1{mark}/({})", terms.join("+"))
+        format!("node=1{suffix}/({})", terms.join("+"))
     }
 }
 
@@ -98,7 +99,7 @@ fn to_kib(text: &str) -> Option<u64> {
 mod tests {
     use super::*;
 
-    fn read(elements: &str) -> Result<Needs, String> {
+    fn read(elements: &str) -> Result<Needs, CueError> {
         Needs::read(&Element::parse(&format!("<layer>{elements}</layer>"))?)
     }
 

@@ -1,11 +1,10 @@
 //! An XML document as a small tree. No DTD is read, so nothing outside the file is ever opened.
 
-use std::fmt::Display;
-
 use quick_xml::Reader;
 use quick_xml::escape::resolve_xml_entity;
 use quick_xml::events::{BytesStart, Event};
 
+use super::error::{CueError, ElementProblem, XmlProblem};
 use crate::text::excerpt;
 
 const DEPTH_MAX: usize = 16;
@@ -23,7 +22,7 @@ pub(super) struct Element {
 
 impl Element {
     /// The root of a document.
-    pub(super) fn parse(text: &str) -> Result<Self, String> {
+    pub(super) fn parse(text: &str) -> Result<Self, CueError> {
         let (mut reader, mut open) = (Reader::from_str(text), vec![Self::default()]);
         reader.config_mut().expand_empty_elements = true;
         let (mut line, mut counted, mut elements) = (1, 0, 0);
@@ -32,44 +31,45 @@ impl Element {
             let place =
                 if event.is_ok() { reader.buffer_position() } else { reader.error_position() };
             let passed = text.as_bytes().get(counted..place as usize).unwrap_or_default();
-            (line, counted) =
-                (line + passed.iter().filter(|&&it| it == b'\n').count(), counted + passed.len());
-            let bad =
-                |cause: &dyn Display| format!("line {line}: {}", excerpt(&cause.to_string(), 300));
+            line += passed.iter().filter(|&&byte| byte == b'\n').count();
+            counted += passed.len();
+            let bad = |problem| CueError::Xml { line, problem };
             let depth = open.len() - 1;
-            let piece = match event.map_err(|error| bad(&error))? {
+            let piece = match event.map_err(|error| bad(error.into()))? {
                 Event::Start(_) if depth == DEPTH_MAX || elements == ELEMENTS_MAX => {
-                    return Err(bad(&format_args!(
-                        "the limit is {ELEMENTS_MAX} elements, nested {DEPTH_MAX} deep"
-                    )));
+                    return Err(bad(XmlProblem::TooLarge {
+                        elements_max: ELEMENTS_MAX,
+                        depth_max: DEPTH_MAX,
+                    }));
                 }
                 Event::Start(tag) => {
                     elements += 1;
-                    open.push(Self::opened(&tag, line).map_err(|error| bad(&error))?);
+                    open.push(Self::opened(&tag, line).map_err(bad)?);
                     continue;
                 }
                 Event::End(_) => {
-                    let closed = open.pop();
-                    open.last_mut()
-                        .into_iter()
-                        .zip(closed)
-                        .for_each(|(parent, it)| parent.children.push(it));
+                    if let Some(closed) = open.pop()
+                        && let Some(parent) = open.last_mut()
+                    {
+                        parent.children.push(closed);
+                    }
                     continue;
                 }
-                Event::Text(text) => text.xml_content().map_err(|error| bad(&error))?.into_owned(),
-                Event::CData(text) => text.xml_content().map_err(|error| bad(&error))?.into_owned(),
+                Event::Text(text) => {
+                    text.xml_content().map_err(|error| bad(error.into()))?.into_owned()
+                }
+                Event::CData(text) => {
+                    text.xml_content().map_err(|error| bad(error.into()))?.into_owned()
+                }
                 Event::GeneralRef(entity) => {
                     let name = String::from_utf8_lossy(&entity);
-                    let character = entity.resolve_char_ref().map_err(|error| bad(&error))?;
+                    let character = entity.resolve_char_ref().map_err(|error| bad(error.into()))?;
                     let known =
                         character.map(String::from).or(resolve_xml_entity(&name).map(String::from));
-                    known.ok_or_else(|| {
-                        bad(&format_args!(
-                            "the entity `&{name};` is not resolved; write its text in its place"
-                        ))
-                    })?
+                    known
+                        .ok_or_else(|| bad(XmlProblem::UnknownEntity { name: name.to_string() }))?
                 }
-                Event::Eof if depth > 0 => return Err(open[depth].error("is never closed")),
+                Event::Eof if depth > 0 => return Err(open[depth].error(ElementProblem::Unclosed)),
                 Event::Eof => break,
                 _ => continue,
             };
@@ -77,16 +77,16 @@ impl Element {
         }
         match <[Self; 1]>::try_from(open.swap_remove(0).children) {
             Ok([root]) => Ok(root),
-            Err(_) => Err("is not one XML document".into()),
+            Err(_) => Err(CueError::NotOneDocument),
         }
     }
 
-    fn opened(tag: &BytesStart<'_>, line: usize) -> Result<Self, Box<dyn std::error::Error>> {
+    fn opened(tag: &BytesStart<'_>, line: usize) -> Result<Self, XmlProblem> {
         let word = |bytes: &[u8]| String::from_utf8_lossy(bytes).to_lowercase();
         let mut attributes = Vec::new();
         for attribute in tag.attributes() {
             if attributes.len() == ATTRIBUTES_MAX {
-                return Err(format!("an element has at most {ATTRIBUTES_MAX} attributes").into());
+                return Err(XmlProblem::TooManyAttributes { limit: ATTRIBUTES_MAX });
             }
             let attribute = attribute?;
             attributes
@@ -96,8 +96,13 @@ impl Element {
     }
 
     /// Completes "line 7: `<layer>` ...".
-    pub(super) fn error(&self, problem: impl Display) -> String {
-        format!("line {}: <{}> {problem}", self.line, excerpt(&self.name, 40))
+    pub(super) fn error(&self, problem: ElementProblem) -> CueError {
+        CueError::Element { line: self.line, name: self.name.clone(), problem: problem.into() }
+    }
+
+    /// The same, for what is no mistake.
+    pub(super) fn note(&self, remark: &str) -> String {
+        format!("line {}: <{}> {remark}", self.line, excerpt(&self.name, 40))
     }
 
     pub(super) fn text(&self) -> &str {
@@ -122,26 +127,27 @@ impl Element {
         self.children.iter().find(|child| child.name == name && !child.text().is_empty())
     }
 
-    pub(super) fn required(&self, name: &str) -> Result<&Self, String> {
-        self.optional(name).ok_or_else(|| self.error(format_args!("needs a <{name}>")))
+    pub(super) fn required(&self, name: &str) -> Result<&Self, CueError> {
+        self.optional(name)
+            .ok_or_else(|| self.error(ElementProblem::MissingChild { name: name.into() }))
     }
 
     /// The text of a child, read by `parse`, which fails unless it is `expected`.
     pub(super) fn value<T>(
         &self,
         name: &str,
-        expected: &str,
+        expected: &'static str,
         parse: impl Fn(&str) -> Option<T>,
-    ) -> Result<Option<T>, String> {
+    ) -> Result<Option<T>, CueError> {
         let read = |child: &Self| {
             parse(&child.text().to_lowercase()).ok_or_else(|| {
-                child.error(format_args!("is `{}`; expected {expected}", excerpt(child.text(), 40)))
+                child.error(ElementProblem::BadValue { text: child.text().into(), expected })
             })
         };
         self.optional(name).map(read).transpose()
     }
 
-    pub(super) fn flag(&self, name: &str) -> Result<Option<bool>, String> {
+    pub(super) fn flag(&self, name: &str) -> Result<Option<bool>, CueError> {
         self.value(name, "true or false", boolean)
     }
 }

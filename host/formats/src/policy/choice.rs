@@ -6,6 +6,21 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
+/// What is wrong with the value for a hook.
+#[derive(Debug, thiserror::Error)]
+enum ChoiceError {
+    #[error("expected a policy such as {{ use = \"fifo\" }}")]
+    NotAPolicy,
+    #[error("missing key `use`, with a bundled name or the path of a .wasm file")]
+    NoPlugin,
+    #[error("`digest` belongs in quotes")]
+    BadDigest,
+    #[error("`weight` is a number from 0 to a billion")]
+    BadWeight,
+    #[error("a blend has 1 to 16 policies")]
+    BlendSize,
+}
+
 /// A plugin with its settings.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Choice {
@@ -37,23 +52,23 @@ impl Choice {
         self.plugin.contains(['.', '/']).then(|| Path::new(&self.plugin))
     }
 
-    fn from_value(value: Value, is_in_blend: bool) -> Result<Self, &'static str> {
+    fn from_value(value: Value, is_in_blend: bool) -> Result<Self, ChoiceError> {
         let mut settings = match value {
             Value::String(plugin) => return Ok(Self::of(&plugin)),
             Value::Object(settings) => settings,
-            _ => return Err("expected a policy such as { use = \"fifo\" }"),
+            _ => return Err(ChoiceError::NotAPolicy),
         };
         let Some(Value::String(plugin)) = settings.remove("use") else {
-            return Err("missing key `use`, with a bundled name or the path of a .wasm file");
+            return Err(ChoiceError::NoPlugin);
         };
         let digest = settings
             .remove("digest")
-            .map(|digest| digest.as_str().map(String::from).ok_or("`digest` belongs in quotes"));
+            .map(|digest| digest.as_str().map(String::from).ok_or(ChoiceError::BadDigest));
         let weight = settings.get("weight").filter(|_| is_in_blend).map(|weight| {
             weight
                 .as_f64()
                 .filter(|weight| (0.0..=1e9).contains(weight))
-                .ok_or("`weight` is a number from 0 to a billion")
+                .ok_or(ChoiceError::BadWeight)
         });
         if is_in_blend {
             settings.remove("weight");
@@ -69,9 +84,7 @@ pub struct Choices(pub Vec<Choice>);
 impl<'de> Deserialize<'de> for Choices {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let choices = match Value::deserialize(deserializer)? {
-            Value::Array(blend) if !(1..=16).contains(&blend.len()) => {
-                Err("a blend has 1 to 16 policies")
-            }
+            Value::Array(blend) if !(1..=16).contains(&blend.len()) => Err(ChoiceError::BlendSize),
             Value::Array(blend) => {
                 blend.into_iter().map(|value| Choice::from_value(value, true)).collect()
             }

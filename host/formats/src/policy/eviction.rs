@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::EvictionRules;
 
-use crate::scenario::is_default;
+use crate::defaults::is_default;
 use crate::syntax::Length;
 
 /// The host's bounds on evictions. What it leaves out is inherited.

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 use slotwise_core::Backoff;
 
+use crate::document::{self, ParseError};
 use crate::syntax::{Length, Precise};
 
 /// What each policy may use. A call that passes any of these fails, and is undone.
@@ -23,26 +24,26 @@ pub struct Limits {
     /// All linear memories of one instance together. It also bounds each answer that the host
     /// builds for the policy. Default: 512 MiB.
     #[serde(serialize_with = "exactly")]
-    #[schemars(with = "crate::schema::Bytes")]
+    #[schemars(with = "Bytes")]
     pub memory: ByteSize,
     /// The elements of all tables of one instance together. Default: 1,000,000.
     pub table_elements: u32,
     /// WebAssembly's call stack, but not a stack that a language keeps in linear memory.
     /// Default: 1 MiB.
     #[serde(serialize_with = "exactly")]
-    #[schemars(with = "crate::schema::Bytes")]
+    #[schemars(with = "Bytes")]
     pub stack: ByteSize,
     /// What one call may return, pass to one host function, or leave in notes. Default: 32 MiB.
     #[serde(serialize_with = "exactly")]
-    #[schemars(with = "crate::schema::Bytes")]
+    #[schemars(with = "Bytes")]
     pub returned: ByteSize,
     /// Log, standard output and standard error of one hook in one cycle. Default: 64 KiB.
     #[serde(serialize_with = "exactly")]
-    #[schemars(with = "crate::schema::Bytes")]
+    #[schemars(with = "Bytes")]
     pub log: ByteSize,
     /// All that one plugin remembers. Default: 16 MiB.
     #[serde(serialize_with = "exactly")]
-    #[schemars(with = "crate::schema::Bytes")]
+    #[schemars(with = "Bytes")]
     pub notes: ByteSize,
     /// How many failures in a row set a policy aside. Default: 3.
     pub set_aside_after: u32,
@@ -51,6 +52,9 @@ pub struct Limits {
     /// For how long at most. Default: 1 hour.
     pub set_aside_at_most: Length,
 }
+
+/// Stands in for `ByteSize` in a schema.
+pub(crate) struct Bytes;
 
 fn exactly<S: Serializer>(size: &ByteSize, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_u64(size.as_u64())
@@ -86,11 +90,10 @@ impl Limits {
     }
 
     /// Changes the limit that a file would call `key`.
-    pub fn set(&mut self, key: &str, value: serde_json::Value) -> Result<(), String> {
+    pub fn set(&mut self, key: &str, value: serde_json::Value) -> Result<(), ParseError> {
         let mut table = serde_json::json!(self);
         table[key] = value;
-        *self = serde_json::from_value(table)
-            .map_err(|error| crate::document::reword(&error.to_string()))?;
+        *self = document::from_value(table)?;
         Ok(())
     }
 }

@@ -2,33 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use slotwise_core::{self as core, Cluster, QueueRules, QueueTree};
+use slotwise_core::{self as core, Cluster, QueueRules, QueueTree, TreeError};
 
-use super::{PolicyTable, QueueTable};
+use super::tables::{PolicyTable, Preemption, QueueTable, Sort};
 use crate::text::excerpt;
-
-/// How what is in a queue should be sorted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Sort {
-    /// The oldest first.
-    Fifo,
-    /// The smallest share first.
-    Fair,
-}
-
-/// How a queue takes part in evictions for guarantees.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[expect(missing_docs, reason = "the manual is the reference")]
-pub enum Preemption {
-    #[default]
-    Allowed,
-    Fence,
-    Disabled,
-}
 
 impl From<&QueueTable> for QueueRules {
     fn from(table: &QueueTable) -> Self {
@@ -49,15 +26,22 @@ impl From<&QueueTable> for QueueRules {
     }
 }
 
+/// Why queues make no tree, or none that fits the cluster.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", excerpt(&.0.to_string(), 400))]
+pub struct QueuesError(pub TreeError);
+
 /// The tree of these queues, checked against the cluster if that is known.
 pub fn queue_tree(
     queues: &BTreeMap<String, QueueTable>,
     cluster: Option<&Cluster>,
-) -> Result<QueueTree, String> {
-    let terms = queues.iter().map(|(name, table)| (name.clone(), table.into())).collect();
-    QueueTree::new(&terms)
-        .and_then(|tree| cluster.map_or(Ok(()), |it| tree.check_levels(it)).map(|()| tree))
-        .map_err(|error| excerpt(&error.to_string(), 400))
+) -> Result<QueueTree, QueuesError> {
+    let rules = queues.iter().map(|(name, table)| (name.clone(), table.into())).collect();
+    let tree = QueueTree::new(&rules).map_err(QueuesError)?;
+    if let Some(cluster) = cluster {
+        tree.check_levels(cluster).map_err(QueuesError)?;
+    }
+    Ok(tree)
 }
 
 /// A queue's policies, with what it leaves out taken from the queues that it is in.

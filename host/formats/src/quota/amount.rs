@@ -42,7 +42,8 @@ fn evaluate(text: &str, all: f64) -> Option<f64> {
         let operator = following.next();
         divides = operator == Some("/");
         if !matches!(operator, Some("*" | "/")) {
-            (sum, product) = (sum + product, if operator == Some("-") { -1.0 } else { 1.0 });
+            sum += product;
+            product = if operator == Some("-") { -1.0 } else { 1.0 };
         }
     }
     Some(sum)
@@ -97,7 +98,9 @@ mod tests {
     use super::*;
 
     fn limit(json: &str) -> Result<Option<u64>, String> {
-        crate::from_json::<Amount>(json).map(|amount| amount.limit(15, 1.0))
+        crate::from_json::<Amount>(json)
+            .map(|amount| amount.limit(15, 1.0))
+            .map_err(|error| error.to_string())
     }
 
     #[test]

@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use slotwise_core::{Calendar, FOREVER, Period, Time, Window};
 
+use super::error::{EntryError, RulebookError};
 use super::week::Week;
 use crate::syntax::wall_clock;
-use crate::text::excerpt;
 
 /// Follows the wall clock: an hour that is skipped is in no period, and one that is repeated is in
 /// its period twice.
@@ -26,18 +26,21 @@ impl LocalCalendar {
         zone: TimeZone,
         week: Week,
         oneshots: &[([&str; 2], usize)],
-    ) -> Result<Self, String> {
+    ) -> Result<Self, RulebookError> {
         let mut dated = Vec::new();
         for (&(dates, rule_set), number) in oneshots.iter().zip(1..) {
             let window = window(dates, &zone);
-            let window = window.map_err(|cause| format!("oneshot entry {number}: {cause}"))?;
+            let window = window.map_err(|cause| RulebookError::Oneshot { number, cause })?;
             dated.push((window, rule_set, number));
         }
         dated.sort_by_key(|(window, ..)| window.start);
         if let Some([(.., first), (.., second)]) =
             dated.windows(2).find(|pair| pair[0].0.overlaps(pair[1].0))
         {
-            return Err(format!("oneshot entry {second}: overlaps entry {first}; shorten one"));
+            return Err(RulebookError::Oneshot {
+                number: *second,
+                cause: EntryError::OneshotOverlaps { other: *first },
+            });
         }
         let oneshots = dated.into_iter().map(|(window, rule_set, _)| (window, rule_set)).collect();
         Ok(Self { zone, week, oneshots, epoch: 0 })
@@ -58,16 +61,14 @@ impl LocalCalendar {
     }
 }
 
-fn window(dates: [&str; 2], zone: &TimeZone) -> Result<Window, String> {
+fn window(dates: [&str; 2], zone: &TimeZone) -> Result<Window, EntryError> {
     let [start, end] = dates.map(|text| {
         let instant = wall_clock(text).and_then(|clock| zone.to_timestamp(clock).ok());
-        instant.map(Timestamp::as_second).ok_or_else(|| {
-            format!("`{}` is not a date; write the like of \"2027-08-01 00:00\"", excerpt(text, 40))
-        })
+        instant.map(Timestamp::as_second).ok_or_else(|| EntryError::BadDate { text: text.into() })
     });
     Some(Window { start: start?, end: end? })
         .filter(|window| !window.is_empty())
-        .ok_or_else(|| "does not end after it begins; check its dates".into())
+        .ok_or(EntryError::DatesOutOfOrder)
 }
 
 impl Calendar for LocalCalendar {

@@ -9,7 +9,7 @@ use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::amount::{Amount, AmountVisitor};
-use crate::scenario::is_default;
+use crate::defaults::is_default;
 use crate::text::excerpt;
 use crate::{Error, document};
 
@@ -65,14 +65,16 @@ impl Contents {
     }
 }
 
-impl TryFrom<String> for Key {
-    type Error = String;
+#[derive(Debug, thiserror::Error)]
+#[error("`{}` needs four fields, as in \"queue,project,type,user\"", excerpt(.0, 60))]
+pub(super) struct BadKey(String);
 
-    fn try_from(text: String) -> Result<Self, String> {
+impl TryFrom<String> for Key {
+    type Error = BadKey;
+
+    fn try_from(text: String) -> Result<Self, BadKey> {
         let fields: Vec<String> = text.splitn(5, ',').map(|field| field.trim().into()).collect();
-        fields.try_into().map(Self).map_err(|_| {
-            format!("`{}` needs four fields, as in \"queue,project,type,user\"", excerpt(&text, 60))
-        })
+        fields.try_into().map(Self).map_err(|_| BadKey(text))
     }
 }
 

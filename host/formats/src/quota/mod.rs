@@ -2,12 +2,14 @@
 
 mod amount;
 mod calendar;
+mod error;
 mod file;
 mod rulebook;
 mod week;
 
 use std::path::Path;
 
+pub use error::{EntryError, QuotaError, RulebookError};
 pub use file::{Contents, QuotaFile};
 use jiff::tz::TimeZone;
 pub use rulebook::Rulebook;
@@ -15,8 +17,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{Rule, Selector};
 
-use crate::Error;
-use crate::scenario::is_default;
+use crate::defaults::is_default;
 use crate::text::excerpt;
 
 /// An entry of `quotas`.
@@ -78,13 +79,12 @@ impl QuotaKeys {
 
     /// Reads the file, and names this machine's time zone if a calendar has none. From then on the
     /// keys mean the same anywhere.
-    pub fn pin(&mut self) -> Result<Rulebook, String> {
+    pub fn pin(&mut self) -> Result<Rulebook, QuotaError> {
         let contents = self.contents()?;
         if self.time_zone.is_none() && contents.has_calendar() {
             let zone = TimeZone::try_system().unwrap_or(TimeZone::UTC);
-            let fix =
-                "this machine's time zone has no name; set `time_zone`, as in \"Europe/Paris\"";
-            self.time_zone = Some(zone.iana_name().ok_or(fix)?.into());
+            let unnamed = QuotaError::UnnamedTimeZone;
+            self.time_zone = Some(zone.iana_name().ok_or(unnamed)?.into());
         }
         let rulebook = self.rulebook_with(contents.clone())?;
         self.file = self.file.take().map(|_| QuotaFile::Contents(contents));
@@ -92,27 +92,30 @@ impl QuotaKeys {
     }
 
     /// Reads the file if need be, and checks everything.
-    pub fn rulebook(&self) -> Result<Rulebook, String> {
+    pub fn rulebook(&self) -> Result<Rulebook, QuotaError> {
         self.rulebook_with(self.contents()?)
     }
 
-    fn contents(&self) -> Result<Contents, String> {
+    fn contents(&self) -> Result<Contents, QuotaError> {
         match &self.file {
-            Some(QuotaFile::Path(path)) => Contents::read(path).map_err(|error| error.to_string()),
+            Some(QuotaFile::Path(path)) => Ok(Contents::read(path)?),
             Some(QuotaFile::Contents(contents)) => Ok(contents.clone()),
             None => Ok(Contents::default()),
         }
     }
 
-    fn rulebook_with(&self, contents: Contents) -> Result<Rulebook, String> {
+    fn rulebook_with(&self, contents: Contents) -> Result<Rulebook, QuotaError> {
         let zone = self.time_zone.as_deref().map_or(Ok(TimeZone::UTC), time_zone)?;
         Rulebook::new(contents, self.listed.iter().map(Rule::from).collect(), zone).map_err(
-            |cause| Error::new(self.path().unwrap_or(Path::new("quota_file")), cause).to_string(),
+            |cause| QuotaError::Rules {
+                file: self.path().unwrap_or(Path::new("quota_file")).into(),
+                cause,
+            },
         )
     }
 }
 
-fn time_zone(name: &str) -> Result<TimeZone, String> {
+fn time_zone(name: &str) -> Result<TimeZone, QuotaError> {
     TimeZone::get(name.trim()).map_err(|_| {
         let known: Vec<String> = jiff::tz::db().available().map(|name| name.to_string()).collect();
         let nearest =
@@ -121,6 +124,6 @@ fn time_zone(name: &str) -> Result<TimeZone, String> {
             || "install this system's `tzdata` package".into(),
             |nearest| format!("write a name such as \"{nearest}\""),
         );
-        format!("there is no time zone `{}`; {fix}", excerpt(name, 60))
+        QuotaError::NoTimeZone { name: name.into(), fix }
     })
 }

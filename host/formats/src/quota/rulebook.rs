@@ -10,6 +10,7 @@ use slotwise_core::{
 };
 
 use super::calendar::LocalCalendar;
+use super::error::{EntryError, RulebookError};
 use super::file::{Contents, Key, Limits, PLAIN};
 use super::week::Week;
 use crate::text::{excerpt, suggest};
@@ -28,7 +29,11 @@ pub struct Rulebook {
 }
 
 impl Rulebook {
-    pub(super) fn new(file: Contents, listed: Vec<Rule>, zone: TimeZone) -> Result<Self, String> {
+    pub(super) fn new(
+        file: Contents,
+        listed: Vec<Rule>,
+        zone: TimeZone,
+    ) -> Result<Self, RulebookError> {
         let mut sets = Vec::new();
         let calendar = match file.has_calendar() {
             true => Some(calendar(&file, zone, &mut sets)?),
@@ -36,18 +41,20 @@ impl Rulebook {
                 sets.push(file.sets.contains_key(PLAIN).then(|| PLAIN.into()));
                 None
             }
-            false => return Err("has none of `quotas`, `periodical` and `oneshot`; add one".into()),
+            false => return Err(RulebookError::NoRules),
         };
         let in_file: usize = file.sets.values().map(BTreeMap::len).sum();
         if in_file + listed.len() * sets.len() > RULES_MAX {
-            return Err(format!("there may be at most {RULES_MAX} quotas"));
+            return Err(RulebookError::TooManyRules { limit: RULES_MAX });
         }
         Ok(Self { file, sets, listed, calendar })
     }
 
     /// For a scheduler whose time 0 is this Unix time.
     pub fn counting_from(mut self, epoch: Time) -> Self {
-        self.calendar.iter_mut().for_each(|calendar| calendar.epoch = epoch);
+        if let Some(calendar) = &mut self.calendar {
+            calendar.epoch = epoch;
+        }
         self
     }
 
@@ -136,12 +143,12 @@ fn calendar(
     file: &Contents,
     zone: TimeZone,
     sets: &mut Vec<Option<String>>,
-) -> Result<LocalCalendar, String> {
+) -> Result<LocalCalendar, RulebookError> {
     let mut indexes = BTreeMap::new();
     let mut index_of = |name: &String| {
         if !file.sets.contains_key(name) {
             let fix = suggest(name, file.sets.keys().map(String::as_str));
-            return Err(format!("there is no rule set `{}`; {fix}", excerpt(name, 60)));
+            return Err(EntryError::NoRuleSet { name: name.clone(), fix });
         }
         Ok(*indexes.entry(name.clone()).or_insert_with(|| {
             sets.push(Some(name.clone()));
@@ -152,18 +159,18 @@ fn calendar(
     for (entry, number) in file.periodical.iter().zip(1..) {
         let period = match &**entry {
             [period, set] | [period, set, _] => index_of(set).map(|set| (period.as_str(), set)),
-            _ => Err("needs a period, a rule set and a comment".into()),
+            _ => Err(EntryError::MalformedPeriodical),
         };
-        periods.push(period.map_err(|cause| format!("periodical entry {number}: {cause}"))?);
+        periods.push(period.map_err(|cause| RulebookError::Periodical { number, cause })?);
     }
     for (entry, number) in file.oneshot.iter().zip(1..) {
         let oneshot = match &**entry {
             [from, until, set] | [from, until, set, _] => {
                 index_of(set).map(|set| ([from.as_str(), until.as_str()], set))
             }
-            _ => Err("needs two dates, a rule set and a comment".into()),
+            _ => Err(EntryError::MalformedOneshot),
         };
-        oneshots.push(oneshot.map_err(|cause| format!("oneshot entry {number}: {cause}"))?);
+        oneshots.push(oneshot.map_err(|cause| RulebookError::Oneshot { number, cause })?);
     }
     let week = if periods.is_empty() {
         sets.push(None);

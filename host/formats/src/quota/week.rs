@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use slotwise_core::Time;
 
-use crate::text::excerpt;
+use super::error::{EntryError, RulebookError};
 
 const DAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 const DAY_MINUTES: usize = 24 * 60;
@@ -20,31 +20,27 @@ impl Week {
     }
 
     /// Takes each period as it is written, with its rule set.
-    pub(super) fn tile(periods: &[(&str, usize)]) -> Result<Self, String> {
+    pub(super) fn tile(periods: &[(&str, usize)]) -> Result<Self, RulebookError> {
         let (mut owners, mut filler) = (vec![None; WEEK_MINUTES], None);
         for (index, (text, _)) in periods.iter().enumerate() {
-            let place = |cause| format!("periodical entry {}: {cause}", index + 1);
+            let place = |cause| RulebookError::Periodical { number: index + 1, cause };
             let Some(stretches) = parse(text).map_err(place)? else {
-                match filler.replace(index) {
-                    Some(other) => {
-                        Err(place(format!("entry {} is the default already", other + 1)))
-                    }
-                    None => Ok(()),
-                }?;
+                if let Some(other) = filler.replace(index) {
+                    return Err(place(EntryError::SecondDefault { other: other + 1 }));
+                }
                 continue;
             };
             for minute in stretches.into_iter().flatten() {
                 if let Some(other) = owners[minute].replace(index).filter(|&other| other != index) {
                     let (other, when) = (other + 1, name(minute));
-                    return Err(place(format!("overlaps entry {other} at {when}; shorten one")));
+                    return Err(place(EntryError::PeriodOverlaps { other, when }));
                 }
             }
         }
         let mut stretches = Vec::new();
         for (minute, owner) in owners.into_iter().enumerate() {
-            let (_, rule_set) = periods[owner.or(filler).ok_or_else(|| {
-                format!("no period covers {}; add one, or a \"default\" entry", name(minute))
-            })?];
+            let (_, rule_set) = periods
+                [owner.or(filler).ok_or_else(|| RulebookError::Gap { when: name(minute) })?];
             stretches.pop_if(|(_, last)| *last == rule_set);
             stretches.push(((minute as Time + 1) * 60, rule_set));
         }
@@ -66,7 +62,7 @@ fn name(minute: usize) -> String {
 }
 
 /// The minutes of the week that a period covers; `None` if it is the one that fills the gaps.
-fn parse(text: &str) -> Result<Option<Vec<Range<usize>>>, String> {
+fn parse(text: &str) -> Result<Option<Vec<Range<usize>>>, EntryError> {
     match *text.to_lowercase().split_whitespace().collect::<Vec<_>>() {
         ["default"] | ["*", "*", "*", "*"] => Ok(None),
         [hours, days, "*", "*"] => {
@@ -74,15 +70,12 @@ fn parse(text: &str) -> Result<Option<Vec<Range<usize>>>, String> {
             let on = |day| day * DAY_MINUTES + start..day * DAY_MINUTES + end;
             Ok(Some(parse_days(days)?.into_iter().map(on).collect()))
         }
-        [_, _, _, _] => Err("the last two fields must be `*`; for dates, use `oneshot`".into()),
-        _ => Err(format!(
-            "`{}` is not a period; write the like of \"09:00-18:00 mon-fri * *\", or \"default\"",
-            excerpt(text, 60)
-        )),
+        [_, _, _, _] => Err(EntryError::DatesInPeriod),
+        _ => Err(EntryError::BadPeriod { text: text.into() }),
     }
 }
 
-fn parse_hours(text: &str) -> Result<Range<usize>, String> {
+fn parse_hours(text: &str) -> Result<Range<usize>, EntryError> {
     let minute = |clock: &str| {
         let (hour, minute) = clock.split_once(':').unwrap_or((clock, "0"));
         let (hour, minute): (u8, u8) = (hour.parse().ok()?, minute.parse().ok()?);
@@ -91,28 +84,25 @@ fn parse_hours(text: &str) -> Result<Range<usize>, String> {
     };
     match text.split_once('-').and_then(|(start, end)| minute(start).zip(minute(end))) {
         None if text == "*" => Ok(0..DAY_MINUTES),
-        None => Err(format!("`{}` is not HH:MM-HH:MM or `*`", excerpt(text, 40))),
+        None => Err(EntryError::BadHours { text: text.into() }),
         Some((start, 0)) => Ok(start..DAY_MINUTES),
         Some((start, end)) if start < end => Ok(start..end),
-        Some(_) => Err(format!(
-            "`{}` does not end after it begins; a night needs two entries, which meet at 00:00",
-            excerpt(text, 40)
-        )),
+        Some(_) => Err(EntryError::HoursOutOfOrder { text: text.into() }),
     }
 }
 
-fn parse_days(text: &str) -> Result<Vec<usize>, String> {
-    let day = |name| {
+fn parse_days(text: &str) -> Result<Vec<usize>, EntryError> {
+    let day = |name: &str| {
         let known = DAYS.iter().position(|day| *day == name);
-        known.ok_or_else(|| {
-            format!("`{}` is not a day; write {}", excerpt(name, 40), DAYS.join(", "))
-        })
+        known.ok_or_else(|| EntryError::BadDay { name: String::from(name), known: DAYS.join(", ") })
     };
     let mut is_named = [text == "*"; 7];
     for range in text.split(',').filter(|_| text != "*") {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         let (first, last) = (day(first)?, day(last)?);
-        (first..=first + (last + 7 - first) % 7).for_each(|day| is_named[day % 7] = true);
+        for day in first..=first + (last + 7 - first) % 7 {
+            is_named[day % 7] = true;
+        }
     }
     Ok((0..7).filter(|&day| is_named[day]).collect())
 }

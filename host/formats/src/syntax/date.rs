@@ -5,6 +5,7 @@ use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use slotwise_core::{Seconds, Time};
 
+use super::clock::wall_clock;
 use super::{SyntaxError, parse_seconds};
 
 /// Reads a date that someone types at `now`. One with no offset is in this machine's time zone.
@@ -92,27 +93,6 @@ fn on_day(day: Date, clock: &str) -> Option<DateTime> {
     wall_clock(&format!("{day} {}{minutes}", clock.trim()))
 }
 
-/// A date and time with no offset. As in OAR, a field needs no leading zero.
-pub(crate) fn wall_clock(text: &str) -> Option<DateTime> {
-    let text = text.trim().replace(['T', 't'], " ");
-    let (day, clock) = text.split_once(' ').unwrap_or((&text, "0:0"));
-    let numbers = |text: &str, separator| -> Option<Vec<u16>> {
-        text.trim().split(separator).map(|field| field.parse().ok()).collect()
-    };
-    let small = |number: u16| i8::try_from(number).ok();
-    let (&[year @ 1000..=9998, month, day], clock) = (&*numbers(day, '-')?, numbers(clock, ':')?)
-    else {
-        return None;
-    };
-    let (hour, minute, second) = match *clock {
-        [hour, minute] => (hour, minute, 0),
-        [hour, minute, second] => (hour, minute, second),
-        _ => return None,
-    };
-    let (month, day) = (small(month)?, small(day)?);
-    DateTime::new(year as i16, month, day, small(hour)?, small(minute)?, small(second)?, 0).ok()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -162,17 +142,17 @@ mod tests {
             ("24", "now+1h"),
             ("now,2900-01-01", "hundred years"),
         ] {
-            assert!(reserved(text).unwrap_err().contains(problem), "{text}");
+            assert!(reserved(text).unwrap_err().to_string().contains(problem), "{text}");
         }
     }
 
     #[test]
     fn a_date_that_could_be_two_or_none_is_refused() {
         for text in ["2027-03-28 02:30", "2027-10-31 02:30"] {
-            assert!(in_paris(text).unwrap_err().contains("add an offset"));
+            assert!(in_paris(text).unwrap_err().to_string().contains("add an offset"));
         }
         for text in ["01/02/2027", "27-03-01 08:00", "2027-02-30 08:00", "now-1h", "3600"] {
-            assert!(in_paris(text).unwrap_err().contains("now+1h"), "{text}");
+            assert!(in_paris(text).unwrap_err().to_string().contains("now+1h"), "{text}");
         }
     }
 }

@@ -5,7 +5,9 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize};
 use slotwise_core::{SECONDS_MAX, Seconds, TIME_MAX, Time};
 
-use super::{SyntaxError, from_spelling};
+use super::SyntaxError;
+use super::clock::wall_clock;
+use super::spelling::from_spelling;
 
 const EXPECTED: &str = "seconds, or a duration in quotes such as \"1:30:00\" or \"1h30m\"";
 
@@ -52,7 +54,7 @@ fn parse_instant(text: &str) -> Result<Time, SyntaxError> {
         }
         Err(_) => match text.trim().parse::<jiff::Timestamp>() {
             Ok(instant) => Ok(instant.as_second()),
-            Err(_) if super::date::wall_clock(text).is_some() => Err(SyntaxError::new(
+            Err(_) if wall_clock(text).is_some() => Err(SyntaxError::new(
                 text,
                 "a time",
                 "a date needs its offset, as in \"2027-03-01 08:00+01:00\"",

@@ -8,8 +8,18 @@ use super::SyntaxError;
 /// The most frames that the ranges of one job may pass over, repeats and gaps of `y` included.
 pub const FRAMES_MAX: usize = 1_000_000;
 
-const FORMS: &str =
-    "write parts such as 7, 1-100, 1-100x5, 1-100y5 or 1-100:8, with commas between";
+/// What is wrong with one part of a range.
+#[derive(Debug, thiserror::Error)]
+enum PartError {
+    #[error("write parts such as 7, 1-100, 1-100x5, 1-100y5 or 1-100:8, with commas between")]
+    Malformed,
+    #[error("a step cannot be 0")]
+    ZeroStep,
+    #[error("a falling range needs a negative step")]
+    FallingRange,
+    #[error("only a falling range can have a negative step")]
+    RisingRange,
+}
 
 /// Reads parts with commas between. The frames keep their order, and a repeated one its first place.
 pub fn parse_frames(text: &str) -> Result<Vec<Frame>, SyntaxError> {
@@ -21,11 +31,27 @@ pub fn parse_frames(text: &str) -> Result<Vec<Frame>, SyntaxError> {
             let direction = if last < first { -step } else { step };
             (0..=(last - first).abs() / step).map(move |index| first + index * direction)
         };
-        let mut add = |frame| frames.extend(seen.insert(frame).then_some(frame));
+        let mut add = |frame| {
+            if seen.insert(frame) {
+                frames.push(frame);
+            }
+        };
         match form {
-            'x' => every(step).for_each(add),
-            'y' => every(1).filter(|frame| (frame - first) % step != 0).for_each(add),
-            _ => (0..=step.ilog2()).flat_map(|halvings| every(step >> halvings)).for_each(&mut add),
+            'x' => {
+                for frame in every(step) {
+                    add(frame);
+                }
+            }
+            'y' => {
+                for frame in every(1).filter(|frame| (frame - first) % step != 0) {
+                    add(frame);
+                }
+            }
+            _ => {
+                for frame in (0..=step.ilog2()).flat_map(|halvings| every(step >> halvings)) {
+                    add(frame);
+                }
+            }
         }
     }
     if frames.is_empty() { Err(error(text, "it leaves out every frame")) } else { Ok(frames) }
@@ -47,7 +73,9 @@ pub fn count_frames(text: &str) -> Result<usize, SyntaxError> {
 /// As in OpenCue, the last part may have a comma after it.
 fn parts(text: &str) -> impl Iterator<Item = Result<Part, SyntaxError>> {
     let parts = text.trim_end().trim_end_matches(',').split(',');
-    parts.map(move |part| Part::parse(part.trim()).map_err(|problem| error(text, problem)))
+    parts.map(move |part| {
+        Part::parse(part.trim()).map_err(|problem| error(text, &problem.to_string()))
+    })
 }
 
 fn error(text: &str, problem: &str) -> SyntaxError {
@@ -63,10 +91,10 @@ struct Part {
 }
 
 impl Part {
-    fn parse(text: &str) -> Result<Self, &'static str> {
+    fn parse(text: &str) -> Result<Self, PartError> {
         let number = |text: &str| match text.parse::<i32>() {
             Ok(number) if !text.starts_with('+') => Ok(Frame::from(number)),
-            _ => Err(FORMS),
+            _ => Err(PartError::Malformed),
         };
         let (range, form, step) = match text.find(['x', 'y', ':']) {
             Some(at) => {
@@ -78,12 +106,12 @@ impl Part {
         let (first, last) = match range.match_indices('-').find(|&(at, _)| at > 0) {
             Some((at, _)) => (number(&range[..at])?, number(&range[at + 1..])?),
             None if step.is_none() => (number(range)?, number(range)?),
-            None => return Err(FORMS),
+            None => return Err(PartError::Malformed),
         };
         match step.unwrap_or(1) {
-            0 => Err("a step cannot be 0"),
-            2.. if last < first => Err("a falling range needs a negative step"),
-            ..0 if last >= first => Err("only a falling range can have a negative step"),
+            0 => Err(PartError::ZeroStep),
+            2.. if last < first => Err(PartError::FallingRange),
+            ..0 if last >= first => Err(PartError::RisingRange),
             step => Ok(Self { first, last, step: step.abs(), form }),
         }
     }

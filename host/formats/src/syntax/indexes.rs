@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::SyntaxError;
-use crate::tasks::TASKS_MAX;
+use crate::limits::TASKS_MAX;
 
 /// Reads ranges with commas between, each with an optional step. The result rises and has no repeats.
 pub fn parse_indexes(text: &str) -> Result<Vec<u32>, SyntaxError> {

@@ -6,7 +6,9 @@ use super::filter::filter;
 use super::request::TEXT_BYTES_MAX;
 use super::tokens::whole_until;
 use super::{SyntaxError, parse_request, parse_seconds};
-use crate::job::DEFAULT_REQUEST;
+
+/// What a command that names no request gets.
+pub const DEFAULT_REQUEST: &str = "core=1";
 
 /// OAR's name for a level, and ours.
 const SYNONYMS: [(&str, &str); 5] = [

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use slotwise_core::{Span, UnitSet};
 
-use super::{SyntaxError, from_spelling};
+use super::SyntaxError;
+use super::spelling::from_spelling;
 use crate::text::excerpt;
 
 /// Reads ranges with spaces or commas between, in any order.

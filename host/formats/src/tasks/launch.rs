@@ -2,7 +2,7 @@
 
 use slotwise_core::{Frame, Job};
 
-use crate::gang::gang_env;
+use super::gang::gang_env;
 
 /// The variables that tell a task of its place. A job that it submits must not inherit them.
 pub const TASK_VARIABLES: [&str; 5] = [

@@ -1,23 +1,75 @@
 //! Which ids the tasks of a job have.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use foldhash::HashSet;
 use slotwise_core::{Frame, JobId, TaskGroup, TaskRules};
 
-use super::TaskGroupEntry;
-use crate::syntax::{FRAMES_MAX, parse_frames, parse_indexes};
+use super::entry::TaskGroupEntry;
+use crate::job::Ids;
+use crate::limits::TASKS_MAX;
+use crate::syntax::{FRAMES_MAX, SyntaxError, parse_frames, parse_indexes};
 use crate::text::{excerpt, suggest};
 
 /// The most groups in one job.
 pub const GROUPS_MAX: usize = 2000;
-/// The most tasks in one group. A job may have five times as many.
-pub const TASKS_MAX: usize = 100_000;
 const NAME_BYTES_MAX: usize = 200;
 
-/// The ids of a job, or of some of its tasks.
-pub type Ids = RangeInclusive<u64>;
+/// Why a name or a number stands for no task of a job.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum SelectError {
+    #[error("the job has no tasks")]
+    NoTasks,
+    #[error("name the group too, such as `{example}`")]
+    GroupNeeded { example: String },
+    #[error("the job has no group `{}`; {fix}", excerpt(name, 60))]
+    NoGroup { name: String, fix: String },
+    #[error("frame {number} is part of task {holder}; name that")]
+    InsideChunk { number: Frame, holder: Frame },
+    #[error("no task has the number {number}")]
+    NoTask { number: Frame },
+}
+
+/// What is wrong with an entry of `groups`.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum GroupError {
+    #[error(transparent)]
+    Frames(#[from] SyntaxError),
+    #[error(
+        "needs a `name` of up to {NAME_BYTES_MAX} letters, digits, `_`, `-` and `.`, which is not a number and does not end in a dot and one"
+    )]
+    BadName,
+    #[error("has both `frames` and `count`; keep one")]
+    FramesAndCount,
+    #[error("needs a `count` from 1 to {FRAMES_MAX}")]
+    BadCount,
+    #[error("needs a `chunk` of at least 1")]
+    ZeroChunk,
+    #[error("has more than {TASKS_MAX} tasks; give it a larger `chunk`")]
+    TooManyTasks,
+}
+
+/// Why the tasks of a job cannot be given ids.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum LayoutError {
+    #[error(transparent)]
+    Array(#[from] SyntaxError),
+    #[error("the job has too large an id")]
+    IdTooLarge,
+    #[error("the job has both `array` and `groups`; keep one")]
+    ArrayAndGroups,
+    #[error("the job has more than {GROUPS_MAX} groups")]
+    TooManyGroups,
+    #[error("group `{}`: {cause}", excerpt(name, 60))]
+    InGroup { name: String, cause: GroupError },
+    #[error("the job has two groups named `{}`; rename one", excerpt(name, 60))]
+    DuplicateGroup { name: String },
+    #[error("the job has more than {} tasks or {FRAMES_MAX} frames; split it", 5 * TASKS_MAX)]
+    TooLarge,
+}
 
 /// The groups of a job, of which a plain job has none. Cheap to clone.
 #[derive(Clone, Debug)]
@@ -27,7 +79,7 @@ pub struct Layout {
 }
 
 /// A name must not be taken for a number, and must be safe in a command and in a path.
-pub(super) fn check_name(name: &str) -> Result<(), String> {
+pub(super) fn check_name(name: &str) -> Result<(), GroupError> {
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
     let last = name.rsplit('.').next().unwrap_or_default();
     if is_plain
@@ -37,29 +89,27 @@ pub(super) fn check_name(name: &str) -> Result<(), String> {
     {
         return Ok(());
     }
-    Err(format!(
-        "needs a `name` of up to {NAME_BYTES_MAX} letters, digits, `_`, `-` and `.`, which is not a number and does not end in a dot and one"
-    ))
+    Err(GroupError::BadName)
 }
 
 impl TaskGroupEntry {
     /// The group, as part of `job` and with ids from `first`.
-    pub fn lay_out(&self, job: JobId, first: JobId) -> Result<TaskGroup, String> {
+    pub fn lay_out(&self, job: JobId, first: JobId) -> Result<TaskGroup, GroupError> {
         check_name(&self.name)?;
         let frames = match (&self.frames, self.count) {
-            (Some(_), Some(_)) => return Err("has both `frames` and `count`; keep one".into()),
-            (Some(frames), None) => parse_frames(frames).map_err(|error| error.to_string())?,
+            (Some(_), Some(_)) => return Err(GroupError::FramesAndCount),
+            (Some(frames), None) => parse_frames(frames)?,
             (None, Some(count)) if !(1..=FRAMES_MAX).contains(&(count as usize)) => {
-                return Err(format!("needs a `count` from 1 to {FRAMES_MAX}"));
+                return Err(GroupError::BadCount);
             }
             (None, count) => (0..count.map_or(1, Frame::from)).collect(),
         };
         let chunk = match self.chunk {
-            Some(0) => return Err("needs a `chunk` of at least 1".into()),
+            Some(0) => return Err(GroupError::ZeroChunk),
             chunk => chunk.unwrap_or(1),
         };
         if frames.len().div_ceil(chunk as usize) > TASKS_MAX {
-            return Err(format!("has more than {TASKS_MAX} tasks; give it a larger `chunk`"));
+            return Err(GroupError::TooManyTasks);
         }
         let Self { auto_waive, timeout_is_final, fit_memory, .. } = *self;
         let mut group = TaskGroup::new(job, first, self.name.clone(), frames, chunk);
@@ -79,36 +129,34 @@ impl Layout {
         job: JobId,
         array: Option<&str>,
         entries: &[TaskGroupEntry],
-    ) -> Result<Self, String> {
+    ) -> Result<Self, LayoutError> {
         match (array, entries.len()) {
             (None, 0) => return Ok(Self::plain(job)),
-            _ if job.0 > i64::MAX as u64 => return Err("the job has too large an id".into()),
+            _ if job.0 > i64::MAX as u64 => return Err(LayoutError::IdTooLarge),
             (Some(array), 0) => {
-                let indexes = parse_indexes(array).map_err(|error| error.to_string())?;
+                let indexes = parse_indexes(array)?;
                 let frames = indexes.into_iter().map(Frame::from).collect();
                 let only = TaskGroup::new(job, job, String::new(), frames, 1);
                 return Ok(Self { job, groups: [Arc::new(only)].into() });
             }
-            (Some(_), _) => return Err("the job has both `array` and `groups`; keep one".into()),
+            (Some(_), _) => return Err(LayoutError::ArrayAndGroups),
             (None, 1..=GROUPS_MAX) => {}
-            (None, _) => return Err(format!("the job has more than {GROUPS_MAX} groups")),
+            (None, _) => return Err(LayoutError::TooManyGroups),
         }
         let (mut groups, mut names) = (Vec::new(), HashSet::default());
         let (mut tasks, mut frames) = (0, 0);
         for entry in entries {
-            let name = excerpt(&entry.name, 60);
+            let name = || entry.name.clone();
             let group = entry
                 .lay_out(job, JobId(job.0 + tasks as u64))
-                .map_err(|error| format!("group `{name}`: {error}"))?;
+                .map_err(|cause| LayoutError::InGroup { name: name(), cause })?;
             if !names.insert(&entry.name) {
-                return Err(format!("the job has two groups named `{name}`; rename one"));
+                return Err(LayoutError::DuplicateGroup { name: name() });
             }
-            (tasks, frames) = (tasks + group.size(), frames + group.frames().len());
+            tasks += group.size();
+            frames += group.frames().len();
             if tasks > 5 * TASKS_MAX || frames > FRAMES_MAX {
-                let most = 5 * TASKS_MAX;
-                return Err(format!(
-                    "the job has more than {most} tasks or {FRAMES_MAX} frames; split it"
-                ));
+                return Err(LayoutError::TooLarge);
             }
             groups.push(Arc::new(group));
         }
@@ -126,27 +174,23 @@ impl Layout {
     }
 
     /// The group with this name, or the only one.
-    pub fn group(&self, name: Option<&str>) -> Result<&TaskGroup, String> {
+    pub fn group(&self, name: Option<&str>) -> Result<&TaskGroup, SelectError> {
         let names =
             || self.groups.iter().map(|group| group.name.as_str()).filter(|it| !it.is_empty());
         match (name, &*self.groups) {
             (None, [only]) => Ok(only),
-            (None, []) => Err("the job has no tasks".into()),
-            (None, [first, ..]) => Err(format!("name the group too, such as `{}`", first.name)),
+            (None, []) => Err(SelectError::NoTasks),
+            (None, [first, ..]) => Err(SelectError::GroupNeeded { example: first.name.clone() }),
             (Some(name), groups) => {
                 groups.iter().find(|group| group.name == name).map(Arc::as_ref).ok_or_else(|| {
-                    format!(
-                        "the job has no group `{}`; {}",
-                        excerpt(name, 60),
-                        suggest(name, names())
-                    )
+                    SelectError::NoGroup { name: name.into(), fix: suggest(name, names()) }
                 })
             }
         }
     }
 
     /// The ids of the whole job, a group or a task.
-    pub fn select(&self, group: Option<&str>, task: Option<Frame>) -> Result<Ids, String> {
+    pub fn select(&self, group: Option<&str>, task: Option<Frame>) -> Result<Ids, SelectError> {
         match (group, task) {
             (None, None) => Ok(self.ids()),
             (_, None) => Ok(self.group(group)?.ids()),
@@ -155,12 +199,12 @@ impl Layout {
     }
 }
 
-pub(super) fn task_of(group: &TaskGroup, number: Frame) -> Result<JobId, String> {
+pub(super) fn task_of(group: &TaskGroup, number: Frame) -> Result<JobId, SelectError> {
     group.find(number).ok_or_else(|| match group.frames().iter().position(|&it| it == number) {
         Some(index) => {
             let holder = group.frames()[index - index % group.chunk()];
-            format!("frame {number} is part of task {holder}; name that")
+            SelectError::InsideChunk { number, holder }
         }
-        None => format!("no task has the number {number}"),
+        None => SelectError::NoTask { number },
     })
 }

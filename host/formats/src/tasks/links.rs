@@ -4,57 +4,45 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use slotwise_core::{AFTER_SUCCESS, Dependency, Frame, JobId, OnRetry, TaskGroup};
 
-use super::layout::task_of;
-use super::pairing::{frame_by_frame, is_one_piece, previous_frame};
-use super::{Layout, TaskGroupEntry};
-use crate::job::{JobName, RetryWord};
-use crate::scenario::is_default;
+use slotwise_core::{AFTER_SUCCESS, Dependency, JobId, OnRetry, TaskGroup};
+
+use super::entry::{GroupAfter, Link, TaskGroupEntry};
+use super::layout::{Layout, SelectError, task_of};
+use super::pairing::{RangeMismatch, frame_by_frame, is_one_piece, previous_frame};
+use crate::job::JobName;
 
 /// The most links from the tasks of one job to upstream tasks. Tasks that wait alike share theirs.
 const LINKS_MAX: usize = 2_000_000;
 /// The most times that the tasks of one job may wait for a whole group or job.
 const WAITS_MAX: usize = 10_000_000;
 
-/// An entry of a group's `after`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-#[expect(missing_docs, reason = "the manual is the reference")]
-pub struct GroupAfter {
-    #[serde(skip_serializing_if = "is_default")]
-    pub job: Option<JobName>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub group: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub task: Option<Frame>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub link: Link,
-    #[serde(skip_serializing_if = "is_default")]
-    pub only: Option<Frame>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub kind: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub on_retry: Option<RetryWord>,
+/// Why the dependencies of a job cannot be made.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum LinkError {
+    #[error(
+        "the job has too many dependencies; a job has at most {LINKS_MAX} links to other tasks, and its tasks wait at most {WAITS_MAX} times for a whole group"
+    )]
+    TooMany,
+    #[error("group `{group}`, in `after`: {cause}")]
+    InGroup { group: String, cause: AfterError },
 }
 
-/// Which of the upstream tasks each task waits for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Link {
-    /// All of them.
-    #[default]
-    All,
-    /// Whichever is first.
-    AnyFrame,
-    /// The one with its own frames.
-    FrameByFrame,
-    /// The one with the frame before.
-    PreviousFrame,
-    /// One named task, whose retry makes the whole group run again.
-    SimFrame,
+/// What is wrong with an entry of a group's `after`.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum AfterError {
+    #[error(transparent)]
+    Select(#[from] SelectError),
+    #[error(transparent)]
+    Ranges(#[from] RangeMismatch),
+    #[error("name a `job` or a `group`")]
+    NoUpstream,
+    #[error("a sim-frame link needs a `task`")]
+    TaskNeeded,
+    #[error("this `link` chooses the upstream task itself; leave out `task`")]
+    TaskNotAllowed,
 }
 
 /// The dependencies of the tasks of one group, or of a plain job.
@@ -93,7 +81,12 @@ struct Budget {
 
 impl Budget {
     /// Counts a dependency that is in this many lists, and holds back this many tasks.
-    fn spend(&mut self, dependency: &Dependency, lists: usize, tasks: usize) -> Result<(), String> {
+    fn spend(
+        &mut self,
+        dependency: &Dependency,
+        lists: usize,
+        tasks: usize,
+    ) -> Result<(), LinkError> {
         if dependency.is_span() {
             self.waits += tasks;
             if self.spans.insert(dependency.clone()) {
@@ -103,9 +96,7 @@ impl Budget {
         }
         self.links += lists;
         if self.links > LINKS_MAX || self.waits > WAITS_MAX {
-            return Err(format!(
-                "the job has too many dependencies; a job has at most {LINKS_MAX} links to other tasks, and its tasks wait at most {WAITS_MAX} times for a whole group"
-            ));
+            return Err(LinkError::TooMany);
         }
         Ok(())
     }
@@ -118,17 +109,18 @@ impl Layout {
         entries: &[TaskGroupEntry],
         common: &[Dependency],
         find: impl Fn(&JobName) -> Layout,
-    ) -> Result<Vec<Links>, String> {
+    ) -> Result<Vec<Links>, LinkError> {
         let (mut budget, mut all) = (Budget::default(), Vec::new());
         for index in 0..self.groups().len().max(1) {
             let (group, spent) = (self.groups().get(index), budget.links);
             let (mut shared, mut own) = (common.to_vec(), BTreeMap::<_, Vec<_>>::new());
-            let wishes = entries.get(index).into_iter().flat_map(|entry| &entry.after);
-            for (after, group) in wishes.zip(group.into_iter().cycle()) {
+            let afters = entries.get(index).map_or(&[][..], |entry| &entry.after);
+            for after in afters {
+                let Some(group) = group else { break };
                 let target = after.job.as_ref().map_or_else(|| self.clone(), &find);
                 let dependencies = after
                     .dependencies(group, &target)
-                    .map_err(|error| format!("group `{}`, in `after`: {error}", group.name))?;
+                    .map_err(|cause| LinkError::InGroup { group: group.name.clone(), cause })?;
                 for (task, dependency) in dependencies {
                     match task {
                         Some(task) => {
@@ -142,7 +134,9 @@ impl Layout {
                 }
             }
             let tasks = group.map_or(1, |group| group.size());
-            shared.iter().try_for_each(|its| budget.spend(its, tasks.min(own.len() + 1), tasks))?;
+            for dependency in &shared {
+                budget.spend(dependency, tasks.min(own.len() + 1), tasks)?;
+            }
             all.push(Links { shared: shared.into(), own, cost: budget.links - spent });
         }
         Ok(all)
@@ -155,13 +149,13 @@ impl GroupAfter {
         &self,
         waiting: &TaskGroup,
         target: &Layout,
-    ) -> Result<Vec<(Option<JobId>, Dependency)>, String> {
+    ) -> Result<Vec<(Option<JobId>, Dependency)>, AfterError> {
         let Self { group, task, link, only, .. } = self;
         match (link, task.is_some()) {
-            _ if self.job.is_none() && group.is_none() => Err("name a `job` or a `group`"),
-            (Link::SimFrame, false) => Err("a sim-frame link needs a `task`"),
+            _ if self.job.is_none() && group.is_none() => Err(AfterError::NoUpstream),
+            (Link::SimFrame, false) => Err(AfterError::TaskNeeded),
             (Link::AnyFrame | Link::FrameByFrame | Link::PreviousFrame, true) => {
-                Err("this `link` chooses the upstream task itself; leave out `task`")
+                Err(AfterError::TaskNotAllowed)
             }
             _ => Ok(()),
         }?;

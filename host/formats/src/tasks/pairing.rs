@@ -5,6 +5,14 @@ use slotwise_core::{Frame, JobId, TaskGroup};
 /// A task that waits, and one that it waits for.
 pub(super) type Pair = (JobId, JobId);
 
+/// A frame has no counterpart in the group that it waits for.
+#[derive(Debug, thiserror::Error)]
+#[error("frame {number} comes before the first of `{target}`; make the ranges match")]
+pub struct RangeMismatch {
+    number: Frame,
+    target: String,
+}
+
 /// Each frame waits for the one before its own place in the target's range, if both number a task.
 pub(super) fn previous_frame(waiting: &TaskGroup, target: &TaskGroup) -> Vec<Pair> {
     let frames = waiting.frames().iter().skip(1).zip(target.frames());
@@ -17,7 +25,10 @@ pub(super) fn is_one_piece(group: &TaskGroup) -> bool {
 }
 
 /// OpenCue's pairs, which are not always those whose frames overlap.
-pub(super) fn frame_by_frame(waiting: &TaskGroup, target: &TaskGroup) -> Result<Vec<Pair>, String> {
+pub(super) fn frame_by_frame(
+    waiting: &TaskGroup,
+    target: &TaskGroup,
+) -> Result<Vec<Pair>, RangeMismatch> {
     let numbers = target.ids().map(|id| target.number(JobId(id)));
     let highest_so_far: Vec<Frame> = numbers
         .scan(Frame::MIN, |highest, number| {
@@ -33,15 +44,13 @@ pub(super) fn frame_by_frame(waiting: &TaskGroup, target: &TaskGroup) -> Result<
     for task in waiting.ids().map(JobId) {
         let number = waiting.number(task);
         if waiting.chunk() == target.chunk() {
-            pairs.extend(target.find(number).map(|on| (task, on)));
+            if let Some(on) = target.find(number) {
+                pairs.push((task, on));
+            }
             continue;
         }
-        let first = holder(number).ok_or_else(|| {
-            format!(
-                "frame {number} comes before the first of `{}`; make the ranges match",
-                target.name
-            )
-        })?;
+        let first =
+            holder(number).ok_or_else(|| RangeMismatch { number, target: target.name.clone() })?;
         let last = (first.0 + extra).min(*target.ids().end());
         pairs.extend((first.0..=last).map(|on| (task, JobId(on))));
     }

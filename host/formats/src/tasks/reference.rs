@@ -24,6 +24,11 @@ pub struct JobRef {
     pub task: Option<Frame>,
 }
 
+/// Text that is not a [`JobRef`].
+#[derive(Debug, thiserror::Error)]
+#[error("`{}` is not a job; give an id such as 12, 12.3 for a task of an array, 12.render for a group, or 12.render.3 for a task of that", excerpt(.0, 40))]
+pub struct BadJobRef(String);
+
 impl From<u64> for JobRef {
     fn from(id: u64) -> Self {
         Self { id, group: None, task: None }
@@ -31,15 +36,10 @@ impl From<u64> for JobRef {
 }
 
 impl FromStr for JobRef {
-    type Err = String;
+    type Err = BadJobRef;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let error = || {
-            format!(
-                "`{}` is not a job; give an id such as 12, 12.3 for a task of an array, 12.render for a group, or 12.render.3 for a task of that",
-                excerpt(text, 40)
-            )
-        };
+    fn from_str(text: &str) -> Result<Self, BadJobRef> {
+        let error = || BadJobRef(text.into());
         let parts = text.trim().split_once(['.', '_']);
         let (id, rest) = parts.map_or((text.trim(), None), |(id, rest)| (id, Some(rest)));
         let id = id.parse::<i64>().ok().and_then(|id| u64::try_from(id).ok()).ok_or_else(error)?;
@@ -56,9 +56,9 @@ impl FromStr for JobRef {
 }
 
 impl TryFrom<JobName> for JobRef {
-    type Error = String;
+    type Error = BadJobRef;
 
-    fn try_from(name: JobName) -> Result<Self, String> {
+    fn try_from(name: JobName) -> Result<Self, BadJobRef> {
         match name {
             JobName::Id(id) => id.to_string().parse(),
             JobName::Name(text) => text.parse(),
@@ -75,8 +75,13 @@ impl From<JobRef> for JobName {
 impl fmt::Display for JobRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.id)?;
-        self.group.iter().try_for_each(|group| write!(f, ".{group}"))?;
-        self.task.iter().try_for_each(|task| write!(f, ".{task}"))
+        if let Some(group) = &self.group {
+            write!(f, ".{group}")?;
+        }
+        if let Some(task) = self.task {
+            write!(f, ".{task}")?;
+        }
+        Ok(())
     }
 }
 

@@ -7,8 +7,10 @@ use foldhash::HashMap;
 use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 
+use super::collector::{Collector, Pass, whole};
+use super::error::TraceError;
 use super::json::{self, Each, Meter};
-use super::{Collector, Pass, whole};
+use crate::skip::Skip;
 use crate::workload::{Hardware, Numbering, Row, Size, Workload};
 
 /// Also ends a sequence that contains itself.
@@ -82,27 +84,24 @@ impl ProfileEntry {
 /// Works out how long each profile takes, once.
 struct Runtimes<'a> {
     profiles: &'a HashMap<Box<str>, ProfileEntry>,
-    known: HashMap<&'a str, Result<f64, &'static str>>,
+    known: HashMap<&'a str, Result<f64, Skip>>,
 }
 
 impl Runtimes<'_> {
-    fn of(&mut self, name: &str, depth: u32) -> Result<f64, &'static str> {
+    fn of(&mut self, name: &str, depth: u32) -> Result<f64, Skip> {
         // A name may begin with that of its workload, as in `w0!short`.
         let unqualified = || self.profiles.get_key_value(name.split_once('!')?.1);
         let found = self.profiles.get_key_value(name).or_else(unqualified);
-        let (name, profile) = found.ok_or("its profile is not defined")?;
+        let (name, profile) = found.ok_or(Skip::UndefinedProfile)?;
         if let Some(&known) = self.known.get(&**name) {
             return known;
         }
         let runtime = if profile.is_delay() {
-            profile
-                .delay
-                .filter(|&delay| delay >= 0.0)
-                .ok_or("its profile has no `delay` of 0 or more")
+            profile.delay.filter(|&delay| delay >= 0.0).ok_or(Skip::NoDelay)
         } else if !profile.is_sequence() {
-            Err("its profile is not a delay, so it has no runtime")
+            Err(Skip::NotADelay)
         } else if depth == NESTING_MAX {
-            Err("its profile is nested too deeply")
+            Err(Skip::NestedTooDeeply)
         } else {
             let once: Result<f64, _> =
                 profile.seq.iter().map(|part| self.of(part, depth + 1)).sum();
@@ -123,7 +122,7 @@ struct Contents {
     resources: Option<u32>,
 }
 
-pub(super) fn parse(input: impl BufRead, pass: Pass) -> Result<Workload, String> {
+pub(super) fn parse(input: impl BufRead, pass: Pass) -> Result<Workload, TraceError> {
     let mut contents = Contents { jobs: Collector::new(pass), ..Contents::default() };
     let meter = Meter::default();
     json::read(input, &meter, FileVisitor(&mut contents, &meter))?;
@@ -134,16 +133,16 @@ pub(super) fn parse(input: impl BufRead, pass: Pass) -> Result<Workload, String>
         jobs.add(entry, row)?;
     }
     if pass == Pass::Check && !has_delays {
-        return Err("has no profile that is a delay, so no job has a runtime".into());
+        return Err(TraceError::NoDelays);
     }
     let hardware =
         resources.filter(|&count| count > 0).map_or(Hardware::Unknown, Hardware::Processors);
     Ok(Workload { hardware, numbering: Numbering::Entry, ..jobs.workload })
 }
 
-fn row(job: JobEntry, runtime: f64, jobs: &mut Collector) -> Result<Row, &'static str> {
+fn row(job: JobEntry, runtime: f64, jobs: &mut Collector) -> Result<Row, Skip> {
     if job.res.fract() != 0.0 {
-        return Err("`res` is not a whole number");
+        return Err(Skip::FractionalSize);
     }
     let user = job.user.as_ref().map_or("", |user| &user.0);
     Ok(Row {
@@ -157,7 +156,7 @@ fn row(job: JobEntry, runtime: f64, jobs: &mut Collector) -> Result<Row, &'stati
 }
 
 impl Contents {
-    fn add_job(&mut self, entry: u64, job: JobEntry) -> Result<(), String> {
+    fn add_job(&mut self, entry: u64, job: JobEntry) -> Result<(), TraceError> {
         if self.jobs.pass == Pass::Keep {
             self.waiting.push(job);
             return Ok(());
@@ -234,7 +233,7 @@ mod tests {
     use super::super::tests::skips;
     use super::*;
 
-    fn workload(jobs: Value) -> Result<Workload, String> {
+    fn workload(jobs: Value) -> Result<Workload, TraceError> {
         let profiles = json!({
             "old": {"type": "delay", "delay": 0.2},
             "7": {"type": "DelayProfile", "delay": 20.25},
@@ -270,7 +269,8 @@ mod tests {
     fn an_endless_entry_is_refused() {
         for (start, filling) in [(r#"{"jobs": [{"id": ""#, b'x'), (r#"{"other": "#, b'[')] {
             let endless = std::io::Read::chain(start.as_bytes(), std::io::repeat(filling));
-            let error = parse(std::io::BufReader::new(endless), Pass::Keep).unwrap_err();
+            let error =
+                parse(std::io::BufReader::new(endless), Pass::Keep).unwrap_err().to_string();
             assert!(error.contains("the limit is 4 MiB for one entry"), "{error}");
         }
     }
@@ -288,7 +288,8 @@ mod tests {
 
     #[test]
     fn a_missing_key_is_named_with_its_place() {
-        let error = workload(json!([{"id": 1, "res": 1, "profile": "old"}])).unwrap_err();
+        let error =
+            workload(json!([{"id": 1, "res": 1, "profile": "old"}])).unwrap_err().to_string();
         assert!(error.contains("at `jobs[0]`: missing key `subtime`"), "{error}");
     }
 }

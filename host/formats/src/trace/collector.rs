@@ -5,6 +5,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use slotwise_core::{DEFAULT_QUEUE, JobAttributes};
 
+use super::error::TraceError;
+use crate::skip::Skip;
 use crate::workload::{Row, Workload};
 
 /// Why a log is being read.
@@ -23,7 +25,7 @@ pub(super) struct Collector {
     pub(super) pass: Pass,
     pub(super) workload: Workload,
     /// By the names in them, each followed by a byte that no text has.
-    profiles: HashMap<Box<[u8]>, Arc<JobAttributes>>,
+    known_attributes: HashMap<Box<[u8]>, Arc<JobAttributes>>,
     key: Vec<u8>,
 }
 
@@ -33,7 +35,7 @@ impl Collector {
     }
 
     /// Takes in a row, or counts why not.
-    pub(super) fn add(&mut self, line: u64, row: Result<Row, &'static str>) -> Result<(), String> {
+    pub(super) fn add(&mut self, line: u64, row: Result<Row, Skip>) -> Result<(), TraceError> {
         self.workload.add(line, row)?;
         if self.pass == Pass::Check {
             self.workload.records.sort_by_key(|record| record.size.processors());
@@ -42,7 +44,7 @@ impl Collector {
         Ok(())
     }
 
-    /// The profile that all jobs with this name, user, project and queue share.
+    /// The attributes that all jobs with this name, user, project and queue share.
     pub(super) fn attributes(&mut self, names: [&str; 4]) -> Arc<JobAttributes> {
         let names = if self.pass == Pass::Check { [""; 4] } else { names };
         self.key.clear();
@@ -50,14 +52,30 @@ impl Collector {
             self.key.extend(name.as_bytes());
             self.key.push(0xff);
         }
-        if let Some(known) = self.profiles.get(self.key.as_slice()) {
+        if let Some(known) = self.known_attributes.get(self.key.as_slice()) {
             return Arc::clone(known);
         }
         let [name, user, project, queue] = names.map(String::from);
         let queue = if queue.is_empty() { DEFAULT_QUEUE.into() } else { queue };
         let attributes =
             Arc::new(JobAttributes { name, user, project, queue, ..JobAttributes::default() });
-        self.profiles.insert(self.key.as_slice().into(), Arc::clone(&attributes));
+        self.known_attributes.insert(self.key.as_slice().into(), Arc::clone(&attributes));
         attributes
+    }
+}
+
+/// Rounds up, so that no job shrinks to nothing or arrives early. A negative number gives -1.
+pub(super) fn whole(number: f64) -> i64 {
+    // A sum of fractions can be a hair over the whole number that it should be.
+    if number < 0.0 { -1 } else { (number * (1.0 - 1e-14)).ceil() as i64 }
+}
+
+pub(super) fn with_jobs(workload: Workload, fix: &'static str) -> Result<Workload, TraceError> {
+    if !workload.records.is_empty() {
+        return Ok(workload);
+    }
+    match workload.reasons().collect::<Vec<_>>().join("; ") {
+        reasons if reasons.is_empty() => Err(TraceError::NoJobs { fix }),
+        reasons => Err(TraceError::NoUsableJob { reasons, fix }),
     }
 }

@@ -7,12 +7,14 @@ use std::sync::Arc;
 use serde::Deserialize;
 use slotwise_core::{JobAttributes, Seconds, Time, types};
 
+use super::collector::{Collector, Pass, with_jobs};
+use super::error::TraceError;
 use super::json::{self, Each, Meter};
-use super::{Collector, Pass, with_jobs};
 use crate::job::{AfterEntry, AlternativeEntry, Requests};
+use crate::skip::Skip;
 use crate::syntax::Length;
 use crate::types::Types;
-use crate::workload::{DID_NOT_RUN, NOT_ENDED, Numbering, Row, Size, Ties, Workload};
+use crate::workload::{Numbering, Row, Size, Ties, Workload};
 
 /// What a replay needs to know of a daemon's job.
 #[derive(Deserialize)]
@@ -51,11 +53,9 @@ pub struct History {
 
 impl History {
     /// Takes in a job under a number for messages, or counts why not.
-    pub fn add(&mut self, number: u64, mut entry: Entry) -> Result<(), String> {
+    pub fn add(&mut self, number: u64, mut entry: Entry) -> Result<(), TraceError> {
         let after = entry.after.iter().map(AfterEntry::by_ids).collect::<Option<Arc<[_]>>>();
-        let after = after.ok_or_else(|| {
-            format!("job {}, in `after`: expected an id without quotes", entry.id)
-        })?;
+        let after = after.ok_or(TraceError::NameInAfter { job: entry.id })?;
         if entry.array.is_some() || !after.is_empty() {
             let last = self.jobs.workload.ties.last_key_value().map(|(_, ties)| &ties.after);
             let after = last.filter(|&last| *last == after).cloned().unwrap_or(after);
@@ -67,7 +67,7 @@ impl History {
     }
 
     /// The workload of jobs that were numbered by their ids, if any of them is usable.
-    pub fn finish(self) -> Result<Workload, String> {
+    pub fn finish(self) -> Result<Workload, TraceError> {
         with_jobs(self.numbered(Numbering::Job), "only jobs that have run and ended are replayed")
     }
 
@@ -76,14 +76,15 @@ impl History {
         Workload { numbering, ..self.jobs.workload }
     }
 
-    fn row(&mut self, entry: Entry) -> Result<Row, &'static str> {
+    fn row(&mut self, entry: Entry) -> Result<Row, Skip> {
         if entry.placeholder {
-            return Err("it is a gang's placeholder");
+            return Err(Skip::Placeholder);
         }
         let Entry { name, user, project, queue, priority, request, walltime, .. } = entry;
-        let (ended, started) = (entry.ended.ok_or(NOT_ENDED)?, entry.started.ok_or(DID_NOT_RUN)?);
+        let (ended, started) =
+            (entry.ended.ok_or(Skip::NotEnded)?, entry.started.ok_or(Skip::DidNotRun)?);
         let asked = [AlternativeEntry { request, walltime: Length(walltime) }];
-        let asked = self.requests.alternatives(asked).map_err(|_| "its request is malformed")?;
+        let asked = self.requests.alternatives(asked).map_err(|_| Skip::BadRequest)?;
         let labels = entry.labels.unwrap_or_default();
         let (mut types, start_at, checkpoint) = (entry.types, entry.at, entry.checkpoint);
         // An empty name stands for the job's id, and a replay has ids of its own.
@@ -117,7 +118,7 @@ impl History {
     }
 }
 
-pub(super) fn parse(input: impl BufRead, pass: Pass) -> Result<Workload, String> {
+pub(super) fn parse(input: impl BufRead, pass: Pass) -> Result<Workload, TraceError> {
     let mut history = History { jobs: Collector::new(pass), requests: Requests::default() };
     let meter = Meter::default();
     let add = |number, entry| {

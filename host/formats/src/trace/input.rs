@@ -7,6 +7,7 @@ use std::path::Path;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
+use super::error::TraceError;
 use crate::workload::JOBS_MAX;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -15,13 +16,6 @@ const LINES_MAX: u64 = JOBS_MAX as u64;
 /// Once decompressed.
 const TEXT_BYTES_MAX: u64 = 2 << 30;
 const JSON_BYTES_MAX: u64 = 1 << 30;
-
-pub(super) fn unreadable(error: io::Error) -> String {
-    match error.kind() {
-        io::ErrorKind::FileTooLarge => error.to_string(),
-        _ => format!("cannot be read: {error}"),
-    }
-}
 
 pub(super) fn open(path: &Path) -> io::Result<impl Read + use<>> {
     let mut file = BufReader::new(File::open(path)?);
@@ -50,14 +44,15 @@ impl<R: Read> Read for Bounded<R> {
         let length = self.input.read(buffer)?;
         let count = |byte: u8| buffer[..length].iter().filter(|&&other| other == byte).count();
         // In JSON, a table is to a job what a line is in a text.
-        let (bytes_max, mark, marks) = match self.is_json {
+        let (bytes_max, counted, noun) = match self.is_json {
             true => (JSON_BYTES_MAX, b'{', "tables"),
             false => (TEXT_BYTES_MAX, b'\n', "lines"),
         };
-        (self.bytes, self.lines) = (self.bytes + length as u64, self.lines + count(mark) as u64);
+        self.bytes += length as u64;
+        self.lines += count(counted) as u64;
         if self.bytes > bytes_max || self.lines > LINES_MAX {
             let limit = format!(
-                "is too large; the limit is {LINES_MAX} {marks} and, once decompressed, {} GiB. Replay a part of it",
+                "is too large; the limit is {LINES_MAX} {noun} and, once decompressed, {} GiB. Replay a part of it",
                 bytes_max >> 30
             );
             return Err(io::Error::new(io::ErrorKind::FileTooLarge, limit));
@@ -78,18 +73,16 @@ pub(super) struct Line<'a> {
 /// Visits each line that is not blank.
 pub(super) fn each_line(
     mut input: impl BufRead,
-    mut visit: impl FnMut(Line<'_>) -> Result<(), String>,
-) -> Result<(), String> {
+    mut visit: impl FnMut(Line<'_>) -> Result<(), TraceError>,
+) -> Result<(), TraceError> {
     let mut bytes = Vec::new();
     for number in 1.. {
         bytes.clear();
         let read = input.by_ref().take(LINE_BYTES_MAX as u64).read_until(b'\n', &mut bytes);
-        match read.map_err(unreadable)? {
+        match read? {
             0 => break,
             LINE_BYTES_MAX if !bytes.ends_with(b"\n") => {
-                return Err(format!(
-                    "line {number}: the limit is {LINE_BYTES_MAX} bytes in a line"
-                ));
+                return Err(TraceError::LineTooLong { number, limit: LINE_BYTES_MAX });
             }
             _ => {}
         }

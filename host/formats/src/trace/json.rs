@@ -7,9 +7,7 @@ use std::marker::PhantomData;
 
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, SeqAccess, Visitor};
 
-use super::input;
-use crate::document::reword;
-use crate::text::excerpt;
+use super::error::TraceError;
 
 /// An entry can take a hundred times its size in memory.
 const ENTRY_BYTES_MAX: usize = 4 << 20;
@@ -44,7 +42,7 @@ pub(super) fn read(
     input: impl Read,
     meter: &Meter,
     visitor: impl for<'de> Visitor<'de, Value = ()>,
-) -> Result<(), String> {
+) -> Result<(), TraceError> {
     let mut json = serde_json::Deserializer::from_reader(BufReader::new(Metered(input, meter)));
     let mut track = serde_path_to_error::Track::new();
     let tracked = serde_path_to_error::Deserializer::new(&mut json, &mut track);
@@ -52,22 +50,11 @@ pub(super) fn read(
         return Ok(());
     };
     Err(match error.io_error_kind() {
-        None | Some(io::ErrorKind::QuotaExceeded) => describe(&track.path().to_string(), &error),
-        Some(_) => input::unreadable(error.into()),
+        None | Some(io::ErrorKind::QuotaExceeded) => {
+            TraceError::Json { key: track.path().to_string(), cause: error }
+        }
+        Some(_) => io::Error::from(error).into(),
     })
-}
-
-fn describe(key: &str, error: &serde_json::Error) -> String {
-    let message = error.to_string();
-    let cause = reword(message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause));
-    let mut place = Vec::new();
-    if error.line() > 0 {
-        place.push(format!("line {}, column {}", error.line(), error.column()));
-    }
-    if !matches!(key, "." | "?") {
-        place.push(format!("at `{}`", excerpt(key, 80)));
-    }
-    if place.is_empty() { cause } else { format!("{}: {cause}", place.join(", ")) }
 }
 
 /// Hands each entry of a list to a function, with its number from 1.
@@ -77,13 +64,13 @@ pub(super) struct Each<'m, T, F> {
     entry: PhantomData<T>,
 }
 
-impl<'m, T, F: FnMut(u64, T) -> Result<(), String>> Each<'m, T, F> {
+impl<'m, T, F: FnMut(u64, T) -> Result<(), TraceError>> Each<'m, T, F> {
     pub(super) fn new(meter: &'m Meter, visit: F) -> Self {
         Self { meter, visit, entry: PhantomData }
     }
 }
 
-impl<'de, T: Deserialize<'de>, F: FnMut(u64, T) -> Result<(), String>> Visitor<'de>
+impl<'de, T: Deserialize<'de>, F: FnMut(u64, T) -> Result<(), TraceError>> Visitor<'de>
     for Each<'_, T, F>
 {
     type Value = ();
@@ -102,7 +89,7 @@ impl<'de, T: Deserialize<'de>, F: FnMut(u64, T) -> Result<(), String>> Visitor<'
     }
 }
 
-impl<'de, T: Deserialize<'de>, F: FnMut(u64, T) -> Result<(), String>> DeserializeSeed<'de>
+impl<'de, T: Deserialize<'de>, F: FnMut(u64, T) -> Result<(), TraceError>> DeserializeSeed<'de>
     for Each<'_, T, F>
 {
     type Value = ();

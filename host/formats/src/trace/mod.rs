@@ -2,6 +2,7 @@
 
 mod batsim;
 mod collector;
+mod error;
 pub mod history;
 mod input;
 mod json;
@@ -12,7 +13,8 @@ use std::io::{self, BufRead, Read};
 use std::path::Path;
 use std::str::FromStr;
 
-use collector::{Collector, Pass};
+use collector::{Pass, with_jobs};
+pub use error::TraceError;
 use input::Bounded;
 
 use crate::Error;
@@ -68,7 +70,7 @@ impl Format {
         if self == Self::Swf { 32 << 20 } else { 8 << 20 }
     }
 
-    fn parse(self, input: impl Read, pass: Pass) -> Result<Workload, String> {
+    fn parse(self, input: impl Read, pass: Pass) -> Result<Workload, TraceError> {
         let input: &mut dyn BufRead = &mut Bounded::buffered(input, self.is_json());
         let workload = match self {
             Self::Swf => swf::parse(input, pass),
@@ -91,12 +93,17 @@ impl Format {
     }
 }
 
-impl FromStr for Format {
-    type Err = String;
+/// A word that names no [`Format`]. The message is only the fix, since its reader has just typed it.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", suggest(.0, Format::NAMED.map(|(name, _)| name)))]
+pub struct UnknownFormat(String);
 
-    fn from_str(word: &str) -> Result<Self, String> {
+impl FromStr for Format {
+    type Err = UnknownFormat;
+
+    fn from_str(word: &str) -> Result<Self, UnknownFormat> {
         let found = Self::NAMED.into_iter().find(|&(name, _)| name == word);
-        found.map(|(_, format)| format).ok_or_else(|| suggest(word, Self::NAMED.map(|pair| pair.0)))
+        found.map(|(_, format)| format).ok_or_else(|| UnknownFormat(word.into()))
     }
 }
 
@@ -127,17 +134,15 @@ pub fn read_checked<E: From<Error>>(
     format: Option<Format>,
     check: impl FnOnce(&Workload) -> Result<(), E>,
 ) -> Result<Workload, E> {
-    let bad = |message| Error::new(path, message);
-    let unreadable = |error| bad(input::unreadable(error));
+    let bad = |error: TraceError| Error::new(path, error);
+    let unreadable = |error: io::Error| bad(error.into());
     let open = || input::open(path).map_err(unreadable);
     let (mut rest, mut head) = (open()?, Vec::new());
     rest.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(unreadable)?;
     let format = match (format, String::from_utf8_lossy(&head)) {
         (Some(format), _) => format,
         (None, head) if is_slurm_json(&head) => {
-            return Err(
-                bad(format!("is Slurm's JSON, which is not read; {}", sacct::ADVICE)).into()
-            );
+            return Err(bad(TraceError::SlurmJson { fix: sacct::ADVICE }).into());
         }
         (None, head) => Format::of(&head),
     };
@@ -158,22 +163,6 @@ fn is_slurm_json(head: &str) -> bool {
     head.trim_start().starts_with('{')
         && (has("\"allocation_nodes\"") || has("\"allocating_node\""))
         && !has("\"subtime\"")
-}
-
-/// Rounds up, so that no job shrinks to nothing or arrives early. A negative number gives -1.
-fn whole(number: f64) -> i64 {
-    // A sum of fractions can be a hair over the whole number that it should be.
-    if number < 0.0 { -1 } else { (number * (1.0 - 1e-14)).ceil() as i64 }
-}
-
-fn with_jobs(workload: Workload, fix: &str) -> Result<Workload, String> {
-    if !workload.records.is_empty() {
-        return Ok(workload);
-    }
-    match workload.reasons().collect::<Vec<_>>().join("; ") {
-        reasons if reasons.is_empty() => Err(format!("has no jobs; {fix}")),
-        reasons => Err(format!("has no usable job (skipped {reasons}); {fix}")),
-    }
 }
 
 #[cfg(test)]

@@ -5,7 +5,10 @@ use std::io::BufRead;
 use foldhash::HashMap;
 use slotwise_core::Time;
 
-use super::{Collector, Pass, input, whole};
+use super::collector::{Collector, Pass, whole};
+use super::error::TraceError;
+use super::input;
+use crate::skip::Skip;
 use crate::workload::{Hardware, Row, Size, Workload};
 
 const FIELDS: usize = 18;
@@ -43,7 +46,7 @@ struct Parts {
     sum: Fields,
 }
 
-pub(super) fn parse(input: impl BufRead, pass: Pass) -> Result<Workload, String> {
+pub(super) fn parse(input: impl BufRead, pass: Pass) -> Result<Workload, TraceError> {
     let (mut jobs, mut header) = (Collector::new(pass), Header::default());
     let (mut split_jobs, mut unfinished) = (Vec::<Parts>::new(), HashMap::default());
     input::each_line(input, |line| {
@@ -80,7 +83,7 @@ fn add_split_jobs(
     jobs: &mut Collector,
     split_jobs: Vec<Parts>,
     has_only_parts: bool,
-) -> Result<(), String> {
+) -> Result<(), TraceError> {
     if split_jobs.is_empty() {
         return Ok(());
     }
@@ -142,13 +145,13 @@ fn size(text: &str) -> Option<Hardware> {
 }
 
 impl Fields {
-    fn parse(text: &str) -> Result<Self, &'static str> {
+    fn parse(text: &str) -> Result<Self, Skip> {
         let (mut fields, mut words) = ([0.0; FIELDS], text.split_ascii_whitespace());
         for field in &mut fields {
-            let word = words.next().ok_or("the row has fewer than 18 fields")?;
+            let word = words.next().ok_or(Skip::FewerThan18Fields)?;
             let decimal = || word.parse::<f64>().ok().filter(|number| number.is_finite());
             let number = word.parse::<i32>().ok().map(f64::from).or_else(decimal);
-            *field = number.ok_or("a field is not a number")?;
+            *field = number.ok_or(Skip::NotANumber)?;
         }
         let [
             id,
@@ -195,7 +198,7 @@ mod tests {
     use super::*;
     use crate::workload::Record;
 
-    fn parse(input: impl BufRead) -> Result<Workload, String> {
+    fn parse(input: impl BufRead) -> Result<Workload, TraceError> {
         super::parse(input, Pass::Keep)
     }
 
@@ -301,6 +304,11 @@ mod tests {
 
     #[test]
     fn an_endless_line_is_refused() {
-        assert!(parse(BufReader::new(io::repeat(b'1'))).unwrap_err().contains("bytes in a line"));
+        assert!(
+            parse(BufReader::new(io::repeat(b'1')))
+                .unwrap_err()
+                .to_string()
+                .contains("bytes in a line")
+        );
     }
 }

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use super::fields::{self, Field, Quotes};
 use super::values;
+use crate::trace::error::TraceError;
 
 pub(in crate::trace) const ADVICE: &str = "export with `TZ=UTC SLURM_TIME_FORMAT=standard sacct --allusers --allocations --duplicates --parsable2 --starttime=DATE --format=JobID,User,Account,Partition,Submit,Eligible,Start,Elapsed,Timelimit,AllocTRES,State`";
 
@@ -140,7 +141,7 @@ impl Header {
         self.columns.get(column).copied()
     }
 
-    pub(super) fn check(&self) -> Result<(), String> {
+    pub(super) fn check(&self, line: u64) -> Result<(), TraceError> {
         let has_all = |set: &&[&str]| set.iter().all(|&name| self.columns.contains_key(name));
         let missing: Vec<&str> = NEEDED
             .iter()
@@ -149,7 +150,7 @@ impl Header {
             .collect();
         match missing.as_slice() {
             [] => Ok(()),
-            _ => Err(format!("the header lacks {}; {ADVICE}", missing.join(", "))),
+            _ => Err(TraceError::MissingColumns { line, missing, fix: ADVICE }),
         }
     }
 }

@@ -7,9 +7,8 @@ use slotwise_core::Time;
 use super::fields::Field;
 use super::header::Header;
 use super::values::{self, State};
-use crate::workload::{Counts, DID_NOT_RUN, NOT_ENDED};
-
-const BAD_COUNT: &str = "a count is not a whole number";
+use crate::skip::Skip;
+use crate::workload::Counts;
 
 pub(super) struct Job<'a> {
     pub(super) name: Cow<'a, str>,
@@ -31,7 +30,7 @@ pub(super) struct Facts<'a> {
     pub(super) limit: i64,
     pub(super) counts: Counts,
     /// Why it is not replayed, though it is well formed.
-    pub(super) obstacle: Option<&'static str>,
+    pub(super) obstacle: Option<Skip>,
     /// Whether it is from `sacct --completion`, and does not say when it arrived.
     pub(super) arrives_at_start: bool,
 }
@@ -43,7 +42,7 @@ struct Cells<'h, 'a> {
 }
 
 impl<'a> Job<'a> {
-    pub(super) fn read(header: &Header, cells: &[Field<'a>]) -> Result<Self, &'static str> {
+    pub(super) fn read(header: &Header, cells: &[Field<'a>]) -> Result<Self, Skip> {
         let name = header.position("jobname").map(|column| cells[column].unescaped());
         Ok(Self { name: name.unwrap_or_default(), facts: Cells { header, cells }.facts()? })
     }
@@ -62,19 +61,18 @@ impl<'a> Cells<'_, 'a> {
         &self,
         column: &str,
         parse: impl Fn(&'a str) -> Option<T>,
-        problem: &'static str,
-    ) -> Result<Option<T>, &'static str> {
+        problem: Skip,
+    ) -> Result<Option<T>, Skip> {
         let text = self.get(column).filter(|text| !values::is_absent(text));
         text.map(|text| parse(text).ok_or(problem)).transpose()
     }
 
-    fn facts(&self) -> Result<Facts<'a>, &'static str> {
-        let time = |name| self.value(name, values::time, "a time is not like 2024-03-01T12:00:00");
+    fn facts(&self) -> Result<Facts<'a>, Skip> {
+        let time = |name| self.value(name, values::time, Skip::BadTime);
         let (submitted, eligible) = (time("submit")?, time("eligible")?);
         let (started, ended) = (time("start")?, time("end")?);
-        let bad_duration = "a duration is not like 1-12:00:00";
-        let raw =
-            self.value("elapsedraw", values::whole, "a raw duration is not a whole number")?;
+        let bad_duration = Skip::BadDuration;
+        let raw = self.value("elapsedraw", values::whole, Skip::BadRawDuration)?;
         let elapsed = raw.or(self.value("elapsed", values::duration, bad_duration)?);
         // Unlike the difference of two local times, Elapsed is right across a change of the clocks.
         let runtime = elapsed.or(started.zip(ended).map(|(started, ended)| ended - started));
@@ -92,17 +90,17 @@ impl<'a> Cells<'_, 'a> {
             eligible => eligible.max(submitted),
         };
 
-        let state = self.value("state", values::state, "a state is not like COMPLETED")?;
+        let state = self.value("state", values::state, Skip::BadState)?;
         let has_started = self.get("nodelist") != Some("None assigned")
             && (started.is_some() || self.get("start").is_none());
         let obstacle = match state {
-            _ if id.contains('.') => Some("the row is a step of a job"),
+            _ if id.contains('.') => Some(Skip::Step),
             // This is how the completion log records a run that was requeued.
             Some(State::Pending) if is_completion && has_started && runtime > Some(0) => None,
-            Some(State::Pending | State::Running) => Some(NOT_ENDED),
-            None if self.get("end").is_some() && ended.is_none() => Some(NOT_ENDED),
-            Some(State::Revoked) => Some(DID_NOT_RUN),
-            _ if !has_started => Some(DID_NOT_RUN),
+            Some(State::Pending | State::Running) => Some(Skip::NotEnded),
+            None if self.get("end").is_some() && ended.is_none() => Some(Skip::NotEnded),
+            Some(State::Revoked) => Some(Skip::DidNotRun),
+            _ if !has_started => Some(Skip::DidNotRun),
             _ => None,
         };
         Ok(Facts {
@@ -121,10 +119,10 @@ impl<'a> Cells<'_, 'a> {
     }
 
     /// What a job was given comes before what it asked for, since it may have had whole nodes.
-    fn counts(&self) -> Result<Counts, &'static str> {
+    fn counts(&self) -> Result<Counts, Skip> {
         let list = |column| {
             let parse = |text| values::is_resource_list(text).then_some(text);
-            self.value(column, parse, "a list of resources is not like cpu=4,node=1")
+            self.value(column, parse, Skip::BadResources)
         };
         let (given, asked) = (list("alloctres")?.unwrap_or(""), list("reqtres")?.unwrap_or(""));
         let amount = |resource, columns: [&str; 3]| {
@@ -148,6 +146,6 @@ impl<'a> Cells<'_, 'a> {
 }
 
 /// `None` stands for a count that is malformed.
-fn first_positive(counts: impl IntoIterator<Item = Option<u32>>) -> Result<u32, &'static str> {
-    counts.into_iter().find(|&count| count != Some(0)).unwrap_or(Some(0)).ok_or(BAD_COUNT)
+fn first_positive(counts: impl IntoIterator<Item = Option<u32>>) -> Result<u32, Skip> {
+    counts.into_iter().find(|&count| count != Some(0)).unwrap_or(Some(0)).ok_or(Skip::BadCount)
 }

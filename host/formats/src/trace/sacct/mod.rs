@@ -19,8 +19,10 @@ use rows::{Rows, Visit};
 use slotwise_core::Time;
 use table::Table;
 
+use super::collector::{Collector, Pass};
 use super::input::{self, Line};
-use super::{Collector, Pass};
+use crate::skip::Skip;
+use crate::trace::error::TraceError;
 use crate::workload::{Hardware, Row, Size, Workload};
 
 const NO_ELIGIBLE: &str = "the export has no Eligible column, so jobs arrive at Submit, and time spent held or behind a dependency counts as waiting; add Eligible to sacct's --format";
@@ -35,9 +37,9 @@ enum Layout {
 }
 
 impl Layout {
-    fn add(&mut self, line: Line<'_>, visit: &mut Visit<'_>) -> Result<(), String> {
+    fn add(&mut self, line: Line<'_>, visit: &mut Visit<'_>) -> Result<(), TraceError> {
         match self {
-            Self::Unknown => visit(line.number, Err("the line is above the header")),
+            Self::Unknown => visit(line.number, Err(Skip::AboveHeader)),
             Self::Table(table) => table.add(line, visit),
             Self::Delimited(rows, names) => {
                 let Some(table) = names.take().and_then(|names| Table::parse(&names, line.text))
@@ -50,7 +52,7 @@ impl Layout {
         }
     }
 
-    fn finish(&mut self, visit: &mut Visit<'_>) -> Result<(), String> {
+    fn finish(&mut self, visit: &mut Visit<'_>) -> Result<(), TraceError> {
         match self {
             Self::Delimited(rows, _) => rows.finish(visit),
             Self::Unknown | Self::Table(_) => Ok(()),
@@ -58,7 +60,7 @@ impl Layout {
     }
 }
 
-pub(super) fn parse(input: impl BufRead, pass: Pass) -> Result<Workload, String> {
+pub(super) fn parse(input: impl BufRead, pass: Pass) -> Result<Workload, TraceError> {
     let mut reader = Reader { jobs: Collector::new(pass), ends: BTreeMap::new(), changes: vec![] };
     let (mut layout, mut lacks_eligible) = (Layout::Unknown, false);
     let visit: &mut Visit<'_> = &mut |line, job| {
@@ -67,7 +69,7 @@ pub(super) fn parse(input: impl BufRead, pass: Pass) -> Result<Workload, String>
     };
     input::each_line(input, |line| {
         let Some(header) = Header::parse(line.text) else { return layout.add(line, visit) };
-        header.check().map_err(|error| format!("line {}: {error}", line.number))?;
+        header.check(line.number)?;
         lacks_eligible |= header.position("eligible").is_none();
         layout.finish(visit)?;
         layout = Layout::Delimited(Box::new(Rows::new(header)), Some(line.text.into()));
@@ -75,9 +77,7 @@ pub(super) fn parse(input: impl BufRead, pass: Pass) -> Result<Workload, String>
     })?;
     layout.finish(visit)?;
     if matches!(layout, Layout::Unknown) {
-        return Err(format!(
-            "has no header with JobID among its names, on a line that ends in LF or CRLF; {ADVICE}"
-        ));
+        return Err(TraceError::NoHeader { fix: ADVICE });
     }
     let hardware = peak(reader.changes).map_or(Hardware::Unknown, Hardware::AtLeast);
     let mut workload = Workload { hardware, ..reader.jobs.workload };
@@ -101,7 +101,7 @@ struct Reader {
 }
 
 impl Reader {
-    fn row(&mut self, Job { name, facts }: Job<'_>) -> Result<Row, &'static str> {
+    fn row(&mut self, Job { name, facts }: Job<'_>) -> Result<Row, Skip> {
         if let Some(obstacle) = facts.obstacle {
             return Err(obstacle);
         }
@@ -113,7 +113,7 @@ impl Reader {
         let key = ([facts.cluster, id].join(" ").into(), facts.submitted, started);
         let previous_end = match self.ends.range(..=&key).next_back() {
             // Exports of neighbouring periods both have the jobs that span their border.
-            Some((other, _)) if *other == key => return Err("the row repeats an earlier one"),
+            Some((other, _)) if *other == key => return Err(Skip::Repeated),
             Some((other, &end)) if (&other.0, other.1) == (&key.0, key.1) && end <= started => end,
             _ => None,
         };

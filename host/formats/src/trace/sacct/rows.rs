@@ -5,20 +5,19 @@ use std::mem::take;
 use super::fields::{self, Field, Quotes};
 use super::header::{Header, Kind};
 use super::job::Job;
+use crate::skip::Skip;
+use crate::trace::error::TraceError;
 use crate::trace::input::{LINE_BYTES_MAX, Line};
 
-const AMBIGUOUS: &str = "a delimiter in a text makes the row ambiguous";
-
 /// Takes a row's first line number, and its job or why it has none.
-pub(super) type Visit<'v> =
-    dyn FnMut(u64, Result<Job<'_>, &'static str>) -> Result<(), String> + 'v;
+pub(super) type Visit<'v> = dyn FnMut(u64, Result<Job<'_>, Skip>) -> Result<(), TraceError> + 'v;
 
 /// A line that is not a row by itself.
 struct HeldLine {
     number: u64,
     /// Where it begins in [`Rows::text`].
     offset: usize,
-    problem: &'static str,
+    problem: Skip,
     resembles_row: bool,
 }
 
@@ -58,7 +57,7 @@ impl Rows {
         }
     }
 
-    pub(super) fn add(&mut self, line: Line<'_>, visit: &mut Visit<'_>) -> Result<(), String> {
+    pub(super) fn add(&mut self, line: Line<'_>, visit: &mut Visit<'_>) -> Result<(), TraceError> {
         let fields = self.split(line.text);
         if !self.quoted.is_empty()
             && (self.quoted.len() > LINE_BYTES_MAX
@@ -77,7 +76,7 @@ impl Rows {
         if was_open && is_odd { self.close_quote(visit) } else { Ok(()) }
     }
 
-    pub(super) fn finish(&mut self, visit: &mut Visit<'_>) -> Result<(), String> {
+    pub(super) fn finish(&mut self, visit: &mut Visit<'_>) -> Result<(), TraceError> {
         self.unquote(visit)?;
         self.flush(visit)
     }
@@ -86,7 +85,7 @@ impl Rows {
         fields::split(text, &self.header.delimiter, Quotes::Enclose)
     }
 
-    fn close_quote(&mut self, visit: &mut Visit<'_>) -> Result<(), String> {
+    fn close_quote(&mut self, visit: &mut Visit<'_>) -> Result<(), TraceError> {
         let row = self.quoted.trim_end_matches('\n').to_owned();
         let fields = self.split(&row);
         if fields.len() != self.header.kinds.len() {
@@ -100,7 +99,7 @@ impl Rows {
     }
 
     /// The quote that was left open was only text.
-    fn unquote(&mut self, visit: &mut Visit<'_>) -> Result<(), String> {
+    fn unquote(&mut self, visit: &mut Visit<'_>) -> Result<(), TraceError> {
         let (text, numbers) = (take(&mut self.quoted), take(&mut self.quoted_numbers));
         for (line, number) in text.lines().zip(numbers) {
             self.add_unquoted(number, line, &self.split(line), visit)?;
@@ -114,7 +113,7 @@ impl Rows {
         line: &str,
         fields: &[Field<'_>],
         visit: &mut Visit<'_>,
-    ) -> Result<(), String> {
+    ) -> Result<(), TraceError> {
         if self.readings.is_empty() && fields.iter().all(|field| field.text.is_empty()) {
             return Ok(());
         }
@@ -141,7 +140,7 @@ impl Rows {
     }
 
     /// Gives up on the held lines.
-    fn flush(&mut self, visit: &mut Visit<'_>) -> Result<(), String> {
+    fn flush(&mut self, visit: &mut Visit<'_>) -> Result<(), TraceError> {
         for line in self.held.drain(..) {
             if line.resembles_row || !self.follows_text {
                 visit(line.number, Err(line.problem))?;
@@ -189,7 +188,7 @@ impl Rows {
     }
 
     /// The held lines from `first` on are one row.
-    fn complete(&mut self, first: usize, visit: &mut Visit<'_>) -> Result<(), String> {
+    fn complete(&mut self, first: usize, visit: &mut Visit<'_>) -> Result<(), TraceError> {
         let HeldLine { number, offset, .. } = self.held[first];
         let row = self.text.split_off(offset);
         self.held.truncate(first);
@@ -201,7 +200,7 @@ impl Rows {
 }
 
 /// Quotes are taken to enclose fields, unless the row only makes sense if they do not.
-fn read<'a>(header: &Header, row: &'a str, fields: &[Field<'a>]) -> Result<Job<'a>, &'static str> {
+fn read<'a>(header: &Header, row: &'a str, fields: &[Field<'a>]) -> Result<Job<'a>, Skip> {
     let job = read_fields(header, row, fields);
     if job.is_err() && row.contains('"') {
         let fields = fields::split(row, &header.delimiter, Quotes::AreText);
@@ -210,14 +209,9 @@ fn read<'a>(header: &Header, row: &'a str, fields: &[Field<'a>]) -> Result<Job<'
     job
 }
 
-fn read_fields<'a>(
-    header: &Header,
-    row: &'a str,
-    fields: &[Field<'a>],
-) -> Result<Job<'a>, &'static str> {
+fn read_fields<'a>(header: &Header, row: &'a str, fields: &[Field<'a>]) -> Result<Job<'a>, Skip> {
     let width = header.kinds.len();
-    let (cells, surplus) =
-        fields.split_at_checked(width).ok_or("the row has fewer fields than the header")?;
+    let (cells, surplus) = fields.split_at_checked(width).ok_or(Skip::TooFewFields)?;
     if surplus.is_empty() {
         return Job::read(header, cells);
     }
@@ -229,10 +223,10 @@ fn read_fields<'a>(
         Some(Job::read(header, &cells))
     };
     match job(false).zip(job(true)) {
-        Some((Ok(job), Ok(other))) if job.facts != other.facts => Err(AMBIGUOUS),
+        Some((Ok(job), Ok(other))) if job.facts != other.facts => Err(Skip::Ambiguous),
         Some((job, other)) => job.or(other),
         None if surplus.iter().all(|field| field.text.is_empty()) => Job::read(header, cells),
-        None => Err("the row has more fields than the header"),
+        None => Err(Skip::TooManyFields),
     }
 }
 
@@ -254,7 +248,8 @@ fn spans(kinds: &[Kind], fields: &[Field<'_>], from_end: bool) -> Option<Vec<usi
                 growing = Some((column, field + 1));
             }
         }
-        (column, field) = (column + 1, field + 1);
+        column += 1;
+        field += 1;
     }
     (column == kinds.len()).then_some(spans)
 }

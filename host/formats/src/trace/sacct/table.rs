@@ -4,6 +4,7 @@ use super::fields::Field;
 use super::header::{ADVICE, Header};
 use super::job::Job;
 use super::rows::Visit;
+use crate::trace::error::TraceError;
 use crate::trace::input::Line;
 
 /// The columns that give a wrong replay if they are cut short.
@@ -38,7 +39,7 @@ impl Table {
         (names.len() == widths.len()).then(|| Self { header: Header::new(names, "|"), widths })
     }
 
-    pub(super) fn add(&self, line: Line<'_>, visit: &mut Visit<'_>) -> Result<(), String> {
+    pub(super) fn add(&self, line: Line<'_>, visit: &mut Visit<'_>) -> Result<(), TraceError> {
         let (mut cells, mut cut, mut rest) = (Vec::new(), Vec::new(), line.bytes);
         for (column, &width) in self.widths.iter().enumerate() {
             // A number is never cut short. If it is too wide, it pushes the others along.
@@ -62,7 +63,7 @@ impl Table {
             && !cut.is_empty()
             && let Some(name) = NEEDED_WHOLE.into_iter().find(is_cut)
         {
-            return Err(format!("line {}: sacct has cut {name} short; {ADVICE}", line.number));
+            return Err(TraceError::CutColumn { line: line.number, name, fix: ADVICE });
         }
         visit(line.number, Job::read(&self.header, &cells))
     }

@@ -1,13 +1,15 @@
 use super::super::tests::skips;
 use super::*;
-use crate::workload::{Counts, DID_NOT_RUN, NOT_ENDED};
+use crate::skip::Skip;
+use crate::trace::error::TraceError;
+use crate::workload::Counts;
 
 const HEADER: &str =
     "JobID|JobName|User|State|Submit|Start|Elapsed|Timelimit|NCPUS|NodeList|Constraints";
 const ROW: &str =
     "7_1|fit|u1|COMPLETED|1970-01-01T00:01:00|1970-01-01T00:02:00|00:10:00|1-00:00:00|4|n1|";
 
-fn parse(text: &[u8]) -> Result<Workload, String> {
+fn parse(text: &[u8]) -> Result<Workload, TraceError> {
     super::parse(text, Pass::Keep)
 }
 
@@ -51,8 +53,8 @@ fn steps_repeats_and_jobs_that_did_not_run_to_an_end_are_counted() {
     ]);
     let expected = [
         ("a time is not like 2024-03-01T12:00:00", 1),
-        (DID_NOT_RUN, 2),
-        (NOT_ENDED, 2),
+        (Skip::DidNotRun.reason(), 2),
+        (Skip::NotEnded.reason(), 2),
         ("the row has fewer fields than the header", 1),
         ("the row is a step of a job", 1),
         ("the row repeats an earlier one", 1),
@@ -85,9 +87,9 @@ fn the_machine_is_at_least_what_was_busy_at_once() {
 
 #[test]
 fn an_export_without_the_needed_columns_gets_the_command_that_makes_them() {
-    let error = parse("JobID|AllocCPUS|State\n1|1|FAILED".as_bytes()).unwrap_err();
+    let error = parse("JobID|AllocCPUS|State\n1|1|FAILED".as_bytes()).unwrap_err().to_string();
     assert!(error.starts_with("line 1: the header lacks Submit, Elapsed; export with"), "{error}");
-    assert!(parse(ROW.as_bytes()).unwrap_err().starts_with("has no header"));
+    assert!(parse(ROW.as_bytes()).unwrap_err().to_string().starts_with("has no header"));
 }
 
 #[test]
@@ -252,6 +254,6 @@ JobID           JobName      User              Submit    Elapsed  Timelimit  All
 #[test]
 fn the_default_table_is_read_unless_a_value_that_matters_is_cut_short() {
     assert_eq!(runs(TABLE), [("7".into(), 0, 60, 120), ("8".into(), 10, 864_000, 864_000)]);
-    let error = parse(TABLE.replace("      bob", "bobbybob+").as_bytes()).unwrap_err();
+    let error = parse(TABLE.replace("      bob", "bobbybob+").as_bytes()).unwrap_err().to_string();
     assert!(error.starts_with("line 5: sacct has cut User short; export with"), "{error}");
 }

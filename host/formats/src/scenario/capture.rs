@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use slotwise_core::{DEFAULT_QUEUE, Eviction, Job, JobId, JobState, Progress, State};
 
+use super::capture_elastic::fold_processes;
+use super::file::Scenario;
+use super::job_entry::{JobEntry, PartOf};
 use crate::cluster::GroupEntry;
-use crate::directory::PartOf;
+use crate::evicted::EvictedEntry;
 use crate::job::{AfterEntry, AlternativeEntry};
 use crate::outage::OutageEntry;
 use crate::policy::PolicyConfig;
 use crate::quota::QuotaKeys;
-use crate::scenario::{EvictedEntry, JobEntry, Scenario};
 use crate::syntax::{Instant, Length, Units};
 
 impl Scenario {
@@ -22,7 +24,9 @@ impl Scenario {
         quotas: QuotaKeys,
     ) -> Self {
         // Each job has the types that its queue gave when it was submitted.
-        policy_config.queues.values_mut().for_each(|queue| queue.types.clear());
+        for queue in policy_config.queues.values_mut() {
+            queue.types.clear();
+        }
         let live = || state.booked().chain(state.queued());
         let mut jobs: BTreeMap<JobId, JobEntry> = live().map(|job| (job.id, job.into())).collect();
         for (&id, entry) in &mut jobs {
@@ -43,7 +47,7 @@ impl Scenario {
                 });
             }
         }
-        crate::elastic::capture(state, &mut jobs);
+        fold_processes(state, &mut jobs);
         let mut notes = BTreeMap::<String, BTreeMap<_, _>>::new();
         for (plugin, key, value) in state.notes().iter() {
             notes.entry(plugin.into()).or_default().insert(key.into(), hex::encode(value));

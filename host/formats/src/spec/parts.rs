@@ -1,75 +1,22 @@
-//! The one specification of a job. HTTP bodies, files and stored rows are converted to it.
+//! Turning a specification into its groups, and those into the core's jobs.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use slotwise_core::{
-    Alternative, Cluster, DEFAULT_QUEUE, Elastic, Job, JobAttributes, JobId, JobState, SECONDS_MAX,
-    TaskGroup, Time,
+    Alternative, Cluster, Elastic, Job, JobAttributes, JobId, JobState, SECONDS_MAX, TaskGroup,
+    Time,
 };
 
+use super::error::SpecError;
+use super::fields::Spec;
 use crate::elastic::{ElasticSpec, check_max};
-use crate::gang::{GangEntry, MemberEntry};
-use crate::job::{
-    AfterEntry, AlternativeEntry, CommandLine, DEFAULT_REQUEST, DEFAULT_WALLTIME, JobName, Requests,
-};
+use crate::job::{AlternativeEntry, CommandLine, DEFAULT_WALLTIME, JobName, Requests};
 use crate::syntax::{Length, in_terms_of, parse_request};
 use crate::tasks::{JobRef, Layout, Links, TaskGroupEntry};
-use crate::types::Types;
 
 /// What the groups of one job may repeat of it, since each has its own copy.
 const REPEATED_BYTES_MAX: usize = 16 << 20;
-
-/// What a user asks for: a job, which may be an array or have groups of tasks. It has no serialised
-/// form, so that a new field changes no stored value by accident.
-#[derive(Clone, Debug, PartialEq)]
-#[expect(missing_docs, reason = "the manual is the reference")]
-pub struct Spec {
-    pub command: Vec<String>,
-    pub request: String,
-    pub walltime: Length,
-    pub or: Vec<AlternativeEntry>,
-    pub types: Types,
-    pub at: Option<Time>,
-    pub checkpoint: Option<Length>,
-    /// The name of the checkpoint signal.
-    pub signal: Option<String>,
-    pub queue: String,
-    pub name: String,
-    pub project: String,
-    pub priority: i32,
-    pub labels: BTreeMap<String, String>,
-    pub retries: u32,
-    pub hold: bool,
-    /// Each names its job as a [`JobRef`] does.
-    pub after: Vec<AfterEntry>,
-    pub array: Option<String>,
-    pub groups: Vec<TaskGroupEntry>,
-    pub elastic: Option<ElasticSpec>,
-    pub gang: Option<GangEntry>,
-    pub join: Option<JobRef>,
-    /// Follows from `gang` or `join`.
-    pub member: Option<MemberEntry>,
-    pub adopted: Option<Adopted>,
-    pub env: BTreeMap<String, String>,
-    pub folder: Option<String>,
-}
-
-/// The job in Slurm or Kubernetes that a job stands for.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Adopted {
-    /// The engine's id, an `@`, and what tells it from others that have had that id.
-    pub key: String,
-    /// Of all that the engine said of it.
-    pub digest: String,
-}
-
-impl Adopted {
-    /// What the engine's users call it.
-    pub fn id(&self) -> &str {
-        self.key.split_once('@').map_or(&self.key, |(id, _)| id)
-    }
-}
 
 /// One group of a job, or the whole of a job that has none.
 #[derive(Debug)]
@@ -82,102 +29,21 @@ pub struct Part {
     pub links: Links,
 }
 
-/// Why a specification stands for no job.
-#[derive(Debug, thiserror::Error)]
-#[expect(missing_docs, reason = "the messages say it all")]
-pub enum SpecError {
-    #[error("an elastic job has one request, and no walltime, array or groups")]
-    ElasticWithMore,
-    #[error("the job has both `join` and `groups`; let each group join by itself")]
-    JoinWithGroups,
-    #[error("the job's command and labels are too long for so many groups")]
-    TooLongForGroups,
-    #[error("in a group's `after`, `job` is an id alone; `group` and `task` say the rest")]
-    NotAnId,
-    #[error("there is no job {job}: {cause}")]
-    NoSuchTask { job: JobRef, cause: String },
-    #[error("{0}")]
-    Invalid(String),
-}
-
-impl From<SpecError> for String {
-    fn from(error: SpecError) -> Self {
-        error.to_string()
-    }
-}
-
-impl Default for Spec {
-    fn default() -> Self {
-        Self {
-            command: Vec::new(),
-            request: DEFAULT_REQUEST.into(),
-            walltime: Length(DEFAULT_WALLTIME),
-            or: Vec::new(),
-            types: Types::new(),
-            at: None,
-            checkpoint: None,
-            signal: None,
-            queue: DEFAULT_QUEUE.into(),
-            name: String::new(),
-            project: String::new(),
-            priority: 0,
-            labels: BTreeMap::new(),
-            retries: 0,
-            hold: false,
-            after: Vec::new(),
-            array: None,
-            groups: Vec::new(),
-            elastic: None,
-            gang: None,
-            join: None,
-            member: None,
-            adopted: None,
-            env: BTreeMap::new(),
-            folder: None,
-        }
-    }
-}
-
 impl Spec {
-    /// The ways to run it, of which there is at least one.
-    pub fn alternatives(&self) -> impl Iterator<Item = AlternativeEntry> {
-        let first = AlternativeEntry { request: self.request.clone(), walltime: self.walltime };
-        [first].into_iter().chain(self.or.iter().cloned())
-    }
-
-    /// Whether it only holds units for a task of its gang.
-    pub fn is_placeholder(&self) -> bool {
-        self.member.as_ref().is_some_and(|member| member.timeout.is_some())
-    }
-
-    /// About how much of its text is in the view of one job.
-    pub fn shown_bytes(&self) -> usize {
-        let labels = self.labels.iter().chain(&self.types).flat_map(|(key, value)| [key, value]);
-        self.command
-            .iter()
-            .chain(labels)
-            .chain([&self.name, &self.project, &self.request])
-            .chain(self.or.iter().map(|other| &other.request))
-            .map(|text| text.len() + 8)
-            .sum()
-    }
-
     /// The ids of its tasks, if the first is `id`. A gang's placeholders and an elastic job's
     /// processes are tasks too.
     pub fn layout(&self, id: JobId) -> Result<Layout, SpecError> {
-        let layout = match (self.elastic, self.gang) {
-            (Some(elastic), _) => Layout::new(id, Some(&self.processes(elastic)?), &[]),
-            (_, Some(gang)) => gang
-                .groups(&self.groups)
-                .and_then(|groups| Layout::new(id, self.array.as_deref(), &groups)),
-            _ => Layout::new(id, self.array.as_deref(), &self.groups),
-        };
-        layout.map_err(SpecError::Invalid)
+        let array = self.array.as_deref();
+        Ok(match (self.elastic, self.gang) {
+            (Some(elastic), _) => Layout::new(id, Some(&self.processes(elastic)?), &[])?,
+            (_, Some(gang)) => Layout::new(id, array, &gang.groups(&self.groups)?)?,
+            _ => Layout::new(id, array, &self.groups)?,
+        })
     }
 
     /// The array that the processes of an elastic job are.
     fn processes(&self, elastic: ElasticSpec) -> Result<String, SpecError> {
-        check_max(elastic.max).map_err(SpecError::Invalid)?;
+        check_max(elastic.max)?;
         let has_tasks = self.array.is_some() || !self.groups.is_empty() || self.gang.is_some();
         if has_tasks || !self.or.is_empty() || self.walltime.0 != DEFAULT_WALLTIME {
             return Err(SpecError::ElasticWithMore);
@@ -195,7 +61,7 @@ impl Spec {
     ) -> Result<Vec<Part>, E> {
         let gang = self.gang.take();
         if let Some(gang) = gang {
-            self.groups = gang.groups(&self.groups).map_err(SpecError::Invalid)?;
+            self.groups = gang.groups(&self.groups).map_err(SpecError::from)?;
         }
         if let Some(elastic) = self.elastic {
             self.spell_out_processes(elastic, cluster)?;
@@ -229,8 +95,7 @@ impl Spec {
         elastic: ElasticSpec,
         cluster: &Cluster,
     ) -> Result<(), SpecError> {
-        let request =
-            parse_request(&self.request).map_err(|error| SpecError::Invalid(error.to_string()))?;
+        let request = parse_request(&self.request)?;
         let asked = Alternative { request: in_terms_of(&request, cluster), walltime: SECONDS_MAX };
         let Alternative { request, walltime } = Elastic::on_one_node(&asked);
         self.array = Some(self.processes(elastic)?);
@@ -245,7 +110,7 @@ impl Spec {
         layout: &Layout,
         mut find: impl FnMut(u64) -> Result<Layout, E>,
     ) -> Result<Vec<Links>, E> {
-        let reference = |name: &JobName| JobRef::try_from(name.clone()).map_err(SpecError::Invalid);
+        let reference = |name: &JobName| JobRef::try_from(name.clone()).map_err(SpecError::from);
         let (mut layouts, mut common) = (BTreeMap::new(), Vec::new());
         let mut look_up = |id: u64| -> Result<Layout, E> {
             if let Some(known) = layouts.get(&id) {
@@ -271,7 +136,7 @@ impl Spec {
             named.insert(name, look_up(job.id)?);
         }
         let links = layout.link(&self.groups, &common, |name| named[name].clone());
-        Ok(links.map_err(SpecError::Invalid)?)
+        Ok(links.map_err(SpecError::from)?)
     }
 
     fn of_group(&self, mut group: TaskGroupEntry) -> Self {
@@ -292,12 +157,10 @@ impl Spec {
         job: JobId,
         first: JobId,
     ) -> Result<Option<Arc<TaskGroup>>, SpecError> {
-        let group = match self.groups.first() {
-            Some(entry) => entry.lay_out(job, first).map(|group| Some(Arc::new(group))),
-            None => Layout::new(job, self.array.as_deref(), &[])
-                .map(|layout| layout.groups().first().cloned()),
-        };
-        group.map_err(SpecError::Invalid)
+        Ok(match self.groups.first() {
+            Some(entry) => Some(Arc::new(entry.lay_out(job, first)?)),
+            None => Layout::new(job, self.array.as_deref(), &[])?.groups().first().cloned(),
+        })
     }
 
     /// What all tasks of a [`Part`] have in common: a job with the first one's id, and no
@@ -329,7 +192,7 @@ impl Spec {
             id,
             submitted,
             attributes: Arc::new(attributes),
-            alternatives: alternatives.map_err(SpecError::Invalid)?,
+            alternatives: alternatives?,
             after: Arc::default(),
             state: if self.hold { JobState::Held } else { JobState::Waiting },
             attempts: 0,

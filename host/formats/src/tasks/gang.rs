@@ -6,9 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{GangTimeout, Job, JobId, Member, Seconds, TaskGroup};
 
-use crate::scenario::is_default;
+use super::entry::TaskGroupEntry;
+use super::layout::{Layout, LayoutError};
+use crate::defaults::is_default;
 use crate::syntax::Length;
-use crate::tasks::{Layout, TaskGroupEntry};
+
 use crate::text::excerpt;
 
 /// Ends the name of a group of placeholders.
@@ -20,6 +22,31 @@ pub const DEFAULT_TIMEOUT: Seconds = 900;
 /// The variables that tell a task of its place in a gang.
 pub const GANG_VARIABLES: [&str; 4] =
     ["SLOTWISE_GANG_ID", "SLOTWISE_GANG_GROUP", "SLOTWISE_RANK", "SLOTWISE_GROUP_SIZE"];
+
+/// Why a reference names no group of a gang.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum MemberError {
+    #[error("that job is no gang")]
+    NoGang,
+    #[error("name one of the gang's groups, as ID.GROUP: {}", excerpt(&names.join(", "), 200))]
+    NoGroup { names: Vec<String> },
+}
+
+/// Why a job's groups make no gang.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum GangError {
+    #[error(transparent)]
+    Layout(#[from] LayoutError),
+    #[error("the job has a `gang` but no `groups`; give it one, with a name and a count")]
+    NoGroups,
+    #[error(
+        "the job has a group `{}`, but `{SUFFIX}` is for placeholders; rename it",
+        excerpt(name, 60)
+    )]
+    ReservedName { name: String },
+}
 
 /// A job's `gang` table.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -41,17 +68,12 @@ impl Default for GangEntry {
 
 impl GangEntry {
     /// The job's groups, followed by those of their placeholders.
-    pub fn groups(&self, groups: &[TaskGroupEntry]) -> Result<Vec<TaskGroupEntry>, String> {
+    pub fn groups(&self, groups: &[TaskGroupEntry]) -> Result<Vec<TaskGroupEntry>, GangError> {
         if groups.is_empty() {
-            return Err(
-                "the job has a `gang` but no `groups`; give it one, with a name and a count".into(),
-            );
+            return Err(GangError::NoGroups);
         }
         if let Some(group) = groups.iter().find(|group| group.name.ends_with(SUFFIX)) {
-            let name = excerpt(&group.name, 60);
-            return Err(format!(
-                "the job has a group `{name}`, but `{SUFFIX}` is for placeholders; rename it"
-            ));
+            return Err(GangError::ReservedName { name: group.name.clone() });
         }
         let layout = Layout::new(JobId(0), None, groups)?;
         let twins = groups.iter().zip(layout.groups()).map(|(group, its)| TaskGroupEntry {
@@ -101,17 +123,17 @@ impl MemberEntry {
     pub fn joining<'a>(
         gang: &'a Layout,
         group: Option<&str>,
-    ) -> Result<(Self, &'a TaskGroup), String> {
+    ) -> Result<(Self, &'a TaskGroup), MemberError> {
         let twins = gang.groups().iter().filter_map(|it| Some((it.name.strip_suffix(SUFFIX)?, it)));
         let twins: Vec<_> = twins.collect();
         let found = match (group, &*twins) {
-            (_, []) => return Err("that job is no gang".into()),
+            (_, []) => return Err(MemberError::NoGang),
             (None, [only]) => Some(only),
             _ => twins.iter().find(|(name, _)| Some(*name) == group),
         };
         let (_, twin) = found.ok_or_else(|| {
-            let names = Vec::from_iter(twins.iter().map(|&(name, _)| name)).join(", ");
-            format!("name one of the gang's groups, as ID.GROUP: {}", excerpt(&names, 200))
+            let names = twins.iter().map(|&(name, _)| name.into()).collect();
+            MemberError::NoGroup { names }
         })?;
         Ok((Self { timeout: None, ..GangEntry::default().member(twin) }, twin))
     }

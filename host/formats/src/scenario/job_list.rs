@@ -6,8 +6,8 @@ use foldhash::HashSet;
 use serde::Deserializer;
 use serde::de::{SeqAccess, Visitor};
 
+use super::job_entry::JobEntry;
 use crate::document::meter;
-use crate::scenario::JobEntry;
 
 /// The memory that a job may take on top of what its file may: room for labels, types and an `after`.
 const JOB_BYTES_MAX: usize = 4 << 10;

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::job_entry::JobEntry;
+use crate::defaults::is_default;
 use crate::elastic::ReportEntry;
 use crate::policy::PolicyTable;
-use crate::scenario::{JobEntry, is_default};
 use crate::shrink::ShrinkEntry;
 use crate::syntax::{Instant, Units};
 use crate::tasks::JobRef;
@@ -130,11 +131,4 @@ pub struct Expectation {
     pub preempted: Option<u64>,
     #[serde(skip_serializing_if = "is_default")]
     pub placeholder: Option<u64>,
-}
-
-/// On one line, as a TOML file would have it.
-impl std::fmt::Display for Expectation {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&crate::text::printable(&crate::rewrite::inline(self).to_string()))
-    }
 }

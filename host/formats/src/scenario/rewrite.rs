@@ -6,12 +6,12 @@ use serde::Serialize;
 use toml_edit::ser::ValueSerializer;
 use toml_edit::{Array, DocumentMut, InlineTable, Item, TableLike, Value};
 
-use crate::scenario::Scenario;
-use crate::steps::Expectation;
+use super::file::Scenario;
+use super::steps::Expectation;
 use crate::{Error, document};
 
 /// TOML has no null, and no integers above 2⁶³; neither can have been read from it.
-pub(crate) fn inline(value: &impl Serialize) -> InlineTable {
+fn inline(value: &impl Serialize) -> InlineTable {
     value
         .serialize(ValueSerializer::new())
         .ok()
@@ -20,7 +20,9 @@ pub(crate) fn inline(value: &impl Serialize) -> InlineTable {
 }
 
 fn one_to_a_line(mut entries: Array) -> Array {
-    entries.iter_mut().for_each(|entry| entry.decor_mut().set_prefix("\n    "));
+    for entry in entries.iter_mut() {
+        entry.decor_mut().set_prefix("\n    ");
+    }
     entries.set_trailing("\n");
     entries.set_trailing_comma(true);
     entries
@@ -44,7 +46,9 @@ impl Scenario {
         if let Some(mut steps) =
             document.remove("steps").and_then(|steps| steps.into_array_of_tables().ok())
         {
-            steps.iter_mut().for_each(spread);
+            for step in steps.iter_mut() {
+                spread(step);
+            }
             document.insert("steps", Item::ArrayOfTables(steps));
         }
         spread(&mut document);
@@ -72,10 +76,9 @@ impl Scenario {
                     text.parse().map_err(|error| Error::new(path, error))?;
                 update(document.as_table_mut(), &old.expect, &self.expect);
                 for (index, (old, new)) in old.steps.iter().zip(&self.steps).enumerate() {
-                    document["steps"][index]
-                        .as_table_like_mut()
-                        .into_iter()
-                        .for_each(|step| update(step, &old.expect, &new.expect));
+                    if let Some(step) = document["steps"][index].as_table_like_mut() {
+                        update(step, &old.expect, &new.expect);
+                    }
                 }
                 document.to_string()
             }
@@ -97,9 +100,11 @@ fn update(table: &mut dyn TableLike, old: &[Expectation], new: &[Expectation]) {
         else {
             continue;
         };
-        old.iter()
-            .filter(|(key, _)| !new.contains_key(key))
-            .for_each(|(key, _)| drop(entry.remove(key)));
+        for (key, _) in old.iter() {
+            if !new.contains_key(key) {
+                entry.remove(key);
+            }
+        }
         for (key, value) in new
             .iter()
             .filter(|(key, value)| old.get(key).map(Value::to_string) != Some(value.to_string()))
@@ -112,5 +117,12 @@ fn update(table: &mut dyn TableLike, old: &[Expectation], new: &[Expectation]) {
                 .unwrap_or_default();
             *entry.entry(key).or_insert(Item::None) = Item::Value(value);
         }
+    }
+}
+
+/// On one line, as a TOML file would have it.
+impl std::fmt::Display for Expectation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&crate::text::printable(&inline(self).to_string()))
     }
 }

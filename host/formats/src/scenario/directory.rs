@@ -3,42 +3,20 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+
 use slotwise_core::{Cluster, Event, Frame, Job, JobId, PendingAction, Seconds, TaskGroup};
 
+use super::error::{JobEntryError, ScenarioError};
+use super::file::Scenario;
+use super::job_entry::{JobEntry, PartOf};
 use crate::elastic::WorkEntry;
 use crate::expansion::Expansion;
-use crate::gang::MemberEntry;
 use crate::job::Requests;
+use crate::limits::FILE_TASKS_MAX;
 use crate::policy::Queues;
-use crate::scenario::{JobEntry, Scenario};
 use crate::spec::{Part, Spec, SpecError};
+use crate::tasks::gang::MemberEntry;
 use crate::tasks::{Ids, JobRef, Layout, TASKS_MAX};
-
-/// The most tasks in the groups and arrays of one file.
-pub(crate) const FILE_TASKS_MAX: u64 = 2_000_000;
-
-/// The `part_of` table, by which a capture lists the live tasks of a group one by one.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct PartOf {
-    job: u64,
-    group: String,
-    first: u64,
-    tasks: usize,
-}
-
-impl From<&TaskGroup> for PartOf {
-    fn from(group: &TaskGroup) -> Self {
-        Self {
-            job: group.job.0,
-            group: group.name.clone(),
-            first: group.first.0,
-            tasks: group.size(),
-        }
-    }
-}
 
 /// What one entry of a scenario needs to know of the others, whenever they are submitted.
 #[derive(Default)]
@@ -55,44 +33,50 @@ pub struct Directory {
 
 impl Directory {
     /// Lays out every job of the scenario and of its steps.
-    pub fn of(scenario: &Scenario) -> Result<Self, String> {
+    pub fn of(scenario: &Scenario) -> Result<Self, ScenarioError> {
         let mut directory = Self::default();
         for entry in scenario.jobs.iter().chain(scenario.steps.iter().flat_map(|step| &step.submit))
         {
-            directory.add(entry).map_err(|error| format!("job {}: {error}", entry.id))?;
+            directory
+                .add(entry)
+                .map_err(|cause| ScenarioError::InJob { id: entry.id, cause: cause.into() })?;
         }
         Ok(directory)
     }
 
-    fn add(&mut self, entry: &JobEntry) -> Result<(), String> {
+    fn add(&mut self, entry: &JobEntry) -> Result<(), JobEntryError> {
         let id = JobId(entry.id);
-        self.runtimes.extend(entry.runtime.map(|runtime| (id, runtime.0)));
+        if let Some(runtime) = entry.runtime {
+            self.runtimes.insert(id, runtime.0);
+        }
         if let Some(part) = entry.part_of.as_ref().filter(|&it| !self.captured.contains_key(it)) {
             if !(1..=TASKS_MAX).contains(&part.tasks) || part.first > entry.id.min(i64::MAX as u64)
             {
-                return Err(format!(
-                    "`part_of` needs 1 to {TASKS_MAX} tasks, with this one among them"
-                ));
+                return Err(JobEntryError::BadPartOf { limit: TASKS_MAX });
             }
             let (name, frames) = (part.group.clone(), (0..part.tasks as Frame).collect());
             let group = TaskGroup::new(JobId(part.job), JobId(part.first), name, frames, 1);
             self.captured.insert(part.clone(), Arc::new(group));
             self.tasks += part.tasks as u64;
         }
-        self.works.extend(entry.elastic.as_ref().and_then(|elastic| Some((id, elastic.work?))));
+        if let Some(work) = entry.elastic.as_ref().and_then(|elastic| elastic.work) {
+            self.works.insert(id, work);
+        }
         let has_groups = !entry.groups.is_empty() || entry.gang.is_some();
         if has_groups || entry.array.is_some() || entry.elastic.is_some() {
             let layout = entry.clone().into_spec()?.layout(id)?;
             for (index, group) in layout.groups().iter().enumerate() {
                 let runtime = entry.groups.get(index).and_then(|it| it.runtime).or(entry.runtime);
-                self.runtimes.extend(runtime.map(|runtime| (group.first, runtime.0)));
+                if let Some(runtime) = runtime {
+                    self.runtimes.insert(group.first, runtime.0);
+                }
             }
             self.tasks += layout.ids().count() as u64;
             self.expansion.add_frames(&layout)?;
             self.layouts.insert(entry.id, layout);
         }
         if self.tasks > FILE_TASKS_MAX {
-            return Err(format!("brings the file above {FILE_TASKS_MAX} tasks"));
+            return Err(JobEntryError::TooManyTasks { limit: FILE_TASKS_MAX });
         }
         Ok(())
     }
@@ -103,10 +87,10 @@ impl Directory {
     }
 
     /// The ids that a reference stands for.
-    pub fn ids(&self, job: &JobRef) -> Result<Ids, String> {
+    pub fn ids(&self, job: &JobRef) -> Result<Ids, SpecError> {
         self.layout(job.id)
             .select(job.group.as_deref(), job.task)
-            .map_err(|error| format!("there is no job {job}: {error}"))
+            .map_err(|cause| SpecError::NoSuchTask { job: job.clone(), cause })
     }
 
     /// How long a job really runs, if the scenario says.
@@ -123,7 +107,7 @@ impl Directory {
     }
 
     /// Counts what the groups of a job are about to copy from it and from their queue.
-    pub fn add_copies(&mut self, spec: &Spec, queues: &Queues) -> Result<(), String> {
+    pub fn add_copies(&mut self, spec: &Spec, queues: &Queues) -> Result<(), JobEntryError> {
         Ok(self.expansion.add_spec(spec, queues)?)
     }
 
@@ -134,24 +118,30 @@ impl Directory {
         mut entry: JobEntry,
         (cluster, queues): (&Cluster, &Queues),
         jobs: &mut Vec<Job>,
-    ) -> Result<Vec<Event>, String> {
+    ) -> Result<Vec<Event>, JobEntryError> {
         let (id, submitted, before) = (JobId(entry.id), entry.submitted.0, jobs.len());
         let (state, has_request) = (entry.state()?, entry.has_request());
         let (attempts, evictions, elastic) =
             (entry.attempts, entry.evictions, entry.elastic.clone());
         let pending_action = match &entry.pending_action {
-            Some(name) => Some(PendingAction::named(name).ok_or("has an unknown `mark`")?),
+            Some(name) => {
+                Some(PendingAction::named(name).ok_or(JobEntryError::UnknownPendingAction)?)
+            }
             None => None,
         };
         let captured = entry.part_of.as_ref().and_then(|part| self.captured.get(part)).cloned();
         let user = std::mem::take(&mut entry.user);
         let mut spec = entry.into_spec()?;
         self.expansion.add_spec(&spec, queues)?;
-        spec.types.extend(queues.get(&spec.queue).into_iter().flat_map(|it| it.types.clone()));
+        if let Some(queue) = queues.get(&spec.queue) {
+            spec.types.extend(queue.types.clone());
+        }
         if let Some(gang) = &spec.join {
             let layout = self.layout(gang.id);
             let joined = MemberEntry::joining(&layout, gang.group.as_deref());
-            spec.member = Some(joined.map_err(|error| format!("cannot join {gang}: {error}"))?.0);
+            spec.member = Some(
+                joined.map_err(|cause| JobEntryError::CannotJoin { gang: gang.clone(), cause })?.0,
+            );
         }
         let as_described = |job: Job| {
             let alternatives = if has_request { job.alternatives } else { Arc::default() };
@@ -165,9 +155,7 @@ impl Directory {
             return Ok(Vec::new());
         }
         if has_tasks && state.booking().is_some() {
-            return Err(
-                "has tasks, which cannot all have one booking; let a cycle start them".into()
-            );
+            return Err(JobEntryError::TasksWithBooking);
         }
         let layout = if has_tasks { self.layout(id.0) } else { Layout::plain(id) };
         let find = |id| Ok::<_, SpecError>(self.layout(id));
@@ -184,6 +172,9 @@ impl Directory {
         }
         self.expansion.add_links(&jobs[before..])?;
         self.expansion.add_spans(&jobs[before..])?;
-        elastic.map_or(Ok(Vec::new()), |elastic| elastic.describe(&mut jobs[before..]))
+        match elastic {
+            Some(elastic) => Ok(elastic.describe(&mut jobs[before..])?),
+            None => Ok(Vec::new()),
+        }
     }
 }

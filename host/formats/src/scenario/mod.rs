@@ -1,0 +1,19 @@
+//! Scenarios: one moment of a cluster, with the plan that should come out.
+
+mod capture;
+mod capture_elastic;
+pub mod directory;
+mod error;
+mod events;
+mod file;
+mod job_entry;
+mod job_list;
+mod jobspecs;
+mod rewrite;
+pub mod steps;
+
+pub use error::{JobEntryError, ScenarioError};
+pub use file::Scenario;
+pub use job_entry::{JobEntry, PartOf};
+
+pub use crate::evicted::EvictedEntry;

@@ -1,0 +1,120 @@
+//! What a specification says.
+
+use std::collections::BTreeMap;
+
+use slotwise_core::{DEFAULT_QUEUE, Time};
+
+use crate::elastic::ElasticSpec;
+use crate::job::{AfterEntry, AlternativeEntry, DEFAULT_REQUEST, DEFAULT_WALLTIME};
+use crate::syntax::Length;
+use crate::tasks::gang::{GangEntry, MemberEntry};
+use crate::tasks::{JobRef, TaskGroupEntry};
+use crate::types::Types;
+
+/// What a user asks for: a job, which may be an array or have groups of tasks. It has no serialised
+/// form, so that a new field changes no stored value by accident.
+#[derive(Clone, Debug, PartialEq)]
+#[expect(missing_docs, reason = "the manual is the reference")]
+pub struct Spec {
+    pub command: Vec<String>,
+    pub request: String,
+    pub walltime: Length,
+    pub or: Vec<AlternativeEntry>,
+    pub types: Types,
+    pub at: Option<Time>,
+    pub checkpoint: Option<Length>,
+    /// The name of the checkpoint signal.
+    pub signal: Option<String>,
+    pub queue: String,
+    pub name: String,
+    pub project: String,
+    pub priority: i32,
+    pub labels: BTreeMap<String, String>,
+    pub retries: u32,
+    pub hold: bool,
+    /// Each names its job as a [`JobRef`] does.
+    pub after: Vec<AfterEntry>,
+    pub array: Option<String>,
+    pub groups: Vec<TaskGroupEntry>,
+    pub elastic: Option<ElasticSpec>,
+    pub gang: Option<GangEntry>,
+    pub join: Option<JobRef>,
+    /// Follows from `gang` or `join`.
+    pub member: Option<MemberEntry>,
+    pub adopted: Option<Adopted>,
+    pub env: BTreeMap<String, String>,
+    pub folder: Option<String>,
+}
+
+/// The job in Slurm or Kubernetes that a job stands for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Adopted {
+    /// The engine's id, an `@`, and what tells it from others that have had that id.
+    pub key: String,
+    /// Of all that the engine said of it.
+    pub digest: String,
+}
+
+impl Adopted {
+    /// What the engine's users call it.
+    pub fn id(&self) -> &str {
+        self.key.split_once('@').map_or(&self.key, |(id, _)| id)
+    }
+}
+
+impl Default for Spec {
+    fn default() -> Self {
+        Self {
+            command: Vec::new(),
+            request: DEFAULT_REQUEST.into(),
+            walltime: Length(DEFAULT_WALLTIME),
+            or: Vec::new(),
+            types: Types::new(),
+            at: None,
+            checkpoint: None,
+            signal: None,
+            queue: DEFAULT_QUEUE.into(),
+            name: String::new(),
+            project: String::new(),
+            priority: 0,
+            labels: BTreeMap::new(),
+            retries: 0,
+            hold: false,
+            after: Vec::new(),
+            array: None,
+            groups: Vec::new(),
+            elastic: None,
+            gang: None,
+            join: None,
+            member: None,
+            adopted: None,
+            env: BTreeMap::new(),
+            folder: None,
+        }
+    }
+}
+
+impl Spec {
+    /// The ways to run it, of which there is at least one.
+    pub fn alternatives(&self) -> impl Iterator<Item = AlternativeEntry> {
+        let first = AlternativeEntry { request: self.request.clone(), walltime: self.walltime };
+        [first].into_iter().chain(self.or.iter().cloned())
+    }
+
+    /// Whether it only holds units for a task of its gang.
+    pub fn is_placeholder(&self) -> bool {
+        self.member.as_ref().is_some_and(|member| member.timeout.is_some())
+    }
+
+    /// About how much of its text is in the view of one job.
+    pub fn shown_bytes(&self) -> usize {
+        let labels = self.labels.iter().chain(&self.types).flat_map(|(key, value)| [key, value]);
+        self.command
+            .iter()
+            .chain(labels)
+            .chain([&self.name, &self.project, &self.request])
+            .chain(self.or.iter().map(|other| &other.request))
+            .map(|text| text.len() + 8)
+            .sum()
+    }
+}
