@@ -246,9 +246,10 @@ fn scenarios() {
     let mut policy_loader =
         PolicyLoader::new(Sandbox::new(Default::default(), Some(&cache)).unwrap());
     let plan = move |text: &str| {
-        let scenario: Scenario = slotwise_formats::from_json(text)?;
+        let scenario: Scenario =
+            slotwise_formats::from_json(text).map_err(|error| error.to_string())?;
         let (now, policy_config) = (scenario.now.0, scenario.policy_config(Path::new("")));
-        let (state, events) = scenario.into_events()?;
+        let (state, events) = scenario.into_events().map_err(|error| error.to_string())?;
         let mut policies =
             policy_loader.instantiate(&policy_config).map_err(|error| error.to_string())?.policies;
         let mut scheduler = Scheduler::new(state);

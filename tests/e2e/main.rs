@@ -18,6 +18,7 @@ mod gangs;
 mod harness;
 mod input;
 mod jobs;
+mod keeper;
 mod lifecycle;
 mod loading;
 mod memory;

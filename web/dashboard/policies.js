@@ -32,7 +32,7 @@ const MOVES = [
   ["Job", ({ id }) => jobLink(id)],
   ["Name", (move) => move.name],
   ["User", (move) => move.user],
-  ["In office", ({ start }) => spellTime(start) || "not planned"],
+  ["Active policies", ({ start }) => spellTime(start) || "not planned"],
   ["In the shadow", ({ candidate_start }) => spellTime(candidate_start) || "not planned"],
 ];
 const SWAPS = [

@@ -55,22 +55,28 @@ fn array_throughput(daemon: &Daemon) -> Result<()> {
 
 fn submission_rate(daemon: &Daemon) -> Result<()> {
     daemon.block()?;
-    let client = || {
-        (0..SUBMISSIONS_EACH).try_for_each(|_| {
-            daemon.http("POST /v1/jobs", r#"{"command": ["/bin/true"]}"#).map(drop)
-        })
+    let client = || -> Result<()> {
+        for _ in 0..SUBMISSIONS_EACH {
+            daemon.http("POST /v1/jobs", r#"{"command": ["/bin/true"]}"#)?;
+        }
+        Ok(())
     };
     let time = timed(|| {
         thread::scope(|scope| {
             let clients: Vec<_> = (0..CLIENTS).map(|_| scope.spawn(client)).collect();
-            clients
-                .into_iter()
-                .try_for_each(|client| client.join().expect("a client does not panic"))
+            for client in clients {
+                client.join().expect("a client does not panic")?;
+            }
+            Ok(())
         })
     })?;
     let mut file = File::create(daemon.lab.folder.path().join("probe"))?;
     let syncs = timed(|| {
-        (0..500).try_for_each(|_| Ok(file.write_all(&[0; 4096]).and_then(|()| file.sync_data())?))
+        for _ in 0..500 {
+            file.write_all(&[0; 4096])?;
+            file.sync_data()?;
+        }
+        Ok(())
     })?;
     let rate = f64::from(CLIENTS * SUBMISSIONS_EACH) / time.as_secs_f64();
     println!(
@@ -120,7 +126,9 @@ fn refill_latency(daemon: &Daemon) -> Result<()> {
     };
     submit("node=1", 86_400, 1024)?;
     let mut dice = Dice(1);
-    (0..10_000).try_for_each(|_| submit(&dice.request(), dice.walltime(), 10))?;
+    for _ in 0..10_000 {
+        submit(&dice.request(), dice.walltime(), 10)?;
+    }
     let capture = daemon.lab.write("capture.json", daemon.http("GET /v1/capture", "")?)?;
     let replan = daemon.lab.cycle(&capture)?;
 

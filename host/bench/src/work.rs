@@ -41,7 +41,9 @@ pub(crate) fn run(lab: &Lab) -> Result<()> {
             kind.name(),
             budget(kind)
         );
-        excesses.extend((each > budget(kind) || growth > GROWTH_MAX).then(|| kind.name()));
+        if each > budget(kind) || growth > GROWTH_MAX {
+            excesses.push(kind.name());
+        }
     }
     ensure!(excesses.is_empty(), "planning has become more work: {}", excesses.join(", "));
     Ok(())

@@ -7,7 +7,7 @@ const NOW: u32 = 1_000_000;
 const NODES_IN_A_SWITCH: u32 = 32;
 const CORES: u32 = 32;
 /// How many jobs share a container.
-const LODGERS: u32 = 20;
+const INNER_JOBS: u32 = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub(crate) enum Kind {
@@ -108,13 +108,14 @@ impl Kind {
                     json!([if dice.below(2) == 0 { 1 } else { id - dice.scale(id - 1) }]);
             }
             Self::Containers => {
-                let name = format!("c{}", (id - 1) / (LODGERS + 1));
+                let name = format!("c{}", (id - 1) / (INNER_JOBS + 1));
                 let (kind, walltime);
-                (kind, request, walltime) = match id % (LODGERS + 1) {
-                    1 => ("container", format!("node={}", 4 + dice.size(32)), LODGERS * 3600),
+                (kind, request, walltime) = match id % (INNER_JOBS + 1) {
+                    1 => ("container", format!("node={}", 4 + dice.size(32)), INNER_JOBS * 3600),
                     _ => ("inner", format!("core={}", dice.size(4 * CORES)), 60 * dice.scale(60)),
                 };
-                (job["types"], job["walltime"]) = (json!({ kind: name }), walltime.into());
+                job["types"] = json!({ kind: name });
+                job["walltime"] = walltime.into();
             }
             _ => {}
         }

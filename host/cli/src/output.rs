@@ -26,7 +26,9 @@ pub(crate) fn note(text: impl Display) {
 
 pub(crate) fn fault(fault: &FaultEntry) {
     note(format_args!("fault: {fault}"));
-    fault.backtrace.iter().for_each(|frame| note(format_args!("    in {frame}")));
+    for frame in &fault.backtrace {
+        note(format_args!("    in {frame}"));
+    }
 }
 
 /// `1 job`, `2 jobs`.

@@ -114,7 +114,9 @@ impl PolicyFlags {
             (Hook::Share, &self.share),
         ];
         for (hook, plugin) in chosen {
-            plugin.iter().for_each(|plugin| policy_config.choose(hook, plugin));
+            if let Some(plugin) = plugin {
+                policy_config.choose(hook, plugin);
+            }
         }
         policy_config.each_choice(|hook, choice| {
             let settings = self.set.iter().filter(|(set, ..)| *set == hook);

@@ -20,8 +20,8 @@ pub(crate) fn replay(
     file: &Path,
     policy_config: PolicyConfig,
 ) -> Result<(Workload, u32, Replay)> {
-    let bad = |error: String| Error::new(file, error);
-    let machine = Machine::of_groups(&scenario.cluster, scenario.guard.0).map_err(bad)?;
+    let machine = Machine::of_groups(&scenario.cluster, scenario.guard.0)
+        .map_err(|error| Error::new(file, error))?;
     let mut workload =
         Workload { origin: scenario.origin.0, numbering: Numbering::Job, ..Workload::default() };
     let mut policy_loader = policy_flags::policy_loader(policy_config.limits)?;
@@ -30,23 +30,27 @@ pub(crate) fn replay(
 
     let first_unrun = played.unrun.first().map(|(job, why)| printable(&format!("job {job} {why}")));
     if played.runs.is_empty() {
-        return Err(bad(format!(
-            "no job ran; {}",
-            first_unrun.as_deref().unwrap_or("it has none")
-        ))
+        return Err(Error::new(
+            file,
+            format!("no job ran; {}", first_unrun.as_deref().unwrap_or("it has none")),
+        )
         .into());
     }
-    first_unrun
-        .iter()
-        .for_each(|why| output::note(format_args!("warning: not every job ran; {why}")));
-    played.unrun.iter().for_each(|&(job, _)| workload.skip(job, "the job never started"));
+    if let Some(why) = first_unrun {
+        output::note(format_args!("warning: not every job ran; {why}"));
+    }
+    for &(job, _) in &played.unrun {
+        workload.skip(job, "the job never started");
+    }
 
     // Where nodes have no cores, jobs share them by some other measure, and the units stand in.
     let has_cores = machine.cluster().capacity("core") > 0;
     let processors_of =
         |units: UnitSet| if has_cores { machine.processors_of(&units) } else { units };
     let mut replay = Replay { evictions: played.evictions, ..Replay::default() };
-    played.faults.iter().for_each(|(time, fault)| replay.count(fault, *time));
+    for (time, fault) in &played.faults {
+        replay.count(fault, *time);
+    }
     // An elastic job waits only until its first process starts.
     let mut first_starts = BTreeMap::new();
     for (job, booking, _) in played.runs.iter().filter(|(job, ..)| job.attributes.elastic.is_some())

@@ -121,7 +121,7 @@ impl TraceFlags {
             );
         }
         let jobs =
-            spec.into_entries(Length(runtime.unwrap_or(60))).map_err(|error| self.bad(&error))?;
+            spec.into_entries(Length(runtime.unwrap_or(60))).map_err(|error| self.bad(error))?;
         let cluster = match self.processors {
             Some(count) => vec![GroupEntry::of_shape(format!("node=1/core={count}"))],
             None => config.cluster.clone(),
@@ -205,7 +205,7 @@ impl TraceFlags {
     }
 
     fn nothing_fits(&self, why: &str) -> anyhow::Error {
-        self.bad(&format!(
+        self.bad(format!(
             "no job fits the machine ({why}); pass a larger --processors or --cluster"
         ))
     }
@@ -215,7 +215,9 @@ impl TraceFlags {
         quotas.file = self.quota_file.clone().map(QuotaFile::Path).or(quotas.file);
         quotas.time_zone = self.time_zone.clone().or(quotas.time_zone);
         let rulebook = quotas.pin().map_err(anyhow::Error::msg)?;
-        rulebook.warnings().iter().for_each(output::warning);
+        for warning in &rulebook.warnings() {
+            output::warning(warning);
+        }
         // Outages name the configuration's own units, which mean nothing on another machine.
         let outages = match &self.config {
             Some(path) if self.processors.is_none() && self.cluster.is_empty() => {
@@ -247,19 +249,22 @@ impl TraceFlags {
         let machine = match (self.processors, &workload.hardware) {
             (None, Hardware::Cluster(groups, _)) => Machine::of_groups(groups, guard),
             _ if has_requests => {
-                Err("its requests need a cluster's shape; pass --cluster or --config".into())
+                return Err(
+                    self.bad("its requests need a cluster's shape; pass --cluster or --config")
+                );
             }
             (Some(count), _) | (None, &Hardware::Processors(count) | &Hardware::AtLeast(count)) => {
                 Machine::of_processors(count, guard)
             }
             (None, Hardware::Unknown) => {
-                Err("does not give the size of its machine; pass --processors or --cluster".into())
+                let fix = "pass --processors or --cluster";
+                return Err(self.bad(format_args!("does not give the size of its machine; {fix}")));
             }
         };
-        machine.map_err(|error| self.bad(&error))
+        machine.map_err(|error| self.bad(error))
     }
 
-    fn bad(&self, message: &str) -> anyhow::Error {
+    fn bad(&self, message: impl std::fmt::Display) -> anyhow::Error {
         Error::new(&self.trace, message).into()
     }
 }

@@ -1,4 +1,4 @@
-//! What a stage shows of an elastic job.
+//! What a player shows of an elastic job.
 
 use slotwise_core::{ElasticStatus, JobId, JobState, Part};
 use slotwise_formats::steps::Expectation;

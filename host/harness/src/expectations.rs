@@ -1,4 +1,4 @@
-//! What a stage shows, in the shape of an expectation, so that the two can be compared.
+//! What a player shows, in the shape of an expectation, so that the two can be compared.
 
 use std::collections::BTreeSet;
 

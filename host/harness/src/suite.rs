@@ -14,7 +14,7 @@ use slotwise_formats::steps::Expectation;
 use slotwise_formats::text::{excerpt, printable};
 use slotwise_sandbox::{PolicyLoader, Sandbox};
 
-use crate::player::{PlayOptions, Player};
+use crate::player::{PlayError, PlayOptions, Player};
 
 /// What a plugin's project has beside its scenarios.
 const NOT_SCENARIOS: [&str; 7] = [
@@ -67,11 +67,30 @@ impl fmt::Display for Case {
         if !self.description.is_empty() {
             write!(f, ": {}", excerpt(&self.description, 200))?;
         }
-        lines.iter().try_for_each(|line| write!(f, "\n        {}", printable(line)))
+        for line in lines {
+            write!(f, "\n        {}", printable(line))?;
+        }
+        Ok(())
     }
 }
 
-type Adjust<'a> = &'a (dyn Fn(PolicyConfig) -> Result<PolicyConfig, String> + Sync);
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+type Adjust<'a> = &'a (dyn Fn(PolicyConfig) -> Result<PolicyConfig, Cause> + Sync);
+
+/// Why a scenario could not be run.
+#[derive(Debug, thiserror::Error)]
+enum SuiteError {
+    #[error("{0}")]
+    Adjust(Cause),
+    #[error(transparent)]
+    Play(#[from] PlayError),
+    #[error("step {number}: {cause}")]
+    InStep { number: usize, cause: PlayError },
+    /// The case names the file already.
+    #[error("{}", .0.message)]
+    File(slotwise_formats::Error),
+}
 
 /// How to run scenarios.
 #[derive(Default)]
@@ -146,13 +165,13 @@ impl Suite<'_> {
                     Ok(all) => all.into_iter().map(Ok).collect(),
                     // A quota file may lie beside the scenarios that name it.
                     Err(_) if files.len() > 1 && quota::Contents::is_file(file) => Vec::new(),
-                    Err(error) => vec![Err(error.message)],
+                    Err(error) => vec![Err(SuiteError::File(error))],
                 };
                 for scenario in scenarios {
                     let (mut case, began) = (case(), Instant::now());
                     case.verdict = scenario
                         .and_then(|scenario| self.judge(scenario, &mut case, &mut policy_loader))
-                        .unwrap_or_else(Verdict::Broken);
+                        .unwrap_or_else(|error| Verdict::Broken(error.to_string()));
                     case.time = began.elapsed();
                     on_case(&case);
                     cases.push(case);
@@ -167,9 +186,10 @@ impl Suite<'_> {
         scenario: Scenario,
         case: &mut Case,
         policy_loader: &mut Option<PolicyLoader>,
-    ) -> Result<Verdict, String> {
+    ) -> Result<Verdict, SuiteError> {
         case.description.clone_from(&scenario.description);
-        let mut policy_config = self.adjust.unwrap_or(&Ok)(scenario.policy_config(&case.file))?;
+        let mut policy_config = self.adjust.unwrap_or(&Ok)(scenario.policy_config(&case.file))
+            .map_err(SuiteError::Adjust)?;
         policy_config
             .each_choice(|_, choice| case.plugins.extend(choice.path().map(PathBuf::from)));
         let policy_loader = match policy_loader
@@ -179,7 +199,7 @@ impl Suite<'_> {
             Some(same) => policy_loader.insert(same),
             None => policy_loader.insert(PolicyLoader::new(
                 Sandbox::new(policy_config.limits, Sandbox::usual_cache().as_deref())
-                    .map_err(|error| error.to_string())?,
+                    .map_err(PlayError::Load)?,
             )),
         };
         let is_blank =
@@ -193,15 +213,17 @@ impl Suite<'_> {
         )?;
         let (mut blessed, mut lines, mut has_faults) = (scenario.clone(), Vec::new(), false);
         let mut was_live = BTreeSet::new();
-        for (number, step) in [None].into_iter().chain(scenario.steps.iter().map(Some)).enumerate()
-        {
-            let place =
-                |error: String| if number == 0 { error } else { format!("step {number}: {error}") };
-            was_live.extend(
-                step.iter().flat_map(|step| step.submit.iter().map(|entry| JobId(entry.id))),
-            );
-            step.map_or(Ok(()), |step| player.play(step))
-                .map_err(|error| place(error.to_string()))?;
+        // Number 0 is the first cycle, which comes before any step.
+        for number in 0..=scenario.steps.len() {
+            let place = |cause| match number {
+                0 => SuiteError::Play(cause),
+                _ => SuiteError::InStep { number, cause },
+            };
+            if number > 0 {
+                let step = &scenario.steps[number - 1];
+                was_live.extend(step.submit.iter().map(|entry| JobId(entry.id)));
+                player.play(step).map_err(place)?;
+            }
             let expected = if number == 0 {
                 &mut blessed.expect
             } else {
@@ -213,14 +235,13 @@ impl Suite<'_> {
             if is_blank {
                 *expected = player.describe(&was_live);
             }
-            let heading = if number == 0 {
-                format!("at time {}:", player.now())
-            } else {
-                format!("after step {number}, at time {}:", player.now())
-            };
-            lines.extend(
-                (!differences.is_empty()).then_some(heading).into_iter().chain(differences),
-            );
+            if !differences.is_empty() {
+                lines.push(match number {
+                    0 => format!("at time {}:", player.now()),
+                    _ => format!("after step {number}, at time {}:", player.now()),
+                });
+                lines.extend(differences);
+            }
             was_live = player.live();
         }
         if is_blank && !(self.blesses && blessed != scenario) {
@@ -231,7 +252,7 @@ impl Suite<'_> {
             () if self.blesses && !has_faults && blessed != scenario => blessed
                 .write_expectations(&case.file)
                 .map(|()| Verdict::Blessed)
-                .map_err(|error| error.message),
+                .map_err(SuiteError::File),
             () if lines.is_empty() => Ok(Verdict::Passed),
             () => Ok(Verdict::Failed(lines)),
         }
@@ -247,18 +268,14 @@ fn unexpected_faults(player: &Player<'_>, expected: &[Expectation]) -> Vec<Strin
         player.history().faults_of_step().map(FaultEntry::from).find(|fault| {
             !is_expected(fault) && fault.cause != slotwise_core::Cause::SetAside.name()
         });
-    first
-        .iter()
-        .flat_map(|fault| {
-            [format!("! {fault}")]
-                .into_iter()
-                .chain(fault.backtrace.iter().map(|frame| format!("    in {frame}")))
-        })
-        .collect()
+    let Some(fault) = first else { return Vec::new() };
+    let mut lines = vec![format!("! {fault}")];
+    lines.extend(fault.backtrace.iter().map(|frame| format!("    in {frame}")));
+    lines
 }
 
 /// Replaces each expectation by what is so, and returns the differences.
-fn correct(player: &Player<'_>, expected: &mut Vec<Expectation>) -> Result<Vec<String>, String> {
+fn correct(player: &Player<'_>, expected: &mut Vec<Expectation>) -> Result<Vec<String>, PlayError> {
     let mut lines = Vec::new();
     for expectation in expected.iter_mut() {
         let actual = player.actual(expectation)?;

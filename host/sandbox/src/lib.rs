@@ -1,6 +1,6 @@
 //! Policies as WebAssembly components.
 //!
-//! A [`Sandbox`] compiles a file into a [`Plugin`], and seats plugins behind the core's policy
+//! A [`Sandbox`] compiles a file into a [`Plugin`], and puts plugins behind the core's policy
 //! traits. Whatever a component does, a call ends within its [limits](slotwise_formats::policy::Limits)
 //! with an answer or a [`Failure`](slotwise_core::Failure).
 

@@ -1,4 +1,4 @@
-//! From the names in a file to policies in their seats.
+//! From the names in a file to policy instances.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -27,7 +27,7 @@ pub struct LoadedPolicy {
     pub choice: Choice,
     /// The plugin.
     pub plugin: Arc<Plugin>,
-    /// What it has cost in this seat.
+    /// What it has cost in this instance.
     pub usage: Arc<Usage>,
 }
 
@@ -39,7 +39,7 @@ pub struct ActivePolicies {
     pub loaded: Vec<LoadedPolicy>,
 }
 
-/// Loads plugins, each one once, and seats them. A clone shares what is loaded so far.
+/// Loads plugins, each one once, and instantiates them. A clone shares what is loaded so far.
 #[derive(Clone)]
 pub struct PolicyLoader {
     sandbox: Sandbox,
@@ -48,7 +48,7 @@ pub struct PolicyLoader {
 }
 
 impl PolicyLoader {
-    /// A seating that has loaded nothing yet.
+    /// A loader that has loaded nothing yet.
     pub fn new(sandbox: Sandbox) -> Self {
         Self { sandbox, plugins: BTreeMap::new() }
     }
@@ -95,12 +95,15 @@ impl PolicyLoader {
         }
     }
 
-    /// Fresh instances of all that the lineup names. Queues with equal tables share theirs.
+    /// Fresh instances of all that the configuration names. Queues with equal tables share theirs.
     pub fn instantiate(
         &mut self,
         policy_config: &PolicyConfig,
     ) -> Result<ActivePolicies, LoadError> {
-        let tree = Arc::new(queue_tree(&policy_config.queues, None).map_err(LoadError::Queues)?);
+        let tree = Arc::new(
+            queue_tree(&policy_config.queues, None)
+                .map_err(|error| LoadError::Queues(error.into()))?,
+        );
         let mut tables = vec![&policy_config.policy];
         let mut queues = BTreeMap::new();
         for (name, queue) in &policy_config.queues {
@@ -116,7 +119,9 @@ impl PolicyLoader {
             }
             let policy_set =
                 tables.iter().position(|&table| *table == queue.policy).unwrap_or(tables.len());
-            tables.extend((policy_set == tables.len()).then_some(&queue.policy));
+            if policy_set == tables.len() {
+                tables.push(&queue.policy);
+            }
             queues.insert(name.clone(), Queue { priority: queue.priority, policy_set });
         }
         let mut active_policies = ActivePolicies {
@@ -126,7 +131,7 @@ impl PolicyLoader {
         for (policy_set, table) in tables.into_iter().enumerate() {
             let mut instantiator =
                 Instantiator { policy_loader: self, policy_set, loaded: Vec::new() };
-            active_policies.policies.sets.push(instantiator.seat_all(table.clone())?);
+            active_policies.policies.sets.push(instantiator.policy_set(table.clone())?);
             active_policies.loaded.extend(instantiator.loaded);
         }
         Ok(active_policies)
@@ -151,7 +156,7 @@ impl PolicyLoader {
     }
 }
 
-/// Fills the seats of one policy set.
+/// Makes the instances of one policy set.
 struct Instantiator<'a> {
     policy_loader: &'a mut PolicyLoader,
     policy_set: usize,
@@ -159,7 +164,7 @@ struct Instantiator<'a> {
 }
 
 impl Instantiator<'_> {
-    fn seat_all(&mut self, mut table: PolicyTable) -> Result<PolicySet, LoadError> {
+    fn policy_set(&mut self, mut table: PolicyTable) -> Result<PolicySet, LoadError> {
         let backoff = self.policy_loader.sandbox.limits.backoff();
         let mut order = Vec::new();
         for choice in table.choices(Hook::Order) {
@@ -184,14 +189,14 @@ impl Instantiator<'_> {
                 backoff,
             ),
             select: self
-                .seat_if_any::<Rank>(&mut table)?
+                .instance_if_any::<Rank>(&mut table)?
                 .map(|guest| PolicyInstance::new(guest as _, backoff)),
             depend: PolicyInstance::new(
                 self.instance::<Judge>(only(&mut table, Hook::Depend)?)?,
                 backoff,
             ),
             admit: self
-                .seat_if_any::<Review>(&mut table)?
+                .instance_if_any::<Review>(&mut table)?
                 .map(|guest| PolicyInstance::new(guest as _, backoff)),
             preempt: PolicyInstance::new(
                 self.instance::<RankVictims>(only(&mut table, Hook::Preempt)?)?,
@@ -210,7 +215,7 @@ impl Instantiator<'_> {
                 backoff,
             ),
             observers: self
-                .seat_observers(&mut table)?
+                .observers(&mut table)?
                 .into_iter()
                 .map(|observer| PolicyInstance::new(observer, backoff))
                 .collect(),
@@ -238,7 +243,7 @@ impl Instantiator<'_> {
         Ok(guest)
     }
 
-    fn seat_if_any<E: Export>(
+    fn instance_if_any<E: Export>(
         &mut self,
         table: &mut PolicyTable,
     ) -> Result<Option<Box<Guest<E>>>, LoadError> {
@@ -247,13 +252,13 @@ impl Instantiator<'_> {
         choice.map(|choice| self.instance(choice)).transpose()
     }
 
-    /// The chosen observer, and each seated plugin that can observe, once for each name.
-    fn seat_observers(
+    /// The chosen observer, and each instantiated plugin that can observe, once for each name.
+    fn observers(
         &mut self,
         table: &mut PolicyTable,
     ) -> Result<Vec<Box<dyn core::Observe>>, LoadError> {
         let mut observers = Vec::<Box<dyn core::Observe>>::from_iter(
-            self.seat_if_any::<Ended>(table)?.map(|guest| guest as _),
+            self.instance_if_any::<Ended>(table)?.map(|guest| guest as _),
         );
         for LoadedPolicy { choice, plugin, .. } in self.loaded.clone() {
             let is_same = |other: &LoadedPolicy| {

@@ -67,7 +67,7 @@ pub enum LoadError {
     #[error("{0}")]
     Misplaced(&'static str),
     #[error("{0}")]
-    Queues(String),
+    Queues(Box<dyn std::error::Error + Send + Sync>),
     #[error("{hook} policy `{plugin}`: {cause}")]
     Chosen { hook: Hook, plugin: String, cause: Box<LoadError> },
 }

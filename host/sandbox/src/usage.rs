@@ -1,4 +1,4 @@
-//! What a seated policy has cost so far.
+//! What a policy instance has cost so far.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;

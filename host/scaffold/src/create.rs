@@ -79,7 +79,9 @@ fn render(language: Language, values: &Value) -> Result<Vec<(&'static str, Strin
             let text = environment.render_str(template, values).map_err(Error::embedded)?;
             // Under its real name, it would apply to the templates themselves.
             let path = if path == "gitignore" { ".gitignore" } else { path };
-            files.extend((!text.trim().is_empty()).then(|| (path, format!("{}\n", text.trim()))));
+            if !text.trim().is_empty() {
+                files.push((path, format!("{}\n", text.trim())));
+            }
         }
     }
     Ok(files)

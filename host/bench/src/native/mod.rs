@@ -33,7 +33,9 @@ pub(crate) fn against_sandbox(lab: &Lab) -> Result<()> {
             }
             let (state, events) = scenario.clone().into_events().map_err(|error| anyhow!(error))?;
             let (began, mut scheduler) = (Instant::now(), Scheduler::new(state));
-            events.into_iter().try_for_each(|event| scheduler.apply(event))?;
+            for event in events {
+                scheduler.apply(event)?;
+            }
             let plan = scheduler.cycle(scenario.now.0, &mut policies, Scope::Forecast).placements;
             let time = began.elapsed();
             ensure!(*first_plan.get_or_insert_with(|| plan.clone()) == plan, "the plans differ");

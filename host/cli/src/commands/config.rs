@@ -23,7 +23,9 @@ impl Config {
     pub(crate) fn execute(self, folder: StateFolder) -> Result<Status> {
         let Self::Check { file } = self;
         let warnings = slotwise_server::check_config(&file, folder, Sandbox::usual_cache())?;
-        warnings.iter().for_each(output::warning);
+        for warning in &warnings {
+            output::warning(warning);
+        }
         let file = printable(&file.to_string_lossy());
         output::text(format_args!("{file} is sound, and its policies pass a trial."))?;
         Ok(Status::Success)

@@ -70,12 +70,12 @@ impl OarScheduler {
             output::note(format_args!("{level}: {text}"));
             let (time, queue) =
                 (jiff::Zoned::now().strftime("%F %T%.3f").to_string(), excerpt(&self.queue, 100));
-            let file = log_file.iter().flat_map(|path| File::options().append(true).open(path));
-            file.for_each(|mut file| {
-                drop(file.write_all(
-                    format!("[{level}] [{time}] [slotwise] [{queue}] {text}\n").as_bytes(),
-                ))
-            });
+            if let Some(path) = &log_file
+                && let Ok(mut file) = File::options().append(true).open(path)
+            {
+                let line = format!("[{level}] [{time}] [slotwise] [{queue}] {text}\n");
+                let _it_is_on_stderr_too = file.write_all(line.as_bytes());
+            }
         };
         let outcome =
             catch_unwind(AssertUnwindSafe(|| self.schedule(&conf?, &|text| log("warning", text))));
@@ -114,9 +114,13 @@ impl OarScheduler {
             };
         let mut database = Database::connect(conf)?;
         let situation = Situation::read((conf, &mut database), self.moment(), quotas, false)?;
-        situation.warnings.iter().for_each(|warning| warn(warning));
+        for warning in &situation.warnings {
+            warn(warning);
+        }
         let (cycle, verdicts) = situation.plan(&mut policies, notice);
-        cycle.faults.iter().for_each(|fault| warn(&FaultEntry::from(fault)));
+        for fault in &cycle.faults {
+            warn(&FaultEntry::from(fault));
+        }
         Ok(database.write(&verdicts)?)
     }
 
@@ -125,7 +129,9 @@ impl OarScheduler {
         let mut policies = policy_flags::load(&policy_config)?;
         let situation =
             Situation::read((conf, &mut Database::connect(conf)?), self.moment(), quotas, true)?;
-        situation.warnings.iter().for_each(output::warning);
+        for warning in &situation.warnings {
+            output::warning(warning);
+        }
         let (cycle, verdicts) = situation.plan(&mut policies, None);
         let faults = Vec::from_iter(cycle.faults.iter().map(FaultEntry::from));
         if self.json {
@@ -137,7 +143,9 @@ impl OarScheduler {
             });
             output::json(&json!({"jobs": Vec::from_iter(jobs), "faults": faults}))?;
         } else {
-            faults.iter().for_each(output::fault);
+            for fault in &faults {
+                output::fault(fault);
+            }
             output::text(render(&verdicts))?;
         }
         Ok(Status::success_if(faults.is_empty()))
@@ -171,7 +179,9 @@ fn render(verdicts: &[Verdict]) -> String {
         ]);
     }
     let mut counts = std::collections::BTreeMap::<_, usize>::new();
-    verdicts.iter().for_each(|it| *counts.entry(change(it)).or_default() += 1);
+    for it in verdicts {
+        *counts.entry(change(it)).or_default() += 1;
+    }
     let counts =
         counts.iter().map(|(change, count)| format!(", {count} {change}")).collect::<String>();
     let table = or_blank((!moved.is_empty()).then(|| format!("{table}\n\n")));

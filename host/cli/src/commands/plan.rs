@@ -40,17 +40,18 @@ impl Plan {
         let (now, policy_config) =
             (scenario.now.0, self.policies.apply(scenario.policy_config(&self.file))?);
         let rulebook = scenario.rulebook().map_err(|error| Error::new(&self.file, error))?;
-        rulebook.warnings().iter().for_each(output::warning);
+        for warning in &rulebook.warnings() {
+            output::warning(warning);
+        }
         let (state, events) =
             scenario.into_events().map_err(|error| Error::new(&self.file, error))?;
         let mut policies = policy_flags::load(&policy_config)?;
 
         let began = Instant::now();
         let mut scheduler = Scheduler::new(state);
-        events
-            .into_iter()
-            .try_for_each(|event| scheduler.apply(event))
-            .map_err(|refusal| Error::new(&self.file, refusal))?;
+        for event in events {
+            scheduler.apply(event).map_err(|refusal| Error::new(&self.file, refusal))?;
+        }
         let cycle = scheduler.cycle(now, &mut policies, Scope::Forecast);
         let seconds = began.elapsed().as_secs_f64();
 
@@ -59,12 +60,16 @@ impl Plan {
         drop(scheduler);
         let plan = plan::Plan::new(&cycle, state.cluster(), seconds);
         if let Some(job) = self.flux_r {
-            plan.faults.iter().for_each(output::fault);
+            for fault in &plan.faults {
+                output::fault(fault);
+            }
             return print_resource_set(JobId(job), &cycle, state);
         } else if self.json {
             output::json(&plan)?;
         } else {
-            plan.faults.iter().for_each(output::fault);
+            for fault in &plan.faults {
+                output::fault(fault);
+            }
             output::text(render(&plan, state))?;
         }
         Ok(Status::Success)
@@ -148,20 +153,26 @@ fn render(plan: &plan::Plan<'_>, state: &State) -> String {
         let cells = [job.to_string(), name(*job), standing.to_string()].into_iter().chain(times);
         booked.row(cells.chain([gantt.bar(window, *fill), units, few(&nodes), remarks.clone()]));
     }
-    sections.extend((!rows.is_empty()).then(|| booked.to_string()));
+    if !rows.is_empty() {
+        sections.push(booked.to_string());
+    }
 
     let mut unplanned = Table::new([">JOB", "NAME", "NOT PLANNED BECAUSE IT", "REMARKS"]);
-    plan.unplanned.iter().for_each(|entry| {
+    for entry in &plan.unplanned {
         unplanned.row([
             entry.job.to_string(),
             name(entry.job),
             entry.reason.clone(),
             entry.remarks.join("; "),
-        ])
-    });
-    sections.extend((!plan.unplanned.is_empty()).then(|| unplanned.to_string()));
+        ]);
+    }
+    if !plan.unplanned.is_empty() {
+        sections.push(unplanned.to_string());
+    }
 
-    sections.extend((!plan.elastic.is_empty()).then(|| shares(plan, name).to_string()));
+    if !plan.elastic.is_empty() {
+        sections.push(shares(plan, name).to_string());
+    }
 
     let waiting = counted(plan.placements.len() + plan.unplanned.len(), "waiting job");
     sections.push(format!(

@@ -65,7 +65,9 @@ impl Simulate {
         let replay = match replay {
             Ok(replay) => replay,
             Err(stalled) => {
-                stalled.faults.iter().for_each(report_fault);
+                for fault in &stalled.faults {
+                    report_fault(fault);
+                }
                 output::note(format_args!("error: {stalled}"));
                 return Ok(Status::Failure);
             }
@@ -89,7 +91,9 @@ impl Simulate {
         let report =
             Report { metrics, coverage, evictions, reservations_rejected, faults: &replay.faults };
         if !self.json {
-            report.faults.iter().for_each(report_fault);
+            for fault in report.faults {
+                report_fault(fault);
+            }
         }
         output::either(self.json, &report, |report| render(report, workload))?;
         Ok(Status::Success)
@@ -105,7 +109,9 @@ fn render(
     let wait = |seconds: i64| format!("{} ({seconds} s)", format_seconds(seconds));
     row("jobs", format!("{} on {} processors", metrics.jobs, coverage.processors));
     row("rows skipped", coverage.skipped.to_string());
-    workload.reasons().for_each(|reason| row("", reason));
+    for reason in workload.reasons() {
+        row("", reason);
+    }
     row("mean wait", wait(metrics.mean_wait.round() as i64));
     row("95th percentile wait", wait(metrics.p95_wait));
     row("longest wait", wait(metrics.max_wait));

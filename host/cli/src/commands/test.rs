@@ -58,8 +58,7 @@ impl Test {
     }
 
     fn run(&self, files: &[PathBuf]) -> Result<Vec<Case>> {
-        let adjust =
-            |policy_config| self.policies.apply(policy_config).map_err(|error| error.to_string());
+        let adjust = |policy_config| self.policies.apply(policy_config).map_err(Into::into);
         let cases = Suite { blesses: self.bless, adjust: Some(&adjust) }
             .run(files, |case| drop(output::text(case)));
         let passed = cases

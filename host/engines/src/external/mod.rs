@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use slotwise_core::{Seconds, Time};
 use slotwise_formats::engine::Engine;
-pub use slurm::fit_request;
+pub use slurm::{UnevenRequest, fit_request};
 pub use snapshot::{Amounts, ClusterSnapshot, ExternalJob, Load, Node, NodeReport, Part, add};
 
 use crate::local::Launch;
@@ -37,9 +37,9 @@ pub enum EngineCommand {
     Stop(Attempt),
     /// Stop this run at this time.
     Evict(Attempt, Time),
-    /// The job of the applicant with this key has ended, so it must not wait any longer.
+    /// The job of the external job with this key has ended, so it must not wait any longer.
     Dismiss(String),
-    /// Tell the owner of the applicant with this key why it waits.
+    /// Tell the owner of the external job with this key why it waits.
     Explain(String, String),
 }
 
@@ -63,7 +63,7 @@ pub struct Run {
 pub enum Work {
     /// It was submitted to the daemon, under this name.
     Own(String, Arc<Launch>),
-    /// It is the applicant with this key.
+    /// It is the external job with this key.
     Adopted(String),
 }
 
@@ -76,7 +76,7 @@ pub enum News {
     Exited(Exit),
     /// A run has not started, and no longer can.
     Unstarted(Attempt),
-    /// The engine does not answer, for this cause. The next survey ends that.
+    /// The engine does not answer, for this cause. The next snapshot ends that.
     Unreachable(String),
 }
 
@@ -85,9 +85,9 @@ pub struct Link(Box<dyn Fn(Vec<EngineCommand>) + Send>);
 
 impl Link {
     /// Never blocks.
-    pub fn send(&self, orders: Vec<EngineCommand>) {
-        if !orders.is_empty() {
-            self.0(orders);
+    pub fn send(&self, commands: Vec<EngineCommand>) {
+        if !commands.is_empty() {
+            self.0(commands);
         }
     }
 }
@@ -101,15 +101,15 @@ pub fn connect(
     let (thread, hear) = (std::thread::Builder::new().name("engine".into()), Box::new(hear));
     match engine.clone() {
         Engine::Slurm(settings) => {
-            let (to, orders) = std::sync::mpsc::channel();
-            thread.spawn(move || slurm::drive(settings, origin, &orders, hear))?;
-            Ok(Link(Box::new(move |orders| drop(to.send(orders)))))
+            let (to, commands) = std::sync::mpsc::channel();
+            thread.spawn(move || slurm::drive(settings, origin, &commands, hear))?;
+            Ok(Link(Box::new(move |commands| drop(to.send(commands)))))
         }
         Engine::Kubernetes(settings) => {
-            let (to, orders) = tokio::sync::mpsc::unbounded_channel();
+            let (to, commands) = tokio::sync::mpsc::unbounded_channel();
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            thread.spawn(move || runtime.block_on(kubernetes::drive(settings, orders, hear)))?;
-            Ok(Link(Box::new(move |orders| drop(to.send(orders)))))
+            thread.spawn(move || runtime.block_on(kubernetes::drive(settings, commands, hear)))?;
+            Ok(Link(Box::new(move |commands| drop(to.send(commands)))))
         }
     }
 }

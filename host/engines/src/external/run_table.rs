@@ -11,7 +11,7 @@ use crate::Attempt;
 /// A run that has not started this long after it was decided on is taken back, and planned afresh.
 const START_PATIENCE: Time = 30;
 
-/// An unchanged survey is repeated this often, so that refused applicants get another hearing.
+/// An unchanged snapshot is repeated this often, so that refused external jobs get another hearing.
 const REPEAT: Duration = Duration::from_secs(30);
 
 pub(super) type Hear = Box<dyn Fn(News) + Send>;
@@ -74,9 +74,9 @@ impl<P: Default> RunTable<P> {
         Self { runs, is_caught_up: false, dismissed, explanations, told: None, hear }
     }
 
-    pub(super) fn take(&mut self, orders: Vec<EngineCommand>) {
-        for order in orders {
-            match order {
+    pub(super) fn take(&mut self, commands: Vec<EngineCommand>) {
+        for command in commands {
+            match command {
                 EngineCommand::Run(run) => {
                     let tracked = TrackedRun { run, stop: None, progress: P::default() };
                     self.runs.entry(tracked.run.attempt).or_insert(tracked);
@@ -98,7 +98,7 @@ impl<P: Default> RunTable<P> {
         }
     }
 
-    /// The survey goes first, so that what an ending frees is not planned on stale facts.
+    /// The snapshot goes first, so that what an ending frees is not planned on stale facts.
     pub(super) fn report(&mut self, snapshot: ClusterSnapshot, endings: Vec<News>) {
         let is_known =
             |(last, at): &(ClusterSnapshot, Instant)| *last == snapshot && at.elapsed() < REPEAT;
@@ -106,11 +106,13 @@ impl<P: Default> RunTable<P> {
             self.told = Some((snapshot.clone(), Instant::now()));
             (self.hear)(News::Snapshot(snapshot));
         }
-        endings.into_iter().for_each(&self.hear);
+        for ending in endings {
+            (self.hear)(ending);
+        }
     }
 
-    pub(super) fn report_unreachable(&mut self, cause: String) {
+    pub(super) fn report_unreachable(&mut self, cause: &dyn std::error::Error) {
         self.told = None;
-        (self.hear)(News::Unreachable(cause));
+        (self.hear)(News::Unreachable(cause.to_string()));
     }
 }

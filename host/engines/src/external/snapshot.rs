@@ -76,7 +76,7 @@ pub struct ExternalJob {
     pub part: Part,
 }
 
-/// An applicant's part in a gang.
+/// An external job's part in a gang.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Part {
     /// It is in none.
@@ -92,7 +92,7 @@ pub enum Part {
     },
 }
 
-// With this, comparing two shared applicants stops at their addresses.
+// With this, comparing two shared external jobs stops at their addresses.
 impl Eq for Part {}
 
 /// `{filter}/node=count/(each)`. With nothing in `each`, the nodes are taken whole.

@@ -21,6 +21,11 @@ pub struct Checkpoint {
 #[serde(try_from = "String", into = "String")]
 pub struct CheckpointSignal(pub(super) Signal);
 
+/// Text that names no [`CheckpointSignal`].
+#[derive(Debug, thiserror::Error)]
+#[error("expected a signal that a job can catch, such as USR1, TERM or 12")]
+pub struct BadSignal;
+
 impl Default for CheckpointSignal {
     fn default() -> Self {
         Self(Signal::SIGUSR2)
@@ -28,7 +33,7 @@ impl Default for CheckpointSignal {
 }
 
 impl FromStr for CheckpointSignal {
-    type Err = &'static str;
+    type Err = BadSignal;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let name = text.trim().to_uppercase();
@@ -37,16 +42,14 @@ impl FromStr for CheckpointSignal {
             Err(_) => format!("SIG{}", name.trim_start_matches("SIG")).parse(),
         };
         match signal {
-            Ok(Signal::SIGKILL | Signal::SIGSTOP) | Err(_) => {
-                Err("expected a signal that a job can catch, such as USR1, TERM or 12")
-            }
+            Ok(Signal::SIGKILL | Signal::SIGSTOP) | Err(_) => Err(BadSignal),
             Ok(signal) => Ok(Self(signal)),
         }
     }
 }
 
 impl TryFrom<String> for CheckpointSignal {
-    type Error = &'static str;
+    type Error = BadSignal;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         text.parse()

@@ -7,7 +7,7 @@ mod rebind;
 mod runner;
 mod spawn;
 
-pub use checkpoint::{Checkpoint, CheckpointSignal};
+pub use checkpoint::{BadSignal, Checkpoint, CheckpointSignal};
 pub use hardware::{Grant, Hardware};
 pub use runner::{DEFAULT_GRACE, Runner};
 pub use spawn::Launch;

@@ -30,7 +30,10 @@ fn narrow(thread: Pid, cpus: &[usize]) -> nix::Result<bool> {
     let before = sched_getaffinity(thread)?;
     let kept: Vec<_> = cpus.iter().copied().filter(|&cpu| before.is_set(cpu) == Ok(true)).collect();
     let mut after = CpuSet::new();
-    if kept.is_empty() { cpus } else { &kept }.iter().try_for_each(|&cpu| after.set(cpu))?;
+    let allowed = if kept.is_empty() { cpus } else { &kept };
+    for &cpu in allowed {
+        after.set(cpu)?;
+    }
     if after == before {
         return Ok(false);
     }

@@ -93,7 +93,7 @@ impl Runner {
                     attempt,
                     Outcome::Failed,
                     Some(CANNOT_RUN),
-                    Some(problem),
+                    Some(problem.to_string()),
                 ));
             }
         }
@@ -143,7 +143,9 @@ impl Runner {
     /// Ends the grace period of every job that is being stopped.
     pub fn hurry(&mut self) {
         let stopping = self.groups.values_mut().filter(|group| group.is_terminated);
-        stopping.for_each(|group| group.deadline = group.deadline.and(Some(Instant::now())));
+        for group in stopping {
+            group.deadline = group.deadline.and(Some(Instant::now()));
+        }
     }
 
     /// When [`Self::poll`] next has something to do, even if no child exits.
@@ -167,9 +169,10 @@ impl Runner {
     /// The jobs that have ended since the last call. A job has ended when its whole group has.
     pub fn poll(&mut self) -> Vec<Exit> {
         while let Some((child, exit_code, peak_mib)) = reap() {
-            self.groups.entry(child).and_modify(|group| {
-                (group.exit_code, group.peak_mib) = (Some(exit_code), Some(peak_mib))
-            });
+            if let Some(group) = self.groups.get_mut(&child) {
+                group.exit_code = Some(exit_code);
+                group.peak_mib = Some(peak_mib);
+            }
         }
         let now = Instant::now();
         self.groups.retain(|&leader, group| {
@@ -226,7 +229,8 @@ impl Group {
             killpg(leader, Signal::SIGTERM).and_then(|()| killpg(leader, Signal::SIGCONT));
         self.stopped_as = self.stopped_as.or(self.exit_code.is_none().then_some(outcome));
         self.checkpoint_at = None;
-        (self.is_terminated, self.deadline) = (true, Some(Instant::now() + self.grace));
+        self.is_terminated = true;
+        self.deadline = Some(Instant::now() + self.grace);
     }
 
     fn exit(&self) -> Exit {

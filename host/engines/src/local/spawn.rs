@@ -8,7 +8,6 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use super::Grant;
 use nix::fcntl::{self, FcntlArg, OFlag};
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::stat::Mode;
@@ -20,13 +19,28 @@ use slotwise_formats::opencue::frame_env;
 use slotwise_formats::spec::Spec;
 use slotwise_formats::tasks::{task_env, task_words};
 
-use super::Checkpoint;
+use super::{Checkpoint, Grant};
 use crate::{Attempt, Owner};
 
 /// The groups that the user is in now, which need not be those at submission.
 fn groups_of(Owner { uid, gid }: Owner) -> nix::Result<Vec<Gid>> {
     let name = User::from_uid(uid.into())?.and_then(|user| CString::new(user.name).ok());
     name.map_or(Ok(vec![gid.into()]), |name| unistd::getgrouplist(&name, gid.into()))
+}
+
+/// Why a job's process did not start.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum SpawnError {
+    #[error("its command or environment is unusable: {0}")]
+    Unusable(io::Error),
+    #[error("its folder, {}, does not exist", .0.display())]
+    NoFolder(PathBuf),
+    #[error("its output cannot be written in {}: {cause}", folder.display())]
+    Output { folder: PathBuf, cause: io::Error },
+    #[error("it may not enter {} or run `{}`", folder.display(), words.join(" "))]
+    Forbidden { folder: PathBuf, words: Vec<String> },
+    #[error("`{program}` cannot be run: {cause}")]
+    Program { program: String, cause: io::Error },
 }
 
 /// Everything that it takes to run a job once.
@@ -86,25 +100,20 @@ impl Launch {
     }
 
     /// Starts the job in a session, and so a process group, of its own.
-    pub(super) fn spawn(&self) -> Result<Pid, String> {
-        self.try_spawn().map_err(|error| match (self.words.first(), self.output.parent()) {
-            _ if error.kind() == io::ErrorKind::InvalidInput => {
-                format!("its command or environment is unusable: {error}")
+    pub(super) fn spawn(&self) -> Result<Pid, SpawnError> {
+        self.try_spawn().map_err(|cause| match self.output.parent() {
+            _ if cause.kind() == io::ErrorKind::InvalidInput => SpawnError::Unusable(cause),
+            _ if !self.folder.is_dir() => SpawnError::NoFolder(self.folder.clone()),
+            Some(folder) if !self.output.exists() => {
+                SpawnError::Output { folder: folder.into(), cause }
             }
-            _ if !self.folder.is_dir() => {
-                format!("its folder, {}, does not exist", self.folder.display())
+            _ if cause.kind() == io::ErrorKind::PermissionDenied => {
+                SpawnError::Forbidden { folder: self.folder.clone(), words: self.words.clone() }
             }
-            (_, Some(folder)) if !self.output.exists() => {
-                format!("its output cannot be written in {}: {error}", folder.display())
-            }
-            _ if error.kind() == io::ErrorKind::PermissionDenied => format!(
-                "it may not enter {} or run `{}`",
-                self.folder.display(),
-                self.words.join(" ")
-            ),
-            (program, _) => {
-                format!("`{}` cannot be run: {error}", program.map_or("", String::as_str))
-            }
+            _ => SpawnError::Program {
+                program: self.words.first().cloned().unwrap_or_default(),
+                cause,
+            },
         })
     }
 
@@ -113,7 +122,9 @@ impl Launch {
         let c_string = |path: &PathBuf| CString::new(path.as_os_str().as_bytes());
         let (output, folder) = (c_string(&self.output)?, c_string(&self.folder)?);
         let mut cpus = CpuSet::new();
-        self.cpus.iter().try_for_each(|&cpu| cpus.set(cpu))?;
+        for &cpu in &self.cpus {
+            cpus.set(cpu)?;
+        }
         let cpus = (!self.cpus.is_empty()).then_some(cpus);
 
         let owner =

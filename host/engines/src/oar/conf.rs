@@ -4,22 +4,19 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use slotwise_formats::text::excerpt;
-
 use super::Error;
 
 /// OAR's settings.
 pub struct Conf {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     values: BTreeMap<String, String>,
 }
 
 impl Conf {
     /// Reads lines of `KEY="value"`. Like OAR, it passes over any other line.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let text = slotwise_formats::read_plain(path).map_err(|error| {
-            Error(format!("{}: cannot be read: {error}; run this as the user oar", path.display()))
-        })?;
+        let text = slotwise_formats::read_plain(path)
+            .map_err(|cause| Error::UnreadableConf { path: path.into(), cause: cause.into() })?;
         Ok(Self { path: path.into(), values: parse(&text) })
     }
 
@@ -39,14 +36,17 @@ impl Conf {
 
     pub(super) fn number<T: FromStr>(&self, key: &str, default: T) -> Result<T, Error> {
         self.get(key).map_or(Ok(default), |text| {
-            text.parse().map_err(|_| {
-                self.error(key, &format!("`{}` is not a whole number", excerpt(text, 40)))
+            text.parse().map_err(|_| Error::NotANumber {
+                path: self.path.clone(),
+                key: key.into(),
+                text: text.into(),
             })
         })
     }
 
-    pub(super) fn error(&self, key: &str, cause: &str) -> Error {
-        Error(format!("{}: {key}: {cause}", self.path.display()))
+    pub(super) fn required(&self, key: &str) -> Result<&str, Error> {
+        self.get(key)
+            .ok_or_else(|| Error::MissingSetting { path: self.path.clone(), key: key.into() })
     }
 }
 

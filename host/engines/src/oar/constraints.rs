@@ -4,12 +4,14 @@
 //! is rolled back, with limits on its time and on its rows. Only the ids that it selects are kept.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use postgres::Client;
 
 use super::database::{JobRow, connect};
-use super::{Conf, Error, cause};
+use super::error::Unplannable;
+use super::{Conf, Error};
 
 const TIME_MAX: Duration = Duration::from_secs(1);
 /// So that one user's many slow constraints delay the cycle by no more than this.
@@ -17,7 +19,7 @@ const USER_TIME_MAX: Duration = Duration::from_secs(3);
 
 /// The resources that each text selects, or why it cannot be used.
 #[derive(Default)]
-pub(super) struct Constraints<'a>(HashMap<&'a str, Result<HashSet<i64>, String>>);
+pub(super) struct Constraints<'a>(HashMap<&'a str, Result<HashSet<i64>, Arc<postgres::Error>>>);
 
 impl<'a> Constraints<'a> {
     pub(super) fn evaluate(
@@ -39,20 +41,20 @@ impl<'a> Constraints<'a> {
                 let selected = select(&mut client, text, resources);
                 // After an error the session may be in any state, or gone.
                 connection = selected.is_ok().then_some(client);
-                known.0.insert(text, selected.map_err(|error| cause(&error)));
+                known.0.insert(text, selected.map_err(Arc::new));
                 *spent += began.elapsed();
             }
         }
         Ok(known)
     }
 
-    /// `None` for no constraint at all. An error completes "the job ...".
-    pub(super) fn get(&self, text: &str) -> Result<Option<&HashSet<i64>>, String> {
+    /// `None` for no constraint at all.
+    pub(super) fn get(&self, text: &str) -> Result<Option<&HashSet<i64>>, Unplannable> {
         match self.0.get(text) {
             _ if text.trim().is_empty() => Ok(None),
             Some(Ok(selected)) => Ok(Some(selected)),
-            Some(Err(cause)) => Err(format!("has a constraint that fails: {cause}")),
-            None => Err("was not looked at, since its user's constraints take too long".into()),
+            Some(Err(cause)) => Err(Unplannable::FailedConstraint(Arc::clone(cause))),
+            None => Err(Unplannable::SlowConstraints),
         }
     }
 

@@ -88,14 +88,14 @@ pub struct Database(Client);
 /// `suffix` chooses the login: nothing, or `_RO`.
 pub(super) fn connect(conf: &Conf, suffix: &str) -> Result<Client, Error> {
     if conf.get("DB_TYPE").is_some_and(|kind| kind != "Pg") {
-        return Err(conf.error("DB_TYPE", "only PostgreSQL is supported; it is written `Pg`"));
+        return Err(Error::NotPostgres { path: conf.path.clone() });
     }
-    let needed = |key: &str| conf.get(key).ok_or_else(|| conf.error(key, "is not set"));
+
     let client = Client::configure()
         .host(conf.get("DB_HOSTNAME").unwrap_or("localhost"))
         .port(conf.number("DB_PORT", 5432)?)
-        .dbname(needed("DB_BASE_NAME")?)
-        .user(needed(&format!("DB_BASE_LOGIN{suffix}"))?)
+        .dbname(conf.required("DB_BASE_NAME")?)
+        .user(conf.required(&format!("DB_BASE_LOGIN{suffix}"))?)
         .password(conf.get(&format!("DB_BASE_PASSWD{suffix}")).unwrap_or_default())
         .application_name("slotwise")
         .connect_timeout(CONNECT_TIMEOUT)
@@ -118,9 +118,7 @@ impl Database {
         )?;
         let own =
             tables.query_opt("SELECT priority FROM queues WHERE queue_name = $1", &[&queue])?;
-        let unknown = || {
-            Error(format!("OAR has no queue `{}`; `oarnotify -l` lists them", queue.escape_debug()))
-        };
+        let unknown = || Error::UnknownQueue(queue.into());
         let priority: i32 = own.ok_or_else(unknown)?.try_get(0)?;
         let lower =
             tables.query("SELECT queue_name FROM queues WHERE priority < $1", &[&priority])?;
@@ -132,10 +130,10 @@ impl Database {
             Version::Oar3 => "resource_id",
         });
         let sql = format!("SELECT row_to_json(resources)::text FROM resources ORDER BY {order}");
-        let resources = tables.query(&sql, &[])?.into_iter().map(|row| {
-            serde_json::from_str(row.try_get(0)?)
-                .map_err(|error| Error(format!("a resource: {error}")))
-        });
+        let resources = tables
+            .query(&sql, &[])?
+            .into_iter()
+            .map(|row| serde_json::from_str(row.try_get(0)?).map_err(Error::UnreadableResource));
         let resources = resources.collect::<Result<_, _>>()?;
         let mut jobs = jobs(tables, queue, now)?;
         add_requests(tables, &mut jobs)?;

@@ -11,9 +11,9 @@ use slotwise_core::{
     Cluster, Count, Filter, Group, Hostlist, Hosts, NODE, NodeFacts, RANK, Shape, Span, Term,
     UnitSet, Value,
 };
-use slotwise_formats::text::excerpt;
 
 use super::database::Resource;
+use super::error::{Error, Unplannable};
 
 pub(super) const ID: &str = "resource_id";
 const HOST: &str = "network_address";
@@ -111,7 +111,9 @@ impl Grower<'_> {
         let mut shapes = Vec::<Shape>::new();
         for block in blocks {
             let is_block = level.division[block[0]].is_some();
-            self.nodes.extend((self.names[depth] == NODE).then(|| block.clone()));
+            if self.names[depth] == NODE {
+                self.nodes.push(block.clone());
+            }
             let inside = self.grow(block, depth + 1);
             match shapes.last_mut() {
                 _ if !is_block => shapes.extend(inside),
@@ -147,7 +149,7 @@ impl Hierarchy {
         resources: &[&Resource],
         columns: impl Iterator<Item = &'a str>,
         mut selections: impl Iterator<Item = &'a HashSet<i64>>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Error> {
         let (levels, hosts) = (nest(resources, columns), divide(resources, HOST));
         let are_hosts_whole = selections.all(|selected| {
             encloses(resources.iter().map(|resource| selected.contains(&id_of(resource))), &hosts)
@@ -173,7 +175,8 @@ impl Hierarchy {
         let node_facts = grower.nodes.iter().map(|members| facts(resources, members)).collect();
         let group =
             Group { shapes, node_names: node_names.collect(), node_facts, ..Group::default() };
-        let cluster = Arc::new(Cluster::new(&[group]).map_err(|error| error.to_string())?);
+        let cluster =
+            Arc::new(Cluster::new(&[group]).map_err(|cause| Error::Resources(cause.into()))?);
         let ids = Vec::from_iter(grower.order.iter().map(|&index| id_of(resources[index])));
         let by_column = levels.iter().zip(&names).flat_map(|(level, name)| {
             level.columns.iter().map(|column| (column.clone(), name.clone()))
@@ -206,22 +209,20 @@ impl Hierarchy {
         (ranks.len() as usize != cluster.nodes().len()).then_some(list)
     }
 
-    /// One part of a request. An error completes "the job ...".
-    pub(super) fn term(&self, levels: &[(String, i32)]) -> Result<Term, String> {
+    /// One part of a request.
+    pub(super) fn term(&self, levels: &[(String, i32)]) -> Result<Term, Unplannable> {
         let mut inner: Option<Term> = None;
         for (column, count) in levels.iter().rev() {
-            let level = self.names.get(&column.to_lowercase()).ok_or_else(|| {
-                format!(
-                    "counts `{}`, which is not a level that nests with the others",
-                    excerpt(column, 40)
-                )
-            })?;
+            let level = self
+                .names
+                .get(&column.to_lowercase())
+                .ok_or_else(|| Unplannable::UnknownLevel(column.clone()))?;
             let count = match *count {
                 -1 => Count::All,
                 -2 => Count::Best,
                 -3 => Count::BestHalf,
                 count @ 1.. => Count::Exactly(count.cast_unsigned()),
-                count => return Err(format!("asks for {count} of `{level}`")),
+                count => return Err(Unplannable::BadCount { count, level: level.clone() }),
             };
             // A block of a twin level is the whole of this one, as all that is in it would be.
             let is_whole = |it: &Term| {
@@ -235,7 +236,7 @@ impl Hierarchy {
             };
             inner = Some(Term { count, inside, ..Term::whole(level, 1) });
         }
-        inner.ok_or_else(|| "asks for nothing".into())
+        inner.ok_or(Unplannable::EmptyRequest)
     }
 }
 
@@ -259,7 +260,7 @@ mod tests {
         .unwrap()
     }
 
-    fn term(hierarchy: &Hierarchy, levels: &[(&str, i32)]) -> Result<String, String> {
+    fn term(hierarchy: &Hierarchy, levels: &[(&str, i32)]) -> Result<String, Unplannable> {
         let levels = Vec::from_iter(levels.iter().map(|&(column, count)| (column.into(), count)));
         hierarchy.term(&levels).map(|term| term.to_string())
     }
@@ -273,7 +274,7 @@ mod tests {
             [1, 3, 4, 8]
         );
         assert_eq!(term(&hosts, &[(HOST, 2), ("cpu", 1)]).unwrap(), "node=2/cpu=1");
-        assert!(term(&hosts, &[("odd", 1)]).unwrap_err().contains("nests"));
+        assert!(matches!(term(&hosts, &[("odd", 1)]), Err(Unplannable::UnknownLevel(_))));
         assert_eq!(hosts.filter(&[&[1, 3, 5, 7].into()]).unwrap().to_string(), "rank IN '[1]'");
     }
 

@@ -12,6 +12,7 @@ use slotwise_formats::types::{Types, parse_type};
 
 use super::constraints::Constraints;
 use super::database::{Group, JobRow, Version};
+use super::error::Unplannable;
 use super::hierarchy::Hierarchy;
 
 /// As in OAR, a besteffort job takes any hole of this length, whatever its walltime.
@@ -58,7 +59,7 @@ pub(super) fn bare(row: &JobRow, state: JobState) -> Job {
 }
 
 /// Where a job stands that is not this cycle's to plan.
-pub(super) fn standing(row: &JobRow, booking: Option<Booking>) -> JobState {
+pub(super) fn state(row: &JobRow, booking: Option<Booking>) -> JobState {
     match (row.state.as_str(), booking) {
         ("Terminated", _) => JobState::Ended(Outcome::Succeeded.into()),
         ("Error", _) => JobState::Ended(Outcome::Failed.into()),
@@ -69,9 +70,9 @@ pub(super) fn standing(row: &JobRow, booking: Option<Booking>) -> JobState {
 }
 
 /// The date in a job's type `postpone`, `expire` or `deadline`.
-pub(super) fn date(job: &Job, name: &str, now: Time) -> Result<Option<Time>, String> {
+pub(super) fn date(job: &Job, name: &'static str, now: Time) -> Result<Option<Time>, Unplannable> {
     let date = job.attributes.types.get(name).map(|text| parse_date(text, now));
-    date.transpose().map_err(|cause| format!("has a bad `{name}`: {cause}"))
+    date.transpose().map_err(|cause| Unplannable::BadDate { name, cause })
 }
 
 pub(super) struct Translator<'a> {
@@ -87,24 +88,21 @@ pub(super) struct Translator<'a> {
 }
 
 impl<'a> Translator<'a> {
-    /// An error completes "the job ...".
-    pub(super) fn waiting(&mut self, row: &'a JobRow) -> Result<Job, String> {
+    pub(super) fn waiting(&mut self, row: &'a JobRow) -> Result<Job, Unplannable> {
         let job = bare(row, JobState::Waiting);
         if job.attributes.types.keys().any(|name| name.split(':').next() == Some("token")) {
-            return Err("needs tokens, which slotwise does not support; use another queue".into());
+            return Err(Unplannable::NeedsTokens);
         }
         if date(&job, "postpone", self.now)?.is_some_and(|date| date > self.now) {
-            return Err("is postponed".into());
+            return Err(Unplannable::Postponed);
         }
         for name in ["expire", "deadline"] {
             if date(&job, name, self.now)?.is_some_and(|date| date < self.now) {
-                return Err(format!("is past its `{name}`, and will never run; delete it"));
+                return Err(Unplannable::Expired(name));
             }
         }
         if let Some(failed) = self.failed_upstream(row) {
-            return Err(format!(
-                "depends on job {failed}, which did not exit with 0, so it will never run; delete it"
-            ));
+            return Err(Unplannable::FailedUpstream(failed));
         }
         let is_besteffort = job.attributes.types.contains_key(types::BESTEFFORT);
         let hole = is_besteffort.then_some(self.besteffort_walltime);
@@ -129,7 +127,7 @@ impl<'a> Translator<'a> {
         (self.version == Version::Oar3).then_some(failed.id)
     }
 
-    fn part(&mut self, row: &'a JobRow, group: &'a Group) -> Result<Term, String> {
+    fn part(&mut self, row: &'a JobRow, group: &'a Group) -> Result<Term, Unplannable> {
         let texts = [row.properties.as_str(), &group.property];
         let selections = [self.constraints.get(texts[0])?, self.constraints.get(texts[1])?];
         let filter = self.filters.entry(texts).or_insert_with(|| {

@@ -12,6 +12,7 @@ use slotwise_formats::text::excerpt;
 
 use super::constraints::Constraints;
 use super::database::{JobRow, Resource, Tables, Version};
+use super::error::Unplannable;
 use super::hierarchy::{Hierarchy, id_of, text_of};
 use super::jobs::{self, Translator, job_id, seconds};
 use super::{Conf, Database, Error, Prediction, quotas};
@@ -43,7 +44,7 @@ pub struct Situation {
     hierarchy: Hierarchy,
     waiting: Vec<JobRow>,
     /// The waiting jobs that the core was not given, and why.
-    set_aside: HashMap<JobId, String>,
+    set_aside: HashMap<JobId, Unplannable>,
     /// The resources that every job gets besides.
     always: Vec<i64>,
 }
@@ -72,7 +73,7 @@ impl Situation {
             .filter(|resource| !is(resource, "state", "Dead"))
             .partition(|resource| always_type.is_some_and(|name| is(resource, "type", name)));
         if always.iter().any(|resource| is(resource, "state", "Suspected")) {
-            return Err(Error("a resource that every job must have is suspected".into()));
+            return Err(Error::SuspectedResource);
         }
         let waiting = || jobs.values().filter(|row| row.is_waiting);
         let constraints = Constraints::evaluate(conf, waiting(), resources.len())?;
@@ -84,8 +85,7 @@ impl Situation {
             &others,
             usual.chain(asked.iter().map(String::as_str)),
             constraints.selections(),
-        )
-        .map_err(|cause| Error(format!("OAR's resources: {cause}")))?;
+        )?;
 
         let mut translator = Translator {
             hierarchy: &hierarchy,
@@ -103,9 +103,9 @@ impl Situation {
                 Some(Ok(job)) => job,
                 Some(Err(why)) => {
                     set_aside.insert(job_id(row.id), why);
-                    jobs::bare(row, jobs::standing(row, None))
+                    jobs::bare(row, jobs::state(row, None))
                 }
-                None => jobs::bare(row, jobs::standing(row, booking())),
+                None => jobs::bare(row, jobs::state(row, booking())),
             };
             given.insert(job.id, job);
         }
@@ -114,14 +114,14 @@ impl Situation {
         submit(&mut scheduler, given, (&mut outages, &mut set_aside), now)?;
 
         let mut warnings = quotas::add_oars(&mut quotas, conf);
-        let rulebook = quotas.pin().map_err(Error)?;
+        let rulebook = quotas.pin().map_err(|cause| Error::Quotas(cause.into()))?;
         warnings.extend(rulebook.warnings());
         for event in [
             rulebook.event(&hierarchy.cluster, &outages),
             Event::SetOutages(outages),
             Event::RecallUsage(usage),
         ] {
-            scheduler.apply(event).map_err(|refusal| Error(refusal.to_string()))?;
+            scheduler.apply(event)?;
         }
         let always = always.into_iter().filter(|it| is(it, "state", "Alive")).map(id_of).collect();
         let waiting = jobs.into_values().filter(|row| row.is_waiting).collect();
@@ -136,11 +136,9 @@ impl Situation {
         let reasons: HashMap<_, _> =
             cycle.unplanned.iter().chain(&cycle.delays).map(|it| (it.job, &it.reason)).collect();
         let mut remarks = HashMap::<_, Vec<&str>>::new();
-        cycle
-            .notes
-            .remarks
-            .iter()
-            .for_each(|(job, text)| remarks.entry(*job).or_default().push(text));
+        for (job, text) in &cycle.notes.remarks {
+            remarks.entry(*job).or_default().push(text);
+        }
         let fault = cycle
             .faults
             .first()
@@ -150,9 +148,11 @@ impl Situation {
             let id = job_id(row.id);
             let planned = bookings.get(&id).map(|booking| self.predict(row, booking));
             let why = self.set_aside.get(&id).cloned().or(planned.clone().and_then(Result::err));
-            let why = why.or_else(|| reasons.get(&id).map(|reason| describe(reason)));
+            let why = why
+                .map(|why| why.to_string())
+                .or_else(|| reasons.get(&id).map(|reason| describe(reason)));
             let prediction = planned.and_then(Result::ok);
-            let standing = why.unwrap_or_else(|| match &prediction {
+            let status = why.unwrap_or_else(|| match &prediction {
                 Some(prediction) => {
                     format!("is planned on {} resources", prediction.resources.len())
                 }
@@ -166,7 +166,7 @@ impl Situation {
                 .chain(fault.as_deref())
                 .chain(notice);
             let message =
-                more.fold(format!("slotwise: the job {standing}"), |all, more| all + "; " + more);
+                more.fold(format!("slotwise: the job {status}"), |all, more| all + "; " + more);
             let message = excerpt(&message, MESSAGE_MAX).chars().take(MESSAGE_MAX).collect();
             Verdict { job: row.id, prediction, previous: row.prediction.clone(), message }
         };
@@ -174,14 +174,14 @@ impl Situation {
         (cycle, verdicts)
     }
 
-    fn predict(&self, row: &JobRow, booking: &Booking) -> Result<Prediction, String> {
+    fn predict(&self, row: &JobRow, booking: &Booking) -> Result<Prediction, Unplannable> {
         let job = self.scheduler.state().job(job_id(row.id));
         let deadline = job.and_then(|job| jobs::date(job, "deadline", self.now).ok()?);
         if deadline.is_some_and(|deadline| booking.end() > deadline) {
-            return Err("would not end by its `deadline`".into());
+            return Err(Unplannable::MissesDeadline);
         }
         if booking.start > LAST_DATE {
-            return Err("could start only after the last date that OAR can store".into());
+            return Err(Unplannable::StartsTooLate);
         }
         let own = booking.units.iter().map(|unit| self.hierarchy.ids[unit as usize]);
         let mut resources = Vec::from_iter(own.chain(self.always.iter().copied()));
@@ -284,24 +284,29 @@ fn outages(
 fn submit(
     scheduler: &mut Scheduler,
     mut jobs: BTreeMap<JobId, Job>,
-    (outages, set_aside): (&mut Vec<Outage>, &mut HashMap<JobId, String>),
+    (outages, set_aside): (&mut Vec<Outage>, &mut HashMap<JobId, Unplannable>),
     now: Time,
 ) -> Result<(), Error> {
     loop {
         let (id, why) = match scheduler.apply(Event::Submit(jobs.values().cloned().collect())) {
             Ok(()) => return Ok(()),
-            Err(Refusal::DoubleBooked { second, .. }) => (second, String::new()),
-            Err(Refusal::Malformed { job, problem }) => (job, problem),
-            Err(Refusal::Loop(ring)) if let Some(&job) = ring.first() => {
-                (job, "waits for itself".into())
+            Err(Refusal::DoubleBooked { second, .. }) => (second, None),
+            Err(Refusal::Malformed { job, problem }) => {
+                (job, Some(Unplannable::Malformed(problem)))
             }
-            Err(refusal) => return Err(Error(refusal.to_string())),
+            Err(Refusal::Loop(ring)) if let Some(&job) = ring.first() => {
+                (job, Some(Unplannable::Loop))
+            }
+            Err(refusal) => return Err(refusal.into()),
         };
-        let Some(job) = jobs.remove(&id) else { return Err(Error(why)) };
-        outages.extend(job.state.booking().map(|booking| {
+        let Some(job) = jobs.remove(&id) else { return Err(Error::UnknownJob(id)) };
+        if let Some(booking) = job.state.booking() {
             let end = (booking.end() + Time::from(scheduler.state().guard())).max(now + 1);
-            Outage { units: booking.units.clone(), window: Window { start: booking.start, end } }
-        }));
+            outages.push(Outage {
+                units: booking.units.clone(),
+                window: Window { start: booking.start, end },
+            });
+        }
         jobs.insert(
             id,
             jobs::bare(
@@ -309,7 +314,10 @@ fn submit(
                 slotwise_core::JobState::Held,
             ),
         );
-        set_aside.insert(id, why);
+        // A job that is booked twice is not waiting, so nobody asks why it is not planned.
+        if let Some(why) = why {
+            set_aside.insert(id, why);
+        }
     }
 }
 

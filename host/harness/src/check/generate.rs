@@ -109,7 +109,8 @@ impl Site {
         if dice.one_in(8) {
             job.alternatives = vec![AlternativeEntry { request, walltime }, other];
         } else {
-            (job.request, job.walltime) = (Some(request), Some(walltime));
+            job.request = Some(request);
+            job.walltime = Some(walltime);
         }
         job
     }

@@ -11,8 +11,9 @@ use serde::Serialize;
 use slotwise_core::Hook;
 use slotwise_formats::policy::{Choice, Choices, Limits, PolicyTable};
 use slotwise_formats::scenario::Scenario;
-use slotwise_sandbox::{Description, Digest, PolicyLoader, Sandbox};
+use slotwise_sandbox::{Description, Digest, LoadError, PolicyLoader, Sandbox};
 
+use crate::PlayError;
 use probes::Prober;
 
 /// The queues on which cost is measured. Each is four times the one before.
@@ -34,6 +35,18 @@ pub struct Check {
     pub seed: u64,
     /// How many there are.
     pub scenarios: u64,
+}
+
+/// Why a plugin could not be checked.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum CheckError {
+    #[error("exports no hook; expected at least one of {}", Hook::ALL.map(Hook::name).join(", "))]
+    NoHook,
+    #[error(transparent)]
+    Load(#[from] LoadError),
+    #[error(transparent)]
+    Play(#[from] PlayError),
 }
 
 /// The kinds of [`Finding`].
@@ -114,7 +127,7 @@ impl Check {
     }
 
     /// Fails if the plugin cannot be loaded at all.
-    pub fn run(&self) -> Result<Report, String> {
+    pub fn run(&self) -> Result<Report, CheckError> {
         // The plugin's log would repeat for every scenario. What it says before a trap is in the finding.
         crate::with_stack(|| {
             tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), || {
@@ -123,20 +136,19 @@ impl Check {
         })
     }
 
-    fn run_quietly(&self) -> Result<Report, String> {
+    fn run_quietly(&self) -> Result<Report, CheckError> {
         let sandbox = Sandbox::counting_fuel(self.limits, Sandbox::usual_cache().as_deref());
-        let mut policy_loader = PolicyLoader::new(sandbox.map_err(|error| error.to_string())?);
-        let plugin = policy_loader.plugin(&self.choice).map_err(|error| error.to_string())?;
+        let mut policy_loader = PolicyLoader::new(sandbox?);
+        let plugin = policy_loader.plugin(&self.choice)?;
         let hooks =
             if self.hooks.is_empty() { plugin.hooks().collect() } else { self.hooks.clone() };
         if hooks.is_empty() {
-            let known = Hook::ALL.map(Hook::name).join(", ");
-            return Err(format!("exports no hook; expected at least one of {known}"));
+            return Err(CheckError::NoHook);
         }
         let mut policy = PolicyTable::default();
-        hooks
-            .iter()
-            .for_each(|&hook| *policy.entry(hook) = Some(Choices(vec![self.choice.clone()])));
+        for &hook in &hooks {
+            *policy.entry(hook) = Some(Choices(vec![self.choice.clone()]));
+        }
         let cast = |scenario| Scenario { policy: policy.clone(), limits: self.limits, ..scenario };
         let mut prober = Prober::new(policy_loader);
         let mut report = Report {
@@ -178,8 +190,9 @@ impl Check {
         for (hook, [short, medium, long]) in loads {
             let mut fuel = |scenario| prober.fuel(scenario, hook);
             let growth = Growth::of([fuel(&short)?, fuel(&medium)?, fuel(&long)?]);
-            let is_steep = growth.exponent > EXPONENT_MAX;
-            report.findings.extend(is_steep.then(|| growth.finding(hook, short)));
+            if growth.exponent > EXPONENT_MAX {
+                report.findings.push(growth.finding(hook, short));
+            }
             report.growth.insert(hook.name(), growth);
         }
         Ok(report)

@@ -12,9 +12,9 @@ use slotwise_sandbox::PolicyLoader;
 
 use super::generate::{DAY, VICTIM};
 use super::{Finding, Kind};
-use crate::player::{PlayOptions, Player, Run};
+use crate::player::{PlayError, PlayOptions, Player, Run};
 
-type Probed = Result<Option<Finding>, String>;
+type Probed = Result<Option<Finding>, PlayError>;
 
 pub(super) struct Prober(PolicyLoader);
 
@@ -39,7 +39,11 @@ impl Prober {
     }
 
     /// Plays the scenario to its end, or to its first fault.
-    fn play(&mut self, scenario: &Scenario, is_always_fresh: bool) -> Result<Player<'_>, String> {
+    fn play(
+        &mut self,
+        scenario: &Scenario,
+        is_always_fresh: bool,
+    ) -> Result<Player<'_>, PlayError> {
         let (file, options) =
             (Path::new(""), PlayOptions { is_always_fresh, stops_at_a_fault: true });
         let mut player =
@@ -171,7 +175,7 @@ impl Prober {
         Ok(Some(Finding::new(Kind::Forgetful, message, scenario)))
     }
 
-    pub(super) fn fuel(&mut self, scenario: &Scenario, hook: Hook) -> Result<u64, String> {
+    pub(super) fn fuel(&mut self, scenario: &Scenario, hook: Hook) -> Result<u64, PlayError> {
         let player = self.play(scenario, false)?;
         let loaded = player.loaded.iter().rfind(|loaded| loaded.hook == hook);
         Ok(loaded.map_or(0, |loaded| loaded.usage.fuel()))

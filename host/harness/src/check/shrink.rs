@@ -3,17 +3,18 @@
 use slotwise_formats::scenario::{JobEntry, Scenario};
 
 use super::Finding;
+use crate::PlayError;
 
 /// A finding on a long queue may need all of it, and each try may take a time limit.
 const TRIES_MAX: u32 = 400;
 
-type Probe<'a> = &'a mut dyn FnMut(&Scenario) -> Result<Option<Finding>, String>;
+type Probe<'a> = &'a mut dyn FnMut(&Scenario) -> Result<Option<Finding>, PlayError>;
 
 /// The finding of the first scenario that has one, shrunk.
 pub(super) fn first<'a>(
     scenarios: impl IntoIterator<Item = &'a Scenario>,
-    mut probe: impl FnMut(&Scenario) -> Result<Option<Finding>, String>,
-) -> Result<Option<Finding>, String> {
+    mut probe: impl FnMut(&Scenario) -> Result<Option<Finding>, PlayError>,
+) -> Result<Option<Finding>, PlayError> {
     for scenario in scenarios {
         if let Some(finding) = probe(scenario)? {
             let mut shrinker = Shrinker {
@@ -46,24 +47,38 @@ impl Shrinker<'_> {
         let before = self.scenario.clone();
         self.thin(|scenario| &mut scenario.steps);
         self.thin(|scenario| &mut scenario.jobs);
-        (0..self.scenario.steps.len())
-            .for_each(|step| self.thin(|scenario| &mut scenario.steps[step].submit));
+        for step in 0..self.scenario.steps.len() {
+            self.thin(|scenario| &mut scenario.steps[step].submit);
+        }
         self.thin(|scenario| &mut scenario.unavailable);
         self.thin(|scenario| &mut scenario.cluster);
         let plainer: [fn(&mut JobEntry); 6] = [
             |job| job.after.clear(),
             |job| job.labels.clear(),
-            |job| (job.name, job.project) = Default::default(),
+            |job| {
+                job.name = Default::default();
+                job.project = Default::default();
+            },
             |job| job.user.clear(),
-            |job| (job.priority, job.retries) = (0, 0),
+            |job| {
+                job.priority = 0;
+                job.retries = 0;
+            },
             |job| job.queue = None,
         ];
         for simplify in plainer {
-            self.attempt(|scenario| each_job(scenario).for_each(simplify));
+            self.attempt(|scenario| {
+                for job in each_job(scenario) {
+                    simplify(job);
+                }
+            });
         }
         self.attempt(|scenario| scenario.guard = Default::default());
         self.attempt(|scenario| {
-            scenario.steps.iter_mut().for_each(|step| (step.down, step.up) = Default::default())
+            for step in &mut scenario.steps {
+                step.down.clear();
+                step.up.clear();
+            }
         });
         self.scenario != before
     }
@@ -92,7 +107,8 @@ impl Shrinker<'_> {
         }
         self.tries_left -= 1;
         let Ok(Some(finding)) = (self.probe)(&smaller) else { return false };
-        (self.scenario, self.finding) = (smaller, finding);
+        self.scenario = smaller;
+        self.finding = finding;
         true
     }
 }

@@ -1,6 +1,7 @@
 //! Why a scenario cannot be played.
 
 use slotwise_core::{JobId, Refusal, Time};
+use slotwise_formats::text::excerpt;
 use slotwise_sandbox::LoadError;
 
 /// A mistake in a scenario, or a plugin that does not load.
@@ -8,7 +9,9 @@ use slotwise_sandbox::LoadError;
 #[expect(missing_docs, reason = "the messages say it all")]
 pub enum PlayError {
     #[error("{0}")]
-    Invalid(String),
+    Invalid(Box<dyn std::error::Error + Send + Sync>),
+    #[error("there is no node `{}`; {fix}", excerpt(name, 60))]
+    UnknownNode { name: String, fix: String },
     #[error(
         "`at` is {at}, but the time is already {now}; steps go forward, and `at` counts from 0"
     )]
@@ -35,14 +38,9 @@ pub enum PlayError {
     Load(#[from] LoadError),
 }
 
-impl From<String> for PlayError {
-    fn from(message: String) -> Self {
-        Self::Invalid(message)
-    }
-}
-
-impl From<PlayError> for String {
-    fn from(error: PlayError) -> Self {
-        error.to_string()
+impl PlayError {
+    /// What the scenario's format does not allow.
+    pub(crate) fn invalid(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Invalid(cause.into())
     }
 }

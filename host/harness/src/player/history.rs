@@ -9,7 +9,7 @@ use slotwise_formats::policy::PolicyConfig;
 use slotwise_formats::tasks::Layout;
 use slotwise_sandbox::{LoadError, PolicyLoader};
 
-use super::work::Crews;
+use super::work::Pools;
 
 /// One run of a job.
 #[derive(Clone, Debug, PartialEq)]
@@ -98,7 +98,7 @@ impl History {
 pub(crate) struct Script {
     pub(crate) directory: Directory,
     pub(crate) history: History,
-    pub(super) crews: Crews,
+    pub(super) pools: Pools,
     /// What new instances of the policies are made from, if every cycle is to have them.
     pub(super) renewal: Option<(PolicyLoader, PolicyConfig)>,
     /// Whether nothing more is planned after the first fault.
@@ -113,7 +113,7 @@ impl Workload for Script {
     }
 
     fn next_event(&self, state: &State, now: Time) -> Option<Time> {
-        self.crews.next_item(state, &self.directory, now)
+        self.pools.next_item(state, &self.directory, now)
     }
 
     fn advance(&mut self, simulation: &mut Simulation) -> Result<(), LoadError> {

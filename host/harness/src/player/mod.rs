@@ -23,13 +23,13 @@ use slotwise_formats::policy::{PolicyConfig, PolicyTable};
 use slotwise_formats::scenario::{JobEntry, Scenario};
 use slotwise_formats::steps::{ExitEntry, Step};
 use slotwise_formats::syntax::Instant;
-use slotwise_formats::text::{excerpt, suggest};
+use slotwise_formats::text::suggest;
 use slotwise_sandbox::{ActivePolicies, LoadedPolicy, PolicyLoader};
 
 /// Generated scenarios are many, and none has a use for more.
 const IDLE_CYCLES_OF_A_CHECK: u32 = 1000;
 
-/// How a stage treats its policies.
+/// How a player treats its policies.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct PlayOptions {
     /// Every cycle gets new instances.
@@ -61,17 +61,21 @@ impl<'a> Player<'a> {
         policy_loader: &'a mut PolicyLoader,
         options: PlayOptions,
     ) -> Result<Self, PlayError> {
-        let ((state, events), now) = (scenario.clone().into_events()?, scenario.now.0);
+        let ((state, events), now) =
+            (scenario.clone().into_events().map_err(PlayError::invalid)?, scenario.now.0);
         let ActivePolicies { policies, loaded } = policy_loader.instantiate(&policy_config)?;
-        let site = Site { queues: policy_config.queues.clone(), rulebook: scenario.rulebook()? };
+        let site = Site {
+            queues: policy_config.queues.clone(),
+            rulebook: scenario.rulebook().map_err(PlayError::invalid)?,
+        };
         let mut controller = Controller::new(state, policies, site.clone());
         for event in events {
             controller.describe(event, now)?;
         }
         let mut script = Script {
-            directory: Directory::of(scenario)?,
+            directory: Directory::of(scenario).map_err(PlayError::invalid)?,
             history: History::default(),
-            crews: work::Crews::default(),
+            pools: work::Pools::default(),
             renewal: options
                 .is_always_fresh
                 .then(|| (policy_loader.clone(), policy_config.clone())),
@@ -156,7 +160,7 @@ impl<'a> Player<'a> {
         ];
         for (jobs, action) in actions {
             for job in jobs {
-                let ids = self.script.directory.ids(job)?;
+                let ids = self.script.directory.ids(job).map_err(PlayError::invalid)?;
                 self.simulation.controller.act(action, &ids, at, &self.script)?;
                 self.settle();
             }
@@ -188,9 +192,9 @@ impl<'a> Player<'a> {
         }
         let history = entry.elastic.as_ref().map(|elastic| elastic.history(id));
         let user = std::mem::take(&mut entry.user);
-        let mut spec = entry.into_spec()?;
+        let mut spec = entry.into_spec().map_err(PlayError::invalid)?;
         spec.command = vec!["true".into()];
-        self.script.directory.add_copies(&spec, &self.site.queues)?;
+        self.script.directory.add_copies(&spec, &self.site.queues).map_err(PlayError::invalid)?;
         let submission = Submission { id, spec, owner: Owner::default(), user, submitted: now };
         let (controller, mut batch) = (&mut self.simulation.controller, Batch::default());
         match controller.prepare(submission, &batch, now, &self.script) {
@@ -216,8 +220,11 @@ impl<'a> Player<'a> {
     fn describe_job(&mut self, entry: JobEntry) -> Result<(), PlayError> {
         let (mut jobs, now) = (Vec::new(), self.now());
         let cluster = self.simulation.controller.state().cluster();
-        let sequels =
-            self.script.directory.expand(entry, (cluster, &self.site.queues), &mut jobs)?;
+        let sequels = self
+            .script
+            .directory
+            .expand(entry, (cluster, &self.site.queues), &mut jobs)
+            .map_err(PlayError::invalid)?;
         for job in &jobs {
             if let JobState::Running(booking) = &job.state {
                 self.script.history.start_run(job.id, booking.clone());
@@ -250,7 +257,7 @@ impl<'a> Player<'a> {
         let find = |name: &String| {
             cluster.find_node(name).ok_or_else(|| {
                 let fix = suggest(name, cluster.nodes().map(|node| cluster.node_name(node)));
-                PlayError::Invalid(format!("there is no node `{}`; {fix}", excerpt(name, 60)))
+                PlayError::UnknownNode { name: name.clone(), fix }
             })
         };
         for name in down {

@@ -9,7 +9,7 @@ use super::{PlayError, Player};
 impl Player<'_> {
     /// Ends those of the named tasks that run.
     pub(super) fn exit(&mut self, entry: &ExitEntry) -> Result<(), PlayError> {
-        let ids = self.script.directory.ids(&entry.job)?;
+        let ids = self.script.directory.ids(&entry.job).map_err(PlayError::invalid)?;
         let outcome = if entry.code == 0 { Outcome::Succeeded } else { Outcome::Failed };
         let (ending, mut has_ended_one) = (Ending { outcome, exit_code: Some(entry.code) }, false);
         for job in ids.clone().map(JobId) {
@@ -30,7 +30,11 @@ impl Player<'_> {
         expected: &Expectation,
     ) -> Result<Expectation, PlayError> {
         let Expectation { group, task, unmet, complete, request, .. } = expected.clone();
-        let ids: Ids = self.script.directory.ids(&JobRef { id, group: group.clone(), task })?;
+        let ids: Ids = self
+            .script
+            .directory
+            .ids(&JobRef { id, group: group.clone(), task })
+            .map_err(PlayError::invalid)?;
         let (state, jobs) = (self.state(), || ids.clone().map(JobId));
         let rest = Expectation {
             group: None,

@@ -10,15 +10,15 @@ use slotwise_formats::elastic::{ReportEntry, WorkEntry};
 use super::history::Script;
 
 /// The processes of one elastic job.
-struct Crew {
+struct Pool {
     left: u64,
     /// By process and attempt, for those that are initialised.
-    hands: BTreeMap<(JobId, u32), Hand>,
+    workers: BTreeMap<(JobId, u32), Worker>,
 }
 
-/// The items that a process works on, all at once.
+/// A process, and the items that it works on, all at once.
 #[derive(Clone, Copy)]
-struct Hand {
+struct Worker {
     items: u64,
     since: Time,
 }
@@ -31,7 +31,7 @@ fn running(state: &State, job: JobId) -> impl Iterator<Item = (&Job, Time)> {
     })
 }
 
-impl Crew {
+impl Pool {
     /// Moves on to `now`, and returns what the processes have to report.
     fn advance(
         &mut self,
@@ -42,47 +42,55 @@ impl Crew {
     ) -> Vec<ReportEntry> {
         let ready =
             running(state, job).filter(|(_, start)| start + Time::from(work.init_time.0) <= now);
-        let (mut hands, before) = (Vec::new(), self.left);
-        // What an evicted process had in hand is dropped here, and so is there for others to take.
+        let (mut workers, before) = (Vec::new(), self.left);
+        // What an evicted process was working on is dropped here, and so is there for others to take.
         for (process, _) in ready {
             let key = (process.id, process.attempts);
-            let mut hand = self.hands.get(&key).copied().unwrap_or(Hand { items: 0, since: now });
-            if hand.since + Time::from(work.item_time.0) <= now {
-                self.left -= std::mem::take(&mut hand.items);
+            let mut worker =
+                self.workers.get(&key).copied().unwrap_or(Worker { items: 0, since: now });
+            if worker.since + Time::from(work.item_time.0) <= now {
+                self.left -= std::mem::take(&mut worker.items);
             }
-            hands.push((key, hand, process.attributes.elastic.map_or(1, |it| it.threads)));
+            workers.push((key, worker, process.attributes.elastic.map_or(1, |it| it.threads)));
         }
-        let mut untaken = self.left - hands.iter().map(|(_, hand, _)| hand.items).sum::<u64>();
-        for (_, hand, threads) in hands.iter_mut().filter(|(_, hand, _)| hand.items == 0) {
-            *hand = Hand { items: untaken.min((*threads).into()), since: now };
-            untaken -= hand.items;
+        let mut untaken =
+            self.left - workers.iter().map(|(_, worker, _)| worker.items).sum::<u64>();
+        for (_, worker, threads) in workers.iter_mut().filter(|(_, worker, _)| worker.items == 0) {
+            *worker = Worker { items: untaken.min((*threads).into()), since: now };
+            untaken -= worker.items;
         }
-        self.hands = hands.into_iter().map(|(key, hand, _)| (key, hand)).collect();
+        self.workers = workers.into_iter().map(|(key, worker, _)| (key, worker)).collect();
 
-        let investments = self.hands.iter().map(|(&(process, _), hand)| ReportEntry {
-            job: process.0,
-            investment: Some((now - hand.since) as f64),
-            ..ReportEntry::default()
-        });
-        let progress = (self.left < before).then(|| ReportEntry {
-            job: job.0,
-            left: Some(self.left),
-            item_time: Some(work.item_time.0.into()),
-            ..ReportEntry::default()
-        });
-        investments.chain(progress).collect()
+        let mut reports: Vec<_> = self
+            .workers
+            .iter()
+            .map(|(&(process, _), worker)| ReportEntry {
+                job: process.0,
+                investment: Some((now - worker.since) as f64),
+                ..ReportEntry::default()
+            })
+            .collect();
+        if self.left < before {
+            reports.push(ReportEntry {
+                job: job.0,
+                left: Some(self.left),
+                item_time: Some(work.item_time.0.into()),
+                ..ReportEntry::default()
+            });
+        }
+        reports
     }
 }
 
 /// By elastic job.
 #[derive(Default)]
-pub(super) struct Crews(BTreeMap<JobId, Crew>);
+pub(super) struct Pools(BTreeMap<JobId, Pool>);
 
 fn working_jobs(state: &State, directory: &Directory) -> impl Iterator<Item = (JobId, WorkEntry)> {
     state.elastic_jobs().filter_map(|job| Some((job, directory.work(job)?)))
 }
 
-impl Crews {
+impl Pools {
     /// When a process is next initialised, or done with its items.
     pub(super) fn next_item(
         &self,
@@ -92,17 +100,17 @@ impl Crews {
     ) -> Option<Time> {
         let mut times = Vec::new();
         for (job, work) in working_jobs(state, directory) {
-            let (hands, mut initialised) = (self.0.get(&job).map(|crew| &crew.hands), 0);
+            let (workers, mut initialised) = (self.0.get(&job).map(|pool| &pool.workers), 0);
             for (process, start) in running(state, job) {
                 initialised += usize::from(state.effort(process.id).is_some());
-                match hands.and_then(|hands| hands.get(&(process.id, process.attempts))) {
-                    Some(hand) if hand.items == 0 => {}
-                    Some(hand) => times.push(hand.since + Time::from(work.item_time.0)),
+                match workers.and_then(|workers| workers.get(&(process.id, process.attempts))) {
+                    Some(worker) if worker.items == 0 => {}
+                    Some(worker) => times.push(worker.since + Time::from(work.item_time.0)),
                     None => times.push(start + Time::from(work.init_time.0)),
                 }
             }
             // The items of a process that has just been evicted go to an idle one at once.
-            if hands.map_or(0, BTreeMap::len) > initialised {
+            if workers.map_or(0, BTreeMap::len) > initialised {
                 times.push(now);
             }
         }
@@ -117,13 +125,13 @@ impl Script {
         for (job, work) in
             Vec::from_iter(working_jobs(simulation.controller.state(), &self.directory))
         {
-            let new = || Crew { left: work.items, hands: BTreeMap::new() };
-            let crew = self.crews.0.entry(job).or_insert_with(new);
-            for entry in crew.advance(simulation.controller.state(), job, work, now) {
+            let new = || Pool { left: work.items, workers: BTreeMap::new() };
+            let pool = self.pools.0.entry(job).or_insert_with(new);
+            for entry in pool.advance(simulation.controller.state(), job, work, now) {
                 let reported = simulation.controller.report(JobId(entry.job), entry.report(), now);
-                reported.expect("a crew reports only on its own running processes");
+                reported.expect("a pool reports only on its own running processes");
             }
-            if crew.left == 0 {
+            if pool.left == 0 {
                 let processes = running(simulation.controller.state(), job);
                 for process in Vec::from_iter(processes.map(|(process, _)| process.id)) {
                     let ending = Ending { outcome: Outcome::Succeeded, exit_code: Some(0) };

@@ -49,7 +49,10 @@ pub(crate) fn write_bindings(project: &Project) -> Result {
     options.build().generate(&mut world.resolve, world.id, &mut files).map_err(|cause| {
         Error::BadWorld { path: project.folder.join("world.wit"), cause: format!("{cause:#}") }
     })?;
-    files.iter().try_for_each(|(name, contents)| write(&folder.join(name), contents))
+    for (name, contents) in files.iter() {
+        write(&folder.join(name), contents)?;
+    }
+    Ok(())
 }
 
 pub(crate) fn build(project: &Project) -> Result<Vec<u8>> {

@@ -23,7 +23,9 @@ pub(crate) fn build(project: &Project) -> Result<Vec<u8>> {
         let mut command = project.command(&program);
         command.arg("--quiet").arg("--wit-path").arg(&world);
         // This is how it finds the packages that the policy imports.
-        command.envs(venv.is_dir().then_some(("VIRTUAL_ENV", &venv)));
+        if venv.is_dir() {
+            command.env("VIRTUAL_ENV", &venv);
+        }
         command
     };
 

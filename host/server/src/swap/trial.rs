@@ -87,6 +87,5 @@ fn submission(queue: &str, alternative: &Alternative, leaf: &str) -> String {
     let fields =
         &EditableFields { queue: queue.into(), request, walltime, ..EditableFields::default() };
     let (command, counts) = (&["true".into()], [(leaf, 1)].into());
-    Review { terms: fields, user: PROBE_USER, user_jobs: 0, command, tasks: 1, at: None, counts }
-        .to_json()
+    Review { fields, user: PROBE_USER, user_jobs: 0, command, tasks: 1, at: None, counts }.to_json()
 }

@@ -84,7 +84,7 @@ fn parse(set: &str, mut flags: PolicyFlags, base: &PolicyConfig) -> Result<Conte
     Ok(Contender { label: excerpt(&label.unwrap_or_else(typed), LABEL_CHARS_MAX), policy_config })
 }
 
-/// The words that would choose the lineup's main policies.
+/// The words that would choose the configuration's main policies.
 fn describe(policy_config: &mut PolicyConfig) -> String {
     let mut words = Vec::new();
     for hook in [Hook::Order, Hook::Place, Hook::Select] {

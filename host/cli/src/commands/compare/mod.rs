@@ -76,7 +76,9 @@ impl Compare {
             let name = self.trace.name();
             destination.fill(|out| report::write(out, &name, &caption, &setup, &results))?;
         }
-        results.iter().for_each(report_trouble);
+        for result in &results {
+            report_trouble(result);
+        }
         output::either(self.json, &Comparison { jobs, coverage, results: &results }, |_| {
             format!("{}\n\n{}", caption.join("\n  "), summary::table(&results))
         })?;
@@ -88,6 +90,10 @@ fn report_trouble(outcome: &race::Outcome) {
     if !outcome.faults.is_empty() || outcome.error.is_some() {
         output::note(format_args!("under {}:", outcome.label));
     }
-    outcome.faults.iter().for_each(report_fault);
-    outcome.error.iter().for_each(|error| output::note(format_args!("error: {error}")));
+    for fault in &outcome.faults {
+        report_fault(fault);
+    }
+    if let Some(error) = &outcome.error {
+        output::note(format_args!("error: {error}"));
+    }
 }

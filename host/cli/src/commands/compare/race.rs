@@ -56,14 +56,14 @@ impl From<&LoadedPolicy> for Cost {
 
 /// Loads everything first, so that a misspelt name is found before any long replay.
 pub(super) fn instance(contenders: Vec<Contender>) -> Result<Vec<Entrant>> {
-    let mut seatings: Vec<(Limits, PolicyLoader)> = Vec::new();
+    let mut loaders: Vec<(Limits, PolicyLoader)> = Vec::new();
     let instance = |Contender { label, policy_config }| {
-        let known = seatings.iter().position(|(limits, _)| *limits == policy_config.limits);
-        let index = known.unwrap_or(seatings.len());
+        let known = loaders.iter().position(|(limits, _)| *limits == policy_config.limits);
+        let index = known.unwrap_or(loaders.len());
         if known.is_none() {
-            seatings.push((policy_config.limits, policy_loader(policy_config.limits)?));
+            loaders.push((policy_config.limits, policy_loader(policy_config.limits)?));
         }
-        let active_policies = seatings[index]
+        let active_policies = loaders[index]
             .1
             .instantiate(&policy_config)
             .with_context(|| format!("in `{label}`"))?;

@@ -64,8 +64,9 @@ impl Check {
                 .set(&key, value)
                 .map_err(|error| anyhow!("--limit {}: {error}", excerpt(&key, 40)))?;
         }
-        (check.hooks, check.seed, check.scenarios) =
-            (self.hook, self.seed, self.scenarios.unwrap_or(check.scenarios));
+        check.hooks = self.hook;
+        check.seed = self.seed;
+        check.scenarios = self.scenarios.unwrap_or(check.scenarios);
         let report = check
             .run()
             .map_err(|error| slotwise_formats::Error::new(Path::new(&self.plugin), error))?;
@@ -89,10 +90,10 @@ impl Check {
 fn render(Checked { fit, report, scenarios }: &Checked) -> String {
     let (description, mut table) = (&report.description, Table::new(["", ""]));
     let mut section = |name: &str, lines: Vec<String>| {
-        lines
-            .into_iter()
-            .zip([name].into_iter().chain(std::iter::repeat("")))
-            .for_each(|(line, name)| table.row([name.into(), excerpt(&line, 200)]))
+        for (index, line) in lines.iter().enumerate() {
+            let name = if index == 0 { name } else { "" };
+            table.row([name.into(), excerpt(line, 200)]);
+        }
     };
     section(
         "plugin",
@@ -100,20 +101,13 @@ fn render(Checked { fit, report, scenarios }: &Checked) -> String {
     );
     section("digest", vec![report.digest.to_string()]);
     section("hooks", vec![report.hooks.join(", ")]);
-    let (wasi, others): (Vec<String>, Vec<String>) =
+    let (wasi, mut imports): (Vec<String>, Vec<String>) =
         report.imports.iter().cloned().partition(|name| name.starts_with("wasi:"));
-    section(
-        "imports",
-        others
-            .into_iter()
-            .chain((!wasi.is_empty()).then(|| {
-                format!(
-                    "{} of WASI, with nothing behind them",
-                    output::counted(wasi.len(), "interface")
-                )
-            }))
-            .collect(),
-    );
+    if !wasi.is_empty() {
+        let count = output::counted(wasi.len(), "interface");
+        imports.push(format!("{count} of WASI, with nothing behind them"));
+    }
+    section("imports", imports);
     section(
         "settings",
         description.settings.iter().map(|(key, default)| format!("{key} = {default}")).collect(),

@@ -45,9 +45,9 @@ impl List {
         let mut table = Table::new(["NAME", "HOOKS", "SUMMARY"]);
         for Listed { description, hooks, .. } in listed {
             table.row([description.name, hooks.join(", "), description.summary]);
-            description.settings.iter().for_each(|(key, default)| {
-                table.row([String::new(), String::new(), format!("  {key} = {default}")])
-            });
+            for (key, default) in &description.settings {
+                table.row([String::new(), String::new(), format!("  {key} = {default}")]);
+            }
         }
         output::text(table)?;
         Ok(Status::Success)

@@ -22,7 +22,7 @@ pub(super) struct ElasticFlags {
 }
 
 impl ElasticFlags {
-    pub(super) fn terms(&self) -> Option<ElasticTerms> {
+    pub(super) fn settings(&self) -> Option<ElasticTerms> {
         Some(ElasticTerms { max: self.elastic?, threads: self.threads, items: self.items })
     }
 }

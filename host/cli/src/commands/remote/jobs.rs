@@ -140,8 +140,8 @@ impl Explain {
 }
 
 fn asks_for(job: &JobView) -> String {
-    if let Some(terms) = job.elastic {
-        return format!("{} for each of up to {} processes", job.request, terms.max);
+    if let Some(elastic) = job.elastic {
+        return format!("{} for each of up to {} processes", job.request, elastic.max);
     }
     let others = job.or.iter().map(|other| (&other.request, other.walltime.0));
     let ways = [(&job.request, job.walltime)].into_iter().chain(others);
@@ -151,7 +151,7 @@ fn asks_for(job: &JobView) -> String {
 }
 
 /// The rows of `explain` about what the job asked for and was given.
-fn terms(job: &JobView) -> [(&'static str, Option<String>); 5] {
+fn request_rows(job: &JobView) -> [(&'static str, Option<String>); 5] {
     [
         ("asks for", Some(asks_for(job))),
         ("types", (!job.types.is_empty()).then(|| format_types(&job.types))),
@@ -232,14 +232,17 @@ fn explain(explanation: &Explanation) -> Table {
     ];
     let mut table = Table::new(["", ""]);
     let remarks = remarks.iter().map(|remark| ("remark", Some(remark.clone())));
-    heading
+    let rows = heading
         .into_iter()
-        .chain(terms(job))
+        .chain(request_rows(job))
         .chain(standing)
         .chain(explanation.share.iter().flat_map(super::elastic::rows))
         .chain(remarks)
-        .chain(explanation.groups.iter().map(|group| ("group", Some(progress(group)))))
-        .filter_map(|(name, value)| Some([name.into(), value?]))
-        .for_each(|row| table.row(row));
+        .chain(explanation.groups.iter().map(|group| ("group", Some(progress(group)))));
+    for (name, value) in rows {
+        if let Some(value) = value {
+            table.row([name.into(), value]);
+        }
+    }
     table
 }

@@ -1,4 +1,4 @@
-//! The flags of `submit` that say what a job needs, and on what terms.
+//! The flags of `submit` that say what a job needs, and how it is run.
 
 use std::path::PathBuf;
 

@@ -70,9 +70,10 @@ impl Drain {
             from: self.from,
             until: self.until,
         };
-        Ok(self.nodes.iter().try_for_each(|node| {
-            client.send(client.post(&["nodes", node, "drain"]).json(&drain)).map(drop)
-        })?)
+        for node in &self.nodes {
+            client.send(client.post(&["nodes", node, "drain"]).json(&drain))?;
+        }
+        Ok(())
     }
 }
 
@@ -88,13 +89,12 @@ pub(crate) struct Resume {
 
 impl Resume {
     pub(super) fn execute(self, client: &Client) -> Result<()> {
-        let mut targets = self
-            .nodes
-            .iter()
-            .map(|node| ("nodes", node))
-            .chain(self.queue.iter().map(|queue| ("queues", queue)));
-        Ok(targets.try_for_each(|(kind, name)| {
-            client.send(client.post(&[kind, name, "resume"])).map(drop)
-        })?)
+        for node in &self.nodes {
+            client.send(client.post(&["nodes", node, "resume"]))?;
+        }
+        if let Some(queue) = &self.queue {
+            client.send(client.post(&["queues", queue, "resume"]))?;
+        }
+        Ok(())
     }
 }

@@ -20,7 +20,7 @@ const MOVES_SHOWN: usize = 20;
 
 #[derive(Subcommand)]
 pub(crate) enum Policy {
-    /// Show the policies in office, what they cost, and why the last swap failed if it did
+    /// Show the active policies, what they cost, and why the last swap failed if it did
     Status(Json),
     /// Read the configuration and its plugins again, try them, and swap them in
     Reload(Json),
@@ -34,7 +34,7 @@ pub(crate) enum Policy {
     },
     /// Show which jobs would start earlier or later under other policies, changing nothing
     Try {
-        /// Take the policies of this configuration, instead of those in office, before the flags
+        /// Take the policies of this configuration, instead of the active ones, before the flags
         #[arg(long, value_name = "FILE")]
         config: Option<PathBuf>,
         #[command(flatten)]
@@ -85,7 +85,9 @@ fn try_out(
     policy_config.resolve_paths(&here);
     let comparison: Comparison =
         client.call(client.post(&["policy", "try"]).json(&policy_config))?;
-    comparison.faults.iter().for_each(output::fault);
+    for fault in &comparison.faults {
+        output::fault(fault);
+    }
     output::either(json, &comparison, |comparison| {
         let mut table = Table::new([">JOB", "NAME", "USER", "START", "WOULD START", ">CHANGE"]);
         for Move { id, name, user, start, candidate_start } in

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use clap::Args;
 use slotwise_core::{AFTER_SUCCESS, DEFAULT_QUEUE};
 use slotwise_formats::gang::GANG_VARIABLES;
@@ -109,7 +109,7 @@ fn parse_pair(text: &str) -> Result<(String, String)> {
 
 fn parse_after(text: &str) -> Result<After> {
     let (kind, job) = parse_pair(text)?;
-    Ok(After { kind, job: job.parse().map_err(|error: String| anyhow!(error))? })
+    Ok(After { kind, job: job.parse()? })
 }
 
 impl Dependencies {
@@ -152,7 +152,7 @@ impl Submit {
             hold: self.hold,
             after: self.dependencies.into_list(),
             array: self.array,
-            elastic: self.elastic.terms(),
+            elastic: self.elastic.settings(),
             env: (!self.clean_env)
                 .then(inherited_env)
                 .into_iter()

@@ -107,7 +107,9 @@ fn cells(row: &UsageRow) -> impl Iterator<Item = String> {
 
 fn render(by: UsageKey, rows: &[UsageRow]) -> Table {
     let mut table = Table::new(headings(by));
-    rows.iter().for_each(|row| table.row(cells(row)));
+    for row in rows {
+        table.row(cells(row));
+    }
     table
 }
 
@@ -115,6 +117,8 @@ fn write_csv(by: UsageKey, rows: &[UsageRow]) -> Result<()> {
     let mut csv = csv::Writer::from_writer(Vec::new());
     let column = |heading: &str| heading.trim_start_matches('>').to_lowercase().replace(' ', "_");
     csv.write_record(headings(by).map(column))?;
-    rows.iter().try_for_each(|row| csv.write_record(cells(row).map(|cell| inert(&cell))))?;
+    for row in rows {
+        csv.write_record(cells(row).map(|cell| inert(&cell)))?;
+    }
     Ok(io::stdout().lock().write_all(&csv.into_inner()?)?)
 }

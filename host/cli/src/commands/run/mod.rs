@@ -57,14 +57,16 @@ impl Run {
         }
         let rulebook =
             file.quotas(&self.file).pin().map_err(|error| Error::new(&self.file, error))?;
-        rulebook.warnings().iter().for_each(output::warning);
+        for warning in &rulebook.warnings() {
+            output::warning(warning);
+        }
         let in_file =
             |error: submit::FileError| Error::new(&self.file, printable(&error.to_string()));
         let site = Site { queues: policy_config.queues.clone(), rulebook };
         let mut controller = submit::controller(&file, policy_flags::load(&policy_config)?, site)
             .map_err(in_file)?;
         let jobs = file.into_jobs(slotwise_engines::now(), &std::env::current_dir()?);
-        let jobs = jobs.map_err(|error| in_file(error.into()))?;
+        let jobs = jobs.map_err(|error| in_file(submit::FileError::invalid(error)))?;
         let envs = submit::submit(&mut controller, jobs).map_err(in_file)?;
         let folder = self
             .output_folder()

@@ -55,10 +55,17 @@ impl Session {
 
     pub(super) fn run(mut self) -> Result<Report> {
         let (sender, signals) = mpsc::channel();
-        let hangup = (!ignores_hangups()).then_some(SIGHUP);
-        let mut caught =
-            Signals::new([SIGCHLD, SIGINT, SIGTERM, SIGQUIT].into_iter().chain(hangup))?;
-        std::thread::spawn(move || caught.forever().try_for_each(|signal| sender.send(signal)));
+        let mut caught = Signals::new([SIGCHLD, SIGINT, SIGTERM, SIGQUIT])?;
+        if !ignores_hangups() {
+            caught.add_signal(SIGHUP)?;
+        }
+        std::thread::spawn(move || {
+            for signal in caught.forever() {
+                if sender.send(signal).is_err() {
+                    break;
+                }
+            }
+        });
 
         let mut fruitless_cycles = 0;
         loop {

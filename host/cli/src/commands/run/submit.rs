@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use slotwise_controller::{Batch, Controller, Error, Host, Owner, Site, Submission};
 use slotwise_core::{Effect, JobId, Policies, Reason, Refusal, State};
-use slotwise_engines::local::CheckpointSignal;
+use slotwise_engines::local::{BadSignal, CheckpointSignal};
 use slotwise_engines::now;
 use slotwise_formats::job_file::{FileJob, JobFile, label};
 use slotwise_formats::policy::queue_tree;
@@ -19,9 +19,9 @@ pub(super) type Envs = BTreeMap<JobId, BTreeMap<String, String>>;
 #[derive(Debug, thiserror::Error)]
 pub(super) enum FileError {
     #[error("{0}")]
-    Invalid(String),
+    Invalid(Box<dyn std::error::Error + Send + Sync>),
     #[error("{job}: `signal`: {cause}")]
-    Signal { job: String, cause: &'static str },
+    Signal { job: String, cause: BadSignal },
     #[error("{job} {reason}")]
     NeverFits { job: String, reason: Box<Reason> },
     #[error("{job} could never run: it {reason}{remarks}")]
@@ -32,9 +32,9 @@ pub(super) enum FileError {
     Controller(#[from] Error),
 }
 
-impl From<String> for FileError {
-    fn from(message: String) -> Self {
-        Self::Invalid(message)
+impl FileError {
+    pub(super) fn invalid(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Invalid(cause.into())
     }
 }
 
@@ -57,9 +57,10 @@ pub(super) fn controller(
     policies: Policies,
     site: Site,
 ) -> Result<Controller, FileError> {
-    let cluster = Arc::new(cluster::build(&file.cluster)?);
-    queue_tree(&file.policy_config(Path::new("")).queues, Some(&cluster))?;
-    let outages = outage::build(&file.unavailable, &cluster)?;
+    let cluster = Arc::new(cluster::build(&file.cluster).map_err(FileError::invalid)?);
+    queue_tree(&file.policy_config(Path::new("")).queues, Some(&cluster))
+        .map_err(FileError::invalid)?;
+    let outages = outage::build(&file.unavailable, &cluster).map_err(FileError::invalid)?;
     let mut controller = Controller::new(State::new(cluster, now(), 0), policies, site);
     controller.set_outages(outages).map_err(Error::from)?;
     Ok(controller)

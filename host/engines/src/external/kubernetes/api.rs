@@ -14,6 +14,7 @@ use serde_json::json;
 use slotwise_formats::engine::Kubernetes;
 use slotwise_formats::text::excerpt;
 
+use super::error::{Error, innermost};
 use super::objects::{NodeObject, PodObject};
 use super::pod::Address;
 
@@ -34,41 +35,34 @@ pub(super) enum Failure {
     /// The server said no, in these words.
     Refused(String),
     /// The call may or may not have had its effect.
-    Unanswered(String),
+    Unanswered(Error),
 }
 
-/// The innermost cause, which is the one that says what to do.
-fn cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let innermost = std::iter::successors(Some(error), |error| error.source()).last();
-    excerpt(&innermost.unwrap_or(error).to_string(), 400)
-}
-
-pub(super) async fn connect(settings: &Kubernetes) -> Result<Client, String> {
+pub(super) async fn connect(settings: &Kubernetes) -> Result<Client, Error> {
     let mut config = match &settings.kubeconfig {
         Some(path) => {
-            let in_file = |error| format!("{}: {}", path.display(), cause(&error));
+            let in_file = |cause| Error::Kubeconfig { path: path.clone(), cause: Box::new(cause) };
             let file = Kubeconfig::read_from(path).map_err(in_file)?;
             Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
                 .await
                 .map_err(in_file)?
         }
-        None => Config::infer()
-            .await
-            .map_err(|it| format!("{}; set `engine.kubeconfig`", cause(&it)))?,
+        None => Config::infer().await.map_err(|cause| Error::NoKubeconfig(cause.into()))?,
     };
     // A disruption budget refuses with the status that the client would wait out.
-    (config.default_retry, config.connect_timeout) = (false, Some(CALL_TIMEOUT));
-    Client::try_from(config).map_err(|error| cause(&error))
+    config.default_retry = false;
+    config.connect_timeout = Some(CALL_TIMEOUT);
+    Client::try_from(config).map_err(|cause| Error::Client(cause.into()))
 }
 
 /// Lists all nodes and pods, and follows them. A watch that the server closes is resumed.
-pub(super) fn watch(client: &Client) -> BoxStream<'static, Result<Seen, String>> {
+pub(super) fn watch(client: &Client) -> BoxStream<'static, Result<Seen, Error>> {
     let nodes = Api::all_with(client.clone(), &ApiResource::erase::<v1::Node>(&()));
     let pods = Api::all_with(client.clone(), &ApiResource::erase::<v1::Pod>(&()));
     let config = watcher::Config::default().timeout(60);
     let nodes = watcher(nodes, config.clone()).map_ok(|event| Seen::Node(Box::new(event)));
     let pods = watcher(pods, config).map_ok(|event| Seen::Pod(Box::new(event)));
-    futures_util::stream::select(nodes, pods).map_err(|error| cause(&error)).boxed()
+    futures_util::stream::select(nodes, pods).map_err(|cause| Error::Watch(cause.into())).boxed()
 }
 
 impl Call {
@@ -107,14 +101,14 @@ impl Call {
                 pods.patch_subresource("status", name, &PatchParams::default(), &patch)
             }
         };
-        let request = request.map_err(|error| Failure::Refused(cause(&error)))?;
+        let request = request.map_err(|error| Failure::Refused(innermost(&error)))?;
         match tokio::time::timeout(CALL_TIMEOUT, client.request_text(request)).await {
             Ok(Ok(_)) => Ok(()),
             Ok(Err(kube::Error::Api(status))) => {
                 Err(Failure::Refused(excerpt(&status.message, 400)))
             }
-            Ok(Err(error)) => Err(Failure::Unanswered(cause(&error))),
-            Err(_) => Err(Failure::Unanswered("a call has timed out".into())),
+            Ok(Err(error)) => Err(Failure::Unanswered(Error::Client(error.into()))),
+            Err(_) => Err(Failure::Unanswered(Error::CallTimedOut)),
         }
     }
 }

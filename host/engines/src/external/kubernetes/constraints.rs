@@ -61,7 +61,9 @@ pub(super) fn node_properties(name: &str, labels: &Labels, taints: &[Taint]) -> 
         properties.extend(number.map(|number| (format!("{key}:number"), number)));
     }
     properties.insert(NAME.into(), Value::Text(name.into()));
-    properties.extend((!taints.is_empty()).then(|| (TAINTS.into(), Value::Text(describe(taints)))));
+    if !taints.is_empty() {
+        properties.insert(TAINTS.into(), Value::Text(describe(taints)));
+    }
     properties
 }
 
@@ -181,7 +183,9 @@ pub(super) fn filter(
     ));
     for repeller in around.repellers.iter().filter(|it| it.repels(namespace, labels)) {
         let away = not(is(&repeller.term.topology_key, &repeller.domain));
-        filters.extend((!filters.contains(&away)).then_some(away));
+        if !filters.contains(&away) {
+            filters.push(away);
+        }
     }
     Filter::all(filters)
 }

@@ -1,4 +1,4 @@
-//! The nodes and pods as the watches last showed them, and the survey that they make.
+//! The nodes and pods as the watches last showed them, and the snapshot that they make.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -70,9 +70,15 @@ impl Mirror {
         });
         let around = Surroundings { taints: taints.collect(), repellers: repellers.collect() };
         if around != self.surroundings {
-            self.pods.values_mut().flat_map(|pod| &mut pod.waiting).for_each(|it| it.wish = None);
+            for pod in self.pods.values_mut() {
+                if let Some(waiting) = &mut pod.waiting {
+                    waiting.wish = None;
+                }
+            }
         }
-        self.pods.values_mut().for_each(|pod| pod.work_out_wish(&around));
+        for pod in self.pods.values_mut() {
+            pod.work_out_wish(&around);
+        }
         self.surroundings = around;
     }
 
@@ -111,11 +117,13 @@ impl Mirror {
         let mut gangs = BTreeMap::<_, (_, Vec<&ExternalJob>)>::new();
         for (key, pod) in &self.pods {
             match (pod.wish(), gang_of(pod).filter(|gang| !begun.contains(gang))) {
-                (Some(Ok(Wish { external_job, gang: Some(terms), .. })), Some(gang)) => {
-                    gangs.entry(gang).or_insert((*terms, Vec::new())).1.push(external_job);
+                (Some(Ok(Wish { external_job, gang: Some(settings), .. })), Some(gang)) => {
+                    gangs.entry(gang).or_insert((*settings, Vec::new())).1.push(external_job);
                 }
                 (Some(Ok(wish)), _) => external_jobs.push(Arc::clone(&wish.external_job)),
-                (Some(Err(why)), _) => drop(excuses.insert(key.clone(), why.clone())),
+                (Some(Err(why)), _) => {
+                    excuses.insert(key.clone(), why.to_string());
+                }
                 (None, _) => {}
             }
         }

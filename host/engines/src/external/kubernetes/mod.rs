@@ -2,6 +2,7 @@
 
 mod api;
 mod constraints;
+mod error;
 mod mirror;
 mod objects;
 mod pod;
@@ -10,6 +11,7 @@ mod session;
 
 use std::time::Duration;
 
+use error::Error;
 use futures_util::StreamExt;
 use session::Session;
 use slotwise_formats::engine::Kubernetes;
@@ -37,13 +39,13 @@ struct Progress {
 
 pub(super) async fn drive(
     settings: Kubernetes,
-    mut orders: UnboundedReceiver<Vec<EngineCommand>>,
+    mut commands: UnboundedReceiver<Vec<EngineCommand>>,
     hear: Hear,
 ) {
     let (mut run_table, mut failures) = (RunTable::new(hear), 0);
     loop {
         let mut listed_at = None;
-        let Err(cause) = follow(&settings, &mut run_table, &mut orders, &mut listed_at).await
+        let Err(cause) = follow(&settings, &mut run_table, &mut commands, &mut listed_at).await
         else {
             return;
         };
@@ -51,7 +53,7 @@ pub(super) async fn drive(
             tracing::debug!("listing pods and nodes again: {cause}");
             failures = 0;
         } else {
-            run_table.report_unreachable(cause);
+            run_table.report_unreachable(&cause);
             sleep(pause_after(failures)).await;
             failures += 1;
         }
@@ -62,23 +64,23 @@ pub(super) async fn drive(
 async fn follow(
     settings: &Kubernetes,
     run_table: &mut RunTable<Progress>,
-    orders: &mut UnboundedReceiver<Vec<EngineCommand>>,
+    commands: &mut UnboundedReceiver<Vec<EngineCommand>>,
     listed_at: &mut Option<Instant>,
-) -> Result<(), String> {
+) -> Result<(), Error> {
     let client = api::connect(settings).await?;
     let mut events = api::watch(&client);
     let mut session = Session::new(client, settings, run_table);
-    let ended = || String::from("the watch has ended");
+
     while !session.has_listed() {
         let next = tokio::time::timeout(LIST_PATIENCE, events.next()).await;
-        session.see(next.map_err(|_| "listing has timed out")?.ok_or_else(ended)??);
+        session.see(next.map_err(|_| Error::ListingTimedOut)?.ok_or(Error::WatchEnded)??);
     }
     let (mut due, mut rested) = (*listed_at.insert(Instant::now()), Instant::now());
     loop {
         tokio::select! {
-            seen = events.next() => session.see(seen.ok_or_else(ended)??),
-            Some(answer) = session.calls.join_next() => session.on_answer(answer.map_err(|it| it.to_string())?)?,
-            given = orders.recv() => match given {
+            seen = events.next() => session.see(seen.ok_or(Error::WatchEnded)??),
+            Some(answer) = session.calls.join_next() => session.on_answer(answer?)?,
+            given = commands.recv() => match given {
                 Some(given) => session.run_table.take(given),
                 None => return Ok(()),
             },

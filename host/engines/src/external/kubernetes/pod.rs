@@ -1,11 +1,11 @@
-//! A pod, and the applicant that it is while it waits for slotwise.
+//! A pod, and the external job that it is while it waits for slotwise.
 
 use std::sync::Arc;
 
 use slotwise_core::{DEFAULT_QUEUE, Filter, Outcome, Time};
 use slotwise_formats::gang::GangEntry;
 use slotwise_formats::syntax::{Length, parse_seconds};
-use slotwise_formats::text::excerpt;
+use slotwise_formats::text::{excerpt, suggest};
 
 use super::constraints::{self, Surroundings};
 use super::objects::{Labels, PodObject, PodSpec, PodStatus, PodTerm};
@@ -18,6 +18,19 @@ use crate::external::{Amounts, ExternalJob, Part, UNLIMITED};
 const PREFIX: &str = "slotwise/";
 const KEYS: [&str; 7] =
     ["queue", "project", "walltime", "gang", "gang-size", "gang-timeout", "gang-hard"];
+
+/// Why slotwise cannot place a pod.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum BadPod {
+    #[error("does not support {0}; drop that, or use another scheduler")]
+    Unsupported(String),
+    #[error("does not know {PREFIX}{}; {}", excerpt(.0, 64), suggest(.0, KEYS))]
+    UnknownKey(String),
+    #[error("cannot read {PREFIX}{key}: {cause}")]
+    Unreadable { key: &'static str, cause: Box<dyn std::error::Error + Send + Sync> },
+    #[error("needs both {PREFIX}gang and {PREFIX}gang-size, or neither")]
+    HalfAGang,
+}
 
 /// What it takes to name a pod in a call.
 #[derive(Clone)]
@@ -58,14 +71,14 @@ pub(super) struct Waiting {
     /// The message of its `PodScheduled` condition.
     pub(super) said: String,
     /// `None` until it has been worked out for the present surroundings.
-    pub(super) wish: Option<Result<Wish, String>>,
+    pub(super) wish: Option<Result<Wish, BadPod>>,
 }
 
 pub(super) struct Wish {
     /// As it would be in no gang.
     pub(super) external_job: Arc<ExternalJob>,
     pub(super) filter: Filter,
-    /// The size and the terms of its gang.
+    /// The size and the settings of its gang.
     pub(super) gang: Option<(usize, GangEntry)>,
 }
 
@@ -115,7 +128,7 @@ impl Pod {
         self.node.as_deref().filter(|_| self.ending.is_none() && !self.is_deleted)
     }
 
-    pub(super) fn wish(&self) -> Option<&Result<Wish, String>> {
+    pub(super) fn wish(&self) -> Option<&Result<Wish, BadPod>> {
         self.waiting.as_ref()?.wish.as_ref()
     }
 
@@ -149,13 +162,13 @@ fn owner_of(namespace: &str) -> Owner {
 }
 
 impl Waiting {
-    fn read<T, E: std::fmt::Display>(
+    fn read<T, E: Into<Box<dyn std::error::Error + Send + Sync>>>(
         &self,
-        key: &str,
+        key: &'static str,
         parse: impl FnOnce(&str) -> Result<T, E>,
-    ) -> Result<Option<T>, String> {
+    ) -> Result<Option<T>, BadPod> {
         let value = self.settings.get(key).map(|text| parse(text.trim()));
-        value.transpose().map_err(|cause| format!("cannot read {PREFIX}{key}: {cause}"))
+        value.transpose().map_err(|cause| BadPod::Unreadable { key, cause: cause.into() })
     }
 
     fn to_wish(
@@ -163,13 +176,12 @@ impl Waiting {
         address: &Address,
         amounts: &Amounts,
         around: &Surroundings,
-    ) -> Result<Wish, String> {
+    ) -> Result<Wish, BadPod> {
         if let Some(what) = constraints::unsupported(&self.spec) {
-            return Err(format!("does not support {what}; drop that, or use another scheduler"));
+            return Err(BadPod::Unsupported(what));
         }
         if let Some(key) = self.settings.keys().find(|key| !KEYS.contains(&key.as_str())) {
-            let fix = slotwise_formats::text::suggest(key, KEYS);
-            return Err(format!("does not know {PREFIX}{}; {fix}", excerpt(key, 64)));
+            return Err(BadPod::UnknownKey(key.clone()));
         }
         let filter = constraints::filter(&self.spec, &address.namespace, &self.labels, around);
         let deadline = self.spec.active_deadline_seconds.and_then(|it| it.try_into().ok());
@@ -192,7 +204,7 @@ impl Waiting {
         Ok(Wish { external_job: Arc::new(external_job), filter, gang: self.gang()? })
     }
 
-    fn gang(&self) -> Result<Option<(usize, GangEntry)>, String> {
+    fn gang(&self) -> Result<Option<(usize, GangEntry)>, BadPod> {
         let usual = GangEntry::default();
         let entry = GangEntry {
             timeout: self.read("gang-timeout", parse_seconds)?.map_or(usual.timeout, Length),
@@ -202,7 +214,7 @@ impl Waiting {
         match (self.settings.get("gang"), self.read("gang-size", str::parse)?) {
             (Some(_), Some(size)) => Ok(Some((size, entry))),
             (None, None) => Ok(None),
-            _ => Err(format!("needs both {PREFIX}gang and {PREFIX}gang-size, or neither")),
+            _ => Err(BadPod::HalfAGang),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! From one listing to the next failure: making the pods agree with the docket.
+//! From one listing to the next failure: making the pods agree with the run table.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,6 +12,7 @@ use tokio::task::JoinSet;
 
 use super::Progress;
 use super::api::{Call, Failure, Seen};
+use super::error::Error;
 use super::mirror::{Machine, Mirror};
 use super::pod::Pod;
 use crate::external::run_table::{RunTable, TrackedRun};
@@ -64,7 +65,9 @@ impl<'a> Session<'a> {
         run_table: &'a mut RunTable<Progress>,
     ) -> Self {
         // The listing shows what came of earlier calls.
-        run_table.runs.values_mut().for_each(|tracked| tracked.progress.is_binding = false);
+        for tracked in run_table.runs.values_mut() {
+            tracked.progress.is_binding = false;
+        }
         Self {
             client,
             scheduler_name: &settings.scheduler_name,
@@ -114,13 +117,15 @@ impl<'a> Session<'a> {
     pub(super) fn on_answer(
         &mut self,
         Answer { key, is_decision, result }: Answer,
-    ) -> Result<(), String> {
+    ) -> Result<(), Error> {
         match result {
             Err(Failure::Unanswered(cause)) => return Err(cause),
             Err(Failure::Refused(why)) if is_decision => {
                 let runs =
                     self.run_table.runs.values_mut().filter(|tracked| key_of(tracked) == key);
-                runs.for_each(|tracked| tracked.progress.is_binding = false);
+                for tracked in runs {
+                    tracked.progress.is_binding = false;
+                }
                 if self.refusals.insert(key.clone(), why.clone()).as_ref() != Some(&why) {
                     tracing::warn!("Kubernetes refused a call for the pod {key}: {why}");
                 }
@@ -250,16 +255,18 @@ impl<'a> Session<'a> {
             |key: &str| self.mirror.pods.get(key).is_some_and(|it| it.waiting.is_some());
         // What is said of a gang is said of its pods.
         for external_job in external_jobs {
-            if let Part::Member { gang, .. } = &external_job.part {
-                excuses.extend(
-                    explanations.get(gang).map(|it| (external_job.key.clone(), it.clone())),
-                );
+            if let Part::Member { gang, .. } = &external_job.part
+                && let Some(text) = explanations.get(gang)
+            {
+                excuses.insert(external_job.key.clone(), text.clone());
             }
         }
         let is_gang = |key: &str| external_jobs.iter().any(|it| it.key == key);
         dismissed.retain(|key| is_waiting(key));
         explanations.retain(|key, _| is_waiting(key) || key.contains("@gang-") && is_gang(key));
-        runs.values().for_each(|tracked| drop(explanations.remove(key_of(tracked))));
+        for tracked in runs.values() {
+            explanations.remove(key_of(tracked));
+        }
 
         let refused =
             self.refusals.iter().map(|(key, why)| (key.clone(), format!("was refused: {why}")));

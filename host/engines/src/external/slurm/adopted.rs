@@ -3,6 +3,7 @@
 use slotwise_core::{Outcome, Time};
 
 use super::commands::{cancel, update};
+use super::error::Error;
 use super::records::{JobRecord, id_of};
 use super::{Step, TrackedRun};
 use crate::external::UNLIMITED;
@@ -24,7 +25,7 @@ impl<'a> Stamp<'a> {
     }
 
     /// Puts a job that has not started back in its gate, as it was.
-    pub(super) fn recall(&self, job: &JobRecord) -> Result<(), String> {
+    pub(super) fn recall(&self, job: &JobRecord) -> Result<(), Error> {
         update(id_of(&job.key(None)), &[("Partition", self.gate), ("ReqNodeList", self.required)])
     }
 }
@@ -55,7 +56,9 @@ pub(super) fn begin(
         ("NumNodes", &count),
         ("Partition", partition),
     ];
-    fields.extend((run.walltime < UNLIMITED).then_some(("TimeLimit", minutes.as_str())));
+    if run.walltime < UNLIMITED {
+        fields.push(("TimeLimit", minutes.as_str()));
+    }
     update(id_of(key), &fields)?;
     tracked.progress.is_moved = true;
     Ok(None)

@@ -5,13 +5,17 @@ use std::process::{Command, Stdio};
 
 use slotwise_formats::text::excerpt;
 
+use super::error::Error;
 use super::records::Listing;
 
 /// Variables with which a shell changes what Slurm's commands do.
 const STEERING: [&str; 5] = ["SBATCH_", "SCANCEL_", "SCONTROL_", "SINFO_", "SQUEUE_"];
 
 /// Returns what the program printed, or what it complained of.
-pub(super) fn run<T: AsRef<OsStr>>(program: &str, arguments: &[T]) -> Result<Vec<u8>, String> {
+pub(super) fn run<T: AsRef<OsStr>>(
+    program: &'static str,
+    arguments: &[T],
+) -> Result<Vec<u8>, Error> {
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
         if STEERING.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {
@@ -20,35 +24,38 @@ pub(super) fn run<T: AsRef<OsStr>>(program: &str, arguments: &[T]) -> Result<Vec
     }
     // Otherwise the list of an array's tasks is cut short.
     command.args(arguments).env("SLURM_BITSTR_LEN", "0").stdin(Stdio::null());
-    let output = command.output().map_err(|error| format!("`{program}` cannot be run: {error}"))?;
+    let output = command.output().map_err(|cause| Error::CannotRun { program, cause })?;
     if output.status.success() {
         return Ok(output.stdout);
     }
     let complaint = String::from_utf8_lossy(&output.stderr);
-    Err(format!("`{program}` failed: {}", excerpt(&complaint.trim().replace('\n', "; "), 300)))
+    Err(Error::Failed { program, complaint: excerpt(&complaint.trim().replace('\n', "; "), 300) })
 }
 
 /// The jobs and the nodes.
-pub(super) fn look() -> Result<Listing, String> {
+pub(super) fn look() -> Result<Listing, Error> {
     let jobs = list("squeue")?.jobs;
     Ok(Listing { jobs, ..list("sinfo")? })
 }
 
-fn list(program: &str) -> Result<Listing, String> {
+fn list(program: &'static str) -> Result<Listing, Error> {
     // A job's name may be in any encoding.
     let listing: Listing =
         serde_json::from_str(&String::from_utf8_lossy(&run(program, &["--json"])?))
-            .map_err(|error| format!("`{program} --json` is not that of Slurm 22.05: {error}"))?;
+            .map_err(|cause| Error::UnknownListing { program, cause })?;
     match listing.errors.first() {
         Some(error) => {
             let said = ["error", "description"].iter().find_map(|key| error[key].as_str());
-            Err(format!("`{program}` failed: {}", excerpt(said.unwrap_or("it gave no cause"), 300)))
+            Err(Error::Failed {
+                program,
+                complaint: excerpt(said.unwrap_or("it gave no cause"), 300),
+            })
         }
         None => Ok(listing),
     }
 }
 
-pub(super) fn update(id: &str, fields: &[(&str, &str)]) -> Result<(), String> {
+pub(super) fn update(id: &str, fields: &[(&str, &str)]) -> Result<(), Error> {
     let fields = fields.iter().map(|(key, value)| format!("{key}={value}"));
     run(
         "scontrol",
@@ -58,7 +65,7 @@ pub(super) fn update(id: &str, fields: &[(&str, &str)]) -> Result<(), String> {
 }
 
 /// It succeeds for any id, so only the next look tells what it did.
-pub(super) fn cancel(id: &str, flags: &[&str]) -> Result<(), String> {
+pub(super) fn cancel(id: &str, flags: &[&str]) -> Result<(), Error> {
     run("scancel", &[flags, &[id]].concat()).map(drop)
 }
 

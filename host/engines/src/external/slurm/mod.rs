@@ -2,6 +2,7 @@
 
 mod adopted;
 mod commands;
+mod error;
 mod own;
 mod records;
 mod requests;
@@ -12,8 +13,9 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use adopted::Stamp;
+use error::Error;
 use records::{JobRecord, Listing, id_of};
-pub use requests::fit_request;
+pub use requests::{UnevenRequest, fit_request};
 use slotwise_core::{Outcome, Time};
 use slotwise_formats::engine::Slurm;
 use snapshot::Gates;
@@ -27,12 +29,12 @@ const SPEAKER: &str = "slotwise: ";
 type TrackedRun = super::run_table::TrackedRun<Progress>;
 
 /// The end of a run if it has come, or why a command failed.
-type Step = Result<Option<News>, String>;
+type Step = Result<Option<News>, Error>;
 
 #[derive(Default)]
 struct Progress {
     /// How often a command for it failed while the controller answered, and why it did last.
-    refusals: Option<(u32, String)>,
+    refusals: Option<(u32, Error)>,
     is_moved: bool,
     is_recalled: bool,
     is_warned: bool,
@@ -49,7 +51,7 @@ struct Driver {
 pub(super) fn drive(
     settings: Slurm,
     origin: Time,
-    orders: &Receiver<Vec<EngineCommand>>,
+    batches: &Receiver<Vec<EngineCommand>>,
     hear: Hear,
 ) {
     let poll = Duration::from_secs(settings.poll.0.max(1).into());
@@ -57,11 +59,13 @@ pub(super) fn drive(
     let (mut driver, mut failures) =
         (Driver { settings, prefix, run_table: RunTable::new(hear) }, 0);
     loop {
-        match orders.recv_timeout(if failures == 0 { poll } else { Duration::ZERO }) {
+        match batches.recv_timeout(if failures == 0 { poll } else { Duration::ZERO }) {
             Err(RecvTimeoutError::Disconnected) => return,
-            first => {
-                first.into_iter().chain(orders.try_iter()).for_each(|it| driver.run_table.take(it))
-            }
+            Err(RecvTimeoutError::Timeout) => {}
+            Ok(batch) => driver.run_table.take(batch),
+        }
+        for batch in batches.try_iter() {
+            driver.run_table.take(batch);
         }
         if !driver.run_table.is_caught_up {
             continue;
@@ -69,7 +73,7 @@ pub(super) fn drive(
         match commands::look().and_then(|listing| driver.reconcile(&listing)) {
             Ok(()) => failures = 0,
             Err(cause) => {
-                driver.run_table.report_unreachable(cause);
+                driver.run_table.report_unreachable(&cause);
                 std::thread::sleep(pause_after(failures));
                 failures += 1;
             }
@@ -89,7 +93,7 @@ fn ending(tracked: &TrackedRun, job: &JobRecord, outcome: Outcome) -> News {
 }
 
 /// A failed command is one job's trouble, unless the controller has gone.
-fn excuse(cause: String) -> Result<String, String> {
+fn excuse(cause: Error) -> Result<Error, Error> {
     if commands::is_answering() {
         tracing::warn!("{cause}");
         Ok(cause)
@@ -99,13 +103,10 @@ fn excuse(cause: String) -> Result<String, String> {
 }
 
 impl Driver {
-    fn reconcile(&mut self, listing: &Listing) -> Result<(), String> {
+    fn reconcile(&mut self, listing: &Listing) -> Result<(), Error> {
         let now = crate::now();
         if !listing.nodes.iter().any(|node| node.partitions.contains(&self.settings.partition)) {
-            let partition = &self.settings.partition;
-            return Err(format!(
-                "it has no nodes in a partition `{partition}`; see `engine.partition`"
-            ));
+            return Err(Error::EmptyPartition(self.settings.partition.clone()));
         }
         let gates = Gates::of(listing, &self.settings, now);
         let mut tagged = HashMap::<&str, Vec<&JobRecord>>::new();
@@ -123,9 +124,12 @@ impl Driver {
             let job = copies
                 .filter(|job| is_of(job, &tracked.run))
                 .min_by_key(|job| job.outcome().is_some());
-            holders.extend(job.map(|job| (job.job_id, *attempt)));
+            if let Some(job) = job {
+                holders.insert(job.job_id, *attempt);
+            }
             match step(tracked, (&tag, job), (&self.settings, listing, &gates), now) {
-                Ok(news) => ended.extend(news.map(|news| (*attempt, news))),
+                Ok(Some(news)) => ended.push((*attempt, news)),
+                Ok(None) => {}
                 Err(cause) => {
                     let count = tracked.progress.refusals.as_ref().map_or(0, |(count, _)| *count);
                     tracked.progress.refusals = Some((count + 1, excuse(cause)?));
@@ -136,11 +140,11 @@ impl Driver {
             settle_stray(job).or_else(|cause| excuse(cause).map(drop))?;
         }
         self.tend(&gates)?;
-        let endings = ended.into_iter().map(|(attempt, news)| {
+        let mut endings = Vec::new();
+        for (attempt, news) in ended {
             self.run_table.runs.remove(&attempt);
-            news
-        });
-        let endings = endings.collect();
+            endings.push(news);
+        }
         let nodes = snapshot::nodes(listing, &self.settings, (&self.run_table.runs, &holders), now);
         self.run_table
             .report(super::ClusterSnapshot { nodes, external_jobs: gates.external_jobs }, endings);
@@ -148,7 +152,7 @@ impl Driver {
     }
 
     /// Cancels the jobs in the gates that the daemon is done with, and tells others why they stay.
-    fn tend(&mut self, gates: &Gates<'_>) -> Result<(), String> {
+    fn tend(&mut self, gates: &Gates<'_>) -> Result<(), Error> {
         let RunTable { dismissed, explanations, .. } = &mut self.run_table;
         for key in dismissed.drain().filter(|key| gates.jobs.contains_key(key)) {
             commands::cancel(id_of(&key), &[]).or_else(|cause| excuse(cause).map(drop))?;
@@ -156,7 +160,8 @@ impl Driver {
         let refused =
             explanations.drain().filter_map(|(key, text)| Some((*gates.jobs.get(&key)?, text)));
         // The tasks of an array share one record, and so one comment.
-        let comments = refused.chain(gates.unsupported.iter().cloned());
+        let comments =
+            refused.chain(gates.unsupported.iter().map(|(job, why)| (*job, why.to_string())));
         let comments: HashMap<_, _> =
             comments.map(|(job, text)| (job.job_id, (job, text))).collect();
         for (job, text) in comments.into_values() {
@@ -221,7 +226,7 @@ fn step(
 
 /// A job with this daemon's tag, of which the daemon has no run. Either a controller has gone back
 /// to an older state, and it must not run again; or it was requeued, and belongs in its gate.
-fn settle_stray(job: &JobRecord) -> Result<(), String> {
+fn settle_stray(job: &JobRecord) -> Result<(), Error> {
     match Stamp::of(job).filter(|stamp| stamp.key != job.key(None)) {
         _ if job.outcome().is_some() || job.is_completing() => Ok(()),
         Some(stamp) if job.is_pending() => stamp.recall(job),

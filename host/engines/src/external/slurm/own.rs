@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use slotwise_core::{Outcome, Time};
 
 use super::commands::{cancel, run};
+use super::error::Error;
 use super::records::{CORE, JobRecord, NodeRecord};
 use super::{Step, TrackedRun};
 use crate::attempt::CANNOT_RUN;
@@ -128,7 +129,7 @@ pub(super) fn begin(
         (Receipt::Ended(status), _) => Ok(Some(by_status(tracked, status))),
         (Receipt::Started, _) => Ok(has_lasted(tracked, now).then(|| forgotten(tracked))),
         (Receipt::Missing, Some((TRIES_MAX.., why))) => {
-            Ok(Some(tracked.exit(Outcome::Failed, Some(CANNOT_RUN), Some(why.clone()))))
+            Ok(Some(tracked.exit(Outcome::Failed, Some(CANNOT_RUN), Some(why.to_string()))))
         }
         (Receipt::Missing, _) if tracked.stop.is_some() || tracked.is_late(now) => {
             Ok(Some(tracked.unstarted()))
@@ -151,27 +152,30 @@ fn size_flags(tracked: &TrackedRun, nodes: &[NodeRecord]) -> Vec<String> {
         "--ntasks-per-node=1".into(),
     ];
     // The daemon stops it to the second. Slurm's limit is for when there is no daemon.
-    flags.extend((run.walltime < UNLIMITED).then(|| format!("--time={}", run.walltime / 60 + 1)));
+    if run.walltime < UNLIMITED {
+        flags.push(format!("--time={}", run.walltime / 60 + 1));
+    }
     let threads = records().map(NodeRecord::cpus_per_core).min().unwrap_or(1);
     flags.push(format!("--cpus-per-task={}", least(CORE).unwrap_or(1).max(1) * threads));
     if records().all(|node| tracked.booked_on(&node.name) == Some(&node.to_node().amounts)) {
         flags.extend(["--exclusive".into(), "--mem=0".into()]);
-    } else {
-        flags.extend(least(MEMORY).filter(|&it| it > 0).map(|mib| format!("--mem={mib}M")));
+    } else if let Some(mib @ 1..) = least(MEMORY) {
+        flags.push(format!("--mem={mib}M"));
     }
     let levels = held.iter().take(1).flat_map(|(_, amounts)| amounts.keys());
     let gres = levels.filter(|&level| level != CORE && level != MEMORY).filter_map(|level| {
         least(level).filter(|&count| count > 0).map(|count| format!("{level}:{count}"))
     });
     let gres = Vec::from_iter(gres).join(",");
-    flags.extend((!gres.is_empty()).then(|| format!("--gres={gres}")));
+    if !gres.is_empty() {
+        flags.push(format!("--gres={gres}"));
+    }
     flags
 }
 
-fn submit(launch: &Launch, mut flags: Vec<String>) -> Result<(), String> {
-    let unwritable = |error: std::io::Error| format!("the job cannot be written out: {error}");
+fn submit(launch: &Launch, mut flags: Vec<String>) -> Result<(), Error> {
     // The nodes know the folder of the logs by its real path.
-    let folder = launch.output.with_file_name("").canonicalize().map_err(unwritable)?;
+    let folder = launch.output.with_file_name("").canonicalize().map_err(Error::Unwritable)?;
     let output = folder.join(launch.output.file_name().unwrap_or_default());
     let file = |text: String| {
         let mut file = tempfile::NamedTempFile::new()?;
@@ -180,14 +184,12 @@ fn submit(launch: &Launch, mut flags: Vec<String>) -> Result<(), String> {
     // The user's environment must not reach `sbatch`, which runs as the daemon.
     let env: std::collections::BTreeMap<_, _> = launch.env.iter().cloned().collect();
     let env = env.iter().map(|(name, value)| format!("{name}={value}\0"));
-    let env = file(env.collect()).map_err(unwritable)?;
-    let script = file(script(launch, &receipt_path(&output, launch))?).map_err(unwritable)?;
-    flags.extend(
-        launch
-            .owner
-            .iter()
-            .flat_map(|it| [format!("--uid={}", it.uid), format!("--gid={}", it.gid)]),
-    );
+    let env = file(env.collect()).map_err(Error::Unwritable)?;
+    let script =
+        file(script(launch, &receipt_path(&output, launch))?).map_err(Error::Unwritable)?;
+    if let Some(owner) = launch.owner {
+        flags.extend([format!("--uid={}", owner.uid), format!("--gid={}", owner.gid)]);
+    }
     flags.extend([
         "--no-requeue".into(),
         "--chdir=/".into(),
@@ -199,8 +201,8 @@ fn submit(launch: &Launch, mut flags: Vec<String>) -> Result<(), String> {
     run("sbatch", &flags).map(drop)
 }
 
-fn script(launch: &Launch, receipt: &Path) -> Result<String, String> {
-    let quote = |text: &str| shlex::try_quote(text).map(String::from).map_err(|it| it.to_string());
+fn script(launch: &Launch, receipt: &Path) -> Result<String, Error> {
+    let quote = |text: &str| shlex::try_quote(text).map(String::from);
     let (receipt, folder) =
         (quote(&receipt.to_string_lossy())?, quote(&launch.folder.to_string_lossy())?);
     let words: Vec<String> =

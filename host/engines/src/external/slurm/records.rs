@@ -91,8 +91,12 @@ impl NodeRecord {
     pub(super) fn down(&self) -> Option<String> {
         let flags = self.state_flags.iter().filter(|flag| !HARMLESS_FLAGS.contains(&flag.as_str()));
         let is_up = ["idle", "mixed", "allocated"].contains(&self.state.as_str());
-        let states = (!is_up).then_some(&self.state).into_iter().chain(flags);
-        let states = Vec::from_iter(states.map(|state| state.to_lowercase())).join(", ");
+        let mut states = Vec::new();
+        if !is_up {
+            states.push(self.state.to_lowercase());
+        }
+        states.extend(flags.map(|flag| flag.to_lowercase()));
+        let states = states.join(", ");
         let reason =
             if self.reason.is_empty() { String::new() } else { format!(": {}", self.reason) };
         (!states.is_empty()).then(|| format!("{states} in Slurm{reason}"))
@@ -206,8 +210,8 @@ impl JobRecord {
         }
     }
 
-    /// The key of this job as an applicant, or of one of its array's tasks. Ids come round again,
-    /// and a job that is requeued is another applicant.
+    /// The key of this job as an external job, or of one of its array's tasks. Ids come round again,
+    /// and a job that is requeued is another external job.
     pub(super) fn key(&self, task: Option<u32>) -> String {
         let id = match task.or(self.array_task_id) {
             Some(task) => format!("{}_{task}", self.array_job_id),
@@ -230,7 +234,7 @@ impl JobRecord {
     }
 }
 
-/// The id that Slurm's commands know an applicant by.
+/// The id that Slurm's commands know an external job by.
 pub(super) fn id_of(key: &str) -> &str {
     key.split_once('@').map_or(key, |(id, _)| id)
 }
@@ -276,7 +280,9 @@ fn scaled(text: &str) -> Option<u32> {
 
 fn gres_amounts(list: &str) -> Amounts {
     let mut amounts = Amounts::new();
-    gres(list).for_each(|it| add(&mut amounts, &[(it.name.into(), it.count)].into()));
+    for it in gres(list) {
+        add(&mut amounts, &[(it.name.into(), it.count)].into());
+    }
     amounts
 }
 

@@ -3,17 +3,33 @@
 use std::collections::BTreeMap;
 
 use slotwise_core::{Cluster, Count, Filter, HOST, NODE, Request, Term, Time};
-use slotwise_formats::syntax::{parse_hostlist, parse_indexes};
+use slotwise_formats::syntax::{SyntaxError, parse_hostlist, parse_indexes};
 
 use super::records::{CORE, JobRecord, cores_and_memory, gres};
 use crate::Owner;
 use crate::external::snapshot::{MEMORY, add, on_nodes};
 use crate::external::{ExternalJob, Part, UNLIMITED};
 
+/// A request that Slurm cannot be held to.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "on Slurm, each node of a job gives the same; ask for the like of node=2/(core=4+memory_mib=1024)"
+)]
+pub struct UnevenRequest;
+
+/// Why slotwise cannot place one of Slurm's jobs.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Unsupported {
+    #[error("does not support {0}; submit the job without")]
+    Feature(&'static str),
+    #[error(transparent)]
+    Syntax(#[from] SyntaxError),
+}
+
 /// The request in the one form that Slurm can be held to: nodes that each give the same.
 ///
 /// One that names no memory gets its cores' share, since Slurm might give it all of a node's.
-pub fn fit_request(request: &Request, cluster: &Cluster) -> Result<Request, String> {
+pub fn fit_request(request: &Request, cluster: &Cluster) -> Result<Request, UnevenRequest> {
     let mut parts = request.parts().to_vec();
     let mut nodes = match &*parts {
         [only] if only.level == NODE => parts.remove(0),
@@ -27,13 +43,13 @@ pub fn fit_request(request: &Request, cluster: &Cluster) -> Result<Request, Stri
         term.level != NODE && term.inside.is_empty() && matches!(term.count, Count::Exactly(_))
     };
     if !nodes.inside.iter().all(is_leaf) {
-        return Err("on Slurm, each node of a job gives the same; \
-                    ask for the like of node=2/(core=4+memory_mib=1024)"
-            .into());
+        return Err(UnevenRequest);
     }
     if !nodes.inside.is_empty() && !nodes.is_exclusive {
         let cores = request.count_of(CORE);
-        nodes.inside.extend(cores.is_none().then(|| Term::whole(CORE, 1)));
+        if cores.is_none() {
+            nodes.inside.push(Term::whole(CORE, 1));
+        }
         let shares = cluster.nodes().map(|node| {
             let counts = cluster.counts(&cluster.node_units(node).into());
             counts.get(MEMORY).unwrap_or(&0) / counts.get(CORE).unwrap_or(&1)
@@ -46,14 +62,14 @@ pub fn fit_request(request: &Request, cluster: &Cluster) -> Result<Request, Stri
     Ok(Request::new(vec![nodes]))
 }
 
-/// The applicants that a pending job in a gate stands for, or why slotwise cannot place it.
+/// The external jobs that a pending job in a gate stands for, or why slotwise cannot place it.
 /// `room` is how many more tasks its array may have.
 pub(super) fn external_jobs(
     job: &JobRecord,
     (queue, cpus_per_core): (&str, u32),
     room: usize,
     now: Time,
-) -> Result<Vec<ExternalJob>, String> {
+) -> Result<Vec<ExternalJob>, Unsupported> {
     // Holds, dependencies and `--begin` remain Slurm's business.
     if job.priority == 0 || !job.dependency.is_empty() || !(1..=now).contains(&job.eligible_time) {
         return Ok(Vec::new());
@@ -77,11 +93,11 @@ pub(super) fn external_jobs(
         return Ok(vec![external_job]);
     }
     let tasks = job.array_task_string.split('%').next().unwrap_or_default();
-    let tasks = parse_indexes(tasks).map_err(|error| error.to_string())?.into_iter().take(room);
+    let tasks = parse_indexes(tasks)?.into_iter().take(room);
     Ok(tasks.map(|task| ExternalJob { key: job.key(Some(task)), ..external_job.clone() }).collect())
 }
 
-fn request(job: &JobRecord, cpus_per_core: u32) -> Result<Request, String> {
+fn request(job: &JobRecord, cpus_per_core: u32) -> Result<Request, Unsupported> {
     let unsupported = [
         (job.het_job_id != 0, "heterogeneous jobs"),
         (job.contiguous, "--contiguous"),
@@ -97,7 +113,7 @@ fn request(job: &JobRecord, cpus_per_core: u32) -> Result<Request, String> {
         ),
     ];
     if let Some((_, what)) = unsupported.iter().find(|(is_asked, _)| *is_asked) {
-        return Err(format!("does not support {what}; submit the job without"));
+        return Err(Unsupported::Feature(what));
     }
     let nodes = job.node_count.max(1);
     let cpus = job.cpus.div_ceil(nodes).max(job.minimum_cpus_per_node).max(1);
@@ -115,15 +131,15 @@ fn request(job: &JobRecord, cpus_per_core: u32) -> Result<Request, String> {
                 &mut each,
                 &[(it.name.into(), it.count.saturating_mul(times).div_ceil(among))].into(),
             );
-            filters.extend(it.kind.map(|kind| Filter::Has(format!("{}:{kind}", it.name))));
+            if let Some(kind) = it.kind {
+                filters.push(Filter::Has(format!("{}:{kind}", it.name)));
+            }
         }
     }
     let has = |feature: &str| Filter::Has(feature.into());
     let features = job.features.split(['&', ',']).filter(|it| !it.is_empty());
     filters.extend(features.map(|choices| Filter::any(choices.split('|').map(has))));
-    let among = |list: &str| {
-        parse_hostlist(list).map(|list| Filter::In(HOST.into(), list)).map_err(|it| it.to_string())
-    };
+    let among = |list: &str| parse_hostlist(list).map(|list| Filter::In(HOST.into(), list));
     if !job.required_nodes.is_empty() {
         filters.push(among(&job.required_nodes)?);
     }

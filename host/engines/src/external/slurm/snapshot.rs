@@ -1,4 +1,4 @@
-//! Slurm's listings as a survey.
+//! Slurm's listings as a snapshot.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use slotwise_formats::engine::Slurm;
 
 use super::TrackedRun;
 use super::records::{JobRecord, Listing, NodeRecord};
-use super::requests::external_jobs;
+use super::requests::{Unsupported, external_jobs};
 use crate::Attempt;
 use crate::external::snapshot::{add, beyond};
 use crate::external::{Amounts, ExternalJob, Load, NodeReport};
@@ -20,10 +20,10 @@ const END_MARGIN: Time = 60;
 #[derive(Default)]
 pub(super) struct Gates<'a> {
     pub(super) external_jobs: Vec<Arc<ExternalJob>>,
-    /// The record of each applicant, by its key.
+    /// The record of each external job, by its key.
     pub(super) jobs: HashMap<String, &'a JobRecord>,
-    /// The jobs that cannot be applicants, and why.
-    pub(super) unsupported: Vec<(&'a JobRecord, String)>,
+    /// The jobs that cannot be external jobs, and why.
+    pub(super) unsupported: Vec<(&'a JobRecord, Unsupported)>,
 }
 
 impl<'a> Gates<'a> {

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use slotwise_core::Outcome;
 
-use super::line;
+use super::protocol::line;
 use crate::{Attempt, Exit};
 
 const REWRITE_AFTER_ENTRIES: usize = 10_000;
@@ -34,6 +34,8 @@ pub(super) struct Journal {
     entries: usize,
     attempts: BTreeMap<Attempt, Option<Exit>>,
     is_complete: bool,
+    /// Why a line of the last keeper's journal could not be read.
+    damage: Option<serde_json::Error>,
 }
 
 pub(super) fn lost(attempt: Attempt) -> Exit {
@@ -58,21 +60,32 @@ impl Journal {
             entries: 0,
             attempts: BTreeMap::new(),
             is_complete: false,
+            damage: None,
         };
         let bytes = fs::read(&journal.path).unwrap_or_default();
-        for entry in serde_json::Deserializer::from_slice(&bytes).into_iter().map_while(Result::ok)
-        {
-            match entry {
-                Entry::Boot(then) => journal.is_complete = boot().is_ok_and(|now| now == then),
-                Entry::Closed => journal.is_complete = true,
-                Entry::Launched(attempt) => {
-                    drop(journal.attempts.insert(attempt, Some(lost(attempt))))
+        for line in bytes.split_inclusive(|&byte| byte == b'\n') {
+            match serde_json::from_slice(line) {
+                Ok(Entry::Boot(then)) => journal.is_complete = boot().is_ok_and(|now| now == then),
+                Ok(Entry::Closed) => journal.is_complete = true,
+                Ok(Entry::Launched(attempt)) => {
+                    journal.attempts.insert(attempt, Some(lost(attempt)));
                 }
-                Entry::Exited(exit) => drop(journal.attempts.insert(exit.attempt, Some(exit))),
+                Ok(Entry::Exited(exit)) => {
+                    journal.attempts.insert(exit.attempt, Some(exit));
+                }
+                Err(error) => journal.damage = Some(error),
             }
+        }
+        // That line may have been a launch, which must not run a second time.
+        if journal.damage.is_some() {
+            journal.is_complete = false;
         }
         journal.rewrite();
         journal
+    }
+
+    pub(super) fn take_damage(&mut self) -> Option<serde_json::Error> {
+        self.damage.take()
     }
 
     /// Whether an attempt that it does not know has certainly not run.
@@ -133,14 +146,15 @@ impl Journal {
 
     /// A journal that cannot be written is removed, so that no later keeper trusts it.
     fn rewrite(&mut self) {
-        let (new, boot) =
-            (self.path.with_extension("new"), boot().ok().filter(|_| self.is_complete));
-        let known = self
-            .attempts
-            .iter()
-            .map(|(&attempt, exit)| exit.clone().map_or(Entry::Launched(attempt), Entry::Exited));
-        let bytes: Vec<u8> =
-            boot.map(Entry::Boot).into_iter().chain(known).flat_map(|entry| line(&entry)).collect();
+        let (new, mut bytes) = (self.path.with_extension("new"), Vec::new());
+        if self.is_complete
+            && let Ok(boot) = boot()
+        {
+            bytes.extend(line(&Entry::Boot(boot)));
+        }
+        for (&attempt, exit) in &self.attempts {
+            bytes.extend(line(&exit.clone().map_or(Entry::Launched(attempt), Entry::Exited)));
+        }
         let write = || {
             let mut file = File::create(&new)?;
             file.write_all(&bytes)?;
@@ -163,7 +177,9 @@ mod tests {
         let mut journal = Journal::open(folder);
         assert!(!journal.is_complete(), "a missing journal proves nothing");
         journal.mark_complete();
-        (1..=2).for_each(|job| journal.launched(Attempt::new(JobId(job), 1)));
+        for job in 1..=2 {
+            journal.launched(Attempt::new(JobId(job), 1));
+        }
         journal.exited(crate::exit_now(Attempt::new(JobId(1), 1), Outcome::Failed, Some(7), None));
         journal
     }
@@ -182,6 +198,37 @@ mod tests {
             journal.exits().map(|exit| (exit.ending().outcome, exit.ending().exit_code)).collect();
         assert_eq!(endings, [(Outcome::Failed, Some(7)), (Outcome::Lost, None)]);
         assert!(journal.is_complete());
+    }
+
+    const JOURNAL_OF_VERSION_1: &str = r#"{"boot":"another\n"}
+{"launched":{"job":1,"number":1}}
+{"launched":{"job":2,"number":1}}
+{"exited":{"attempt":{"job":2,"number":1},"outcome":"failed","exit_code":7,"at":900,"problem":null,"peak_mib":2}}
+"closed"
+"#;
+
+    fn open_with(text: &str) -> Journal {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("journal"), text).unwrap();
+        Journal::open(folder.path())
+    }
+
+    fn exit_codes(journal: &Journal) -> Vec<Option<i32>> {
+        journal.exits().map(|exit| exit.ending().exit_code).collect()
+    }
+
+    #[test]
+    fn a_journal_of_version_1_is_read() {
+        let mut journal = open_with(JOURNAL_OF_VERSION_1);
+        assert_eq!(exit_codes(&journal), [None, Some(7)]);
+        assert!(journal.is_complete() && journal.take_damage().is_none());
+    }
+
+    #[test]
+    fn an_unreadable_line_costs_no_other_and_leaves_the_journal_incomplete() {
+        let mut journal = open_with(&JOURNAL_OF_VERSION_1.replacen("launched", "l@unched", 1));
+        assert_eq!(exit_codes(&journal), [Some(7)]);
+        assert!(!journal.is_complete() && journal.take_damage().is_some());
     }
 
     #[test]

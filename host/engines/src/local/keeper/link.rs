@@ -1,13 +1,18 @@
 //! The daemon's end of the connection to its keeper.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, Write};
+use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
-use super::{KeeperCommand, SOCKET, line};
+use slotwise_formats::text::excerpt;
+
+use super::SOCKET;
+use super::handover::Handover;
+use super::protocol::{Complaint, Hello, KeeperCommand, VERSION, announced_version, line, lines};
 use crate::Exit;
 use crate::SocketPath;
 
@@ -29,10 +34,21 @@ pub enum News {
 pub struct Link(pub UnixStream);
 
 impl Link {
-    /// If the keeper is gone, the orders are dropped; a new connection follows.
-    pub fn send(&mut self, orders: &[KeeperCommand]) {
-        let _broken = self.0.write_all(&orders.iter().map(line).collect::<Vec<_>>().concat());
+    /// If the keeper is gone, the commands are dropped; a new connection follows.
+    pub fn send(&mut self, commands: &[KeeperCommand]) {
+        let _broken = self.0.write_all(&commands.iter().map(line).collect::<Vec<_>>().concat());
     }
+}
+
+/// What follows a connection.
+#[derive(Clone, Copy, PartialEq)]
+enum Next {
+    /// Connect, and ask for the keeper's version.
+    Greet,
+    /// Connect without a greeting, at which this keeper hangs up.
+    SpeakVersion1,
+    /// The daemon has stopped.
+    Stop,
 }
 
 /// Stays connected to the keeper of `folder` on a thread of its own, until `hear` returns false.
@@ -44,12 +60,24 @@ pub fn connect(
 ) -> io::Result<()> {
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).current_dir("/");
     let stay_connected = move || {
-        let mut pause = FIRST_RETRY;
+        let (mut pause, mut next) = (FIRST_RETRY, Next::Greet);
         loop {
-            match listen(&folder, &mut hear) {
-                Ok(false) => return,
-                Ok(true) => pause = FIRST_RETRY,
+            let ended =
+                SocketPath::new(&folder, SOCKET).and_then(UnixStream::connect).and_then(|keeper| {
+                    if next == Next::SpeakVersion1 {
+                        listen_to_version_1(&keeper, &mut hear)
+                    } else {
+                        listen(&keeper, &mut hear)
+                    }
+                });
+            match ended {
+                Ok(Next::Stop) => return,
+                Ok(wanted) => {
+                    next = wanted;
+                    pause = FIRST_RETRY;
+                }
                 Err(error) => {
+                    next = Next::Greet;
                     let started =
                         command.spawn().map(|mut keeper| thread::spawn(move || keeper.wait()));
                     if started.is_err() || pause == LONGEST_RETRY {
@@ -67,11 +95,73 @@ pub fn connect(
     thread::Builder::new().name("keeper-link".into()).spawn(stay_connected).map(drop)
 }
 
-/// Returns whether to go on once the connection has ended.
-fn listen(folder: &Path, hear: &mut impl FnMut(News) -> bool) -> io::Result<bool> {
-    let keeper = UnixStream::connect(SocketPath::new(folder, SOCKET)?)?;
-    let link = Link(keeper.try_clone()?);
-    let exits =
-        BufReader::new(keeper).lines().map_while(|line| serde_json::from_str(&line.ok()?).ok());
-    Ok([News::Connected(link)].into_iter().chain(exits.map(News::Exited)).all(hear))
+fn listen(mut keeper: &UnixStream, hear: &mut impl FnMut(News) -> bool) -> io::Result<Next> {
+    let _reading_shows_a_break = keeper.write_all(&line(&Hello { version: VERSION }));
+    let mut lines = lines(keeper);
+    // Exits that are passed over here come again on the next connection.
+    let Some(version) = lines.find_map(|line| announced_version(&line)) else {
+        return Ok(Next::SpeakVersion1);
+    };
+    if version > VERSION {
+        tracing::error!(
+            "no job can start or be stopped, since the keeper process is from a newer slotwise: it \
+             speaks version {version}, and this daemon knows up to {VERSION}. Its jobs run on; \
+             stop this daemon, and start the newer slotwise again"
+        );
+        // While it has a connection it stays, and keeps its exits for a daemon that can read them.
+        let _broken = io::copy(&mut keeper, &mut io::sink());
+        return Ok(Next::Greet);
+    }
+    if !hear(News::Connected(Link(keeper.try_clone()?))) {
+        return Ok(Next::Stop);
+    }
+    for line in lines {
+        if let Some(exit) = read_exit(&line)
+            && !hear(News::Exited(exit))
+        {
+            return Ok(Next::Stop);
+        }
+    }
+    Ok(Next::Greet)
+}
+
+fn listen_to_version_1(
+    keeper: &UnixStream,
+    hear: &mut impl FnMut(News) -> bool,
+) -> io::Result<Next> {
+    let (handover, link) = Handover::start(keeper)?;
+    tracing::info!("the keeper process is from slotwise 1.0, and is replaced once it has no jobs");
+    if !hear(News::Connected(link)) {
+        return Ok(Next::Stop);
+    }
+    for line in lines(keeper) {
+        // Another keeper has taken its place since the greeting.
+        if announced_version(&line).is_some() {
+            break;
+        }
+        let Some(exit) = read_exit(&line) else { continue };
+        // This comes first, so that the jobs which the exit makes room for go to the next keeper.
+        handover.on_exit(exit.attempt);
+        if !hear(News::Exited(exit)) {
+            return Ok(Next::Stop);
+        }
+    }
+    // The relay still has the socket open.
+    let _already_gone = keeper.shutdown(Shutdown::Both);
+    Ok(Next::Greet)
+}
+
+/// Any line but an exit is logged.
+fn read_exit(line: &[u8]) -> Option<Exit> {
+    let error = match serde_json::from_slice(line) {
+        Ok(exit) => return Some(exit),
+        Err(error) => error,
+    };
+    if let Ok(Complaint { unreadable }) = serde_json::from_slice(line) {
+        tracing::error!("the keeper process cannot read {}", excerpt(&unreadable, 400));
+    } else {
+        let what = format!("{error}: {}", String::from_utf8_lossy(line));
+        tracing::error!("a line from the keeper process cannot be read: {}", excerpt(&what, 400));
+    }
+    None
 }

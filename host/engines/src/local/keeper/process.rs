@@ -1,7 +1,7 @@
 //! The keeper's own loop.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::sync::mpsc::{self, Sender};
@@ -9,11 +9,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use serde::Serialize;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::journal::{Journal, lost};
-use super::{KeeperCommand, OPEN_FILES_VARIABLE, SOCKET, line};
+use super::protocol::{Complaint, Hello, KeeperCommand, VERSION, announced_version, line, lines};
+use super::{OPEN_FILES_VARIABLE, SOCKET};
 use crate::Exit;
 use crate::SocketPath;
 use crate::local::Runner;
@@ -23,7 +25,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 enum Input {
     Connected(UnixStream),
-    KeeperCommand(KeeperCommand),
+    Command(KeeperCommand),
+    Unreadable(serde_json::Error),
     Disconnected,
     ChildExited,
 }
@@ -50,9 +53,15 @@ pub fn keep(folder: &Path) -> io::Result<()> {
     let (sender, inputs) = mpsc::channel();
     // A signal meant for the daemon must not cost the jobs, so each only makes the keeper look at them.
     let (mut signals, theirs) = (Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGTERM])?, sender.clone());
-    thread::spawn(move || signals.forever().try_for_each(|_| theirs.send(Input::ChildExited)).ok());
     thread::spawn(move || {
-        listener.incoming().flatten().try_for_each(|daemon| listen_to(daemon, &sender))
+        for _ in signals.forever() {
+            let _leaving = theirs.send(Input::ChildExited);
+        }
+    });
+    thread::spawn(move || {
+        for daemon in listener.incoming().flatten() {
+            listen_to(&daemon, &sender);
+        }
     });
     loop {
         let is_needed = keeper.daemon.is_some() || !keeper.runner.is_idle();
@@ -65,7 +74,12 @@ pub fn keep(folder: &Path) -> io::Result<()> {
         } else {
             PATIENCE
         });
-        first.into_iter().chain(inputs.try_iter()).for_each(|input| keeper.handle(input));
+        if let Ok(input) = first {
+            keeper.handle(input);
+        }
+        for input in inputs.try_iter() {
+            keeper.handle(input);
+        }
         keeper.report_exits();
         if keeper.daemon.is_none() && keeper.runner.is_idle() && keeper.journal.close() {
             return Ok(());
@@ -73,13 +87,18 @@ pub fn keep(folder: &Path) -> io::Result<()> {
     }
 }
 
-/// One daemon at a time, so that all orders of a dead one come before any of the next.
-fn listen_to(daemon: UnixStream, sender: &Sender<Input>) -> Option<()> {
+/// One daemon at a time, so that all commands of a dead one come before any of the next.
+fn listen_to(daemon: &UnixStream, sender: &Sender<Input>) -> Option<()> {
     sender.send(Input::Connected(daemon.try_clone().ok()?)).ok()?;
-    let lines = BufReader::new(daemon).lines().map_while(Result::ok);
-    lines
-        .map_while(|line| serde_json::from_str(&line).ok())
-        .try_for_each(|order| sender.send(Input::KeeperCommand(order)).ok())?;
+    for line in lines(daemon) {
+        let input = match serde_json::from_slice(&line) {
+            Ok(command) => Input::Command(command),
+            // The daemon is the one that adapts to the other's version.
+            Err(_) if announced_version(&line).is_some() => continue,
+            Err(error) => Input::Unreadable(error),
+        };
+        sender.send(input).ok()?;
+    }
     sender.send(Input::Disconnected).ok()
 }
 
@@ -94,33 +113,46 @@ impl Keeper {
         match input {
             Input::Connected(daemon) => {
                 self.daemon = Some(daemon);
-                self.journal.exits().for_each(|exit| self.tell(exit));
+                self.tell(&Hello { version: VERSION });
+                if let Some(error) = self.journal.take_damage() {
+                    self.tell(&Complaint { unreadable: format!("a line of its journal: {error}") });
+                }
+                for exit in self.journal.exits() {
+                    self.tell(exit);
+                }
+            }
+            Input::Command(command) => self.obey(command),
+            Input::Unreadable(error) => {
+                self.tell(&Complaint { unreadable: format!("a command: {error}") });
             }
             Input::Disconnected => self.daemon = None,
             Input::ChildExited => self.report_exits(),
-            Input::KeeperCommand(KeeperCommand::Launch(launch))
-                if self.journal.knows(launch.attempt) =>
-            {
+        }
+    }
+
+    fn obey(&mut self, command: KeeperCommand) {
+        match command {
+            KeeperCommand::Launch(launch) if self.journal.knows(launch.attempt) => {
                 self.runner.bind(launch.attempt, &launch.cpus)
             }
-            Input::KeeperCommand(KeeperCommand::Launch(launch)) if !self.journal.is_complete() => {
+            KeeperCommand::Launch(launch) if !self.journal.is_complete() => {
                 self.record(lost(launch.attempt))
             }
-            Input::KeeperCommand(KeeperCommand::Launch(launch)) => {
+            KeeperCommand::Launch(launch) => {
                 self.journal.launched(launch.attempt);
                 self.runner.launch(&launch);
             }
-            Input::KeeperCommand(KeeperCommand::CaughtUp) => self.journal.mark_complete(),
-            Input::KeeperCommand(KeeperCommand::Stop(attempt)) => self.runner.stop(attempt.job()),
-            Input::KeeperCommand(KeeperCommand::Evict(attempt, until)) => {
-                self.runner.evict(attempt.job(), until)
-            }
-            Input::KeeperCommand(KeeperCommand::Forget(attempt)) => self.journal.forget(attempt),
+            KeeperCommand::CaughtUp => self.journal.mark_complete(),
+            KeeperCommand::Stop(attempt) => self.runner.stop(attempt.job()),
+            KeeperCommand::Evict(attempt, until) => self.runner.evict(attempt.job(), until),
+            KeeperCommand::Forget(attempt) => self.journal.forget(attempt),
         }
     }
 
     fn report_exits(&mut self) {
-        self.runner.poll().into_iter().for_each(|exit| self.record(exit));
+        for exit in self.runner.poll() {
+            self.record(exit);
+        }
     }
 
     fn record(&mut self, exit: Exit) {
@@ -132,7 +164,9 @@ impl Keeper {
     }
 
     /// If the daemon is gone, the next one is told when it connects.
-    fn tell(&self, exit: &Exit) {
-        let _told = self.daemon.as_ref().map(|mut daemon| daemon.write_all(&line(exit)));
+    fn tell(&self, message: &impl Serialize) {
+        if let Some(mut daemon) = self.daemon.as_ref() {
+            let _gone = daemon.write_all(&line(message));
+        }
     }
 }
