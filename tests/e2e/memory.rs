@@ -143,9 +143,11 @@ fn the_tasks_of_an_array_share_their_command() {
 #[test]
 fn frames_and_links_are_limited_for_the_whole_file() {
     let group = json!({"name": "g", "count": 1_000_000, "chunk": 1_000_000});
-    let frames = jobs_like(&json!({"groups": [group]}), 200).to_string();
-    check(PLAN, "s.json", &frames, "job 10000001: brings the file above 10000000 frames");
-    check(RUN, "j.json", &frames, "job 10000001: brings the file above 10000000 frames");
+    let words = "job 10000001: brings the file above 10000000 frames";
+    let job = json!({"request": "core=1", "walltime": 1, "groups": [group]});
+    check(PLAN, "s.json", &jobs_like(&job, 200).to_string(), words);
+    let job = json!({"command": "true", "groups": [group]});
+    check(RUN, "j.json", &jobs_like(&job, 200).to_string(), words);
 
     let job =
         json!({"request": "core=1", "walltime": 1, "after": vec![2; 1000], "groups": groups(1100)});

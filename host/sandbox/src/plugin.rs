@@ -195,12 +195,12 @@ impl Plugin {
     ) -> Result<ComponentExportIndex, LoadError> {
         let component = self.prepared.component();
         let Some(exported) = self.interface(interface) else {
-            let found = component
-                .component_type()
-                .exports(&self.sandbox.engine)
-                .map(|(name, _)| name)
-                .collect::<Vec<_>>()
-                .join(", ");
+            let component_type = component.component_type();
+            let exports = component_type.exports(&self.sandbox.engine).map(|(name, _)| name);
+            let mut found = Vec::from_iter(exports);
+            // Their order in the file depends on the toolchain.
+            found.sort_unstable();
+            let found = found.join(", ");
             let found = if found.is_empty() { "nothing".into() } else { excerpt(&found, 400) };
             return Err(LoadError::MissingExport { wanted: interface, found });
         };
