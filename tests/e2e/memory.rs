@@ -150,7 +150,7 @@ fn frames_and_links_are_limited_for_the_whole_file() {
     check(RUN, "j.json", &jobs_like(&job, 200).to_string(), words);
 
     let job =
-        json!({"request": "core=1", "walltime": 1, "after": vec![2; 1000], "groups": groups(1100)});
+        json!({"request": "core=1", "walltime": 1, "after": vec![2; 1000], "groups": groups(400)});
     check(PLAN, "s.json", &jobs_like(&job, 40).to_string(), "above 2000000 links");
     let job =
         json!({"request": "core=1", "walltime": 1, "after": [{"job": 2, "through": 400_000}]});

@@ -14,7 +14,9 @@ pub enum SpecError {
     ElasticWithMore,
     #[error("the job has both `join` and `groups`; let each group join by itself")]
     JoinWithGroups,
-    #[error("the job's command and labels are too long for so many groups")]
+    #[error(
+        "the job's command, labels and dependencies are too long for so many groups; shorten them, or split the job"
+    )]
     TooLongForGroups,
     #[error("in a group's `after`, `job` is an id alone; `group` and `task` say the rest")]
     NotAnId,
