@@ -214,13 +214,7 @@ fn configurations_and_job_files() {
     fuzz_file(
         "j.toml",
         &[example!("pipeline.toml"), example!("gang.toml"), example!("farm/shot.toml")],
-        |path| {
-            verdict(
-                JobFile::read(path)
-                    .map_err(|error| error.to_string())?
-                    .into_jobs(1 << 31, "/".as_ref()),
-            )
-        },
+        |path| verdict(JobFile::read(path).map_err(|error| error.to_string())?.into_jobs(1 << 31)),
     );
 }
 

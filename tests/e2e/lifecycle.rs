@@ -1,5 +1,8 @@
 //! The daemon, `run`, replays and tests agree on a job's life, and can play a live queue forward.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
 use serde_json::{Value, json};
 
 use crate::daemon::{Daemon, TWO_CORES, UNTIL_GO};
@@ -117,4 +120,47 @@ fn a_job_that_is_not_booked_gets_an_estimated_start() {
     assert_eq!(["2", "3", "4", "5"].map(minutes), [Some(100), Some(400), Some(600), None]);
     assert_eq!(job("2")["estimated"], false);
     assert!(daemon.ok(&["explain", "4"]).contains("if every job runs for its walltime"));
+}
+
+#[test]
+fn the_same_policies_move_nothing_however_early_the_play_stops() {
+    let daemon = Daemon::with(&format!("policy.order = \"fairshare\"\n{TWO_CORES}"));
+    daemon.submit(&["-l", "core=2"], &UNTIL_GO);
+    daemon.reaches("running");
+    // A year holds fewer than half of them.
+    for project in ["a", "b", "c"] {
+        daemon.submit(
+            &["-l", "core=2", "-t", "100h", "--array", "1-80", "--project", project],
+            &["true"],
+        );
+    }
+    let comparison = daemon.json(&["policy", "try", "--order", "fairshare"]);
+    assert_eq!(counts(&comparison), "0 0 240 0");
+    assert!(comparison["horizon"].is_i64());
+    assert!(daemon.ok(&["policy", "try"]).contains("later starts are as booked by then"));
+}
+
+#[test]
+fn a_job_behind_one_with_no_real_limit_gets_no_estimate() {
+    let daemon = Daemon::with(&format!("policy.place = \"easy\"\n{TWO_CORES}"));
+    daemon.submit(&["-l", "core=2"], &UNTIL_GO);
+    daemon.reaches("running");
+    for walltime in ["1h", "20000h", "1h", "1h"] {
+        daemon.submit(&["-l", "core=2", "-t", walltime], &["true"]);
+    }
+    daemon.explained("5", "passed-over");
+    eventually("an earlier job has an estimate", || {
+        daemon.json(&["explain", "3"])["estimated"] == true
+    });
+    assert!(daemon.json(&["explain", "5"])["predicted_start"].is_null());
+}
+
+#[test]
+fn run_works_in_a_folder_whose_name_is_not_text() {
+    let folder = Folder::new();
+    let odd = folder.path("").join(OsStr::from_bytes(b"caf\xe9"));
+    std::fs::create_dir(&odd).unwrap();
+    folder.write("f.toml", "jobs = [{ command = 'touch ran' }]");
+    let ran = folder.command(&["run", "../f.toml"]).current_dir(&odd).output().unwrap();
+    assert!(ran.status.success() && odd.join("ran").exists(), "{ran:?}");
 }

@@ -162,7 +162,7 @@ impl Controller {
         archived.extend(dependents.filter(|job| self.state().job(job.id).is_none()));
         archived.sort_by_key(|job| job.id);
         archived.dedup_by_key(|job| job.id);
-        self.check_room(archived.len() as u64, 0)?;
+        self.check_room(archived.len() as u64, 0, host)?;
         Ok(archived)
     }
 
@@ -173,7 +173,7 @@ impl Controller {
             return Err(Error::RetryOfAdopted(adopted.id().into()));
         }
         let links = group.after.iter().map(|after| after.through.0 - after.on.0 + 1).sum();
-        self.check_room(count, links)?;
+        self.check_room(count, links, host)?;
         host.permit_jobs(self.state(), tasks, std::iter::empty())?;
         let (user, user_jobs) = (&group.user, self.state().live_jobs_of(&group.user));
         let circumstances = Circumstances { id: group.id, user, tasks: count, user_jobs, now };

@@ -34,6 +34,11 @@ pub trait Host {
         Ok(0)
     }
 
+    /// The most jobs that may be live at once.
+    fn live_jobs_max(&self) -> u64 {
+        1_000_000
+    }
+
     /// Whether the cluster may grow. If so, every alternative of a job must fit it now: the `admit`
     /// policy is not told the size of one that does not, which could get past a bound later.
     fn may_grow(&self) -> bool {

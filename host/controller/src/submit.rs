@@ -17,7 +17,6 @@ use crate::record::{Admitted, JobRecord, jobs_of};
 use crate::run::Owner;
 use crate::snapshot::Snapshot;
 
-const LIVE_JOBS_MAX: u64 = 1_000_000;
 /// One for each submission and each job that it waits for. They take about 200 bytes each.
 const LIVE_DEPENDENCIES_MAX: u64 = 2_000_000;
 /// How many tasks of a cycle of dependencies an error names.
@@ -102,7 +101,7 @@ impl Controller {
         let env = std::mem::take(&mut spec.env);
         let parts = spec.into_parts(&layout, self.state().cluster(), |job| host.layout(job))?;
         let links = parts.iter().map(|part| part.links.cost as u64).sum();
-        self.check_room(batch.jobs + layout.ids().count() as u64, batch.links + links)?;
+        self.check_room(batch.jobs + layout.ids().count() as u64, batch.links + links, host)?;
 
         let earlier =
             self.state().live_jobs_of(&user) + batch.jobs_by_user.get(&user).unwrap_or(&0);
@@ -160,10 +159,10 @@ impl Controller {
     }
 
     /// Fails unless this many more jobs and dependencies may be live.
-    pub(crate) fn check_room(&self, jobs: u64, links: u64) -> Result<(), Error> {
+    pub(crate) fn check_room(&self, jobs: u64, links: u64, host: &impl Host) -> Result<(), Error> {
         let state = self.state();
-        if (state.queued().len() + state.booked().len()) as u64 + jobs > LIVE_JOBS_MAX {
-            return Err(Error::Full { most: LIVE_JOBS_MAX, what: "jobs" });
+        if (state.queued().len() + state.booked().len()) as u64 + jobs > host.live_jobs_max() {
+            return Err(Error::Full { most: host.live_jobs_max(), what: "jobs" });
         }
         if state.dependency_count() as u64 + links > LIVE_DEPENDENCIES_MAX {
             return Err(Error::Full { most: LIVE_DEPENDENCIES_MAX, what: "dependencies" });

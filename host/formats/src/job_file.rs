@@ -61,8 +61,6 @@ pub enum FileJobError {
     NoCommand,
     #[error("has `alternatives` as well as `request` or `walltime`; keep one form")]
     TwoForms,
-    #[error("its folder's path is not UTF-8")]
-    FolderNotUtf8,
 }
 
 /// A job file. The manual's page on running jobs describes each key.
@@ -120,6 +118,8 @@ pub struct FileJob {
     pub user: String,
     /// What it asks for. It names other jobs by their ids.
     pub spec: Spec,
+    /// Where it runs, which may be relative to the current folder.
+    pub folder: PathBuf,
     /// The ids of its tasks.
     pub layout: Layout,
 }
@@ -148,9 +148,9 @@ impl JobFile {
             .relative_to(&file.with_file_name(""))
     }
 
-    /// The jobs, as submitted at `now` from `folder`. One without an id takes its place in the
+    /// The jobs, as submitted at `now`. One without an id takes its place in the
     /// file, where each task counts.
-    pub fn into_jobs(self, now: Time, folder: &Path) -> Result<Vec<FileJob>, JobFileError> {
+    pub fn into_jobs(self, now: Time) -> Result<Vec<FileJob>, JobFileError> {
         if self.jobs.is_empty() {
             return Err(JobFileError::NoJobs);
         }
@@ -160,7 +160,7 @@ impl JobFile {
             let id = JobId(entry.id.unwrap_or(place));
             let name = entry.name.clone();
             let read = || -> Result<FileJob, FileJobError> {
-                let job = entry.into_job(id, now, folder)?;
+                let job = entry.into_job(id, now)?;
                 expansion.add_frames(&job.layout)?;
                 expansion.add_spec(&job.spec, &self.queues)?;
                 Ok(job)
@@ -215,7 +215,7 @@ pub fn label(id: JobId, name: &str) -> String {
 }
 
 impl CommandEntry {
-    fn into_job(mut self, id: JobId, now: Time, folder: &Path) -> Result<FileJob, FileJobError> {
+    fn into_job(mut self, id: JobId, now: Time) -> Result<FileJob, FileJobError> {
         if self.gang.is_some_and(|gang| gang.tasks_follow) {
             return Err(FileJobError::TasksFollow);
         }
@@ -237,7 +237,6 @@ impl CommandEntry {
             self.walltime = Some(first.walltime);
         }
         let at = self.at.map(|date| parse_date(&date, now)).transpose();
-        let folder: PathBuf = folder.join(self.folder.unwrap_or_default()).components().collect();
         let spec = Spec {
             command: self.command.map(CommandLine::into_words).unwrap_or_default(),
             request: self.request.unwrap_or_else(|| DEFAULT_REQUEST.into()),
@@ -258,9 +257,14 @@ impl CommandEntry {
             groups: self.groups,
             gang: self.gang,
             env: self.env,
-            folder: Some(folder.to_str().ok_or(FileJobError::FolderNotUtf8)?.into()),
             ..Spec::default()
         };
-        Ok(FileJob { id, user: self.user, layout: spec.layout(id)?, spec })
+        Ok(FileJob {
+            id,
+            user: self.user,
+            folder: self.folder.unwrap_or_default(),
+            layout: spec.layout(id)?,
+            spec,
+        })
     }
 }

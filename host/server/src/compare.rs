@@ -3,7 +3,7 @@
 use std::cmp::{Ordering, Reverse};
 
 use slotwise_controller::Lookahead;
-use slotwise_core::{JobState, State, Time};
+use slotwise_core::{State, Time};
 use slotwise_formats::plan::FaultEntry;
 
 use crate::wire::{Comparison, Move};
@@ -36,7 +36,7 @@ pub(crate) fn compare(
             // The other play got past this start without starting the job.
             (None, Some(_)) if other < active.horizon => &mut comparison.earlier,
             (Some(_), None) if start < candidate.horizon => &mut comparison.later,
-            (None, None) if comparison.horizon.is_none() || job.state == JobState::Held => {
+            (None, None) if comparison.horizon.is_none() || !Lookahead::expects_a_start(job) => {
                 &mut comparison.same
             }
             _ => {

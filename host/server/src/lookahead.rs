@@ -16,31 +16,29 @@ use crate::forecast::Estimates;
 use crate::message::Snapshot;
 use crate::shared::Shared;
 
-/// How long one play may take if nobody waits for it, and if `policy try` does.
+/// How long playing may take if nobody waits for it, and if `policy try` does.
 const BACKGROUND_LIMIT: Duration = Duration::from_secs(1);
-pub(crate) const TRY_LIMIT: Duration = Duration::from_secs(3);
+pub(crate) const TRY_LIMIT: Duration = Duration::from_secs(5);
 /// A play that takes longer than this is followed by a rest, so that plays take a tenth of the time.
 pub(crate) const QUICK: Duration = Duration::from_millis(50);
 const REST_FACTOR: u32 = 9;
 
 /// The policies' logs are dropped, since they decide nothing.
-pub(crate) fn play(
+pub(crate) fn play<const N: usize>(
     state: &Arc<State>,
     now: Time,
-    policies: Policies,
+    policies: [Policies; N],
     limit: Duration,
-) -> Lookahead {
+) -> [Lookahead; N] {
     let deadline = Instant::now() + limit;
     with_default(NoSubscriber::new(), || {
         Lookahead::play(state, now, policies, || Instant::now() > deadline)
     })
 }
 
-fn play_config(snapshot: &Snapshot, now: Time, policy_config: &PolicyConfig) -> Option<Lookahead> {
+fn instantiate(snapshot: &Snapshot, policy_config: &PolicyConfig) -> Option<Policies> {
     match snapshot.active.policy_loader.clone().instantiate(policy_config) {
-        Ok(active_policies) => {
-            Some(play(&snapshot.state, now, active_policies.policies, BACKGROUND_LIMIT))
-        }
+        Ok(instances) => Some(instances.policies),
         Err(error) => {
             tracing::warn!("the queue cannot be played forward: {error}");
             None
@@ -63,7 +61,10 @@ fn follow(shared: &Shared, nudges: &Receiver<()>, work: impl Fn(Snapshot, Instan
 pub(crate) fn estimate(shared: &Shared, nudges: &Receiver<()>) {
     follow(shared, nudges, |snapshot, began| {
         let policy_config = &snapshot.active.generation.config.policy_config;
-        let lookahead = play_config(&snapshot, shared.now(), policy_config).unwrap_or_default();
+        let [lookahead] = match instantiate(&snapshot, policy_config) {
+            Some(policies) => play(&snapshot.state, shared.now(), [policies], BACKGROUND_LIMIT),
+            None => [Lookahead::default()],
+        };
         let estimates = Estimates { version: snapshot.version, lookahead, cost: began.elapsed() };
         shared.estimates.send_replace(Arc::new(estimates));
     });
@@ -73,9 +74,10 @@ pub(crate) fn shadow(shared: &Shared, nudges: &Receiver<()>) {
     follow(shared, nudges, |snapshot, _| {
         let (config, now) = (&snapshot.active.generation.config, shared.now());
         if let Some(shadow) = &config.shadow
-            && let Some(ours) = play_config(&snapshot, now, &config.policy_config)
-            && let Some(theirs) = play_config(&snapshot, now, shadow)
+            && let Some(ours) = instantiate(&snapshot, &config.policy_config)
+            && let Some(theirs) = instantiate(&snapshot, shadow)
         {
+            let [ours, theirs] = play(&snapshot.state, now, [ours, theirs], BACKGROUND_LIMIT);
             let comparison = compare(&snapshot.state, now, &ours, &theirs);
             let mut status = shared.status();
             if Arc::ptr_eq(&status.active, &snapshot.active) {

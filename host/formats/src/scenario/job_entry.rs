@@ -115,7 +115,7 @@ impl From<&TaskGroup> for PartOf {
 }
 
 impl JobEntry {
-    /// Whether it says no more than a user could, so that it can be submitted.
+    /// Whether it can be submitted. It cannot if it has a booking or an end, or is from a capture.
     pub fn is_submission(&self) -> bool {
         let is_queued = self.state.as_deref().is_none_or(|state| {
             ["waiting", "held"].iter().any(|name| state.trim().eq_ignore_ascii_case(name))
@@ -123,9 +123,7 @@ impl JobEntry {
         is_queued
             && self.start.is_none()
             && self.units.is_none()
-            && (self.attempts, self.evictions) == (0, 0)
             && self.pending_action.is_none()
-            && self.member.is_none()
             && self.part_of.is_none()
     }
 

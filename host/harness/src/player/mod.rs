@@ -191,6 +191,7 @@ impl<'a> Player<'a> {
             return self.describe_job(entry);
         }
         let history = entry.elastic.as_ref().map(|elastic| elastic.history(id));
+        let (attempts, evictions) = (entry.attempts, entry.evictions);
         let user = std::mem::take(&mut entry.user);
         let mut spec = entry.into_spec().map_err(PlayError::invalid)?;
         spec.command = vec!["true".into()];
@@ -198,7 +199,13 @@ impl<'a> Player<'a> {
         let submission = Submission { id, spec, owner: Owner::default(), user, submitted: now };
         let (controller, mut batch) = (&mut self.simulation.controller, Batch::default());
         match controller.prepare(submission, &batch, now, &self.script) {
-            Ok(prepared) => batch.push(prepared),
+            Ok(mut prepared) => {
+                for job in &mut prepared.jobs {
+                    job.attempts = attempts;
+                    job.evictions = evictions;
+                }
+                batch.push(prepared);
+            }
             Err(error) if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::NotFound) => {
                 return Err(error.into());
             }

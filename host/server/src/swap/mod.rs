@@ -241,7 +241,7 @@ impl Loader {
         let (_, others) = self.builder.build(current, &candidate).map_err(Problem::bad)?;
         let (snapshot, now) = (self.shared.snapshot()?, now());
         let ours = snapshot.active.shadow_instances().map_err(Problem::internal)?;
-        let [ours, others] = [ours, others].map(|it| play(&snapshot.state, now, it, TRY_LIMIT));
+        let [ours, others] = play(&snapshot.state, now, [ours, others], TRY_LIMIT);
         Ok(compare(&snapshot.state, now, &ours, &others))
     }
 }

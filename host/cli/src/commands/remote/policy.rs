@@ -123,13 +123,15 @@ fn summarise(comparison: &Comparison) -> String {
         .filter(|(count, _)| **count > 0)
         .map(|(count, what)| format!(", {count} {what}"))
         .collect();
-    let beyond = match (comparison.beyond, comparison.horizon) {
-        (0, _) | (_, None) => String::new(),
-        (count, Some(horizon)) => format!(
-            " The queue was played for {}, and {count} more would start after that.",
-            format_seconds(horizon - comparison.at)
-        ),
-    };
+    let beyond = comparison.horizon.map_or(String::new(), |horizon| {
+        let played = format_seconds(horizon - comparison.at);
+        match comparison.beyond {
+            0 => format!(" The queue was played for {played}; later starts are as booked by then."),
+            count => {
+                format!(" The queue was played for {played}; {count} more jobs lie beyond that.")
+            }
+        }
+    });
     format!(
         "{earlier} earlier, {later} later, {same} the same{others}; the mean start moves by {}.{beyond}",
         signed(mean_shift.round() as i64)

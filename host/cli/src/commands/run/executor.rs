@@ -15,6 +15,7 @@ pub(super) struct LocalExecutor {
     hardware: Hardware,
     envs: Envs,
     output_folder: PathBuf,
+    current_folder: PathBuf,
     grace: Seconds,
 }
 
@@ -26,7 +27,8 @@ impl LocalExecutor {
         grace: Seconds,
     ) -> Result<Self> {
         let output_folder = std::path::absolute(output_folder)?;
-        Ok(Self { runner: Runner::new()?, hardware, envs, output_folder, grace })
+        let current_folder = std::env::current_dir()?;
+        Ok(Self { runner: Runner::new()?, hardware, envs, output_folder, current_folder, grace })
     }
 
     pub(super) fn output(&self, job: &Job) -> PathBuf {
@@ -38,8 +40,9 @@ impl Executor for LocalExecutor {
     fn start(&mut self, run: Start<'_>) {
         let Some(admitted) = run.admitted else { return };
         let grant = self.hardware.grant(run.cluster, run.job.id, run.booking);
-        let (env, output) = (&self.envs[&run.job.whole()], self.output(run.job));
+        let ((env, folder), output) = (&self.envs[&run.job.whole()], self.output(run.job));
         let mut launch = Launch::new((run, &admitted.spec), env, grant, output, self.grace);
+        launch.folder = self.current_folder.join(folder).components().collect();
         launch.inherits_env = true;
         launch.env.push(("SLOTWISE_OUTPUT".into(), self.output_folder.to_string_lossy().into()));
         self.runner.launch(&launch);

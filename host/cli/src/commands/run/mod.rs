@@ -65,7 +65,7 @@ impl Run {
         let site = Site { queues: policy_config.queues.clone(), rulebook };
         let mut controller = submit::controller(&file, policy_flags::load(&policy_config)?, site)
             .map_err(in_file)?;
-        let jobs = file.into_jobs(slotwise_engines::now(), &std::env::current_dir()?);
+        let jobs = file.into_jobs(slotwise_engines::now());
         let jobs = jobs.map_err(|error| in_file(submit::FileError::invalid(error)))?;
         let envs = submit::submit(&mut controller, jobs).map_err(in_file)?;
         let folder = self

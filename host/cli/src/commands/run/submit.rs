@@ -1,7 +1,7 @@
 //! Submitting a job file. All of it is refused before anything runs, if any job of it never could.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use slotwise_controller::{Batch, Controller, Error, Host, Owner, Site, Submission};
@@ -13,8 +13,8 @@ use slotwise_formats::policy::queue_tree;
 use slotwise_formats::tasks::Layout;
 use slotwise_formats::{cluster, outage};
 
-/// The environment of each job, by its first id.
-pub(super) type Envs = BTreeMap<JobId, BTreeMap<String, String>>;
+/// The environment and the folder of each job, by its first id.
+pub(super) type Envs = BTreeMap<JobId, (BTreeMap<String, String>, PathBuf)>;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum FileError {
@@ -46,6 +46,11 @@ impl Host for Layouts {
         self.0.get(&job).cloned().ok_or(Refusal::UnknownJob(JobId(job)).into())
     }
 
+    /// A file has a limit of its own.
+    fn live_jobs_max(&self) -> u64 {
+        u64::MAX
+    }
+
     fn may_grow(&self) -> bool {
         false
     }
@@ -70,7 +75,7 @@ pub(super) fn submit(controller: &mut Controller, jobs: Vec<FileJob>) -> Result<
     let layouts = Layouts(jobs.iter().map(|job| (job.id.0, job.layout.clone())).collect());
     let (mut batch, mut envs, mut labels) = (Batch::default(), Envs::new(), BTreeMap::new());
     let now = controller.state().origin();
-    for FileJob { id, user, spec, .. } in jobs {
+    for FileJob { id, user, spec, folder, .. } in jobs {
         let job = label(id, &spec.name);
         if let Some(Err(cause)) = spec.signal.as_deref().map(str::parse::<CheckpointSignal>) {
             return Err(FileError::Signal { job, cause });
@@ -81,7 +86,7 @@ pub(super) fn submit(controller: &mut Controller, jobs: Vec<FileJob>) -> Result<
             Err(Error::NeverRuns(reason)) => return Err(FileError::NeverFits { job, reason }),
             Err(cause) => return Err(FileError::Refused { job, cause }),
         };
-        envs.insert(id, std::mem::take(&mut prepared.env));
+        envs.insert(id, (std::mem::take(&mut prepared.env), folder));
         labels.insert(id, job);
         batch.push(prepared);
     }
