@@ -55,8 +55,8 @@ impl Registry {
         self.admitted.get(&job)
     }
 
-    pub(crate) fn all_admitted(&self) -> impl ExactSizeIterator<Item = (JobId, &Arc<Admitted>)> {
-        self.admitted.iter().map(|(&job, admitted)| (job, admitted))
+    pub(crate) fn admitted_ids(&self) -> impl Iterator<Item = JobId> {
+        self.admitted.keys().copied()
     }
 
     pub(crate) fn gang(&self, gang: JobId) -> Option<&BTreeSet<JobId>> {

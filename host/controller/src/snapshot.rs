@@ -62,7 +62,10 @@ impl Snapshot {
         for tasks in jobs.chunk_by(JobRecord::is_beside) {
             let group = &tasks[0].admitted;
             if group.spec.groups.iter().any(|entry| entry.fit_memory) {
-                let sizing = state.sizing(group.id).cloned().or(host.sizing(group.id)?);
+                let sizing = match state.sizing(group.id) {
+                    Some(known) => Some(known.clone()),
+                    None => host.sizing(group.id)?,
+                };
                 sizings.extend(sizing.map(|sizing| (group.id, sizing)));
             }
         }
@@ -135,7 +138,7 @@ impl Controller {
     /// The admitted jobs in memory, and all that goes with them.
     pub fn snapshot(&self) -> Snapshot {
         let (state, mut snapshot) = (self.state(), Snapshot::default());
-        let ids = BTreeSet::from_iter(self.registry.all_admitted().map(|(job, _)| job));
+        let ids = BTreeSet::from_iter(self.registry.admitted_ids());
         snapshot.jobs.extend(ids.into_iter().filter_map(|job| self.record(job)));
         for (job, progress) in state.upstreams() {
             if let (Some(Progress::Ended(ending)), None) = (progress, state.job(job)) {

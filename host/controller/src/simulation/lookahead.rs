@@ -119,7 +119,7 @@ struct Record {
 impl Workload for Record {
     type Error = Infallible;
 
-    fn has_seen_enough(&self, _: &State) -> bool {
+    fn has_seen_enough(&self) -> bool {
         self.cycles >= self.cycles_allowed
     }
 

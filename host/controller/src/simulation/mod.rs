@@ -35,7 +35,7 @@ pub trait Workload {
     }
 
     /// Whether the simulation should stop before its next cycle.
-    fn has_seen_enough(&self, _state: &State) -> bool {
+    fn has_seen_enough(&self) -> bool {
         false
     }
 
@@ -109,7 +109,7 @@ impl Simulation {
         limit: Time,
         workload: &mut W,
     ) -> Result<(), W::Error> {
-        while !workload.has_seen_enough(self.controller.state())
+        while !workload.has_seen_enough()
             && let Some(now) = self.next_instant(workload).filter(|&now| now < limit)
         {
             self.now = now;

@@ -232,9 +232,7 @@ impl Scheduler {
 /// Says what keeps a job from being a process, completing "job 7 ...".
 pub(crate) fn check(Job { attributes, alternatives, .. }: &Job) -> Result<(), Flaw> {
     let Some(elastic) = attributes.elastic else { return Ok(()) };
-    let sharing =
-        [types::CONTAINER, types::INNER, types::PLACEHOLDER, types::ALLOW, types::TIMESHARING];
-    if let Some(name) = sharing.iter().find(|&&name| attributes.types.contains_key(name)) {
+    if let Some(name) = types::SHARING.iter().find(|&&name| attributes.types.contains_key(name)) {
         return Err(Flaw::ElasticWithType(name));
     }
     if attributes.start_at.is_some() {

@@ -22,6 +22,8 @@ pub mod types {
     pub const ALLOW: &str = "allow";
     /// It lends its units to the timesharing jobs that match `USER,NAME`.
     pub const TIMESHARING: &str = "timesharing";
+    /// The types with which two jobs share a unit.
+    pub const SHARING: [&str; 5] = [CONTAINER, INNER, PLACEHOLDER, ALLOW, TIMESHARING];
     /// Other jobs do not see it, and it is evicted when one of them needs its units.
     pub const BESTEFFORT: &str = "besteffort";
     /// It is queued again after an eviction.

@@ -124,7 +124,7 @@ impl Workload for Script {
         Ok(())
     }
 
-    fn has_seen_enough(&self, _: &State) -> bool {
+    fn has_seen_enough(&self) -> bool {
         self.stops_at_a_fault && !self.history.faults.is_empty()
     }
 

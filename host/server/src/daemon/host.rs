@@ -13,10 +13,6 @@ use crate::inventory::Inventory;
 use crate::problem::{self, Problem};
 use crate::store::{JobRow, Store};
 
-/// The types with which two jobs share a unit, as no engine lets them.
-const SHARING: [&str; 5] =
-    [types::CONTAINER, types::INNER, types::PLACEHOLDER, types::ALLOW, types::TIMESHARING];
-
 pub(super) struct DaemonHost<'a> {
     pub(super) store: &'a Store,
     pub(super) active: &'a Active,
@@ -61,7 +57,7 @@ impl DaemonHost<'_> {
     ) -> problem::Result<Request> {
         let name = engine.name();
         let refuse = |what: &str| Err(Problem::refused(format_args!("on {name}, {what}")));
-        if let Some(word) = SHARING.iter().find(|&&word| spec.types.contains_key(word)) {
+        if let Some(word) = types::SHARING.iter().find(|&&word| spec.types.contains_key(word)) {
             return refuse(&format!("two jobs cannot share a unit; drop the type `{word}`"));
         }
         match engine {
