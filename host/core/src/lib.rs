@@ -50,6 +50,7 @@ pub use matching::Misfit;
 pub use policy::instance::{
     Backoff, Fault, Health, OnFailure, Policies, PolicyInstance, PolicySet, Queue, Recovery,
 };
+pub use policy::interrupt::Interrupt;
 pub use policy::notes::{Note, NoteStore, Notes};
 pub use policy::share::{Decision, ElasticJob, Grant, Phase, Process, Room, Share};
 pub use policy::{

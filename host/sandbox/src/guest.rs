@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use slotwise_core::{Answer, Board, Cause, Failure, Hook, Policy, State};
+use slotwise_core::{Answer, Board, Cause, Failure, Hook, Interrupt, Policy, State};
 use slotwise_formats::text::excerpt;
 use wasmtime::component::{ComponentExportIndex, ComponentNamedList, Instance, Lift, Lower};
 use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
@@ -53,6 +53,7 @@ pub(crate) struct Guest<E> {
     plugin: Arc<Plugin>,
     name: Arc<str>,
     settings: String,
+    interrupt: Interrupt,
     pub(crate) usage: Arc<Usage>,
     /// `None` after a failure, until the next call.
     instance: Option<(Store<Host>, E)>,
@@ -63,12 +64,17 @@ pub(crate) struct Guest<E> {
 
 impl<E: Export> Guest<E> {
     /// Makes the first instance at once, so that bad settings are refused before any cycle.
-    pub(crate) fn new(plugin: Arc<Plugin>, settings: String) -> Result<Self, LoadError> {
+    pub(crate) fn new(
+        plugin: Arc<Plugin>,
+        settings: String,
+        interrupt: Interrupt,
+    ) -> Result<Self, LoadError> {
         let name = plugin.description().name.as_str().into();
         let mut guest = Self {
             plugin,
             name,
             settings,
+            interrupt,
             usage: Arc::default(),
             instance: None,
             cycle: None,
@@ -80,7 +86,7 @@ impl<E: Export> Guest<E> {
 
     fn instantiate(&self) -> Result<(Store<Host>, E), LoadError> {
         let index = self.plugin.function(E::HOOK.name(), E::FUNCTION)?;
-        let (mut store, instance) = start(&self.plugin)?;
+        let (mut store, instance) = start(&self.plugin, self.interrupt.clone())?;
         let configured: Result<(), String> = call_plugin(
             &self.plugin,
             &mut store,
@@ -171,15 +177,17 @@ impl<E: Export> Policy for Guest<E> {
 
 pub(crate) fn describe(plugin: &Plugin) -> Result<String, LoadError> {
     plugin.function("plugin", "describe")?;
-    let (mut store, instance) = start(plugin)?;
+    let (mut store, instance) = start(plugin, Interrupt::default())?;
     call_plugin(plugin, &mut store, &instance, "describe", ())
 }
 
 /// Instantiating runs the guest's code, so it is metered like a call.
-fn start(plugin: &Plugin) -> Result<(Store<Host>, Instance), LoadError> {
+fn start(plugin: &Plugin, interrupt: Interrupt) -> Result<(Store<Host>, Instance), LoadError> {
     let sandbox = &plugin.sandbox;
-    let mut store =
-        Store::new(&sandbox.engine, Host::new(sandbox, plugin.description().name.as_str().into()));
+    let mut store = Store::new(
+        &sandbox.engine,
+        Host::new(sandbox, plugin.description().name.as_str().into(), interrupt),
+    );
     store.limiter(|host| host);
     if sandbox.counts_fuel {
         // Fuel only measures; time is what limits.

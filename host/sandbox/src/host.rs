@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use slotwise_core::{Board, Cause, Failure, JobId, Note, Notes, State};
+use slotwise_core::{Board, Cause, Failure, Interrupt, JobId, Note, Notes, State};
 use slotwise_formats::policy::Limits;
 use slotwise_formats::text::excerpt;
 use wasmtime::{ResourceLimiter, Result};
@@ -46,11 +46,11 @@ pub(crate) fn fail<T>(cause: Cause, message: impl Into<String>) -> Result<T> {
 }
 
 impl Host {
-    pub(crate) fn new(sandbox: &Sandbox, name: Arc<str>) -> Self {
+    pub(crate) fn new(sandbox: &Sandbox, name: Arc<str>, interrupt: Interrupt) -> Self {
         Self {
             name,
             limits: sandbox.limits,
-            meter: Meter::new(Arc::clone(&sandbox.ticker)),
+            meter: Meter::new(Arc::clone(&sandbox.ticker), interrupt),
             state: None,
             board: None,
             remarks: Vec::new(),

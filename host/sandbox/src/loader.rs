@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::sync::Arc;
 
-use slotwise_core::{self as core, Hook, Policies, PolicyInstance, PolicySet, Queue};
+use slotwise_core::{self as core, Hook, Interrupt, Policies, PolicyInstance, PolicySet, Queue};
 use slotwise_formats::policy::{
     Choice, OnFailure, PolicyConfig, PolicyTable, default_plugin, queue_tree,
 };
@@ -124,13 +124,18 @@ impl PolicyLoader {
             }
             queues.insert(name.clone(), Queue { priority: queue.priority, policy_set });
         }
+        let interrupt = Interrupt::default();
         let mut active_policies = ActivePolicies {
-            policies: Policies { sets: Vec::new(), queues, tree },
+            policies: Policies { sets: Vec::new(), queues, tree, interrupt: interrupt.clone() },
             loaded: Vec::new(),
         };
         for (policy_set, table) in tables.into_iter().enumerate() {
-            let mut instantiator =
-                Instantiator { policy_loader: self, policy_set, loaded: Vec::new() };
+            let mut instantiator = Instantiator {
+                policy_loader: self,
+                policy_set,
+                interrupt: &interrupt,
+                loaded: Vec::new(),
+            };
             active_policies.policies.sets.push(instantiator.policy_set(table.clone())?);
             active_policies.loaded.extend(instantiator.loaded);
         }
@@ -140,6 +145,7 @@ impl PolicyLoader {
     fn guest<E: Export>(
         &mut self,
         choice: &Choice,
+        interrupt: &Interrupt,
     ) -> Result<(Arc<Plugin>, Box<Guest<E>>), LoadError> {
         let mut guest = || {
             if choice.plugin == Choice::NONE {
@@ -149,7 +155,11 @@ impl PolicyLoader {
             }
             let plugin = self.plugin(choice)?;
             plugin.function(E::HOOK.name(), E::FUNCTION)?;
-            let guest = Guest::new(Arc::clone(&plugin), plugin.settings(&choice.settings)?)?;
+            let guest = Guest::new(
+                Arc::clone(&plugin),
+                plugin.settings(&choice.settings)?,
+                interrupt.clone(),
+            )?;
             Ok((plugin, Box::new(guest)))
         };
         guest().map_err(|error| error.of(E::HOOK, choice))
@@ -160,6 +170,7 @@ impl PolicyLoader {
 struct Instantiator<'a> {
     policy_loader: &'a mut PolicyLoader,
     policy_set: usize,
+    interrupt: &'a Interrupt,
     loaded: Vec<LoadedPolicy>,
 }
 
@@ -177,7 +188,7 @@ impl Instantiator<'_> {
         Ok(PolicySet {
             order,
             order_fallback: PolicyInstance::new(
-                self.policy_loader.guest::<Score>(&fallback(Hook::Order))?.1,
+                self.policy_loader.guest::<Score>(&fallback(Hook::Order), self.interrupt)?.1,
                 backoff,
             ),
             place: PolicyInstance::new(
@@ -185,7 +196,7 @@ impl Instantiator<'_> {
                 backoff,
             ),
             place_fallback: PolicyInstance::new(
-                self.policy_loader.guest::<Plan>(&fallback(Hook::Place))?.1,
+                self.policy_loader.guest::<Plan>(&fallback(Hook::Place), self.interrupt)?.1,
                 backoff,
             ),
             select: self
@@ -203,7 +214,9 @@ impl Instantiator<'_> {
                 backoff,
             ),
             preempt_fallback: PolicyInstance::new(
-                self.policy_loader.guest::<RankVictims>(&fallback(Hook::Preempt))?.1,
+                self.policy_loader
+                    .guest::<RankVictims>(&fallback(Hook::Preempt), self.interrupt)?
+                    .1,
                 backoff,
             ),
             share: PolicyInstance::new(
@@ -211,7 +224,7 @@ impl Instantiator<'_> {
                 backoff,
             ),
             share_fallback: PolicyInstance::new(
-                self.policy_loader.guest::<Apportion>(&fallback(Hook::Share))?.1,
+                self.policy_loader.guest::<Apportion>(&fallback(Hook::Share), self.interrupt)?.1,
                 backoff,
             ),
             observers: self
@@ -231,7 +244,7 @@ impl Instantiator<'_> {
     }
 
     fn instance<E: Export>(&mut self, choice: &Choice) -> Result<Box<Guest<E>>, LoadError> {
-        let (plugin, guest) = self.policy_loader.guest::<E>(choice)?;
+        let (plugin, guest) = self.policy_loader.guest::<E>(choice, self.interrupt)?;
         let (policy_set, usage) = (self.policy_set, Arc::clone(&guest.usage));
         self.loaded.push(LoadedPolicy {
             policy_set,

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use slotwise_core::{Cause, Failure};
+use slotwise_core::{Cause, Failure, Interrupt};
 use wasmtime::Engine;
 
 const TICK: Duration = Duration::from_millis(5);
@@ -78,6 +78,7 @@ impl Allowance {
 /// Holds an instance's calls to an allowance.
 pub(crate) struct Meter {
     ticker: Arc<Ticker>,
+    interrupt: Interrupt,
     allowance: Allowance,
     /// When the current call began, and what had been charged on this thread by then.
     call: Option<(Instant, Duration)>,
@@ -86,9 +87,10 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
-    pub(crate) fn new(ticker: Arc<Ticker>) -> Self {
+    pub(crate) fn new(ticker: Arc<Ticker>, interrupt: Interrupt) -> Self {
         Self {
             ticker,
+            interrupt,
             allowance: Allowance::default(),
             call: None,
             last_call: Duration::ZERO,
@@ -136,6 +138,9 @@ impl Meter {
     }
 
     pub(crate) fn check(&self) -> Result<(), Failure> {
+        if self.interrupt.is_raised() {
+            return Err(Failure::new(Cause::Interrupted, "was interrupted"));
+        }
         if self.allowance.spent + self.in_call() <= self.allowance.allowed {
             return Ok(());
         }

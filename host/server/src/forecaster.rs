@@ -159,7 +159,7 @@ fn forecast(
             cycle,
             mentions,
             blocked,
-            obstacle: shared.status().engine_problem.clone(),
+            obstacle: shared.status().troubles.obstacle(),
             wants_estimates,
             cost,
         });

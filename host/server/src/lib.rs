@@ -29,6 +29,7 @@ mod shared;
 mod store;
 mod swap;
 mod threads;
+mod trouble;
 pub mod wire;
 
 pub use check::check_config;

@@ -7,6 +7,7 @@ use prometheus::core::Collector;
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 use prometheus::{Histogram, HistogramOpts, TextEncoder};
 
+use crate::trouble::Trouble;
 use crate::wire::{ActivePolicy, PolicyStatus};
 
 const CYCLE_BUCKETS: [f64; 8] = [0.0001, 0.001, 0.005, 0.025, 0.1, 0.5, 2.0, 10.0];
@@ -95,6 +96,9 @@ pub(crate) fn render(counters: &Counters, status: &PolicyStatus) -> prometheus::
     let each = |value| per_policy(&status.active, value);
     let ended =
         counters.ended.iter().map(|(&state, &count)| (vec![("state", state)], count as f64));
+    let troubles = Trouble::ALL.iter().map(|trouble| {
+        (vec![("kind", trouble.name())], status.troubles.contains_key(trouble.name()).into())
+    });
     let mut families = counters.cycles.0.collect();
     families.extend([
         gauge("jobs_queued", "Waiting and held jobs.", single(counters.queued as f64)),
@@ -106,6 +110,7 @@ pub(crate) fn render(counters: &Counters, status: &PolicyStatus) -> prometheus::
             "Queues that a failed policy has paused.",
             single(status.paused.len() as f64),
         ),
+        gauge("trouble", "Whether this is wrong just now.", troubles.collect()),
         gauge("policy_generation", "The active generation.", single(status.generation as f64)),
         counter(
             "policy_swaps_refused_total",

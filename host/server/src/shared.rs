@@ -21,6 +21,7 @@ use crate::reply::ask_blocking;
 use crate::request::Request;
 use crate::store::Readers;
 use crate::threads::lock;
+use crate::trouble::{Trouble, Troubles};
 use crate::wire::{ActivePolicy, Announcement, Comparison, LastFault, PolicyStatus};
 
 /// How many announcements a listener may fall behind by.
@@ -41,10 +42,7 @@ pub(crate) struct Status {
     pub(crate) set_aside: BTreeMap<(usize, Hook, Arc<str>), Time>,
     pub(crate) paused: BTreeMap<String, String>,
     pub(crate) shadow: Option<Comparison>,
-    /// Why changes are not reaching the disk, if they are not.
-    pub(crate) unwritten: Option<String>,
-    /// Why the engine starts nothing, if it does not.
-    pub(crate) engine_problem: Option<String>,
+    pub(crate) troubles: Troubles,
     /// By name, once an engine has been heard from. A node that it has dropped is not here.
     pub(crate) nodes: Option<Arc<BTreeMap<String, NodeStatus>>>,
     pub(crate) counters: Counters,
@@ -89,8 +87,7 @@ impl Shared {
             set_aside: BTreeMap::new(),
             paused: BTreeMap::new(),
             shadow: None,
-            unwritten: None,
-            engine_problem: None,
+            troubles: Troubles::default(),
             nodes: None,
             counters: Default::default(),
         };
@@ -121,6 +118,19 @@ impl Shared {
 
     pub(crate) fn active(&self) -> Arc<Active> {
         Arc::clone(&self.status().active)
+    }
+
+    /// Begins, rewords or, with `None`, ends a trouble. Returns whether that is news.
+    pub(crate) fn set_trouble(&self, trouble: Trouble, problem: Option<String>) -> bool {
+        let earlier = self.status().troubles.set(trouble, problem.clone());
+        match (earlier, problem) {
+            (earlier, problem) if earlier == problem => return false,
+            (_, Some(problem)) => tracing::error!("{problem}"),
+            (earlier, None) => tracing::info!("this is over: {}", earlier.unwrap_or_default()),
+        }
+        // The forecast tells the waiting jobs of it.
+        self.advance();
+        true
     }
 
     pub(crate) fn announce(&self, announcement: Announcement) {
@@ -166,11 +176,13 @@ impl Shared {
             generation: generation.number,
             last_error: status.last_error.clone(),
             warnings: status
-                .engine_problem
+                .troubles
+                .obstacle()
                 .iter()
                 .chain(&status.active.warnings)
                 .cloned()
                 .collect(),
+            troubles: status.troubles.by_name(),
             active,
             paused: status.paused.clone(),
             last_fault: status.last_fault.clone(),

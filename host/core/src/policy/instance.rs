@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::{
-    Admit, Cause, Depend, EvictionRules, Failure, Hook, Observe, Order, Place, Policy, Preempt,
-    QueueTree, Seconds, Select, Share, Time,
+    Admit, Cause, Depend, EvictionRules, Failure, Hook, Interrupt, Observe, Order, Place, Policy,
+    Preempt, QueueTree, Seconds, Select, Share, Time,
 };
 
 /// When a policy that keeps failing is set aside, so that it stops costing its time limit.
@@ -168,6 +168,7 @@ pub struct Queue {
 }
 
 /// Everything that decides in a cycle. Replacing it between cycles swaps all policies at once.
+#[derive(Default)]
 pub struct Policies {
     /// At least one.
     pub sets: Vec<PolicySet>,
@@ -175,6 +176,8 @@ pub struct Policies {
     pub queues: BTreeMap<String, Queue>,
     /// How the queues nest, and what each may hold.
     pub tree: Arc<QueueTree>,
+    /// Stops the calls of all these policies.
+    pub interrupt: Interrupt,
 }
 
 impl Policies {

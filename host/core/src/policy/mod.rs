@@ -1,6 +1,7 @@
 //! The hooks, as the core calls them. Nothing that a policy answers is trusted.
 
 pub(crate) mod instance;
+pub(crate) mod interrupt;
 pub(crate) mod notes;
 pub(crate) mod share;
 
@@ -148,6 +149,8 @@ pub enum Cause {
     Error,
     /// It was not called, because it has failed too often in a row.
     SetAside,
+    /// The host had something more urgent to do. That is not held against the policy.
+    Interrupted,
 }
 
 impl Cause {
@@ -162,6 +165,7 @@ impl Cause {
             Self::Refused => "refused",
             Self::Error => "error",
             Self::SetAside => "set-aside",
+            Self::Interrupted => "interrupted",
         }
     }
 }

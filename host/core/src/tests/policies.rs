@@ -1,6 +1,5 @@
 //! The simplest policy for each hook.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::{
@@ -38,7 +37,7 @@ pub(super) fn policies() -> Policies {
         queue_depth: None,
         eviction: EvictionRules::default(),
     };
-    Policies { sets: vec![set], queues: BTreeMap::new(), tree: Arc::default() }
+    Policies { sets: vec![set], ..Policies::default() }
 }
 
 fn answer<T>(items: impl Iterator<Item = T>) -> Answer<Vec<T>> {

@@ -16,10 +16,8 @@ use crate::wire::{Announcement, Health};
 /// Whether the daemon can take and start jobs.
 #[utoipa::path(get, path = "/health", responses((status = 200, body = Health), (status = 503, body = Health)))]
 pub(super) async fn health(State(shared): App) -> impl IntoResponse {
-    let problem = {
-        let status = shared.status();
-        status.unwritten.clone().or(status.engine_problem.clone())
-    };
+    let troubles = shared.status().troubles.clone();
+    let problem = troubles.problem();
     let status = if problem.is_none() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     (
         status,
@@ -27,6 +25,7 @@ pub(super) async fn health(State(shared): App) -> impl IntoResponse {
             version: env!("CARGO_PKG_VERSION").into(),
             healthy: problem.is_none(),
             problem,
+            troubles: troubles.by_name(),
         }),
     )
 }

@@ -14,6 +14,7 @@ use super::adoption::{self, Outdated, Present};
 use super::{BATCH_MAX, Daemon};
 use crate::error::Cause;
 use crate::store::Change;
+use crate::trouble::Trouble;
 
 impl Daemon {
     pub(super) fn engine(&self) -> Option<&Engine> {
@@ -22,7 +23,10 @@ impl Daemon {
 
     pub(super) fn on_linked(&mut self, link: Link) {
         self.executors.link_engine(link);
-        self.set_engine_problem(Some("has not answered yet".into()));
+        // Every start passes through this, so it is not worth a line in the log.
+        let silence = self.engine().map(|engine| format!("{} has not answered yet", engine.name()));
+        self.shared.status().troubles.set(Trouble::Engine, silence);
+        self.shared.advance();
         self.write();
     }
 
@@ -46,26 +50,19 @@ impl Daemon {
     }
 
     fn complain(&mut self, problem: String) {
-        if let Some(problem) = self.set_engine_problem(Some(problem)) {
-            tracing::error!("{problem}; the queue is kept, and nothing starts until then");
-        }
+        self.set_engine_problem(Some(format!(
+            "{problem}; the queue is kept, and nothing starts until then"
+        )));
     }
 
-    /// Returns the whole sentence, if it is a new one.
-    fn set_engine_problem(&mut self, problem: Option<String>) -> Option<String> {
+    fn set_engine_problem(&mut self, problem: Option<String>) {
         let problem =
             self.engine().zip(problem).map(|(engine, it)| format!("{} {it}", engine.name()));
-        self.outside.set_current(problem.is_none());
-        let earlier = std::mem::replace(&mut self.shared.status().engine_problem, problem.clone());
-        if earlier == problem {
-            return None;
-        }
-        if problem.is_none() {
-            tracing::info!("{} answers", self.engine()?.name());
+        let is_current = problem.is_none();
+        self.outside.set_current(is_current);
+        if self.shared.set_trouble(Trouble::Engine, problem) && is_current {
             self.pace.hasten();
         }
-        self.shared.advance();
-        problem
     }
 
     pub(super) fn read_snapshot(&mut self) {

@@ -37,6 +37,7 @@ use crate::problem::Result;
 use crate::reply::{Reply, answer};
 use crate::shared::Shared;
 use crate::store::Store;
+use crate::trouble::Trouble;
 use adoption::Adoptions;
 use captures::Captures;
 use drains::Drains;
@@ -181,7 +182,7 @@ impl Daemon {
         if is_stopping {
             return ControlFlow::Break(());
         }
-        if self.shared.status().unwritten.is_none() {
+        if !self.shared.status().troubles.has(Trouble::Store) {
             self.cycle_if_due();
             self.write();
         }

@@ -11,6 +11,7 @@ use super::executors::Surroundings;
 use super::summary::Summaries;
 use crate::problem::{Problem, Result};
 use crate::store::Change;
+use crate::trouble::Trouble;
 use crate::wire::Announcement;
 
 /// Tells a client whether its change has reached the disk.
@@ -74,15 +75,13 @@ impl Daemon {
             });
         }
         let problem = written.err().map(Problem::unwritten);
-        let message = problem.as_ref().map(|problem| problem.message.clone());
-        let was_blocked = std::mem::replace(&mut self.shared.status().unwritten, message).is_some();
+        let trouble =
+            problem.as_ref().map(|problem| format!("{problem}; nothing starts until then"));
+        self.shared.set_trouble(Trouble::Store, trouble);
         let config = &self.active.generation.config;
         let around = Surroundings { shared: &self.shared, store: &self.store, config };
         if let Some(problem) = problem {
             self.executors.stop_unrecorded(&self.controller, of_jobs(changes), around);
-            if !was_blocked {
-                tracing::error!("{problem}; nothing starts until then");
-            }
             let message =
                 format!("{problem}. The change is made, but a restart before then would undo it");
             return self.unwritten.acknowledge(&Err(Problem { message, ..problem }));

@@ -36,7 +36,11 @@ pub struct Health {
     pub version: String,
     /// Whether the daemon can take and start jobs.
     pub healthy: bool,
+    /// The gravest of the troubles, if the daemon is not healthy.
     pub problem: Option<String>,
+    /// All that is wrong just now, by kind.
+    #[serde(default)]
+    pub troubles: std::collections::BTreeMap<String, String>,
 }
 
 #[derive(Debug, Deserialize, Serialize, ToSchema)]

@@ -13,6 +13,9 @@ pub struct PolicyStatus {
     pub last_error: Option<String>,
     /// What the quotas in force say that is unlikely to be meant.
     pub warnings: Vec<String>,
+    /// What is wrong with the daemon just now, as in `/health`.
+    #[serde(default)]
+    pub troubles: std::collections::BTreeMap<String, String>,
     pub active: Vec<ActivePolicy>,
     /// The paused queues, each with the cause.
     pub paused: std::collections::BTreeMap<String, String>,

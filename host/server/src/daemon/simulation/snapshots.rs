@@ -19,7 +19,7 @@ pub(super) fn check(daemon: &mut Daemon) -> Verdict {
         sources.push(("the disk", host.stored_snapshot(&empty, now).map_err(|it| it.message)?));
     }
     for (source, snapshot) in sources {
-        let none = Policies { sets: Vec::new(), queues: Default::default(), tree: Arc::default() };
+        let none = Policies::default();
         let mut restored = Controller::new(empty.clone(), none, Site::default());
         restored.restore(snapshot).map_err(|error| format!("{source} is refused: {error}"))?;
         restored

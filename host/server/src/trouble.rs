@@ -1,0 +1,78 @@
+//! What is wrong with the daemon just now, for `/health`, the metrics and `policy status`.
+
+use std::collections::BTreeMap;
+
+/// A kind of trouble. The graver come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Trouble {
+    /// Changes are not reaching the disk.
+    Store,
+    /// The engine starts nothing.
+    Engine,
+    /// The keeper does not answer.
+    Keeper,
+    /// The daemon's thread has been in one turn for too long.
+    Loop,
+    /// A policy has failed too often in a queue.
+    SetAside,
+    /// Forecasts cannot be made, or not by the chosen policies.
+    Forecast,
+}
+
+impl Trouble {
+    pub(crate) const ALL: &[Self] =
+        &[Self::Store, Self::Engine, Self::Keeper, Self::Loop, Self::SetAside, Self::Forecast];
+
+    /// Its key in JSON, and its label in the metrics.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Store => "store",
+            Self::Engine => "engine",
+            Self::Keeper => "keeper",
+            Self::Loop => "loop",
+            Self::SetAside => "set-aside",
+            Self::Forecast => "forecast",
+        }
+    }
+
+    /// Whether no job starts for as long as it lasts.
+    fn stops_jobs(self) -> bool {
+        !matches!(self, Self::Loop | Self::SetAside | Self::Forecast)
+    }
+}
+
+/// Each trouble that has begun and not ended, with a sentence that says what is wrong.
+#[derive(Clone, Default)]
+pub(crate) struct Troubles(BTreeMap<Trouble, String>);
+
+impl Troubles {
+    /// `None` ends the trouble. Returns the sentence that it had before.
+    pub(crate) fn set(&mut self, trouble: Trouble, problem: Option<String>) -> Option<String> {
+        match problem {
+            Some(problem) => self.0.insert(trouble, problem),
+            None => self.0.remove(&trouble),
+        }
+    }
+
+    pub(crate) fn has(&self, trouble: Trouble) -> bool {
+        self.0.contains_key(&trouble)
+    }
+
+    /// What keeps every job from starting.
+    pub(crate) fn obstacle(&self) -> Option<String> {
+        self.gravest(Trouble::stops_jobs)
+    }
+
+    /// What makes the daemon unhealthy. Jobs start as they should without forecasts.
+    pub(crate) fn problem(&self) -> Option<String> {
+        self.gravest(|trouble| trouble != Trouble::Forecast)
+    }
+
+    fn gravest(&self, counts: impl Fn(Trouble) -> bool) -> Option<String> {
+        self.0.iter().find(|(trouble, _)| counts(**trouble)).map(|(_, problem)| problem.clone())
+    }
+
+    pub(crate) fn by_name(&self) -> BTreeMap<String, String> {
+        self.0.iter().map(|(trouble, problem)| (trouble.name().into(), problem.clone())).collect()
+    }
+}
