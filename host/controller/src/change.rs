@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use slotwise_core::{
-    Booking, Charge, Effort, Ending, Eviction, JobId, Note, PendingAction, Reason, Sizing, Time,
-    UnitSet, Work,
+    Booking, Charge, Effort, Ending, Eviction, JobId, Note, PendingAction, Reason, RetryPause,
+    Sizing, Time, UnitSet, Work,
 };
 
 /// Why a queue is not planned.
@@ -31,7 +31,13 @@ impl Pause {
 #[expect(missing_docs, reason = "the variants say what their fields are")]
 pub enum Change {
     /// The job waits or is held again, or has gone from one to the other.
-    Queued { job: JobId, state: &'static str, attempts: u32, evictions: u32 },
+    Queued {
+        job: JobId,
+        state: &'static str,
+        attempts: u32,
+        evictions: u32,
+        retry_pause: Option<RetryPause>,
+    },
     /// The job runs, as its attempt with this number.
     Started { job: JobId, attempts: u32, booking: Booking },
     /// The reservation is accepted.

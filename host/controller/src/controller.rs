@@ -273,7 +273,8 @@ impl Controller {
             Effect::Queued(job) => {
                 self.registry.set_stopping(job, false);
                 let &Job { ref state, attempts, evictions, .. } = self.job(job);
-                Change::Queued { job, state: state.name(), attempts, evictions }
+                let retry_pause = self.state().retry_pause(job);
+                Change::Queued { job, state: state.name(), attempts, evictions, retry_pause }
             }
             Effect::Pending(job, pending_action) => Change::Pending(job, pending_action),
             Effect::Sized(group) => Change::Sized(group, self.state().sizing(group)?.clone()),

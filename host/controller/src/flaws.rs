@@ -7,6 +7,7 @@ use slotwise_formats::spec::Spec;
 const NAME_BYTES_MAX: usize = 1024;
 const LABEL_BYTES_MAX: usize = 16 << 10;
 const COMMAND_BYTES_MAX: usize = 128 << 10;
+const RETRIES_MAX: u32 = 1000;
 const NUL: &str = "a command, an environment or a folder cannot hold a NUL character";
 
 /// The first flaw of one group of a job.
@@ -41,6 +42,11 @@ pub(crate) fn flaw(spec: &Spec) -> Option<&'static str> {
 
 /// The first flaw of what is not in [a job's parts](Spec::into_parts) any more.
 pub(crate) fn flaw_of_whole(spec: &Spec) -> Option<&'static str> {
+    // It is checked here so that a job which was stored with more can still be retried by hand.
+    let mut retries = spec.groups.iter().filter_map(|group| group.retries).chain([spec.retries]);
+    if retries.any(|count| count > RETRIES_MAX) {
+        return Some("`retries` is at most 1000; ask for fewer");
+    }
     let mut envs = spec.groups.iter().map(|group| &group.env).chain([&spec.env]);
     envs.find_map(flaw_of_env).or_else(|| flaw_of_names(spec))
 }

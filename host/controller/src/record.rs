@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use slotwise_core::{Dependency, Eviction, Frame, Job, JobId, JobState, PendingAction, Time};
+use slotwise_core::{
+    Dependency, Eviction, Frame, Job, JobId, JobState, PendingAction, RetryPause, Time,
+};
 use slotwise_formats::job::Requests;
 use slotwise_formats::spec::{Spec, SpecError};
 use slotwise_formats::tasks::{Ids, Links};
@@ -66,6 +68,8 @@ pub struct JobRecord {
     pub is_stopping: bool,
     /// The eviction that is under way.
     pub eviction: Option<Eviction>,
+    /// How often in a row it has failed at once.
+    pub retry_pause: Option<RetryPause>,
 }
 
 impl JobRecord {

@@ -113,6 +113,11 @@ impl Controller {
         }
         for record in &records {
             events.extend(record.eviction.map(|eviction| Event::Evicting(record.id, eviction)));
+            events.extend(
+                record
+                    .retry_pause
+                    .map(|retry_pause| Event::RecallRetryPause(record.id, retry_pause)),
+            );
             if let Some(effort) = efforts.get(&record.id)
                 && let Some(booking) = record.state.booking()
             {
@@ -175,6 +180,7 @@ impl Controller {
             pending_action: job.pending_action,
             is_stopping: self.registry.is_stopping(id),
             eviction: self.state().eviction(id),
+            retry_pause: self.state().retry_pause(id),
         })
     }
 }

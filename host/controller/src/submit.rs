@@ -132,6 +132,7 @@ impl Controller {
                 pending_action: None,
                 is_stopping: false,
                 eviction: None,
+                retry_pause: None,
             }));
         }
         self.check_gang(&jobs, now)?;

@@ -66,6 +66,7 @@ pub use resources::units::{Span, UnitSet};
 pub use scheduler::eviction::{EvictedBy, Eviction, EvictionRules};
 pub use scheduler::sizing::Sizing;
 pub use scheduler::{Effect, Event, Refusal, Scheduler};
+pub use state::retry_pauses::RetryPause;
 pub use state::symbols::Symbol;
 pub use state::validate::{Broken, Invariant};
 pub use state::{Outage, State};

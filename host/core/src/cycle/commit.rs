@@ -55,6 +55,7 @@ impl Scheduler {
             .filter(|_| !state.indexes.queued().is_empty())
             .chain(next_reservation)
             .chain(state.next_gang_deadline())
+            .chain(state.next_retry_pause_end())
             .chain(cycle.wake_at);
         let wake_at = wishes.filter(|&time| now < time && time < FOREVER).min();
         // A start is news to the jobs that depend on it, and may release them at once.

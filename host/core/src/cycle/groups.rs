@@ -58,6 +58,9 @@ impl Pauses {
         if let Some(cause) = self.0.cause(entry.queue) {
             return Some(Reason::Paused { cause: Arc::clone(cause) });
         }
+        if let Some(retry_pause) = state.retry_pauses.lasting(entry.job.id, state.now) {
+            return Some(Reason::RetryPause(retry_pause));
+        }
         state.dependencies.obstacle(entry).or_else(|| state.gathering(entry))
     }
 }

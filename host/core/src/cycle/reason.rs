@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Breach, GangReason, JobId, Measure, Misfit, Outcome, Progress, Time};
+use crate::{Breach, GangReason, JobId, Measure, Misfit, Outcome, Progress, RetryPause, Time};
 
 const OVER_GRANT_FOR_NOW: &str =
     "is over its grant until its processes have run long enough to be evicted (eviction.min_run)";
@@ -35,6 +35,8 @@ pub enum Reason {
     Unavailable,
     /// Someone put it on hold.
     Held,
+    /// Its last attempts were over at once, and it pauses before the next.
+    RetryPause(RetryPause),
     /// Its queue is paused.
     Paused {
         /// What paused the queue.
@@ -120,6 +122,7 @@ impl Reason {
             Self::NeverFits(_) => "never-fits",
             Self::Unavailable => "unavailable",
             Self::Held => "held",
+            Self::RetryPause(_) => "retry-pause",
             Self::Paused { .. } => "paused",
             Self::Blocked { .. } | Self::BlockedOnAny { .. } => "blocked",
             Self::UnknownUpstream(_) => "unknown-upstream",
@@ -158,6 +161,7 @@ impl fmt::Display for Reason {
                 f.write_str("needs units that are unavailable, with no end in sight")
             }
             Self::Held => f.write_str("is held until it is released"),
+            Self::RetryPause(pause) => pause.fmt(f),
             Self::Paused { cause } => write!(f, "is in a paused queue: {cause}"),
             Self::Blocked { on, kind, upstream } => {
                 write!(f, "depends on job {on} ({kind}), which {upstream}")
@@ -226,6 +230,17 @@ fn awaited_evictions(victims: &[JobId], f: &mut fmt::Formatter<'_>) -> fmt::Resu
         [] => f.write_str("waits for an eviction"),
         [job] => write!(f, "waits for job {job} to be evicted"),
         [job, rest @ ..] => write!(f, "waits for job {job} and {} more to be evicted", rest.len()),
+    }
+}
+
+/// Completes "job 7 ...".
+impl fmt::Display for RetryPause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (pause, failures) = (self.seconds(), self.failures);
+        write!(
+            f,
+            "pauses for {pause} s, since {failures} tries in a row failed at once or did not start"
+        )
     }
 }
 

@@ -13,7 +13,7 @@ use crate::ledger::{Charge, Usage, Zones};
 use crate::{
     Admission, Alternative, Booking, Churn, Cluster, Ending, EvictedBy, Eviction, Fault, Hook, Job,
     JobId, JobState, Misfit, Note, Observation, Outage, Outcome, PendingAction, Policies, Quotas,
-    Reason, Recovery, Report, Seconds, Sizing, State, Time, UnitSet,
+    Reason, Recovery, Report, RetryPause, Seconds, Sizing, State, Time, UnitSet,
 };
 
 /// Something that happened, or that someone asks for.
@@ -73,6 +73,8 @@ pub enum Event {
     Shrink(JobId, UnitSet, Time),
     /// An elastic job or one of its processes says how it is getting on, at this time.
     Report(JobId, Report, Time),
+    /// This live job failed at once earlier.
+    RecallRetryPause(JobId, RetryPause),
     /// This elastic job lost processes earlier.
     RecallChurn(JobId, Churn),
 }
@@ -288,6 +290,9 @@ impl Scheduler {
             Event::Shrink(job, units, at) => return self.on_shrink(job, &units, at),
             Event::Report(job, report, at) => return self.on_report(job, report, at),
             Event::RecallChurn(job, churn) => return self.on_churn(job, churn),
+            Event::RecallRetryPause(job, retry_pause) => {
+                return self.on_retry_pause(job, retry_pause);
+            }
             Event::Rejudge => self.state_mut().dependencies.reopen_all(),
             Event::Reshape(cluster, guard) => {
                 self.state_mut().reshape(cluster, guard);

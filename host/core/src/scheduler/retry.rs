@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 
 use crate::{
-    Effect, Ending, Event, Job, JobId, JobState, Outcome, PendingAction, Refusal, Scheduler, Time,
-    types,
+    Effect, Ending, Event, Job, JobId, JobState, Outcome, PendingAction, Refusal, RetryPause,
+    Scheduler, Time, types,
 };
 
 /// With this exit status, an idempotent job says that it has saved its work and wants to go on.
@@ -13,9 +13,13 @@ const CONTINUE_STATUS: i32 = 99;
 /// It must have run for longer than this, so that a job which fails at once does not loop.
 const CONTINUE_AFTER: Time = 60;
 
+/// A run that fails sooner than this has failed at once, and the job [pauses](RetryPause).
+const AT_ONCE: Time = 10;
+
 impl Scheduler {
     /// Decides what becomes of a job whose run is over.
     pub(crate) fn settle(&mut self, id: JobId, ending: Ending, ended: Time) {
+        self.track_failures(id, ending.outcome, ended);
         let waived = Ending { outcome: Outcome::Waived, ..ending };
         match self.state.entries[&id].job.pending_action {
             Some(PendingAction::Waive) => return self.end(id, waived, None),
@@ -42,11 +46,40 @@ impl Scheduler {
         }
     }
 
+    fn track_failures(&mut self, id: JobId, outcome: Outcome, ended: Time) {
+        let job = &self.state.entries[&id].job;
+        let has_failed_at_once =
+            matches!(outcome, Outcome::Failed | Outcome::TimedOut | Outcome::Lost)
+                && !job.is_placeholder()
+                && job.pending_action != Some(PendingAction::RunAgain)
+                && job.state.booking().is_some_and(|run| ended.saturating_sub(run.start) < AT_ONCE);
+        if has_failed_at_once {
+            self.state_mut().retry_pauses.count_failure(id, ended);
+        } else {
+            self.state_mut().retry_pauses.remove(id);
+        }
+    }
+
+    pub(crate) fn on_retry_pause(
+        &mut self,
+        id: JobId,
+        retry_pause: RetryPause,
+    ) -> Result<(), Refusal> {
+        self.expect(id, "paused", "a job that has not ended", |state| state.outcome().is_none())?;
+        self.state_mut().retry_pauses.set(id, retry_pause);
+        Ok(())
+    }
+
     pub(crate) fn on_unstart(&mut self, id: JobId) -> Result<(), Refusal> {
         self.expect(id, "taken back", "a running job", |state| {
             matches!(state, JobState::Running(_))
         })?;
-        let job = &mut self.state_mut().entry_mut(id).job;
+        let state = self.state_mut();
+        // Whatever kept it from starting may well last.
+        if let Some(start) = state.entries[&id].job.state.booking().map(|run| run.start) {
+            state.retry_pauses.count_failure(id, start);
+        }
+        let job = &mut state.entry_mut(id).job;
         job.attempts = job.attempts.saturating_sub(1);
         if job.pending_action == Some(PendingAction::RunAgain) {
             self.set_pending_action(id, None);

@@ -6,6 +6,7 @@ mod evictions;
 mod indexes;
 pub(crate) mod paused;
 mod restore;
+pub(crate) mod retry_pauses;
 mod sizings;
 mod submission;
 pub(crate) mod symbols;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use evictions::Evictions;
 use indexes::Indexes;
 use paused::PausedQueues;
+use retry_pauses::{RetryPause, RetryPauses};
 use sizings::Sizings;
 
 use crate::dependencies::sets::DependencySets;
@@ -61,6 +63,7 @@ pub struct State {
     pub(crate) entries: Entries,
     pub(crate) indexes: Indexes,
     pub(crate) evictions: Evictions,
+    pub(crate) retry_pauses: RetryPauses,
     pub(crate) elastic: ElasticJobs,
     pub(crate) quotas: Arc<Quotas>,
     pub(crate) tree: Arc<QueueTree>,
@@ -88,6 +91,7 @@ impl State {
             entries: Entries::default(),
             indexes: Indexes::default(),
             evictions: Evictions::default(),
+            retry_pauses: RetryPauses::default(),
             elastic: ElasticJobs::default(),
             quotas: Arc::default(),
             tree: Arc::default(),
@@ -156,6 +160,16 @@ impl State {
     /// A job, unless it was forgotten.
     pub fn job(&self, id: JobId) -> Option<&Job> {
         self.entries.get(&id).map(|entry| &entry.job)
+    }
+
+    /// How often in a row a live job has failed at once, if it has.
+    pub fn retry_pause(&self, id: JobId) -> Option<RetryPause> {
+        self.retry_pauses.get(id)
+    }
+
+    /// When the next pause between two attempts of a job ends.
+    pub fn next_retry_pause_end(&self) -> Option<Time> {
+        self.retry_pauses.next_end(self.now)
     }
 
     /// The waiting and held jobs, in order of submission.
@@ -262,6 +276,7 @@ impl State {
         gang::index(&mut self.gangs, entry, false);
         if state.outcome().is_some() {
             entry.job.pending_action = None;
+            self.retry_pauses.remove(id);
         }
         entry.job.state = state;
         self.evictions.on_new_state(&entry.job);

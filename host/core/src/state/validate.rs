@@ -31,6 +31,8 @@ pub enum Invariant {
     Claims,
     #[error("rounds of eviction are counted only for known jobs")]
     EvictionRounds,
+    #[error("only live jobs pause between their attempts")]
+    RetryPauses,
     #[error("a gang lists exactly its live placeholders and its waiting tasks")]
     Gangs,
     #[error("a dependency set lists exactly the jobs that have its dependencies")]
@@ -74,6 +76,7 @@ impl State {
         }
         self.indexes.validate(&self.entries)?;
         self.evictions.validate(&self.entries)?;
+        self.retry_pauses.validate(&self.entries)?;
         self.sizings.validate(&self.entries)?;
         self.dependencies.validate(&self.entries)?;
         self.elastic.validate(&self.entries, &self.cluster)?;

@@ -60,6 +60,39 @@ fn a_failed_job_runs_again_as_often_as_it_has_retries() {
 }
 
 #[test]
+fn the_pause_between_attempts_that_fail_at_once_doubles_up_to_a_bound() {
+    let mut it = Fixture::new(1, [job(1, 1).with(|it| it.retries = 100)]);
+    let mut now = 0;
+    for pause in [0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 600, 600] {
+        it.cycle(now);
+        assert_eq!(it.job(1).state.name(), "running");
+        it.apply(Event::End(FIRST, Outcome::Failed.into(), now));
+        if pause > 0 {
+            it.cycle(now + pause - 1);
+            assert_eq!(it.outline(), "1 waiting");
+            assert_eq!(it.state().next_retry_pause_end(), Some(now + pause));
+        }
+        now += pause;
+    }
+    it.cycle(now);
+    it.apply(Event::End(FIRST, Outcome::Failed.into(), now + 10));
+    assert_eq!(it.state().retry_pause(FIRST), None, "a longer run starts the count afresh");
+}
+
+#[test]
+fn starts_that_are_taken_back_pause_too_unless_the_clock_is_set_back() {
+    let mut it = Fixture::new(1, [job(1, 1)]);
+    for _ in 0..2 {
+        it.cycle(500);
+        it.apply(Event::Unstart(FIRST));
+    }
+    it.cycle(500);
+    assert_eq!(it.outline(), "1 waiting");
+    it.cycle(100);
+    assert_eq!(it.job(1).state.name(), "running");
+}
+
+#[test]
 fn a_start_that_is_taken_back_is_no_attempt() {
     let mut it = Fixture::new(1, [job(1, 1)]);
     it.cycle(0);

@@ -59,9 +59,9 @@ impl Store {
 
     fn record_of_job(&self, change: &JobChange) -> Result<()> {
         match change {
-            JobChange::Queued { job, state, attempts, evictions } => self.execute(
-                "UPDATE jobs SET state = ?, attempts = ?, evictions = ?, is_stopping = 0, started = NULL, units = NULL, alternative = 0, walltime = NULL, reserved_for = NULL, evicted_until = NULL, ended = NULL, exit_code = NULL, reason = NULL WHERE id = ?",
-                params![state, attempts, evictions, signed(job.0)],
+            JobChange::Queued { job, state, attempts, evictions, retry_pause } => self.execute(
+                "UPDATE jobs SET state = ?, attempts = ?, evictions = ?, quick_failures = ?, quick_failure_at = ?, is_stopping = 0, started = NULL, units = NULL, alternative = 0, walltime = NULL, reserved_for = NULL, evicted_until = NULL, ended = NULL, exit_code = NULL, reason = NULL WHERE id = ?",
+                params![state, attempts, evictions, retry_pause.map(|it| it.failures), retry_pause.map(|it| it.since), signed(job.0)],
             ),
             JobChange::Started { job, attempts, booking } => self.execute(
                 "UPDATE jobs SET state = 'running', started_request = (SELECT request FROM submissions s WHERE s.id = submission), attempts = ?, started = ?, units = ?, alternative = ?, walltime = ? WHERE id = ?",
@@ -86,7 +86,7 @@ impl Store {
             }
             JobChange::Stopping(job) => self.execute("UPDATE jobs SET is_stopping = 1 WHERE id = ?", [signed(job.0)]),
             JobChange::Ended { job, ending, at, reason, problem } => self.execute(
-                "UPDATE jobs SET state = ?, is_stopping = 0, mark = NULL, evicted_until = NULL, ended = coalesce(ended, ?), exit_code = ?, reason = ? WHERE id = ?",
+                "UPDATE jobs SET state = ?, is_stopping = 0, mark = NULL, quick_failures = NULL, quick_failure_at = NULL, evicted_until = NULL, ended = coalesce(ended, ?), exit_code = ?, reason = ? WHERE id = ?",
                 params![ending.outcome.name(), at, ending.exit_code, reason.as_ref().map(ToString::to_string).or(problem.clone()), signed(job.0)],
             ),
             JobChange::Noted(Note { plugin, key, value: Some(value) }) => self.execute("REPLACE INTO notes (plugin, key, value) VALUES (?, ?, ?)", params![plugin, key, &**value]),

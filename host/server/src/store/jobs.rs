@@ -7,7 +7,7 @@ use rusqlite::{Result, Row, Statement, params};
 use slotwise_controller::{Admitted, JobRecord, Owner};
 use slotwise_core::{
     Booking, Dependency, Ending, EvictedBy, Eviction, Frame, JobId, JobState, Outcome,
-    PendingAction, Seconds, Time,
+    PendingAction, RetryPause, Seconds, Time,
 };
 use slotwise_formats::job::AlternativeEntry;
 use slotwise_formats::syntax::{Length, parse_units};
@@ -20,6 +20,7 @@ use super::{Store, StoreError, from_json, optional_unsigned, signed, to_json, un
 const COLUMNS: &str = "j.id AS id, task, state, attempts, is_stopping, started, units, ended,
     exit_code, reason, submission, tasks, submitted, uid, gid, user, spec, alternative, walltime,
     reserved_for, evicted_by, evicted_until, evictions, job, last, shared_after, own_after, mark,
+    quick_failures, quick_failure_at,
     iif(started IS NULL, request, started_request) AS fitted_request";
 
 /// Defines `Columns`, with a field for each name.
@@ -42,7 +43,7 @@ macro_rules! columns {
 columns! {
     id task state attempts is_stopping started units ended exit_code reason submission tasks
     submitted uid gid user spec alternative walltime reserved_for evicted_by evicted_until evictions
-    job last shared_after own_after mark fitted_request
+    job last shared_after own_after mark fitted_request quick_failures quick_failure_at
 }
 
 #[derive(Debug)]
@@ -69,6 +70,7 @@ pub(crate) struct JobRow {
     pub(crate) reserved_for: Option<Time>,
     pub(crate) evicted_by: Option<JobId>,
     pub(crate) evicted_until: Option<Time>,
+    pub(crate) retry_pause: Option<RetryPause>,
 }
 
 impl JobRow {
@@ -87,6 +89,7 @@ impl JobRow {
             pending_action: self.pending_action,
             is_stopping: self.is_stopping,
             eviction: self.evicted_until.map(|until| Eviction { by, until }),
+            retry_pause: self.retry_pause,
         })
     }
 
@@ -196,6 +199,8 @@ fn job_reader(at: Columns) -> impl FnMut(&Row<'_>) -> Result<JobRow> {
             evicted_by: optional_unsigned(row, at.evicted_by)?.map(JobId),
             evicted_until: row.get(at.evicted_until)?,
             evictions: row.get(at.evictions)?,
+            retry_pause: Option::zip(row.get(at.quick_failures)?, row.get(at.quick_failure_at)?)
+                .map(|(failures, since)| RetryPause { failures, since }),
         })
     }
 }

@@ -1,3 +1,7 @@
 -- A swap ends a pause, unless an admin asked for it.
 ALTER TABLE paused_queues ADD COLUMN is_drained INTEGER NOT NULL DEFAULT 0;
 UPDATE paused_queues SET is_drained = 1 WHERE cause = 'an admin drained it';
+
+-- How many attempts of a live job in a row were over at once, and when the last was.
+ALTER TABLE jobs ADD COLUMN quick_failures INTEGER;
+ALTER TABLE jobs ADD COLUMN quick_failure_at INTEGER;

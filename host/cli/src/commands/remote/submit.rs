@@ -52,7 +52,7 @@ pub(crate) struct Submit {
     /// An annotation for policies to read
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_pair)]
     label: Vec<(String, String)>,
-    /// How often to run it again if it fails, times out or is lost
+    /// How often to run it again if it fails, times out or is lost; at most 1000
     #[arg(long, value_name = "COUNT", default_value_t = 0)]
     retries: u32,
     /// Add a variable to its environment, which is otherwise this command's
