@@ -1,8 +1,13 @@
 //! Slurm's command line, which finds its controller through `slurm.conf` or `$SLURM_CONF`.
 
 use std::ffi::OsStr;
-use std::process::{Command, Stdio};
+use std::io;
+use std::process::{Command, Output, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use slotwise_formats::text::excerpt;
 
 use super::error::Error;
@@ -10,6 +15,20 @@ use super::records::Listing;
 
 /// Variables with which a shell changes what Slurm's commands do.
 const STEERING: [&str; 5] = ["SBATCH_", "SCANCEL_", "SCONTROL_", "SINFO_", "SQUEUE_"];
+
+/// Slurm's commands give up on their controller long before this, unless they hang themselves.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Like [`Command::output`], but it kills a program that takes longer than `patience`.
+fn output_within(command: &mut Command, patience: Duration) -> io::Result<Output> {
+    let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let (id, (sender, output)) = (Pid::from_raw(child.id() as i32), mpsc::channel());
+    std::thread::Builder::new().spawn(move || sender.send(child.wait_with_output()))?;
+    output.recv_timeout(patience).unwrap_or_else(|_| {
+        let _already_gone = kill(id, Signal::SIGKILL);
+        Err(io::ErrorKind::TimedOut.into())
+    })
+}
 
 /// Returns what the program printed, or what it complained of.
 pub(super) fn run<T: AsRef<OsStr>>(
@@ -24,7 +43,8 @@ pub(super) fn run<T: AsRef<OsStr>>(
     }
     // Otherwise the list of an array's tasks is cut short.
     command.args(arguments).env("SLURM_BITSTR_LEN", "0").stdin(Stdio::null());
-    let output = command.output().map_err(|cause| Error::CannotRun { program, cause })?;
+    let output = output_within(&mut command, PATIENCE)
+        .map_err(|cause| Error::CannotRun { program, cause })?;
     if output.status.success() {
         return Ok(output.stdout);
     }
@@ -71,4 +91,17 @@ pub(super) fn cancel(id: &str, flags: &[&str]) -> Result<(), Error> {
 
 pub(super) fn is_answering() -> bool {
     run("scontrol", &["ping"]).is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_that_hangs_is_given_up() {
+        let hung = output_within(Command::new("sleep").arg("600"), Duration::from_millis(10));
+        assert_eq!(hung.unwrap_err().kind(), io::ErrorKind::TimedOut);
+        let sound = output_within(Command::new("echo").arg("hi"), PATIENCE);
+        assert_eq!(sound.unwrap().stdout, b"hi\n");
+    }
 }
