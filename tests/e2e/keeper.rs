@@ -81,9 +81,9 @@ impl Connection {
         writeln!(self.0.get_mut(), "{line}").unwrap();
     }
 
-    /// `None` once the other end has hung up.
+    /// `None` once the other end has hung up. A keeper's pulse is passed over.
     fn line(&mut self) -> Option<String> {
-        (&mut self.0).lines().next().map(Result::unwrap)
+        (&mut self.0).lines().map(Result::unwrap).find(|line| line != r#""alive""#)
     }
 
     /// `None` where the keeper of 1.0 hangs up: at the end, and at a line that it does not know.

@@ -10,6 +10,7 @@ mod daemon;
 mod durability;
 mod elastic;
 mod engines;
+mod executors;
 mod faults;
 mod filters;
 mod flux;

@@ -1,5 +1,7 @@
 //! Who carries out what the controller has decided.
 
+use std::sync::Arc;
+
 use slotwise_core::{Booking, Cluster, Job, JobId, Time};
 
 use crate::change::Change;
@@ -19,7 +21,7 @@ pub struct Start<'a> {
     /// What those units are of.
     pub cluster: &'a Cluster,
     /// What it executes. A job that a scenario or a log described has nothing.
-    pub admitted: Option<&'a Admitted>,
+    pub admitted: Option<&'a Arc<Admitted>>,
 }
 
 /// Starts and stops runs: on this machine, in Slurm or Kubernetes, or on a virtual clock. Its driver
@@ -74,7 +76,6 @@ impl Controller {
             && let Some(booking) = job.state.booking()
         {
             let (cluster, admitted) = (self.state().cluster(), self.admitted(job.id));
-            let admitted = admitted.map(|admitted| &**admitted);
             executor.start(Start { attempt: Attempt::of(job), job, booking, cluster, admitted });
         }
     }

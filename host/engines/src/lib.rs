@@ -1,6 +1,7 @@
 //! Who executes the jobs that the scheduler starts.
 
 mod attempt;
+mod disk;
 pub mod external;
 pub mod local;
 pub mod oar;

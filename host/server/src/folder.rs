@@ -57,7 +57,8 @@ impl StateFolder {
         self.0.join("keeper")
     }
 
-    pub(crate) fn database(&self) -> PathBuf {
+    /// The database.
+    pub fn database(&self) -> PathBuf {
         self.0.join("state.db")
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use slotwise_core::{Policies, Time};
 use slotwise_engines::external;
-use slotwise_engines::local::{Hardware, keeper};
+use slotwise_engines::local::{EnvSource, Hardware, keeper};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::active::Active;
@@ -103,17 +103,20 @@ pub fn serve(
 }
 
 /// Gives the daemon whoever executes its jobs.
-fn connect(shared: &Shared, keeper: Command, origin: Time) -> std::io::Result<()> {
+fn connect(shared: &Arc<Shared>, keeper: Command, origin: Time) -> std::io::Result<()> {
     let (active, daemon) = (shared.active(), shared.daemon.clone());
     let Generation { config, number, .. } = &active.generation;
+    let theirs = Arc::clone(shared);
+    let envs: EnvSource =
+        Arc::new(move |job| theirs.readers.read(|it| it.env(job)).map_err(std::io::Error::other));
     let what = if let Some(engine) = &config.engine {
-        let link = external::connect(engine, origin, move |news| {
+        let link = external::connect(engine, origin, envs, move |news| {
             drop(daemon.send(Message::Engine(news)))
         })?;
         let _stopped = shared.daemon.send(Message::Linked(link));
         engine.name().into()
     } else {
-        keeper::connect(shared.folder.keeper(), keeper, move |news| {
+        keeper::connect(shared.folder.keeper(), keeper, envs, move |news| {
             daemon.send(Message::Keeper(news)).is_ok()
         })?;
         Vec::from_iter(config.cluster.iter().map(|group| group.shape.as_str()).take(3)).join(", ")

@@ -35,6 +35,6 @@ impl Serve {
 }
 
 pub(crate) fn keep(folder: &StateFolder) -> Result<Status> {
-    keeper::keep(&folder.keeper())?;
+    keeper::keep(&folder.keeper(), &folder.database())?;
     Ok(Status::Success)
 }

@@ -12,12 +12,13 @@ mod snapshot;
 use std::sync::Arc;
 use std::time::Duration;
 
+use slotwise_controller::Admitted;
 use slotwise_core::{Seconds, Time};
 use slotwise_formats::engine::Engine;
 pub use slurm::{UnevenRequest, fit_request};
 pub use snapshot::{Amounts, ClusterSnapshot, ExternalJob, Load, Node, NodeReport, Part, add};
 
-use crate::local::Launch;
+use crate::local::{EnvSource, Launch};
 use crate::{Attempt, Exit};
 
 /// The walltime of a job that has none. It is planned with, and never enforced.
@@ -61,8 +62,8 @@ pub struct Run {
 /// Where a job came from.
 #[derive(Clone, Debug)]
 pub enum Work {
-    /// It was submitted to the daemon, under this name.
-    Own(String, Arc<Launch>),
+    /// It was submitted to the daemon, and is a task of this group.
+    Own(Arc<Launch>, Arc<Admitted>),
     /// It is the external job with this key.
     Adopted(String),
 }
@@ -96,13 +97,14 @@ impl Link {
 pub fn connect(
     engine: &Engine,
     origin: Time,
+    envs: EnvSource,
     hear: impl Fn(News) + Send + 'static,
 ) -> std::io::Result<Link> {
     let (thread, hear) = (std::thread::Builder::new().name("engine".into()), Box::new(hear));
     match engine.clone() {
         Engine::Slurm(settings) => {
             let (to, commands) = std::sync::mpsc::channel();
-            thread.spawn(move || slurm::drive(settings, origin, &commands, hear))?;
+            thread.spawn(move || slurm::drive(settings, origin, envs, &commands, hear))?;
             Ok(Link(Box::new(move |commands| drop(to.send(commands)))))
         }
         Engine::Kubernetes(settings) => {

@@ -1,16 +1,19 @@
 //! Watching over running jobs: their exits, their walltimes, and what they leave behind.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, killpg};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use slotwise_core::{JobId, Outcome, Seconds, Time};
 
-use super::Launch;
+use super::Invocation;
+use super::child::Failures;
 use super::rebind::rebind;
+use super::spawn::{Names, SpawnError, spawn};
 use crate::attempt::CANNOT_RUN;
 use crate::{Attempt, Exit};
 
@@ -20,16 +23,41 @@ pub const DEFAULT_GRACE: Seconds = 5;
 /// How often to look at a group whose leader is gone; its last exit may not be signalled to us.
 const LINGER_POLL: Duration = Duration::from_millis(100);
 
+/// How long a killed process may take to go. One that waits for a mount that hangs can stay for good,
+/// but runs no more of its code.
+const KILL_PATIENCE: Duration = Duration::from_secs(3);
+
+/// What became of a launch.
+#[derive(Debug)]
+pub struct Finish {
+    /// How it ended.
+    pub exit: Exit,
+    /// Whether it never started, only because of the state of the machine or of the folder of logs.
+    pub is_blameless: bool,
+}
+
+impl Finish {
+    fn unstarted(attempt: Attempt, error: &SpawnError) -> Self {
+        let problem = Some(error.to_string());
+        let exit = crate::exit_now(attempt, Outcome::Failed, Some(CANNOT_RUN), problem);
+        Self { exit, is_blameless: error.is_blameless() }
+    }
+}
+
 #[derive(Debug)]
 struct Group {
     attempt: Attempt,
+    names: Names,
+    /// Why its leader never became the job's program.
+    failure: Option<SpawnError>,
     began: Instant,
     /// The processors that it is bound to; if empty, all of them.
     cpus: Vec<usize>,
     grace: Duration,
-    /// When it gets its next signal; `None` once it has been killed.
-    deadline: Option<Instant>,
+    /// When it gets its next signal, or after KILL is no longer waited for.
+    deadline: Instant,
     is_terminated: bool,
+    is_killed: bool,
     checkpoint_signal: Option<Signal>,
     /// When it gets that, if it has yet to.
     checkpoint_at: Option<Instant>,
@@ -47,56 +75,50 @@ struct Group {
 #[derive(Debug)]
 pub struct Runner {
     groups: BTreeMap<Pid, Group>,
-    exits: Vec<Exit>,
+    failures: Failures,
+    finished: Vec<Finish>,
 }
 
 impl Runner {
     /// A runner with no jobs. The thread that launches them must outlive them.
-    pub fn new() -> nix::Result<Self> {
+    pub fn new() -> io::Result<Self> {
         // Orphans come to us to be reaped. As zombies elsewhere they would keep their group alive.
         nix::sys::prctl::set_child_subreaper(true)?;
-        Ok(Self { groups: BTreeMap::new(), exits: Vec::new() })
+        Ok(Self { groups: BTreeMap::new(), failures: Failures::new()?, finished: Vec::new() })
     }
 
     /// Whether every job that was launched has been reported ended.
     pub fn is_idle(&self) -> bool {
-        self.groups.is_empty() && self.exits.is_empty()
+        self.groups.is_empty() && self.finished.is_empty()
     }
 
-    /// Starts a job. One that cannot be started is reported as failed.
-    pub fn launch(&mut self, launch: &Launch) {
-        let (attempt, grace) = (launch.attempt, Duration::from_secs(launch.grace.into()));
-        match launch.spawn() {
-            Ok(leader) => {
-                let after = |seconds: Seconds| Instant::now() + Duration::from_secs(seconds.into());
-                // At the very start a job could not have set up its handler.
-                let warning = launch.checkpoint.filter(|asked| asked.delay < launch.walltime);
-                self.groups.insert(
-                    leader,
-                    Group {
-                        attempt,
-                        began: Instant::now(),
-                        cpus: launch.cpus.clone(),
-                        grace,
-                        deadline: Some(after(launch.walltime)),
-                        is_terminated: false,
-                        checkpoint_signal: launch.checkpoint.map(|asked| asked.signal.0),
-                        checkpoint_at: warning.map(|asked| after(launch.walltime - asked.delay)),
-                        stopped_as: None,
-                        exit_code: None,
-                        peak_mib: None,
-                    },
-                );
-            }
-            Err(problem) => {
-                self.exits.push(crate::exit_now(
-                    attempt,
-                    Outcome::Failed,
-                    Some(CANNOT_RUN),
-                    Some(problem.to_string()),
-                ));
-            }
-        }
+    /// Starts a job, and waits for nothing that it does. One that cannot start is reported as failed.
+    pub fn launch(&mut self, run: Invocation<'_>) {
+        let launch = run.launch;
+        let (leader, names) = match spawn(run, &self.failures) {
+            Ok(child) => child,
+            Err(error) => return self.finished.push(Finish::unstarted(launch.attempt, &error)),
+        };
+        let after = |seconds: Seconds| Instant::now() + Duration::from_secs(seconds.into());
+        // At the very start a job could not have set up its handler.
+        let warning = launch.checkpoint.filter(|asked| asked.delay < launch.walltime);
+        let group = Group {
+            attempt: launch.attempt,
+            names,
+            failure: None,
+            began: Instant::now(),
+            cpus: launch.cpus.clone(),
+            grace: Duration::from_secs(launch.grace.into()),
+            deadline: after(launch.walltime),
+            is_terminated: false,
+            is_killed: false,
+            checkpoint_signal: launch.checkpoint.map(|asked| asked.signal.0),
+            checkpoint_at: warning.map(|asked| after(launch.walltime - asked.delay)),
+            stopped_as: None,
+            exit_code: None,
+            peak_mib: None,
+        };
+        self.groups.insert(leader, group);
     }
 
     /// Moves a run to these processors, if they are others than it has. With none, it stays.
@@ -136,15 +158,15 @@ impl Runner {
             if group.stopped_as.replace(Outcome::Preempted).is_none() {
                 group.checkpoint_at = Some(now);
             }
-            group.deadline = group.deadline.map(|deadline| deadline.min(due));
+            group.deadline = group.deadline.min(due);
         }
     }
 
     /// Ends the grace period of every job that is being stopped.
     pub fn hurry(&mut self) {
-        let stopping = self.groups.values_mut().filter(|group| group.is_terminated);
+        let stopping = self.groups.values_mut().filter(|it| it.is_terminated && !it.is_killed);
         for group in stopping {
-            group.deadline = group.deadline.and(Some(Instant::now()));
+            group.deadline = Instant::now();
         }
     }
 
@@ -156,10 +178,10 @@ impl Runner {
             .values()
             .any(|group| group.exit_code.is_some())
             .then_some(now + LINGER_POLL);
-        let unreported = (!self.exits.is_empty()).then_some(now);
+        let unreported = (!self.finished.is_empty()).then_some(now);
         self.groups
             .values()
-            .flat_map(|group| [group.deadline, group.checkpoint_at])
+            .flat_map(|group| [Some(group.deadline), group.checkpoint_at])
             .flatten()
             .chain(lingering)
             .chain(unreported)
@@ -167,34 +189,27 @@ impl Runner {
     }
 
     /// The jobs that have ended since the last call. A job has ended when its whole group has.
-    pub fn poll(&mut self) -> Vec<Exit> {
+    pub fn poll(&mut self) -> Vec<Finish> {
         while let Some((child, exit_code, peak_mib)) = reap() {
             if let Some(group) = self.groups.get_mut(&child) {
                 group.exit_code = Some(exit_code);
                 group.peak_mib = Some(peak_mib);
             }
         }
+        while let Some((child, step, errno)) = self.failures.take() {
+            if let Some(group) = self.groups.get_mut(&child) {
+                group.failure = Some(group.names.explain(step, errno));
+            }
+        }
         let now = Instant::now();
         self.groups.retain(|&leader, group| {
-            let is_due = group.deadline.is_some_and(|deadline| deadline <= now);
-            if group.exit_code.is_some()
-                && (group.deadline.is_none() || killpg(leader, None).is_err())
-            {
-                self.exits.push(group.exit());
-                return false;
+            let is_over = group.advance(leader, now);
+            if is_over {
+                self.finished.push(group.finish());
             }
-            if group.checkpoint_at.take_if(|at| *at <= now).is_some() {
-                let _already_gone = killpg(leader, group.checkpoint_signal);
-            }
-            if !group.is_terminated && (is_due || group.exit_code.is_some()) {
-                group.terminate(leader, Outcome::TimedOut);
-            } else if is_due {
-                let _already_gone = killpg(leader, Signal::SIGKILL);
-                group.deadline = None;
-            }
-            true
+            !is_over
         });
-        std::mem::take(&mut self.exits)
+        std::mem::take(&mut self.finished)
     }
 }
 
@@ -223,23 +238,62 @@ fn reap() -> Option<(Pid, i32, u64)> {
 }
 
 impl Group {
+    /// Sends the signals that are due. Returns whether the job is over.
+    fn advance(&mut self, leader: Pid, now: Instant) -> bool {
+        let (is_due, has_exited) = (self.deadline <= now, self.exit_code.is_some());
+        if self.is_killed {
+            return has_exited || is_due;
+        }
+        if has_exited && killpg(leader, None).is_err() {
+            return true;
+        }
+        if self.checkpoint_at.take_if(|at| *at <= now).is_some()
+            && let Some(signal) = self.checkpoint_signal
+        {
+            self.signal(leader, signal);
+        }
+        if !self.is_terminated && (is_due || has_exited) {
+            self.terminate(leader, Outcome::TimedOut);
+        } else if is_due {
+            self.signal(leader, Signal::SIGKILL);
+            self.is_killed = true;
+            self.deadline = now + KILL_PATIENCE;
+        }
+        false
+    }
+
+    fn signal(&self, leader: Pid, signal: Signal) {
+        // A child that has only just been forked has no group yet.
+        if killpg(leader, signal).is_err() && self.exit_code.is_none() {
+            let _already_gone = kill(leader, signal);
+        }
+    }
+
     fn terminate(&mut self, leader: Pid, outcome: Outcome) {
+        self.signal(leader, Signal::SIGTERM);
         // A stopped process would not act on TERM.
-        let _already_gone =
-            killpg(leader, Signal::SIGTERM).and_then(|()| killpg(leader, Signal::SIGCONT));
+        self.signal(leader, Signal::SIGCONT);
         self.stopped_as = self.stopped_as.or(self.exit_code.is_none().then_some(outcome));
         self.checkpoint_at = None;
         self.is_terminated = true;
-        self.deadline = Some(Instant::now() + self.grace);
+        self.deadline = Instant::now() + self.grace;
+    }
+
+    fn finish(&self) -> Finish {
+        let mut finish = match (&self.failure, self.stopped_as) {
+            (Some(error), None) => Finish::unstarted(self.attempt, error),
+            _ => Finish { exit: self.exit(), is_blameless: false },
+        };
+        finish.exit.seconds = Some(self.began.elapsed().as_secs_f64().round() as Seconds);
+        finish
     }
 
     fn exit(&self) -> Exit {
-        let by_itself =
-            if self.exit_code == Some(0) { Outcome::Succeeded } else { Outcome::Failed };
+        let code = self.exit_code.unwrap_or(128 + Signal::SIGKILL as i32);
+        let by_itself = if code == 0 { Outcome::Succeeded } else { Outcome::Failed };
         let outcome = self.stopped_as.unwrap_or(by_itself);
-        let mut exit = crate::exit_now(self.attempt, outcome, self.exit_code, None);
+        let mut exit = crate::exit_now(self.attempt, outcome, Some(code), None);
         exit.peak_mib = self.peak_mib;
-        exit.seconds = Some(self.began.elapsed().as_secs_f64().round() as Seconds);
         exit
     }
 }

@@ -1,172 +1,119 @@
-//! Starting one job's process.
+//! Starting one job's process, and saying why that failed.
 
 use std::collections::BTreeMap;
-use std::ffi::CString;
+use std::ffi::{CString, OsStr};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::path::Path;
 
-use nix::fcntl::{self, FcntlArg, OFlag};
-use nix::sched::{CpuSet, sched_setaffinity};
-use nix::sys::stat::Mode;
+use nix::errno::Errno;
+use nix::sched::CpuSet;
 use nix::unistd::{self, Gid, Pid, User};
-use serde::{Deserialize, Serialize};
-use slotwise_controller::Start;
-use slotwise_core::Seconds;
-use slotwise_formats::opencue::frame_env;
-use slotwise_formats::spec::Spec;
-use slotwise_formats::tasks::{task_env, task_words};
+use slotwise_formats::text::excerpt;
 
-use super::{Checkpoint, Grant};
-use crate::{Attempt, Owner};
+use super::Invocation;
+use super::child::{Failures, Setup, Step, Strings};
+use crate::{Owner, disk};
 
-/// The groups that the user is in now, which need not be those at submission.
-fn groups_of(Owner { uid, gid }: Owner) -> nix::Result<Vec<Gid>> {
-    let name = User::from_uid(uid.into())?.and_then(|user| CString::new(user.name).ok());
-    name.map_or(Ok(vec![gid.into()]), |name| unistd::getgrouplist(&name, gid.into()))
-}
+/// A message is stored for each task that fails, so it shows no more of a name than this.
+const NAME_CHARS_MAX: usize = 300;
 
 /// Why a job's process did not start.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum SpawnError {
     #[error("its command or environment is unusable: {0}")]
-    Unusable(io::Error),
-    #[error("its folder, {}, does not exist", .0.display())]
-    NoFolder(PathBuf),
-    #[error("its output cannot be written in {}: {cause}", folder.display())]
-    Output { folder: PathBuf, cause: io::Error },
-    #[error("it may not enter {} or run `{}`", folder.display(), words.join(" "))]
-    Forbidden { folder: PathBuf, words: Vec<String> },
+    Unusable(#[from] std::ffi::NulError),
+    #[error("no process can be made for it: {0}")]
+    Fork(io::Error),
+    #[error("its process cannot be given its user or its processors: {0}")]
+    Process(io::Error),
+    #[error("its output cannot be written in {folder}: {cause}")]
+    Output { folder: String, cause: io::Error },
+    #[error("its folder, {0}, does not exist")]
+    NoFolder(String),
+    #[error("it may not enter {folder}: {cause}")]
+    Folder { folder: String, cause: io::Error },
     #[error("`{program}` cannot be run: {cause}")]
     Program { program: String, cause: io::Error },
 }
 
-/// Everything that it takes to run a job once.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub struct Launch {
-    /// The run.
-    pub attempt: Attempt,
-    /// Whom it runs as, and who opens its output, if not this process's own user.
-    pub owner: Option<Owner>,
-    /// The program and its arguments.
-    pub words: Vec<String>,
-    /// Added to the environment, which is otherwise empty or this process's. Later entries win.
-    pub env: Vec<(String, String)>,
-    /// Whether it is this process's.
-    pub inherits_env: bool,
-    /// Where it runs.
-    pub folder: PathBuf,
-    /// The absolute path of the file that its standard output and standard error are added to.
-    pub output: PathBuf,
-    /// The processors that it may run on; if empty, all of them.
-    pub cpus: Vec<usize>,
-    /// When it is stopped.
-    pub walltime: Seconds,
-    /// The time between TERM and KILL.
-    pub grace: Seconds,
-    /// The warning that it asked for.
-    pub checkpoint: Option<Checkpoint>,
+impl SpawnError {
+    /// Whether the machine lacked memory or processes, or the folder of logs is full or damaged.
+    pub(super) fn is_blameless(&self) -> bool {
+        match self {
+            Self::Fork(_) => true,
+            Self::Output { cause, .. } => {
+                let damage =
+                    [Errno::ENOENT, Errno::EROFS, Errno::EIO, Errno::ENFILE, Errno::ENOMEM];
+                disk::lacks_room(cause)
+                    || damage.iter().any(|&errno| cause.raw_os_error() == Some(errno as i32))
+            }
+            _ => false,
+        }
+    }
 }
 
-impl Launch {
-    /// A run of an admitted job as this process's own user, with only the job's `env` and the
-    /// variables that tell it of its place.
-    pub fn new(
-        (run, spec): (Start<'_>, &Spec),
-        env: &BTreeMap<String, String>,
-        grant: Grant,
-        output: PathBuf,
-        grace: Seconds,
-    ) -> Self {
-        let envs = [env].into_iter().chain(spec.groups.iter().map(|group| &group.env));
-        let of_frame = frame_env(run.job, spec.groups.first(), run.cluster, &grant.env, &output);
-        let of_place = grant.env.into_iter().chain(task_env(run.job)).chain(of_frame);
-        let signal = spec.signal.as_ref().and_then(|name| name.parse().ok()).unwrap_or_default();
-        Self {
-            attempt: run.attempt,
-            owner: None,
-            words: task_words(run.job, &spec.command),
-            env: envs.flat_map(BTreeMap::clone).chain(of_place).collect(),
-            inherits_env: false,
-            folder: spec.folder.as_deref().unwrap_or("/").into(),
-            output,
-            cpus: grant.cpus,
-            walltime: run.booking.walltime,
-            grace,
-            checkpoint: spec.checkpoint.map(|delay| Checkpoint { delay: delay.0, signal }),
+/// What a message about a child's failure names.
+#[derive(Debug)]
+pub(super) struct Names {
+    program: String,
+    folder: String,
+    output_folder: String,
+}
+
+impl Names {
+    pub(super) fn explain(&self, step: Step, errno: Errno) -> SpawnError {
+        let (folder, cause) = (self.folder.clone(), io::Error::from(errno));
+        match step {
+            Step::Process => SpawnError::Process(cause),
+            Step::Output => SpawnError::Output { folder: self.output_folder.clone(), cause },
+            Step::Folder if errno == Errno::ENOENT => SpawnError::NoFolder(folder),
+            Step::Folder => SpawnError::Folder { folder, cause },
+            Step::Program => SpawnError::Program { program: self.program.clone(), cause },
         }
     }
+}
 
-    /// Starts the job in a session, and so a process group, of its own.
-    pub(super) fn spawn(&self) -> Result<Pid, SpawnError> {
-        self.try_spawn().map_err(|cause| match self.output.parent() {
-            _ if cause.kind() == io::ErrorKind::InvalidInput => SpawnError::Unusable(cause),
-            _ if !self.folder.is_dir() => SpawnError::NoFolder(self.folder.clone()),
-            Some(folder) if !self.output.exists() => {
-                SpawnError::Output { folder: folder.into(), cause }
-            }
-            _ if cause.kind() == io::ErrorKind::PermissionDenied => {
-                SpawnError::Forbidden { folder: self.folder.clone(), words: self.words.clone() }
-            }
-            _ => SpawnError::Program {
-                program: self.words.first().cloned().unwrap_or_default(),
-                cause,
-            },
-        })
+/// Forks, and touches none of the job's files. The child may still report to `failures`.
+pub(super) fn spawn(run: Invocation<'_>, failures: &Failures) -> Result<(Pid, Names), SpawnError> {
+    let Invocation { program, launch, .. } = run;
+    let (words, unfit) = (run.words(), |errno: Errno| SpawnError::Process(errno.into()));
+    let shown = |path: &Path| excerpt(&path.to_string_lossy(), NAME_CHARS_MAX);
+    let names = Names {
+        program: excerpt(words.first().map_or("", String::as_str), NAME_CHARS_MAX),
+        folder: shown(&program.folder),
+        output_folder: shown(launch.output.parent().unwrap_or(&launch.output)),
+    };
+    let mut cpus = CpuSet::new();
+    for &cpu in &launch.cpus {
+        cpus.set(cpu).map_err(unfit)?;
     }
+    let owner = launch.owner.map(|owner| groups_of(owner).map(|groups| (owner, groups)));
+    let setup = Setup {
+        words: Strings::new(words.into_iter().map(String::into_bytes))?,
+        env: env_of(run)?,
+        output: CString::new(launch.output.as_os_str().as_bytes())?,
+        folder: CString::new(program.folder.as_os_str().as_bytes())?,
+        cpus: (!launch.cpus.is_empty()).then_some(cpus),
+        owner: owner.transpose().map_err(unfit)?,
+    };
+    let child = setup.fork(failures).map_err(|errno| SpawnError::Fork(errno.into()))?;
+    Ok((child, names))
+}
 
-    fn try_spawn(&self) -> io::Result<Pid> {
-        let (program, arguments) = self.words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-        let c_string = |path: &PathBuf| CString::new(path.as_os_str().as_bytes());
-        let (output, folder) = (c_string(&self.output)?, c_string(&self.folder)?);
-        let mut cpus = CpuSet::new();
-        for &cpu in &self.cpus {
-            cpus.set(cpu)?;
-        }
-        let cpus = (!self.cpus.is_empty()).then_some(cpus);
+fn env_of(run: Invocation<'_>) -> Result<Strings, SpawnError> {
+    let inherited =
+        if run.program.inherits_env { std::env::vars_os().collect() } else { Vec::new() };
+    let mut env = BTreeMap::from_iter(inherited.iter().map(|(name, value)| (&**name, &**value)));
+    env.extend(run.env().map(|(name, value)| (OsStr::new(name), OsStr::new(value))));
+    env.insert(OsStr::new("PWD"), run.program.folder.as_os_str());
+    let entries =
+        env.into_iter().map(|(name, value)| [name.as_bytes(), value.as_bytes()].join(&b'='));
+    Ok(Strings::new(entries)?)
+}
 
-        let owner =
-            self.owner.map(|owner| groups_of(owner).map(|groups| (owner, groups))).transpose()?;
-
-        let prepare = move || {
-            unistd::setsid()?;
-            cpus.map_or(Ok(()), |cpus| sched_setaffinity(Pid::from_raw(0), &cpus))?;
-            if let Some((Owner { uid, gid }, groups)) = &owner {
-                unistd::setgroups(groups)?;
-                unistd::setgid((*gid).into())?;
-                unistd::setuid((*uid).into())?;
-            }
-            // Nobody would enforce its walltime any more. Changing user clears this, so it comes after.
-            nix::sys::prctl::set_pdeathsig(nix::sys::signal::SIGKILL)?;
-            // The parent waits for this, so a pipe that nobody reads must not block the opening.
-            let flags = OFlag::O_WRONLY
-                | OFlag::O_CREAT
-                | OFlag::O_APPEND
-                | OFlag::O_CLOEXEC
-                | OFlag::O_NOCTTY
-                | OFlag::O_NONBLOCK;
-            let file = fcntl::open(output.as_c_str(), flags, Mode::from_bits_truncate(0o666))?;
-            fcntl::fcntl(&file, FcntlArg::F_SETFL(OFlag::O_APPEND))?;
-            unistd::dup2_stdout(&file)?;
-            unistd::dup2_stderr(&file)?;
-            Ok(unistd::chdir(folder.as_c_str())?)
-        };
-        let mut command = Command::new(program);
-        if !self.inherits_env {
-            command.env_clear();
-        }
-        command
-            .args(arguments)
-            .envs(self.env.iter().cloned())
-            .env("PWD", &self.folder)
-            .stdin(Stdio::null());
-        #[expect(unsafe_code, reason = "there is no other way to act between fork and exec")]
-        // SAFETY: `prepare` makes only system calls, on values built above; it neither allocates nor locks.
-        unsafe {
-            command.pre_exec(prepare)
-        };
-        Ok(Pid::from_raw(command.spawn()?.id() as i32))
-    }
+/// The groups that the user is in now, which need not be those at submission.
+fn groups_of(Owner { uid, gid }: Owner) -> nix::Result<Vec<Gid>> {
+    let name = User::from_uid(uid.into())?.and_then(|user| CString::new(user.name).ok());
+    name.map_or(Ok(vec![gid.into()]), |name| unistd::getgrouplist(&name, gid.into()))
 }

@@ -15,6 +15,8 @@ pub(super) type Env = BTreeMap<String, String>;
 
 /// A group that sets this is a layer of a spec.
 const LAYER: &str = "CUE_LAYER";
+/// No layer has a longer name. Each frame gets a copy of it.
+const LAYER_BYTES_MAX: usize = 1024;
 /// How many cores of its node a frame is to leave alone.
 const SPARE_CORES: &str = "SLOTWISE_SPARE_CORES";
 /// What Cuebot reserves for a layer that names no memory.
@@ -56,6 +58,17 @@ pub(super) fn of_layer(name: &str, needs: &Needs) -> Env {
     env
 }
 
+/// The name of the layer that a group is, if it is one.
+fn layer_of(entry: &TaskGroupEntry) -> Option<&String> {
+    entry.env.get(LAYER).filter(|name| name.len() <= LAYER_BYTES_MAX)
+}
+
+/// The variable that tells each frame of a layer of all its frames.
+pub fn range_variable(entry: &TaskGroupEntry) -> Option<(String, String)> {
+    let range = layer_of(entry).and(entry.frames.as_ref())?;
+    (range.len() <= RANGE_BYTES_MAX).then(|| ("CUE_RANGE".into(), range.clone()))
+}
+
 /// The variables that are only known once a frame starts, or none if `entry`, the group of the
 /// job, is not a layer of a spec. `granted` tells it what it holds, and `log` takes its output.
 pub fn frame_env(
@@ -69,7 +82,7 @@ pub fn frame_env(
     else {
         return Vec::new();
     };
-    let Some(layer) = entry.env.get(LAYER) else { return Vec::new() };
+    let Some(layer) = layer_of(entry) else { return Vec::new() };
     let (number, counts) = (group.number(job.id), cluster.counts(&booking.units));
     let held = |level: &str| counts.get(level).copied().unwrap_or(0);
     let spare = entry.env.get(SPARE_CORES).and_then(|spare| spare.parse().ok()).unwrap_or(0);
@@ -89,9 +102,6 @@ pub fn frame_env(
         ("CUE_GPUS", held("gpu").to_string()),
         ("CUE_LOG_PATH", log.parent().unwrap_or(log).to_string_lossy().into()),
     ];
-    if let Some(range) = entry.frames.as_ref().filter(|range| range.len() <= RANGE_BYTES_MAX) {
-        env.push(("CUE_RANGE", range.clone()));
-    }
     if let Some((_, gpus)) = granted.iter().find(|(name, _)| name == "CUDA_VISIBLE_DEVICES") {
         env.push(("CUE_GPU_CORES", gpus.clone()));
     }

@@ -14,7 +14,7 @@ mod xml;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-pub use env::frame_env;
+pub use env::{frame_env, range_variable};
 pub use error::{CueError, ElementProblem, UnknownJob, XmlProblem};
 pub use job::CueJob;
 use layer::Tally;

@@ -4,6 +4,9 @@ use slotwise_core::{Frame, Job};
 
 use super::gang::gang_env;
 
+/// Linux runs no command that is longer than this, whatever the limit on its stack.
+const ARGUMENT_BYTES_MAX: usize = 6 << 20;
+
 /// The variables that tell a task of its place. A job that it submits must not inherit them.
 pub const TASK_VARIABLES: [&str; 5] = [
     "SLOTWISE_ARRAY_ID",
@@ -22,10 +25,10 @@ pub fn task_env(job: &Job) -> Vec<(String, String)> {
     TASK_VARIABLES.map(String::from).into_iter().zip(values).chain(gang_env(job)).collect()
 }
 
-/// A command with OpenCue's tokens filled in, if the job is a task of a named group.
-pub fn task_words(job: &Job, words: &[String]) -> Vec<String> {
+/// OpenCue's tokens with their values, if the job is a task of a named group.
+pub fn task_tokens(job: &Job) -> Vec<(String, String)> {
     let Some(group) = job.group().filter(|group| !group.name.is_empty()) else {
-        return words.to_vec();
+        return Vec::new();
     };
     let frames = group.frames_of(job.id);
     let tokens = [
@@ -38,19 +41,26 @@ pub fn task_words(job: &Job, words: &[String]) -> Vec<String> {
         ("#FRAME#", format!("{:04}-{}", frames[0], group.name)),
         ("#LAYER#", group.name.clone()),
     ];
-    // The kernel takes no argument above 128 KiB, so a word that is past that need not grow.
-    let fill = |word: &String| {
-        let mut pieces = String::with_capacity(word.len());
-        let mut rest = word.as_str();
-        while let Some(at) = rest.find('#').filter(|_| pieces.len() <= 128 << 10) {
+    tokens.map(|(token, value)| (token.into(), value)).into()
+}
+
+/// A command with [tokens](task_tokens) filled in. It stops growing once no kernel would run it.
+pub fn fill_tokens(words: &[String], tokens: &[(String, String)]) -> Vec<String> {
+    let (mut filled, mut bytes) = (Vec::with_capacity(words.len()), 0);
+    for word in words {
+        let (mut pieces, mut rest) = (String::with_capacity(word.len()), word.as_str());
+        while let Some(at) = rest.find('#')
+            && bytes + pieces.len() <= ARGUMENT_BYTES_MAX
+        {
             let known = tokens.iter().find(|(token, _)| rest[at..].starts_with(token));
             let (token, value) = known.map_or(("#", "#"), |(token, value)| (token, value));
             pieces.extend([&rest[..at], value]);
             rest = &rest[at + token.len()..];
         }
-        pieces + rest
-    };
-    words.iter().map(fill).collect()
+        bytes += pieces.len();
+        filled.push(pieces + rest);
+    }
+    filled
 }
 
 /// Frames in the notation of ranges, with evenly spaced ones folded. As in OpenCue, two frames
@@ -75,6 +85,15 @@ fn as_range(mut frames: &[Frame]) -> String {
 mod tests {
     use super::*;
     use crate::syntax::parse_frames;
+
+    #[test]
+    fn tokens_do_not_multiply_a_command_without_bound() {
+        let tokens = [("#FRAMESPEC#".into(), "1,".repeat(50_000))];
+        let filled = fill_tokens(&vec!["#FRAMESPEC#".into(); 10_000], &tokens);
+        assert_eq!(filled[0], tokens[0].1);
+        let bytes: usize = filled.iter().map(String::len).sum();
+        assert!((ARGUMENT_BYTES_MAX..7 << 20).contains(&bytes), "{bytes}");
+    }
 
     #[test]
     fn the_frames_of_a_chunk_read_back_as_they_were() {

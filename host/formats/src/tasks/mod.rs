@@ -9,7 +9,7 @@ mod pairing;
 mod reference;
 
 pub use entry::{GroupAfter, Link, TaskGroupEntry};
-pub use launch::{TASK_VARIABLES, task_env, task_words};
+pub use launch::{TASK_VARIABLES, fill_tokens, task_env, task_tokens};
 pub use layout::{GROUPS_MAX, GroupError, Layout, LayoutError, SelectError};
 pub use links::{AfterError, LinkError, Links};
 pub use pairing::RangeMismatch;

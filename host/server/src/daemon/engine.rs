@@ -156,7 +156,7 @@ impl Daemon {
     /// Tells each waiting pod what the last forecast says of it. For Slurm that would be a command
     /// for each job, and its users have `squeue` to show that a job is in its gate.
     pub(super) fn explain_to_external_jobs(&self) {
-        if !matches!(self.engine(), Some(Engine::Kubernetes(_))) {
+        if !matches!(self.engine(), Some(Engine::Kubernetes(_))) || !self.outside.is_current() {
             return;
         }
         let forecast = Arc::clone(&self.shared.forecast.borrow());

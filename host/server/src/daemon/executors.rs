@@ -1,17 +1,21 @@
 //! The daemon's executors. Each turns the controller's commands into messages for whoever runs the
-//! jobs: the keeper, or the thread of Slurm or Kubernetes.
+//! jobs: the keeper, or the thread of Slurm or Kubernetes. None of them waits for the other end.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use slotwise_controller::{Admitted, Attempt, Change, Controller, Executor, Start};
-use slotwise_core::{JobId, Time};
+use slotwise_controller::{Admitted, Attempt, Change, Controller, Executor, Owner, Start};
+use slotwise_core::Time;
 use slotwise_engines::external::{self, Run, Work};
 use slotwise_engines::local::{DEFAULT_GRACE, Grant, Launch, keeper};
 use slotwise_formats::config::Config;
 
 use crate::shared::Shared;
-use crate::store::Store;
+
+/// How long a daemon that stops lets its last commands reach the keeper. The next one repeats them.
+const FAREWELL: Duration = Duration::from_millis(200);
+/// What keeps one run from starting often keeps thousands, and the log may be on the disk that is full.
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 /// The way to whoever runs the jobs.
 #[derive(Default)]
@@ -27,19 +31,28 @@ pub(super) struct Executors {
     link: Link,
     /// Whether the other end has yet to be told of the jobs that run already.
     is_behind: bool,
+    /// Whether the keeper has stopped answering. It is sent only stops then, and catches up afterwards.
+    is_silent: bool,
     /// The exits that the keeper may forget once the pending changes are written.
     heard: Vec<Attempt>,
-    env: LastEnv,
+    /// Likewise, the runs that it did not start.
+    unstarted: Vec<Attempt>,
+    /// When the log last said that one had not.
+    warned: Option<Instant>,
 }
 
-/// The environment of the last job that was launched; the next task is likely of it too.
-type LastEnv = Option<(JobId, BTreeMap<String, String>)>;
+impl Drop for Executors {
+    fn drop(&mut self) {
+        if let Link::Keeper(link) = std::mem::take(&mut self.link) {
+            link.close(FAREWELL);
+        }
+    }
+}
 
 /// What a launch is made from, beside its job.
 #[derive(Clone, Copy)]
 pub(super) struct Surroundings<'a> {
     pub(super) shared: &'a Shared,
-    pub(super) store: &'a Store,
     pub(super) config: &'a Config,
 }
 
@@ -54,8 +67,30 @@ impl Executors {
         self.is_behind = true;
     }
 
+    pub(super) fn unlink(&mut self) {
+        self.link = Link::None;
+    }
+
+    pub(super) fn set_silent(&mut self, is_silent: bool) {
+        self.is_silent = is_silent;
+        self.is_behind |= is_silent;
+    }
+
+    /// Whether there is a keeper that answers.
     pub(super) fn has_keeper(&self) -> bool {
-        matches!(self.link, Link::Keeper(_))
+        matches!(self.link, Link::Keeper(_)) && !self.is_silent
+    }
+
+    pub(super) fn acknowledge_unstarted(&mut self, run: Attempt) {
+        self.unstarted.push(run);
+    }
+
+    /// Logs why a run did not start, unless that was done for another a moment ago.
+    pub(super) fn warn_of_unstarted(&mut self, run: Attempt, cause: &str) {
+        if self.warned.is_none_or(|at| at.elapsed() > WARNING_INTERVAL) {
+            self.warned = Some(Instant::now());
+            tracing::warn!("job {} did not start, and waits again: {cause}", run.job());
+        }
     }
 
     pub(super) fn acknowledge_exit(&mut self, run: Attempt) {
@@ -69,18 +104,26 @@ impl Executors {
         written: impl Iterator<Item = &'a Change>,
         around: Surroundings<'_>,
     ) {
-        let is_behind = std::mem::take(&mut self.is_behind);
-        let launcher = Launcher { around, env: &mut self.env };
-        match &mut self.link {
+        if self.is_silent {
+            // A launch that still waits for the keeper is then never made.
+            let mut stops = Stops::default();
+            controller.instruct(written, &mut stops);
+            return self.send_stops(stops);
+        }
+        let (is_behind, launcher) = (std::mem::take(&mut self.is_behind), Launcher::new(around));
+        match &self.link {
             Link::None => {}
             Link::Keeper(link) => {
-                let mut executor = KeeperExecutor { launcher, commands: Vec::new() };
+                // These go first, since the next run of each has the same number.
+                let commands =
+                    self.unstarted.drain(..).map(keeper::KeeperCommand::Forget).collect();
+                let mut executor = KeeperExecutor { launcher, commands };
                 command(controller, is_behind, written, &mut executor);
                 if is_behind {
                     executor.commands.push(keeper::KeeperCommand::CaughtUp);
                 }
                 executor.commands.extend(self.heard.drain(..).map(keeper::KeeperCommand::Forget));
-                link.send(&executor.commands);
+                link.send(executor.commands);
             }
             Link::Engine(link) => {
                 let mut executor = EngineExecutor { launcher, commands: Vec::new() };
@@ -93,19 +136,24 @@ impl Executors {
         }
     }
 
-    /// A job that is cancelled may be the one that fills the disk. Its exit waits in the keeper.
-    pub(super) fn stop_unrecorded<'a>(
-        &mut self,
-        controller: &Controller,
-        unwritten: impl Iterator<Item = &'a Change>,
-        around: Surroundings<'_>,
-    ) {
-        let Link::Keeper(link) = &mut self.link else { return };
-        let launcher = Launcher { around, env: &mut self.env };
-        let mut executor = KeeperExecutor { launcher, commands: Vec::new() };
-        controller
-            .instruct(unwritten.filter(|it| matches!(it, Change::Stopping(_))), &mut executor);
-        link.send(&executor.commands);
+    /// A job that is cancelled may be the one that fills the disk, so it is stopped before that is
+    /// written. Its exit is written once there is room.
+    pub(super) fn stop_unrecorded(&self, controller: &Controller) {
+        // These are repeated until then, and would pile up before a keeper that reads nothing.
+        if !self.is_silent {
+            let mut stops = Stops::default();
+            controller.catch_up(&mut stops);
+            self.send_stops(stops);
+        }
+    }
+
+    fn send_stops(&self, Stops(runs): Stops) {
+        let runs = runs.into_iter();
+        match &self.link {
+            Link::None => {}
+            Link::Keeper(link) => link.send(runs.map(keeper::KeeperCommand::Stop).collect()),
+            Link::Engine(link) => link.send(runs.map(external::EngineCommand::Stop).collect()),
+        }
     }
 
     /// Sends what only an engine with jobs of its own has a use for.
@@ -129,24 +177,40 @@ fn command<'a>(
     }
 }
 
-struct Launcher<'a> {
-    around: Surroundings<'a>,
-    env: &'a mut LastEnv,
+/// Collects the runs that are to be stopped, and does nothing else.
+#[derive(Default)]
+struct Stops(Vec<Attempt>);
+
+impl Executor for Stops {
+    fn start(&mut self, _: Start<'_>) {}
+
+    fn evict(&mut self, _: Attempt, _: Time) {}
+
+    fn stop(&mut self, run: Attempt) {
+        self.0.push(run);
+    }
 }
 
-impl Launcher<'_> {
+struct Launcher<'a> {
+    around: Surroundings<'a>,
+    /// Whose folder of logs was last seen to.
+    furnished: Option<Owner>,
+}
+
+impl<'a> Launcher<'a> {
+    fn new(around: Surroundings<'a>) -> Self {
+        Self { around, furnished: None }
+    }
+
     fn launch(&mut self, run: Start<'_>, admitted: &Admitted, grant: Grant) -> Launch {
-        let Surroundings { shared, store, config } = self.around;
-        let (whole, owner) = (JobId(*admitted.whole.start()), admitted.owner);
-        self.env.take_if(|(last, _)| *last != whole);
-        // The job is down as started, so stopping here lets the next daemon start it properly.
-        let read = || (whole, store.env(whole).expect("the state must stay readable"));
-        let (_, env) = self.env.get_or_insert_with(read);
-        // A restore, or an admin who cleans up, may have removed it since the submission.
-        let _the_launch_says_why = shared.folder.make_log_folder(owner);
+        let (Surroundings { shared, config }, owner) = (self.around, admitted.owner);
+        if self.furnished.replace(owner) != Some(owner) {
+            // A restore, or an admin who cleans up, may have removed it since the submission.
+            let _the_launch_says_why = shared.folder.make_log_folder(owner);
+        }
         let output = shared.folder.log(owner.uid, run.job.id);
         let grace = config.grace.map_or(DEFAULT_GRACE, |grace| grace.0);
-        let mut launch = Launch::new((run, &admitted.spec), env, grant, output, grace);
+        let mut launch = Launch::new(run, &admitted.spec, grant, output, grace);
         if owner.uid != nix::unistd::geteuid().as_raw() {
             launch.owner = Some(owner);
         }
@@ -170,8 +234,8 @@ impl Executor for KeeperExecutor<'_> {
         let Some(admitted) = run.admitted else { return };
         let grant =
             self.launcher.around.shared.hardware.grant(run.cluster, run.job.id, run.booking);
-        self.commands
-            .push(keeper::KeeperCommand::Launch(self.launcher.launch(run, admitted, grant).into()));
+        let launch = self.launcher.launch(run, admitted, grant);
+        self.commands.push(keeper::KeeperCommand::Launch(launch.into(), Arc::clone(admitted)));
     }
 
     fn evict(&mut self, run: Attempt, until: Time) {
@@ -196,12 +260,11 @@ impl Executor for EngineExecutor<'_> {
         let work = match &admitted.spec.adopted {
             Some(adopted) => Work::Adopted(adopted.key.clone()),
             None => {
-                let name = match admitted.spec.name.as_str() {
-                    "" => format!("slotwise-{}", job.id),
-                    name => name.into(),
-                };
                 let grant = Grant::unbound(cluster, job.id, booking);
-                Work::Own(name, Arc::new(self.launcher.launch(run, admitted, grant)))
+                Work::Own(
+                    Arc::new(self.launcher.launch(run, admitted, grant)),
+                    Arc::clone(admitted),
+                )
             }
         };
         let mut nodes = Vec::new();

@@ -10,6 +10,7 @@ mod drains;
 mod engine;
 mod executors;
 mod host;
+mod keeper;
 mod outside;
 mod pace;
 mod requests;
@@ -28,7 +29,6 @@ use std::time::Duration;
 
 use slotwise_controller::{Controller, Exit};
 use slotwise_core::{Policies, State};
-use slotwise_engines::local::keeper::News;
 
 use crate::active::Active;
 use crate::clock::JumpDetector;
@@ -153,15 +153,7 @@ impl Daemon {
                 Message::ResumeQueue(queue, reply) => {
                     self.change(reply, |daemon| Ok(daemon.controller.resume_queue(queue)?))
                 }
-                Message::Keeper(News::Connected(link)) => {
-                    self.executors.link_keeper(link);
-                    // It must catch up before it hears of anything new, or it would take that for lost.
-                    self.write();
-                }
-                Message::Keeper(News::Exited(exit)) => {
-                    self.executors.acknowledge_exit(exit.attempt);
-                    self.on_exit(&exit);
-                }
+                Message::Keeper(news) => self.on_keeper_news(news),
                 Message::Linked(link) => self.on_linked(link),
                 Message::Engine(news) => self.on_news(news),
                 Message::Forecast => self.explain_to_external_jobs(),

@@ -79,9 +79,9 @@ impl Daemon {
             problem.as_ref().map(|problem| format!("{problem}; nothing starts until then"));
         self.shared.set_trouble(Trouble::Store, trouble);
         let config = &self.active.generation.config;
-        let around = Surroundings { shared: &self.shared, store: &self.store, config };
+        let around = Surroundings { shared: &self.shared, config };
         if let Some(problem) = problem {
-            self.executors.stop_unrecorded(&self.controller, of_jobs(changes), around);
+            self.executors.stop_unrecorded(&self.controller);
             let message =
                 format!("{problem}. The change is made, but a restart before then would undo it");
             return self.unwritten.acknowledge(&Err(Problem { message, ..problem }));

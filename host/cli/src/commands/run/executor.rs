@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use slotwise_controller::{Attempt, Executor, Start};
 use slotwise_core::{Job, Seconds, Time};
-use slotwise_engines::local::{Hardware, Launch, Runner};
+use slotwise_engines::local::{Hardware, Invocation, Launch, Program, Runner};
 
 use super::report::{file_name, task_name};
 use super::submit::Envs;
@@ -40,12 +40,12 @@ impl Executor for LocalExecutor {
     fn start(&mut self, run: Start<'_>) {
         let Some(admitted) = run.admitted else { return };
         let grant = self.hardware.grant(run.cluster, run.job.id, run.booking);
-        let ((env, folder), output) = (&self.envs[&run.job.whole()], self.output(run.job));
-        let mut launch = Launch::new((run, &admitted.spec), env, grant, output, self.grace);
-        launch.folder = self.current_folder.join(folder).components().collect();
-        launch.inherits_env = true;
+        let ((job_env, folder), output) = (&self.envs[&run.job.whole()], self.output(run.job));
+        let mut launch = Launch::new(run, &admitted.spec, grant, output, self.grace);
+        let folder = self.current_folder.join(folder).components().collect();
+        let program = Program { folder, inherits_env: true, ..Program::of(&admitted.spec) };
         launch.env.push(("SLOTWISE_OUTPUT".into(), self.output_folder.to_string_lossy().into()));
-        self.runner.launch(&launch);
+        self.runner.launch(Invocation { job_env, program: &program, launch: &launch });
     }
 
     fn evict(&mut self, run: Attempt, until: Time) {

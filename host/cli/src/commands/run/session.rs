@@ -81,8 +81,9 @@ impl Session {
                     self.interrupt();
                 }
             }
-            for exit in self.executor.runner.poll() {
-                self.on_exit(&exit);
+            // Nobody may be there to make room, so a job that finds none fails.
+            for finish in self.executor.runner.poll() {
+                self.on_exit(&finish.exit);
             }
         }
         self.give_up();
@@ -103,6 +104,9 @@ impl Session {
     /// With nothing running, whether nothing ever will.
     fn is_stuck(&mut self, fruitless_cycles: u32) -> bool {
         let Some(wake) = self.controller.wake_at() else { return true };
+        if self.controller.state().next_retry_pause_end().is_some() {
+            return false;
+        }
         let is_patient = fruitless_cycles < FRUITLESS_CYCLES_MAX;
         if !self.has_dates() {
             return !is_patient;

@@ -22,6 +22,7 @@ use snapshot::Gates;
 
 use super::run_table::{Hear, RunTable};
 use super::{EngineCommand, News, Run, Work, pause_after};
+use crate::local::EnvSource;
 
 /// Begins every comment that slotwise writes to explain something.
 const SPEAKER: &str = "slotwise: ";
@@ -45,19 +46,21 @@ struct Driver {
     settings: Slurm,
     /// Begins the tag of each of this daemon's runs.
     prefix: String,
+    envs: EnvSource,
     run_table: RunTable<Progress>,
 }
 
 pub(super) fn drive(
     settings: Slurm,
     origin: Time,
+    envs: EnvSource,
     batches: &Receiver<Vec<EngineCommand>>,
     hear: Hear,
 ) {
     let poll = Duration::from_secs(settings.poll.0.max(1).into());
     let prefix = format!("slotwise-{origin}-");
     let (mut driver, mut failures) =
-        (Driver { settings, prefix, run_table: RunTable::new(hear) }, 0);
+        (Driver { settings, prefix, envs, run_table: RunTable::new(hear) }, 0);
     loop {
         match batches.recv_timeout(if failures == 0 { poll } else { Duration::ZERO }) {
             Err(RecvTimeoutError::Disconnected) => return,
@@ -127,7 +130,7 @@ impl Driver {
             if let Some(job) = job {
                 holders.insert(job.job_id, *attempt);
             }
-            match step(tracked, (&tag, job), (&self.settings, listing, &gates), now) {
+            match step(tracked, (&tag, job), (&self.settings, &self.envs, listing, &gates), now) {
                 Ok(Some(news)) => ended.push((*attempt, news)),
                 Ok(None) => {}
                 Err(cause) => {
@@ -178,7 +181,7 @@ impl Driver {
 /// Anyone can copy a comment, so it counts only on a job of the right user.
 fn is_of(job: &JobRecord, run: &Run) -> bool {
     match &run.work {
-        Work::Own(_, launch) => {
+        Work::Own(launch, _) => {
             job.user_id == launch.owner.map_or_else(|| nix::unistd::geteuid().as_raw(), |it| it.uid)
         }
         Work::Adopted(key) => Stamp::of(job).is_some_and(|stamp| stamp.key == key),
@@ -188,18 +191,22 @@ fn is_of(job: &JobRecord, run: &Run) -> bool {
 fn step(
     tracked: &mut TrackedRun,
     (tag, job): (&str, Option<&JobRecord>),
-    (settings, listing, gates): (&Slurm, &Listing, &Gates<'_>),
+    (settings, envs, listing, gates): (&Slurm, &EnvSource, &Listing, &Gates<'_>),
     now: Time,
 ) -> Step {
     let partition = &settings.partition;
     match (tracked.run.work.clone(), job) {
-        (Work::Own(_, launch), Some(job)) => {
+        (Work::Own(launch, _), Some(job)) => {
             own::follow(tracked, &launch, (job, &listing.nodes), now)
         }
-        (Work::Own(name, launch), None) => {
+        (Work::Own(launch, group), None) => {
+            let name = match group.spec.name.as_str() {
+                "" => format!("slotwise-{}", launch.attempt.job()),
+                name => name.into(),
+            };
             let flags = [("partition", partition.as_str()), ("comment", tag), ("job-name", &name)];
             let flags = flags.map(|(flag, value)| format!("--{flag}={value}")).into();
-            own::begin(tracked, &launch, (flags, &listing.nodes), now)
+            own::begin(tracked, (&launch, &group, envs), (flags, &listing.nodes), now)
         }
         (Work::Adopted(key), job) => {
             match (job.and_then(|it| Some((Stamp::of(it)?, it))), gates.jobs.get(&key)) {

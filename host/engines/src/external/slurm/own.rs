@@ -7,16 +7,18 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use slotwise_core::{Outcome, Time};
+use slotwise_controller::Admitted;
+use slotwise_core::{JobId, Outcome, Time};
 
 use super::commands::{cancel, run};
 use super::error::Error;
 use super::records::{CORE, JobRecord, NodeRecord};
 use super::{Step, TrackedRun};
 use crate::attempt::CANNOT_RUN;
+use crate::disk;
 use crate::external::snapshot::MEMORY;
 use crate::external::{News, UNLIMITED};
-use crate::local::Launch;
+use crate::local::{EnvSource, Invocation, Launch, Program};
 
 /// The exit status of a second copy.
 const DUPLICATE: i32 = 125;
@@ -73,6 +75,9 @@ pub(super) fn follow(
                 by_status(tracked, status)
             }
             Receipt::Missing if tracked.progress.is_recalled => tracked.unstarted(),
+            Receipt::Missing if outcome == Outcome::Failed && disk::is_full(&launch.output) => {
+                tracked.unstarted()
+            }
             Receipt::Missing if outcome == Outcome::Failed => {
                 let why = "Slurm could not start it; the daemon's `logs` must be on every node";
                 tracked.exit(outcome, Some(CANNOT_RUN), Some(why.into()))
@@ -121,7 +126,7 @@ fn forgotten(tracked: &TrackedRun) -> News {
 /// Takes the next step for a run that Slurm does not have.
 pub(super) fn begin(
     tracked: &mut TrackedRun,
-    launch: &Launch,
+    (launch, group, envs): (&Launch, &Admitted, &EnvSource),
     (mut flags, nodes): (Vec<String>, &[NodeRecord]),
     now: Time,
 ) -> Step {
@@ -134,9 +139,17 @@ pub(super) fn begin(
         (Receipt::Missing, _) if tracked.stop.is_some() || tracked.is_late(now) => {
             Ok(Some(tracked.unstarted()))
         }
+        (Receipt::Missing, _) if disk::is_full(&launch.output) => Ok(Some(tracked.unstarted())),
         (Receipt::Missing, _) => {
             flags.extend(size_flags(tracked, nodes));
-            submit(launch, flags).map(|()| None)
+            let job_env = &envs(JobId(*group.whole.start())).map_err(Error::Unwritable)?;
+            match submit(Invocation { job_env, program: &Program::of(&group.spec), launch }, flags)
+            {
+                Err(Error::Unwritable(cause)) if disk::lacks_room(&cause) => {
+                    Ok(Some(tracked.unstarted()))
+                }
+                submitted => submitted.map(|()| None),
+            }
         }
     }
 }
@@ -173,7 +186,8 @@ fn size_flags(tracked: &TrackedRun, nodes: &[NodeRecord]) -> Vec<String> {
     flags
 }
 
-fn submit(launch: &Launch, mut flags: Vec<String>) -> Result<(), Error> {
+fn submit(invocation: Invocation<'_>, mut flags: Vec<String>) -> Result<(), Error> {
+    let launch = invocation.launch;
     // The nodes know the folder of the logs by its real path.
     let folder = launch.output.with_file_name("").canonicalize().map_err(Error::Unwritable)?;
     let output = folder.join(launch.output.file_name().unwrap_or_default());
@@ -182,11 +196,11 @@ fn submit(launch: &Launch, mut flags: Vec<String>) -> Result<(), Error> {
         file.write_all(text.as_bytes()).map(|()| file)
     };
     // The user's environment must not reach `sbatch`, which runs as the daemon.
-    let env: std::collections::BTreeMap<_, _> = launch.env.iter().cloned().collect();
+    let env: std::collections::BTreeMap<_, _> = invocation.env().collect();
     let env = env.iter().map(|(name, value)| format!("{name}={value}\0"));
     let env = file(env.collect()).map_err(Error::Unwritable)?;
     let script =
-        file(script(launch, &receipt_path(&output, launch))?).map_err(Error::Unwritable)?;
+        file(script(invocation, &receipt_path(&output, launch))?).map_err(Error::Unwritable)?;
     if let Some(owner) = launch.owner {
         flags.extend([format!("--uid={}", owner.uid), format!("--gid={}", owner.gid)]);
     }
@@ -201,12 +215,13 @@ fn submit(launch: &Launch, mut flags: Vec<String>) -> Result<(), Error> {
     run("sbatch", &flags).map(drop)
 }
 
-fn script(launch: &Launch, receipt: &Path) -> Result<String, Error> {
+fn script(invocation: Invocation<'_>, receipt: &Path) -> Result<String, Error> {
+    let Invocation { program, launch, .. } = invocation;
     let quote = |text: &str| shlex::try_quote(text).map(String::from);
     let (receipt, folder) =
-        (quote(&receipt.to_string_lossy())?, quote(&launch.folder.to_string_lossy())?);
+        (quote(&receipt.to_string_lossy())?, quote(&program.folder.to_string_lossy())?);
     let words: Vec<String> =
-        launch.words.iter().map(|word| quote(word)).collect::<Result<_, _>>()?;
+        invocation.words().iter().map(|word| quote(word)).collect::<Result<_, _>>()?;
     let warning = launch.checkpoint.map(|it| it.signal).unwrap_or_default();
     // The shell outlives the signals, since Slurm kills what is left once it has gone.
     Ok(format!(

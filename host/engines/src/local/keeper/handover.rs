@@ -1,18 +1,59 @@
-//! Replacing an older keeper once it has no jobs.
+//! Driving a keeper of version 1, and replacing it once it has no jobs.
 //!
-//! A keeper leaves by itself when it has neither jobs nor a daemon. So the daemon's commands pass
-//! through here, where the runs are counted, and the connection is closed when the last has ended.
+//! A keeper leaves by itself when it has neither jobs nor a daemon. So its runs are counted
+//! here, and the connection is closed when the last has ended.
 
 use std::collections::BTreeSet;
-use std::io::{self, Write};
+use std::io;
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::thread;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
-use super::Link;
-use super::protocol::{KeeperCommand, lines};
-use crate::Attempt;
+use serde::Serialize;
+use slotwise_core::Seconds;
+
+use super::KeeperCommand;
+use crate::local::{Checkpoint, Invocation};
+use crate::{Attempt, Owner};
+
+/// The one command that version 1 reads differently: its launches share nothing.
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum WholeLaunch<'a> {
+    Launch {
+        attempt: Attempt,
+        owner: Option<Owner>,
+        words: Vec<String>,
+        env: Vec<(&'a str, &'a str)>,
+        inherits_env: bool,
+        folder: &'a Path,
+        output: &'a Path,
+        cpus: &'a [usize],
+        walltime: Seconds,
+        grace: Seconds,
+        checkpoint: Option<Checkpoint>,
+    },
+}
+
+impl<'a> WholeLaunch<'a> {
+    pub(super) fn of(run: Invocation<'a>) -> Self {
+        let Invocation { program, launch, .. } = run;
+        Self::Launch {
+            attempt: launch.attempt,
+            owner: launch.owner,
+            words: run.words(),
+            env: run.env().collect(),
+            inherits_env: program.inherits_env,
+            folder: &program.folder,
+            output: &launch.output,
+            cpus: &launch.cpus,
+            walltime: launch.walltime,
+            grace: launch.grace,
+            checkpoint: launch.checkpoint,
+        }
+    }
+}
 
 #[derive(Default)]
 struct Runs {
@@ -30,13 +71,8 @@ pub(super) struct Handover {
 }
 
 impl Handover {
-    /// Also returns the link that the daemon is to send its commands on.
-    pub(super) fn start(keeper: &UnixStream) -> io::Result<(Arc<Self>, Link)> {
-        let (commands, link) = UnixStream::pair()?;
-        let handover = Arc::new(Self { keeper: keeper.try_clone()?, runs: Mutex::default() });
-        let relay = Arc::clone(&handover);
-        thread::Builder::new().name("keeper-relay".into()).spawn(move || relay.relay(&commands))?;
-        Ok((handover, Link(link)))
+    pub(super) fn new(keeper: &UnixStream) -> io::Result<Self> {
+        Ok(Self { keeper: keeper.try_clone()?, runs: Mutex::default() })
     }
 
     pub(super) fn on_exit(&self, attempt: Attempt) {
@@ -46,27 +82,20 @@ impl Handover {
         });
     }
 
-    /// A command that no longer gets through is sent again on the next connection.
-    fn relay(&self, commands: &UnixStream) -> io::Result<()> {
-        for mut line in lines(commands) {
-            line.push(b'\n');
-            (&self.keeper).write_all(&line)?;
-            let command = serde_json::from_slice(&line)?;
-            self.update(|runs| match command {
-                KeeperCommand::Launch(launch) => {
-                    runs.has_launched = true;
-                    if !runs.ended.contains(&launch.attempt) {
-                        runs.running.insert(launch.attempt);
-                    }
+    pub(super) fn on_sent(&self, command: &KeeperCommand) {
+        self.update(|runs| match command {
+            KeeperCommand::Launch(launch, _) => {
+                runs.has_launched = true;
+                if !runs.ended.contains(&launch.attempt) {
+                    runs.running.insert(launch.attempt);
                 }
-                KeeperCommand::CaughtUp => runs.is_caught_up = true,
-                KeeperCommand::Forget(attempt) => {
-                    runs.ended.remove(&attempt);
-                }
-                KeeperCommand::Stop(_) | KeeperCommand::Evict(..) => {}
-            });
-        }
-        Ok(())
+            }
+            KeeperCommand::CaughtUp => runs.is_caught_up = true,
+            KeeperCommand::Forget(attempt) => {
+                runs.ended.remove(attempt);
+            }
+            KeeperCommand::Stop(_) | KeeperCommand::Evict(..) => {}
+        });
     }
 
     fn update(&self, change: impl FnOnce(&mut Runs)) {

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use slotwise_core::Outcome;
 
+use super::home::is_at;
 use super::protocol::line;
 use crate::{Attempt, Exit};
 
@@ -24,6 +25,8 @@ enum Entry {
     /// The journal is complete, and on disk.
     Closed,
     Launched(Attempt),
+    /// That launch came to nothing, and may be repeated.
+    Unstarted(Attempt),
     Exited(Exit),
 }
 
@@ -34,6 +37,8 @@ pub(super) struct Journal {
     entries: usize,
     attempts: BTreeMap<Attempt, Option<Exit>>,
     is_complete: bool,
+    /// Whether `path` is no longer this keeper's to write.
+    is_displaced: bool,
     /// Why a line of the last keeper's journal could not be read.
     damage: Option<serde_json::Error>,
 }
@@ -60,6 +65,7 @@ impl Journal {
             entries: 0,
             attempts: BTreeMap::new(),
             is_complete: false,
+            is_displaced: false,
             damage: None,
         };
         let bytes = fs::read(&journal.path).unwrap_or_default();
@@ -70,6 +76,7 @@ impl Journal {
                 Ok(Entry::Launched(attempt)) => {
                     journal.attempts.insert(attempt, Some(lost(attempt)));
                 }
+                Ok(Entry::Unstarted(attempt)) => drop(journal.attempts.remove(&attempt)),
                 Ok(Entry::Exited(exit)) => {
                     journal.attempts.insert(exit.attempt, Some(exit));
                 }
@@ -112,6 +119,11 @@ impl Journal {
         self.append(&Entry::Launched(attempt));
     }
 
+    pub(super) fn unstarted(&mut self, attempt: Attempt) {
+        self.attempts.remove(&attempt);
+        self.append(&Entry::Unstarted(attempt));
+    }
+
     pub(super) fn exited(&mut self, exit: Exit) {
         self.attempts.insert(exit.attempt, Some(exit.clone()));
         self.append(&Entry::Exited(exit));
@@ -120,6 +132,19 @@ impl Journal {
     /// The entry stays on disk until the next rewrite; the daemon ignores an exit that it has.
     pub(super) fn forget(&mut self, attempt: Attempt) {
         self.attempts.remove(&attempt);
+    }
+
+    /// Writes it anew if it was removed, or could not be written before.
+    pub(super) fn mend(&mut self) {
+        self.is_displaced = false;
+        if !self.file.as_ref().is_some_and(|file| is_at(file, &self.path)) {
+            self.rewrite();
+        }
+    }
+
+    /// Until it is mended, it only adds to the file that it has open, wherever that is now.
+    pub(super) fn displace(&mut self) {
+        self.is_displaced = true;
     }
 
     /// Makes what is written so far survive the machine.
@@ -133,7 +158,7 @@ impl Journal {
         if self.is_complete {
             self.append(&Entry::Closed);
         }
-        self.sync() || self.attempts.is_empty() || !self.path.with_file_name("").exists()
+        self.sync() || self.attempts.is_empty() || self.is_displaced
     }
 
     fn append(&mut self, entry: &Entry) {
@@ -146,6 +171,9 @@ impl Journal {
 
     /// A journal that cannot be written is removed, so that no later keeper trusts it.
     fn rewrite(&mut self) {
+        if self.is_displaced {
+            return;
+        }
         let (new, mut bytes) = (self.path.with_extension("new"), Vec::new());
         if self.is_complete
             && let Ok(boot) = boot()
@@ -162,7 +190,10 @@ impl Journal {
             fs::rename(&new, &self.path)?;
             File::open(self.path.with_file_name(""))?.sync_all().map(|()| file)
         };
-        self.file = write().inspect_err(|_| drop(fs::remove_file(&self.path))).ok();
+        self.file = write().ok();
+        if self.file.is_none() {
+            let _there_were_none = [&new, &self.path].map(fs::remove_file);
+        }
         self.entries = 0;
     }
 }
@@ -198,6 +229,28 @@ mod tests {
             journal.exits().map(|exit| (exit.ending().outcome, exit.ending().exit_code)).collect();
         assert_eq!(endings, [(Outcome::Failed, Some(7)), (Outcome::Lost, None)]);
         assert!(journal.is_complete());
+    }
+
+    #[test]
+    fn a_journal_that_was_removed_comes_back_without_what_never_started() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut journal = journal_with_two_launches(folder.path());
+        fs::remove_file(folder.path().join("journal")).unwrap();
+        journal.mend();
+        journal.unstarted(Attempt::new(JobId(2), 1));
+        let next = Journal::open(folder.path());
+        assert_eq!(exit_codes(&next), [Some(7)]);
+        assert!(next.is_complete());
+    }
+
+    #[test]
+    fn a_displaced_journal_leaves_that_of_a_new_state_alone() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut journal = journal_with_two_launches(folder.path());
+        fs::remove_file(folder.path().join("journal")).unwrap();
+        journal.displace();
+        assert!(journal.close());
+        assert_eq!(exit_codes(&Journal::open(folder.path())), []);
     }
 
     const JOURNAL_OF_VERSION_1: &str = r#"{"boot":"another\n"}

@@ -4,16 +4,23 @@
 //! command again for each job that it has down as running. The keeper knows every attempt from its
 //! launch until the daemon has recorded its [`Exit`](crate::Exit), so it can tell which of those it
 //! never got.
+//!
+//! Neither end ever waits for the other to read.
 
+mod backlog;
+mod commands;
+mod courier;
 mod handover;
+mod home;
 mod journal;
 mod link;
+mod outbox;
 mod process;
 mod protocol;
 
-pub use link::{Link, News, connect};
+pub use commands::{Commands, KeeperCommand, Link};
+pub use link::{News, Silence, connect};
 pub use process::keep;
-pub use protocol::KeeperCommand;
 
 /// In the keeper's environment: the soft limit on open files that jobs get.
 pub const OPEN_FILES_VARIABLE: &str = "SLOTWISE_OPEN_FILES";

@@ -1,21 +1,20 @@
 //! The messages between a daemon and its keeper, which are lines of JSON on a Unix socket.
 //!
 //! A keeper with running jobs outlives an upgrade of its daemon, so the two may differ in version.
-//! Each end opens a connection with a [`Hello`]. Then the daemon sends [`KeeperCommand`]s, and the
-//! keeper sends [`Exit`](crate::Exit)s and [`Complaint`]s.
+//! Each end opens a connection with a [`Hello`]. Then the daemon sends [`Instruction`]s, and the
+//! keeper sends [`Exit`](crate::Exit)s and [`Notice`]s.
 //!
-//! Version 1 is that of slotwise 1.0. It has neither `Hello` nor `Complaint`, and hangs up at the
-//! first line that it cannot read. So a keeper that hangs up without a `Hello` has version 1. It
-//! reads every command, but its exits have no `seconds`, and it ignores a second `Evict` of a run.
+//! Version 1 is that of slotwise 1.0. It has neither `Hello` nor `Notice`, and hangs up at the first
+//! line that it cannot read. So a keeper that hangs up without a `Hello` has version 1. It takes each
+//! launch whole, its exits have no `seconds`, and it ignores a second `Evict` of a run.
 
-use std::io::{BufRead, BufReader};
-use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use slotwise_core::Time;
 
 use crate::Attempt;
-use crate::local::Launch;
+use crate::local::{Env, Launch, Program};
 
 /// Raise it with any change that a keeper or a daemon of the last version would misread.
 pub(super) const VERSION: u32 = 2;
@@ -26,25 +25,43 @@ pub(super) struct Hello {
     pub(super) version: u32,
 }
 
-/// What a keeper could not read. It has no log of its own, so the daemon logs this.
+/// How often a keeper's loop says that it still turns.
+pub(super) const PULSE: Duration = Duration::from_millis(500);
+
+/// What a keeper says beside exits.
 #[derive(Deserialize, Serialize)]
-pub(super) struct Complaint {
-    pub(super) unreadable: String,
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Notice {
+    Alive,
+    /// This run has not started, for this cause, which is not its fault. The keeper ignores launches
+    /// of it until it is forgotten or the connection ends, and knows nothing of it after that. So this
+    /// is never repeated, and cannot be mistaken for news of the next run, which has the same number.
+    Unstarted(Attempt, String),
+    /// What it could not read. It has no log of its own, so the daemon logs this.
+    Unreadable(String),
 }
 
-/// What the daemon tells the keeper.
-#[derive(Debug, Deserialize, Serialize)]
+/// A [command](super::KeeperCommand) as it is written. What tasks share is sent ahead of them, and
+/// held for as long as the connection lasts.
+#[derive(Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum KeeperCommand {
-    /// Run this. If it is known already, only hold it to its processors, which may now be fewer.
-    Launch(Box<Launch>),
-    /// Every launch from before this connection has been sent again.
+pub(super) enum Instruction {
+    /// The environment of the job with this first id.
+    Env(u64, Env),
+    /// The program of the group with this first id.
+    Program(u64, Program),
+    /// No launch needs those that were sent so far.
+    DropParts,
+    Launch {
+        job: u64,
+        group: u64,
+        launch: Box<Launch>,
+    },
+    /// In place of a launch that cannot or need not be made: unless this run is known, it is unstarted.
+    TakeBack(Attempt, String),
     CaughtUp,
-    /// Stop this run.
     Stop(Attempt),
-    /// Give this run its checkpoint signal, unless it has had that, and stop it by this time.
     Evict(Attempt, Time),
-    /// This run's exit is on the daemon's disk.
     Forget(Attempt),
 }
 
@@ -52,11 +69,6 @@ pub(super) fn line(message: &impl Serialize) -> Vec<u8> {
     let mut line = serde_json::to_vec(message).expect("messages hold only text and numbers");
     line.push(b'\n');
     line
-}
-
-/// The lines that come until the connection ends or breaks, without their line ends.
-pub(super) fn lines(socket: &UnixStream) -> impl Iterator<Item = Vec<u8>> {
-    BufReader::new(socket).split(b'\n').map_while(Result::ok)
 }
 
 pub(super) fn announced_version(line: &[u8]) -> Option<u32> {
@@ -67,8 +79,9 @@ pub(super) fn announced_version(line: &[u8]) -> Option<u32> {
 mod tests {
     use slotwise_core::{Ending, JobId, Outcome};
 
+    use super::super::handover::WholeLaunch;
     use super::*;
-    use crate::local::Checkpoint;
+    use crate::local::{Checkpoint, Invocation};
     use crate::{Exit, Owner};
 
     fn text(message: &impl Serialize) -> String {
@@ -81,28 +94,31 @@ mod tests {
         let launch = Launch {
             attempt,
             owner: Some(Owner { uid: 1000, gid: 100 }),
-            words: vec!["echo".into(), "hi".into()],
-            env: vec![("A".into(), "b".into())],
-            inherits_env: false,
-            folder: "/home".into(),
+            tokens: vec![("#LAYER#".into(), "hi".into())],
+            env: Vec::new(),
             output: "/logs/7.log".into(),
             cpus: vec![0, 1],
             walltime: 60,
             grace: 5,
             checkpoint: Some(Checkpoint { delay: 10, signal: "USR1".parse().unwrap() }),
         };
+        let words = vec!["echo".into(), "#LAYER#".into()];
+        let program =
+            Program { words, env: Env::new(), inherits_env: false, folder: "/home".into() };
+        let job_env = &Env::from([("A".into(), "b".into())]);
         let launch_line = concat!(
             r#"{"launch":{"attempt":{"job":7,"number":2},"owner":{"uid":1000,"gid":100},"#,
             r#""words":["echo","hi"],"env":[["A","b"]],"inherits_env":false,"folder":"/home","#,
             r#""output":"/logs/7.log","cpus":[0,1],"walltime":60,"grace":5,"#,
             r#""checkpoint":{"delay":10,"signal":"USR1"}}}"#,
         );
+        let run = Invocation { job_env, program: &program, launch: &launch };
+        assert_eq!(text(&WholeLaunch::of(run)), launch_line);
         for (command, expected) in [
-            (KeeperCommand::Launch(launch.into()), launch_line),
-            (KeeperCommand::CaughtUp, r#""caught-up""#),
-            (KeeperCommand::Stop(attempt), r#"{"stop":{"job":7,"number":2}}"#),
-            (KeeperCommand::Evict(attempt, 900), r#"{"evict":[{"job":7,"number":2},900]}"#),
-            (KeeperCommand::Forget(attempt), r#"{"forget":{"job":7,"number":2}}"#),
+            (Instruction::CaughtUp, r#""caught-up""#),
+            (Instruction::Stop(attempt), r#"{"stop":{"job":7,"number":2}}"#),
+            (Instruction::Evict(attempt, 900), r#"{"evict":[{"job":7,"number":2},900]}"#),
+            (Instruction::Forget(attempt), r#"{"forget":{"job":7,"number":2}}"#),
         ] {
             assert_eq!(text(&command), expected);
         }

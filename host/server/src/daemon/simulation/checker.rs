@@ -100,6 +100,8 @@ impl Checker {
             ("steps", true),
             ("policy faults", now.has_fault),
             ("steps with changes unwritten", now.is_blocked),
+            ("steps with a stuck keeper", now.keeper.is_known_stuck()),
+            ("steps with starts taken back", !now.keeper.unstarted.is_empty()),
         ];
         for (what, has_happened) in marks {
             if has_happened {
@@ -338,12 +340,17 @@ impl Checker {
             "the disk has {on_disk:?}, but the core {:?}",
             now.in_memory
         );
-        if !now.keeper.is_connected() {
+        hold!(!now.has_cycled || !now.keeper.is_known_stuck(), "it plans for a stuck keeper");
+        if !now.keeper.is_connected() || now.keeper.is_stuck() {
             return Ok(());
         }
         for (&job, row) in live().filter(|(_, row)| row.state == "running" && !row.is_placeholder) {
             hold!(
-                now.keeper.runs.keys().any(|&run| run.job().0 == job && row.runs(run)),
+                now.keeper
+                    .runs
+                    .keys()
+                    .chain(&now.keeper.unstarted)
+                    .any(|&run| run.job().0 == job && row.runs(run)),
                 "job {job} is down as running, but does not"
             );
         }

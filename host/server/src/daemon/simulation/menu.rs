@@ -163,7 +163,7 @@ pub(super) fn wish(dice: &mut Dice, now: i64, upstream: Option<u64>) -> (Wish, V
         dice.pick(if matches!(kind, Gang | Elastic | Inner) { &shapes[..3] } else { &shapes });
     let (user, queue) = (*dice.pick(&["u1", "u2", "u3"]), *dice.pick(&QUEUES));
     let mut spec = json!({
-        "command": ["work"], "folder": "/", "request": request, "queue": queue, "retries": dice.below(2),
+        "command": ["work"], "folder": "/", "request": request, "queue": queue, "retries": dice.below(4),
     });
     if kind != Elastic {
         spec["walltime"] = json!(dice.pick(&[30, 100, 600]));

@@ -80,6 +80,9 @@ fn no_invariant_breaks() {
     for what in ["starts", "policy faults", "steps with changes unwritten", "restarts", "swaps"] {
         assert!(total.contains_key(what), "there were no {what}");
     }
+    for what in ["steps with a stuck keeper", "steps with starts taken back"] {
+        assert!(total.contains_key(what), "there were no {what}");
+    }
 }
 
 #[test]

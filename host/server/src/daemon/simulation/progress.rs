@@ -20,13 +20,14 @@ impl<'a> Jobs<'a> {
         rows.map(|(job, row)| (*job, row, &self.wishes[job].0))
     }
 
-    /// The live jobs, but for those that wait for their owners.
-    pub(super) fn describe_the_runnable(&self) -> String {
+    /// The live jobs, but for those that wait for their owners, and those of the `jammed` user.
+    pub(super) fn describe_the_runnable(&self, jammed: Option<&str>) -> String {
         let held_gangs = BTreeSet::from_iter(self.in_state("held").filter_map(|it| it.1.gang));
         let mut text = String::new();
         for (job, row) in self.rows.iter().filter(|(_, row)| row.is_live() && row.state != "held") {
             let wish = &self.wishes[job].0;
-            if wish.after.is_none_or(|on| self.rows[&on].state == "succeeded")
+            if jammed != Some(wish.user)
+                && wish.after.is_none_or(|on| self.rows[&on].state == "succeeded")
                 && row.gang.is_none_or(|gang| !held_gangs.contains(&gang))
                 && (wish.kind != Kind::Inner || row.state == "running")
             {
@@ -39,13 +40,13 @@ impl<'a> Jobs<'a> {
     /// All of this holds once the cycles of an instant are over, and written.
     pub(super) fn check_progress(&self, database: &Connection, now: i64) -> Verdict {
         let nodes_up = NODES - number(database, "SELECT count(*) FROM drained_nodes") as u32;
-        self.check_not_idle(database, nodes_up)?;
+        self.check_not_idle(database, nodes_up, now)?;
         self.check_gangs()?;
         if nodes_up == NODES { self.check_reservations(now) } else { Ok(()) }
     }
 
     /// Whichever policy fails, its fallback decides in the same cycle.
-    fn check_not_idle(&self, database: &Connection, nodes_up: u32) -> Verdict {
+    fn check_not_idle(&self, database: &Connection, nodes_up: u32, now: i64) -> Verdict {
         if self.in_state("running").chain(self.in_state("reserved")).next().is_some() {
             return Ok(());
         }
@@ -59,8 +60,13 @@ impl<'a> Jobs<'a> {
             let fits = wish.nodes.unwrap_or(wish.cores.div_ceil(CORES_PER_NODE)) <= nodes_up;
             let pauses =
                 format!("SELECT count(*) FROM paused_queues WHERE name = '{}'", wish.queue);
+            let retry_pauses = format!(
+                "SELECT count(*) FROM jobs WHERE id = {job} AND {now} - quick_failure_at < (1 << quick_failures) / 4"
+            );
             hold!(
-                !needs_only_units || !fits || number(database, &pauses) > 0,
+                !needs_only_units
+                    || !fits
+                    || number(database, &pauses) + number(database, &retry_pauses) > 0,
                 "job {job} waits on an idle cluster"
             );
         }

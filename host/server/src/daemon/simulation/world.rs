@@ -118,6 +118,9 @@ impl World {
         if !self.keeper.is_connected() && self.dice.one_in(3) {
             self.keeper.connect();
         }
+        if self.keeper.is_stuck() && self.dice.one_in(6) {
+            self.keeper.unstick();
+        }
         match self.dice.below(100) {
             0 | 1 => self.restart(),
             2 | 3 => {
@@ -129,6 +132,8 @@ impl World {
                 self.swap(setup);
             }
             7 => self.set_the_clock(),
+            98 => self.keeper.jammed = *self.dice.pick(&[Some("u3"), None, None]),
+            99 => self.keeper.stick(),
             _ => {
                 for _ in 0..=self.dice.below(3) {
                     self.happen();
@@ -330,10 +335,19 @@ impl World {
         for node in 0..NODES {
             self.drain(node, None);
         }
+        // The others' jobs must not have to wait for those of a user whose runs cannot start.
+        for jammed in [Some("u3"), None] {
+            self.keeper.jammed = jammed;
+            self.run_out()?;
+        }
+        Ok(self.checker.tally)
+    }
+
+    fn run_out(&mut self) -> Verdict {
         for _ in 0..600 {
             self.turn(false)?;
-            if self.checker.jobs().describe_the_runnable().is_empty() {
-                return Ok(self.checker.tally);
+            if self.checker.jobs().describe_the_runnable(self.keeper.jammed).is_empty() {
+                return Ok(());
             }
             let until = self.checker.last_start().unwrap_or(0).max(self.now());
             self.clock.advance(until + 30 - self.now());
@@ -341,7 +355,7 @@ impl World {
                 self.keeper.end(run, Outcome::Succeeded);
             }
         }
-        let left = self.checker.jobs().describe_the_runnable();
+        let left = self.checker.jobs().describe_the_runnable(self.keeper.jammed);
         Err(format!("these jobs never end, though they could: {left}"))
     }
 }

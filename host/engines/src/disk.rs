@@ -1,0 +1,27 @@
+//! Whether a disk has room for a job's output.
+
+use std::io;
+use std::path::Path;
+
+use nix::sys::statvfs::statvfs;
+
+/// `nix` copies a path to the stack if it is shorter than this.
+const PATH_BYTES_MAX: usize = 1024;
+
+/// Whether this user can get no block, or no inode, where `file` is or would be.
+///
+/// It does not allocate, so a forked child may call it.
+pub(crate) fn is_full(file: &Path) -> bool {
+    let mut folders = file.ancestors().skip(1).filter(|it| it.as_os_str().len() < PATH_BYTES_MAX);
+    folders.find_map(|folder| statvfs(folder).ok()).is_some_and(|disk| {
+        let is_root = nix::unistd::geteuid().is_root();
+        let blocks = if is_root { disk.blocks_free() } else { disk.blocks_available() };
+        // A filesystem that does not count one of them has a total of 0.
+        (disk.blocks() > 0 && blocks == 0) || (disk.files() > 0 && disk.files_free() == 0)
+    })
+}
+
+/// Whether a write failed for lack of room.
+pub(crate) fn lacks_room(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}

@@ -1,0 +1,64 @@
+//! What the daemon tells its keeper, on the way to the thread that writes it.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Duration;
+
+use slotwise_controller::Admitted;
+use slotwise_core::Time;
+
+use crate::Attempt;
+use crate::local::Launch;
+
+/// What the daemon tells the keeper.
+#[derive(Debug)]
+pub enum KeeperCommand {
+    /// Run this task of this group. If it is known already, only hold it to its processors, which
+    /// may now be fewer.
+    Launch(Box<Launch>, Arc<Admitted>),
+    /// Every launch from before this connection has been sent again.
+    CaughtUp,
+    /// Stop this run.
+    Stop(Attempt),
+    /// Give this run its checkpoint signal, unless it has had that, and stop it by this time.
+    Evict(Attempt, Time),
+    /// What became of this run is on the daemon's disk.
+    Forget(Attempt),
+}
+
+/// The daemon's end of one connection to a keeper.
+#[derive(Debug)]
+pub struct Link {
+    batches: Sender<Vec<KeeperCommand>>,
+    /// Carries nothing, and closes when the other end is dropped.
+    delivered: Receiver<()>,
+}
+
+/// The other end of a [`Link`].
+#[derive(Debug)]
+pub struct Commands {
+    /// In the order in which they were sent.
+    pub batches: Receiver<Vec<KeeperCommand>>,
+    _delivered: Sender<()>,
+}
+
+impl Link {
+    /// A link, and where its commands come out.
+    pub fn pair() -> (Self, Commands) {
+        let ((sender, batches), (_delivered, delivered)) = (mpsc::channel(), mpsc::channel());
+        (Self { batches: sender, delivered }, Commands { batches, _delivered })
+    }
+
+    /// Never blocks. If the keeper is gone, the commands are dropped; a new connection follows.
+    pub fn send(&self, commands: Vec<KeeperCommand>) {
+        if !commands.is_empty() {
+            let _broken = self.batches.send(commands);
+        }
+    }
+
+    /// Waits until all that was sent is written, but no longer than `patience`.
+    pub fn close(self, patience: Duration) {
+        drop(self.batches);
+        let _written_or_not = self.delivered.recv_timeout(patience);
+    }
+}

@@ -1,0 +1,118 @@
+//! What a run executes, in three parts: its job's, its group's, and its own.
+//!
+//! Only the last, which is small, is made for each task. They come together as a process starts.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use slotwise_controller::Start;
+use slotwise_core::{JobId, Seconds};
+use slotwise_formats::opencue::{frame_env, range_variable};
+use slotwise_formats::spec::Spec;
+use slotwise_formats::tasks::{fill_tokens, task_env, task_tokens};
+
+use super::{Checkpoint, Grant};
+use crate::{Attempt, Owner};
+
+/// Variables by name.
+pub type Env = BTreeMap<String, String>;
+
+/// Reads the environment of the job with this first id. It is called on an engine's own thread when
+/// a process is about to start, so that launches which wait their turn hold none.
+pub type EnvSource = Arc<dyn Fn(JobId) -> io::Result<Env> + Send + Sync>;
+
+/// What all tasks of a group execute.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Program {
+    /// The program and its arguments, with their tokens not yet filled in.
+    pub words: Vec<String>,
+    /// Added to the job's environment.
+    pub env: Env,
+    /// Whether all of that is added to this process's environment, and not to an empty one.
+    pub inherits_env: bool,
+    /// Where it runs.
+    pub folder: PathBuf,
+}
+
+impl Program {
+    /// That of a group as it was admitted.
+    pub fn of(spec: &Spec) -> Self {
+        let mut env = Env::new();
+        for group in &spec.groups {
+            env.extend(group.env.clone().into_iter().chain(range_variable(group)));
+        }
+        let folder = spec.folder.as_deref().unwrap_or("/").into();
+        Self { words: spec.command.clone(), env, inherits_env: false, folder }
+    }
+}
+
+/// What sets one run apart from the others of its group.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Launch {
+    /// The run.
+    pub attempt: Attempt,
+    /// Whom it runs as, and who opens its output, if not this process's own user.
+    pub owner: Option<Owner>,
+    /// What the tokens in its command stand for.
+    pub tokens: Vec<(String, String)>,
+    /// Added to its group's environment.
+    pub env: Vec<(String, String)>,
+    /// The absolute path of the file that its standard output and standard error are added to.
+    pub output: PathBuf,
+    /// The processors that it may run on; if empty, all of them.
+    pub cpus: Vec<usize>,
+    /// When it is stopped.
+    pub walltime: Seconds,
+    /// The time between TERM and KILL.
+    pub grace: Seconds,
+    /// The warning that it asked for.
+    pub checkpoint: Option<Checkpoint>,
+}
+
+impl Launch {
+    /// A run of an admitted job as this process's own user, with the variables that tell it of its
+    /// place.
+    pub fn new(run: Start<'_>, spec: &Spec, grant: Grant, output: PathBuf, grace: Seconds) -> Self {
+        let of_frame = frame_env(run.job, spec.groups.first(), run.cluster, &grant.env, &output);
+        let signal = spec.signal.as_ref().and_then(|name| name.parse().ok()).unwrap_or_default();
+        Self {
+            attempt: run.attempt,
+            owner: None,
+            tokens: task_tokens(run.job),
+            env: grant.env.into_iter().chain(task_env(run.job)).chain(of_frame).collect(),
+            output,
+            cpus: grant.cpus,
+            walltime: run.booking.walltime,
+            grace,
+            checkpoint: spec.checkpoint.map(|delay| Checkpoint { delay: delay.0, signal }),
+        }
+    }
+}
+
+/// Everything that it takes to run a job once.
+#[derive(Clone, Copy, Debug)]
+pub struct Invocation<'a> {
+    /// The environment that the whole job was submitted with.
+    pub job_env: &'a Env,
+    /// Its group's part.
+    pub program: &'a Program,
+    /// Its own part.
+    pub launch: &'a Launch,
+}
+
+impl<'a> Invocation<'a> {
+    /// The program and its arguments.
+    pub(crate) fn words(self) -> Vec<String> {
+        fill_tokens(&self.program.words, &self.launch.tokens)
+    }
+
+    /// Its variables. Of two with one name, the later counts.
+    pub(crate) fn env(self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let own = self.launch.env.iter().map(|(name, value)| (name, value));
+        let all = self.job_env.iter().chain(&self.program.env).chain(own);
+        all.map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+}
