@@ -20,6 +20,9 @@ use client::Client;
 use slotwise_server::StateFolder;
 use tracing_subscriber::EnvFilter;
 
+/// The only argument of a process that compiles a plugin for another. It is no command for people.
+const COMPILE_FOR_PARENT: &str = "compile-for-parent";
+
 /// A batch scheduler whose policies are sandboxed WebAssembly components
 #[derive(Parser)]
 #[command(version, max_term_width = 100)]
@@ -117,6 +120,11 @@ impl Command {
 }
 
 fn main() -> ExitCode {
+    if std::env::args_os().skip(1).eq([COMPILE_FOR_PARENT]) {
+        allocator::exit_when_full();
+        return slotwise_sandbox::work_for_parent();
+    }
+    slotwise_sandbox::compile_in_children(COMPILE_FOR_PARENT);
     let Arguments { command, state } =
         Arguments::parse_from(commands::oar_scheduler::through_link(std::env::args_os().collect()));
     let filter = EnvFilter::try_from_env("SLOTWISE_LOG")

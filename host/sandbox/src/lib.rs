@@ -6,6 +6,8 @@
 
 mod bindings;
 mod bundled;
+mod cache;
+mod compiler;
 mod guest;
 mod hooks;
 mod host;
@@ -22,6 +24,7 @@ mod usage;
 mod wasi;
 
 pub use bundled::BUNDLED;
+pub use compiler::{CompileError, compile_in_children, work_for_parent};
 pub use loader::{ActivePolicies, LoadedPolicy, PolicyLoader};
 pub use plugin::{Description, Digest, LoadError, Plugin};
 pub use sandbox::{Sandbox, THREAD_STACK_BYTES};

@@ -14,8 +14,9 @@ use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, ComponentExportIndex, HasSelf, InstancePre, Linker};
 
 use crate::bindings::{Everything, PACKAGE, VERSION};
+use crate::compiler::{self, CompileError};
 use crate::host::Host;
-use crate::{Sandbox, guest, wasi};
+use crate::{BUNDLED, Sandbox, guest, wasi};
 
 /// The largest plugin. One that embeds Python takes about 20 MB.
 pub(crate) const PLUGIN_BYTES_MAX: u64 = 128 << 20;
@@ -48,6 +49,8 @@ pub enum LoadError {
     CoreModule,
     #[error("is not a valid component, or not all of one: {0}")]
     Invalid(String),
+    #[error(transparent)]
+    Compile(#[from] CompileError),
     #[error(
         "was built for {PACKAGE}@{0}; expected a version compatible with {VERSION}, so build it again against this host's WIT"
     )]
@@ -139,12 +142,38 @@ pub struct Plugin {
 
 impl Plugin {
     /// Compiles a component, or takes its code from the cache, and asks it to describe itself.
+    ///
+    /// If the sandbox still has a plugin of the same bytes in use, that one is returned.
     pub fn load(sandbox: &Sandbox, bytes: &[u8]) -> Result<Arc<Self>, LoadError> {
-        let component = compile(&sandbox.engine, bytes)?;
-        let prepared = link(&sandbox.engine, &component)?;
+        check_form(bytes)?;
+        let digest = Digest::of(bytes);
+        if let Some(in_use) = sandbox.recall(&digest) {
+            return Ok(in_use);
+        }
+        let cached = sandbox.cache.as_ref().and_then(|cache| cache.get(&digest));
+        let component = match cached.and_then(|code| component_of(sandbox, &code).ok()) {
+            Some(component) => component,
+            None => {
+                let code = compile(sandbox, bytes)?;
+                if let Some(cache) = &sandbox.cache {
+                    cache.put(&digest, &code);
+                }
+                component_of(sandbox, &code)?
+            }
+        };
+        let plugin = Arc::new(Self::of(sandbox, &component, digest)?);
+        sandbox.remember(&plugin);
+        Ok(plugin)
+    }
+
+    pub(crate) fn of(
+        sandbox: &Sandbox,
+        component: &Component,
+        digest: Digest,
+    ) -> Result<Self, LoadError> {
+        let prepared = link(&sandbox.engine, component)?;
         let description = Description { name: "plugin".into(), ..Description::default() };
-        let mut plugin =
-            Self { sandbox: sandbox.clone(), prepared, digest: Digest::of(bytes), description };
+        let mut plugin = Self { sandbox: sandbox.clone(), prepared, digest, description };
         let description = serde_json::from_str(&guest::describe(&plugin)?);
         plugin.description = description
             .map_err(|error| LoadError::BadDescription(excerpt(&error.to_string(), 200)))?;
@@ -156,7 +185,12 @@ impl Plugin {
                 "a name is 1 to 64 letters, digits, spaces, dots and dashes".into(),
             ));
         }
-        Ok(Arc::new(plugin))
+        Ok(plugin)
+    }
+
+    /// The sandbox that it was loaded in.
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.sandbox
     }
 
     /// The digest of its file.
@@ -238,15 +272,37 @@ impl Plugin {
     }
 }
 
-fn compile(engine: &Engine, bytes: &[u8]) -> Result<Component, LoadError> {
+/// Looks only at the size and the first bytes.
+fn check_form(bytes: &[u8]) -> Result<(), LoadError> {
     match bytes {
         _ if bytes.len() as u64 > PLUGIN_BYTES_MAX => Err(LoadError::TooLarge),
         [0x7f, b'E', b'L', b'F', ..] => Err(LoadError::Precompiled),
         [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => Err(LoadError::CoreModule),
-        [0, b'a', b's', b'm', ..] => Component::from_binary(engine, bytes)
-            .map_err(|error| LoadError::Invalid(summary(&error))),
+        [0, b'a', b's', b'm', ..] => Ok(()),
         _ => Err(LoadError::NotWebAssembly),
     }
+}
+
+fn compile(sandbox: &Sandbox, bytes: &[u8]) -> Result<Vec<u8>, LoadError> {
+    if !compiler::has_children() || BUNDLED.iter().any(|&(_, bundled)| bundled == bytes) {
+        return compile_here(sandbox, bytes);
+    }
+    Ok(compiler::compile(sandbox, bytes)?)
+}
+
+/// Nothing bounds the time or the memory that this takes.
+pub(crate) fn compile_here(sandbox: &Sandbox, bytes: &[u8]) -> Result<Vec<u8>, LoadError> {
+    sandbox.engine.precompile_component(bytes).map_err(|error| LoadError::Invalid(summary(&error)))
+}
+
+/// `code` must be what [`compile_here`] returned, in whichever process.
+#[expect(unsafe_code, reason = "wasmtime cannot check native code")]
+pub(crate) fn component_of(sandbox: &Sandbox, code: &[u8]) -> Result<Component, LoadError> {
+    // SAFETY: wasmtime made the code. It came through a pipe from a process of this program, or
+    // with a checksum from a folder that only this user can write to. Wasmtime itself refuses code
+    // of another version or for other settings.
+    let component = unsafe { Component::deserialize(&sandbox.engine, code) };
+    component.map_err(|error| LoadError::Sandbox(summary(&error)))
 }
 
 pub(crate) fn summary(error: &wasmtime::Error) -> String {

@@ -1,16 +1,17 @@
 //! The engine that all plugins of one configuration share.
 
-use std::fs::{self, DirBuilder};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+use slotwise_core::Interrupt;
 use slotwise_formats::policy::Limits;
-use wasmtime::{Cache, CacheConfig, Config, Engine, WasmBacktraceDetails};
+use wasmtime::{Config, Engine, WasmBacktraceDetails};
 
-use crate::LoadError;
+use crate::cache::Cache;
 use crate::meter::Ticker;
+use crate::{Digest, LoadError, Plugin};
 
 const STACK_BYTES_MIN: u64 = 16 << 10;
 const STACK_BYTES_MAX: u64 = 16 << 20;
@@ -26,6 +27,10 @@ pub struct Sandbox {
     pub(crate) limits: Limits,
     pub(crate) counts_fuel: bool,
     pub(crate) ticker: Arc<Ticker>,
+    pub(crate) cache: Option<Arc<Cache>>,
+    /// Ends compiling.
+    pub(crate) interrupt: Interrupt,
+    in_use: Arc<Mutex<BTreeMap<Digest, Weak<Plugin>>>>,
 }
 
 impl Sandbox {
@@ -48,7 +53,26 @@ impl Sandbox {
         variable("SLOTWISE_CACHE").or_else(|| Some(all_caches()?.join("slotwise")))
     }
 
-    fn build(limits: Limits, cache: Option<&Path>, counts_fuel: bool) -> Result<Self, LoadError> {
+    /// The same sandbox, which gives up compiling once `interrupt` is raised.
+    pub fn compiling_until(&self, interrupt: &Interrupt) -> Self {
+        Self { interrupt: interrupt.clone(), ..self.clone() }
+    }
+
+    pub(crate) fn recall(&self, digest: &Digest) -> Option<Arc<Plugin>> {
+        self.in_use.lock().unwrap_or_else(PoisonError::into_inner).get(digest)?.upgrade()
+    }
+
+    pub(crate) fn remember(&self, plugin: &Arc<Plugin>) {
+        let mut in_use = self.in_use.lock().unwrap_or_else(PoisonError::into_inner);
+        in_use.retain(|_, plugin| plugin.strong_count() > 0);
+        in_use.insert(plugin.digest().clone(), Arc::downgrade(plugin));
+    }
+
+    pub(crate) fn build(
+        limits: Limits,
+        cache: Option<&Path>,
+        counts_fuel: bool,
+    ) -> Result<Self, LoadError> {
         let stack = limits.stack.as_u64();
         if !(STACK_BYTES_MIN..=STACK_BYTES_MAX).contains(&stack) {
             return Err(LoadError::Sandbox(format!(
@@ -64,13 +88,7 @@ impl Sandbox {
             .async_stack_size(2 * STACK_BYTES_MAX as usize)
             .cranelift_nan_canonicalization(true)
             .relaxed_simd_deterministic(true)
-            .wasm_backtrace_details(WasmBacktraceDetails::Disable)
-            .cache(cache.and_then(|folder| {
-                let warn = |error: &_| {
-                    tracing::warn!("compiled code is not cached in {}: {error:#}", folder.display())
-                };
-                open_cache(folder).inspect_err(warn).ok()
-            }));
+            .wasm_backtrace_details(WasmBacktraceDetails::Disable);
         // A memory takes over 4 GiB of addresses, so that it needs no bounds checks. A login node's
         // `ulimit -v` leaves no room for that.
         if getrlimit(Resource::RLIMIT_AS).is_ok_and(|(soft, _)| soft != RLIM_INFINITY) {
@@ -81,19 +99,13 @@ impl Sandbox {
             Engine::new(&config).map_err(|error| LoadError::Sandbox(format!("{error:#}")))?;
         let ticker =
             Ticker::start(&engine).map_err(|error| LoadError::Sandbox(error.to_string()))?;
-        Ok(Self { engine, limits, counts_fuel, ticker: Arc::new(ticker) })
+        let cache = cache.and_then(|folder| {
+            let warn = |error: &_| {
+                tracing::warn!("compiled code is not cached in {}: {error}", folder.display())
+            };
+            Cache::open(folder, &engine).inspect_err(warn).ok().map(Arc::new)
+        });
+        let (interrupt, in_use) = Default::default();
+        Ok(Self { engine, limits, counts_fuel, ticker: Arc::new(ticker), cache, interrupt, in_use })
     }
-}
-
-/// Cached code is run unchecked, so whoever can write to the cache can run anything.
-fn open_cache(folder: &Path) -> wasmtime::Result<Cache> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let metadata = fs::metadata(folder)?;
-    wasmtime::ensure!(
-        metadata.uid() == nix::unistd::geteuid().as_raw() && metadata.mode() & 0o022 == 0,
-        "another user can write there"
-    );
-    let mut config = CacheConfig::new();
-    config.with_directory(folder.canonicalize()?);
-    Cache::new(config)
 }

@@ -11,8 +11,6 @@ use crate::document::{self, ParseError};
 use crate::syntax::{Length, Precise};
 
 /// What each policy may use. A call that passes any of these fails, and is undone.
-///
-/// They do not cover compiling a plugin, which is bounded only by the size of its file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
@@ -51,6 +49,14 @@ pub struct Limits {
     pub set_aside_for: Length,
     /// For how long at most. Default: 1 hour.
     pub set_aside_at_most: Length,
+    /// Processor time for compiling a plugin, which gets twice as much again for each MiB of its
+    /// file. A plugin that needs more is refused. Default: 10 seconds.
+    pub compile_time: Precise,
+    /// Resident memory for compiling a plugin, which gets as much again for each 4 MiB of its file.
+    /// A plugin that needs more is refused. Default: 256 MiB.
+    #[serde(serialize_with = "exactly")]
+    #[schemars(with = "Bytes")]
+    pub compile_memory: ByteSize,
 }
 
 /// Stands in for `ByteSize` in a schema.
@@ -75,6 +81,8 @@ impl Default for Limits {
             set_aside_after: backoff.after_failures,
             set_aside_for: Length(backoff.first),
             set_aside_at_most: Length(backoff.longest),
+            compile_time: Precise(Duration::from_secs(10)),
+            compile_memory: ByteSize::mib(256),
         }
     }
 }
@@ -87,6 +95,33 @@ impl Limits {
             first: self.set_aside_for.0,
             longest: self.set_aside_at_most.0,
         }
+    }
+
+    /// Whether a call that keeps to `other` could exceed one of these.
+    pub fn are_tighter_than(&self, other: &Self) -> bool {
+        let Self {
+            time,
+            time_per_job,
+            memory,
+            table_elements,
+            stack,
+            returned,
+            log,
+            notes,
+            set_aside_after: _,
+            set_aside_for: _,
+            set_aside_at_most: _,
+            compile_time: _,
+            compile_memory: _,
+        } = *self;
+        time.0 < other.time.0
+            || time_per_job.0 < other.time_per_job.0
+            || memory < other.memory
+            || table_elements < other.table_elements
+            || stack < other.stack
+            || returned < other.returned
+            || log < other.log
+            || notes < other.notes
     }
 
     /// Changes the limit that a file would call `key`.
