@@ -66,12 +66,14 @@ fn one_user_is_refused_anothers_job_and_only_admins_change_the_cluster() {
         &["resume", "node0"],
         &["policy", "reload"],
         &["policy", "try"],
+        &["policy", "notes"],
         &["capture"],
     ] {
         run_as(&daemon, OWNER, command).complains(1, "only an admin");
         run_as(&daemon, ADMIN, command).exits(0);
     }
     run_as(&daemon, OWNER, &["policy", "rollback"]).complains(1, "only an admin");
+    run_as(&daemon, OWNER, &["policy", "notes", "any", "--clear"]).complains(1, "only an admin");
     run_as(&daemon, OWNER, &["release", "1"]).exits(0);
     run_as(&daemon, OWNER, &["wait"]).exits(0);
     assert_eq!(run_as(&daemon, OWNER, &["logs", "1"]).stdout, format!("{OWNER}\n{OWNER}\n"));

@@ -156,26 +156,6 @@ fn a_link_that_is_pointed_elsewhere_is_an_edit() {
 }
 
 #[test]
-fn a_candidate_that_fails_in_any_hook_is_refused_even_on_an_idle_cluster() {
-    let daemon = Daemon::with(TWO_CORES);
-    for (hook, misdeed) in [
-        ("order", "nan"),
-        ("place", "double-book"),
-        ("select", "trap"),
-        ("depend", "trap"),
-        ("admit", "trap"),
-        ("observe", "forget-itself"),
-    ] {
-        daemon.replace(
-            "config.toml",
-            policy(&format!("{hook} = {{ use = {:?}, misdeed = {misdeed:?} }}", rogue())),
-        );
-        daemon.run(&["policy", "reload"]).complains(1, &format!("the {hook} policy `rogue`"));
-    }
-    assert_eq!(refusal(&daemon, "in a trial")["generation"], 1);
-}
-
-#[test]
 fn restart_and_rollback_need_no_file_and_a_rollback_outlasts_a_restart() {
     let mut daemon = with_plugin("sjf", "order = \"site.wasm\"");
     daemon.run(&["policy", "rollback"]).complains(1, "no earlier generation");

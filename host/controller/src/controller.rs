@@ -160,6 +160,12 @@ impl Controller {
         self.policies = policies;
     }
 
+    /// Removes a plugin's note with this key, or else all its notes.
+    pub fn clear_notes(&mut self, plugin: String, key: Option<String>, now: Time) {
+        self.apply(Event::ClearNotes(plugin, key));
+        self.absorb(now, None);
+    }
+
     /// The hardware or the guard has changed. [Set the outages](Self::set_outages) after it.
     pub fn reshape(&mut self, cluster: Arc<Cluster>, guard: Seconds) {
         self.apply(Event::Reshape(cluster, guard));

@@ -1,9 +1,7 @@
 //! Checking a configuration with no daemon.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use slotwise_core::State;
 use slotwise_engines::local::Hardware;
 use slotwise_formats::Error;
 
@@ -11,7 +9,7 @@ use crate::api::Token;
 use crate::error::StartError;
 use crate::folder::StateFolder;
 use crate::store::Generation;
-use crate::swap::{ConfigBuilder, Sources, trial};
+use crate::swap::{ConfigBuilder, Sources, try_on_idle_cluster};
 
 /// Takes a configuration through all steps of a swap but the last, on an idle cluster. Returns what
 /// the daemon would warn of. The folder is only where a pinned plugin may be found.
@@ -30,8 +28,7 @@ pub fn check_config(
         let candidate = builder.gather(config, Sources::Files)?;
         let (active, _) =
             builder.build(Generation::first(1, candidate.config.clone()), &candidate)?;
-        let idle = State::new(Arc::clone(&active.cluster), slotwise_engines::now(), 0);
-        trial::run(Arc::new(idle), &active).map(|()| active.warnings)
+        try_on_idle_cluster(&active).map(|()| active.warnings)
     };
     check().map_err(|cause| StartError::of(Error::new(file, cause)))
 }

@@ -11,7 +11,7 @@ use slotwise_formats::spec::Spec;
 use crate::active::Active;
 use crate::reply::Reply;
 use crate::store::{Drain, Ids, SwapRecord};
-use crate::wire::{Acted, Report, Shrunk, Submitted};
+use crate::wire::{Acted, ClearNotes, Report, Shrunk, Submitted};
 
 /// Everything that can reach the daemon.
 pub(crate) enum Message {
@@ -32,6 +32,7 @@ pub(crate) enum Message {
     Forecast,
     /// Makes other policies active, or with none only records that a swap was refused.
     Swap(SwapRecord, Option<Box<(Arc<Active>, Policies)>>, Reply<()>),
+    ClearNotes(Box<Clearing>, Reply<()>),
     Snapshot(Reply<Snapshot>),
     Stop,
 }
@@ -45,6 +46,14 @@ pub(crate) struct Intake {
     pub(crate) key: Option<String>,
     /// Tells a repetition from another submission under the same key.
     pub(crate) fingerprint: String,
+}
+
+/// Notes to remove, and fresh instances of the active policies to go on with.
+pub(crate) struct Clearing {
+    pub(crate) notes: ClearNotes,
+    pub(crate) record: SwapRecord,
+    pub(crate) active: Arc<Active>,
+    pub(crate) policies: Policies,
 }
 
 /// The live state, which its receiver may plan on without changing it.

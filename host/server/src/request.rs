@@ -7,13 +7,24 @@ use slotwise_formats::policy::PolicyConfig;
 
 use crate::reply::Reply;
 use crate::store::SwapRecord;
-use crate::wire::Comparison;
+use crate::wire::{ClearNotes, Comparison};
 
 pub(crate) enum Request {
     /// A watched file has changed, and is or is not still open for writing.
     Edited {
         path: PathBuf,
         is_open: bool,
+    },
+    /// Takes up what changed while the daemon was down. Unless the swap `is_awaited`, the reply
+    /// comes before any new plugin file is compiled, and `tcp` and `engine` cannot change.
+    Start {
+        is_awaited: bool,
+        reply: Reply<()>,
+    },
+    ClearNotes {
+        user: String,
+        notes: ClearNotes,
+        reply: Reply<()>,
     },
     Reload(Trigger, Reply<()>),
     Rollback {
@@ -30,6 +41,7 @@ pub(crate) enum Trigger {
     Signal,
     Reload(String),
     Rollback(String),
+    Notes(String),
 }
 
 impl Trigger {
@@ -45,6 +57,7 @@ impl Trigger {
             Self::Signal => ("signal", None),
             Self::Reload(user) => ("reload", Some(user.clone())),
             Self::Rollback(user) => ("rollback", Some(user.clone())),
+            Self::Notes(user) => ("notes", Some(user.clone())),
         };
         SwapRecord { at: now(), trigger: trigger.into(), user, generation, error, changes }
     }

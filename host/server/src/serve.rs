@@ -8,7 +8,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use slotwise_core::{Policies, Time};
 use slotwise_engines::external;
 use slotwise_engines::local::{EnvSource, Hardware, keeper};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::active::Active;
 use crate::clock::SystemClock;
@@ -16,11 +16,10 @@ use crate::daemon::Daemon;
 use crate::error::StartError;
 use crate::folder::StateFolder;
 use crate::message::Message;
-use crate::reply::ask;
 use crate::request::{Request, Trigger};
 use crate::shared::{Inboxes, Shared};
 use crate::store::{Generation, Store};
-use crate::swap::{ConfigBuilder, Loader, Sources};
+use crate::swap::{self, ConfigBuilder, Sources};
 use crate::threads::spawn;
 use crate::{api, forecaster};
 
@@ -42,7 +41,7 @@ pub struct Options {
 
 /// Serves until `SIGTERM` or `SIGINT`. Running jobs carry on afterwards.
 ///
-/// The calling thread loads plugins, so it needs the [stack](slotwise_sandbox::THREAD_STACK_BYTES) for that.
+/// The caller must then end the process, whose other threads may still be loading plugins.
 pub fn serve(
     Options { folder, config_file, cache, mut keeper }: Options,
 ) -> Result<(), StartError> {
@@ -64,7 +63,7 @@ pub fn serve(
         [SignalKind::hangup(), SignalKind::terminate(), SignalKind::interrupt(), too_large]
             .map(signal)
     });
-    let [Ok(mut hangup), Ok(mut terminate), Ok(mut interrupt), Ok(_)] = signals else {
+    let [Ok(mut hangup), Ok(terminate), Ok(interrupt), Ok(_)] = signals else {
         return Err(StartError::of("signals cannot be caught"));
     };
 
@@ -77,29 +76,48 @@ pub fn serve(
     let config_file = config_file.map(std::path::absolute).transpose().map_err(StartError::of)?;
     let builder =
         ConfigBuilder { folder: folder.clone(), config_file, cache, own_shape: hardware.shape() };
-    builder.read_config().map_err(StartError::of)?;
+    let edited = builder.read_config().map_err(StartError::of)?;
     let _lock = folder.lock().map_err(StartError::at(folder.path().display()))?;
-    let (shared, daemon) = start_threads(builder, hardware)?;
+    let mut stop = StopSignals([terminate, interrupt]);
+    // The last generation may have to be compiled again, and a signal should not wait for that.
+    let (report, started) = tokio::sync::oneshot::channel();
+    spawn("start", move || drop(report.send(start_threads(builder, hardware))))
+        .map_err(StartError::of)?;
+    let Some(started) = runtime.block_on(stop.or(started)) else { return Ok(()) };
+    let (shared, daemon) = started.map_err(StartError::of)??;
     let origin = shared.readers.read(Store::origin).map_err(StartError::of)?;
 
-    runtime.block_on(async {
-        // Edits made while the daemon was down come first: no cycle runs until there is a keeper.
-        let _reported = ask(&shared.loader, |reply| Request::Reload(Trigger::Start, reply)).await;
+    let served = runtime.block_on(stop.or(async {
+        swap::take_up_edits(&shared, &edited).await;
         api::listen(&shared).await?;
         connect(&shared, keeper, origin).map_err(StartError::of)?;
-        loop {
-            tokio::select! {
-                _ = hangup.recv() => drop(shared.loader.send(Request::Reload(Trigger::Signal, tokio::sync::oneshot::channel().0))),
-                _ = terminate.recv() => return Ok(()),
-                _ = interrupt.recv() => return Ok(()),
-            }
+        while hangup.recv().await.is_some() {
+            let unheard = tokio::sync::oneshot::channel().0;
+            let _stopped = shared.loader.send(Request::Reload(Trigger::Signal, unheard));
         }
-    })?;
+        Ok(())
+    }));
+    served.transpose()?;
     tracing::info!("stopping; running jobs carry on");
     let _gone_already = folder.socket().and_then(std::fs::remove_file);
     let _stopped = shared.daemon.send(Message::Stop).map(|()| daemon.join());
     runtime.shutdown_background();
     Ok(())
+}
+
+/// `SIGTERM` and `SIGINT`.
+struct StopSignals([Signal; 2]);
+
+impl StopSignals {
+    /// `None` if a signal comes before the work ends.
+    async fn or<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            result = work => Some(result),
+            _ = terminate.recv() => None,
+            _ = interrupt.recv() => None,
+        }
+    }
 }
 
 /// Gives the daemon whoever executes its jobs.
@@ -153,9 +171,8 @@ fn start_threads(
         Shared::new(folder, hardware, active, clock);
     let daemon = Daemon::restore(Arc::clone(&shared), store, policies)
         .map_err(StartError::at(database.display()))?;
-    let loader = Loader::new(Arc::clone(&shared), builder, last_seen);
     forecaster::start(&shared, nudges)
-        .and_then(|()| spawn("loader", move || loader.run(&requests)))
+        .and_then(|()| swap::start(&shared, builder, last_seen, requests))
         .map_err(StartError::of)?;
     Ok((shared, spawn("daemon", move || daemon.run(&messages)).map_err(StartError::of)?))
 }

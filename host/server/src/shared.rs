@@ -37,6 +37,8 @@ pub(crate) struct NodeStatus {
 pub(crate) struct Status {
     pub(crate) active: Arc<Active>,
     pub(crate) last_error: Option<String>,
+    /// After a start, no cycle runs before this or the first swap, since the nodes were edited.
+    pub(crate) cycles_held_until: Option<std::time::Instant>,
     pub(crate) last_fault: Option<LastFault>,
     /// Until when, by policy set, hook and name.
     pub(crate) set_aside: BTreeMap<(usize, Hook, Arc<str>), Time>,
@@ -83,6 +85,7 @@ impl Shared {
         let status = Status {
             active: Arc::new(active),
             last_error: None,
+            cycles_held_until: None,
             last_fault: None,
             set_aside: BTreeMap::new(),
             paused: BTreeMap::new(),

@@ -13,6 +13,7 @@ mod judge;
 mod observe;
 mod order;
 mod place;
+mod probe;
 pub(crate) mod reason;
 mod reservations;
 mod share;

@@ -68,6 +68,14 @@ impl NoteStore {
         })
     }
 
+    /// The changes that remove a plugin's note with this key, or else all its notes.
+    pub(crate) fn removals(&self, plugin: &str, key: Option<&str>) -> Vec<Note> {
+        let Some((plugin, shelf)) = self.0.get_key_value(plugin) else { return Vec::new() };
+        let keys = shelf.values.keys().filter(|&known| key.is_none_or(|key| key == &**known));
+        keys.map(|key| Note { plugin: Arc::clone(plugin), key: Arc::clone(key), value: None })
+            .collect()
+    }
+
     pub(crate) fn write(&mut self, Note { plugin, key, value }: Note) {
         let shelf = self.0.entry(plugin).or_default();
         shelf.bytes += Self::cost(&key, value.as_deref());

@@ -65,6 +65,8 @@ pub enum Event {
     Reshape(Arc<Cluster>, Seconds),
     /// Plugins remembered this earlier.
     Recall(Vec<Note>),
+    /// An admin removes the note of the plugin with this name that has this key, or else all its notes.
+    ClearNotes(String, Option<String>),
     /// This was charged earlier.
     RecallUsage(Vec<Usage>),
     /// From now on, this node property gives the instance type of a charge.
@@ -255,20 +257,7 @@ impl Scheduler {
             Event::Retry(job) => return self.on_retry(job),
             Event::Waive(job) => return self.on_waive(job),
             Event::Forget(job) => return self.on_forget(job),
-            Event::SetOutages(mut outages) => {
-                for outage in &outages {
-                    self.state.check_units(&outage.units)?;
-                }
-                if let Some(down) = Outage::of_hardware(self.state.cluster())
-                    && !outages.contains(&down)
-                {
-                    outages.push(down);
-                }
-                if outages != self.state.outages {
-                    self.state_mut().elastic.forget_churn();
-                }
-                self.state_mut().outages = outages;
-            }
+            Event::SetOutages(outages) => return self.on_outages(outages),
             Event::SetQuotas(quotas) => self.state_mut().quotas = quotas,
             Event::Evicting(job, eviction) => return self.on_evicting(job, eviction),
             Event::Claim(job) => return self.on_claim(job),
@@ -298,12 +287,31 @@ impl Scheduler {
                 self.state_mut().reshape(cluster, guard);
                 self.workspace = None;
             }
+            Event::ClearNotes(plugin, key) => {
+                self.store(self.state.notes.removals(&plugin, key.as_deref()));
+            }
             Event::Recall(notes) => {
                 for note in notes {
                     self.state_mut().notes.write(note);
                 }
             }
         }
+        Ok(())
+    }
+
+    fn on_outages(&mut self, mut outages: Vec<Outage>) -> Result<(), Refusal> {
+        for outage in &outages {
+            self.state.check_units(&outage.units)?;
+        }
+        if let Some(down) = Outage::of_hardware(self.state.cluster())
+            && !outages.contains(&down)
+        {
+            outages.push(down);
+        }
+        if outages != self.state.outages {
+            self.state_mut().elastic.forget_churn();
+        }
+        self.state_mut().outages = outages;
         Ok(())
     }
 

@@ -7,6 +7,7 @@ mod dashboard;
 mod elastic;
 mod explain;
 mod jobs;
+mod notes;
 mod policy;
 mod service;
 mod timeline;
@@ -69,6 +70,8 @@ type App = axum::extract::State<Arc<Shared>>;
         policy::rollback,
         policy::try_out,
         policy::history,
+        notes::list,
+        notes::clear,
         service::health,
         service::metrics,
         service::events,
@@ -102,6 +105,8 @@ fn router(shared: &Arc<Shared>) -> Router {
         .route("/v1/policy/rollback", post(policy::rollback))
         .route("/v1/policy/try", post(policy::try_out))
         .route("/v1/policy/history", get(policy::history))
+        .route("/v1/policy/notes", get(notes::list))
+        .route("/v1/policy/notes/clear", post(notes::clear))
         .route("/v1/events", get(service::events))
         .route("/health", get(service::health))
         .route("/metrics", get(service::metrics))

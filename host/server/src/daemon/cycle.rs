@@ -15,7 +15,9 @@ impl Daemon {
         if !self.executors.has_keeper() && !self.outside.is_current() {
             return None;
         }
-        self.pace.rest(self.controller.wake_at(), self.shared.clock.time_of_day())
+        let rest = self.pace.rest(self.controller.wake_at(), self.shared.clock.time_of_day())?;
+        let held_until = self.shared.status().cycles_held_until;
+        Some(held_until.map_or(rest, |it| rest.max(it.saturating_duration_since(Instant::now()))))
     }
 
     pub(super) fn follow_the_clock(&mut self) {

@@ -161,6 +161,9 @@ impl Daemon {
                     reply,
                     self.swap(&swap, active_policies.map(|active_policies| *active_policies)),
                 ),
+                Message::ClearNotes(clearing, reply) => {
+                    self.change(reply, |daemon| daemon.clear_notes(*clearing))
+                }
                 Message::Snapshot(reply) => answer(reply, Ok(self.snapshot())),
                 Message::Stop => is_stopping = true,
             }

@@ -6,6 +6,7 @@ use slotwise_core::Policies;
 
 use super::Daemon;
 use crate::active::Active;
+use crate::message::Clearing;
 use crate::problem::{Problem, Result};
 use crate::store::{Store, SwapRecord};
 
@@ -16,6 +17,7 @@ impl Daemon {
         swap: &SwapRecord,
         active_policies: Option<(Arc<Active>, Policies)>,
     ) -> Result<()> {
+        self.shared.status().cycles_held_until = None;
         let record = |store: &Store| {
             if let Some((active, _)) = &active_policies {
                 store.add_generation(&active.generation)?;
@@ -52,6 +54,19 @@ impl Daemon {
         drop(status);
         self.publish_counts();
         self.pace.hasten();
+        Ok(())
+    }
+
+    pub(super) fn clear_notes(&mut self, clearing: Clearing) -> Result<()> {
+        let Clearing { notes, record, active, policies } = clearing;
+        // Files that were refused stay so, and may still be awaited.
+        let status = self.shared.status();
+        let kept = (status.last_error.clone(), status.cycles_held_until);
+        drop(status);
+        self.swap(&record, Some((active, policies)))?;
+        self.controller.clear_notes(notes.plugin, notes.key, self.shared.now());
+        let mut status = self.shared.status();
+        (status.last_error, status.cycles_held_until) = kept;
         Ok(())
     }
 

@@ -7,6 +7,7 @@ mod error;
 mod gangs;
 mod history;
 mod jobs;
+mod notes;
 mod policy;
 mod reports;
 mod spec;

@@ -33,6 +33,13 @@ pub(crate) struct Candidate {
     files: BTreeMap<String, (Hook, Choice, Vec<u8>)>,
 }
 
+impl Candidate {
+    /// Whether it has a plugin that is not bundled.
+    pub(super) fn has_files(&self) -> bool {
+        !self.files.is_empty()
+    }
+}
+
 /// What it takes to build generations.
 pub(crate) struct ConfigBuilder {
     pub(crate) folder: StateFolder,
@@ -127,8 +134,22 @@ impl ConfigBuilder {
         Digest::of(&bytes).check_pin(choice).map(|()| bytes)
     }
 
+    pub(super) fn new_sandbox(&self, config: &Config) -> Result<Sandbox, SwapError> {
+        Ok(Sandbox::new(config.policy_config.limits, self.cache.as_deref())?)
+    }
+
     pub(crate) fn build(
         &self,
+        generation: Generation,
+        candidate: &Candidate,
+    ) -> Result<(Active, Policies), SwapError> {
+        self.build_in(self.new_sandbox(&candidate.config)?, generation, candidate)
+    }
+
+    /// The sandbox has the candidate's limits.
+    pub(super) fn build_in(
+        &self,
+        sandbox: Sandbox,
         generation: Generation,
         candidate: &Candidate,
     ) -> Result<(Active, Policies), SwapError> {
@@ -143,7 +164,6 @@ impl ConfigBuilder {
         let outages = outage::build(&config.unavailable, &cluster).map_err(SwapError::invalid)?;
         let rulebook = config.quotas.rulebook().map_err(SwapError::invalid)?;
         let warnings = rulebook.warnings();
-        let sandbox = Sandbox::new(config.policy_config.limits, self.cache.as_deref())?;
         let mut policy_loader = PolicyLoader::new(sandbox);
         for (hook, choice, bytes) in candidate.files.values() {
             policy_loader.provide(choice, bytes).map_err(|error| error.of(*hook, choice))?;

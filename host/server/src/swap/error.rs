@@ -24,8 +24,10 @@ pub(crate) enum SwapError {
     NeedsRestart,
     #[error("another engine cannot take over live jobs; let them end, or use another state folder")]
     LiveJobs,
-    #[error("in a trial on a copy of the live state, the {hook} policy `{policy}` {message}")]
-    Trial { hook: String, policy: String, message: String },
+    #[error("in a trial on {on}, the {hook} policy `{policy}` {message}")]
+    Trial { on: &'static str, hook: String, policy: String, message: String },
+    #[error("the candidate was dropped, since a rollback came before it was ready")]
+    Cancelled,
     /// The daemon is stopping, or cannot write its state.
     #[error(transparent)]
     Daemon(#[from] Problem),

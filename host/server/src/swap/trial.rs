@@ -1,91 +1,107 @@
-//! Trying a candidate on a copy of the live state.
+//! Trying the policies that a swap changes: on an idle cluster, and on a copy of the live state.
+//!
+//! Only the idle cluster is sure to have room for the made-up jobs, and so to reach every hook.
 
 use std::sync::Arc;
 
-use slotwise_core::{
-    AFTER_SUCCESS, Alternative, Dependency, Event, Job, JobAttributes, JobId, Outcome, Request,
-    Scheduler, Scope, State, Term,
-};
-use slotwise_engines::now;
-use slotwise_formats::admission::{EditableFields, Review};
+use slotwise_core::{Event, Fault, Note, Scheduler, State};
 use slotwise_formats::plan::FaultEntry;
-use slotwise_formats::syntax::Length;
+use slotwise_sandbox::{ActivePolicies, PolicyLoader};
+use tracing::subscriber::{NoSubscriber, with_default};
 
 use super::SwapError;
+use super::cancellation::Cancellation;
+use super::probes::Probes;
+use super::selection::Selection;
 use crate::active::Active;
 
-/// Far above the ids of real jobs, and still exact in a language that has only doubles.
-const FIRST_PROBE_ID: u64 = 1 << 52;
-const PROBE_USER: &str = "trial";
-
-/// Fails if any call of any hook does. A few made-up jobs in each queue see to it that every hook is
-/// called even on an idle cluster.
-pub(crate) fn run(state: Arc<State>, candidate: &Active) -> Result<(), SwapError> {
-    let mut policies = candidate.shadow_instances()?;
-    let (mut scheduler, now) = (Scheduler::new(state), now());
-    let mut events = vec![
-        Event::Reshape(Arc::clone(&candidate.cluster), candidate.generation.config.guard.0),
-        Event::Rejudge,
-    ];
-    let leaf = candidate
-        .cluster
-        .counts(&slotwise_core::Span::new(0, 1).into())
-        .into_keys()
-        .next()
-        .unwrap_or_default();
-    let alternative =
-        Alternative { request: Request::new(vec![Term::whole(leaf, 1)]), walltime: 60 };
-    for (queue, first) in candidate.policy_sets.keys().zip((FIRST_PROBE_ID..).step_by(4)) {
-        let attributes = Arc::new(JobAttributes {
-            user: PROBE_USER.into(),
-            queue: queue.clone(),
-            ..JobAttributes::default()
-        });
-        let mut jobs: Vec<Job> = (first..first + 4)
-            .map(|id| Job::waiting(JobId(id), now, Arc::clone(&attributes), alternative.clone()))
-            .collect();
-        jobs[2].after = [Dependency::new(JobId(first), AFTER_SUCCESS.into())].into();
-        let booking = slotwise_core::Booking {
-            start: now - 30,
-            walltime: 60,
-            units: Default::default(),
-            alternative: 0,
-        };
-        jobs[3].state = slotwise_core::JobState::Running(booking);
-        events.extend([
-            Event::ResumeQueue(queue.clone()),
-            Event::Submit(jobs),
-            Event::End(JobId(first + 3), Outcome::Succeeded.into(), now),
-        ]);
-    }
-    for event in events {
-        scheduler.apply(event).map_err(SwapError::invalid)?;
-    }
-
-    let faults =
-        tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), || {
-            let mut faults = scheduler.cycle(now, &mut policies, Scope::Forecast).faults;
-            for queue in candidate.policy_sets.keys() {
-                let shown = submission(queue, &alternative, leaf);
-                if let Err(fault) = scheduler.review(now, &mut policies, queue, &shown) {
-                    faults.push(*fault);
-                }
-            }
-            faults
-        });
-    match faults.first().map(FaultEntry::from) {
-        Some(FaultEntry { hook, policy, message, .. }) => {
-            Err(SwapError::Trial { hook, policy, message })
-        }
-        None => Ok(()),
-    }
+/// Fails if any call of any policy does.
+pub(crate) fn try_on_idle_cluster(candidate: &Active) -> Result<(), SwapError> {
+    let selection = Selection::all(&candidate.generation.config.policy_config);
+    let trial = Trial { candidate, selection, earlier: None, cancellation: &Default::default() };
+    let idle = State::new(Arc::clone(&candidate.cluster), slotwise_engines::now(), 0);
+    trial.run_on(&Arc::new(idle), IDLE)
 }
 
-/// What the `admit` policy is shown of a made-up job.
-fn submission(queue: &str, alternative: &Alternative, leaf: &str) -> String {
-    let (request, walltime) = (alternative.request.to_string(), Length(alternative.walltime));
-    let fields =
-        &EditableFields { queue: queue.into(), request, walltime, ..EditableFields::default() };
-    let (command, counts) = (&["true".into()], [(leaf, 1)].into());
-    Review { fields, user: PROBE_USER, user_jobs: 0, command, tasks: 1, at: None, counts }.to_json()
+/// Fails if a changed policy does, or if an unchanged one does only under tighter limits. If there
+/// is nothing to try, it does not ask for the `live` state.
+pub(super) fn try_changes(
+    active: &Active,
+    candidate: &Active,
+    live: impl FnOnce() -> Result<Arc<State>, SwapError>,
+    cancellation: &Cancellation,
+) -> Result<(), SwapError> {
+    let [old, new] = [active, candidate].map(|it| &it.generation.config.policy_config);
+    let trial = |selection, earlier| Trial { candidate, selection, earlier, cancellation };
+    let mut trials = vec![trial(Selection::changed(old, new), None)];
+    if new.limits.are_tighter_than(&old.limits) {
+        trials.push(trial(Selection::unchanged(old, new), Some(&active.policy_loader)));
+    }
+    trials.retain(|trial| !trial.selection.is_empty());
+    if trials.is_empty() {
+        return Ok(());
+    }
+    let live = live()?;
+    let idle = idle_copy(&live, candidate)?;
+    for trial in trials {
+        trial.run_on(&idle, IDLE)?;
+        trial.run_on(&live, LIVE)?;
+    }
+    Ok(())
+}
+
+const IDLE: &str = "an idle cluster with made-up jobs";
+const LIVE: &str = "a copy of the live state";
+
+/// The candidate's cluster with no jobs, outages or quotas, but with the plugins' notes.
+fn idle_copy(live: &State, candidate: &Active) -> Result<Arc<State>, SwapError> {
+    let mut idle = Scheduler::new(State::new(Arc::clone(&candidate.cluster), live.origin(), 0));
+    let note = |(plugin, key, value): (&str, &str, &[u8])| Note {
+        plugin: plugin.into(),
+        key: key.into(),
+        value: Some(value.into()),
+    };
+    idle.apply(Event::Recall(live.notes().iter().map(note).collect()))
+        .map_err(SwapError::invalid)?;
+    Ok(Arc::clone(idle.state()))
+}
+
+struct Trial<'a> {
+    candidate: &'a Active,
+    selection: Selection,
+    /// Has the same policies under the earlier limits. One that fails there too is excused.
+    earlier: Option<&'a PolicyLoader>,
+    cancellation: &'a Cancellation,
+}
+
+impl Trial<'_> {
+    fn run_on(&self, state: &Arc<State>, on: &'static str) -> Result<(), SwapError> {
+        let mut faults = self.faults(&self.candidate.policy_loader, state)?;
+        if let Some(earlier) = self.earlier.filter(|_| !faults.is_empty()) {
+            for known in self.faults(earlier, state)? {
+                faults.retain(|fault| (fault.hook, &fault.policy) != (known.hook, &known.policy));
+            }
+        }
+        match faults.first().map(FaultEntry::from) {
+            Some(FaultEntry { hook, policy, message, .. }) => {
+                Err(SwapError::Trial { on, hook, policy, message })
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The policies' logs are dropped, since they decide nothing.
+    fn faults(&self, loader: &PolicyLoader, state: &Arc<State>) -> Result<Vec<Fault>, SwapError> {
+        with_default(NoSubscriber::new(), || {
+            let ActivePolicies { mut policies, loaded } =
+                loader.clone().instantiate(self.selection.policy_config())?;
+            self.cancellation.cover(&policies)?;
+            let probes = Probes::on(state, self.candidate)?;
+            let mut faults = probes.call_every_hook(&mut policies, &self.selection)?;
+            self.cancellation.check()?;
+            let tried = self.selection.names(&loaded);
+            faults.retain(|fault| tried.contains(&(fault.hook, Arc::clone(&fault.policy))));
+            Ok(faults)
+        })
+    }
 }

@@ -6,12 +6,14 @@
 
 mod elastic;
 mod jobs;
+mod notes;
 mod policy;
 mod timeline;
 mod usage;
 
 pub use elastic::{ElasticTerms, Report, ShareView};
 pub use jobs::*;
+pub use notes::*;
 pub use policy::*;
 use serde::{Deserialize, Serialize};
 pub use timeline::*;

@@ -62,9 +62,9 @@ pub struct LastFault {
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 pub struct Swap {
     pub at: i64,
-    /// `start`, `edit`, `signal`, `reload` or `rollback`.
+    /// `start`, `edit`, `signal`, `reload`, `rollback`, or `notes` when some were cleared.
     pub trigger: String,
-    /// Who asked, for the last two.
+    /// Who asked, for the last three.
     pub user: Option<String>,
     /// The generation that was active afterwards.
     pub generation: u64,

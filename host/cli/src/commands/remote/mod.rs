@@ -6,6 +6,7 @@ mod gang;
 mod jobs;
 mod needs;
 mod nodes;
+mod notes;
 mod opencue;
 mod policy;
 mod shrink;

@@ -44,6 +44,8 @@ pub(crate) enum Policy {
     },
     /// List the swaps, and those that were refused
     History(Json),
+    /// Show or clear what plugins remember
+    Notes(super::notes::Notes),
 }
 
 impl Policy {
@@ -57,6 +59,7 @@ impl Policy {
             Self::Try { config, json: Json { json }, policies } => {
                 return try_out(client, config, &policies, json);
             }
+            Self::Notes(notes) => return notes.execute(client),
             Self::History(Json { json }) => {
                 output::either(
                     json,
