@@ -7,8 +7,10 @@ use nix::sys::statvfs::statvfs;
 
 /// `nix` copies a path to the stack if it is shorter than this.
 const PATH_BYTES_MAX: usize = 1024;
+/// A full disk seldom has no block at all, since files come and go.
+const FREE_BYTES_MIN: u64 = 256 << 10;
 
-/// Whether this user can get no block, or no inode, where `file` is or would be.
+/// Whether this user can get hardly a block, or no inode, where `file` is or would be.
 ///
 /// It does not allocate, so a forked child may call it.
 pub(crate) fn is_full(file: &Path) -> bool {
@@ -16,8 +18,10 @@ pub(crate) fn is_full(file: &Path) -> bool {
     folders.find_map(|folder| statvfs(folder).ok()).is_some_and(|disk| {
         let is_root = nix::unistd::geteuid().is_root();
         let blocks = if is_root { disk.blocks_free() } else { disk.blocks_available() };
+        let bytes = blocks.saturating_mul(disk.fragment_size());
         // A filesystem that does not count one of them has a total of 0.
-        (disk.blocks() > 0 && blocks == 0) || (disk.files() > 0 && disk.files_free() == 0)
+        (disk.blocks() > 0 && bytes < FREE_BYTES_MIN)
+            || (disk.files() > 0 && disk.files_free() == 0)
     })
 }
 

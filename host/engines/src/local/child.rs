@@ -87,6 +87,7 @@ pub(super) struct Setup {
     pub(super) words: Strings,
     pub(super) env: Strings,
     pub(super) output: CString,
+    pub(super) needs_room: bool,
     pub(super) folder: CString,
     pub(super) cpus: Option<CpuSet>,
     /// With all of that user's groups.
@@ -134,7 +135,8 @@ impl Setup {
         Err((Step::Program, Errno::last()))
     }
 
-    /// What needs the parent's privileges comes before the change of user.
+    /// All that limits a job is set here. What needs the parent's privileges comes before the change
+    /// of user.
     fn confine(&self, parent: Pid) -> nix::Result<()> {
         if let Some(cpus) = &self.cpus {
             sched_setaffinity(Pid::from_raw(0), cpus)?;
@@ -151,7 +153,7 @@ impl Setup {
 
     fn open_output(&self) -> nix::Result<()> {
         // A file can often be made on a full disk. The job would then fail at its first line.
-        if disk::is_full(Path::new(OsStr::from_bytes(self.output.as_bytes()))) {
+        if self.needs_room && disk::is_full(Path::new(OsStr::from_bytes(self.output.as_bytes()))) {
             return Err(Errno::ENOSPC);
         }
         // With `O_NONBLOCK`, a pipe that nobody has open is an error and not a wait.

@@ -75,6 +75,7 @@ struct Group {
 #[derive(Debug)]
 pub struct Runner {
     groups: BTreeMap<Pid, Group>,
+    needs_room: bool,
     failures: Failures,
     finished: Vec<Finish>,
 }
@@ -84,7 +85,13 @@ impl Runner {
     pub fn new() -> io::Result<Self> {
         // Orphans come to us to be reaped. As zombies elsewhere they would keep their group alive.
         nix::sys::prctl::set_child_subreaper(true)?;
-        Ok(Self { groups: BTreeMap::new(), failures: Failures::new()?, finished: Vec::new() })
+        let failures = Failures::new()?;
+        Ok(Self { groups: BTreeMap::new(), needs_room: false, failures, finished: Vec::new() })
+    }
+
+    /// One that starts no job while the disk of its output is full.
+    pub(super) fn needing_room(self) -> Self {
+        Self { needs_room: true, ..self }
     }
 
     /// Whether every job that was launched has been reported ended.
@@ -95,7 +102,7 @@ impl Runner {
     /// Starts a job, and waits for nothing that it does. One that cannot start is reported as failed.
     pub fn launch(&mut self, run: Invocation<'_>) {
         let launch = run.launch;
-        let (leader, names) = match spawn(run, &self.failures) {
+        let (leader, names) = match spawn(run, self.needs_room, &self.failures) {
             Ok(child) => child,
             Err(error) => return self.finished.push(Finish::unstarted(launch.attempt, &error)),
         };

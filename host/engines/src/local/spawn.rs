@@ -75,7 +75,11 @@ impl Names {
 }
 
 /// Forks, and touches none of the job's files. The child may still report to `failures`.
-pub(super) fn spawn(run: Invocation<'_>, failures: &Failures) -> Result<(Pid, Names), SpawnError> {
+pub(super) fn spawn(
+    run: Invocation<'_>,
+    needs_room: bool,
+    failures: &Failures,
+) -> Result<(Pid, Names), SpawnError> {
     let Invocation { program, launch, .. } = run;
     let (words, unfit) = (run.words(), |errno: Errno| SpawnError::Process(errno.into()));
     let shown = |path: &Path| excerpt(&path.to_string_lossy(), NAME_CHARS_MAX);
@@ -93,6 +97,7 @@ pub(super) fn spawn(run: Invocation<'_>, failures: &Failures) -> Result<(Pid, Na
         words: Strings::new(words.into_iter().map(String::into_bytes))?,
         env: env_of(run)?,
         output: CString::new(launch.output.as_os_str().as_bytes())?,
+        needs_room,
         folder: CString::new(program.folder.as_os_str().as_bytes())?,
         cpus: (!launch.cpus.is_empty()).then_some(cpus),
         owner: owner.transpose().map_err(unfit)?,

@@ -81,7 +81,7 @@ impl Session {
                     self.interrupt();
                 }
             }
-            // Nobody may be there to make room, so a job that finds none fails.
+            // Nobody may be there to make room, so any job that cannot start fails.
             for finish in self.executor.runner.poll() {
                 self.on_exit(&finish.exit);
             }

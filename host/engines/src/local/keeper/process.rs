@@ -53,7 +53,7 @@ pub fn keep(folder: &Path, anchor: &Path) -> io::Result<()> {
     let Some(home) = Home::claim(folder, anchor, to_accept)? else { return Ok(()) };
     let keeper = Keeper {
         home,
-        runner: Runner::new()?,
+        runner: Runner::new()?.needing_room(),
         journal: Journal::open(folder),
         daemon: None,
         stays_until: Instant::now() + PATIENCE,
