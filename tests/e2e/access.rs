@@ -9,12 +9,12 @@ use crate::daemon::{Daemon, TWO_CORES, shell};
 use crate::support::{Finished, column};
 
 /// Numbers that no account has.
-const OWNER: u32 = 61_001;
+pub const OWNER: u32 = 61_001;
 const STRANGER: u32 = 61_002;
 const ADMIN: u32 = 61_003;
 
 /// A daemon's folder that all can enter, with a binary that all can run.
-fn open_house() -> Option<Daemon> {
+pub fn open_house() -> Option<Daemon> {
     if !nix::unistd::geteuid().is_root() {
         assert!(std::env::var_os("CI").is_none(), "CI must run the tests of access as root");
         eprintln!("skipped: acting as other users needs root");
@@ -45,7 +45,7 @@ fn command_as(daemon: &Daemon, uid: u32, arguments: &[&str]) -> Command {
     command
 }
 
-fn run_as(daemon: &Daemon, uid: u32, arguments: &[&str]) -> Finished {
+pub fn run_as(daemon: &Daemon, uid: u32, arguments: &[&str]) -> Finished {
     command_as(daemon, uid, arguments).output().unwrap().into()
 }
 

@@ -52,9 +52,25 @@ impl Daemon {
         self.start_as(self.serve());
     }
 
-    pub fn start_as(&mut self, mut command: Command) {
+    pub fn start_as(&mut self, command: Command) {
+        let process = self.spawn(command);
+        self.await_answer(process);
+    }
+
+    /// For a daemon with mounts of its own. `state` becomes a link to its state folder, `name`.
+    pub fn start_seen_through_proc(&mut self, command: Command, name: &str) {
+        let process = self.spawn(command);
+        let inside = format!("/proc/{}/root{}", process.id(), self.path(name).display());
+        std::os::unix::fs::symlink(inside, self.path("state")).unwrap();
+        self.await_answer(process);
+    }
+
+    fn spawn(&self, mut command: Command) -> Child {
         let log = File::options().create(true).append(true).open(self.path("daemon.log")).unwrap();
-        let mut process = command.stderr(log).spawn().unwrap();
+        command.stderr(log).spawn().unwrap()
+    }
+
+    fn await_answer(&mut self, mut process: Child) {
         eventually("the daemon answers", || {
             assert!(process.try_wait().unwrap().is_none(), "{}", self.read("daemon.log"));
             self.run(&["nodes"]).code == Some(0)

@@ -15,6 +15,7 @@ mod executors;
 mod faults;
 mod filters;
 mod flux;
+mod folder;
 mod fuzz;
 mod gangs;
 mod harness;

@@ -30,6 +30,7 @@ mod store;
 mod swap;
 mod threads;
 mod trouble;
+mod warden;
 pub mod wire;
 
 pub use check::check_config;

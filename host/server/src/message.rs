@@ -34,6 +34,8 @@ pub(crate) enum Message {
     Swap(SwapRecord, Option<Box<(Arc<Active>, Policies)>>, Reply<()>),
     ClearNotes(Box<Clearing>, Reply<()>),
     Snapshot(Reply<Snapshot>),
+    /// A file of the database has been removed.
+    WriteBack(Reply<()>),
     Stop,
 }
 

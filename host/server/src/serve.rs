@@ -14,13 +14,14 @@ use crate::active::Active;
 use crate::clock::SystemClock;
 use crate::daemon::Daemon;
 use crate::error::StartError;
-use crate::folder::StateFolder;
+use crate::folder::{Claim, StateFolder, check_room};
 use crate::message::Message;
 use crate::request::{Request, Trigger};
 use crate::shared::{Inboxes, Shared};
 use crate::store::{Generation, Store};
 use crate::swap::{self, ConfigBuilder, Sources};
 use crate::threads::spawn;
+use crate::warden::Warden;
 use crate::{api, forecaster};
 
 /// Threads for queries. Each has a connection to the database.
@@ -77,7 +78,11 @@ pub fn serve(
     let builder =
         ConfigBuilder { folder: folder.clone(), config_file, cache, own_shape: hardware.shape() };
     let edited = builder.read_config().map_err(StartError::of)?;
-    let _lock = folder.lock().map_err(StartError::at(folder.path().display()))?;
+    let claim = Claim::take(&folder).map_err(StartError::of)?;
+    // A daemon must come up on a full disk too, or nobody could cancel the job that fills it.
+    if check_room(folder.path()).is_err() {
+        folder.reserve().release();
+    }
     let mut stop = StopSignals([terminate, interrupt]);
     // The last generation may have to be compiled again, and a signal should not wait for that.
     let (report, started) = tokio::sync::oneshot::channel();
@@ -85,6 +90,7 @@ pub fn serve(
         .map_err(StartError::of)?;
     let Some(started) = runtime.block_on(stop.or(started)) else { return Ok(()) };
     let (shared, daemon) = started.map_err(StartError::of)??;
+    Warden::start(&shared, claim).map_err(StartError::of)?;
     let origin = shared.readers.read(Store::origin).map_err(StartError::of)?;
 
     let served = runtime.block_on(stop.or(async {
@@ -99,9 +105,10 @@ pub fn serve(
     }));
     served.transpose()?;
     tracing::info!("stopping; running jobs carry on");
-    let _gone_already = folder.socket().and_then(std::fs::remove_file);
     let _stopped = shared.daemon.send(Message::Stop).map(|()| daemon.join());
+    // The API would put its socket back, so it ends first.
     runtime.shutdown_background();
+    let _gone_already = folder.socket().and_then(std::fs::remove_file);
     Ok(())
 }
 
@@ -153,7 +160,7 @@ fn start_threads(
     let (folder, database) = (builder.folder.clone(), builder.folder.database());
     let store = Store::open(&database, slotwise_engines::now())
         .map_err(StartError::at(database.display()))?;
-    folder.furnish().map_err(StartError::at(folder.path().display()))?;
+    folder.furnish().map_err(StartError::of)?;
     let generations = store.generations().map_err(StartError::at(database.display()))?;
     let (mut active, policies) = first_active(&builder, &store, generations.first())?;
     if active.generation.config.engine.is_some() {

@@ -7,6 +7,10 @@ use std::collections::BTreeMap;
 pub(crate) enum Trouble {
     /// Changes are not reaching the disk.
     Store,
+    /// The state folder is damaged in a way that the daemon cannot mend.
+    Folder,
+    /// The disk of the state or of the logs is almost full.
+    Room,
     /// The engine starts nothing.
     Engine,
     /// The keeper does not answer.
@@ -20,13 +24,23 @@ pub(crate) enum Trouble {
 }
 
 impl Trouble {
-    pub(crate) const ALL: &[Self] =
-        &[Self::Store, Self::Engine, Self::Keeper, Self::Loop, Self::SetAside, Self::Forecast];
+    pub(crate) const ALL: &[Self] = &[
+        Self::Store,
+        Self::Folder,
+        Self::Room,
+        Self::Engine,
+        Self::Keeper,
+        Self::Loop,
+        Self::SetAside,
+        Self::Forecast,
+    ];
 
     /// Its key in JSON, and its label in the metrics.
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Store => "store",
+            Self::Folder => "folder",
+            Self::Room => "room",
             Self::Engine => "engine",
             Self::Keeper => "keeper",
             Self::Loop => "loop",
@@ -56,6 +70,10 @@ impl Troubles {
 
     pub(crate) fn has(&self, trouble: Trouble) -> bool {
         self.0.contains_key(&trouble)
+    }
+
+    pub(crate) fn get(&self, trouble: Trouble) -> Option<&String> {
+        self.0.get(&trouble)
     }
 
     /// What keeps every job from starting.

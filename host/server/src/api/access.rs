@@ -13,9 +13,9 @@ use nix::unistd::{User, getegid, geteuid};
 use slotwise_controller::Owner;
 use slotwise_formats::config::Tcp;
 use subtle::ConstantTimeEq;
-use tokio::net::UnixListener;
 use tokio::sync::OnceCell;
 
+use super::socket::Socket;
 use crate::error::Cause;
 use crate::problem::{Kind, Problem, Result};
 use crate::shared::Shared;
@@ -29,8 +29,8 @@ pub(super) struct Peer {
     account: Arc<OnceCell<Option<User>>>,
 }
 
-impl Connected<IncomingStream<'_, UnixListener>> for Peer {
-    fn connect_info(stream: IncomingStream<'_, UnixListener>) -> Self {
+impl Connected<IncomingStream<'_, Socket>> for Peer {
+    fn connect_info(stream: IncomingStream<'_, Socket>) -> Self {
         let owner =
             stream.io().peer_cred().ok().map(|peer| Owner { uid: peer.uid(), gid: peer.gid() });
         Self { owner, account: Arc::default() }

@@ -19,7 +19,7 @@ use super::access::Caller;
 use super::{App, Body, Given, blocking, explain};
 use crate::fingerprint;
 use crate::message::{Intake, Message};
-use crate::problem::{Problem, Result};
+use crate::problem::{Kind, Problem, Result};
 use crate::reply::ask;
 use crate::shared::Shared;
 use crate::store::{Ids, JobFilter, Store};
@@ -47,6 +47,12 @@ pub(super) async fn submit(
     if !geteuid().is_root() && caller.owner.uid != geteuid().as_raw() {
         return Err(Problem::forbidden(
             "this daemon is not root, so it could run a job only as its own user; only that user may submit",
+        ));
+    }
+    if let Some(problem) = shared.folder_problem() {
+        return Err(Problem::new(
+            Kind::Unwritten,
+            format_args!("no job is taken, since {problem}"),
         ));
     }
     if submission.adopted.is_some() {

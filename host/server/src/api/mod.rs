@@ -10,12 +10,11 @@ mod jobs;
 mod notes;
 mod policy;
 mod service;
+mod socket;
 mod timeline;
 mod usage;
 mod wait;
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
 use access::Peer;
@@ -27,7 +26,8 @@ use axum::http::request::Parts;
 use axum::routing::{get, post};
 use axum::{Router, middleware};
 use serde::de::DeserializeOwned;
-use tokio::net::{TcpListener, UnixListener};
+use socket::Socket;
+use tokio::net::TcpListener;
 
 use crate::error::StartError;
 use crate::problem::{Kind, Problem, Result};
@@ -132,14 +132,8 @@ pub(crate) async fn listen(shared: &Arc<Shared>) -> std::result::Result<(), Star
             .layer(middleware::from_fn_with_state(Arc::new(token), access::require_token));
         tokio::spawn(axum::serve(listener, guarded).into_future());
     }
-    let bind = || {
-        let socket = shared.folder.socket()?;
-        let _none_was_left = fs::remove_file(&socket);
-        let listener = UnixListener::bind(&socket)?;
-        // Anyone who can reach the folder may connect; what they may do depends on who they are.
-        fs::set_permissions(&socket, Permissions::from_mode(0o666)).map(|()| listener)
-    };
-    let listener = bind().map_err(StartError::at(shared.folder.path().display()))?;
+    let listener = shared.folder.socket().and_then(Socket::bind);
+    let listener = listener.map_err(StartError::at(shared.folder.path().display()))?;
     tokio::spawn(
         axum::serve(listener, router(shared).into_make_service_with_connect_info::<Peer>())
             .into_future(),

@@ -15,6 +15,9 @@ impl Daemon {
         if !self.executors.has_keeper() && !self.outside.is_current() {
             return None;
         }
+        if self.shared.folder_problem().is_some() {
+            return Some(crate::warden::ROUND);
+        }
         let rest = self.pace.rest(self.controller.wake_at(), self.shared.clock.time_of_day())?;
         let held_until = self.shared.status().cycles_held_until;
         Some(held_until.map_or(rest, |it| rest.max(it.saturating_duration_since(Instant::now()))))
@@ -28,7 +31,7 @@ impl Daemon {
     }
 
     pub(super) fn cycle_if_due(&mut self) {
-        if self.until_cycle() != Some(Duration::ZERO) {
+        if self.until_cycle() != Some(Duration::ZERO) || !self.shared.has_room() {
             return;
         }
         let began = Instant::now();

@@ -165,6 +165,7 @@ impl Daemon {
                     self.change(reply, |daemon| daemon.clear_notes(*clearing))
                 }
                 Message::Snapshot(reply) => answer(reply, Ok(self.snapshot())),
+                Message::WriteBack(reply) => answer(reply, self.write_back()),
                 Message::Stop => is_stopping = true,
             }
         }

@@ -10,7 +10,7 @@ use super::Daemon;
 use super::executors::Surroundings;
 use super::summary::Summaries;
 use crate::problem::{Problem, Result};
-use crate::store::Change;
+use crate::store::{Change, Store};
 use crate::trouble::Trouble;
 use crate::wire::Announcement;
 
@@ -67,12 +67,8 @@ impl Daemon {
         let (began, changes) = (Instant::now(), &self.unwritten.changes);
         let mut written = Ok(());
         if !changes.is_empty() {
-            written = self.store.transact(|store| {
-                for change in changes {
-                    store.record(change)?;
-                }
-                Ok(())
-            });
+            let record = |store: &Store| changes.iter().try_for_each(|change| store.record(change));
+            written = self.shared.folder.reserve().back(|| self.store.transact(record));
         }
         let problem = written.err().map(Problem::unwritten);
         let trouble =
@@ -96,6 +92,15 @@ impl Daemon {
             self.publish_counts();
         }
         self.unwritten.acknowledge(&Ok(()));
+    }
+
+    /// Replaces a database of which a file has been removed by a whole copy.
+    pub(super) fn write_back(&mut self) -> Result<()> {
+        let path = self.shared.folder.database();
+        self.store.write_back(&path).map_err(Problem::unwritten)?;
+        self.shared.readers.reopen();
+        tracing::warn!("a file of {} was removed, and has been written again", path.display());
+        Ok(())
     }
 
     fn on_written(&mut self, change: &JobChange) {

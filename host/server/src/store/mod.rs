@@ -4,6 +4,7 @@ mod backup;
 mod changes;
 mod drains;
 mod error;
+mod files;
 mod gangs;
 mod history;
 mod jobs;
@@ -15,15 +16,15 @@ mod tasks;
 mod timeline;
 mod usage;
 
-use std::fs::{self, File, OpenOptions};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 pub use backup::back_up;
 pub(crate) use changes::Change;
 pub(crate) use drains::Drain;
 pub(crate) use error::{OpenError, StoreError};
+use files::Draft;
+pub(crate) use files::files_of;
 pub(crate) use gangs::GangRecord;
 pub use history::read_history;
 pub(crate) use jobs::{Ids, JobFilter, JobRow, KeyedSubmission, Waiter};
@@ -64,6 +65,19 @@ impl Store {
             migrate(&mut connection, version).map(|()| Self(connection))
         };
         open().map_err(OpenError::Open)
+    }
+
+    /// Copies all that this connection sees to a new database at `path`, and goes on with that.
+    pub(crate) fn write_back(&mut self, path: &Path) -> std::result::Result<(), Cause> {
+        let draft = Draft::beside(path)?;
+        self.0.execute("VACUUM INTO ?", [draft.path().to_str().ok_or("its path is not UTF-8")?])?;
+        // The old log goes before the copy is in place, and a crash in between must lose nothing.
+        self.consolidate()?;
+        // Closing would otherwise remove the log by its name, which is then the copy's.
+        self.0.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        draft.install()?;
+        *self = Self::open(path, 0)?;
+        Ok(())
     }
 
     /// Empties SQLite's log into the database, so that a copy of that one file is whole.
@@ -111,15 +125,13 @@ impl Store {
 
 /// A crash leaves a whole database or none, so an empty file can only be damage.
 fn create(path: &Path, now: Time) -> std::result::Result<(), Cause> {
-    let new = path.with_extension("new");
-    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&new)?;
-    let mut connection = Connection::open(&new)?;
+    let draft = Draft::beside(path)?;
+    let mut connection = Connection::open(draft.path())?;
     migrate(&mut connection, 0)?;
     connection.pragma_update(None, "application_id", APPLICATION_ID)?;
     connection.execute("INSERT INTO cluster (origin) VALUES (?)", [now])?;
     drop(connection);
-    fs::rename(new, path)?;
-    Ok(File::open(path.with_file_name(""))?.sync_all()?)
+    draft.install()
 }
 
 fn migrate(connection: &mut Connection, from: usize) -> Result<()> {
@@ -181,12 +193,17 @@ fn inspect(path: &Path) -> std::result::Result<usize, OpenError> {
 /// Connections for queries, made as they are needed.
 pub(crate) struct Readers {
     path: PathBuf,
-    idle: Mutex<Vec<Store>>,
+    idle: Mutex<Arc<Mutex<Vec<Store>>>>,
 }
 
 impl Readers {
     pub(crate) fn new(path: PathBuf) -> Self {
         Self { path, idle: Mutex::default() }
+    }
+
+    /// The database is another file now. The connections that are in use are dropped afterwards.
+    pub(crate) fn reopen(&self) {
+        *lock(&self.idle) = Arc::default();
     }
 
     pub(crate) fn read<T, E: From<rusqlite::Error>>(
@@ -195,10 +212,11 @@ impl Readers {
     ) -> std::result::Result<T, E> {
         let open =
             || Connection::open_with_flags(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY).map(Store);
-        let idle = lock(&self.idle).pop();
+        let pool = Arc::clone(&lock(&self.idle));
+        let idle = lock(&pool).pop();
         let store = idle.map_or_else(open, Ok)?;
         let result = query(&store);
-        lock(&self.idle).push(store);
+        lock(&pool).push(store);
         result
     }
 }
