@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 
 use crate::daemon::{Daemon, TWO_CORES, UNTIL_GO, bundled, shell};
-use crate::support::{Folder, column, list, rogue};
+use crate::support::{Finished, Folder, column, list, rogue};
 
 #[test]
 fn a_configuration_is_checked_down_to_a_trial_and_nothing_is_applied() {
@@ -53,11 +53,64 @@ fn a_backup_of_a_busy_daemon_restores_its_jobs_and_its_policies() {
     std::fs::rename(daemon.path("copies/monday"), daemon.path("state")).unwrap();
     daemon.start();
     assert_eq!(column(&daemon.json(&["policy", "status"])["active"], "digest"), policies);
+    daemon.ok(&["resume", "--queue", "default"]);
     daemon.ok(&["release", "3"]);
     daemon.ok(&["wait", "3"]);
     assert_eq!(daemon.ok(&["logs", "3"]), "restored");
     assert!(daemon.states().starts_with("succeeded lost succeeded"));
     assert_eq!(list(&daemon.json(&["jobs"])).len() % 7, 0, "an array is there whole or not at all");
+}
+
+/// Puts the backup's database in place of the live one, and keeps the keeper and its journal.
+fn restore_database(daemon: &mut Daemon) {
+    daemon.stop_with(Signal::SIGTERM);
+    std::fs::copy(daemon.path("copy/state.db"), daemon.path("state/state.db")).unwrap();
+    daemon.start();
+}
+
+#[test]
+fn a_restored_backup_runs_nothing_twice_and_reuses_no_id() {
+    let mut daemon = Daemon::with(&format!("{TWO_CORES}[queues.other]"));
+    let note = "echo $SLOTWISE_JOB_ID >> runs";
+    daemon.submit(&["--retries", "1"], &shell(&format!("{note}; {}", UNTIL_GO[3])));
+    daemon.submit(&["--after", "1"], &shell(note));
+    daemon.submit(&["--at", "now+5"], &shell(note));
+    daemon.ok(&["backup", "copy"]);
+    daemon.reaches("running waiting succeeded");
+    daemon.write("go", "");
+    daemon.reaches("succeeded succeeded succeeded");
+    let new_id = |daemon: &Daemon| daemon.submit(&["--hold"], &["true"]).parse::<u64>().unwrap();
+    let mut last_id = new_id(&daemon);
+
+    for _ in 0..2 {
+        restore_database(&mut daemon);
+        daemon.reaches("waiting waiting cancelled");
+        daemon.stop_with(Signal::SIGKILL);
+        daemon.start();
+        let earlier = std::mem::replace(&mut last_id, new_id(&daemon));
+        assert!(earlier < last_id, "{last_id} follows {earlier}");
+    }
+    let way_on = "`slotwise resume --queue default`";
+    assert!(daemon.explained("1", "paused")["reason"].as_str().unwrap().contains(way_on));
+    let paused = &daemon.json(&["policy", "status"])["paused"];
+    assert!(paused["other"].as_str().unwrap().contains("restored from a backup"));
+    assert!(daemon.read("daemon.log").contains("these queues are drained: default, other"));
+    assert_eq!(daemon.read("runs"), "1\n3\n2\n");
+
+    daemon.ok(&["resume", "--queue", "default"]);
+    daemon.ok(&["release", &last_id.to_string()]);
+    daemon.reaches("succeeded succeeded cancelled succeeded");
+    daemon.ok(&["simulate", "state"]);
+}
+
+#[test]
+fn a_backup_beside_the_log_of_another_database_is_refused() {
+    let mut daemon = Daemon::with(TWO_CORES);
+    daemon.ok(&["backup", "copy"]);
+    daemon.submit(&["--hold"], &["true"]);
+    daemon.stop_with(Signal::SIGKILL);
+    std::fs::copy(daemon.path("copy/state.db"), daemon.path("state/state.db")).unwrap();
+    Finished::from(daemon.serve().output().unwrap()).complains(2, "state.db-wal is the log of");
 }
 
 #[test]

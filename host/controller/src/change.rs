@@ -10,8 +10,8 @@ use slotwise_core::{
 /// Why a queue is not planned.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Pause {
-    /// An admin said so, and only an admin ends it.
-    Drained,
+    /// Only an admin ends it. The words say what began it.
+    Drained(Arc<str>),
     /// A policy failed, in these words. A swap ends it too.
     Fault(Arc<str>),
 }
@@ -20,9 +20,13 @@ impl Pause {
     /// What users are told.
     pub fn cause(&self) -> Arc<str> {
         match self {
-            Self::Drained => "an admin drained it".into(),
-            Self::Fault(cause) => Arc::clone(cause),
+            Self::Drained(cause) | Self::Fault(cause) => Arc::clone(cause),
         }
+    }
+
+    /// Whether only an admin ends it.
+    pub fn is_drain(&self) -> bool {
+        matches!(self, Self::Drained(_))
     }
 }
 

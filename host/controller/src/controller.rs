@@ -149,7 +149,7 @@ impl Controller {
         self.site = site;
         self.apply(Event::Rejudge);
         for (queue, pause) in self.pauses() {
-            if pause != Pause::Drained {
+            if !pause.is_drain() {
                 self.set_pause(queue, None);
             }
         }
@@ -185,7 +185,14 @@ impl Controller {
 
     /// The queue is not planned until it is [resumed](Self::resume_queue).
     pub fn drain_queue(&mut self, queue: String) {
-        self.set_pause(queue, Some(Pause::Drained));
+        self.set_pause(queue, Some(Pause::Drained("an admin drained it".into())));
+    }
+
+    /// As [`Self::drain_queue`], for a cause of the driver's own. An earlier drain keeps its cause.
+    pub fn drain_queue_for(&mut self, queue: String, cause: &str) {
+        if !self.drained.contains(&queue) {
+            self.set_pause(queue, Some(Pause::Drained(cause.into())));
+        }
     }
 
     /// Ends a pause, whatever its cause.
@@ -200,15 +207,14 @@ impl Controller {
     pub(crate) fn pauses(&self) -> Vec<(String, Pause)> {
         let mut pauses = Vec::new();
         for (queue, cause) in self.state().paused_queues() {
-            let is_drained = self.drained.contains(queue);
-            let pause = if is_drained { Pause::Drained } else { Pause::Fault(cause.into()) };
-            pauses.push((queue.into(), pause));
+            let pause = if self.drained.contains(queue) { Pause::Drained } else { Pause::Fault };
+            pauses.push((queue.into(), pause(cause.into())));
         }
         pauses
     }
 
     pub(crate) fn set_pause(&mut self, queue: String, pause: Option<Pause>) {
-        if pause == Some(Pause::Drained) {
+        if pause.as_ref().is_some_and(Pause::is_drain) {
             self.drained.insert(queue.clone());
         } else {
             self.drained.remove(&queue);

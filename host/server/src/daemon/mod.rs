@@ -4,6 +4,7 @@
 //! written before anyone is told of it: a client, or an executor.
 
 mod adoption;
+mod backup;
 mod captures;
 mod cycle;
 mod drains;
@@ -101,6 +102,9 @@ impl Daemon {
             daemon.track(job);
         }
         daemon.set_outages();
+        if daemon.store.is_backup()? {
+            daemon.take_up_backup()?;
+        }
         daemon.warn_of_quotas();
         daemon.publish_counts();
         Ok(daemon)

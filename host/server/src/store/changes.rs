@@ -38,12 +38,8 @@ impl Store {
 
     pub(crate) fn pauses(&self) -> Result<BTreeMap<String, Pause>> {
         self.rows("SELECT name, cause, is_drained FROM paused_queues", [], |row| {
-            let pause = if row.get("is_drained")? {
-                Pause::Drained
-            } else {
-                Pause::Fault(row.get("cause")?)
-            };
-            Ok((row.get("name")?, pause))
+            let pause = if row.get("is_drained")? { Pause::Drained } else { Pause::Fault };
+            Ok((row.get("name")?, pause(row.get("cause")?)))
         })
     }
 
@@ -91,7 +87,7 @@ impl Store {
             ),
             JobChange::Noted(Note { plugin, key, value: Some(value) }) => self.execute("REPLACE INTO notes (plugin, key, value) VALUES (?, ?, ?)", params![plugin, key, &**value]),
             JobChange::Noted(Note { plugin, key, .. }) => self.execute("DELETE FROM notes WHERE plugin = ? AND key = ?", params![plugin, key]),
-            JobChange::Paused { queue, pause: Some(pause) } => self.execute("REPLACE INTO paused_queues (name, cause, is_drained) VALUES (?, ?, ?)", params![queue, pause.cause(), *pause == Pause::Drained]),
+            JobChange::Paused { queue, pause: Some(pause) } => self.execute("REPLACE INTO paused_queues (name, cause, is_drained) VALUES (?, ?, ?)", params![queue, pause.cause(), pause.is_drain()]),
             JobChange::Paused { queue, .. } => self.execute("DELETE FROM paused_queues WHERE name = ?", [queue]),
         }
     }

@@ -33,6 +33,10 @@ pub(crate) enum OpenError {
     )]
     Damaged(Cause),
     #[error(
+        "is a backup, but {0} is the log of the database that it replaced; remove that file, and the one that ends in -shm"
+    )]
+    ForeignLog(std::path::PathBuf),
+    #[error(
         "has schema version {version}, from a newer slotwise; this one knows up to {known}, and left it as it is. Run the newer one"
     )]
     Newer { version: usize, known: usize },

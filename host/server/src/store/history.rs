@@ -8,7 +8,7 @@ use slotwise_formats::job::AfterEntry;
 use slotwise_formats::trace::history::{Entry, History};
 use slotwise_formats::workload::{Hardware, Workload};
 
-use super::{JobRow, Store, inspect, open_untouched};
+use super::{JobRow, Store, inspect, open_untouched, signed};
 use crate::folder::StateFolder;
 
 /// Jobs are read this many at a time, so that their commands are never all in memory.
@@ -27,9 +27,12 @@ pub fn read_history(folder: &StateFolder) -> Result<Workload, Error> {
         let store = Store(open_untouched(&path)?);
         let _one_moment = store.0.unchecked_transaction()?;
         let mut history = History::default();
-        for first in (0..=store.last_id()?).step_by(BATCH as usize) {
-            for job in store.jobs(&(first..=first + BATCH - 1))? {
-                history.add(job.id.0, entry(&job))?;
+        // Ids have a gap where a backup was restored.
+        let (after, mut last) = (format!("j.id > ? ORDER BY j.id LIMIT {BATCH}"), 0);
+        while let jobs @ [.., newest] = &*store.jobs_where(&after, [signed(last)])? {
+            last = newest.id.0;
+            for job in jobs {
+                history.add(job.id.0, entry(job))?;
             }
         }
         let newest = store.generations()?.into_iter().next().map(|generation| generation.config);

@@ -280,9 +280,11 @@ impl Store {
         )
     }
 
+    /// The highest id that a job has, or had before a backup was restored.
     pub(crate) fn last_id(&self) -> Result<u64> {
-        self.0
-            .query_row("SELECT coalesce(max(id), 0) AS id FROM jobs", [], |row| unsigned(row, "id"))
+        let sql = "SELECT coalesce(max(id), 0) AS id
+            FROM (SELECT max(id) AS id FROM jobs UNION ALL SELECT last_id FROM restores)";
+        self.0.query_row(sql, [], |row| unsigned(row, "id"))
     }
 
     /// The earlier submission with this key.

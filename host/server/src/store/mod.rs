@@ -11,6 +11,7 @@ mod jobs;
 mod notes;
 mod policy;
 mod reports;
+mod restore;
 mod spec;
 mod tasks;
 mod timeline;
@@ -58,13 +59,20 @@ impl Store {
         if !path.exists() {
             create(path, now).map_err(OpenError::Create)?;
         }
+        restore::check_log(path)?;
         let version = inspect(path)?;
         let open = || {
-            let mut connection = Connection::open(path)?;
-            connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864")?;
-            migrate(&mut connection, version).map(|()| Self(connection))
+            let mut store = Self::connect(path)?;
+            migrate(&mut store.0, version).map(|()| store)
         };
         open().map_err(OpenError::Open)
+    }
+
+    fn connect(path: &Path) -> Result<Self> {
+        let connection = Connection::open(path)?;
+        connection
+            .execute_batch("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864")?;
+        Ok(Self(connection))
     }
 
     /// Copies all that this connection sees to a new database at `path`, and goes on with that.
@@ -76,8 +84,9 @@ impl Store {
         // Closing would otherwise remove the log by its name, which is then the copy's.
         self.0.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         draft.install()?;
-        *self = Self::open(path, 0)?;
-        Ok(())
+        *self = Self::connect(path)?;
+        // Reading makes the files of the log.
+        Ok(self.origin().map(drop)?)
     }
 
     /// Empties SQLite's log into the database, so that a copy of that one file is whole.

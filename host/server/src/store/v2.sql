@@ -5,3 +5,6 @@ UPDATE paused_queues SET is_drained = 1 WHERE cause = 'an admin drained it';
 -- How many attempts of a live job in a row were over at once, and when the last was.
 ALTER TABLE jobs ADD COLUMN quick_failures INTEGER;
 ALTER TABLE jobs ADD COLUMN quick_failure_at INTEGER;
+
+-- Each start on a backup. No job gets an id up to `last_id`, which the original may have given out.
+CREATE TABLE restores (at INTEGER NOT NULL, last_id INTEGER NOT NULL) STRICT;
