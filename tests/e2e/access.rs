@@ -10,8 +10,8 @@ use crate::support::{Finished, column};
 
 /// Numbers that no account has.
 pub const OWNER: u32 = 61_001;
-const STRANGER: u32 = 61_002;
-const ADMIN: u32 = 61_003;
+pub const STRANGER: u32 = 61_002;
+pub const ADMIN: u32 = 61_003;
 
 /// A daemon's folder that all can enter, with a binary that all can run.
 pub fn open_house() -> Option<Daemon> {
@@ -34,7 +34,7 @@ pub fn open_house() -> Option<Daemon> {
     Some(daemon)
 }
 
-fn command_as(daemon: &Daemon, uid: u32, arguments: &[&str]) -> Command {
+pub fn command_as(daemon: &Daemon, uid: u32, arguments: &[&str]) -> Command {
     let mut command = Command::new(daemon.path("slotwise"));
     command
         .args(arguments)

@@ -55,6 +55,27 @@ fn a_page_of_long_commands_ends_early() {
 }
 
 #[test]
+fn a_job_that_is_longer_than_a_page_has_one_to_itself() {
+    let daemon = Daemon::with(TWO_CORES);
+    daemon.submit(&["--hold"], &["true"]);
+    let after = json!(vec![1; 120_000]);
+    let long = json!({"command": ["true"], "hold": true, "after": after});
+    assert_eq!(daemon.http("POST /v1/jobs", &long.to_string()).0, 201);
+    daemon.submit(&["--hold"], &["true"]);
+    assert_eq!(column(&daemon.json(&["jobs"]), "id"), "1 2 3");
+}
+
+#[test]
+fn a_wait_may_name_a_job_and_its_tasks_many_times() {
+    let daemon = Daemon::with(TWO_CORES);
+    daemon.submit(&["--hold", "--array", "1-7"], &["true"]);
+    let body = json!({"jobs": ["1.7", "1", "1.2", "1"].repeat(10_000)}).to_string();
+    assert_eq!(parse(daemon.http("POST /v1/wait/blocked", &body)).1["count"], 7);
+    daemon.ok(&["release", "1"]);
+    assert_eq!(parse(daemon.http("POST /v1/wait", &body)).1["states"]["succeeded"], 160_000);
+}
+
+#[test]
 fn every_mistake_gets_a_status_and_a_cause_in_json() {
     let daemon = Daemon::with(TWO_CORES);
     let mistakes = [

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
+use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::DEFAULT_QUEUE;
@@ -12,7 +13,7 @@ use crate::cluster::GroupEntry;
 use crate::engine::Engine;
 use crate::expansion::Expansion;
 use crate::outage::OutageEntry;
-use crate::policy::{Limits, PolicyConfig, PolicyTable, QueueTable};
+use crate::policy::{Bytes, Limits, PolicyConfig, PolicyTable, QueueTable};
 use crate::quota::{QuotaFile, QuotaKeys, RuleEntry};
 use crate::syntax::Length;
 use crate::text::{excerpt, suggest};
@@ -56,6 +57,10 @@ pub(crate) struct ConfigFile {
     time_zone: Option<String>,
     max_reservations: Option<u32>,
     max_checkpoint: Option<Length>,
+    max_user_jobs: Option<u64>,
+    #[schemars(with = "Option<Bytes>")]
+    max_user_bytes: Option<ByteSize>,
+    max_user_connections: Option<u32>,
     admins: Vec<String>,
     tcp: Option<Tcp>,
 }
@@ -134,6 +139,12 @@ pub struct Config {
     pub max_reservations: Option<u32>,
     /// The longest checkpoint delay that a user may ask for.
     pub max_checkpoint: Option<Length>,
+    /// How many live jobs and tasks a user may have.
+    pub max_user_jobs: Option<u64>,
+    /// What those may weigh together.
+    pub max_user_bytes: Option<u64>,
+    /// How many connections a user may have open.
+    pub max_user_connections: Option<u32>,
     /// Who may change policies and nodes, besides root and the daemon's own user.
     pub admins: Vec<String>,
     /// Where the API listens besides its Unix socket.
@@ -184,6 +195,9 @@ impl Config {
             .relative_to(&path.with_file_name("")),
             max_reservations: file.max_reservations,
             max_checkpoint: file.max_checkpoint,
+            max_user_jobs: file.max_user_jobs,
+            max_user_bytes: file.max_user_bytes.map(|size| size.as_u64()),
+            max_user_connections: file.max_user_connections,
             admins: file.admins,
             tcp,
         })

@@ -14,6 +14,11 @@ use crate::error::Cause;
 use crate::problem::{Problem, Result};
 use crate::store::Generation;
 
+/// Root and the daemon's own user are admins in every generation.
+pub(crate) fn is_always_admin(uid: u32) -> bool {
+    [0, nix::unistd::geteuid().as_raw()].contains(&uid)
+}
+
 /// A generation, compiled and ready for use.
 #[derive(Clone)]
 pub(crate) struct Active {
@@ -55,8 +60,7 @@ impl Active {
     }
 
     pub(crate) fn is_admin(&self, uid: u32, user: &str) -> bool {
-        [0, nix::unistd::geteuid().as_raw()].contains(&uid)
-            || self.generation.config.admins.iter().any(|admin| admin == user)
+        is_always_admin(uid) || self.generation.config.admins.iter().any(|admin| admin == user)
     }
 
     /// More instances of the same policies, for plans that decide nothing.

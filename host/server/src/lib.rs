@@ -30,6 +30,7 @@ mod store;
 mod swap;
 mod threads;
 mod trouble;
+mod waiters;
 mod warden;
 pub mod wire;
 

@@ -20,6 +20,8 @@ pub(crate) enum Kind {
     Unauthenticated,
     WrongMethod,
     TooLarge,
+    /// The caller has too many connections or requests under way.
+    TooMany,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -22,9 +22,10 @@ use crate::request::Request;
 use crate::store::Readers;
 use crate::threads::lock;
 use crate::trouble::{Trouble, Troubles};
+use crate::waiters::Waiters;
 use crate::wire::{ActivePolicy, Announcement, Comparison, LastFault, PolicyStatus};
 
-/// How many announcements a listener may fall behind by.
+/// How many announcements the API may fall behind by.
 const ANNOUNCEMENTS_KEPT: usize = 16_384;
 
 /// What an engine last said of a node.
@@ -64,6 +65,7 @@ pub(crate) struct Shared {
     pub(crate) forecast: watch::Sender<Arc<Forecast>>,
     pub(crate) estimates: watch::Sender<Arc<Estimates>>,
     pub(crate) announcements: broadcast::Sender<Announcement>,
+    pub(crate) waiters: Waiters,
 }
 
 /// Where the threads find what is sent to them.
@@ -102,6 +104,7 @@ impl Shared {
             forecast: watch::Sender::default(),
             estimates: watch::Sender::default(),
             announcements: broadcast::Sender::new(ANNOUNCEMENTS_KEPT),
+            waiters: Waiters::default(),
             folder,
             hardware,
             daemon,
@@ -140,7 +143,7 @@ impl Shared {
         let _nobody_listens = self.announcements.send(announcement);
     }
 
-    /// Tells whoever waits for jobs, and the forecaster, that the state has moved on.
+    /// Tells the forecaster that the state has moved on.
     pub(crate) fn advance(&self) {
         self.version.send_modify(|version| *version += 1);
         let _stopped = self.forecaster.send(Nudge::Changed);

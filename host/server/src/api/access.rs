@@ -2,20 +2,18 @@
 
 use std::sync::Arc;
 
-use axum::extract::connect_info::Connected;
 use axum::extract::{ConnectInfo, FromRequestParts, Request, State};
 use axum::http::header;
 use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::Response;
-use axum::serve::IncomingStream;
 use nix::unistd::{User, getegid, geteuid};
 use slotwise_controller::Owner;
 use slotwise_formats::config::Tcp;
 use subtle::ConstantTimeEq;
 use tokio::sync::OnceCell;
 
-use super::socket::Socket;
+use super::budget::{Budget, blocking};
 use crate::error::Cause;
 use crate::problem::{Kind, Problem, Result};
 use crate::shared::Shared;
@@ -23,18 +21,27 @@ use crate::shared::Shared;
 const TOKEN_BYTES_MIN: usize = 16;
 
 /// The other end of a connection. The kernel vouches for it, or a token does.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(super) struct Peer {
     owner: Option<Owner>,
     account: Arc<OnceCell<Option<User>>>,
+    budget: Arc<Budget>,
+    /// The connection counts as open until these are dropped.
+    _tickets: Arc<[Arc<()>]>,
 }
 
-impl Connected<IncomingStream<'_, Socket>> for Peer {
-    fn connect_info(stream: IncomingStream<'_, Socket>) -> Self {
-        let owner =
-            stream.io().peer_cred().ok().map(|peer| Owner { uid: peer.uid(), gid: peer.gid() });
-        Self { owner, account: Arc::default() }
+impl Peer {
+    pub(super) fn new(owner: Option<Owner>, budget: Arc<Budget>, tickets: Vec<Arc<()>>) -> Self {
+        Self { owner, account: Arc::default(), budget, _tickets: tickets.into() }
     }
+}
+
+pub(super) async fn within_budget(
+    ConnectInfo(peer): ConnectInfo<Peer>,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    peer.budget.answer(request, next).await
 }
 
 /// Each message follows the path of the token's file.
@@ -52,7 +59,8 @@ enum TokenError {
 
 pub(crate) struct Token {
     secret: String,
-    peer: Peer,
+    owner: Owner,
+    account: Arc<OnceCell<Option<User>>>,
 }
 
 impl Token {
@@ -76,7 +84,7 @@ impl Token {
                 .ok_or_else(|| TokenError::NoUser(name.clone()))?;
             owner = Owner { uid: user.uid.as_raw(), gid: user.gid.as_raw() };
         }
-        Ok(Self { secret, peer: Peer { owner: Some(owner), account: Arc::default() } })
+        Ok(Self { secret, owner, account: Arc::default() })
     }
 }
 
@@ -98,7 +106,9 @@ pub(super) async fn require_token(
             "send the token as `Authorization: Bearer TOKEN`",
         ));
     }
-    request.extensions_mut().insert(ConnectInfo(token.peer.clone()));
+    if let Some(ConnectInfo(peer)) = request.extensions_mut().get_mut::<ConnectInfo<Peer>>() {
+        (peer.owner, peer.account) = (Some(token.owner), Arc::clone(&token.account));
+    }
     Ok(next.run(request).await)
 }
 
@@ -117,17 +127,17 @@ impl FromRequestParts<Arc<Shared>> for Caller {
         let peer = parts
             .extensions
             .get::<ConnectInfo<Peer>>()
-            .and_then(|ConnectInfo(peer)| Some((peer.owner?, &peer.account)));
-        let (owner, account) =
+            .and_then(|ConnectInfo(peer)| Some((peer.owner?, peer)));
+        let (owner, Peer { account, budget, .. }) =
             peer.ok_or_else(|| Problem::forbidden("the caller cannot be identified"))?;
         // A directory service may be slow.
-        let look_up =
-            || super::blocking(move || Ok(User::from_uid(owner.uid.into()).ok().flatten()));
+        let look_up = || blocking(move || Ok(User::from_uid(owner.uid.into()).ok().flatten()));
         let account = account.get_or_try_init(look_up).await?.as_ref();
         let name = account.map_or_else(|| owner.uid.to_string(), |account| account.name.clone());
         let home = account
             .map_or_else(|| "/".into(), |account| account.dir.to_string_lossy().into_owned());
         let is_admin = shared.active().is_admin(owner.uid, &name);
+        budget.set_admin(is_admin);
         Ok(Self { owner, name, home, is_admin })
     }
 }

@@ -7,7 +7,7 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use slotwise_core::{NodeId, TIME_MAX, UnitSet, Window};
 use slotwise_formats::scenario::Scenario;
-use slotwise_formats::syntax::{Instant, parse_units};
+use slotwise_formats::syntax::Instant;
 use slotwise_formats::text::excerpt;
 
 use super::access::Admin;
@@ -31,14 +31,10 @@ pub(super) async fn nodes(State(shared): App) -> Result<Json<Vec<NodeView>>> {
     let nodes = move |store: &Store| {
         let (cluster, mut drains) = (&active.cluster, store.drains()?);
         let (mut jobs, mut spans) = (BTreeMap::<NodeId, Vec<u64>>::new(), Vec::new());
-        for job in store.running_jobs()? {
-            let units = job
-                .units
-                .and_then(|units| parse_units(&units).ok())
-                .unwrap_or_default()
-                .intersection(&cluster.units().into());
+        for running in store.running()? {
+            let units = running.units.intersection(&cluster.units().into());
             for node in cluster.nodes_of(&units) {
-                jobs.entry(node).or_default().push(job.id.0);
+                jobs.entry(node).or_default().push(running.job.0);
             }
             spans.extend_from_slice(units.spans());
         }

@@ -29,6 +29,7 @@ impl IntoResponse for Problem {
             Kind::Unwritten => StatusCode::INSUFFICIENT_STORAGE,
             Kind::Unauthenticated => StatusCode::UNAUTHORIZED,
             Kind::WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
+            Kind::TooMany => StatusCode::TOO_MANY_REQUESTS,
             Kind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         };
         (status, Json(ErrorBody { error: self.message })).into_response()

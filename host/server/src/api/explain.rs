@@ -239,19 +239,8 @@ fn waits_for(store: &Store, row: &JobRow, forecast: &Forecast) -> Result<Vec<u64
         other.booking.start < own.start && other.booking.units.overlaps(&own.units)
     });
     let mut in_the_way: Vec<_> = planned.map(|other| (other.booking.end(), other.job.0)).collect();
-    for running in store.running_jobs()? {
-        if running
-            .units
-            .as_deref()
-            .and_then(|units| parse_units(units).ok())
-            .is_some_and(|units| units.overlaps(&own.units))
-        {
-            in_the_way.push((
-                running.started.unwrap_or(0) + i64::from(running.walltime.unwrap_or(0)),
-                running.id.0,
-            ));
-        }
-    }
+    let running = store.running()?.into_iter().filter(|it| it.units.overlaps(&own.units));
+    in_the_way.extend(running.map(|it| (it.window.end, it.job.0)));
     in_the_way.sort_unstable();
     let others: Vec<u64> = in_the_way
         .iter()

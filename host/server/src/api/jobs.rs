@@ -13,6 +13,8 @@ use nix::libc::{O_NOCTTY, O_NOFOLLOW, O_NONBLOCK};
 use nix::unistd::geteuid;
 use serde::Deserialize;
 use slotwise_core::{JobId, Outcome};
+use slotwise_formats::spec::SpecError;
+use slotwise_formats::tasks::{GROUPS_MAX, LayoutError};
 use slotwise_formats::text::{excerpt, suggest};
 
 use super::access::Caller;
@@ -22,7 +24,7 @@ use crate::message::{Intake, Message};
 use crate::problem::{Kind, Problem, Result};
 use crate::reply::ask;
 use crate::shared::Shared;
-use crate::store::{Ids, JobFilter, Store};
+use crate::store::{Ids, JobFilter, JobRow, Store};
 use crate::wire::{
     Acted, Action, IDEMPOTENCY_KEY, JOB_ENDED, JobPage, JobQuery, JobRef, Shrink, Shrunk,
     Submission, Submitted,
@@ -60,6 +62,12 @@ pub(super) async fn submit(
     }
     if submission.member.is_some() {
         return Err(Problem::bad("the daemon sets `member`; send `gang` or `join`"));
+    }
+    // An empty group takes a hundred times its text, so too many must not wait for the daemon's thread.
+    if submission.groups.len() > GROUPS_MAX {
+        return Err(
+            slotwise_controller::Error::from(SpecError::from(LayoutError::TooManyGroups)).into()
+        );
     }
     let key = headers.get(IDEMPOTENCY_KEY).map(|key| {
         key.to_str().ok().filter(|key| (1..=KEY_BYTES_MAX).contains(&key.len())).map(String::from)
@@ -107,15 +115,16 @@ pub(super) async fn list(
     let (limit, forecast) =
         (query.limit.unwrap_or(PAGE_DEFAULT).clamp(1, PAGE_MAX), shared.current_forecast().await);
     let page = move |store: &Store| {
-        let (mut rows, mut bytes) = (store.page(&filter(store, &query)?, limit)?, 0);
-        // The tasks of an array share one command here, but each has its own copy in the answer.
-        let fitting = rows.iter().position(|row| {
-            bytes += row.submission.spec.shown_bytes()
-                + 32 * (row.submission.after.len() + row.after.len());
-            bytes > PAGE_BYTES_MAX
-        });
-        let is_full = fitting.is_some() || rows.len() == limit as usize;
-        rows.truncate(fitting.unwrap_or(usize::MAX));
+        let (mut rows, mut bytes, mut is_full) = (Vec::new(), 0, false);
+        store.offer(&filter(store, &query)?, |row| {
+            // The tasks of an array share one command here, but each has its own copy in the answer.
+            bytes += shown_bytes(&row);
+            if bytes <= PAGE_BYTES_MAX || rows.is_empty() {
+                rows.push(row);
+            }
+            is_full = bytes > PAGE_BYTES_MAX || rows.len() == limit as usize;
+            !is_full
+        })?;
         let next = rows.last().filter(|_| is_full).map(|last| last.id.0);
         Ok(Json(JobPage {
             jobs: rows.into_iter().map(|row| explain::view(row, &caller, &forecast)).collect(),
@@ -123,6 +132,11 @@ pub(super) async fn list(
         }))
     };
     shared.query(page).await
+}
+
+fn shown_bytes(row: &JobRow) -> usize {
+    let after = row.submission.after.iter().chain(&row.after).map(|it| 32 + it.kind.len());
+    row.submission.spec.shown_bytes() + after.sum::<usize>()
 }
 
 fn filter<'a>(store: &Store, query: &'a JobQuery) -> Result<JobFilter<'a>> {

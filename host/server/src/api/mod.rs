@@ -1,10 +1,13 @@
 //! HTTP and JSON, on the Unix socket and optionally on TCP.
 
 mod access;
+mod budget;
 mod cluster;
 mod convert;
 mod dashboard;
+mod door;
 mod elastic;
+mod events;
 mod explain;
 mod jobs;
 mod notes;
@@ -24,17 +27,19 @@ use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::routing::{get, post};
-use axum::{Router, middleware};
+use axum::{Extension, Router, middleware};
+use budget::{BODY_BYTES_MAX, blocking};
+use door::Door;
+use events::Relay;
 use serde::de::DeserializeOwned;
+use slotwise_controller::Owner;
 use socket::Socket;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, UnixStream};
 
 use crate::error::StartError;
 use crate::problem::{Kind, Problem, Result};
 use crate::shared::Shared;
 use crate::store::Store;
-
-const BODY_BYTES_MAX: usize = 1 << 20;
 
 type App = axum::extract::State<Arc<Shared>>;
 
@@ -44,7 +49,8 @@ type App = axum::extract::State<Arc<Shared>>;
         title = "slotwise",
         description = "On the Unix socket, a caller is known by peer credentials. On TCP, every request needs `Authorization: Bearer TOKEN`. \
             Every failure has an `ErrorBody`: 400 for a malformed request, 401 and 403 for access, 404, 409 for a refusal, \
-            413 for a body over 1 MiB, 503 for a failed admit policy, and 507 for a full disk."
+            413 for a body over 1 MiB, 429 for too many connections or requests at once, \
+            503 for a failed admit policy, and 507 for a full disk."
     ),
     paths(
         jobs::submit,
@@ -74,7 +80,7 @@ type App = axum::extract::State<Arc<Shared>>;
         notes::clear,
         service::health,
         service::metrics,
-        service::events,
+        events::events,
         service::openapi,
     ),
     components(schemas(crate::wire::ErrorBody, crate::wire::Action))
@@ -107,7 +113,7 @@ fn router(shared: &Arc<Shared>) -> Router {
         .route("/v1/policy/history", get(policy::history))
         .route("/v1/policy/notes", get(notes::list))
         .route("/v1/policy/notes/clear", post(notes::clear))
-        .route("/v1/events", get(service::events))
+        .route("/v1/events", get(events::events).layer(Extension(Relay::start(shared))))
         .route("/health", get(service::health))
         .route("/metrics", get(service::metrics))
         .route("/openapi.json", get(service::openapi))
@@ -119,26 +125,35 @@ fn router(shared: &Arc<Shared>) -> Router {
             Problem::new(Kind::WrongMethod, "the route takes another method; see /openapi.json")
         })
         .layer(DefaultBodyLimit::max(BODY_BYTES_MAX))
+        .layer(middleware::from_fn(access::within_budget))
         .with_state(Arc::clone(shared))
 }
 
 /// Serves in the background from when it returns.
 pub(crate) async fn listen(shared: &Arc<Shared>) -> std::result::Result<(), StartError> {
+    let router = router(shared);
     if let Some(tcp) = &shared.active().generation.config.tcp {
         let token = Token::read(tcp).map_err(StartError::of)?;
         let listener = TcpListener::bind(tcp.listen).await.map_err(StartError::at(tcp.listen))?;
         tracing::info!("listening on {}", listener.local_addr().unwrap_or(tcp.listen));
-        let guarded = router(shared)
+        let guarded = router
+            .clone()
             .layer(middleware::from_fn_with_state(Arc::new(token), access::require_token));
-        tokio::spawn(axum::serve(listener, guarded).into_future());
+        serve(Door::new(listener, |_| None, shared), guarded);
     }
     let listener = shared.folder.socket().and_then(Socket::bind);
     let listener = listener.map_err(StartError::at(shared.folder.path().display()))?;
-    tokio::spawn(
-        axum::serve(listener, router(shared).into_make_service_with_connect_info::<Peer>())
-            .into_future(),
-    );
+    serve(Door::new(listener, owner_of, shared), router);
     Ok(())
+}
+
+fn owner_of(stream: &UnixStream) -> Option<Owner> {
+    stream.peer_cred().ok().map(|peer| Owner { uid: peer.uid(), gid: peer.gid() })
+}
+
+fn serve<L: axum::serve::Listener>(door: Door<L>, router: Router) {
+    let service = router.into_make_service_with_connect_info::<Peer>();
+    tokio::spawn(axum::serve(door, service).into_future());
 }
 
 impl Shared {
@@ -152,12 +167,6 @@ impl Shared {
     }
 }
 
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|_| Problem::stopping())?
-}
-
 /// A JSON body, whose mistakes are told like those in a file. An empty one stands for `{}`.
 struct Body<T>(T);
 
@@ -168,9 +177,7 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
         let bytes =
             Bytes::from_request(request, state).await.map_err(|rejection| {
                 match rejection.status() {
-                    StatusCode::PAYLOAD_TOO_LARGE => {
-                        Problem::new(Kind::TooLarge, "a request has at most 1 MiB")
-                    }
+                    StatusCode::PAYLOAD_TOO_LARGE => budget::too_large(),
                     _ => Problem::bad(rejection.body_text()),
                 }
             })?;

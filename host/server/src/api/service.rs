@@ -1,17 +1,15 @@
-//! What monitoring needs: health, metrics, events, and the API's own description.
+//! What monitoring needs: health, metrics, and the API's own description.
 
 use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
-use axum::response::sse::{Event, KeepAlive, Sse};
-use tokio::sync::broadcast::error::RecvError;
 use utoipa::OpenApi;
 
 use super::{App, Document};
 use crate::metrics;
 use crate::problem::{Problem, Result};
-use crate::wire::{Announcement, Health};
+use crate::wire::Health;
 
 /// Whether the daemon can take and start jobs.
 #[utoipa::path(get, path = "/health", responses((status = 200, body = Health), (status = 503, body = Health)))]
@@ -36,23 +34,6 @@ pub(super) async fn metrics(State(shared): App) -> Result<impl IntoResponse> {
     let counters = shared.status().counters.clone();
     let text = metrics::render(&counters, &shared.policy_status()).map_err(Problem::internal)?;
     Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
-}
-
-/// Server-sent events, each with one announcement as its data.
-#[utoipa::path(get, path = "/v1/events", responses((status = 200, body = Announcement, content_type = "text/event-stream")))]
-pub(super) async fn events(State(shared): App) -> impl IntoResponse {
-    let stream = futures_util::stream::unfold(
-        shared.announcements.subscribe(),
-        async |mut announcements| {
-            let announcement = match announcements.recv().await {
-                Ok(announcement) => announcement,
-                Err(RecvError::Lagged(count)) => Announcement::Missed { count },
-                Err(RecvError::Closed) => return None,
-            };
-            Some((Event::default().json_data(announcement), announcements))
-        },
-    );
-    Sse::new(stream).keep_alive(KeepAlive::default())
 }
 
 /// This document.

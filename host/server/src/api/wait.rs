@@ -12,7 +12,7 @@ use super::access::Caller;
 use super::{App, Body};
 use crate::problem::{Problem, Result};
 use crate::shared::Shared;
-use crate::store::{Store, Waiter};
+use crate::store::{Ids, Store, Waiter};
 use crate::wire::{Blocked, BlockedJob, Wait, Waited};
 
 /// However fast jobs end, a waiter looks no more often than this.
@@ -28,47 +28,48 @@ pub(super) async fn wait(
     caller: Caller,
     Body(Wait { jobs }): Body<Wait>,
 ) -> Result<Json<Waited>> {
-    let mut endings = Vec::new();
+    let (mut asked, mut waiter, mut since) = (Vec::new(), Waiter { uid: None }, Time::MIN);
     if jobs.is_empty() {
-        let (waiter, since) =
-            (Waiter { uid: (!caller.is_admin).then_some(caller.owner.uid) }, shared.now());
-        if let Some(first) = until_none(&shared, move |store| store.first_live_of(waiter)).await? {
-            endings = shared
-                .query(move |store| Ok(store.endings(&(first..=u64::MAX), waiter, since)?))
-                .await?;
-        }
-    }
-    for job in jobs {
-        let (ids, _) = shared.query(move |store| Ok(store.resolve(&job)?)).await?;
-        let same = ids.clone();
-        until_none(&shared, move |store| store.first_live(&same)).await?;
-        endings.extend(
-            shared
-                .query(move |store| Ok(store.endings(&ids, Waiter { uid: None }, Time::MIN)?))
-                .await?,
-        );
+        (waiter.uid, since) = ((!caller.is_admin).then_some(caller.owner.uid), shared.now());
+        let first = shared.query(move |store| Ok(store.first_live_of(waiter)?)).await?;
+        asked.extend(first.map(|first| (first..=u64::MAX, 1)));
+    } else {
+        asked = shared.query(move |store| Ok(store.resolve_all(jobs)?)).await?;
     }
     let mut states = BTreeMap::new();
-    for (state, count) in endings {
-        *states.entry(state).or_default() += count;
+    for (ids, times) in asked {
+        // With no ids given, an older job that is retried meanwhile is waited for too.
+        let awaited = if *ids.end() == u64::MAX { 0..=u64::MAX } else { ids.clone() };
+        until_ended(&shared, awaited, waiter).await?;
+        for (state, count) in
+            shared.query(move |store| Ok(store.endings(&ids, waiter, since)?)).await?
+        {
+            *states.entry(state).or_default() += count * times;
+        }
     }
     Ok(Json(Waited { states }))
 }
 
-/// Waits until `live` finds no job, and returns the one that it found at first.
-async fn until_none(
-    shared: &Arc<Shared>,
-    live: impl Fn(&Store) -> rusqlite::Result<Option<u64>> + Clone + Send + 'static,
-) -> Result<Option<u64>> {
-    let (mut versions, mut first) = (shared.version.subscribe(), None);
+/// Waits for the last of the live jobs, which is likely to end last, and then for the last before it.
+async fn until_ended(shared: &Arc<Shared>, ids: Ids, waiter: Waiter) -> Result<()> {
+    let last_live = |ids: Ids| shared.query(move |store| Ok(store.last_live_of(&ids, waiter)?));
+    let mut unseen = ids.clone();
     loop {
-        let live = live.clone();
-        let Some(job) = shared.query(move |store| Ok(live(store)?)).await? else {
-            return Ok(first);
+        let Some(job) = last_live(unseen.clone()).await? else {
+            if unseen == ids {
+                return Ok(());
+            }
+            // Jobs may have been submitted or retried since.
+            unseen = ids.clone();
+            continue;
         };
-        first.get_or_insert(job);
+        unseen = *ids.start()..=job;
+        let ended = shared.waiters.join(JobId(job));
+        if last_live(job..=job).await?.is_none() {
+            shared.waiters.wake(JobId(job));
+        }
         tokio::time::sleep(WAIT_PACE).await;
-        versions.changed().await.map_err(|_| Problem::stopping())?;
+        ended.await;
     }
 }
 
@@ -84,20 +85,28 @@ pub(super) async fn blocked(
     let forecast = forecasts.wait_for(|forecast| forecast.version >= version).await;
     let forecast = forecast.map(|it| Arc::clone(&it)).map_err(|_| Problem::stopping())?;
     let find = move |store: &Store| {
-        let mut found = BTreeMap::new();
         if jobs.is_empty() {
             let all = forecast.blocked.iter();
-            found.extend(all.filter(|(_, (job, _))| caller.is_admin || job.user == caller.name));
+            let own = all.filter(|(_, (job, _))| caller.is_admin || job.user == caller.name);
+            return Ok(Json(summarise(own.map(|(&job, (_, why))| (job, why)))));
         }
-        for job in jobs {
-            let (first, last) = store.resolve(&job)?.0.into_inner();
-            found.extend(forecast.blocked.range(JobId(first)..=JobId(last)));
-        }
-        let shown =
-            found.iter().take(BLOCKED_SHOWN_MAX).map(|(&&job, (_, why))| describe(job, why));
-        Ok(Json(Blocked { count: found.len() as u64, jobs: shown.collect() }))
+        let (asked, mut next) = (store.resolve_all(jobs)?, 0);
+        // A job and one of its tasks may both be named.
+        let apart = asked.into_iter().map(|(ids, _)| {
+            let first = next.max(*ids.start());
+            next = first.max(ids.end() + 1);
+            JobId(first)..JobId(next)
+        });
+        let found = apart.flat_map(|ids| forecast.blocked.range(ids));
+        Ok(Json(summarise(found.map(|(&job, (_, why))| (job, why)))))
     };
     shared.query(find).await
+}
+
+fn summarise<'a>(mut blocked: impl Iterator<Item = (JobId, &'a Blockage)>) -> Blocked {
+    let shown = blocked.by_ref().take(BLOCKED_SHOWN_MAX);
+    let jobs = Vec::from_iter(shown.map(|(job, why)| describe(job, why)));
+    Blocked { count: (jobs.len() + blocked.count()) as u64, jobs }
 }
 
 fn describe(job: JobId, Blockage { job: origin, reason }: &Blockage) -> BlockedJob {

@@ -113,6 +113,7 @@ impl Daemon {
                 summaries.log(job, ending.outcome, at);
                 *self.shared.status().counters.ended.entry(ending.outcome.name()).or_default() += 1;
                 self.archive(job);
+                self.shared.waiters.wake(job);
                 (job, ending.outcome.name())
             }
             _ => return,

@@ -18,8 +18,8 @@ use super::tasks::{read_dependencies, rerun_bounds, write_dependencies};
 use super::{Store, StoreError, from_json, optional_unsigned, signed, to_json, unsigned};
 
 const COLUMNS: &str = "j.id AS id, task, state, attempts, is_stopping, started, units, ended,
-    exit_code, reason, submission, tasks, submitted, uid, gid, user, spec, alternative, walltime,
-    reserved_for, evicted_by, evicted_until, evictions, job, last, shared_after, own_after, mark,
+    exit_code, reason, submission, tasks, submitted, uid, gid, user, alternative, walltime,
+    reserved_for, evicted_by, evicted_until, evictions, job, last, own_after, mark,
     quick_failures, quick_failure_at,
     iif(started IS NULL, request, started_request) AS fitted_request";
 
@@ -42,8 +42,8 @@ macro_rules! columns {
 
 columns! {
     id task state attempts is_stopping started units ended exit_code reason submission tasks
-    submitted uid gid user spec alternative walltime reserved_for evicted_by evicted_until evictions
-    job last shared_after own_after mark fitted_request quick_failures quick_failure_at
+    submitted uid gid user alternative walltime reserved_for evicted_by evicted_until evictions
+    job last own_after mark fitted_request quick_failures quick_failure_at
 }
 
 #[derive(Debug)]
@@ -55,7 +55,7 @@ pub(crate) struct JobRow {
     pub(crate) after: Vec<Dependency>,
     pub(crate) pending_action: Option<PendingAction>,
     /// In place of the one that was submitted.
-    pub(crate) fitted_request: Option<String>,
+    pub(crate) fitted_request: Option<Arc<str>>,
     pub(crate) state: String,
     pub(crate) attempts: u32,
     pub(crate) evictions: u32,
@@ -120,10 +120,10 @@ impl JobRow {
         let other = (self.alternative as usize).checked_sub(1).and_then(|index| spec.or.get(index));
         AlternativeEntry {
             request: other
-                .map(|other| &other.request)
-                .or(self.fitted_request.as_ref())
+                .map(|other| &*other.request)
+                .or(self.fitted_request.as_deref())
                 .unwrap_or(&spec.request)
-                .clone(),
+                .into(),
             walltime: self.walltime.map_or(spec.walltime, Length),
         }
     }
@@ -140,6 +140,30 @@ pub(crate) struct JobFilter<'a> {
     pub(crate) search: Option<&'a str>,
 }
 
+/// What [`JobFilter::search`] asks for.
+struct Search {
+    id: Option<u64>,
+    lowercase: String,
+    /// The last group that was looked at, and whether it was found.
+    last: Option<(JobId, bool)>,
+}
+
+impl Search {
+    fn new(text: &str) -> Self {
+        Self { id: text.parse().ok(), lowercase: text.to_ascii_lowercase(), last: None }
+    }
+
+    fn finds(&mut self, row: &JobRow) -> bool {
+        let Admitted { id, whole, user, spec, .. } = &*row.submission;
+        self.last.take_if(|(last, _)| last != id);
+        let (_, is_in_group) = *self.last.get_or_insert_with(|| {
+            let texts = [&spec.name, user, &spec.project, &spec.queue];
+            (*id, texts.iter().any(|text| text.to_ascii_lowercase().contains(&self.lowercase)))
+        });
+        is_in_group || self.id.is_some_and(|id| [row.id.0, *whole.start()].contains(&id))
+    }
+}
+
 /// A job that was submitted with an idempotency key.
 pub(crate) struct KeyedSubmission {
     pub(crate) id: u64,
@@ -154,9 +178,9 @@ pub(crate) struct Waiter {
     pub(crate) uid: Option<u32>,
 }
 
-/// Reads rows of [`COLUMNS`], parsing each submission once for all its tasks.
-fn job_reader(at: Columns) -> impl FnMut(&Row<'_>) -> Result<JobRow> {
-    let mut last: Option<Arc<Admitted>> = None;
+/// Reads rows of [`COLUMNS`]. What the tasks of a group share may be long, so it is read once.
+fn job_reader(store: &Store, at: Columns) -> impl FnMut(&Row<'_>) -> Result<JobRow> {
+    let (mut last, mut last_fitted) = (None::<Arc<Admitted>>, None::<Arc<str>>);
     move |row| {
         let id = JobId(unsigned(row, at.submission)?);
         let submission = match last.take().filter(|last| last.id == id) {
@@ -166,25 +190,34 @@ fn job_reader(at: Columns) -> impl FnMut(&Row<'_>) -> Result<JobRow> {
                     unsigned(row, at.tasks)?,
                     Owner { uid: row.get(at.uid)?, gid: row.get(at.gid)? },
                 );
+                let sql = "SELECT shared_after, spec FROM submissions WHERE id = ?";
+                let (after, spec) =
+                    store.0.prepare_cached(sql)?.query_row([signed(id.0)], |row| {
+                        Ok((read_dependencies(row, 0)?.into(), read_spec(row, 1)?))
+                    })?;
                 Arc::new(Admitted {
                     id,
                     tasks,
                     whole: unsigned(row, at.job)?..=unsigned(row, at.last)?,
-                    after: read_dependencies(row, at.shared_after)?.into(),
+                    after,
                     submitted: row.get(at.submitted)?,
                     owner,
                     user: row.get(at.user)?,
-                    spec: read_spec(row, at.spec)?,
+                    spec,
                 })
             }
         };
+        let fitted = row.get_ref(at.fitted_request)?.as_str_or_null()?;
+        if fitted != last_fitted.as_deref() {
+            last_fitted = fitted.map(Arc::from);
+        }
         Ok(JobRow {
             id: JobId(unsigned(row, at.id)?),
             submission: Arc::clone(last.insert(submission)),
             task: row.get(at.task)?,
             after: read_dependencies(row, at.own_after)?,
             pending_action: row.get_ref(at.mark)?.as_str_or_null()?.and_then(PendingAction::named),
-            fitted_request: row.get(at.fitted_request)?,
+            fitted_request: last_fitted.clone(),
             state: row.get(at.state)?,
             attempts: row.get(at.attempts)?,
             is_stopping: row.get(at.is_stopping)?,
@@ -211,21 +244,27 @@ impl Store {
         condition: &str,
         parameters: impl rusqlite::Params,
     ) -> Result<Vec<JobRow>> {
+        self.read_jobs(condition, parameters, |rows| rows.collect())
+    }
+
+    /// Only the rows that `take` asks for are read.
+    fn read_jobs<T>(
+        &self,
+        condition: &str,
+        parameters: impl rusqlite::Params,
+        take: impl FnOnce(&mut dyn Iterator<Item = Result<JobRow>>) -> Result<T>,
+    ) -> Result<T> {
         // The cross join keeps `jobs` as the outer table, which is in the order wanted.
         let sql = format!(
             "SELECT {COLUMNS} FROM jobs j CROSS JOIN submissions s ON s.id = j.submission WHERE {condition}"
         );
         let mut statement = self.0.prepare_cached(&sql)?;
-        let read = job_reader(Columns::of(&statement)?);
-        statement.query_map(parameters, read)?.collect()
+        let read = job_reader(self, Columns::of(&statement)?);
+        take(&mut statement.query_map(parameters, read)?)
     }
 
     pub(crate) fn live_jobs(&self) -> Result<Vec<JobRow>> {
         self.jobs_where("ended IS NULL ORDER BY j.id", [])
-    }
-
-    pub(crate) fn running_jobs(&self) -> Result<Vec<JobRow>> {
-        self.jobs_where("state = 'running' ORDER BY j.id", [])
     }
 
     pub(crate) fn jobs(&self, ids: &Ids) -> Result<Vec<JobRow>> {
@@ -241,17 +280,29 @@ impl Store {
         Ok(self.jobs(&(live..=live))?.pop())
     }
 
-    pub(crate) fn page(&self, filter: &JobFilter<'_>, limit: u32) -> Result<Vec<JobRow>> {
+    /// Offers `take` the jobs that pass the filter, by id, until it returns false.
+    pub(crate) fn offer(
+        &self,
+        filter: &JobFilter<'_>,
+        mut take: impl FnMut(JobRow) -> bool,
+    ) -> Result<()> {
         let JobFilter { ids, is_live_only, user, queue, state, search } = filter;
         let condition = format!(
             "j.id BETWEEN ?1 AND ?2 {} AND (?3 IS NULL OR user = ?3) AND (?4 IS NULL OR queue = ?4) AND (?5 IS NULL OR state = ?5)
-            AND (?7 IS NULL OR ?7 IN (CAST(j.id AS TEXT), CAST(job AS TEXT))
-                OR instr(lower(concat_ws(char(10), spec ->> 'name', user, spec ->> 'project', queue)), lower(?7)))
-            ORDER BY j.id LIMIT ?6",
+            ORDER BY j.id",
             if *is_live_only { "AND ended IS NULL" } else { "" }
         );
-        let [first, last] = [*ids.start(), *ids.end()].map(signed);
-        self.jobs_where(&condition, params![first, last, user, queue, state, limit, search])
+        let ([first, last], mut search) =
+            ([*ids.start(), *ids.end()].map(signed), search.map(Search::new));
+        self.read_jobs(&condition, params![first, last, user, queue, state], |rows| {
+            for row in rows {
+                let row = row?;
+                if search.as_mut().is_none_or(|search| search.finds(&row)) && !take(row) {
+                    break;
+                }
+            }
+            Ok(())
+        })
     }
 
     pub(crate) fn first_live(&self, ids: &Ids) -> Result<Option<u64>> {
@@ -262,6 +313,13 @@ impl Store {
     pub(crate) fn first_live_of(&self, waiter: Waiter) -> Result<Option<u64>> {
         let sql = "SELECT j.id AS id FROM jobs j CROSS JOIN submissions s ON s.id = j.submission WHERE ended IS NULL AND (?1 IS NULL OR uid = ?1) ORDER BY j.id";
         self.first(sql, [waiter.uid], |row| unsigned(row, "id"))
+    }
+
+    pub(crate) fn last_live_of(&self, ids: &Ids, waiter: Waiter) -> Result<Option<u64>> {
+        let sql = "SELECT j.id AS id FROM jobs j INDEXED BY live_jobs CROSS JOIN submissions s ON s.id = j.submission
+            WHERE j.id BETWEEN ?1 AND ?2 AND ended IS NULL AND (?3 IS NULL OR uid = ?3) ORDER BY j.id DESC";
+        let parameters = params![signed(*ids.start()), signed(*ids.end()), waiter.uid];
+        self.first(sql, parameters, |row| unsigned(row, "id"))
     }
 
     /// How many of the jobs ended in each state, at `since` or later.

@@ -61,6 +61,11 @@ pub(super) fn rerun_bounds(rows: &[JobRecord]) -> [Option<i64>; 2] {
     [all().map(|its| signed(its.on.0)).min(), all().map(|its| signed(its.through.0)).max()]
 }
 
+fn select(layout: &Layout, job: &JobRef) -> Result<Ids, StoreError> {
+    let ids = layout.select(job.group.as_deref(), job.task);
+    ids.map_err(|cause| StoreError::NoTask { job: job.clone(), cause: cause.into() })
+}
+
 impl Store {
     /// The ids of the job with this id, which are several only for a whole job; and whose it is.
     fn whole(&self, id: u64) -> Result<(Ids, u32), StoreError> {
@@ -78,10 +83,27 @@ impl Store {
         if *job == job.id.into() {
             return Ok((ids, uid));
         }
-        let ids = self.layout(job.id)?.select(job.group.as_deref(), job.task);
-        let ids =
-            ids.map_err(|cause| StoreError::NoTask { job: job.clone(), cause: cause.into() })?;
-        Ok((ids, uid))
+        Ok((select(&self.layout(job.id)?, job)?, uid))
+    }
+
+    /// The distinct runs of ids that the references stand for, by their first ids. Each comes with
+    /// how often it was named. A job is laid out once, however many of its tasks are named.
+    pub(crate) fn resolve_all(&self, mut jobs: Vec<JobRef>) -> Result<Vec<(Ids, u64)>, StoreError> {
+        jobs.sort_by_key(|job| job.id);
+        let mut runs = BTreeMap::<_, u64>::new();
+        for of_one in jobs.chunk_by(|a, b| a.id == b.id) {
+            let (id, mut layout) = (of_one[0].id, None);
+            let (whole, _) = self.whole(id)?;
+            for job in of_one {
+                let ids = match &layout {
+                    _ if *job == id.into() => whole.clone(),
+                    Some(layout) => select(layout, job)?,
+                    None => select(layout.insert(self.layout(id)?), job)?,
+                };
+                *runs.entry(ids.into_inner()).or_default() += 1;
+            }
+        }
+        Ok(runs.into_iter().map(|((first, last), times)| (first..=last, times)).collect())
     }
 
     pub(crate) fn layout(&self, id: u64) -> Result<Layout, StoreError> {

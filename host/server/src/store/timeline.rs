@@ -1,6 +1,6 @@
 //! When jobs held units.
 
-use rusqlite::{Result, params};
+use rusqlite::{Result, Row, params};
 use slotwise_core::{JobId, Time, UnitSet, Window};
 use slotwise_formats::syntax::parse_units;
 
@@ -22,6 +22,13 @@ pub(crate) struct Stretch {
 }
 
 impl Store {
+    /// Those of the running jobs by id, each until its walltime ends.
+    pub(crate) fn running(&self) -> Result<Vec<Stretch>> {
+        let sql = "SELECT id, state, started AS since, started + walltime AS until, units
+            FROM jobs WHERE state = 'running' ORDER BY id";
+        self.rows(sql, [], read_stretch)
+    }
+
     /// Those of all live jobs, and then of the latest that ran within `window`.
     pub(crate) fn stretches(&self, window: Window, now: Time, most: usize) -> Result<Vec<Stretch>> {
         // A job that has outlived its walltime is still there.
@@ -32,18 +39,20 @@ impl Store {
                 SELECT id, state, started, max(ended, started + 1) AS until, units FROM jobs
                 WHERE ended >= ?1 AND started < ?2 ORDER BY ended DESC LIMIT ?4
             )";
-        self.rows(sql, params![window.start, window.end, now, most as i64], |row| {
-            let state = match row.get_ref("state")?.as_str()? {
-                "running" => StretchState::Running,
-                "reserved" => StretchState::Reserved,
-                _ => StretchState::Ended,
-            };
-            Ok(Stretch {
-                job: JobId(unsigned(row, "id")?),
-                state,
-                window: Window { start: row.get("since")?, end: row.get("until")? },
-                units: parse_units(row.get_ref("units")?.as_str()?).unwrap_or_default(),
-            })
-        })
+        self.rows(sql, params![window.start, window.end, now, most as i64], read_stretch)
     }
+}
+
+fn read_stretch(row: &Row<'_>) -> Result<Stretch> {
+    let state = match row.get_ref("state")?.as_str()? {
+        "running" => StretchState::Running,
+        "reserved" => StretchState::Reserved,
+        _ => StretchState::Ended,
+    };
+    Ok(Stretch {
+        job: JobId(unsigned(row, "id")?),
+        state,
+        window: Window { start: row.get("since")?, end: row.get("until")? },
+        units: parse_units(row.get_ref("units")?.as_str()?).unwrap_or_default(),
+    })
 }

@@ -26,6 +26,9 @@ pub(super) fn changes(old: &Config, new: &Config) -> Vec<String> {
         ("quotas", old.quotas != new.quotas),
         ("max_reservations", old.max_reservations != new.max_reservations),
         ("max_checkpoint", old.max_checkpoint != new.max_checkpoint),
+        ("max_user_jobs", old.max_user_jobs != new.max_user_jobs),
+        ("max_user_bytes", old.max_user_bytes != new.max_user_bytes),
+        ("max_user_connections", old.max_user_connections != new.max_user_connections),
         ("admins", old.admins != new.admins),
         ("tcp", old.tcp != new.tcp),
     ];
