@@ -58,7 +58,7 @@ fn a_page_of_long_commands_ends_early() {
 fn a_job_that_is_longer_than_a_page_has_one_to_itself() {
     let daemon = Daemon::with(TWO_CORES);
     daemon.submit(&["--hold"], &["true"]);
-    let after = json!(vec![1; 120_000]);
+    let after = vec![json!({"job": 1}); 100_000];
     let long = json!({"command": ["true"], "hold": true, "after": after});
     assert_eq!(daemon.http("POST /v1/jobs", &long.to_string()).0, 201);
     daemon.submit(&["--hold"], &["true"]);
@@ -69,10 +69,30 @@ fn a_job_that_is_longer_than_a_page_has_one_to_itself() {
 fn a_wait_may_name_a_job_and_its_tasks_many_times() {
     let daemon = Daemon::with(TWO_CORES);
     daemon.submit(&["--hold", "--array", "1-7"], &["true"]);
-    let body = json!({"jobs": ["1.7", "1", "1.2", "1"].repeat(10_000)}).to_string();
+    let jobs = ["1.7", "1", "1.2", "1"].repeat(10_000);
+    let body = json!({"jobs": jobs}).to_string();
     assert_eq!(parse(daemon.http("POST /v1/wait/blocked", &body)).1["count"], 7);
     daemon.ok(&["release", "1"]);
     assert_eq!(parse(daemon.http("POST /v1/wait", &body)).1["states"]["succeeded"], 160_000);
+}
+
+#[test]
+fn a_short_submission_cannot_stand_for_gigabytes() {
+    let daemon = Daemon::with(TWO_CORES);
+    let submit = |mut job: Value| {
+        (job["command"], job["hold"]) = (json!(["true"]), json!(true));
+        daemon.http("POST /v1/jobs", &job.to_string())
+    };
+    let groups = Vec::from_iter((0..2000).map(|group| json!({"name": format!("g{group}")})));
+    let (_, answer) = submit(json!({"folder": "/".repeat(900_000), "groups": groups}));
+    assert!(answer.contains("too long for so many groups"), "{answer}");
+    for _ in 0..11 {
+        let frames = json!({"name": "all", "count": 1_000_000, "chunk": 1_000_000});
+        assert_eq!(submit(json!({"groups": [frames]})).0, 201);
+    }
+    let (_, answer) =
+        submit(json!({"after": Vec::from_iter((1..=11).map(|job| json!({"job": job})))}));
+    assert!(answer.contains("more than 10000000 frames together"), "{answer}");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! What the controller asks of whoever drives it.
 
-use slotwise_core::{JobId, Request, Sizing, State};
+use slotwise_core::{Ending, JobId, Request, Sizing, State};
 use slotwise_formats::spec::Spec;
 use slotwise_formats::tasks::{Ids, Layout};
 
@@ -16,6 +16,11 @@ pub trait Host {
 
     /// The stored jobs with these ids, by id.
     fn stored(&self, _ids: &Ids) -> Result<Vec<JobRecord>, Error> {
+        Ok(Vec::new())
+    }
+
+    /// How those of the stored jobs with these ids ended that have.
+    fn endings(&self, _ids: &Ids) -> Result<Vec<(JobId, Ending)>, Error> {
         Ok(Vec::new())
     }
 

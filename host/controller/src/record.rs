@@ -81,7 +81,7 @@ impl JobRecord {
 
 /// The jobs that the records stand for, in the same order.
 pub(crate) fn jobs_of(records: &[JobRecord]) -> Result<Vec<Job>, SpecError> {
-    let (mut jobs, mut requests) = (Vec::with_capacity(records.len()), Requests::default());
+    let (mut jobs, mut requests) = (Vec::with_capacity(records.len()), Requests::unlimited());
     for tasks in records.chunk_by(JobRecord::is_beside) {
         let template = tasks[0].admitted.template(&mut requests)?;
         for task in tasks {

@@ -52,11 +52,7 @@ impl Snapshot {
         };
         for ids in upstreams(&jobs) {
             if ids.clone().map(JobId).any(is_absent) {
-                for upstream in host.stored(&ids)?.into_iter().filter(|job| is_absent(job.id)) {
-                    if let JobState::Ended(ending) = upstream.state {
-                        endings.insert(upstream.id, ending);
-                    }
-                }
+                endings.extend(host.endings(&ids)?.into_iter().filter(|&(id, _)| is_absent(id)));
             }
         }
         for tasks in jobs.chunk_by(JobRecord::is_beside) {

@@ -61,9 +61,15 @@ impl From<&Alternative> for AlternativeEntry {
 pub struct Requests {
     known: HashMap<String, Request>,
     long_bytes: usize,
+    is_unlimited: bool,
 }
 
 impl Requests {
+    /// For jobs that have been admitted, and are not of one file.
+    pub fn unlimited() -> Self {
+        Self { is_unlimited: true, ..Self::default() }
+    }
+
     /// The alternatives that the entries describe.
     pub fn alternatives(
         &mut self,
@@ -80,7 +86,7 @@ impl Requests {
                     if request.len() > SHORT_REQUEST_BYTES_MAX {
                         self.long_bytes += request.len();
                     }
-                    if self.long_bytes > LONG_REQUESTS_BYTES_MAX {
+                    if self.long_bytes > LONG_REQUESTS_BYTES_MAX && !self.is_unlimited {
                         return Err(RequestsError::TooMuchText);
                     }
                     self.known.entry(request).or_insert(parsed).clone()

@@ -15,7 +15,14 @@ pub(crate) struct Demands {
     /// Every bitmap that any demand has asked for, sorted.
     bitmaps: Vec<AvailabilityBitmap>,
     next_id: u64,
+    /// Of all in `by_text`.
+    weight: usize,
     sweep_at: usize,
+}
+
+/// A long request takes as much memory as many short ones.
+fn weight(text: &str) -> usize {
+    1 + text.len() / 64
 }
 
 impl Demands {
@@ -27,12 +34,14 @@ impl Demands {
         if let Some(known) = self.by_text.get(request.text()) {
             return known.clone();
         }
-        if self.by_text.len() >= self.sweep_at {
+        if self.weight >= self.sweep_at {
             self.by_text.retain(|_, compiled| {
                 compiled.as_ref().is_ok_and(|demand| Arc::strong_count(demand) > 1)
             });
-            self.sweep_at = 4096 + 2 * self.by_text.len();
+            self.weight = self.by_text.keys().map(|text| weight(text)).sum();
+            self.sweep_at = 4096 + 2 * self.weight;
         }
+        self.weight += weight(request.text());
         self.next_id += 1;
         let compiled = Demand::compile(DemandId(self.next_id), request, cluster)
             .map(Arc::new)

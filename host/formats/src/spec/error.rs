@@ -15,9 +15,11 @@ pub enum SpecError {
     #[error("the job has both `join` and `groups`; let each group join by itself")]
     JoinWithGroups,
     #[error(
-        "the job's command, labels and dependencies are too long for so many groups; shorten them, or split the job"
+        "the job's command, folder, labels and dependencies are too long for so many groups; shorten them, or split the job"
     )]
     TooLongForGroups,
+    #[error("the jobs that it waits for have more than {0} frames together; wait for fewer")]
+    TooManyUpstreamFrames(usize),
     #[error("in a group's `after`, `job` is an id alone; `group` and `task` say the rest")]
     NotAnId,
     #[error("there is no job {job}: {cause}")]

@@ -17,6 +17,8 @@ use crate::tasks::{JobRef, Layout, Links, TaskGroupEntry};
 
 /// What the groups of one job may repeat of it, since each has its own copy.
 const REPEATED_BYTES_MAX: usize = 16 << 20;
+/// The jobs that one job waits for are all laid out while it is linked to them.
+const UPSTREAM_FRAMES_MAX: usize = 10_000_000;
 
 /// One group of a job, or the whole of a job that has none.
 #[derive(Debug)]
@@ -76,7 +78,10 @@ impl Spec {
             let links = all_links.into_iter().next().unwrap_or_default();
             return Ok(vec![Part { spec: self, group: layout.groups().first().cloned(), links }]);
         }
-        if (self.shown_bytes() + 32 * after.len()) * groups.len() > REPEATED_BYTES_MAX {
+        let unshown = self.folder.iter().chain(&self.signal).chain([&self.queue]).map(String::len);
+        if (self.shown_bytes() + unshown.sum::<usize>() + 32 * after.len()) * groups.len()
+            > REPEATED_BYTES_MAX
+        {
             return Err(SpecError::TooLongForGroups.into());
         }
         let mut parts = Vec::with_capacity(groups.len());
@@ -111,12 +116,16 @@ impl Spec {
         mut find: impl FnMut(u64) -> Result<Layout, E>,
     ) -> Result<Vec<Links>, E> {
         let reference = |name: &JobName| JobRef::try_from(name.clone()).map_err(SpecError::from);
-        let (mut layouts, mut common) = (BTreeMap::new(), Vec::new());
+        let (mut layouts, mut common, mut frames) = (BTreeMap::new(), Vec::new(), 0);
         let mut look_up = |id: u64| -> Result<Layout, E> {
             if let Some(known) = layouts.get(&id) {
                 return Ok(Layout::clone(known));
             }
             let found = find(id)?;
+            frames += found.groups().iter().map(|group| group.frames().len()).sum::<usize>();
+            if frames > UPSTREAM_FRAMES_MAX {
+                return Err(SpecError::TooManyUpstreamFrames(UPSTREAM_FRAMES_MAX).into());
+            }
             layouts.insert(id, found.clone());
             Ok(found)
         };

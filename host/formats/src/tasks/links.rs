@@ -88,17 +88,19 @@ impl Budget {
         tasks: usize,
     ) -> Result<(), LinkError> {
         if dependency.is_span() {
-            self.waits += tasks;
+            self.wait(tasks)?;
             if self.spans.insert(dependency.clone()) {
                 let length = dependency.through.0.saturating_sub(dependency.on.0);
                 self.links += length.min(LINKS_MAX as u64) as usize;
             }
         }
         self.links += lists;
-        if self.links > LINKS_MAX || self.waits > WAITS_MAX {
-            return Err(LinkError::TooMany);
-        }
-        Ok(())
+        if self.links > LINKS_MAX { Err(LinkError::TooMany) } else { Ok(()) }
+    }
+
+    fn wait(&mut self, tasks: usize) -> Result<(), LinkError> {
+        self.waits += tasks;
+        if self.waits > WAITS_MAX { Err(LinkError::TooMany) } else { Ok(()) }
     }
 }
 
@@ -117,6 +119,12 @@ impl Layout {
             let afters = entries.get(index).map_or(&[][..], |entry| &entry.after);
             for after in afters {
                 let Some(group) = group else { break };
+                // All tasks are paired, though `only` keeps the links of one.
+                if after.only.is_some()
+                    && matches!(after.link, Link::FrameByFrame | Link::PreviousFrame)
+                {
+                    budget.wait(group.size())?;
+                }
                 let target = after.job.as_ref().map_or_else(|| self.clone(), &find);
                 let dependencies = after
                     .dependencies(group, &target)

@@ -1,12 +1,13 @@
 //! The daemon's answers to what the controller asks.
 
 use slotwise_controller::{Error, Host, JobRecord, Owner, Snapshot};
-use slotwise_core::{JobId, Request, Sizing, State, Time, USAGE_RETENTION, types};
+use slotwise_core::{Ending, JobId, Request, Sizing, State, Time, USAGE_RETENTION, types};
 use slotwise_engines::external::fit_request;
 use slotwise_formats::engine::Engine;
 use slotwise_formats::spec::Spec;
 use slotwise_formats::tasks::{Ids, Layout};
 
+use super::allowances::Allowances;
 use super::rights::{NameHolders, Rights};
 use crate::active::Active;
 use crate::inventory::Inventory;
@@ -17,6 +18,7 @@ pub(super) struct DaemonHost<'a> {
     pub(super) store: &'a Store,
     pub(super) active: &'a Active,
     pub(super) holders: &'a NameHolders,
+    pub(super) allowances: &'a Allowances,
     pub(super) inventory: &'a Inventory,
 }
 
@@ -86,6 +88,10 @@ impl Host for DaemonHost<'_> {
         Ok(records(self.store.jobs(ids))?)
     }
 
+    fn endings(&self, ids: &Ids) -> Result<Vec<(JobId, Ending)>, Error> {
+        Ok(self.store.each_ending(ids).map_err(Problem::from)?)
+    }
+
     fn ended_dependents(&self, ids: &Ids) -> Result<Vec<JobRecord>, Error> {
         Ok(records(self.store.ended_dependents(ids))?)
     }
@@ -107,7 +113,11 @@ impl Host for DaemonHost<'_> {
     }
 
     fn permit_spec(&self, spec: &Spec, owner: Owner, user: &str) -> Result<(), Error> {
-        Ok(self.rights().check_asked(spec, owner.uid, user)?)
+        self.rights().check_asked(spec, owner.uid, user)?;
+        if !self.active.is_admin(owner.uid, user) {
+            self.allowances.check_asked(spec, owner.uid, &self.active.generation.config)?;
+        }
+        Ok(())
     }
 
     fn permit_jobs<'a>(
@@ -116,6 +126,10 @@ impl Host for DaemonHost<'_> {
         jobs: &[JobRecord],
         pending: impl Iterator<Item = &'a [JobRecord]>,
     ) -> Result<(), Error> {
-        Ok(self.rights().check_holders(state, jobs, &Vec::from_iter(pending))?)
+        self.rights().check_holders(state, jobs, &Vec::from_iter(pending))?;
+        if !self.active.is_admin(jobs[0].admitted.owner.uid, &jobs[0].admitted.user) {
+            self.allowances.promise(jobs, &self.active.generation.config)?;
+        }
+        Ok(())
     }
 }

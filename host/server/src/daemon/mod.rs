@@ -4,6 +4,7 @@
 //! written before anyone is told of it: a client, or an executor.
 
 mod adoption;
+mod allowances;
 mod backup;
 mod captures;
 mod cycle;
@@ -21,6 +22,7 @@ mod simulation;
 mod submit;
 mod summary;
 mod swap;
+mod weight;
 mod write;
 
 use std::ops::ControlFlow;
@@ -40,6 +42,7 @@ use crate::shared::Shared;
 use crate::store::Store;
 use crate::trouble::Trouble;
 use adoption::Adoptions;
+use allowances::Allowances;
 use captures::Captures;
 use drains::Drains;
 use executors::Executors;
@@ -60,6 +63,7 @@ pub(crate) struct Daemon {
     active: Arc<Active>,
     last_id: u64,
     holders: NameHolders,
+    allowances: Allowances,
     drains: Drains,
     executors: Executors,
     outside: Outside,
@@ -82,6 +86,7 @@ impl Daemon {
             controller,
             last_id: store.last_id()?,
             holders: NameHolders::default(),
+            allowances: Allowances::default(),
             drains: Drains::new(store.drains()?),
             executors: Executors::default(),
             outside: Outside::new(store.inventory()?),
@@ -111,8 +116,11 @@ impl Daemon {
     }
 
     fn controller_and_host(&mut self) -> (&mut Controller, DaemonHost<'_>) {
-        let Self { controller, store, active, holders, outside, .. } = self;
-        (controller, DaemonHost { store, active, holders, inventory: outside.inventory() })
+        let Self { controller, store, active, holders, allowances, outside, .. } = self;
+        (
+            controller,
+            DaemonHost { store, active, holders, allowances, inventory: outside.inventory() },
+        )
     }
 
     pub(crate) fn run(mut self, messages: &Receiver<Message>) {

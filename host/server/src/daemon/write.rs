@@ -63,6 +63,7 @@ impl Daemon {
 
     /// Writes what has changed, and then acts on it.
     pub(super) fn write(&mut self) {
+        self.allowances.settle();
         self.collect_changes();
         let (began, changes) = (Instant::now(), &self.unwritten.changes);
         let mut written = Ok(());
@@ -131,6 +132,12 @@ impl Daemon {
         if let Some(admitted) = self.controller.admitted(job) {
             self.holders.add(job, admitted);
             self.adoptions.add(job, admitted);
+            if let Some(live) = self.controller.state().job(job)
+                && !self.active.is_admin(admitted.owner.uid, &admitted.user)
+            {
+                let env_bytes = || self.store.env_bytes(admitted.id).unwrap_or(0);
+                self.allowances.add(admitted, &live.after[admitted.after.len()..], env_bytes);
+            }
         }
     }
 
@@ -138,6 +145,7 @@ impl Daemon {
     fn archive(&mut self, job: JobId) {
         let Some(admitted) = self.controller.forget(job) else { return };
         self.holders.remove(job, &admitted);
+        self.allowances.remove(&admitted);
         if let Some(orphan) = self.adoptions.remove(job, &admitted.spec) {
             self.executors.tell_engine(vec![EngineCommand::Dismiss(orphan)]);
         }

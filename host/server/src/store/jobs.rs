@@ -338,6 +338,19 @@ impl Store {
         )
     }
 
+    /// How those of the jobs ended that have. It reads nothing of what they asked for.
+    pub(crate) fn each_ending(&self, ids: &Ids) -> Result<Vec<(JobId, Ending)>> {
+        let sql =
+            "SELECT id, state, exit_code FROM jobs WHERE id BETWEEN ? AND ? AND ended IS NOT NULL";
+        let mut statement = self.0.prepare_cached(sql)?;
+        let rows = statement.query_map([signed(*ids.start()), signed(*ids.end())], |row| {
+            let (id, exit_code) = (JobId(unsigned(row, 0)?), row.get(2)?);
+            let outcome = Outcome::named(row.get_ref(1)?.as_str()?);
+            Ok(outcome.map(|outcome| (id, Ending { outcome, exit_code })))
+        })?;
+        rows.filter_map(Result::transpose).collect()
+    }
+
     /// The highest id that a job has, or had before a backup was restored.
     pub(crate) fn last_id(&self) -> Result<u64> {
         let sql = "SELECT coalesce(max(id), 0) AS id
@@ -361,6 +374,12 @@ impl Store {
         self.0
             .prepare_cached("SELECT env FROM submissions WHERE id = ?")?
             .query_row([signed(submission.0)], |row| from_json(row, "env"))
+    }
+
+    /// The size of the environment that is stored with this group.
+    pub(crate) fn env_bytes(&self, group: JobId) -> Result<u64> {
+        let sql = "SELECT octet_length(env) FROM submissions WHERE id = ?";
+        self.0.prepare_cached(sql)?.query_row([signed(group.0)], |row| unsigned(row, 0))
     }
 
     /// `rows` are all the jobs of one group.
