@@ -8,7 +8,7 @@ use slotwise_sandbox::{PolicyLoader, Sandbox};
 
 use crate::daemon::{Daemon, TWO_CORES, UNTIL_GO};
 use crate::support::{
-    Folder, column, eventually, outline, past_job, plan, replay, scenarios_pass, try_plan,
+    Folder, column, eventually, list, outline, past_job, plan, replay, scenarios_pass, try_plan,
     workspace,
 };
 
@@ -271,4 +271,43 @@ fn a_layer_on_a_layer_costs_their_sum_whatever_the_links() {
     };
     let thread = std::thread::Builder::new().stack_size(slotwise_sandbox::THREAD_STACK_BYTES);
     thread.spawn(work).unwrap().join().unwrap();
+}
+
+#[test]
+fn a_capture_has_what_tasks_share_once_and_plans_as_if_each_had_it() {
+    let daemon = Daemon::with("[[cluster]]\nshape = 'node=1/core=3'");
+    daemon.submit(&[], &UNTIL_GO);
+    let (label, frames) = ("x".repeat(16_000), json!({"group": "a", "link": "frame-by-frame"}));
+    let job = json!({
+        "command": &UNTIL_GO[1..], "folder": daemon.path(""), "labels": {"long": label},
+        "groups": [
+            {"name": "a", "count": 50},
+            {"name": "b", "count": 50, "after": [frames]},
+            {"name": "c", "count": 50, "after": [{"job": 1}]},
+        ],
+    });
+    assert_eq!(daemon.http("POST /v1/jobs", &job.to_string()).0, 201);
+    eventually("two tasks run", || daemon.states().starts_with("running running running waiting"));
+    let capture = daemon.ok(&["capture"]);
+    assert_eq!(capture.matches(&label).count(), 3);
+    let plan =
+        daemon.write("now.json", &capture).run(&["plan", "now.json", "--json"]).exits(0).json();
+    let mut in_full: Value = serde_json::from_str(&capture).unwrap();
+    let mut written: Vec<Value> = Vec::new();
+    for task in list(&in_full["jobs"]) {
+        let mut entry =
+            task["like"].as_u64().map_or(json!({}), |id| written[id as usize - 1].clone());
+        let keys = entry.as_object_mut().unwrap();
+        keys.retain(|key, _| !["state", "start", "units", "attempts"].contains(&key.as_str()));
+        keys.extend(task.as_object().unwrap().clone().into_iter().filter(|(key, _)| key != "like"));
+        written.push(entry);
+    }
+    in_full["jobs"] = written.into();
+    assert_eq!(outline(&plan), outline(&try_plan(&in_full, &[]).exits(0).json()));
+    assert_eq!(list(&plan["placements"]).len() + list(&plan["unplanned"]).len(), 148);
+
+    let model = json!({"id": 1, "request": "core=1", "walltime": 9, "part_of": {"job": 1, "group": "", "first": 1, "tasks": 2}});
+    let with = |task| json!({"cluster": [{"shape": "node=1/core=1"}], "jobs": [model, task]});
+    try_plan(&with(json!({"id": 2, "like": 3})), &[]).complains(2, "must name an earlier entry");
+    try_plan(&with(json!({"id": 2, "like": 1, "name": "x"})), &[]).complains(2, "can add only");
 }

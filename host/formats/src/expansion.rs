@@ -52,6 +52,8 @@ pub(crate) struct Expansion {
     links: usize,
     /// The runs of ids that are waited for, each with the whole job whose tasks share that wait.
     spans: HashSet<(JobId, Dependency)>,
+    /// How many of those are in the list that was last inherited.
+    inherited_spans: Option<usize>,
     copied_bytes: usize,
     named_bytes: u64,
 }
@@ -65,10 +67,26 @@ impl Expansion {
 
     /// Counts the dependencies of a job's tasks. A list that neighbours share counts once.
     pub(crate) fn add_links(&mut self, tasks: &[Job]) -> Result<(), TooLarge> {
+        self.inherited_spans = None;
         for alike in tasks.chunk_by(|a, b| Arc::ptr_eq(&a.after, &b.after)) {
             self.links += alike[0].after.len();
         }
         if self.links > LINKS_MAX { Err(TooLarge::Links) } else { Ok(()) }
+    }
+
+    /// Counts the dependencies that a task has from an earlier one. Neighbours share what the list
+    /// costs, but each task has its own place in every run of ids.
+    pub(crate) fn add_inherited_links(
+        &mut self,
+        task: &Job,
+        previous: Option<&Job>,
+    ) -> Result<(), TooLarge> {
+        if !previous.is_some_and(|previous| Arc::ptr_eq(&previous.after, &task.after)) {
+            self.add_links(std::slice::from_ref(task))?;
+        }
+        let count = || task.after.iter().filter(|dependency| dependency.is_span()).count();
+        let spans = *self.inherited_spans.get_or_insert_with(count);
+        self.add_copies(spans, size_of::<JobId>())
     }
 
     /// Counts each id in the runs that a job or its tasks wait for, since the scheduler links to each.

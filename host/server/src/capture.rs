@@ -1,20 +1,22 @@
 //! Live cycles as scenarios that `slotwise plan` reproduces.
 
 use std::fs;
-use std::io;
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use slotwise_core::State;
-use slotwise_formats::scenario::Scenario;
+use slotwise_formats::scenario::Capture;
 use slotwise_sandbox::Digest;
 
 use crate::active::Active;
-use crate::folder::{StateFolder, write_durably};
+use crate::folder::{StateFolder, check_room, stream_durably};
 
 const CAPTURES_KEPT: usize = 20;
+/// The newest is kept whatever its size.
+const KEPT_BYTES_MAX: u64 = 256 << 20;
 
 /// Plugins are named by their stored copies, since their own files may have changed since.
-pub(crate) fn scenario(folder: &StateFolder, active: &Active, state: &State) -> Scenario {
+pub(crate) fn scenario<'a>(folder: &StateFolder, active: &Active, state: &'a State) -> Capture<'a> {
     let config = &active.generation.config;
     let mut policy_config = config.policy_config.clone();
     policy_config.each_choice(|_, choice| {
@@ -24,25 +26,32 @@ pub(crate) fn scenario(folder: &StateFolder, active: &Active, state: &State) -> 
             choice.plugin = folder.component(&digest).to_string_lossy().into_owned();
         }
     });
-    let description = format!("captured in generation {}", active.generation.number);
-    let accounting = config.accounting.clone();
-    Scenario {
-        description,
-        accounting,
-        ..Scenario::capture(state, active.groups.clone(), policy_config, config.quotas.clone())
-    }
+    let mut capture =
+        Capture::new(state, active.groups.clone(), policy_config, config.quotas.clone());
+    capture.scenario.description = format!("captured in generation {}", active.generation.number);
+    capture.scenario.accounting = config.accounting.clone();
+    capture
 }
 
-/// Keeps the scenario of a cycle with a fault, in place of the oldest.
-pub(crate) fn keep(folder: &StateFolder, scenario: &Scenario, cycle: u64) -> io::Result<PathBuf> {
-    let path = folder.captures().join(format!("fault-{}-{cycle:09}.json", scenario.now.0));
-    write_durably(&path, &serde_json::to_vec(scenario)?)?;
+/// Keeps the scenario of a cycle with a fault, in place of the oldest. It must not take the room that
+/// jobs need to start.
+pub(crate) fn keep(folder: &StateFolder, capture: &Capture<'_>, cycle: u64) -> io::Result<PathBuf> {
+    let path = folder.captures().join(format!("fault-{}-{cycle:09}.json", capture.scenario.now.0));
+    stream_durably(&path, |file| {
+        serde_json::to_writer(&mut *file, capture)?;
+        file.flush()?;
+        check_room(&folder.captures()).map_err(io::Error::other)
+    })?;
     let mut kept: Vec<PathBuf> =
         fs::read_dir(folder.captures())?.flatten().map(|entry| entry.path()).collect();
     kept.retain(|path| path.extension().is_some_and(|extension| extension == "json"));
     kept.sort();
-    for old in kept.iter().rev().skip(CAPTURES_KEPT) {
-        fs::remove_file(old)?;
+    let mut bytes = 0;
+    for (newer, old) in kept.iter().rev().enumerate() {
+        bytes += old.metadata()?.len();
+        if *old != path && (newer >= CAPTURES_KEPT || bytes > KEPT_BYTES_MAX) {
+            fs::remove_file(old)?;
+        }
     }
     Ok(path)
 }

@@ -23,6 +23,8 @@ use crate::tasks::{Ids, JobRef, Layout, TASKS_MAX};
 pub struct Directory {
     layouts: HashMap<u64, Layout>,
     captured: HashMap<PartOf, Arc<TaskGroup>>,
+    /// The tasks that others are `like`, once they have been expanded.
+    models: HashMap<u64, Option<Job>>,
     /// By the id of a plain job, or of the first task of a group.
     runtimes: HashMap<JobId, Seconds>,
     works: HashMap<JobId, WorkEntry>,
@@ -58,6 +60,12 @@ impl Directory {
             let group = TaskGroup::new(JobId(part.job), JobId(part.first), name, frames, 1);
             self.captured.insert(part.clone(), Arc::new(group));
             self.tasks += part.tasks as u64;
+        }
+        if let Some(model) = entry.like {
+            if entry.says_more_than_its_standing() {
+                return Err(JobEntryError::MoreThanLike);
+            }
+            self.models.insert(model, None);
         }
         if let Some(work) = entry.elastic.as_ref().and_then(|elastic| elastic.work) {
             self.works.insert(id, work);
@@ -114,6 +122,30 @@ impl Directory {
     /// Adds the job that an entry describes to `jobs`, or else its tasks, in the state that it
     /// gives. Returns the events that follow their arrival.
     pub fn expand(
+        &mut self,
+        entry: JobEntry,
+        site: (&Cluster, &Queues),
+        jobs: &mut Vec<Job>,
+    ) -> Result<Vec<Event>, JobEntryError> {
+        let (id, like, is_task) = (entry.id, entry.like, entry.part_of.is_some());
+        let events = self.expand_alone(entry, site, jobs)?;
+        if let (Some(like), [earlier @ .., job]) = (like, &mut jobs[..]) {
+            let model = self.models.get(&like).and_then(Option::as_ref);
+            let model = model.ok_or(JobEntryError::NoModel)?;
+            job.attributes = Arc::clone(&model.attributes);
+            job.alternatives = Arc::clone(&model.alternatives);
+            if job.after.is_empty() {
+                job.after = Arc::clone(&model.after);
+                self.expansion.add_inherited_links(job, earlier.last())?;
+            }
+        }
+        if let Some(model) = self.models.get_mut(&id).filter(|_| is_task || like.is_some()) {
+            *model = jobs.last().filter(|job| job.id.0 == id).cloned();
+        }
+        Ok(events)
+    }
+
+    fn expand_alone(
         &mut self,
         mut entry: JobEntry,
         (cluster, queues): (&Cluster, &Queues),

@@ -26,6 +26,10 @@ pub enum JobEntryError {
     TooLarge(#[from] TooLarge),
     #[error("`part_of` needs 1 to {limit} tasks, with this one among them")]
     BadPartOf { limit: usize },
+    #[error("`like` must name an earlier entry that has `part_of` or `like`")]
+    NoModel,
+    #[error("has `like`, so it can add only its state, its booking and its `after`")]
+    MoreThanLike,
     #[error("brings the file above {limit} tasks")]
     TooManyTasks { limit: u64 },
     #[error("has an unknown `mark`")]

@@ -55,6 +55,7 @@ pub struct Scenario {
     #[serde(skip_serializing_if = "is_default")]
     pub usage: Vec<UsageEntry>,
     #[serde(deserialize_with = "super::job_list::deserialize")]
+    #[serde(skip_serializing_if = "is_default")]
     pub jobs: Vec<JobEntry>,
     #[serde(skip_serializing_if = "is_default")]
     pub expect: Vec<Expectation>,

@@ -79,6 +79,8 @@ pub struct JobEntry {
     #[serde(skip_serializing_if = "is_default")]
     pub part_of: Option<PartOf>,
     #[serde(skip_serializing_if = "is_default")]
+    pub like: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
     pub gang: Option<GangEntry>,
     #[serde(skip_serializing_if = "is_default")]
     pub join: Option<JobRef>,
@@ -125,6 +127,29 @@ impl JobEntry {
             && self.units.is_none()
             && self.pending_action.is_none()
             && self.part_of.is_none()
+            && self.like.is_none()
+    }
+
+    /// Whether it has any key that `like` stands in for, or that makes it more than one task.
+    pub(super) fn says_more_than_its_standing(&self) -> bool {
+        let standing = Self {
+            id: self.id,
+            like: self.like,
+            state: self.state.clone(),
+            submitted: self.submitted,
+            walltime: self.walltime,
+            start: self.start,
+            units: self.units.clone(),
+            evicted: self.evicted,
+            has_claim: self.has_claim,
+            exit_code: self.exit_code,
+            attempts: self.attempts,
+            evictions: self.evictions,
+            after: self.after.clone(),
+            pending_action: self.pending_action.clone(),
+            ..Self::default()
+        };
+        *self != standing
     }
 
     /// Whether it says how it could run. A job that will never wait again need not.

@@ -45,6 +45,7 @@ fn is_described(job: &JobEntry) -> bool {
     job.request.is_some()
         || job.jobspec.is_some()
         || job.state.is_some()
+        || job.like.is_some()
         || !job.alternatives.is_empty()
         || !job.groups.is_empty()
 }

@@ -2,6 +2,7 @@
 
 mod capture;
 mod capture_elastic;
+mod capture_jobs;
 pub mod directory;
 mod error;
 mod events;
@@ -12,6 +13,7 @@ mod jobspecs;
 mod rewrite;
 pub mod steps;
 
+pub use capture::Capture;
 pub use error::{JobEntryError, ScenarioError};
 pub use file::Scenario;
 pub use job_entry::{JobEntry, PartOf};

@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use slotwise_core::{NodeId, TIME_MAX, UnitSet, Window};
-use slotwise_formats::scenario::Scenario;
 use slotwise_formats::syntax::Instant;
 use slotwise_formats::text::excerpt;
 
 use super::access::Admin;
 use super::{App, Body, Given, blocking};
 use crate::active::Active;
-use crate::message::Message;
+use crate::message::{Message, Snapshot};
 use crate::problem::{Problem, Result};
 use crate::reply::ask;
 use crate::shared::NodeStatus;
@@ -175,14 +175,12 @@ pub(super) async fn drain_queue(
 
 /// The cluster at this moment, as a scenario for `slotwise plan`. For admins.
 #[utoipa::path(get, path = "/v1/capture", responses((status = 200, body = Object)))]
-pub(super) async fn capture(State(shared): App, _: Admin) -> Result<Json<Scenario>> {
-    let snapshot = ask(&shared.daemon, Message::Snapshot).await?;
-    let now = Instant(shared.now());
+pub(super) async fn capture(State(shared): App, _: Admin) -> Result<Response> {
+    let Snapshot { state, active, .. } = ask(&shared.daemon, Message::Snapshot).await?;
     blocking(move || {
-        Ok(Json(Scenario {
-            now,
-            ..crate::capture::scenario(&shared.folder, &snapshot.active, &snapshot.state)
-        }))
+        let mut capture = crate::capture::scenario(&shared.folder, &active, &state);
+        capture.scenario.now = Instant(shared.now());
+        Ok(Json(capture).into_response())
     })
     .await
 }
