@@ -105,6 +105,29 @@ fn its_commands_print_all_that_they_did() {
 }
 
 #[test]
+fn its_state_is_replayed_before_any_daemon_has_migrated_it() {
+    for release in releases() {
+        let before = std::fs::read(release.path("state/state.db")).unwrap();
+        assert!(release.json(&["simulate", "state"])["jobs"].as_u64() > Some(0));
+        assert!(std::fs::read(release.path("state/state.db")).unwrap() == before);
+    }
+}
+
+#[test]
+fn a_backup_of_its_state_is_recognised() {
+    for mut daemon in releases() {
+        // Every release has made its backups so, with nothing added.
+        daemon.ok(&["backup", "copy"]);
+        std::fs::remove_dir_all(daemon.path("state")).unwrap();
+        std::fs::rename(daemon.path("copy"), daemon.path("state")).unwrap();
+        daemon.start();
+        let paused = &daemon.json(&["policy", "status"])["paused"];
+        assert!(paused["default"].as_str().unwrap().contains("restored from a backup"));
+        assert_eq!(paused["batch"], "an admin drained it");
+    }
+}
+
+#[test]
 fn its_state_opens_whole_and_carries_on() {
     for mut daemon in releases() {
         daemon.start();

@@ -13,6 +13,9 @@ use crate::folder::StateFolder;
 
 /// Jobs are read this many at a time, so that their commands are never all in memory.
 const BATCH: u64 = 10_000;
+/// Lets a state that no daemon has migrated be read as it is.
+const AS_SCHEMA_2: &str = "CREATE TEMP VIEW jobs AS
+    SELECT *, NULL AS quick_failures, NULL AS quick_failure_at FROM main.jobs";
 
 /// The jobs that have run, and the cluster as it was last configured. It only reads, and sees one
 /// moment of a daemon that is running.
@@ -23,8 +26,10 @@ pub fn read_history(folder: &StateFolder) -> Result<Workload, Error> {
         Error::new(&path, format_args!("cannot be read: {error}; {fix}"))
     })?;
     let read = || -> Result<Workload, Box<dyn StdError>> {
-        inspect(&path)?;
-        let store = Store(open_untouched(&path)?);
+        let (version, store) = (inspect(&path)?, Store(open_untouched(&path)?));
+        if version == 1 {
+            store.0.execute_batch(AS_SCHEMA_2)?;
+        }
         let _one_moment = store.0.unchecked_transaction()?;
         let mut history = History::default();
         // Ids have a gap where a backup was restored.
