@@ -25,7 +25,7 @@ const KEPT_BYTES_MAX: usize = 128 << 20;
 const LIST_FACTOR: usize = 32;
 /// The limit on connections is bound enough for a smaller answer.
 const SMALL_ANSWER_BYTES: u64 = 64 << 10;
-const QUERY_THREADS_MAX: usize = 4;
+const QUERY_THREADS_MAX: usize = 2;
 
 tokio::task_local! {
     /// The query threads of the user whose request this is.

@@ -22,7 +22,7 @@ use crate::wire::{Drain, NodeView};
 
 /// Lists the nodes.
 #[utoipa::path(get, path = "/v1/nodes", responses((status = 200, body = Vec<NodeView>)))]
-pub(super) async fn nodes(State(shared): App) -> Result<Json<Vec<NodeView>>> {
+pub(super) async fn nodes(State(shared): App) -> Result<Response> {
     let (active, statuses) = {
         let status = shared.status();
         (std::sync::Arc::clone(&status.active), status.nodes.clone())
@@ -79,9 +79,9 @@ pub(super) async fn nodes(State(shared): App) -> Result<Json<Vec<NodeView>>> {
                 outages: outages.into_iter().map(Drain::from).collect(),
             })
         };
-        Ok(Json(cluster.nodes().filter_map(view).collect()))
+        Ok(Json(Vec::from_iter(cluster.nodes().filter_map(view))))
     };
-    shared.query(nodes).await
+    shared.answer(nodes).await
 }
 
 /// The configured outages that have all of these units, or else only some.

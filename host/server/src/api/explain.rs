@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::{Path, State};
+use axum::response::Response;
 use slotwise_core::{Booking, EvictedBy, Hook, PendingAction, Reason, Window};
 use slotwise_engines::now;
 use slotwise_formats::flux::ResourceSet;
@@ -165,7 +166,7 @@ pub(super) async fn explain(
     State(shared): App,
     caller: Caller,
     Given(Path(job)): Given<Path<JobRef>>,
-) -> Result<Json<Explanation>> {
+) -> Result<Response> {
     let (ids, forecast) =
         (jobs::owned(&shared, &caller, &job).await?, shared.current_forecast().await);
     let explain = move |store: &Store| {
@@ -218,7 +219,7 @@ pub(super) async fn explain(
             job: view(row, &caller, &forecast),
         }))
     };
-    shared.query(explain).await
+    shared.answer(explain).await
 }
 
 /// Its live dependencies, and then the jobs that leave its planned units last.

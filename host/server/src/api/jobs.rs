@@ -8,7 +8,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use nix::libc::{O_NOCTTY, O_NOFOLLOW, O_NONBLOCK};
 use nix::unistd::geteuid;
 use serde::Deserialize;
@@ -99,7 +99,7 @@ pub(super) async fn list(
     State(shared): App,
     caller: Caller,
     Given(Query(query)): Given<Query<JobQuery>>,
-) -> Result<Json<JobPage>> {
+) -> Result<Response> {
     let states = ["waiting", "held", "reserved", "running"]
         .into_iter()
         .chain(Outcome::ALL.map(Outcome::name));
@@ -131,7 +131,7 @@ pub(super) async fn list(
             next,
         }))
     };
-    shared.query(page).await
+    shared.answer(page).await
 }
 
 fn shown_bytes(row: &JobRow) -> usize {

@@ -26,6 +26,7 @@ use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Router, middleware};
 use budget::{BODY_BYTES_MAX, blocking};
@@ -40,6 +41,9 @@ use crate::error::StartError;
 use crate::problem::{Kind, Problem, Result};
 use crate::shared::Shared;
 use crate::store::Store;
+
+/// A longer body is parsed off the I/O threads, which all users share.
+const SHORT_BODY_BYTES: usize = 32 << 10;
 
 type App = axum::extract::State<Arc<Shared>>;
 
@@ -165,12 +169,20 @@ impl Shared {
         let shared = Arc::clone(self);
         blocking(move || shared.readers.read(query)).await
     }
+
+    /// As [`Self::query`], for an answer that may take too long to write out on an I/O thread.
+    async fn answer<T: IntoResponse>(
+        self: &Arc<Self>,
+        query: impl FnOnce(&Store) -> Result<T> + Send + 'static,
+    ) -> Result<Response> {
+        self.query(|store| query(store).map(T::into_response)).await
+    }
 }
 
 /// A JSON body, whose mistakes are told like those in a file. An empty one stands for `{}`.
 struct Body<T>(T);
 
-impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
+impl<S: Send + Sync, T: DeserializeOwned + Send + 'static> FromRequest<S> for Body<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, state: &S) -> Result<Self> {
@@ -181,9 +193,12 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
                     _ => Problem::bad(rejection.body_text()),
                 }
             })?;
-        let text =
-            str::from_utf8(if bytes.is_empty() { b"{}" } else { &bytes }).map_err(Problem::bad)?;
-        slotwise_formats::from_json(text).map(Self).map_err(Problem::bad)
+        let is_short = bytes.len() <= SHORT_BODY_BYTES;
+        let parse = move || {
+            let text = str::from_utf8(if bytes.is_empty() { b"{}" } else { &bytes });
+            slotwise_formats::from_json(text.map_err(Problem::bad)?).map(Self).map_err(Problem::bad)
+        };
+        if is_short { parse() } else { blocking(parse).await }
     }
 }
 

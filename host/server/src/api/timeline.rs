@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use axum::Json;
 use axum::extract::{Query, State};
+use axum::response::Response;
 use slotwise_core::{Cluster, JobId, Time, UnitSet, Window};
 
 use super::{App, Given};
@@ -20,7 +21,7 @@ const NODES_NAMED: usize = 16;
 pub(super) async fn timeline(
     State(shared): App,
     Given(Query(TimelineQuery { from, until, level })): Given<Query<TimelineQuery>>,
-) -> Result<Json<Timeline>> {
+) -> Result<Response> {
     let window = Window { start: from, end: until };
     if window.is_empty() {
         return Err(Problem::bad("`until` must be after `from`"));
@@ -50,7 +51,7 @@ pub(super) async fn timeline(
             complete,
         }))
     };
-    shared.query(draw).await
+    shared.answer(draw).await
 }
 
 /// One more than [`BARS_MAX`] at most.

@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::{Query, State};
+use axum::response::Response;
 
 use super::{App, Given};
 use crate::problem::{Problem, Result};
@@ -12,9 +13,9 @@ use crate::wire::{UsagePage, UsageQuery};
 pub(super) async fn report(
     State(shared): App,
     Given(Query(query)): Given<Query<UsageQuery>>,
-) -> Result<Json<UsagePage>> {
+) -> Result<Response> {
     if query.since.zip(query.until).is_some_and(|(since, until)| until < since) {
         return Err(Problem::bad("`until` is before `since`; swap them"));
     }
-    shared.query(move |store| Ok(Json(store.report(&query.into())?.into()))).await
+    shared.answer(move |store| Ok(Json(UsagePage::from(store.report(&query.into())?)))).await
 }
