@@ -14,8 +14,8 @@ use slotwise_formats::spec::Spec;
 use super::weight::Scales;
 use crate::problem::{Problem, Result};
 
-const JOBS_DEFAULT: u64 = 400_000;
-const BYTES_DEFAULT: u64 = 512 << 20;
+const JOBS_DEFAULT: u64 = 350_000;
+const BYTES_DEFAULT: u64 = 256 << 20;
 /// The core keeps the name of each project and each set of types for as long as it runs.
 const NAME_BYTES_MAX: usize = 4 << 20;
 /// What such a name takes besides its text.
