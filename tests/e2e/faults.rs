@@ -119,7 +119,10 @@ fn pause_plans_nothing_of_that_queue_and_the_others_go_on() {
         let mut scenario = scenario(hook, "trap");
         scenario["queues"] = json!({"risky": {"priority": 1, "policy": scenario["policy"].take()}});
         scenario["policy"] = json!({"on_failure": "pause"});
-        (1..4).for_each(|index| scenario["jobs"][index]["queue"] = json!("risky"));
+        for (index, user) in [(1, "a"), (2, "b"), (3, "c")] {
+            scenario["jobs"][index]["queue"] = json!("risky");
+            scenario["jobs"][index]["user"] = json!(user);
+        }
         let plan = plan(&scenario, &[]);
         assert_eq!(outline(&plan), "1@0:0-1, 2 paused, 3 paused, 4 paused");
         assert_eq!(column(&plan["faults"], "instead"), "the queue was paused");

@@ -8,6 +8,7 @@ mod besteffort;
 mod check;
 mod compare;
 mod compiling;
+mod containment;
 mod daemon;
 mod durability;
 mod elastic;

@@ -46,14 +46,18 @@ const SWAPS = [
   ],
 ];
 
-const spellFault = ({ hook, policy, message, instead }) => `the ${hook} policy ${policy} ${message}; ${instead}`;
+const spellFault = ({ about, hook, policy, message, instead }) =>
+  `${about ? `for ${about}, ` : ""}the ${hook} policy ${policy} ${message}; ${instead}`;
 
-function notices({ last_error, warnings, paused, last_fault }) {
+const spellNotice = ({ at, generation, fault }) =>
+  `At ${spellTime(at)}, in queue ${fault.queues.join(", ")} of generation ${generation}, ${spellFault(fault)}`;
+
+function notices({ last_error, warnings, troubles, paused, last_fault }) {
   const lines = [
     last_error && `The last swap was refused: ${last_error}`,
-    last_fault && `At ${spellTime(last_fault.at)}, ${spellFault(last_fault.fault)}`,
+    last_fault && !last_fault.ended && spellNotice(last_fault),
     ...Object.entries(paused).map(([queue, cause]) => `Queue ${queue} is paused: ${cause}`),
-    ...warnings,
+    ...new Set([...Object.values(troubles), ...warnings]),
   ];
   return element("div", {}, ...lines.filter(Boolean).map((line) => element("p", { className: "loss" }, line)));
 }

@@ -12,6 +12,7 @@ use crate::controller::Controller;
 use crate::error::Error;
 use crate::host::Host;
 use crate::record::JobRecord;
+use crate::reviews::Slice;
 use crate::snapshot::Snapshot;
 
 /// What can be done to a job, or to several of its tasks at once.
@@ -155,7 +156,12 @@ impl Controller {
         if ids.start() < ids.end() {
             ended.retain(|job| job.state.outcome() != Some(Outcome::Succeeded));
         }
-        for tasks in ended.chunk_by(JobRecord::is_beside) {
+        let resumed = self.slice.as_ref().and_then(Slice::resumes_at).unwrap_or(0);
+        let groups = ended.chunk_by(JobRecord::is_beside);
+        let (earlier, rest): (Vec<_>, Vec<_>) =
+            groups.partition(|it| it[0].admitted.id.0 < resumed);
+        // The answers for the earlier ones are kept, but their jobs may have changed since.
+        for tasks in rest.into_iter().chain(earlier) {
             self.readmit(tasks, now, host)?;
         }
         let dependents = host.ended_dependents(ids)?.into_iter();
@@ -176,7 +182,8 @@ impl Controller {
         self.check_room(count, links, host)?;
         host.permit_jobs(self.state(), tasks, std::iter::empty())?;
         let (user, user_jobs) = (&group.user, self.state().live_jobs_of(&group.user));
-        let circumstances = Circumstances { id: group.id, user, tasks: count, user_jobs, now };
+        let circumstances =
+            Circumstances { id: group.id, number: group.id.0, user, tasks: count, user_jobs, now };
         self.admit(group.spec.clone(), circumstances, host).map(drop)
     }
 }

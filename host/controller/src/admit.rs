@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use slotwise_core::{
-    Admission, Alternative, Job, JobId, Misfit, Reason, Refusal, State, Time, UnitSet,
+    Admission, Alternative, Cause, Job, JobId, Misfit, Reason, Refusal, State, Time, UnitSet,
 };
 use slotwise_formats::admission::{EditableFields, Review};
 use slotwise_formats::job::{ALTERNATIVES_MAX, AlternativeEntry, Requests};
@@ -15,11 +15,14 @@ use crate::controller::Controller;
 use crate::error::Error;
 use crate::flaws::flaw;
 use crate::host::Host;
+use crate::reviews::{Reviews, Slice};
 
 /// What a policy is told of a group beside its specification.
 #[derive(Clone, Copy)]
 pub(crate) struct Circumstances<'a> {
     pub(crate) id: JobId,
+    /// Tells it from the other groups of the submission or the retry, in every slice alike.
+    pub(crate) number: u64,
     pub(crate) user: &'a str,
     pub(crate) tasks: u64,
     /// The user's live jobs, and those about to be.
@@ -35,6 +38,22 @@ impl Circumstances<'_> {
 }
 
 impl Controller {
+    /// Runs a [`prepare`](Self::prepare) or a retry, which calls `admit` policies only while it
+    /// `has_time`. If that leaves the `reviews` unfinished, the error means nothing: do the same again
+    /// with them, under the same policies.
+    pub fn review_in_slices<T>(
+        &mut self,
+        reviews: &mut Reviews,
+        has_time: impl Fn() -> bool + Send + 'static,
+        work: impl FnOnce(&mut Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.slice = Some(Slice::new(std::mem::take(reviews), Box::new(has_time)));
+        let result = work(self);
+        let is_unfinished = matches!(result.as_ref().map_err(Error::cause), Err(Error::Unreviewed));
+        *reviews = self.slice.take().map(|slice| slice.end(is_unfinished)).unwrap_or_default();
+        result
+    }
+
     /// Each alternative is admitted as if it were the only one, so that none gets past a bound.
     pub(crate) fn admit(
         &mut self,
@@ -44,6 +63,9 @@ impl Controller {
     ) -> Result<Spec, Error> {
         if spec.or.len() >= ALTERNATIVES_MAX {
             return Err(Error::TooManyAlternatives);
+        }
+        if let Some(slice) = &mut self.slice {
+            slice.begin_group(group.number);
         }
         let mut others = Vec::new();
         for AlternativeEntry { request, walltime } in std::mem::take(&mut spec.or) {
@@ -112,13 +134,27 @@ impl Controller {
         footprint: &UnitSet,
         Circumstances { user, tasks, user_jobs, now, .. }: Circumstances<'_>,
     ) -> Result<Admission, Error> {
+        if let Some(slice) = &mut self.slice {
+            match slice.recall() {
+                Some(admission) => return Ok(admission),
+                None if !slice.may_call() => return Err(Error::Unreviewed),
+                None => {}
+            }
+        }
         let counts = self.state().cluster().counts(footprint);
         let review =
             Review { fields, user, user_jobs, command: &spec.command, tasks, at: spec.at, counts };
         let shown = review.to_json();
         let admission = self.scheduler.review(now, &mut self.policies, &spec.queue, &shown);
         self.absorb(now, None);
-        admission.map_err(Error::PolicyFailed)
+        let admission = admission.map_err(|fault| match fault.failure.cause {
+            Cause::Interrupted => Error::Unreviewed,
+            _ => Error::PolicyFailed(fault),
+        })?;
+        if let Some(slice) = &mut self.slice {
+            slice.keep(admission.clone());
+        }
+        Ok(admission)
     }
 
     /// A request that does not fit is no error yet, since the `admit` policy may still change it.

@@ -14,6 +14,7 @@ use crate::change::{Change, Pause};
 use crate::error::Error;
 use crate::record::Admitted;
 use crate::registry::Registry;
+use crate::reviews::Slice;
 
 /// What a configuration says beside its policies and its hardware.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +32,8 @@ pub struct Controller {
     pub(crate) site: Site,
     pub(crate) registry: Registry,
     pub(crate) changes: Vec<Change>,
+    /// While a submission is reviewed in slices.
+    pub(crate) slice: Option<Slice>,
     /// Those of the paused queues that an admin paused.
     drained: BTreeSet<String>,
     wake_at: Option<Time>,
@@ -44,7 +47,7 @@ impl Controller {
             registry.add(job, None);
         }
         let (changes, drained) = (Vec::new(), BTreeSet::new());
-        Self { scheduler, policies, site, registry, changes, drained, wake_at: None }
+        Self { scheduler, policies, site, registry, changes, slice: None, drained, wake_at: None }
     }
 
     /// The cluster with its jobs. While a clone of it is kept, the next change copies it.

@@ -62,6 +62,8 @@ pub enum Error {
     AlternativesDiffer,
     #[error("{}; tell an admin", FaultEntry::from(&**.0))]
     PolicyFailed(Box<Fault>),
+    #[error("the admit policy has not got to the end of it")]
+    Unreviewed,
     #[error("the admit policy made the job invalid: {0}; tell an admin")]
     InvalidAmendment(Box<Self>),
     #[error("the job cannot join {gang}: {cause}")]
@@ -126,7 +128,9 @@ impl Error {
             | Self::ShrinkOfEnded(_)
             | Self::NotPaused(_)
             | Self::Core(_) => ErrorKind::Refused,
-            Self::PolicyFailed(_) | Self::InvalidAmendment(_) => ErrorKind::PolicyFailed,
+            Self::PolicyFailed(_) | Self::Unreviewed | Self::InvalidAmendment(_) => {
+                ErrorKind::PolicyFailed
+            }
             Self::InGroup { cause, .. } => cause.kind(),
             Self::Host { kind, .. } => *kind,
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use slotwise_core::{JobId, JobState, Refusal, Time};
+use slotwise_core::{JobId, JobState, Refusal, TaskGroup, Time};
 use slotwise_formats::job::Requests;
 use slotwise_formats::spec::{Part, Spec};
 
@@ -14,6 +14,7 @@ use crate::error::Error;
 use crate::flaws::flaw_of_whole;
 use crate::host::Host;
 use crate::record::{Admitted, JobRecord, jobs_of};
+use crate::reviews::Slice;
 use crate::run::Owner;
 use crate::snapshot::Snapshot;
 
@@ -105,18 +106,19 @@ impl Controller {
 
         let earlier =
             self.state().live_jobs_of(&user) + batch.jobs_by_user.get(&user).unwrap_or(&0);
+        let whole = Circumstances { id, number: 0, user: &user, tasks: 1, user_jobs: earlier, now };
+        // Going through the groups that are done in every slice would cost their square.
+        if let Some(resumed) = self.slice.as_ref().and_then(Slice::resumes_at) {
+            for Part { spec, group, .. } in &parts {
+                if group.as_ref().map_or(0, |group| group.first.0 - id.0) >= resumed {
+                    self.admit_group(spec.clone(), group.as_deref(), whole, host)?;
+                }
+            }
+        }
         let mut jobs = Vec::new();
         for Part { spec, group, mut links } in parts {
+            let spec = self.admit_group(spec, group.as_deref(), whole, host)?;
             let (id, tasks) = group.as_ref().map_or((id, 1), |it| (it.first, it.size() as u64));
-            let user_jobs = earlier + jobs.len() as u64;
-            let admitted =
-                self.admit(spec, Circumstances { id, user: &user, tasks, user_jobs, now }, host);
-            let spec = admitted.map_err(|cause| {
-                match group.as_ref().filter(|it| !it.name.is_empty()) {
-                    Some(group) => Error::InGroup { name: group.name.clone(), cause: cause.into() },
-                    None => cause,
-                }
-            })?;
             let state = if spec.hold { JobState::Held } else { JobState::Waiting };
             let (whole, after, user) = (layout.ids(), links.shared, user.clone());
             let admitted =
@@ -141,6 +143,25 @@ impl Controller {
         }
         host.permit_jobs(self.state(), &jobs, batch.prepared.iter().map(|other| &*other.jobs))?;
         Ok(Prepared { jobs, env, links })
+    }
+
+    /// `whole` is as it would be for a job of one task.
+    fn admit_group(
+        &mut self,
+        spec: Spec,
+        group: Option<&TaskGroup>,
+        whole: Circumstances<'_>,
+        host: &impl Host,
+    ) -> Result<Spec, Error> {
+        let Some(group) = group else { return self.admit(spec, whole, host) };
+        let (id, tasks, number) = (group.first, group.size() as u64, group.first.0 - whole.id.0);
+        let user_jobs = whole.user_jobs + number;
+        let admitted =
+            self.admit(spec, Circumstances { id, number, tasks, user_jobs, ..whole }, host);
+        admitted.map_err(|cause| match group.name.is_empty() {
+            true => cause,
+            false => Error::InGroup { name: group.name.clone(), cause: cause.into() },
+        })
     }
 
     /// Refuses a batch that has an id twice, or closes a cycle of dependencies. Neither can happen to

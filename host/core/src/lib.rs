@@ -47,15 +47,17 @@ pub use ledger::{
     Account, Charge, Grouping, Holding, INSTANCE_TYPE, Part, Totals, USAGE_RETENTION, Usage,
 };
 pub use matching::Misfit;
-pub use policy::instance::{
-    Backoff, Fault, Health, OnFailure, Policies, PolicyInstance, PolicySet, Queue, Recovery,
-};
+pub use policy::active::{OnFailure, Policies, PolicySet, Queue};
+pub use policy::fault::{Fault, Offender, Recovery, offence};
+pub use policy::health::{Backoff, Health};
+pub use policy::instance::PolicyInstance;
 pub use policy::interrupt::Interrupt;
 pub use policy::notes::{Note, NoteStore, Notes};
 pub use policy::share::{Decision, ElasticJob, Grant, Phase, Process, Room, Share};
+pub use policy::watchdog::Watchdog;
 pub use policy::{
     Admission, Admit, Answer, Candidate, Cause, Depend, Edge, Failure, Hook, JobSummary,
-    Observation, Observe, Order, Place, Policy, Preempt, Select, Verdict,
+    Observation, Observe, Order, Place, Policy, Preempt, Purpose, Select, Verdict,
 };
 pub use quota::{Breach, Calendar, Gap, Load, Measure, Period, Quotas, Rule, RuleSet, Selector};
 pub use requests::count::{Choices, Count, Series, Stride};

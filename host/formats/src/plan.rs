@@ -7,6 +7,7 @@ use slotwise_core::{Cluster, Cycle, Eviction, Fault, Reason, Time};
 
 use crate::elastic::ElasticStatusEntry;
 use crate::syntax::Units;
+use crate::text::excerpt;
 
 /// What `slotwise plan --json` prints.
 #[derive(Debug, Serialize)]
@@ -76,6 +77,26 @@ pub struct FaultEntry {
     pub message: String,
     pub instead: String,
     pub backtrace: Vec<String>,
+    /// The jobs that break the policy, if it goes on deciding for the others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<u64>,
+    /// Those jobs, or their dependencies, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub about: Option<String>,
+}
+
+fn offenders_in_words(Fault { offenders, barred_user, .. }: &Fault) -> Option<String> {
+    const NAMED: usize = 3;
+    let named =
+        Vec::from_iter(offenders.iter().take(NAMED).map(|it| excerpt(&it.to_string(), 200)));
+    let mut words = Some(named.join(", ")).filter(|words| !words.is_empty())?;
+    if offenders.len() > NAMED {
+        words += &format!(" and {} more", offenders.len() - NAMED);
+    }
+    if let Some(user) = barred_user {
+        words += &format!(", and for a while every job of {user}");
+    }
+    Some(words)
 }
 
 impl From<&Fault> for FaultEntry {
@@ -88,6 +109,8 @@ impl From<&Fault> for FaultEntry {
             message: fault.failure.message.clone(),
             instead: fault.recovery.to_string(),
             backtrace: fault.failure.backtrace.clone(),
+            jobs: fault.offenders.iter().map(|offender| offender.job.0).collect(),
+            about: offenders_in_words(fault),
         }
     }
 }
@@ -150,9 +173,25 @@ impl<'a> Plan<'a> {
     }
 }
 
+impl FaultEntry {
+    /// As in "queue gpu", or "queues a, b, c and 7 more".
+    pub fn queues_in_words(&self) -> String {
+        match self.queues.split_at_checked(3) {
+            Some((named, more @ [_, ..])) => {
+                format!("queues {} and {} more", named.join(", "), more.len())
+            }
+            _ if self.queues.len() == 1 => format!("queue {}", self.queues[0]),
+            _ => format!("queues {}", self.queues.join(", ")),
+        }
+    }
+}
+
 impl std::fmt::Display for FaultEntry {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { hook, policy, message, instead, .. } = self;
+        let Self { hook, policy, message, instead, about, .. } = self;
+        if let Some(about) = about {
+            write!(f, "for {about}, ")?;
+        }
         write!(f, "the {hook} policy `{policy}` {message}; {instead}")
     }
 }

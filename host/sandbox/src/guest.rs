@@ -1,16 +1,17 @@
 //! One plugin in one hook: making its instance, calling it, and throwing it away.
 
 use std::fmt::Write;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use slotwise_core::{Answer, Board, Cause, Failure, Hook, Interrupt, Policy, State};
+use slotwise_core::{Answer, Board, Cause, Failure, Hook, Interrupt, Policy, Purpose, State};
 use slotwise_formats::text::excerpt;
 use wasmtime::component::{ComponentExportIndex, ComponentNamedList, Instance, Lift, Lower};
 use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
 
+use crate::budget::Budget;
 use crate::host::Host;
-use crate::meter::Allowance;
+use crate::meter::{Allowance, mark_charged};
 use crate::plugin::summary;
 use crate::{LoadError, Plugin, Usage};
 
@@ -34,7 +35,7 @@ pub(crate) trait Export: Copy + Send + 'static {
 /// A call's circumstances.
 pub(crate) struct Call<'a> {
     pub(crate) state: &'a Arc<State>,
-    /// How many things the call is about, if that may be more than the waiting jobs.
+    /// How many things the call is about.
     pub(crate) items: usize,
     /// Tells this call's random numbers from those of others in the same cycle.
     pub(crate) salt: u64,
@@ -44,44 +45,37 @@ pub(crate) struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    pub(crate) fn new(state: &'a Arc<State>) -> Self {
-        Self { state, items: 0, salt: 0, is_alone: false, board: None }
+    pub(crate) fn new(state: &'a Arc<State>, items: usize) -> Self {
+        Self { state, items, salt: 0, is_alone: false, board: None }
     }
 }
 
-pub(crate) struct Guest<E> {
+/// A plugin with its settings. Policy sets that choose the same for a hook share one.
+pub(crate) struct Runner<E> {
     plugin: Arc<Plugin>,
-    name: Arc<str>,
     settings: String,
     interrupt: Interrupt,
-    pub(crate) usage: Arc<Usage>,
-    /// `None` after a failure, until the next call.
-    instance: Option<(Store<Host>, E)>,
-    /// The cycle that the allowance is for. A new instance does not renew it.
-    cycle: Option<u64>,
-    allowance: Allowance,
+    /// `None` until a call needs one.
+    instance: Mutex<Option<(Store<Host>, E)>>,
 }
 
-impl<E: Export> Guest<E> {
-    /// Makes the first instance at once, so that bad settings are refused before any cycle.
+impl<E: Export> Runner<E> {
+    /// Makes an instance at once, so that bad settings are refused before any cycle. It `is_kept` only
+    /// if it is sure to be used.
     pub(crate) fn new(
         plugin: Arc<Plugin>,
         settings: String,
         interrupt: Interrupt,
+        is_kept: bool,
     ) -> Result<Self, LoadError> {
-        let name = plugin.description().name.as_str().into();
-        let mut guest = Self {
-            plugin,
-            name,
-            settings,
-            interrupt,
-            usage: Arc::default(),
-            instance: None,
-            cycle: None,
-            allowance: Allowance::default(),
-        };
-        guest.instance = Some(guest.instantiate()?);
-        Ok(guest)
+        let runner = Self { plugin, settings, interrupt, instance: Mutex::new(None) };
+        *runner.instance() = Some(runner.instantiate()?).filter(|_| is_kept);
+        Ok(runner)
+    }
+
+    /// Nothing but a panic, which ends the program, leaves it poisoned.
+    fn instance(&self) -> MutexGuard<'_, Option<(Store<Host>, E)>> {
+        self.instance.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn instantiate(&self) -> Result<(Store<Host>, E), LoadError> {
@@ -101,12 +95,32 @@ impl<E: Export> Guest<E> {
         })?;
         Ok((store, export))
     }
+}
+
+/// A policy of one policy set, with its time and its figures.
+pub(crate) struct Guest<E> {
+    runner: Arc<Runner<E>>,
+    name: Arc<str>,
+    pub(crate) usage: Arc<Usage>,
+    purpose: Purpose,
+    /// The cycle that the budget is for. A new instance does not renew it.
+    cycle: Option<u64>,
+    budget: Budget,
+}
+
+impl<E: Export> Guest<E> {
+    pub(crate) fn new(runner: Arc<Runner<E>>) -> Self {
+        let name = runner.plugin.description().name.as_str().into();
+        let (usage, purpose, cycle, budget) = Default::default();
+        Self { runner, name, usage, purpose, cycle, budget }
+    }
 
     pub(crate) fn charge(&mut self, work: impl FnOnce()) {
         let began = Instant::now();
         work();
         let time = began.elapsed();
-        self.allowance.spend(time);
+        mark_charged(time);
+        self.budget.spend(self.purpose, time);
         self.usage.record_time(time);
     }
 
@@ -115,53 +129,67 @@ impl<E: Export> Guest<E> {
         mut call: Call<'_>,
         invoke: impl FnOnce(&mut Store<Host>, E) -> wasmtime::Result<(Result<T, String>,)>,
     ) -> Answer<T> {
-        let (state, limits) = (call.state, &self.plugin.sandbox.limits);
+        let (state, sandbox) = (call.state, &self.runner.plugin.sandbox);
         let is_new_cycle =
             self.cycle.replace(state.cycles()) != Some(state.cycles()) || call.is_alone;
         if is_new_cycle {
-            let jobs = u32::try_from(call.items.max(state.queued().len())).unwrap_or(u32::MAX);
-            let jobs = if call.is_alone { 1 } else { jobs };
-            self.allowance = Allowance::of(
-                limits.time.0.saturating_add(limits.time_per_job.0.saturating_mul(jobs)),
-            );
+            self.budget = Budget::default();
         }
-        let (store, export) = match &mut self.instance {
+        let mut instance = self.runner.instance();
+        let (store, export) = match &mut *instance {
             Some(instance) => instance,
-            None => self.instance.insert(
-                self.instantiate().map_err(|error| Failure::new(Cause::Trap, error.to_string()))?,
-            ),
+            absent => {
+                let (began, made) = (Instant::now(), self.runner.instantiate());
+                mark_charged(began.elapsed());
+                if self.purpose != Purpose::Decision {
+                    self.budget.spend(self.purpose, began.elapsed());
+                }
+                absent.insert(made.map_err(failure_to_start)?)
+            }
         };
-        let host = store.data_mut();
-        host.meter.allow(self.allowance);
-        if is_new_cycle {
-            (host.log_bytes, host.note_bytes) = (0, 0);
-        }
+        let (host, live) = (store.data_mut(), state.queued().len() + state.booked().len());
+        host.meter.allow(self.budget.allow(&sandbox.limits, self.purpose, (call.items, live)));
+        host.output.begin_call(is_new_cycle, self.purpose != Purpose::Decision);
         host.dice = (state.now() as u64).rotate_left(32) ^ call.salt;
         (host.state, host.board) =
             (Some(Arc::clone(state)), call.board.as_deref_mut().and_then(Option::take));
 
-        let counts_fuel = self.plugin.sandbox.counts_fuel;
-        let fuel =
-            |store: &Store<Host>| if counts_fuel { store.get_fuel().unwrap_or(0) } else { 0 };
+        let fuel = |store: &Store<Host>| {
+            if sandbox.counts_fuel { store.get_fuel().unwrap_or(0) } else { 0 }
+        };
         let fuel_before = fuel(store);
         let result = metered(store, |store| invoke(store, *export));
         let fuel_burnt = fuel_before - fuel(store);
 
         let host = store.data_mut();
-        (host.state, self.allowance) = (None, host.meter.allowance());
+        host.state = None;
         call.board.into_iter().for_each(|board| *board = host.board.take());
-        let notes = host.take_notes();
-        self.usage
-            .record_fuel(fuel_burnt + FUEL_PER_ENTRY * std::mem::take(&mut host.entries_built));
-        self.usage.record_call(host.meter.last_call(), host.memory_bytes);
-        let declined = |error: String| {
-            Failure::new(
-                Cause::Error,
-                format!("returned an error: {}", excerpt(&error, ERROR_CHARACTERS_MAX)),
-            )
-        };
+        let (notes, time) = (host.take_notes(), host.meter.last_call());
+        let entries = std::mem::take(&mut host.entries_built);
+        self.budget.spend(self.purpose, time);
+        if self.purpose == Purpose::Decision {
+            self.usage.record_fuel(fuel_burnt + FUEL_PER_ENTRY * entries);
+            self.usage.record_call(time, host.memory_bytes);
+            if matches!(result, Err(Failure { cause: Cause::Timeout, .. })) {
+                self.budget.renew();
+            }
+        } else {
+            self.usage.record_time(time);
+        }
         Ok((result?.0.map_err(declined)?, notes))
     }
+}
+
+fn failure_to_start(error: LoadError) -> Failure {
+    match error {
+        LoadError::Failed(failure) if failure.cause == Cause::Interrupted => failure,
+        error => Failure::new(Cause::Trap, error.to_string()),
+    }
+}
+
+fn declined(error: String) -> Failure {
+    let message = format!("returned an error: {}", excerpt(&error, ERROR_CHARACTERS_MAX));
+    Failure::new(Cause::Error, message)
 }
 
 impl<E: Export> Policy for Guest<E> {
@@ -170,8 +198,18 @@ impl<E: Export> Policy for Guest<E> {
     }
 
     fn discard(&mut self) {
-        self.instance = None;
-        self.usage.record_fault();
+        *self.runner.instance() = None;
+        if self.purpose == Purpose::Decision && !self.runner.interrupt.is_raised() {
+            self.usage.record_fault();
+        }
+    }
+
+    fn set_purpose(&mut self, purpose: Purpose) {
+        self.purpose = purpose;
+    }
+
+    fn has_time_to_probe(&self) -> bool {
+        self.budget.has_time_to_probe(&self.runner.plugin.sandbox.limits)
     }
 }
 

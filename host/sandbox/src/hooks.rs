@@ -56,7 +56,9 @@ export!(
 
 impl Order for Guest<Score> {
     fn score(&mut self, state: &Arc<State>, jobs: &[JobSummary]) -> Answer<Vec<f64>> {
-        self.call(Call::new(state), |store, Score(score)| score.call(store, (list(jobs),)))
+        self.call(Call::new(state, jobs.len()), |store, Score(score)| {
+            score.call(store, (list(jobs),))
+        })
     }
 }
 
@@ -68,7 +70,7 @@ impl Place for Guest<Plan> {
         board: Box<Board>,
     ) -> (Box<Board>, Answer<()>) {
         let mut lent = Some(board);
-        let call = Call { board: Some(&mut lent), ..Call::new(state) };
+        let call = Call { board: Some(&mut lent), ..Call::new(state, jobs.len()) };
         let answer = self.call(call, |store, Plan(plan)| plan.call(store, (list(jobs),)));
         (lent.expect("a call hands the board back"), answer)
     }
@@ -90,7 +92,7 @@ impl Select for Guest<Rank> {
             free_units,
             total_units,
         };
-        let call = Call { salt: job.id.0, ..Call::new(state) };
+        let call = Call { salt: job.id.0, ..Call::new(state, 1) };
         self.call(call, |store, Rank(rank)| {
             rank.call(store, (job.into(), candidates.iter().map(lower).collect()))
         })
@@ -99,7 +101,7 @@ impl Select for Guest<Rank> {
 
 impl Depend for Guest<Judge> {
     fn judge(&mut self, state: &Arc<State>, edges: &[Edge]) -> Answer<Vec<Verdict>> {
-        let call = Call { items: edges.len(), ..Call::new(state) };
+        let call = Call::new(state, edges.len());
         let (verdicts, notes) = self.call(call, |store, Judge(judge)| {
             judge.call(store, (edges.iter().map(depend::Edge::from).collect(),))
         })?;
@@ -115,7 +117,7 @@ impl Depend for Guest<Judge> {
 
 impl Admit for Guest<Review> {
     fn review(&mut self, state: &Arc<State>, submission: &str) -> Answer<Admission> {
-        let call = Call { is_alone: true, ..Call::new(state) };
+        let call = Call { is_alone: true, ..Call::new(state, 1) };
         let (admission, notes) =
             self.call(call, |store, Review(review)| review.call(store, (submission.into(),)))?;
         let admission = match admission {
@@ -134,7 +136,7 @@ impl Observe for Guest<Ended> {
         let lower = |&Observation { ref job, started, ended, outcome }: &Observation| {
             observe::Observation { job: job.into(), started, ended, outcome: outcome.into() }
         };
-        let call = Call { items: observations.len(), ..Call::new(state) };
+        let call = Call::new(state, observations.len());
         self.call(call, |store, Ended(ended)| {
             ended.call(store, (observations.iter().map(lower).collect(),))
         })
@@ -148,11 +150,8 @@ impl Preempt for Guest<RankVictims> {
         needy: Option<&JobSummary>,
         candidates: &[JobSummary],
     ) -> Answer<Vec<f64>> {
-        let call = Call {
-            salt: needy.map_or(0, |job| job.id.0),
-            items: candidates.len(),
-            ..Call::new(state)
-        };
+        let call =
+            Call { salt: needy.map_or(0, |job| job.id.0), ..Call::new(state, candidates.len()) };
         self.call(call, |store, RankVictims(rank)| {
             rank.call(store, (needy.map(Job::from), list(candidates)))
         })

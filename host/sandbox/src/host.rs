@@ -15,7 +15,28 @@ use crate::meter::Meter;
 /// What a line of the log, or a note, costs beyond its text.
 pub(crate) const ENTRY_BYTES: u64 = 32;
 const LINE_CHARACTERS_MAX: usize = 500;
+/// A remark is dropped if it is among this many of the last on its job.
+const REPEATS_SOUGHT: usize = 8;
 const LAST_WORDS_MAX: usize = 12;
+
+/// How much the instance has said in this cycle.
+#[derive(Default)]
+pub(crate) struct Output {
+    pub(crate) note_bytes: u64,
+    remark_bytes: u64,
+    log_bytes: u64,
+    /// A probe repeats what has been said, so its lines are not logged.
+    is_muted: bool,
+}
+
+impl Output {
+    pub(crate) fn begin_call(&mut self, is_new_cycle: bool, is_probe: bool) {
+        if is_new_cycle || is_probe {
+            *self = Self::default();
+        }
+        self.is_muted = is_probe;
+    }
+}
 
 pub(crate) struct Host {
     pub(crate) name: Arc<str>,
@@ -28,11 +49,10 @@ pub(crate) struct Host {
     /// The call's writes to its store, and how many bytes they add to it.
     pub(crate) writes: BTreeMap<String, Option<Vec<u8>>>,
     pub(crate) store_growth: i64,
-    pub(crate) note_bytes: u64,
+    pub(crate) output: Output,
     pub(crate) dice: u64,
     /// The entries of all lists that the host has built for the current call.
     pub(crate) entries_built: u64,
-    pub(crate) log_bytes: u64,
     /// The call's last error lines, which usually say why it then trapped.
     pub(crate) last_words: VecDeque<String>,
     /// What standard output and standard error have had since their last line break.
@@ -56,10 +76,9 @@ impl Host {
             remarks: Vec::new(),
             writes: BTreeMap::new(),
             store_growth: 0,
-            note_bytes: 0,
+            output: Output::default(),
             dice: 0,
             entries_built: 0,
-            log_bytes: 0,
             last_words: VecDeque::new(),
             open_lines: Default::default(),
             memory_bytes: 0,
@@ -99,6 +118,25 @@ impl Host {
         }
     }
 
+    /// Remarks decide nothing, so too many are no reason to fail a call that is about everybody's jobs.
+    pub(crate) fn remark(&mut self, job: JobId, remark: String) {
+        let mut on_job =
+            self.remarks.iter().rev().take(REPEATS_SOUGHT).take_while(|it| it.0 == job);
+        let (bytes, most) = (&mut self.output.remark_bytes, self.limits.returned);
+        if *bytes > most.as_u64() || on_job.any(|(_, earlier)| *earlier == remark) {
+            return;
+        }
+        *bytes += remark.len() as u64 + ENTRY_BYTES;
+        if *bytes <= most.as_u64() {
+            self.remarks.push((job, remark));
+        } else {
+            let name = &self.name;
+            tracing::warn!(
+                "`{name}` has made over {most} of remarks in one cycle (limits.returned); the rest are dropped"
+            );
+        }
+    }
+
     /// Refuses to build an answer that the guest could not hold anyway.
     pub(crate) fn check_answer(&self, bytes: u64) -> Result<()> {
         if bytes > self.limits.memory.as_u64() {
@@ -112,8 +150,8 @@ impl Host {
 
     pub(crate) fn charge_log(&mut self, bytes: usize) -> Result<()> {
         self.meter.check_if_ticked()?;
-        self.log_bytes += bytes as u64;
-        if self.log_bytes > self.limits.log.as_u64() {
+        self.output.log_bytes += bytes as u64;
+        if self.output.log_bytes > self.limits.log.as_u64() {
             return fail(
                 Cause::Limit,
                 format!("logged more than {} in one cycle (limits.log)", self.limits.log),
@@ -128,6 +166,7 @@ impl Host {
             self.charge_log(ENTRY_BYTES as usize)?;
             let (name, line) = (&self.name, excerpt(line, LINE_CHARACTERS_MAX));
             match level {
+                _ if self.output.is_muted => {}
                 Level::Debug => tracing::debug!(target: "policy", "{name}: {line}"),
                 Level::Info => tracing::info!(target: "policy", "{name}: {line}"),
                 Level::Warning => tracing::warn!(target: "policy", "{name}: {line}"),

@@ -254,8 +254,8 @@ impl cluster::Host for Host {
 
 impl Host {
     fn charge_note(&mut self, bytes: usize) -> Result<()> {
-        self.note_bytes += bytes as u64 + ENTRY_BYTES;
-        if self.note_bytes > self.limits.returned.as_u64() {
+        self.output.note_bytes += bytes as u64 + ENTRY_BYTES;
+        if self.output.note_bytes > self.limits.returned.as_u64() {
             return fail(
                 Cause::Limit,
                 format!(
@@ -295,9 +295,7 @@ impl notes::Host for Host {
 
     fn explain(&mut self, id: u64, remark: String) -> Result<()> {
         job(self.state()?, id)?;
-        let (job, remark) = (JobId(id), excerpt(&remark, REMARK_CHARACTERS_MAX));
-        self.charge_note(remark.len())?;
-        self.remarks.push((job, remark));
+        self.remark(JobId(id), excerpt(&remark, REMARK_CHARACTERS_MAX));
         Ok(())
     }
 

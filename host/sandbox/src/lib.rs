@@ -5,6 +5,7 @@
 //! with an answer or a [`Failure`](slotwise_core::Failure).
 
 mod bindings;
+mod budget;
 mod bundled;
 mod cache;
 mod compiler;

@@ -1,5 +1,6 @@
 //! From the names in a file to policy instances.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
@@ -11,7 +12,7 @@ use slotwise_formats::policy::{
 };
 use slotwise_formats::text::suggest;
 
-use crate::guest::{Export, Guest};
+use crate::guest::{Export, Guest, Runner};
 use crate::hooks::{Apportion, Ended, Judge, Plan, Rank, RankVictims, Review, Score};
 use crate::plugin::PLUGIN_BYTES_MAX;
 use crate::{BUNDLED, Digest, LoadError, Plugin, Sandbox, Usage};
@@ -95,7 +96,8 @@ impl PolicyLoader {
         }
     }
 
-    /// Fresh instances of all that the configuration names. Queues with equal tables share theirs.
+    /// Fresh instances of all that the configuration names. Queues that choose the same plugin and
+    /// settings for a hook share its instance.
     pub fn instantiate(
         &mut self,
         policy_config: &PolicyConfig,
@@ -129,11 +131,13 @@ impl PolicyLoader {
             policies: Policies { sets: Vec::new(), queues, tree, interrupt: interrupt.clone() },
             loaded: Vec::new(),
         };
+        let mut runners = Runners::new();
         for (policy_set, table) in tables.into_iter().enumerate() {
             let mut instantiator = Instantiator {
                 policy_loader: self,
                 policy_set,
                 interrupt: &interrupt,
+                runners: &mut runners,
                 loaded: Vec::new(),
             };
             active_policies.policies.sets.push(instantiator.policy_set(table.clone())?);
@@ -141,36 +145,17 @@ impl PolicyLoader {
         }
         Ok(active_policies)
     }
-
-    fn guest<E: Export>(
-        &mut self,
-        choice: &Choice,
-        interrupt: &Interrupt,
-    ) -> Result<(Arc<Plugin>, Box<Guest<E>>), LoadError> {
-        let mut guest = || {
-            if choice.plugin == Choice::NONE {
-                return Err(LoadError::Misplaced(
-                    "there is no policy here to take settings or to decide; name one",
-                ));
-            }
-            let plugin = self.plugin(choice)?;
-            plugin.function(E::HOOK.name(), E::FUNCTION)?;
-            let guest = Guest::new(
-                Arc::clone(&plugin),
-                plugin.settings(&choice.settings)?,
-                interrupt.clone(),
-            )?;
-            Ok((plugin, Box::new(guest)))
-        };
-        guest().map_err(|error| error.of(E::HOOK, choice))
-    }
 }
+
+/// Each is a [`Runner`] of its hook, by whether it is a fallback, its plugin and its settings.
+type Runners = BTreeMap<(Hook, bool, String, String), Arc<dyn Any + Send + Sync>>;
 
 /// Makes the instances of one policy set.
 struct Instantiator<'a> {
     policy_loader: &'a mut PolicyLoader,
     policy_set: usize,
     interrupt: &'a Interrupt,
+    runners: &'a mut Runners,
     loaded: Vec<LoadedPolicy>,
 }
 
@@ -184,21 +169,15 @@ impl Instantiator<'_> {
                 PolicyInstance::new(self.instance::<Score>(choice)? as _, backoff),
             ));
         }
-        let fallback = |hook| Choice::of(default_plugin(hook));
         Ok(PolicySet {
             order,
-            order_fallback: PolicyInstance::new(
-                self.policy_loader.guest::<Score>(&fallback(Hook::Order), self.interrupt)?.1,
-                backoff,
-            ),
+            order_fallback: PolicyInstance::new(self.fallback::<Score>()?, backoff),
             place: PolicyInstance::new(
                 self.instance::<Plan>(only(&mut table, Hook::Place)?)?,
                 backoff,
             ),
-            place_fallback: PolicyInstance::new(
-                self.policy_loader.guest::<Plan>(&fallback(Hook::Place), self.interrupt)?.1,
-                backoff,
-            ),
+            watchdog: Default::default(),
+            place_fallback: PolicyInstance::new(self.fallback::<Plan>()?, backoff),
             select: self
                 .instance_if_any::<Rank>(&mut table)?
                 .map(|guest| PolicyInstance::new(guest as _, backoff)),
@@ -213,20 +192,12 @@ impl Instantiator<'_> {
                 self.instance::<RankVictims>(only(&mut table, Hook::Preempt)?)?,
                 backoff,
             ),
-            preempt_fallback: PolicyInstance::new(
-                self.policy_loader
-                    .guest::<RankVictims>(&fallback(Hook::Preempt), self.interrupt)?
-                    .1,
-                backoff,
-            ),
+            preempt_fallback: PolicyInstance::new(self.fallback::<RankVictims>()?, backoff),
             share: PolicyInstance::new(
                 self.instance::<Apportion>(only(&mut table, Hook::Share)?)?,
                 backoff,
             ),
-            share_fallback: PolicyInstance::new(
-                self.policy_loader.guest::<Apportion>(&fallback(Hook::Share), self.interrupt)?.1,
-                backoff,
-            ),
+            share_fallback: PolicyInstance::new(self.fallback::<Apportion>()?, backoff),
             observers: self
                 .observers(&mut table)?
                 .into_iter()
@@ -243,8 +214,42 @@ impl Instantiator<'_> {
         })
     }
 
+    /// Only the first set, which is that of most queues, has its instances made ahead of their use.
+    fn guest<E: Export>(
+        &mut self,
+        choice: &Choice,
+        is_fallback: bool,
+    ) -> Result<(Arc<Plugin>, Box<Guest<E>>), LoadError> {
+        let mut guest = || {
+            if choice.plugin == Choice::NONE {
+                return Err(LoadError::Misplaced(
+                    "there is no policy here to take settings or to decide; name one",
+                ));
+            }
+            let plugin = self.policy_loader.plugin(choice)?;
+            plugin.function(E::HOOK.name(), E::FUNCTION)?;
+            let settings = plugin.settings(&choice.settings)?;
+            let key = (E::HOOK, is_fallback, choice.plugin.clone(), settings.clone());
+            let known = self.runners.get(&key).and_then(|it| Arc::clone(it).downcast().ok());
+            let runner: Arc<Runner<E>> = match known {
+                Some(runner) => runner,
+                None => {
+                    let (interrupt, is_kept) = (self.interrupt.clone(), self.policy_set == 0);
+                    Arc::new(Runner::new(Arc::clone(&plugin), settings, interrupt, is_kept)?)
+                }
+            };
+            self.runners.insert(key, Arc::clone(&runner) as _);
+            Ok((plugin, Box::new(Guest::new(runner))))
+        };
+        guest().map_err(|error| error.of(E::HOOK, choice))
+    }
+
+    fn fallback<E: Export>(&mut self) -> Result<Box<Guest<E>>, LoadError> {
+        Ok(self.guest(&Choice::of(default_plugin(E::HOOK)), true)?.1)
+    }
+
     fn instance<E: Export>(&mut self, choice: &Choice) -> Result<Box<Guest<E>>, LoadError> {
-        let (plugin, guest) = self.policy_loader.guest::<E>(choice, self.interrupt)?;
+        let (plugin, guest) = self.guest::<E>(choice, false)?;
         let (policy_set, usage) = (self.policy_set, Arc::clone(&guest.usage));
         self.loaded.push(LoadedPolicy {
             policy_set,

@@ -57,7 +57,7 @@ impl Drop for Ticker {
     }
 }
 
-/// One hook's time in one cycle.
+/// The time for a call, and how much of it is gone.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Allowance {
     allowed: Duration,
@@ -69,10 +69,19 @@ impl Allowance {
         Self { allowed, spent: Duration::ZERO }
     }
 
-    pub(crate) fn spend(&mut self, time: Duration) {
-        self.spent += time;
-        CHARGED.set(CHARGED.get() + time);
+    pub(crate) fn less(self, spent: Duration) -> Self {
+        Self { spent, ..self }
     }
+
+    #[cfg(test)]
+    pub(crate) fn left(self) -> Duration {
+        self.allowed - self.spent
+    }
+}
+
+/// Keeps a policy's time from being charged to the call that it is nested in as well.
+pub(crate) fn mark_charged(time: Duration) {
+    CHARGED.set(CHARGED.get() + time);
 }
 
 /// Holds an instance's calls to an allowance.
@@ -102,10 +111,6 @@ impl Meter {
         self.allowance = allowance;
     }
 
-    pub(crate) fn allowance(&self) -> Allowance {
-        self.allowance
-    }
-
     pub(crate) fn start_call(&mut self) {
         self.ticker.shared.calls.fetch_add(1, Ordering::SeqCst);
         self.ticker.thread.unpark();
@@ -119,7 +124,8 @@ impl Meter {
     pub(crate) fn end_call(&mut self) {
         let own = self.in_call();
         self.call = None;
-        self.allowance.spend(own);
+        self.allowance.spent += own;
+        mark_charged(own);
         self.ticker.shared.calls.fetch_sub(1, Ordering::SeqCst);
         self.last_call = own;
     }

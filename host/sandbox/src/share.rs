@@ -21,7 +21,7 @@ impl Share for Guest<Apportion> {
     ) -> Answer<Vec<Decision>> {
         let items = jobs.iter().map(|job| job.most as usize + job.nodes.len()).sum();
         let (decisions, notes) =
-            self.call(Call { items, ..Call::new(state) }, |store, Apportion(apportion)| {
+            self.call(Call::new(state, items), |store, Apportion(apportion)| {
                 let open = open.spans().iter().map(|&span| span.into()).collect();
                 apportion.call(store, (jobs.iter().map(lower).collect(), open))
             })?;

@@ -10,9 +10,10 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use slotwise_core::{
-    Blockage, Cycle, Event, JobAttributes, JobId, Policies, Reason, Scheduler, Scope, State, Time,
+    Blockage, Cycle, Event, Fault, JobAttributes, JobId, Policies, Reason, Scheduler, Scope, State,
+    Time,
 };
-use slotwise_formats::policy::PolicyConfig;
+use slotwise_sandbox::LoadError;
 use tokio::time::timeout_at;
 use tracing::subscriber::NoSubscriber;
 
@@ -22,6 +23,7 @@ use crate::lookahead;
 use crate::message::Message;
 use crate::shared::Shared;
 use crate::threads::spawn;
+use crate::trouble::Trouble;
 
 /// Unless someone asks, forecasts are at least this far apart, and take a tenth of the time at most.
 const REST_MIN: Duration = Duration::from_millis(500);
@@ -95,19 +97,26 @@ fn plan_copy(scheduler: &mut Scheduler, now: Time, policies: &mut Policies) -> C
 struct ShadowInstances(Option<(Arc<Active>, Policies)>);
 
 impl ShadowInstances {
-    fn of(&mut self, active: &Arc<Active>, policy_config: &PolicyConfig) -> Option<&mut Policies> {
-        if !self.0.as_ref().is_some_and(|(known, _)| Arc::ptr_eq(known, active)) {
-            let active_policies = active
-                .policy_loader
-                .clone()
-                .instantiate(policy_config)
-                .inspect_err(|error| tracing::warn!("no forecast can be made: {error}"));
-            self.0 = active_policies
-                .ok()
-                .map(|active_policies| (Arc::clone(active), active_policies.policies));
-        }
-        self.0.as_mut().map(|(_, policies)| policies)
+    fn of(&mut self, active: &Arc<Active>) -> Result<&mut Policies, LoadError> {
+        let policies = match self.0.take() {
+            Some((known, policies)) if Arc::ptr_eq(&known, active) => policies,
+            outdated => {
+                drop(outdated);
+                let policy_config = &active.generation.config.policy_config;
+                active.policy_loader.clone().instantiate(policy_config)?.policies
+            }
+        };
+        Ok(&mut self.0.insert((Arc::clone(active), policies)).1)
     }
+}
+
+/// A job that breaks a policy is told so, and spoils nobody else's forecast.
+fn report_failures(shared: &Shared, cycle: &Cycle) {
+    let fault = cycle.faults.iter().find(|fault| fault.offenders.is_empty());
+    let problem = fault.map(|Fault { hook, policy, .. }| {
+        format!("the {hook} policy `{policy}` fails in forecasts, so predicted starts may be wrong")
+    });
+    shared.set_trouble(Trouble::Forecast, problem);
 }
 
 pub(crate) fn start(shared: &Arc<Shared>, nudges: Receiver<Nudge>) -> std::io::Result<()> {
@@ -139,13 +148,20 @@ fn forecast(
         while nudges.try_recv().is_ok() {}
         let snapshot = shared.snapshot().ok()?;
         let (began, generation) = (Instant::now(), &snapshot.active.generation);
-        let Some(policies) =
-            shadow_instances.of(&snapshot.active, &generation.config.policy_config)
-        else {
-            continue;
+        let policies = match shadow_instances.of(&snapshot.active) {
+            Ok(policies) => policies,
+            Err(error) => {
+                shared.set_trouble(
+                    Trouble::Forecast,
+                    Some(format!("no forecast can be made: {error}")),
+                );
+                rested_at = Instant::now() + REST_MIN.max(began.elapsed() * REST_FACTOR);
+                continue;
+            }
         };
         let mut copy = Scheduler::new(Arc::clone(&snapshot.state));
         let cycle = plan_copy(&mut copy, shared.now(), policies);
+        report_failures(shared, &cycle);
         let blocked = blocked(copy.state(), &cycle);
         drop(copy);
         let (mentions, cost) = (mentions(&cycle), began.elapsed());

@@ -7,6 +7,7 @@
 
 mod active;
 mod api;
+mod attention;
 mod capture;
 mod check;
 mod clock;

@@ -16,7 +16,8 @@ use crate::wire::{Acted, ClearNotes, Report, Shrunk, Submitted};
 /// Everything that can reach the daemon.
 pub(crate) enum Message {
     Submit(Box<Intake>, Reply<Submitted>),
-    Act(Action, Ids, Reply<Acted>),
+    /// With the uid of whoever asks.
+    Act(Action, Ids, u32, Reply<Acted>),
     /// The job returns the nodes with these names.
     Shrink(JobId, Vec<String>, Reply<Shrunk>),
     Report(JobId, Report, Reply<Acted>),

@@ -32,6 +32,10 @@ pub(crate) struct Problem {
 }
 
 impl Problem {
+    pub(crate) fn is_policy_failure(&self) -> bool {
+        matches!(self.kind, Kind::Common(ErrorKind::PolicyFailed))
+    }
+
     pub(crate) fn new(kind: Kind, message: impl Display) -> Self {
         Self { kind, message: excerpt(&message.to_string(), 2000) }
     }

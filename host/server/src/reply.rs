@@ -22,7 +22,18 @@ pub(crate) async fn ask<M, T>(to: &Sender<M>, message: impl FnOnce(Reply<T>) -> 
 
 /// As [`ask`], from another of them.
 pub(crate) fn ask_blocking<M, T>(to: &Sender<M>, message: impl FnOnce(Reply<T>) -> M) -> Result<T> {
-    send(to, message).blocking_recv().map_err(|_| Problem::stopping())?
+    ask_then(to, message, || {})
+}
+
+/// As [`ask_blocking`], with something to do once the question is sent.
+pub(crate) fn ask_then<M, T>(
+    to: &Sender<M>,
+    message: impl FnOnce(Reply<T>) -> M,
+    then: impl FnOnce(),
+) -> Result<T> {
+    let answer = send(to, message);
+    then();
+    answer.blocking_recv().map_err(|_| Problem::stopping())?
 }
 
 pub(crate) fn answer<T>(reply: Reply<T>, result: Result<T>) {

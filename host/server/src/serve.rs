@@ -105,7 +105,10 @@ pub fn serve(
     }));
     served.transpose()?;
     tracing::info!("stopping; running jobs carry on");
-    let _stopped = shared.daemon.send(Message::Stop).map(|()| daemon.join());
+    if shared.daemon.send(Message::Stop).is_ok() {
+        shared.attention.interrupt();
+        let _stopped = daemon.join();
+    }
     // The API would put its socket back, so it ends first.
     runtime.shutdown_background();
     let _gone_already = folder.socket().and_then(std::fs::remove_file);

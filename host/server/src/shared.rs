@@ -3,21 +3,23 @@
 use std::collections::BTreeMap;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
-use slotwise_core::{Hook, Time};
+use slotwise_core::{Hook, JobId, Time};
 use slotwise_engines::external::Amounts;
 use slotwise_engines::local::Hardware;
 use slotwise_sandbox::LoadedPolicy;
 use tokio::sync::{broadcast, watch};
 
 use crate::active::Active;
+use crate::attention::Attention;
 use crate::clock::Clock;
 use crate::folder::StateFolder;
 use crate::forecast::{Estimates, Forecast, Nudge};
 use crate::message::{Message, Snapshot};
 use crate::metrics::Counters;
 use crate::problem::Result;
-use crate::reply::ask_blocking;
+use crate::reply::{Reply, ask, ask_blocking, ask_then};
 use crate::request::Request;
 use crate::store::Readers;
 use crate::threads::lock;
@@ -27,6 +29,11 @@ use crate::wire::{ActivePolicy, Announcement, Comparison, LastFault, PolicyStatu
 
 /// How many announcements the API may fall behind by.
 const ANNOUNCEMENTS_KEPT: usize = 16_384;
+
+/// How long a cancellation waits for the daemon before it interrupts a policy.
+const CANCEL_PATIENCE: Duration = Duration::from_millis(300);
+/// A turn that lasts longer is trouble.
+const TURN_MAX: Duration = Duration::from_secs(5);
 
 /// What an engine last said of a node.
 #[derive(Clone, Default)]
@@ -41,8 +48,10 @@ pub(crate) struct Status {
     /// After a start, no cycle runs before this or the first swap, since the nodes were edited.
     pub(crate) cycles_held_until: Option<std::time::Instant>,
     pub(crate) last_fault: Option<LastFault>,
-    /// Until when, by policy set, hook and name.
-    pub(crate) set_aside: BTreeMap<(usize, Hook, Arc<str>), Time>,
+    /// Until when, by queue, hook and name.
+    pub(crate) set_aside: BTreeMap<(Arc<str>, Hook, Arc<str>), Time>,
+    /// What the owners of whole jobs that have broken a policy are told.
+    pub(crate) offences: BTreeMap<(JobId, Hook), Arc<str>>,
     pub(crate) paused: BTreeMap<String, String>,
     pub(crate) shadow: Option<Comparison>,
     pub(crate) troubles: Troubles,
@@ -57,6 +66,7 @@ pub(crate) struct Shared {
     pub(crate) hardware: Hardware,
     pub(crate) readers: Readers,
     pub(crate) daemon: Sender<Message>,
+    pub(crate) attention: Attention,
     pub(crate) loader: Sender<Request>,
     pub(crate) forecaster: Sender<Nudge>,
     pub(crate) status: Mutex<Status>,
@@ -90,6 +100,7 @@ impl Shared {
             cycles_held_until: None,
             last_fault: None,
             set_aside: BTreeMap::new(),
+            offences: BTreeMap::new(),
             paused: BTreeMap::new(),
             shadow: None,
             troubles: Troubles::default(),
@@ -99,6 +110,7 @@ impl Shared {
         let shared = Arc::new(Self {
             clock,
             readers: Readers::new(folder.database()),
+            attention: Attention::default(),
             status: Mutex::new(status),
             version: watch::Sender::new(0),
             forecast: watch::Sender::default(),
@@ -154,7 +166,47 @@ impl Shared {
         ask_blocking(&self.daemon, Message::Snapshot)
     }
 
+    /// Puts a question to the daemon, and interrupts whatever policy is in its way.
+    pub(crate) fn ask_urgently<T>(&self, message: impl FnOnce(Reply<T>) -> Message) -> Result<T> {
+        ask_then(&self.daemon, message, || self.attention.interrupt())
+    }
+
+    /// Likewise for a user, once the policy has had a moment to finish.
+    pub(crate) async fn ask_impatiently<T>(
+        &self,
+        uid: u32,
+        message: impl FnOnce(Reply<T>) -> Message,
+    ) -> Result<T> {
+        let mut answer = std::pin::pin!(ask(&self.daemon, message));
+        loop {
+            match tokio::time::timeout(CANCEL_PATIENCE, &mut answer).await {
+                Ok(answer) => return answer,
+                Err(_) => self.attention.interrupt_for(uid),
+            }
+        }
+    }
+
+    /// Also those that begin and end by the clock alone.
+    pub(crate) fn troubles(&self) -> Troubles {
+        let (turn, now) = (self.attention.turn_time(self.clock.elapsed()), self.now());
+        let status = self.status();
+        let mut troubles = status.troubles.clone();
+        if turn > TURN_MAX {
+            let problem = format!("the scheduling thread has been busy for {} s", turn.as_secs());
+            troubles.set(Trouble::Loop, Some(problem));
+        }
+        let mut aside = status.set_aside.iter().filter(|&(_, &until)| now < until);
+        if let Some(((queue, hook, policy), _)) = aside.next() {
+            let others = if aside.next().is_some() { ", among others" } else { "" };
+            let problem =
+                format!("the {hook} policy `{policy}` is set aside in queue {queue}{others}");
+            troubles.set(Trouble::SetAside, Some(problem));
+        }
+        troubles
+    }
+
     pub(crate) fn policy_status(&self) -> PolicyStatus {
+        let troubles = self.troubles().by_name();
         let status = self.status();
         let Active { generation, loaded, policy_sets, .. } = &*status.active;
         let mut active = Vec::new();
@@ -174,7 +226,10 @@ impl Shared {
                     faults: usage.faults(),
                     seconds: usage.time().as_secs_f64(),
                     memory_bytes: usage.memory_bytes(),
-                    set_aside_until: status.set_aside.get(&(set, *hook, name.into())).copied(),
+                    set_aside_until: status
+                        .set_aside
+                        .get(&(queue.as_str().into(), *hook, name.into()))
+                        .copied(),
                 });
             }
         }
@@ -188,7 +243,7 @@ impl Shared {
                 .chain(&status.active.warnings)
                 .cloned()
                 .collect(),
-            troubles: status.troubles.by_name(),
+            troubles,
             active,
             paused: status.paused.clone(),
             last_fault: status.last_fault.clone(),

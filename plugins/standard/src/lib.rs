@@ -5,6 +5,8 @@ use slotwise_sdk::{
     Depend, Edge, JobId, Outcome, Progress, Result, Verdict, cluster, notes, plugin,
 };
 
+const KINDS: &str = "the kinds of dependency are after-success, after-any, after-complete, after-failure and after-start";
+
 #[derive(Deserialize, Serialize)]
 struct Standard {
     /// If false, a waived job counts as one that succeeded.
@@ -47,11 +49,8 @@ impl Depend for Standard {
             // Failure is not to be planned for, and a start is not at the upstream job's end.
             ("after-failure" | "after-start", _) => Verdict::Wait,
             // One user's slip must not fail the call, which would block everyone's dependencies.
-            _ => {
-                notes::explain(
-                    edge.job,
-                    "the kinds of dependency are after-success, after-any, after-complete, after-failure and after-start",
-                );
+            (kind, _) => {
+                notes::explain(edge.job, &format!("`{kind}` is no kind of dependency; {KINDS}"));
                 blocked
             }
         })

@@ -93,6 +93,10 @@ impl Board {
         self.selection.take()
     }
 
+    pub(crate) fn set_selection(&mut self, selection: Option<Selection>) {
+        self.selection = selection;
+    }
+
     /// Undoes every booking since [`Self::open`].
     pub(crate) fn roll_back(&mut self) {
         self.planner.workspace.invalidate();

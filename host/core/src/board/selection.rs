@@ -3,20 +3,25 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::Call;
 use crate::matching::Demand;
+use crate::policy::withheld::Withheld;
 use crate::policy::{by_score, check_scores};
 use crate::slots::{Search, SlotSet};
 use crate::{
-    Breach, Candidate, Failure, JobId, Notes, PolicyInstance, Scope, Select, State, UnitSet, Window,
+    Breach, Candidate, Failure, JobId, Notes, PolicyInstance, Scope, Select, State, Symbol,
+    UnitSet, Window,
 };
 
 /// The `select` policy, while a `place` policy books.
 pub(crate) struct Selection {
     pub(crate) instance: PolicyInstance<dyn Select>,
-    /// After a failure the policy is not asked again in this call.
+    /// After a failure of its own the policy is not asked again in this call.
     pub(crate) failure: Option<Failure>,
     notes: Notes,
-    pub(crate) was_asked: bool,
+    pub(crate) has_chosen: bool,
+    pub(crate) withheld: Withheld,
+    queues: Vec<Symbol>,
     /// The booked jobs whose chosen units would have exceeded a limit. `None` outside a forecast.
     overruled: Option<BTreeMap<JobId, Breach>>,
     /// Each cell's rank for the current job; `u32::MAX` between jobs.
@@ -24,12 +29,14 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
-    pub(crate) fn new(instance: PolicyInstance<dyn Select>, scope: Scope) -> Self {
+    pub(crate) fn new(instance: PolicyInstance<dyn Select>, call: &Call, scope: Scope) -> Self {
         Self {
             instance,
             failure: None,
             notes: Notes::default(),
-            was_asked: false,
+            has_chosen: false,
+            withheld: Withheld::default(),
+            queues: call.queues.clone(),
             overruled: (scope == Scope::Forecast).then(BTreeMap::new),
             ranks: Vec::new(),
         }
@@ -89,7 +96,11 @@ impl Selection {
             free_units,
             total_units: cluster.node_units(node).len(),
         };
-        let answer = self.instance.ask_on_probation(state.now, |policy| {
+        let answer = self.instance.decide(state, &self.queues, &[summary], |policy, jobs, _| {
+            // There is no such call as one about no job, so it cannot fail.
+            if jobs.is_empty() {
+                return Ok((None, Notes::default()));
+            }
             let (mut candidates, mut units) = (Vec::new(), None);
             policy.on_behalf(&mut || {
                 candidates
@@ -110,8 +121,10 @@ impl Selection {
             });
             Ok((units, notes))
         });
-        self.was_asked = true;
-        let (units, notes) = answer.map_err(|failure| self.failure = Some(failure)).ok()?;
+        let partial = answer.map_err(|failure| self.failure = Some(failure)).ok()?;
+        self.withheld.absorb(partial.withheld);
+        let (units, notes) = partial.answer?;
+        self.has_chosen = true;
         self.notes.append(notes);
         units
     }

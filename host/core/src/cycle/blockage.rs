@@ -35,6 +35,7 @@ impl State {
                 | Reason::UnknownUpstream(_)
                 | Reason::Unjudged(_)
                 | Reason::NotALeaf(_)
+                | Reason::BreaksPolicy { .. }
                 | Reason::NoPolicy => true,
                 _ => false,
             };

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::faults::pause_cause;
 use super::floor::Floor;
-use super::{Cycle, Placement, Unplanned, pause_cause};
+use super::{Cycle, Placement, Unplanned};
 use crate::{Effect, EvictedBy, Eviction, FOREVER, JobState, Outcome, Recovery, Scheduler};
 
 impl Scheduler {
@@ -15,6 +16,9 @@ impl Scheduler {
     pub fn commit(&mut self, cycle: &Cycle) {
         let (now, unjudged) = (cycle.now, self.state.dependencies.unjudged().len());
         self.record(cycle);
+        if cycle.is_interrupted {
+            return self.effects.push(Effect::WakeAt(now));
+        }
         self.settle_elastic(cycle);
         for (&job, &eviction) in &cycle.evictions {
             self.evict(job, eviction);
@@ -48,6 +52,7 @@ impl Scheduler {
         let outage_ends = state.outages.iter().map(|outage| outage.window.end);
         let retry = cycle.faults.iter().any(|fault| {
             matches!(fault.recovery, Recovery::NothingReleased | Recovery::NothingPlanned)
+                && fault.offenders.is_empty()
         });
         let new_rules = state.quotas.period(now).until;
         let wishes = starts.chain(outage_ends).chain(retry.then_some(now + 1)).chain([new_rules]);

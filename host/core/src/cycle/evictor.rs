@@ -6,14 +6,13 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use super::fallback::{Choice, Question};
+use super::preempt::VictimRanking;
 use super::victims::Holder;
 use super::{Draft, Unplanned};
-use crate::policy::{by_score, check_scores};
+use crate::policy::by_score;
 use crate::state::entry::Entry;
 use crate::{
-    Answer, EvictedBy, Eviction, EvictionRules, FOREVER, Hook, JobId, JobSummary, Policies,
-    PolicyInstance, Preempt, Reason, Recovery, State, Symbol, Time,
+    EvictedBy, Eviction, EvictionRules, FOREVER, JobId, Policies, Reason, State, Symbol, Time,
 };
 
 /// An eviction can undo the very dependency that made a job due. Its victims then start again, and
@@ -62,28 +61,10 @@ impl Evictor<'_> {
         }
         candidates.sort_unstable_by_key(|holder| Reverse(holder.entry.job.id));
         let (state, set) = (self.state, self.policy_set(queue));
-        let (set, needy) =
-            (&mut self.policies.sets[set], needy.map(|entry| state.summary_of(entry)));
-        let summaries: Vec<JobSummary> =
-            candidates.iter().map(|holder| state.summary_of(holder.entry)).collect();
-        let question = Question {
-            hook: Hook::Preempt,
-            queues: &[queue],
-            on_failure: set.on_failure,
-            fallback: Arc::clone(set.preempt_fallback.name()),
-            last_resort: Recovery::Unranked,
-            repeated_for: Some(Arc::clone(set.preempt.name())),
-        };
-        let answer = self.draft.ask(state, question, |choice| {
-            let instance = match choice {
-                Choice::Configured => &mut set.preempt,
-                Choice::Fallback => &mut set.preempt_fallback,
-            };
-            let answer = ask(state, instance, needy.as_ref(), &summaries);
-            answer.map_err(|failure| (Arc::clone(instance.name()), failure))
-        });
-        let ((scores, notes), _) = answer?;
-        self.draft.cycle.notes.append(notes);
+        let entries = needy.into_iter().chain(candidates.iter().map(|holder| holder.entry));
+        let jobs = Vec::from_iter(entries.map(|entry| state.summary_of(entry)));
+        let ranking = VictimRanking { state, queue, jobs: &jobs, has_needy: needy.is_some() };
+        let scores = ranking.ask(&mut self.policies.sets[set], self.draft)?;
         *candidates = by_score(&scores).into_iter().map(|index| candidates[index]).collect();
         Some(())
     }
@@ -179,21 +160,6 @@ impl Evictor<'_> {
 
     /// Asks for a cycle at this time, unless it has passed.
     pub(super) fn wake_at(&mut self, time: Time) {
-        if time > self.state.now {
-            let wake_at = &mut self.draft.cycle.wake_at;
-            *wake_at = Some(wake_at.map_or(time, |earlier| earlier.min(time)));
-        }
+        self.draft.wake_at(time);
     }
-}
-
-fn ask(
-    state: &Arc<State>,
-    instance: &mut PolicyInstance<dyn Preempt>,
-    needy: Option<&JobSummary>,
-    candidates: &[JobSummary],
-) -> Answer<Vec<f64>> {
-    instance.ask(state.now, |policy| {
-        let (scores, notes) = policy.rank_victims(state, needy, candidates)?;
-        check_scores(&scores, candidates.len(), "jobs").map(|()| (scores, notes))
-    })
 }

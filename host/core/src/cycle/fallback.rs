@@ -45,9 +45,15 @@ impl Draft {
             let has_failed = repeated_for.as_ref().is_some_and(|configured| {
                 let policy = if choice == Choice::Configured { configured } else { &fallback };
                 let mut faults = self.cycle.faults.iter();
-                faults
-                    .any(|it| it.hook == hook && it.policy == *policy && it.recovery == recovery())
+                faults.any(|it| {
+                    (it.hook, &it.policy) == (hook, policy)
+                        && it.recovery == recovery()
+                        && it.offenders.is_empty()
+                })
             });
+            if self.cycle.is_interrupted {
+                break;
+            }
             if !has_failed {
                 match ask(choice) {
                     Ok(answer) => return Some((answer, choice)),

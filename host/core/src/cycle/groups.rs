@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Draft, pause_cause};
+use super::Draft;
+use super::faults::pause_cause;
 use crate::board::Call;
 use crate::state::entry::Entry;
 use crate::state::paused::PausedQueues;

@@ -3,9 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
 use super::Draft;
 use crate::dependencies::sets::LinkId;
 use crate::policy::check_length;
+use crate::policy::instance::Partial;
+use crate::policy::subject::queues_of;
 use crate::{
     Edge, Hook, JobId, JobState, OnFailure, Outcome, Policies, PolicySet, Reason, Recovery,
     Scheduler, State, Verdict,
@@ -14,13 +18,16 @@ use crate::{
 impl Scheduler {
     /// Goes on until no verdict is missing, since each cancellation changes the links behind it.
     pub(super) fn judge(&mut self, policies: &mut Policies, draft: &mut Draft) {
-        let mut failed = BTreeSet::new();
-        loop {
+        let (mut failed, mut withheld) = (BTreeSet::new(), HashSet::default());
+        while !draft.cycle.is_interrupted {
             let (state, mut by_set) = (&self.state, BTreeMap::<usize, Vec<LinkId>>::new());
             for link in state.dependencies.unjudged() {
                 let queue = state.dependencies.get(link.0).queue;
                 let policy_set = policies.queue(state.queue_name(queue)).policy_set;
-                if !failed.contains(&policy_set) && !state.paused.contains(queue) {
+                if !failed.contains(&policy_set)
+                    && !state.paused.contains(queue)
+                    && !withheld.contains(&link.0)
+                {
                     by_set.entry(policy_set).or_default().push(link);
                 }
             }
@@ -28,44 +35,51 @@ impl Scheduler {
                 return;
             }
             for (policy_set, links) in by_set {
-                if self.judge_links(&mut policies.sets[policy_set], &links, draft).is_none() {
-                    failed.insert(policy_set);
+                match self.judge_links(&mut policies.sets[policy_set], &links, draft) {
+                    Some(unjudged) => withheld.extend(unjudged.into_iter().map(|(set, _)| set)),
+                    None => drop(failed.insert(policy_set)),
                 }
             }
         }
     }
 
+    /// Returns the links that stay unjudged because they break the policy, or `None` if it failed.
     fn judge_links(
         &mut self,
         policy_set: &mut PolicySet,
         links: &[LinkId],
         draft: &mut Draft,
-    ) -> Option<()> {
-        let state = &self.state;
+    ) -> Option<Vec<LinkId>> {
+        let (state, depend) = (&self.state, &mut policy_set.depend);
         let edges: Vec<Edge> = links.iter().map(|&link| edge(state, link)).collect();
-        let answer = policy_set.depend.ask(state.now, |policy| {
-            let (verdicts, notes) = policy.judge(state, &edges)?;
+        let queues = queues_of(state, &edges);
+        let answer = depend.decide(state, &queues, &edges, |policy, edges, _| {
+            let (verdicts, notes) = policy.judge(state, edges)?;
             check_length(verdicts.len(), "verdicts", edges.len(), "edges")
                 .map(|()| (verdicts, notes))
         });
-        let on_failure = |failure| {
-            let queues: Vec<_> =
-                links.iter().map(|&(set, _)| state.dependencies.get(set).queue).collect();
-            let recovery = if policy_set.on_failure == OnFailure::Pause {
-                Recovery::Paused
-            } else {
-                Recovery::NothingReleased
-            };
-            draft.report(
-                state,
-                &queues,
-                (Hook::Depend, policy_set.depend.name()),
-                failure,
-                recovery,
-            );
-        };
-        let (verdicts, notes) = answer.map_err(on_failure).ok()?;
+        let (policy, pauses) =
+            ((Hook::Depend, depend.name()), policy_set.on_failure == OnFailure::Pause);
+        let recovery = if pauses { Recovery::Paused } else { Recovery::NothingReleased };
+        let Partial { answer, withheld } = answer
+            .map_err(|failure| draft.report(state, &queues, policy, failure, recovery))
+            .ok()?;
+        let (verdicts, notes) = answer.unwrap_or_default();
+        let (unjudged, links, edges) =
+            (withheld.among(links), withheld.others(links), withheld.others(&edges));
+        draft.report_withheld(state, policy, withheld, Recovery::NothingReleased);
         draft.cycle.notes.append(notes);
+        self.follow_verdicts(&links, &edges, verdicts, draft);
+        Some(unjudged)
+    }
+
+    fn follow_verdicts(
+        &mut self,
+        links: &[LinkId],
+        edges: &[Edge],
+        verdicts: Vec<Verdict>,
+        draft: &mut Draft,
+    ) {
         // Every verdict is recorded before any cancellation can make one stale.
         for (&link, &verdict) in links.iter().zip(&verdicts) {
             self.state_mut().dependencies.judge(link, verdict);
@@ -102,7 +116,6 @@ impl Scheduler {
                 self.end(job, Outcome::Cancelled.into(), Some(reason));
             }
         }
-        Some(())
     }
 }
 

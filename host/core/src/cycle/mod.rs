@@ -2,9 +2,11 @@
 
 mod besteffort;
 mod blockage;
+mod booking;
 mod commit;
 mod evictor;
 mod fallback;
+mod faults;
 mod floor;
 mod gang_turns;
 mod groups;
@@ -14,6 +16,7 @@ mod observe;
 mod order;
 mod place;
 mod probe;
+mod preempt;
 pub(crate) mod reason;
 mod reservations;
 mod share;
@@ -26,8 +29,8 @@ use std::sync::Arc;
 
 use crate::gang::Replacement;
 use crate::{
-    Board, Booking, Eviction, Failure, Fault, Hook, JobId, Notes, Policies, PolicySet, Reason,
-    Recovery, Scheduler, State, Symbol, Time,
+    Board, Booking, Eviction, Fault, Hook, JobId, Notes, Policies, PolicySet, Reason, Scheduler,
+    State, Time,
 };
 pub use blockage::Blockage;
 use evictor::Evictor;
@@ -95,17 +98,28 @@ pub struct Cycle {
     pub faults: Vec<Fault>,
     /// What the calls that succeeded left behind.
     pub notes: Notes,
+    /// Whether a policy was [interrupted](crate::Interrupt). The cycle then plans nothing, and asks
+    /// for another at once.
+    pub is_interrupted: bool,
     /// Jobs that can no longer use what was freed for them.
     lapsed_claims: Vec<JobId>,
     /// The tasks that start on units of a placeholder.
     replacements: Vec<Replacement>,
-    /// When an eviction will be due.
+    /// When an eviction will be due, or a policy is to be tried or judged.
     wake_at: Option<Time>,
     /// Whether `queue_depth` left jobs out.
     was_cut: bool,
 }
 
 impl Cycle {
+    /// Half a plan is none. The verdicts on dependencies stand, and so do the first `writes`, which
+    /// came with them.
+    fn abandoned(self, writes: usize) -> Self {
+        let Self { now, faults, mut notes, .. } = self;
+        notes.writes.truncate(writes);
+        Self { now, faults, notes, is_interrupted: true, ..Self::default() }
+    }
+
     /// Policies did not see these tasks, and their units were booked all along.
     fn place_replacements(&mut self) {
         if !self.replacements.is_empty() {
@@ -130,25 +144,12 @@ impl Draft {
         }
     }
 
-    fn report(
-        &mut self,
-        state: &State,
-        queues: &[Symbol],
-        (hook, policy): (Hook, &Arc<str>),
-        failure: Failure,
-        recovery: Recovery,
-    ) {
-        let mut queues: Vec<_> =
-            queues.iter().map(|&queue| Arc::clone(state.queue_name(queue))).collect();
-        queues.sort();
-        queues.dedup();
-        self.cycle.faults.push(Fault {
-            queues,
-            hook,
-            policy: Arc::clone(policy),
-            failure,
-            recovery,
-        });
+    /// Asks for a cycle at this time, unless it has passed.
+    fn wake_at(&mut self, time: Time) {
+        if time > self.cycle.now {
+            let wake_at = &mut self.cycle.wake_at;
+            *wake_at = Some(wake_at.map_or(time, |earlier| earlier.min(time)));
+        }
     }
 
     /// Adds a policy to those that decided for the current group.
@@ -157,26 +158,6 @@ impl Draft {
             ranking.deciders.push((hook, Arc::clone(policy)));
         }
     }
-
-    /// Whether a fault of this cycle has paused the queue.
-    fn is_paused(&self, state: &State, queue: Symbol) -> bool {
-        let mut pauses =
-            self.cycle.faults.iter().filter(|fault| fault.recovery == Recovery::Paused);
-        pauses.any(|fault| fault.queues.contains(state.queue_name(queue)))
-    }
-
-    /// Why the queues of the last fault go unplanned.
-    fn reason_of_fault(&self) -> Reason {
-        self.cycle
-            .faults
-            .last()
-            .and_then(pause_cause)
-            .map_or(Reason::NoPolicy, |cause| Reason::Paused { cause })
-    }
-}
-
-fn pause_cause(Fault { hook, policy, recovery, .. }: &Fault) -> Option<Arc<str>> {
-    (*recovery == Recovery::Paused).then(|| format!("its {hook} policy `{policy}` failed").into())
 }
 
 impl Scheduler {
@@ -199,7 +180,7 @@ impl Scheduler {
         self.prepare_gangs();
         self.rebook_reservations();
 
-        let state = &self.state;
+        let (state, writes) = (&self.state, draft.cycle.notes.writes.len());
         if !state.indexes.queued().is_empty()
             || state.indexes.live_besteffort() + state.elastic.records().len() > 0
         {
@@ -208,6 +189,9 @@ impl Scheduler {
             let (placements, workspace) = plan(state, policies, board, &mut draft).finish();
             draft.cycle.placements = placements;
             self.workspace = Some(workspace);
+        }
+        if draft.cycle.is_interrupted {
+            return draft.cycle.abandoned(writes);
         }
         draft.cycle.place_replacements();
         draft.cycle
@@ -262,7 +246,7 @@ fn plan_groups(
     draft: &mut Draft,
 ) -> Box<Board> {
     for (turn, mut group) in groups {
-        if !group.jobs.is_empty() {
+        if !group.jobs.is_empty() && !draft.cycle.is_interrupted {
             board =
                 plan_group(state, &mut policies.sets[turn.policy_set], &mut group, board, draft);
         }
@@ -294,6 +278,9 @@ fn plan_group(
         for job in &group.jobs {
             draft.leave_out(job.id, || reason.clone());
         }
+        return board;
+    }
+    if group.jobs.is_empty() {
         return board;
     }
     gang_turns::put_gathering_first(state, &mut group.jobs);

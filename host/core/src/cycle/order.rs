@@ -4,10 +4,23 @@ use std::sync::Arc;
 
 use super::fallback::{Choice, Question};
 use super::{Draft, QueueGroup};
+use crate::policy::withheld::Withheld;
 use crate::policy::{by_score, check_scores};
 use crate::{
-    Failure, Hook, JobSummary, Notes, Order, PolicyInstance, PolicySet, Recovery, State, Time,
+    Answer, Failure, Hook, JobSummary, Notes, OnFailure, Order, PolicyInstance, PolicySet,
+    Recovery, State, Symbol, Time,
 };
+
+/// What the policies of a blend have said, of the jobs that break none of them.
+#[derive(Default)]
+struct Scored {
+    /// Those jobs, if any others were withheld.
+    jobs: Vec<JobSummary>,
+    scores: Vec<f64>,
+    notes: Notes,
+    /// Each policy that was not given all the jobs, with those that it could have had.
+    withheld: Vec<(Arc<str>, Withheld, Vec<JobSummary>)>,
+}
 
 /// `None` if the group cannot be planned in this cycle; the last fault then says why.
 pub(super) fn sort(
@@ -24,9 +37,15 @@ pub(super) fn sort(
         last_resort: Recovery::NothingPlanned,
         repeated_for: None,
     };
-    let ((scores, notes), choice) = draft.ask(state, question, |choice| match choice {
-        Choice::Configured => blend(state, &mut set.order, &group.jobs),
-        Choice::Fallback => score(state, &mut set.order_fallback, &group.jobs),
+    let queues = &group.call.queues;
+    let (scored, choice) = draft.ask(state, question, |choice| match choice {
+        Choice::Configured => blend(state, queues, &mut set.order, &group.jobs),
+        Choice::Fallback => {
+            let fallback = &mut set.order_fallback;
+            let answer = fallback.ask(state, queues, |policy| score(state, policy, &group.jobs));
+            let (scores, notes) = answer.map_err(|it| (Arc::clone(fallback.name()), it))?;
+            Ok(Scored { scores, notes, ..Scored::default() })
+        }
     })?;
     if choice == Choice::Fallback {
         draft.credit(Hook::Order, set.order_fallback.name());
@@ -35,55 +54,115 @@ pub(super) fn sort(
             draft.credit(Hook::Order, instance.name());
         }
     }
+    let Scored { jobs, scores, notes, withheld } = scored;
     draft.cycle.notes.append(notes);
+    if withheld.is_empty() {
+        arrange(state, set, &mut group.jobs, &scores, draft);
+        return Some(());
+    }
 
+    group.jobs = jobs;
+    arrange(state, set, &mut group.jobs, &scores, draft);
+    let mut last = Vec::new();
+    for (policy, withheld, mut given) in withheld {
+        if set.on_failure == OnFailure::Pause {
+            draft.hold_back(state, (Hook::Order, &policy), withheld, &mut given);
+        } else {
+            last.extend(withheld.among(&given));
+            let recovery = Recovery::Fallback(Arc::clone(set.order_fallback.name()));
+            draft.report_withheld(state, (Hook::Order, &policy), withheld, recovery);
+        }
+    }
+    append(state, set, group, last, draft);
+    Some(())
+}
+
+/// Puts the jobs that break a policy behind all others, in the fallback's order. So nobody gains by
+/// breaking it.
+fn append(
+    state: &Arc<State>,
+    set: &mut PolicySet,
+    group: &mut QueueGroup,
+    jobs: Vec<JobSummary>,
+    draft: &mut Draft,
+) {
+    if jobs.is_empty() {
+        return;
+    }
+    let answer = set.order_fallback.call(|policy| score(state, policy, &jobs));
+    let scores = answer.map_or_else(|_| vec![0.0; jobs.len()], |(scores, _)| scores);
+    for index in by_score(&scores) {
+        group.jobs.push(jobs[index]);
+        if let Some(ranking) = draft.cycle.rankings.last_mut() {
+            ranking.jobs.push((jobs[index].id, scores[index]));
+        }
+    }
+}
+
+fn arrange(
+    state: &State,
+    set: &PolicySet,
+    jobs: &mut Vec<JobSummary>,
+    scores: &[f64],
+    draft: &mut Draft,
+) {
     // Jobs come in order of submission, so those past the limit are the first few.
     let is_overdue = |job: &JobSummary| {
         set.wait_limit.is_some_and(|limit| state.now - job.submitted > Time::from(limit))
     };
-    let overdue = group.jobs.partition_point(is_overdue);
+    let overdue = jobs.partition_point(is_overdue);
     let rest = by_score(&scores[overdue..]).into_iter().map(|index| index + overdue);
     let sorted = (0..overdue).chain(rest);
     if let Some(ranking) = draft.cycle.rankings.last_mut() {
-        ranking.jobs = sorted.clone().map(|index| (group.jobs[index].id, scores[index])).collect();
+        ranking.jobs = sorted.clone().map(|index| (jobs[index].id, scores[index])).collect();
         ranking.overdue = overdue;
     }
     if !sorted.clone().is_sorted() {
-        group.jobs = sorted.map(|index| group.jobs[index]).collect();
+        *jobs = sorted.map(|index| jobs[index]).collect();
     }
-    Some(())
 }
 
-fn score(
-    state: &Arc<State>,
-    instance: &mut PolicyInstance<dyn Order>,
-    jobs: &[JobSummary],
-) -> Result<(Vec<f64>, Notes), (Arc<str>, Failure)> {
-    let answer = instance.ask(state.now, |policy| {
-        let (scores, notes) = policy.score(state, jobs)?;
-        check_scores(&scores, jobs.len(), "jobs").map(|()| (scores, notes))
-    });
-    answer.map_err(|failure| (Arc::clone(instance.name()), failure))
+fn score(state: &Arc<State>, policy: &mut dyn Order, jobs: &[JobSummary]) -> Answer<Vec<f64>> {
+    let (scores, notes) = policy.score(state, jobs)?;
+    check_scores(&scores, jobs.len(), "jobs").map(|()| (scores, notes))
 }
 
 /// Scores of different policies have no common scale, so a blend weighs their ranks instead.
 fn blend(
     state: &Arc<State>,
+    queues: &[Symbol],
     instances: &mut [(f64, PolicyInstance<dyn Order>)],
-    jobs: &[JobSummary],
-) -> Result<(Vec<f64>, Notes), (Arc<str>, Failure)> {
-    if let [(_, only)] = instances {
-        return score(state, only, jobs);
+    all: &[JobSummary],
+) -> Result<Scored, (Arc<str>, Failure)> {
+    let (mut scored, is_alone) = (Scored::default(), instances.len() == 1);
+    if !is_alone {
+        scored.scores = vec![0.0; all.len()];
     }
-    let (mut blended, mut all_notes) = (vec![0.0; jobs.len()], Notes::default());
     for (weight, instance) in instances {
-        let (scores, notes) = score(state, instance, jobs)?;
-        for (sum, rank) in blended.iter_mut().zip(ranks(&scores)) {
-            *sum += *weight * rank;
+        let jobs = if scored.withheld.is_empty() { all } else { &scored.jobs };
+        if jobs.is_empty() {
+            break;
         }
-        all_notes.append(notes);
+        let name = Arc::clone(instance.name());
+        let partial = instance.decide(state, queues, jobs, |it, jobs, _| score(state, it, jobs));
+        let partial = partial.map_err(|failure| (Arc::clone(&name), failure))?;
+        if !partial.withheld.is_empty() {
+            let (given, others) = (jobs.to_vec(), partial.withheld.others(jobs).into_owned());
+            scored.scores = partial.withheld.others(&scored.scores).into_owned();
+            scored.jobs = others;
+            scored.withheld.push((name, partial.withheld, given));
+        }
+        let (scores, notes) = partial.answer.unwrap_or_default();
+        scored.notes.append(notes);
+        if is_alone {
+            scored.scores = scores;
+        } else {
+            for (sum, rank) in scored.scores.iter_mut().zip(ranks(&scores)) {
+                *sum += *weight * rank;
+            }
+        }
     }
-    Ok((blended, all_notes))
+    Ok(scored)
 }
 
 /// For each score, how many others it beats. A tie counts as half.

@@ -2,152 +2,202 @@
 
 use std::sync::Arc;
 
+use super::booking::{self, Lent};
 use super::fallback::{Choice, Question};
 use super::shortlist::Shortlist;
 use super::{Draft, QueueGroup, Scope, gang_turns, unbooked};
 use crate::board::Selection;
-use crate::{
-    Board, Failure, Hook, Notes, OnFailure, Place, PolicyInstance, PolicySet, Recovery, State,
-};
+use crate::policy::withheld::Withheld;
+use crate::{Board, Failure, Hook, JobSummary, Notes, OnFailure, PolicySet, Recovery, State};
 
 /// How often a policy is asked for one group, when its plans let rival gangs gather. If the last
-/// still does, the next cycle takes the placeholders from all but one of them.
+/// still does, the next cycle takes the placeholders from all but one of them. It also bounds how
+/// often a group is planned afresh because of jobs that must wait.
 const ROUNDS_MAX: u32 = 4;
+
+/// What came of asking for a group's plan.
+struct Attempt {
+    /// The policy that was asked last.
+    decider: Arc<str>,
+    /// `None` unless its plan stands.
+    notes: Option<Notes>,
+    /// The jobs that `place` was not given, and those that `select` was not.
+    withheld: [Withheld; 2],
+    /// The `select` policy, if it chose for any job.
+    selector: Option<Arc<str>>,
+}
 
 pub(super) fn plan(
     state: &Arc<State>,
     set: &mut PolicySet,
-    group: &QueueGroup,
-    mut board: Box<Board>,
+    group: &mut QueueGroup,
+    board: Box<Board>,
     draft: &mut Draft,
 ) -> Box<Board> {
-    let pauses = set.on_failure == OnFailure::Pause;
-    board.open(&group.call, set.select.take().map(|select| Selection::new(select, draft.scope)));
-    let mut shortlist = Shortlist::new(state, &group.jobs, set.queue_depth, &mut board);
-    let (mut board, decider, mut notes) =
-        ask_or_fall_back(state, set, group, &mut shortlist, board, draft);
-
-    if let Some(mut selection) = board.take_selection() {
-        let select_notes = selection.take_notes();
-        let Selection { mut instance, failure, was_asked, .. } = selection;
-        match failure {
-            Some(failure) => {
-                let recovery = if pauses { Recovery::Paused } else { Recovery::LowestUnits };
-                draft.report(
-                    state,
-                    &group.call.queues,
-                    (Hook::Select, instance.name()),
-                    failure,
-                    recovery,
-                );
-                if pauses && notes.take().is_some() {
-                    board.roll_back();
-                }
-            }
-            None if was_asked => {
-                instance.clear_record();
-                draft.credit(Hook::Select, instance.name());
-            }
-            None => {}
+    let (pauses, mut board) = (set.on_failure == OnFailure::Pause, Lent::new(board));
+    for round in 1.. {
+        if pauses {
+            hold_back_offenders(state, set, &mut group.jobs, draft);
         }
-        if let Some(notes) = &mut notes {
-            notes.append(select_notes);
-        }
-        set.select = Some(instance);
-    }
+        let selection = set.select.take().map(|it| Selection::new(it, &group.call, draft.scope));
+        board.open(&group.call, selection);
+        let mut shortlist = Shortlist::new(state, &group.jobs, set.queue_depth, &mut board);
+        let mut attempt = ask_or_fall_back(state, set, group, &mut shortlist, &mut board, draft);
+        close_selection(state, set, group, &mut attempt, &mut board, draft);
+        let has_withheld = report_withheld(state, set, &mut attempt, draft);
 
-    match notes {
-        Some(notes) => {
+        // Such a plan may have a job on units that nobody chose, or be a job short of its depth.
+        if pauses && has_withheld && attempt.notes.take().is_some() {
+            board.roll_back();
+            if round < ROUNDS_MAX {
+                continue;
+            }
+            draft.wake_at(state.now + 1);
+        }
+        draft.credit(Hook::Place, &attempt.decider);
+        attempt.selector.iter().for_each(|policy| draft.credit(Hook::Select, policy));
+        if let Some(notes) = attempt.notes {
             draft.cycle.notes.append(notes);
             draft.cycle.was_cut |= !shortlist.beyond_depth().is_empty();
             if draft.scope == Scope::Forecast {
                 let depth = set.queue_depth.unwrap_or_default();
-                unbooked::explain(state, (&shortlist, depth), &decider, &mut board, draft);
+                unbooked::explain(state, (&shortlist, depth), &attempt.decider, &mut board, draft);
             }
-        }
-        None => {
+        } else {
             let reason = draft.reason_of_fault();
             for job in &group.jobs {
                 draft.leave_out(job.id, || reason.clone());
             }
         }
+        break;
     }
-    board
+    if let Some(deadline) = set.watchdog.deadline(state) {
+        draft.wake_at(deadline);
+    }
+    board.into_inner()
 }
 
-/// Returns the policy that was asked last, and its notes if its plan stands.
+fn hold_back_offenders(
+    state: &State,
+    set: &PolicySet,
+    jobs: &mut Vec<JobSummary>,
+    draft: &mut Draft,
+) {
+    let withheld = set.place.known_offenders(state, jobs);
+    draft.hold_back(state, (Hook::Place, set.place.name()), withheld, jobs);
+    if let Some(select) = &set.select {
+        let withheld = select.known_offenders(state, jobs);
+        draft.hold_back(state, (Hook::Select, select.name()), withheld, jobs);
+    }
+}
+
+/// Returns whether any job was withheld.
+fn report_withheld(
+    state: &State,
+    set: &PolicySet,
+    attempt: &mut Attempt,
+    draft: &mut Draft,
+) -> bool {
+    if attempt.withheld.iter().all(Withheld::is_empty) {
+        return false;
+    }
+    let place = (Hook::Place, set.place.name());
+    let place = (place, Recovery::Fallback(Arc::clone(set.place_fallback.name())));
+    let select = set.select.as_ref().map(|it| ((Hook::Select, it.name()), Recovery::LowestUnits));
+    let policies = [place].into_iter().chain(select);
+    for ((policy, mut recovery), mut withheld) in
+        policies.zip(std::mem::take(&mut attempt.withheld))
+    {
+        if set.on_failure == OnFailure::Pause {
+            // The next round has the remarks.
+            withheld.jobs.clear();
+            recovery = Recovery::Waiting;
+        }
+        draft.report_withheld(state, policy, withheld, recovery);
+    }
+    true
+}
+
+/// Takes the `select` policy back from the board, with what it has left.
+fn close_selection(
+    state: &State,
+    set: &mut PolicySet,
+    group: &QueueGroup,
+    attempt: &mut Attempt,
+    board: &mut Board,
+    draft: &mut Draft,
+) {
+    let Some(mut selection) = board.take_selection() else { return };
+    let (pauses, select_notes) = (set.on_failure == OnFailure::Pause, selection.take_notes());
+    let Selection { instance, failure, withheld, has_chosen, .. } = selection;
+    if let Some(failure) = failure {
+        let recovery = if pauses { Recovery::Paused } else { Recovery::LowestUnits };
+        draft.report(state, &group.call.queues, (Hook::Select, instance.name()), failure, recovery);
+        if pauses && attempt.notes.take().is_some() {
+            board.roll_back();
+        }
+    } else {
+        // Otherwise the jobs that seemed to break it were only the first that it failed on.
+        attempt.withheld[1] = withheld;
+        attempt.selector = has_chosen.then(|| Arc::clone(instance.name()));
+    }
+    if let Some(notes) = &mut attempt.notes {
+        notes.append(select_notes);
+    }
+    set.select = Some(instance);
+}
+
 fn ask_or_fall_back(
     state: &Arc<State>,
     set: &mut PolicySet,
     group: &QueueGroup,
     shortlist: &mut Shortlist<'_>,
-    board: Box<Board>,
+    board: &mut Lent,
     draft: &mut Draft,
-) -> (Box<Board>, Arc<str>, Option<Notes>) {
+) -> Attempt {
+    let queues = &group.call.queues;
     let question = Question {
         hook: Hook::Place,
-        queues: &group.call.queues,
+        queues,
         on_failure: set.on_failure,
         fallback: Arc::clone(set.place_fallback.name()),
         last_resort: Recovery::NothingPlanned,
         repeated_for: None,
     };
-    let (mut lent, mut decider) = (Some(board), Arc::clone(set.place.name()));
+    let (mut decider, mut withheld) = (Arc::clone(set.place.name()), Withheld::default());
     let answer = draft.ask(state, question, |choice| {
-        let instance = match choice {
-            Choice::Configured => &mut set.place,
-            Choice::Fallback => {
-                decider = Arc::clone(set.place_fallback.name());
-                &mut set.place_fallback
+        if choice == Choice::Fallback {
+            decider = Arc::clone(set.place_fallback.name());
+        }
+        let planned = with_gangs_in_turn(state, shortlist, board, |jobs, board| match choice {
+            Choice::Configured => {
+                let (notes, its) = booking::by_policy(state, set, queues, jobs, board)?;
+                withheld.absorb(its);
+                Ok(notes)
             }
-        };
-        let board = lent.take().expect("each attempt hands the board back");
-        let (board, result) = attempt(state, instance, shortlist, board);
-        lent = Some(board);
-        result.map_err(|failure| (Arc::clone(instance.name()), failure))
+            Choice::Fallback => booking::by_fallback(state, set, queues, jobs, board),
+        });
+        planned.map_err(|failure| (Arc::clone(&decider), failure))
     });
-    draft.credit(Hook::Place, &decider);
-    (lent.expect("each attempt hands the board back"), decider, answer.map(|(notes, _)| notes))
+    let notes = answer.map(|(notes, _)| notes);
+    Attempt { decider, notes, withheld: [withheld, Withheld::default()], selector: None }
 }
 
-fn attempt(
-    state: &Arc<State>,
-    instance: &mut PolicyInstance<dyn Place>,
+fn with_gangs_in_turn(
+    state: &State,
     shortlist: &mut Shortlist<'_>,
-    mut board: Box<Board>,
-) -> (Box<Board>, Result<Notes, Failure>) {
+    board: &mut Lent,
+    mut book: impl FnMut(&[JobSummary], &mut Lent) -> Result<Notes, Failure>,
+) -> Result<Notes, Failure> {
     let mut round = 1;
     loop {
-        let result;
-        (board, result) = ask(state, instance, shortlist, board);
-        if result.is_err() {
-            board.roll_back();
-            return (board, result);
-        }
-        let gangs = gang_turns::out_of_turn(state, shortlist.jobs(), &board);
+        let notes = book(shortlist.jobs(), board)?;
+        let gangs = gang_turns::out_of_turn(state, shortlist.jobs(), board);
         if gangs.is_empty() || round == ROUNDS_MAX {
-            return (board, result);
+            return Ok(notes);
         }
         round += 1;
         board.roll_back();
-        shortlist.leave_out(state, gangs, &mut board);
+        shortlist.leave_out(state, gangs, board);
     }
-}
-
-fn ask(
-    state: &Arc<State>,
-    instance: &mut PolicyInstance<dyn Place>,
-    shortlist: &Shortlist<'_>,
-    mut board: Box<Board>,
-) -> (Box<Board>, Result<Notes, Failure>) {
-    let jobs = shortlist.jobs();
-    board.offer_jobs(jobs);
-    let mut lent = Some(board);
-    let result = instance.ask(state.now, |policy| {
-        let (board, answer) =
-            policy.plan(state, jobs, lent.take().expect("the board is lent once"));
-        lent = Some(board);
-        answer.map(|((), notes)| notes)
-    });
-    (lent.expect("the board is always handed back"), result)
 }

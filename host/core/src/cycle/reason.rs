@@ -3,7 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Breach, GangReason, JobId, Measure, Misfit, Outcome, Progress, RetryPause, Time};
+use crate::{
+    Breach, GangReason, Hook, JobId, Measure, Misfit, Outcome, Progress, RetryPause, Time,
+};
 
 const OVER_GRANT_FOR_NOW: &str =
     "is over its grant until its processes have run long enough to be evicted (eviction.min_run)";
@@ -111,6 +113,13 @@ pub enum Reason {
         /// The policy's name.
         policy: Arc<str>,
     },
+    /// A policy fails on this job, and nothing may decide in its place.
+    BreaksPolicy {
+        /// The policy's hook.
+        hook: Hook,
+        /// Its name.
+        policy: Arc<str>,
+    },
     /// A policy failed, and so did its fallback.
     NoPolicy,
 }
@@ -148,6 +157,7 @@ impl Reason {
             Self::OverGrant { .. } => "over-grant",
             Self::BeyondDepth(_) => "beyond-depth",
             Self::PassedOver { .. } => "passed-over",
+            Self::BreaksPolicy { .. } => "breaks-policy",
             Self::NoPolicy => "no-policy",
         }
     }
@@ -217,6 +227,9 @@ impl fmt::Display for Reason {
             }
             Self::PassedOver { policy } => {
                 write!(f, "waits its turn: `{policy}` did not plan it yet")
+            }
+            Self::BreaksPolicy { hook, policy } => {
+                write!(f, "is kept from the {hook} policy `{policy}`, which would fail on it")
             }
             Self::NoPolicy => {
                 f.write_str("was not planned, because a policy and its fallback both failed")

@@ -1,38 +1,24 @@
-//! The active policies: which queue has which, and what happens when one fails.
+//! Calling a policy so that a failure hurts only whoever caused it.
 
-use std::collections::BTreeMap;
-use std::fmt;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::{
-    Admit, Cause, Depend, EvictionRules, Failure, Hook, Interrupt, Observe, Order, Place, Policy,
-    Preempt, QueueTree, Seconds, Select, Share, Time,
-};
+use super::offenders::{Offenders, users_of};
+use super::search::{Halt, Search};
+use super::subject::Subject;
+use super::withheld::{Offence, Withheld};
+use crate::{Backoff, Cause, Failure, Health, Policy, Purpose, State, Symbol};
 
-/// When a policy that keeps failing is set aside, so that it stops costing its time limit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Backoff {
-    /// How many failures in a row set it aside.
-    pub after_failures: u32,
-    /// For how long at first. Each further failure doubles it.
-    pub first: Seconds,
-    /// For how long at most.
-    pub longest: Seconds,
-}
+/// The most probes of one policy in one cycle.
+const PROBES_MAX: u32 = 512;
+/// With fewer left than this, another search could not even begin.
+const PROBES_MIN: u32 = 8;
 
-impl Default for Backoff {
-    fn default() -> Self {
-        Self { after_failures: 3, first: 10, longest: 3600 }
-    }
-}
-
-/// A policy's recent record.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Health {
-    /// Its failures since it last succeeded.
-    pub failures_in_a_row: u32,
-    /// When it will be tried again, if it is set aside.
-    pub set_aside_until: Option<Time>,
+/// An answer for all items but those that break the policy.
+pub(crate) struct Partial<T> {
+    /// `None` if that left nothing to ask about.
+    pub(crate) answer: Option<T>,
+    pub(crate) withheld: Withheld,
 }
 
 /// A policy and its record.
@@ -40,12 +26,20 @@ pub struct PolicyInstance<P: ?Sized> {
     policy: Box<P>,
     backoff: Backoff,
     health: Health,
+    offenders: Offenders,
+    /// What the last search found, until a call gets to its end.
+    unreported: Option<Offence>,
+    /// The users whose jobs it has failed on since it last answered.
+    suspects: BTreeSet<Symbol>,
+    /// A cycle, and how many probes it has had.
+    probes: (u64, u32),
 }
 
 impl<P: Policy + ?Sized> PolicyInstance<P> {
     /// An instance of a policy, with a clean record.
     pub fn new(policy: Box<P>, backoff: Backoff) -> Self {
-        Self { policy, backoff, health: Health::default() }
+        let (health, offenders, suspects) = Default::default();
+        Self { policy, backoff, health, offenders, unreported: None, suspects, probes: (0, 0) }
     }
 
     /// The policy's name.
@@ -53,187 +47,175 @@ impl<P: Policy + ?Sized> PolicyInstance<P> {
         self.policy.name()
     }
 
-    /// Makes one call, which must include the checking of its answer.
+    pub(super) fn health(&self) -> &Health {
+        &self.health
+    }
+
+    /// Makes one call, which must include the checking of its answer. It goes on no record.
+    pub(crate) fn call<T>(
+        &mut self,
+        call: impl FnOnce(&mut P) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        call(&mut self.policy).inspect_err(|_| self.policy.discard())
+    }
+
+    /// Makes one [call](Self::call) for these queues, unless the policy is set aside there.
     pub(crate) fn ask<T>(
         &mut self,
-        now: Time,
+        state: &State,
+        queues: &[Symbol],
         call: impl FnOnce(&mut P) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let answer = self.ask_on_probation(now, call)?;
-        self.clear_record();
-        Ok(answer)
+        self.health.check(state, queues)?;
+        let answer = self.call(call);
+        self.record(state, queues, answer.as_ref().err());
+        answer
     }
 
-    /// As [`Self::ask`], for one call of many: a success does not yet clear the record.
-    pub(crate) fn ask_on_probation<T>(
+    /// As [`Self::ask`], but the items that break the policy are found, and it is asked about the
+    /// others. An error is the policy's own fault. `call` must leave no trace of a probe.
+    pub(crate) fn decide<I: Subject, T>(
         &mut self,
-        now: Time,
-        call: impl FnOnce(&mut P) -> Result<T, Failure>,
-    ) -> Result<T, Failure> {
-        let Health { failures_in_a_row: failures, set_aside_until } = &mut self.health;
-        if set_aside_until.is_some_and(|until| now < until) {
-            return Err(Failure::new(
-                Cause::SetAside,
-                format!("is set aside after {failures} failures in a row"),
-            ));
+        state: &State,
+        queues: &[Symbol],
+        items: &[I],
+        mut call: impl FnMut(&mut P, &[I], Purpose) -> Result<T, Failure>,
+    ) -> Result<Partial<T>, Failure> {
+        self.health.check(state, queues)?;
+        let mut decided = self
+            .try_offenders_again(state, items, &mut call)
+            .and_then(|()| self.ask_about_others(state, items, &mut call))
+            .or_else(|failure| self.isolate(state, items, failure, &mut call));
+        if let Ok(partial) = &mut decided {
+            partial.withheld.offence = self.unreported.take();
         }
-        call(&mut self.policy).inspect_err(|_| {
-            self.policy.discard();
-            *failures = failures.saturating_add(1);
-            *set_aside_until = failures.checked_sub(self.backoff.after_failures).map(|doublings| {
-                now + (Time::from(self.backoff.first) << doublings.min(30))
-                    .min(self.backoff.longest.into())
-            });
-        })
-    }
-
-    pub(crate) fn clear_record(&mut self) {
-        self.health = Health::default();
-    }
-}
-
-/// What a queue does when one of its policies fails.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum OnFailure {
-    /// The hook's fallback decides instead, in the same cycle.
-    #[default]
-    Fallback,
-    /// The queue starts nothing until it is resumed.
-    Pause,
-}
-
-/// The policies that decide for one or more queues.
-pub struct PolicySet {
-    /// At least one, each with its weight in the blend.
-    pub order: Vec<(f64, PolicyInstance<dyn Order>)>,
-    /// Sorts the queue when any of `order` fails.
-    pub order_fallback: PolicyInstance<dyn Order>,
-    /// Decides when jobs run.
-    pub place: PolicyInstance<dyn Place>,
-    /// Plans when `place` fails.
-    pub place_fallback: PolicyInstance<dyn Place>,
-    /// Without one, or when it fails, jobs get the lowest units.
-    pub select: Option<PolicyInstance<dyn Select>>,
-    /// Has no fallback: when it fails, nothing is released.
-    pub depend: PolicyInstance<dyn Depend>,
-    /// Without one, every valid submission is taken. When it fails, none is.
-    pub admit: Option<PolicyInstance<dyn Admit>>,
-    /// Each hears of every job of these queues that ends.
-    pub observers: Vec<PolicyInstance<dyn Observe>>,
-    /// Ranks the jobs that could be evicted for a job of these queues.
-    pub preempt: PolicyInstance<dyn Preempt>,
-    /// Ranks them when `preempt` fails.
-    pub preempt_fallback: PolicyInstance<dyn Preempt>,
-    /// Divides units among the elastic jobs of all queues. Only the first set's is asked.
-    pub share: PolicyInstance<dyn Share>,
-    /// Lets them grow when `share` fails.
-    pub share_fallback: PolicyInstance<dyn Share>,
-    /// What a failure leads to.
-    pub on_failure: OnFailure,
-    /// Jobs that have waited longer than this go first, oldest first, whatever `order` says.
-    pub wait_limit: Option<Seconds>,
-    /// How many jobs are planned, counting from the front of the order.
-    pub queue_depth: Option<u32>,
-    /// The bounds on evictions.
-    pub eviction: EvictionRules,
-}
-
-impl PolicySet {
-    /// The hook, name and record of each policy, but not of the fallbacks.
-    pub fn health(&self) -> impl Iterator<Item = (Hook, &Arc<str>, Health)> {
-        fn of<P: Policy + ?Sized>(
-            hook: Hook,
-            instance: &PolicyInstance<P>,
-        ) -> (Hook, &Arc<str>, Health) {
-            (hook, instance.name(), instance.health)
+        if !matches!(decided, Ok(Partial { answer: None, .. })) {
+            self.record(state, queues, decided.as_ref().err());
         }
-        (self.order.iter().map(|(_, instance)| of(Hook::Order, instance)))
-            .chain([of(Hook::Place, &self.place), of(Hook::Depend, &self.depend)])
-            .chain([of(Hook::Preempt, &self.preempt), of(Hook::Share, &self.share)])
-            .chain(self.select.iter().map(|instance| of(Hook::Select, instance)))
-            .chain(self.admit.iter().map(|instance| of(Hook::Admit, instance)))
-            .chain(self.observers.iter().map(|instance| of(Hook::Observe, instance)))
+        decided
     }
-}
 
-/// A queue's place among the others.
-///
-/// Queues that are equal in both fields are merged and ordered together.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Queue {
-    /// Higher priorities are planned first.
-    pub priority: i32,
-    /// An index into [`Policies::sets`].
-    pub policy_set: usize,
-}
-
-/// Everything that decides in a cycle. Replacing it between cycles swaps all policies at once.
-#[derive(Default)]
-pub struct Policies {
-    /// At least one.
-    pub sets: Vec<PolicySet>,
-    /// A queue that is not listed has priority 0 and the first set.
-    pub queues: BTreeMap<String, Queue>,
-    /// How the queues nest, and what each may hold.
-    pub tree: Arc<QueueTree>,
-    /// Stops the calls of all these policies.
-    pub interrupt: Interrupt,
-}
-
-impl Policies {
-    /// The queue with this name.
-    pub fn queue(&self, name: &str) -> Queue {
-        self.queues.get(name).copied().unwrap_or_default()
+    /// Those of the items that [`Self::decide`] would withhold without another try.
+    pub(crate) fn known_offenders(&self, state: &State, items: &[impl Subject]) -> Withheld {
+        self.offenders.sift(state, items)
     }
-}
 
-/// What happened in place of a failed call.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Recovery {
-    /// The policy with this name decided.
-    Fallback(Arc<str>),
-    /// Jobs got the lowest units that fit.
-    LowestUnits,
-    /// The dependencies stay unmet until they can be judged.
-    NothingReleased,
-    /// The submission was turned away.
-    NothingAdmitted,
-    /// The policy does not hear of these jobs again.
-    NothingLearned,
-    /// Jobs keep the units that they were booked on, whoever must go from there.
-    Unranked,
-    /// The queues were paused.
-    Paused,
-    /// The fallback itself failed, so the queues start nothing in this cycle.
-    NothingPlanned,
-}
-
-impl fmt::Display for Recovery {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Fallback(policy) => write!(f, "`{policy}` ran in its place"),
-            Self::LowestUnits => f.write_str("jobs got the lowest units instead"),
-            Self::NothingReleased => f.write_str("no dependency was released"),
-            Self::NothingAdmitted => f.write_str("the submission was refused"),
-            Self::NothingLearned => f.write_str("it missed those jobs"),
-            Self::Unranked => f.write_str("no victim was chosen by rank"),
-            Self::Paused => f.write_str("the queue was paused"),
-            Self::NothingPlanned => f.write_str("the queue was not planned"),
+    fn record(&mut self, state: &State, queues: &[Symbol], failure: Option<&Failure>) {
+        match failure {
+            None => self.health.note_success(state, queues),
+            Some(Failure { cause: Cause::Interrupted, .. }) => {}
+            Some(_) => self.health.note_failure(state, queues, &self.backoff),
         }
     }
-}
 
-/// A policy call that failed, and what was done about it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Fault {
-    /// The queues that the call was for.
-    pub queues: Vec<Arc<str>>,
-    /// The hook that was called.
-    pub hook: Hook,
-    /// The policy's name.
-    pub policy: Arc<str>,
-    /// What went wrong.
-    pub failure: Failure,
-    /// What happened instead.
-    pub recovery: Recovery,
+    fn ask_about_others<I: Subject, T>(
+        &mut self,
+        state: &State,
+        items: &[I],
+        call: &mut impl FnMut(&mut P, &[I], Purpose) -> Result<T, Failure>,
+    ) -> Result<Partial<T>, Failure> {
+        let withheld = self.offenders.sift(state, items);
+        let others = withheld.others(items);
+        if others.is_empty() && !withheld.is_empty() {
+            return Ok(Partial { answer: None, withheld });
+        }
+        let answer = self.call(|policy| call(policy, &others, Purpose::Decision))?;
+        self.suspects.clear();
+        Ok(Partial { answer: Some(answer), withheld })
+    }
+
+    /// Looks for the jobs that led to a failure, and asks again without them.
+    #[cold]
+    fn isolate<I: Subject, T>(
+        &mut self,
+        state: &State,
+        items: &[I],
+        failure: Failure,
+        call: &mut impl FnMut(&mut P, &[I], Purpose) -> Result<T, Failure>,
+    ) -> Result<Partial<T>, Failure> {
+        if matches!(failure.cause, Cause::Interrupted | Cause::Stalled) {
+            return Err(failure);
+        }
+        let (given, suspects) =
+            (self.offenders.sift(state, items).others(items), self.suspects.clone());
+        let purpose =
+            if failure.cause == Cause::Timeout { Purpose::BriefProbe } else { Purpose::Probe };
+        let found = self.probing(purpose, |this| {
+            Search::run(state, &given, &suspects, &mut |part| this.probe(state, part, call))
+        })?;
+        if found.is_empty() {
+            return Err(failure);
+        }
+        self.suspects.append(&mut users_of(state, &found));
+        let was_cut = self.probes.1 + PROBES_MIN > PROBES_MAX || !self.policy.has_time_to_probe();
+        let offence = self.offenders.add(state, (&found, was_cut), failure.clone(), &self.backoff);
+        self.unreported = Some(offence);
+        let again = self.ask_about_others(state, items, call);
+        again.map_err(|second| if second.cause == Cause::Interrupted { second } else { failure })
+    }
+
+    /// Each is tried alone, so that one that still hangs does not cost the whole queue's time again.
+    fn try_offenders_again<I: Subject, T>(
+        &mut self,
+        state: &State,
+        items: &[I],
+        call: &mut impl FnMut(&mut P, &[I], Purpose) -> Result<T, Failure>,
+    ) -> Result<(), Failure> {
+        if self.offenders.is_empty() {
+            return Ok(());
+        }
+        let due = self.offenders.due(state, items);
+        if !due.is_empty() {
+            self.probing(Purpose::BriefProbe, |this| {
+                for item in due {
+                    // Half of the probes are kept for finding new offenders.
+                    let is_spared = this.probes_in(state) >= PROBES_MAX / 2;
+                    let item_alone = std::slice::from_ref(item);
+                    match if is_spared { Ok(true) } else { this.probe(state, item_alone, call) } {
+                        Ok(false) => this.offenders.release(item.whole(state)),
+                        Err(Halt::Interrupted(failure)) => return Err(failure),
+                        _ => this.offenders.prolong(item.whole(state), state.now, &this.backoff),
+                    }
+                }
+                Ok(())
+            })?;
+        }
+        self.offenders.forget_old(state.now, &self.backoff);
+        Ok(())
+    }
+
+    /// What the policy has seen in probes never happened, so it may keep none of it.
+    fn probing<T>(&mut self, purpose: Purpose, probes: impl FnOnce(&mut Self) -> T) -> T {
+        self.policy.set_purpose(purpose);
+        let result = probes(self);
+        self.policy.discard();
+        self.policy.set_purpose(Purpose::Decision);
+        result
+    }
+
+    fn probes_in(&mut self, state: &State) -> u32 {
+        if self.probes.0 != state.cycles {
+            self.probes = (state.cycles, 0);
+        }
+        self.probes.1
+    }
+
+    /// Whether the policy fails on these items.
+    fn probe<I, T>(
+        &mut self,
+        state: &State,
+        items: &[I],
+        call: &mut impl FnMut(&mut P, &[I], Purpose) -> Result<T, Failure>,
+    ) -> Result<bool, Halt> {
+        // The policy's time is renewed by a cycle's first call.
+        let made = self.probes_in(state);
+        if made >= PROBES_MAX || (made > 0 && !self.policy.has_time_to_probe()) {
+            return Err(Halt::Exhausted);
+        }
+        self.probes.1 += 1;
+        match self.call(|policy| call(policy, items, Purpose::Probe)) {
+            Err(failure) if failure.cause == Cause::Interrupted => Err(Halt::Interrupted(failure)),
+            answer => Ok(answer.is_err()),
+        }
+    }
 }

@@ -1,9 +1,17 @@
 //! The hooks, as the core calls them. Nothing that a policy answers is trusted.
 
+pub(crate) mod active;
+pub(crate) mod fault;
+pub(crate) mod health;
 pub(crate) mod instance;
 pub(crate) mod interrupt;
 pub(crate) mod notes;
+mod offenders;
+mod search;
 pub(crate) mod share;
+pub(crate) mod subject;
+pub(crate) mod watchdog;
+pub(crate) mod withheld;
 
 use std::fmt;
 use std::sync::Arc;
@@ -147,6 +155,8 @@ pub enum Cause {
     Refused,
     /// It returned an error of its own.
     Error,
+    /// It has left the cluster idle while a job could start, and has given no reason.
+    Stalled,
     /// It was not called, because it has failed too often in a row.
     SetAside,
     /// The host had something more urgent to do. That is not held against the policy.
@@ -164,6 +174,7 @@ impl Cause {
             Self::BadAnswer => "bad-answer",
             Self::Refused => "refused",
             Self::Error => "error",
+            Self::Stalled => "stalled",
             Self::SetAside => "set-aside",
             Self::Interrupted => "interrupted",
         }
@@ -216,6 +227,18 @@ pub enum Admission {
 /// A call's result, with its notes.
 pub type Answer<T> = Result<(T, Notes), Failure>;
 
+/// What a call is for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Purpose {
+    /// Its answer counts.
+    #[default]
+    Decision,
+    /// It only shows whether the policy fails on some items.
+    Probe,
+    /// Likewise where it may hang, so the call is given less time.
+    BriefProbe,
+}
+
 /// What all policies have in common.
 pub trait Policy: Send {
     /// Its name in reports.
@@ -223,6 +246,14 @@ pub trait Policy: Send {
 
     /// Throws away whatever the policy holds in memory. Called after every failure.
     fn discard(&mut self);
+
+    /// Says what the calls from now on are for.
+    fn set_purpose(&mut self, _: Purpose) {}
+
+    /// Whether the probes of this cycle have left time for another.
+    fn has_time_to_probe(&self) -> bool {
+        true
+    }
 }
 
 /// Sorts the queue.

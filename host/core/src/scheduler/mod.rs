@@ -6,6 +6,7 @@ mod retry;
 mod shrink;
 pub(crate) mod sizing;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::board::Workspace;
@@ -175,6 +176,8 @@ pub struct Scheduler {
     pub(crate) state: Arc<State>,
     pub(crate) effects: Vec<Effect>,
     pub(crate) unobserved: Vec<Observation>,
+    /// What an interruption has kept from an observer, by its policy set and its name.
+    pub(crate) unheard: BTreeMap<(usize, Arc<str>), Vec<Observation>>,
     /// The last cycle's slot set, for its memory alone.
     pub(crate) workspace: Option<Workspace>,
 }
@@ -182,7 +185,13 @@ pub struct Scheduler {
 impl Scheduler {
     /// Takes over a state, which may be another scheduler's snapshot.
     pub fn new(state: impl Into<Arc<State>>) -> Self {
-        Self { state: state.into(), effects: Vec::new(), unobserved: Vec::new(), workspace: None }
+        Self {
+            state: state.into(),
+            effects: Vec::new(),
+            unobserved: Vec::new(),
+            unheard: BTreeMap::new(),
+            workspace: None,
+        }
     }
 
     /// The state. While a clone of it is kept, the next change copies it.
@@ -199,7 +208,8 @@ impl Scheduler {
         self.state_mut().idle_match(alternatives)
     }
 
-    /// Puts a submission, as a JSON object, to the `admit` policy of its queue.
+    /// Puts a submission, as a JSON object, to the `admit` policy of its queue. That policy is never
+    /// set aside, since that would refuse everybody's jobs for the sake of one.
     pub fn review(
         &mut self,
         now: Time,
@@ -210,7 +220,7 @@ impl Scheduler {
         let set = policies.queue(queue).policy_set;
         let Some(instance) = &mut policies.sets[set].admit else { return Ok(Admission::Accept) };
         self.state_mut().now = now;
-        let answer = instance.ask(now, |policy| policy.review(&self.state, submission));
+        let answer = instance.call(|policy| policy.review(&self.state, submission));
         let (queues, policy) = (vec![queue.into()], Arc::clone(instance.name()));
         let (admission, notes) = answer.map_err(|failure| Fault {
             queues,
@@ -218,6 +228,8 @@ impl Scheduler {
             policy,
             failure,
             recovery: Recovery::NothingAdmitted,
+            offenders: Vec::new(),
+            barred_user: None,
         })?;
         self.store(notes.writes);
         Ok(admission)

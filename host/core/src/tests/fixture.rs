@@ -152,10 +152,15 @@ impl Fixture {
     }
 
     pub(super) fn cycle_for(&mut self, now: Time, scope: Scope) -> Cycle {
+        let cycle = self.cycle_with_faults(now, scope);
+        assert_eq!(cycle.faults, []);
+        cycle
+    }
+
+    pub(super) fn cycle_with_faults(&mut self, now: Time, scope: Scope) -> Cycle {
         self.now = now;
         let cycle = self.scheduler.cycle(now, &mut self.policies, scope);
         assert_eq!(self.state().validate(), Ok(()), "after the cycle at {now}");
-        assert_eq!(cycle.faults, []);
         self.scheduler.commit(&cycle);
         assert_eq!(self.state().validate(), Ok(()), "after the commit at {now}");
         self.effects = self.scheduler.take_effects();

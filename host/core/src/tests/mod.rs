@@ -1,11 +1,13 @@
 //! Tests of the whole state machine, with small native policies. Every step is validated.
 
+mod containment;
 mod damage;
 mod dependencies;
 mod evictions;
 mod fixture;
 mod gangs;
 mod life;
+mod poisoned;
 mod policies;
 mod quotas;
 mod random;

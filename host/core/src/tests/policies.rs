@@ -23,6 +23,7 @@ pub(super) fn policies() -> Policies {
         order: vec![(1.0, instance(simple()))],
         order_fallback: instance(simple()),
         place: instance(simple()),
+        watchdog: Default::default(),
         place_fallback: instance(simple()),
         select: None,
         depend: instance(simple()),

@@ -1,9 +1,11 @@
 //! A stored job together with what the last forecast says of it.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::{Path, State};
 use axum::response::Response;
-use slotwise_core::{Booking, EvictedBy, Hook, PendingAction, Reason, Window};
+use slotwise_core::{Booking, EvictedBy, Hook, JobId, PendingAction, Reason, Window};
 use slotwise_engines::now;
 use slotwise_formats::flux::ResourceSet;
 use slotwise_formats::job::AfterEntry;
@@ -14,6 +16,7 @@ use super::{App, Given, elastic, jobs};
 use crate::forecast::{Forecast, Mention};
 use crate::forecaster::Outlook;
 use crate::problem::{Problem, Result};
+use crate::shared::Shared;
 use crate::store::{JobRow, Store};
 use crate::wire::{Explanation, GroupView, JobRef, JobView};
 
@@ -169,6 +172,7 @@ pub(super) async fn explain(
 ) -> Result<Response> {
     let (ids, forecast) =
         (jobs::owned(&shared, &caller, &job).await?, shared.current_forecast().await);
+    let app = Arc::clone(&shared);
     let explain = move |store: &Store| {
         let row = store.foremost(&ids)?.ok_or_else(Problem::stopping)?;
         let (cycle, booking) = (&forecast.cycle, booking(&row, &forecast));
@@ -193,6 +197,9 @@ pub(super) async fn explain(
                 || row.state == "waiting"
                     && (job == row.id || (job == row.submission.id && booking.is_none()))
         };
+        let remarks = cycle.notes.remarks.iter().filter(|(job, _)| is_about(*job));
+        let mut remarks = Vec::from_iter(remarks.map(|(_, remark)| remark.clone()));
+        add_offences(&app, &row, &mut remarks);
         Ok(Json(Explanation {
             code: reason(&row, &forecast)
                 .map(Reason::code)
@@ -208,18 +215,22 @@ pub(super) async fn explain(
             decided_by,
             waits_for: waits_for(store, &row, &forecast)?,
             predicted_units: booking.map(|booking| booking.units.to_string()),
-            remarks: cycle
-                .notes
-                .remarks
-                .iter()
-                .filter(|(job, _)| is_about(*job))
-                .map(|(_, remark)| remark.clone())
-                .collect(),
+            remarks,
             groups: store.groups(&ids)?.into_iter().map(GroupView::from).collect(),
             job: view(row, &caller, &forecast),
         }))
     };
     shared.answer(explain).await
+}
+
+/// A job that breaks a policy may start, or end, before any forecast has seen it.
+fn add_offences(shared: &Shared, row: &JobRow, remarks: &mut Vec<String>) {
+    let (status, whole) = (shared.status(), JobId(*row.submission.whole.start()));
+    for offence in Hook::ALL.iter().filter_map(|&hook| status.offences.get(&(whole, hook))) {
+        if !remarks.iter().any(|remark| **remark == **offence) {
+            remarks.push(offence.to_string());
+        }
+    }
 }
 
 /// Its live dependencies, and then the jobs that leave its planned units last.

@@ -173,7 +173,12 @@ pub(super) async fn act(
     Given(Path((job, action))): Given<Path<(JobRef, Action)>>,
 ) -> Result<Json<Acted>> {
     let ids = owned(&shared, &caller, &job).await?;
-    ask(&shared.daemon, |reply| Message::Act(action.into(), ids, reply)).await.map(Json)
+    let (action, uid) = (action.into(), caller.owner.uid);
+    let message = |reply| Message::Act(action, ids, uid, reply);
+    match action {
+        slotwise_controller::Action::Cancel => shared.ask_impatiently(uid, message).await.map(Json),
+        _ => ask(&shared.daemon, message).await.map(Json),
+    }
 }
 
 /// Takes nodes from a running job, which keeps the rest and its end. With none left it is cancelled.

@@ -14,7 +14,7 @@ use crate::wire::Health;
 /// Whether the daemon can take and start jobs.
 #[utoipa::path(get, path = "/health", responses((status = 200, body = Health), (status = 503, body = Health)))]
 pub(super) async fn health(State(shared): App) -> impl IntoResponse {
-    let troubles = shared.status().troubles.clone();
+    let troubles = shared.troubles();
     let problem = troubles.problem();
     let status = if problem.is_none() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     (

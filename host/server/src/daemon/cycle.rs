@@ -1,13 +1,11 @@
 //! Running a cycle, and reporting the policies' faults.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use slotwise_controller::Error;
-use slotwise_core::{Cause, Fault, Scope};
+use slotwise_core::Scope;
 
 use super::Daemon;
-use crate::wire::{Announcement, LastFault};
 
 impl Daemon {
     /// How long until a cycle is due, if one is wanted and there is somebody to start jobs.
@@ -40,39 +38,19 @@ impl Daemon {
         let time = began.elapsed();
         self.pace.on_cycle(time);
         self.shared.status().counters.count_cycle(time);
-        self.report(&cycle.faults);
+        if !cycle.is_interrupted {
+            self.shared.attention.on_whole_cycle();
+        }
+        self.notices.on_cycle(&self.shared, &self.controller, &cycle.faults);
         if let Some(state) = faulted {
             self.captures.start(&self.shared, &self.active, state);
         }
     }
 
     /// The `admit` policy may have been asked, and have failed.
-    pub(super) fn report_admission(&self, error: Option<&Error>) {
-        self.report(error.and_then(Error::fault).map_or(&[], std::slice::from_ref));
-    }
-
-    /// Also brings the list of policies that are set aside up to date.
-    pub(super) fn report(&self, faults: &[Fault]) {
-        let mut status = self.shared.status();
-        status.set_aside.clear();
-        for (index, set) in self.controller.policies().sets.iter().enumerate() {
-            let aside = set.health().filter_map(|(hook, name, health)| {
-                Some(((index, hook, Arc::clone(name)), health.set_aside_until?))
-            });
-            status.set_aside.extend(aside);
-        }
-        for fault in faults.iter().filter(|fault| fault.failure.cause != Cause::SetAside) {
-            let LastFault { fault, .. } = status.last_fault.insert(LastFault {
-                at: self.shared.now(),
-                fault: fault.into(),
-                capture: None,
-            });
-            tracing::warn!("{fault}");
-            self.shared.announce(Announcement::Fault {
-                hook: fault.hook.clone(),
-                policy: fault.policy.clone(),
-                cause: fault.cause.clone(),
-            });
+    pub(super) fn report_admission(&mut self, error: &Error) {
+        if let Some(fault) = error.fault() {
+            self.notices.on_fault(&self.shared, fault);
         }
     }
 }

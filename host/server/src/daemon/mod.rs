@@ -6,6 +6,7 @@
 mod adoption;
 mod allowances;
 mod backup;
+mod backlog;
 mod captures;
 mod cycle;
 mod drains;
@@ -13,6 +14,7 @@ mod engine;
 mod executors;
 mod host;
 mod keeper;
+mod notices;
 mod outside;
 mod pace;
 mod requests;
@@ -30,7 +32,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use slotwise_controller::{Controller, Exit};
+use slotwise_controller::{Action, Controller, Exit};
 use slotwise_core::{Policies, State};
 
 use crate::active::Active;
@@ -43,10 +45,12 @@ use crate::store::Store;
 use crate::trouble::Trouble;
 use adoption::Adoptions;
 use allowances::Allowances;
+use backlog::{Backlog, Errand};
 use captures::Captures;
 use drains::Drains;
 use executors::Executors;
 use host::DaemonHost;
+use notices::Notices;
 use outside::Outside;
 use pace::Pace;
 use rights::NameHolders;
@@ -68,6 +72,8 @@ pub(crate) struct Daemon {
     executors: Executors,
     outside: Outside,
     adoptions: Adoptions,
+    backlog: Backlog,
+    notices: Notices,
     pace: Pace,
     captures: Captures,
     jumps: JumpDetector,
@@ -80,6 +86,7 @@ impl Daemon {
         let (active, now) = (shared.active(), shared.now());
         let config = &active.generation.config;
         let state = State::new(Arc::clone(&active.cluster), store.origin()?, config.guard.0);
+        shared.attention.attach(policies.interrupt.clone());
         let mut controller = Controller::new(state, policies, active.site());
         controller.set_instance_property(&config.accounting.instance_property);
         let mut daemon = Self {
@@ -91,6 +98,8 @@ impl Daemon {
             executors: Executors::default(),
             outside: Outside::new(store.inventory()?),
             adoptions: Adoptions::default(),
+            backlog: Backlog::default(),
+            notices: Notices::default(),
             pace: Pace::new(),
             captures: Captures::default(),
             jumps: JumpDetector::new(&*shared.clock),
@@ -128,12 +137,23 @@ impl Daemon {
             // With changes unwritten no cycle runs, so that nothing piles up behind a full disk.
             let rest =
                 if self.unwritten.is_empty() { self.until_cycle() } else { Some(WRITE_RETRY) };
-            let batch = match messages.recv_timeout(rest.unwrap_or(Duration::MAX)) {
+            let errands = self.backlog.rest(self.shared.clock.elapsed());
+            let adoptions = self.outside.has_unread_snapshot().then_some(Duration::ZERO);
+            let rest = [rest, errands, adoptions].into_iter().flatten().min();
+            let mut batch = match messages.recv_timeout(rest.unwrap_or(Duration::MAX)) {
                 Err(RecvTimeoutError::Disconnected) => return,
                 Err(RecvTimeoutError::Timeout) => Vec::new(),
                 Ok(first) => vec![first],
             };
-            if self.turn(batch.into_iter().chain(messages.try_iter().take(BATCH_MAX))).is_break() {
+            let was_interrupted = self.shared.attention.begin_turn(self.shared.clock.elapsed());
+            batch.extend(messages.try_iter().take(BATCH_MAX));
+            // What was urgent may still be behind the others.
+            if was_interrupted && batch.len() >= BATCH_MAX {
+                self.shared.attention.interrupt();
+            }
+            let flow = self.turn(batch);
+            self.shared.attention.end_turn();
+            if flow.is_break() {
                 let _the_next_start_reads_the_log = self.store.consolidate();
                 return;
             }
@@ -141,13 +161,15 @@ impl Daemon {
     }
 
     fn turn(&mut self, messages: impl IntoIterator<Item = Message>) -> ControlFlow<()> {
-        let (was_blocked, mut submissions, mut is_stopping) =
-            (!self.unwritten.is_empty(), Vec::new(), false);
+        let (was_blocked, mut is_stopping) = (!self.unwritten.is_empty(), false);
         self.follow_the_clock();
         for message in messages {
             match message {
-                Message::Submit(intake, reply) => submissions.push((*intake, reply)),
-                Message::Act(action, ids, reply) => {
+                Message::Submit(intake, reply) => self.backlog.push(Errand::submit(intake, reply)),
+                Message::Act(Action::Retry, ids, uid, reply) => {
+                    self.backlog.push(Errand::retry(uid, ids, reply))
+                }
+                Message::Act(action, ids, _, reply) => {
                     self.change(reply, |daemon| daemon.act(action, &ids))
                 }
                 Message::Drain(node, drain, reply) => {
@@ -181,14 +203,21 @@ impl Daemon {
                 Message::Stop => is_stopping = true,
             }
         }
-        self.read_snapshot();
-        self.submit_all(submissions);
         // A client need not wait for a policy to hear that its change is safe.
         if was_blocked || self.unwritten.is_awaited() || is_stopping {
             self.write();
         }
         if is_stopping {
             return ControlFlow::Break(());
+        }
+        self.read_snapshot();
+        if !self.backlog.is_empty() {
+            let mut backlog = std::mem::take(&mut self.backlog);
+            self.work_on(&mut backlog);
+            self.backlog = backlog;
+            if self.unwritten.is_awaited() {
+                self.write();
+            }
         }
         if !self.shared.status().troubles.has(Trouble::Store) {
             self.cycle_if_due();

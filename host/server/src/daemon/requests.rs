@@ -1,6 +1,6 @@
 //! What clients ask for beside submissions, handed on to the controller.
 
-use slotwise_controller::Action;
+use slotwise_controller::{Action, Reviews};
 use slotwise_core::{JobId, Refusal};
 
 use super::Daemon;
@@ -12,15 +12,30 @@ impl Daemon {
     pub(super) fn act(&mut self, action: Action, ids: &Ids) -> Result<Acted> {
         let now = self.shared.now();
         let (controller, host) = self.controller_and_host();
-        let acted = controller.act(action, ids, now, &host);
-        if action == Action::Retry {
-            self.report_admission(acted.as_ref().err());
-        }
-        let acted = acted?;
+        let acted = controller.act(action, ids, now, &host)?;
+        Ok(self.follow(acted))
+    }
+
+    /// The `admit` policy reviews the jobs again.
+    pub(super) fn retry(
+        &mut self,
+        ids: &Ids,
+        reviews: &mut Reviews,
+        has_time: impl Fn() -> bool + Send + 'static,
+    ) -> Result<Acted> {
+        let now = self.shared.now();
+        let (controller, host) = self.controller_and_host();
+        let acted = controller
+            .review_in_slices(reviews, has_time, |it| it.act(Action::Retry, ids, now, &host));
+        let acted = acted.inspect_err(|error| self.report_admission(error))?;
+        Ok(self.follow(acted))
+    }
+
+    fn follow(&mut self, acted: slotwise_controller::Acted) -> Acted {
         for job in acted.recalled {
             self.track(job);
         }
-        Ok(Acted { jobs: acted.jobs })
+        Acted { jobs: acted.jobs }
     }
 
     pub(super) fn shrink(&mut self, job: JobId, nodes: &[String]) -> Result<Shrunk> {

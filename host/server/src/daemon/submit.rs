@@ -1,11 +1,14 @@
 //! Taking submissions in: admitted, written, and only then acknowledged.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
-use slotwise_controller::{Batch, JobRecord, Prepared, Submission};
+use slotwise_controller::{Batch, JobRecord, Prepared, Reviews, Submission};
 use slotwise_core::JobId;
 
 use super::Daemon;
+use super::backlog::{Backlog, Errand, Progress, Work};
 use crate::message::Intake;
 use crate::problem::{Problem, Result};
 use crate::reply::{Reply, answer};
@@ -18,6 +21,8 @@ struct Pending {
     batch: Batch,
     /// For each of them, its idempotency key and its fingerprint.
     keys: Vec<(Option<String>, String)>,
+    /// What their clients, and those of repetitions, are told once that is done.
+    receipts: Vec<(Reply<Submitted>, Submitted)>,
 }
 
 impl Pending {
@@ -53,14 +58,12 @@ fn receipt(new: &Prepared) -> Submitted {
 }
 
 impl Daemon {
-    pub(super) fn submit_all(&mut self, submissions: Vec<(Intake, Reply<Submitted>)>) {
-        let (mut pending, mut receipts) = (Pending::default(), Vec::new());
-        for (intake, reply) in submissions {
-            match self.accept(intake, &mut pending) {
-                Ok(receipt) => receipts.push((reply, receipt)),
-                Err(problem) => answer(reply, Err(problem)),
-            }
-        }
+    /// Gives each user's errands a slice of time. The submissions that get through share one write.
+    pub(super) fn work_on(&mut self, backlog: &mut Backlog) {
+        let (shared, mut pending) = (Arc::clone(&self.shared), Pending::default());
+        let advance = |errand, until| self.advance(errand, until, &mut pending);
+        backlog.work(|| shared.clock.elapsed(), advance);
+        let receipts = std::mem::take(&mut pending.receipts);
         let written = if pending.keys.is_empty() { Ok(()) } else { self.write_pending(pending) };
         if written.is_err() {
             self.record(Change::Probe);
@@ -70,24 +73,66 @@ impl Daemon {
         }
     }
 
-    fn accept(&mut self, intake: Intake, pending: &mut Pending) -> Result<Submitted> {
-        if let Some(receipt) = self.repeated(&intake, pending)? {
-            return Ok(receipt);
+    fn advance(&mut self, mut errand: Errand, until: Duration, pending: &mut Pending) -> Progress {
+        let shared = Arc::clone(&self.shared);
+        let has_time = move || shared.clock.elapsed() < until;
+        let progress = |problem: Option<&Problem>| match problem {
+            Some(problem) if problem.is_policy_failure() => Progress::Failed,
+            _ => Progress::Answered,
+        };
+        match errand.work {
+            Work::Submit(intake, reply) => {
+                let accepted = self.accept(&intake, (&mut errand.reviews, has_time), pending);
+                if accepted.is_err() && errand.reviews.is_unfinished() {
+                    errand.work = Work::Submit(intake, reply);
+                    return Progress::Unfinished(errand);
+                }
+                let progress = progress(accepted.as_ref().err());
+                match accepted {
+                    Ok(receipt) => pending.receipts.push((reply, receipt)),
+                    Err(problem) => answer(reply, Err(problem)),
+                }
+                progress
+            }
+            Work::Retry(ids, reply) => {
+                let acted = self.retry(&ids, &mut errand.reviews, has_time);
+                if errand.reviews.is_unfinished() {
+                    errand.work = Work::Retry(ids, reply);
+                    return Progress::Unfinished(errand);
+                }
+                let progress = progress(acted.as_ref().err());
+                self.change(reply, |_| acted);
+                progress
+            }
         }
-        let Intake { spec, owner, user, submitted, key, fingerprint } = intake;
+    }
+
+    fn accept(
+        &mut self,
+        intake: &Intake,
+        (reviews, has_time): (&mut Reviews, impl Fn() -> bool + Send + 'static),
+        pending: &mut Pending,
+    ) -> Result<Submitted> {
+        if let Some(repeated) = self.repeated(intake, pending).transpose() {
+            *reviews = Reviews::default();
+            return repeated;
+        }
+        let &Intake { ref spec, owner, ref user, submitted, ref key, ref fingerprint } = intake;
         let (id, now) = (JobId(self.last_id + pending.batch.jobs() + 1), self.shared.now());
-        let has_output = spec.adopted.is_none();
         let (controller, host) = self.controller_and_host();
-        let submission = Submission { id, spec, owner, user, submitted };
-        let prepared = controller.prepare(submission, &pending.batch, now, &host);
-        self.report_admission(prepared.as_ref().err());
-        let prepared = prepared?;
-        if has_output {
+        let submission =
+            Submission { id, spec: spec.clone(), owner, user: user.clone(), submitted };
+        let prepared = controller.review_in_slices(reviews, has_time, |controller| {
+            controller.prepare(submission, &pending.batch, now, &host)
+        });
+        let prepared = prepared.inspect_err(|error| self.report_admission(error))?;
+        self.notices.on_admission(&self.shared, &spec.queue);
+        if spec.adopted.is_none() {
             self.shared.folder.make_log_folder(owner).map_err(Problem::unwritten)?;
         }
         let receipt = receipt(&prepared);
         pending.batch.push(prepared);
-        pending.keys.push((key, fingerprint));
+        pending.keys.push((key.clone(), fingerprint.clone()));
         Ok(receipt)
     }
 

@@ -38,7 +38,10 @@ impl Daemon {
         if (&self.active.groups, old.guard) != (&active.groups, new.guard) {
             self.controller.reshape(Arc::clone(&active.cluster), new.guard.0);
         }
+        self.shared.attention.attach(policies.interrupt.clone());
         self.controller.swap(policies, active.site());
+        self.backlog.start_afresh();
+        self.notices.on_swap(&self.shared);
         self.controller.set_instance_property(&new.accounting.instance_property);
         self.active = Arc::clone(&active);
         if has_new_quotas {
@@ -50,7 +53,6 @@ impl Daemon {
         status.active = active;
         status.last_error = None;
         status.shadow = None;
-        status.set_aside.clear();
         drop(status);
         self.publish_counts();
         self.pace.hasten();

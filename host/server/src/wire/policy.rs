@@ -45,13 +45,18 @@ pub struct ActivePolicy {
     pub faults: u64,
     pub seconds: f64,
     pub memory_bytes: u64,
-    /// When it is tried again, if it has failed too often in a row.
+    /// When it is tried again, if it has failed too often in a row in this queue.
     pub set_aside_until: Option<i64>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 pub struct LastFault {
     pub at: i64,
+    /// The generation whose policy failed.
+    #[serde(default)]
+    pub generation: u64,
+    /// When its cause went away, if it has.
+    pub ended: Option<i64>,
     #[schema(value_type = Object)]
     pub fault: FaultEntry,
     /// The scenario that reproduces it, once that has been written.

@@ -29,6 +29,11 @@ struct Rogue {
     until: Option<Time>,
     /// If set, it behaves unless a running job has this walltime.
     trigger: Option<u32>,
+    /// If set, it behaves unless it is asked about a job of this priority, or a dependency of the
+    /// kind `poison`.
+    poison: Option<i32>,
+    #[serde(skip)]
+    has_met_poison: bool,
     /// If set, `order` and `place` each log it.
     tag: Option<u32>,
     /// Set by any misdeed, to show whether a failed instance is used again.
@@ -52,6 +57,9 @@ impl Rogue {
             .trigger
             .is_some_and(|trigger| cluster::running().iter().all(|job| job.walltime != trigger))
         {
+            return Ok("");
+        }
+        if self.poison.is_some() && !self.has_met_poison {
             return Ok("");
         }
         self.is_tainted = true;
@@ -99,11 +107,16 @@ impl Rogue {
             "hoard-notes" => {
                 (0..u32::MAX).for_each(|key| notes::remember(&key.to_string(), Some(&[0; 1000])))
             }
+            "dawdle" => (0..5_000_000_u32).for_each(|step| _ = black_box(step)),
             "use-board" => drop(board::free(0, 1)),
             "explain-unknown-job" => notes::explain(u64::MAX, "who is this?"),
             _ => {}
         }
         Ok(&self.misdeed)
+    }
+
+    fn meet<'a>(&mut self, jobs: impl IntoIterator<Item = &'a Job>) {
+        self.has_met_poison = jobs.into_iter().any(|job| Some(job.priority) == self.poison);
     }
 
     fn sign(&self, hook: &str) {
@@ -137,18 +150,21 @@ fn recurse() -> Option<Box<u64>> {
 impl Order for Rogue {
     fn score(&mut self, jobs: &[Job]) -> Result<Vec<f64>> {
         self.sign("order");
+        self.meet(jobs);
         self.scores(jobs.len())
     }
 }
 
 impl Select for Rogue {
-    fn rank(&mut self, _: &Job, candidates: &[Candidate]) -> Result<Vec<f64>> {
+    fn rank(&mut self, job: &Job, candidates: &[Candidate]) -> Result<Vec<f64>> {
+        self.meet([job]);
         self.scores(candidates.len())
     }
 }
 
 impl Preempt for Rogue {
-    fn rank_victims(&mut self, _: Option<&Job>, candidates: &[Job]) -> Result<Vec<f64>> {
+    fn rank_victims(&mut self, needy: Option<&Job>, candidates: &[Job]) -> Result<Vec<f64>> {
+        self.meet(needy.into_iter().chain(candidates));
         self.scores(candidates.len())
     }
 }
@@ -156,6 +172,7 @@ impl Preempt for Rogue {
 impl Share for Rogue {
     /// Gives everything to one job, and a minute later to the next.
     fn apportion(&mut self, jobs: &[ElasticJob], _: &[Span]) -> Result<Vec<Decision>> {
+        self.meet(jobs.iter().map(|elastic| &elastic.job));
         let (misdeed, minute) = (self.misbehave()?, cluster::now() / 60);
         let ids = Vec::from_iter(jobs.iter().map(|elastic| elastic.job.id));
         let decide = |(index, elastic): (usize, &ElasticJob)| {
@@ -186,6 +203,7 @@ impl Place for Rogue {
     /// Books the last job first, and misbehaves after half of them.
     fn plan(&mut self, jobs: &[Job]) -> Result {
         self.sign("place");
+        self.meet(jobs);
         let now = cluster::now();
         if self.misdeed == "avenge" {
             avenge(jobs, now);
@@ -195,6 +213,9 @@ impl Place for Rogue {
             for job in jobs.iter().filter(|job| self.misdeed == "greedy" || job.units != 3) {
                 board::book_earliest(job.id, now, (self.misdeed == "greedy").then_some(now));
             }
+            return Ok(());
+        }
+        if self.misdeed == "idle" || (self.poison.is_some() && jobs.is_empty()) {
             return Ok(());
         }
         let book = |job: &Job| drop(board::book_earliest(job.id, now, None).map(Box::new));
@@ -262,13 +283,15 @@ impl Depend for Rogue {
         {
             return Ok(Verdict::Wait);
         }
+        self.has_met_poison = edge.kind == "poison";
         self.misbehave().map(|_| Verdict::Satisfied)
     }
 }
 
 impl Admit for Rogue {
     /// Labels each job with the number of jobs that it has seen end.
-    fn review(&mut self, _: &Submission) -> Result<Admission> {
+    fn review(&mut self, submission: &Submission) -> Result<Admission> {
+        self.has_met_poison = Some(submission.priority) == self.poison;
         let request = (self.misbehave()? == "amend-too-large").then(|| "core=1000000".into());
         let labels = Some([("seen".into(), seen().to_string())].into());
         Ok(Admission::Amend(Amendment { request, labels, ..Amendment::default() }))
@@ -277,6 +300,10 @@ impl Admit for Rogue {
 
 impl Observe for Rogue {
     fn ended(&mut self, observations: &[Observation]) -> Result {
+        if self.poison.is_some() {
+            self.meet(observations.iter().map(|observation| &observation.job));
+            self.misbehave()?;
+        }
         observations.iter().for_each(|_| notes::remember("seen", Some(&[seen().wrapping_add(1)])));
         if self.misdeed == "forget-itself" { Err("it has lost count".into()) } else { Ok(()) }
     }

@@ -178,9 +178,16 @@ fn render_status(status: &PolicyStatus) -> String {
             "Queue {queue} is paused, since {cause}; `slotwise resume --queue {queue}` ends that."
         )
     }));
-    notes.extend(status.warnings.iter().map(|warning| format!("Warning: {warning}.")));
-    if let Some(last) = &status.last_fault {
-        notes.push(format!("The last fault was at {}: {}", time_of_day(last.at), last.fault));
+    let troubles = status.troubles.values().filter(|it| !status.warnings.contains(it));
+    notes.extend(troubles.chain(&status.warnings).map(|warning| format!("Warning: {warning}.")));
+    if let Some(last) = status.last_fault.as_ref().filter(|last| last.ended.is_none()) {
+        notes.push(format!(
+            "The last fault was at {}, in {} of generation {}: {}",
+            time_of_day(last.at),
+            last.fault.queues_in_words(),
+            last.generation,
+            last.fault
+        ));
         notes.extend(
             last.capture.iter().map(|capture| format!("`slotwise plan {capture}` reproduces it.")),
         );

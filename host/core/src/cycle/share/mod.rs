@@ -1,20 +1,16 @@
 //! Letting the `share` policy divide among the elastic jobs what the other jobs leave.
 
+mod decide;
 mod member;
 mod resize;
 
 use std::sync::Arc;
 
 use super::evictor::Evictor;
-use super::fallback::{Choice, Question};
 use super::groups::Pauses;
 use super::victims::{self, Holder};
 use super::{Cycle, Unplanned};
-use crate::policy::share::check_decisions;
-use crate::{
-    Board, Decision, ElasticJob, EvictedBy, Grant, Hook, JobId, JobState, Outcome, Phase, Reason,
-    Recovery, Scheduler, Symbol, UnitSet,
-};
+use crate::{Board, EvictedBy, Grant, JobId, JobState, Outcome, Reason, Scheduler};
 use member::Member;
 use resize::Resizer;
 
@@ -45,7 +41,7 @@ pub(super) fn apportion(evictor: &mut Evictor<'_>, pauses: &Pauses, board: &mut 
         Member::all(evictor, pauses, board).into_iter().partition(Member::is_in_play);
     let (jobs, open) = member::policy_input(evictor.state, &members, board);
     let mut policy = None;
-    if let Some((decisions, decider)) = ask(evictor, &jobs, &open) {
+    if let Some((decisions, decider)) = decide::ask(evictor, &jobs, &open) {
         let rooms = members.iter_mut().zip(decisions).map(|(member, it)| member.take(it, evictor));
         let grants: Vec<Grant> = rooms.collect();
         Resizer::new(evictor, board, &mut members).resize(&grants);
@@ -66,58 +62,6 @@ pub(super) fn apportion(evictor: &mut Evictor<'_>, pauses: &Pauses, board: &mut 
     for (member, policy) in all {
         let status = member.conclude(evictor, (board, &leaving), policy);
         evictor.draft.cycle.standings.push(status);
-    }
-}
-
-/// The decisions, and the policy that made them.
-fn ask(
-    Evictor { state, policies, draft }: &mut Evictor<'_>,
-    jobs: &[ElasticJob],
-    open: &UnitSet,
-) -> Option<(Vec<Decision>, Arc<str>)> {
-    let set = policies.sets.first_mut().filter(|_| !jobs.is_empty())?;
-    let queues: Vec<Symbol> = jobs.iter().map(|elastic| elastic.job.queue).collect();
-    let question = Question {
-        hook: Hook::Share,
-        queues: &queues,
-        on_failure: set.on_failure,
-        fallback: Arc::clone(set.share_fallback.name()),
-        last_resort: Recovery::NothingPlanned,
-        repeated_for: None,
-    };
-    let ((mut decisions, notes, policy), choice) = draft.ask(state, question, |choice| {
-        let instance = match choice {
-            Choice::Configured => &mut set.share,
-            Choice::Fallback => &mut set.share_fallback,
-        };
-        let name = Arc::clone(instance.name());
-        let answer = instance.ask(state.now, |policy| {
-            let (decisions, notes) = policy.apportion(state, jobs, open)?;
-            check_decisions(&decisions, jobs).map(|()| (decisions, notes, Arc::clone(&name)))
-        });
-        answer.map_err(|failure| (name, failure))
-    })?;
-    draft.cycle.notes.append(notes);
-    if choice == Choice::Fallback {
-        for (decision, job) in decisions.iter_mut().zip(jobs) {
-            make_harmless(decision, job);
-        }
-    }
-    Some((decisions, policy))
-}
-
-/// The fallback does not know the site's classes, so it may do nothing that cannot be undone.
-fn make_harmless(decision: &mut Decision, elastic: &ElasticJob) {
-    let kept = elastic.processes.iter().filter(|process| process.phase != Phase::Removing);
-    match decision {
-        Decision::Grant(grant) => {
-            grant.processes = grant.processes.max(kept.count() as u32);
-            for room in &mut grant.rooms {
-                room.donors.clear();
-            }
-        }
-        Decision::Refuse(why) => *decision = Decision::Defer(Arc::clone(why)),
-        Decision::Defer(_) => {}
     }
 }
 

@@ -230,7 +230,7 @@ impl World {
     fn act(&mut self, action: Action, job: u64) {
         let read =
             move |acted: Result<_>| Some(Answer::Acted { job, action, is_done: acted.is_ok() });
-        self.ask(|reply| Message::Act(action.into(), job..=job, reply), read);
+        self.ask(|reply| Message::Act(action.into(), job..=job, 0, reply), read);
     }
 
     fn drain(&mut self, node: u32, drain: Option<Drain>) {
