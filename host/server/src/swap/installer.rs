@@ -13,7 +13,6 @@ use super::{ConfigBuilder, SwapError};
 use crate::active::Active;
 use crate::message::{Clearing, Message};
 use crate::problem::Problem;
-use crate::reply::ask_blocking;
 use crate::request::Trigger;
 use crate::shared::Shared;
 use crate::store::Store;
@@ -60,7 +59,7 @@ impl Installer {
         tracing::error!("{problem}");
         let entry = trigger.entry(generation, Some(message.clone()), Vec::new());
         let is_recorded =
-            ask_blocking(&self.shared.daemon, |reply| Message::Swap(entry, None, reply)).is_ok();
+            self.shared.ask_urgently(|reply| Message::Swap(entry, None, reply)).is_ok();
         self.shared.announce(Announcement::Swap { generation, error: Some(message.clone()) });
         // The status of a rollback should not speak of a swap that came before it.
         if !matches!(error, SwapError::Cancelled) {
@@ -100,7 +99,7 @@ impl Turn<'_> {
         let changes = changes(&old.generation.config, &active.generation.config);
         let entry = trigger.entry(number, None, changes.clone());
         let active_policies = Some(Box::new((Arc::new(active), policies)));
-        ask_blocking(&self.shared.daemon, |reply| Message::Swap(entry, active_policies, reply))?;
+        self.shared.ask_urgently(|reply| Message::Swap(entry, active_policies, reply))?;
         if old.generation.number != number {
             *self.previous = Some(old);
         }
@@ -132,7 +131,7 @@ impl Turn<'_> {
             active: Arc::new(Active { loaded, ..Active::clone(&old) }),
             policies,
         };
-        ask_blocking(&self.shared.daemon, |reply| Message::ClearNotes(Box::new(clearing), reply))?;
+        self.shared.ask_urgently(|reply| Message::ClearNotes(Box::new(clearing), reply))?;
         tracing::info!("{change}");
         Ok(())
     }

@@ -18,6 +18,7 @@ use super::{Sources, SwapError, trial};
 use crate::active::Active;
 use crate::compare::compare;
 use crate::lookahead::{TRY_LIMIT, play};
+use crate::message::Message;
 use crate::problem::Problem;
 use crate::reply::{Reply, answer};
 use crate::request::Trigger;
@@ -174,14 +175,14 @@ impl Reloader {
         let (mut active, policies) = self.build(generation, candidate)?;
         let engine = |config: &Config| config.engine.as_ref().map(Engine::name);
         if engine(&current.config) != engine(config) {
-            let state = self.shared.snapshot()?.state;
+            let state = self.shared.ask_urgently(Message::Snapshot)?.state;
             if state.booked().len() + state.queued().len() > 0 {
                 return Err(SwapError::LiveJobs);
             }
         } else if config.engine.is_some() {
             active = active.on(old.groups.clone()).map_err(SwapError::Invalid)?;
         }
-        let live = || Ok(self.shared.snapshot()?.state);
+        let live = || Ok(self.shared.ask_urgently(Message::Snapshot)?.state);
         trial::try_changes(&old, &active, live, &self.cancellation)?;
         Ok((active, policies))
     }

@@ -83,7 +83,11 @@ impl Trial<'_> {
             }
         }
         match faults.first().map(FaultEntry::from) {
-            Some(FaultEntry { hook, policy, message, .. }) => {
+            Some(FaultEntry { hook, policy, mut message, about, .. }) => {
+                // The made-up jobs mean nothing to an admin.
+                if let Some(about) = about.filter(|_| on == LIVE) {
+                    message += &format!(" (for {about})");
+                }
                 Err(SwapError::Trial { on, hook, policy, message })
             }
             None => Ok(()),

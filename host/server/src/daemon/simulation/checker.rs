@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rusqlite::Connection;
 use slotwise_controller::{Attempt, Exit};
+use slotwise_formats::plan::FaultEntry;
 
 use super::keeper::{Heard, StandIn};
 use super::menu::{CORES_PER_NODE, Kind, Setup, TEAM, TEAM_CORES_MAX, UNITS_PER_USER, Wish};
@@ -42,7 +43,7 @@ pub(super) struct Circumstances<'a> {
     pub(super) is_blocked: bool,
     pub(super) time: i64,
     pub(super) has_cycled: bool,
-    pub(super) has_fault: bool,
+    pub(super) fault: Option<FaultEntry>,
     /// The states of the core's live jobs.
     pub(super) in_memory: BTreeMap<u64, &'a str>,
 }
@@ -98,7 +99,8 @@ impl Checker {
         let before = std::mem::replace(&mut self.rows, read_rows(database));
         let marks = [
             ("steps", true),
-            ("policy faults", now.has_fault),
+            ("policy faults", now.fault.is_some()),
+            ("poison jobs found", now.setup.is_poisoned() && now.fault.is_some()),
             ("steps with changes unwritten", now.is_blocked),
             ("steps with a stuck keeper", now.keeper.is_known_stuck()),
             ("steps with starts taken back", !now.keeper.unstarted.is_empty()),
@@ -107,6 +109,9 @@ impl Checker {
             if has_happened {
                 self.count(what);
             }
+        }
+        if let Some(fault) = now.fault.as_ref().filter(|_| now.setup.is_poisoned()) {
+            hold!(!fault.jobs.is_empty(), "a poison job is held against the policy: {fault}");
         }
         for answer in answers {
             self.believe(answer, now.setup)?;
@@ -354,6 +359,10 @@ impl Checker {
                 "job {job} is down as running, but does not"
             );
         }
-        if now.has_cycled { self.jobs().check_progress(database, now.time) } else { Ok(()) }
+        if now.has_cycled {
+            self.jobs().check_progress(database, now.setup, now.time)
+        } else {
+            Ok(())
+        }
     }
 }

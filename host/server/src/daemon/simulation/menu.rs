@@ -17,6 +17,10 @@ pub(super) const QUEUES: [&str; 4] = ["default", "high", "red", "blue"];
 pub(super) const TEAM: [&str; 2] = ["red", "blue"];
 pub(super) const TEAM_CORES_MAX: usize = 12;
 
+/// The priority of the jobs that break some of the policies, and the one user who submits them.
+pub(super) const POISON: i32 = 13;
+pub(super) const POISONER: &str = "u4";
+
 pub(super) struct Dice(pub(super) u64);
 
 impl Dice {
@@ -44,6 +48,13 @@ pub(super) struct Setup {
     pub(super) misdeed: &'static str,
 }
 
+impl Setup {
+    /// Whether its policy fails on poison, and on nothing else.
+    pub(super) fn is_poisoned(&self) -> bool {
+        matches!(self.misdeed, "choke" | "hang")
+    }
+}
+
 /// The first is sound. Those that misbehave would not pass a trial, and are made active without one.
 pub(super) static SETUPS: LazyLock<Vec<Setup>> = LazyLock::new(|| {
     let policies = [
@@ -56,7 +67,13 @@ pub(super) static SETUPS: LazyLock<Vec<Setup>> = LazyLock::new(|| {
         ("", "", json!({"order": "drf", "place": "easy", "queue_depth": 3})),
         ("", "", json!({"order": "saf", "place": "fcfs", "queue_depth": 1})),
         ("order", "trap", json!({})),
-        ("order", "nan", json!({"on_failure": "pause"})),
+        ("order", "nan", json!({})),
+        ("order", "trap", json!({"on_failure": "pause"})),
+        ("order", "hang", json!({"on_failure": "pause"})),
+        ("order", "hang", json!({"queue_depth": 2})),
+        ("place", "choke", json!({})),
+        ("place", "choke", json!({"on_failure": "pause", "queue_depth": 2})),
+        ("select", "choke", json!({"on_failure": "pause"})),
         ("place", "double-book", json!({})),
         ("place", "start-now", json!({})),
         ("place", "wrong-shape", json!({})),
@@ -81,7 +98,10 @@ pub(super) static SETUPS: LazyLock<Vec<Setup>> = LazyLock::new(|| {
     let compile = |(hook, misdeed, mut policy): (&'static str, &'static str, Value)| {
         if !hook.is_empty() {
             let rogue = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/plugins/dist/rogue.wasm");
-            policy[hook] = json!({"use": rogue, "misdeed": misdeed});
+            policy[hook] = match misdeed {
+                "choke" => json!({"use": rogue, "misdeed": "trap", "poison": POISON}),
+                _ => json!({"use": rogue, "misdeed": misdeed}),
+            };
         }
         let leaf = json!({"parent": "team", "guaranteed": {"core": CORES_PER_NODE}});
         let queues = json!({
@@ -161,10 +181,14 @@ pub(super) fn wish(dice: &mut Dice, now: i64, upstream: Option<u64>) -> (Wish, V
     ];
     let &(request, nodes, cores) =
         dice.pick(if matches!(kind, Gang | Elastic | Inner) { &shapes[..3] } else { &shapes });
-    let (user, queue) = (*dice.pick(&["u1", "u2", "u3"]), *dice.pick(&QUEUES));
+    let (mut user, queue) = (*dice.pick(&["u1", "u2", "u3"]), *dice.pick(&QUEUES));
     let mut spec = json!({
         "command": ["work"], "folder": "/", "request": request, "queue": queue, "retries": dice.below(4),
     });
+    if matches!(kind, Plain | Besteffort) && dice.one_in(5) {
+        user = POISONER;
+        spec["priority"] = json!(POISON);
+    }
     if kind != Elastic {
         spec["walltime"] = json!(dice.pick(&[30, 100, 600]));
     }

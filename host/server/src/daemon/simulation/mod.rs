@@ -15,6 +15,7 @@ macro_rules! hold {
 
 mod checker;
 mod clock;
+mod hanging;
 mod keeper;
 mod menu;
 mod progress;
@@ -77,7 +78,14 @@ fn no_invariant_breaks() {
     let (total, failures) = (lock(&total), lock(&failures));
     println!("{total:#?}");
     assert!(failures.is_empty(), "{failures:#?}");
-    for what in ["starts", "policy faults", "steps with changes unwritten", "restarts", "swaps"] {
+    for what in [
+        "starts",
+        "policy faults",
+        "poison jobs found",
+        "steps with changes unwritten",
+        "restarts",
+        "swaps",
+    ] {
         assert!(total.contains_key(what), "there were no {what}");
     }
     for what in ["steps with a stuck keeper", "steps with starts taken back"] {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rusqlite::Connection;
 
 use super::checker::Verdict;
-use super::menu::{CORES_PER_NODE, Kind, NODES, Wish};
+use super::menu::{CORES_PER_NODE, Kind, NODES, POISONER, Setup, Wish};
 use super::rows::{Row, number};
 
 /// The jobs at one moment.
@@ -38,20 +38,27 @@ impl<'a> Jobs<'a> {
     }
 
     /// All of this holds once the cycles of an instant are over, and written.
-    pub(super) fn check_progress(&self, database: &Connection, now: i64) -> Verdict {
+    pub(super) fn check_progress(&self, database: &Connection, setup: &Setup, now: i64) -> Verdict {
         let nodes_up = NODES - number(database, "SELECT count(*) FROM drained_nodes") as u32;
-        self.check_not_idle(database, nodes_up, now)?;
+        self.check_not_idle(database, setup, nodes_up, now)?;
         self.check_gangs()?;
         if nodes_up == NODES { self.check_reservations(now) } else { Ok(()) }
     }
 
-    /// Whichever policy fails, its fallback decides in the same cycle.
-    fn check_not_idle(&self, database: &Connection, nodes_up: u32, now: i64) -> Verdict {
+    /// Whichever policy fails, its fallback decides in the same cycle. Poison stops only its owner.
+    fn check_not_idle(
+        &self,
+        database: &Connection,
+        setup: &Setup,
+        nodes_up: u32,
+        now: i64,
+    ) -> Verdict {
         if self.in_state("running").chain(self.in_state("reserved")).next().is_some() {
             return Ok(());
         }
         for (job, row, wish) in self.in_state("waiting") {
             let needs_only_units = match wish.kind {
+                _ if setup.is_poisoned() && wish.user == POISONER => false,
                 Kind::Plain => wish.after.is_none(),
                 Kind::Besteffort | Kind::Container | Kind::Timesharing => true,
                 Kind::Gang => row.is_placeholder,

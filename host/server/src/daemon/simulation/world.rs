@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use rusqlite::Connection;
 use slotwise_controller::Owner;
-use slotwise_core::{Outcome, Time};
+use slotwise_core::{Backoff, Outcome, Policies, PolicyInstance, Time};
 use slotwise_engines::local::Hardware;
 use tempfile::TempDir;
 use tokio::sync::oneshot;
 
 use super::checker::{Answer, Checker, Circumstances, Tally, Verdict};
 use super::clock::{BEGINNING, VirtualClock};
+use super::hanging::Hanging;
 use super::keeper::StandIn;
 use super::menu::{Dice, NODES, QUEUES, SETUPS, Setup, wish};
 use super::snapshots;
@@ -60,10 +61,18 @@ fn in_generation(setup: &Setup, number: u64) -> Active {
     Active { generation, ..setup.active.clone() }
 }
 
-fn start(folder: &TempDir, clock: &VirtualClock, active: Active) -> Daemon {
+fn instances(setup: &Setup) -> Policies {
+    let mut policies = setup.active.shadow_instances().unwrap();
+    for set in policies.sets.iter_mut().filter(|_| setup.misdeed == "hang") {
+        set.order = vec![(1.0, PolicyInstance::new(Box::new(Hanging::new()), Backoff::default()))];
+    }
+    policies
+}
+
+fn start(folder: &TempDir, clock: &VirtualClock, setup: &Setup, generation: u64) -> Daemon {
+    let active = in_generation(setup, generation);
     let (folder, clock) = (StateFolder::at(folder.path()).unwrap(), Box::new(clock.clone()));
-    let (store, policies) =
-        (Store::open(&folder.database(), BEGINNING).unwrap(), active.shadow_instances().unwrap());
+    let (store, policies) = (Store::open(&folder.database(), BEGINNING).unwrap(), instances(setup));
     let (shared, _) = Shared::new(folder, Hardware::detect().unwrap(), active, clock);
     let daemon = Daemon::restore(shared, store, policies).unwrap();
     // Captures are written by a thread of their own, which would outlive the episode.
@@ -74,7 +83,7 @@ fn start(folder: &TempDir, clock: &VirtualClock, active: Active) -> Daemon {
 impl World {
     pub(super) fn new(seed: u64) -> Self {
         let (folder, clock) = (tempfile::tempdir().unwrap(), VirtualClock::default());
-        let daemon = start(&folder, &clock, in_generation(&SETUPS[0], 1));
+        let daemon = start(&folder, &clock, &SETUPS[0], 1);
         let database = Connection::open(daemon.shared.folder.database()).unwrap();
         // A write to a failing table fails in the middle of its transaction.
         let mut triggers = String::from("BEGIN; CREATE TABLE failing (name TEXT);");
@@ -256,10 +265,8 @@ impl World {
 
     fn swap(&mut self, setup: &'static Setup) {
         let active = in_generation(setup, self.generation + 1);
-        let (policies, entry) = (
-            active.shadow_instances().unwrap(),
-            Trigger::Edit.entry(self.generation + 1, None, Vec::new()),
-        );
+        let (policies, entry) =
+            (instances(setup), Trigger::Edit.entry(self.generation + 1, None, Vec::new()));
         let swap =
             |reply| Message::Swap(entry, Some(Box::new((Arc::new(active), policies))), reply);
         self.ask(swap, move |swapped| swapped.ok().map(|()| Answer::Swapped(setup)));
@@ -272,7 +279,7 @@ impl World {
         if self.dice.one_in(8) {
             self.set_the_clock();
         }
-        self.daemon = start(&self.folder, &self.clock, in_generation(self.setup, self.generation));
+        self.daemon = start(&self.folder, &self.clock, self.setup, self.generation);
     }
 
     fn turn(&mut self, are_commands_lost: bool) -> Verdict {
@@ -300,7 +307,7 @@ impl World {
             is_blocked: !self.daemon.unwritten.is_empty(),
             time: now,
             has_cycled: state.cycles() > cycles,
-            has_fault: fault.is_some(),
+            fault: fault.map(|last| last.fault),
             in_memory: state.queued().chain(state.booked()).map(describe).collect(),
         };
         self.checker.check(&self.database, answers, &heard, &circumstances)?;
