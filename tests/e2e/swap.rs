@@ -90,7 +90,10 @@ fn a_hundred_swaps_good_and_bad_lose_no_job_and_mix_no_generations() {
     let log = daemon.read("daemon.log");
     let calls: Vec<&str> =
         log.lines().filter_map(|line| Some(line.split_once("rogue: signed ")?.1)).collect();
-    calls.chunks(2).for_each(|cycle| assert_eq!(cycle[0].replace("order", "place"), cycle[1]));
+    // A cycle that a swap interrupts may not get as far as `place`.
+    for cycle in calls.windows(2).filter(|calls| calls[1].starts_with("place")) {
+        assert_eq!(cycle[0].replace("order", "place"), cycle[1]);
+    }
     let tags: Vec<u32> = calls.iter().map(|call| call[6..].parse().unwrap()).collect();
     assert!(
         tags.is_sorted()

@@ -31,6 +31,7 @@ mod store;
 mod swap;
 mod threads;
 mod trouble;
+mod urgency;
 mod waiters;
 mod warden;
 pub mod wire;

@@ -9,7 +9,11 @@ use crate::problem::{Problem, Result};
 /// Where an answer goes. Both tasks and threads can wait for it.
 pub(crate) type Reply<T> = oneshot::Sender<Result<T>>;
 
-fn send<M, T>(to: &Sender<M>, message: impl FnOnce(Reply<T>) -> M) -> oneshot::Receiver<Result<T>> {
+/// The answer comes later.
+pub(crate) fn send<M, T>(
+    to: &Sender<M>,
+    message: impl FnOnce(Reply<T>) -> M,
+) -> oneshot::Receiver<Result<T>> {
     let (reply, answer) = oneshot::channel();
     let _the_reply_is_dropped_with_it = to.send(message(reply));
     answer
@@ -22,18 +26,7 @@ pub(crate) async fn ask<M, T>(to: &Sender<M>, message: impl FnOnce(Reply<T>) -> 
 
 /// As [`ask`], from another of them.
 pub(crate) fn ask_blocking<M, T>(to: &Sender<M>, message: impl FnOnce(Reply<T>) -> M) -> Result<T> {
-    ask_then(to, message, || {})
-}
-
-/// As [`ask_blocking`], with something to do once the question is sent.
-pub(crate) fn ask_then<M, T>(
-    to: &Sender<M>,
-    message: impl FnOnce(Reply<T>) -> M,
-    then: impl FnOnce(),
-) -> Result<T> {
-    let answer = send(to, message);
-    then();
-    answer.blocking_recv().map_err(|_| Problem::stopping())?
+    send(to, message).blocking_recv().map_err(|_| Problem::stopping())?
 }
 
 pub(crate) fn answer<T>(reply: Reply<T>, result: Result<T>) {

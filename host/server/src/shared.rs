@@ -19,7 +19,7 @@ use crate::forecast::{Estimates, Forecast, Nudge};
 use crate::message::{Message, Snapshot};
 use crate::metrics::Counters;
 use crate::problem::Result;
-use crate::reply::{Reply, ask, ask_blocking, ask_then};
+use crate::reply::ask_blocking;
 use crate::request::Request;
 use crate::store::Readers;
 use crate::threads::lock;
@@ -30,8 +30,6 @@ use crate::wire::{ActivePolicy, Announcement, Comparison, LastFault, PolicyStatu
 /// How many announcements the API may fall behind by.
 const ANNOUNCEMENTS_KEPT: usize = 16_384;
 
-/// How long a cancellation waits for the daemon before it interrupts a policy.
-const CANCEL_PATIENCE: Duration = Duration::from_millis(300);
 /// A turn that lasts longer is trouble.
 const TURN_MAX: Duration = Duration::from_secs(5);
 
@@ -164,26 +162,6 @@ impl Shared {
     /// Blocks until the daemon is between two cycles.
     pub(crate) fn snapshot(&self) -> Result<Snapshot> {
         ask_blocking(&self.daemon, Message::Snapshot)
-    }
-
-    /// Puts a question to the daemon, and interrupts whatever policy is in its way.
-    pub(crate) fn ask_urgently<T>(&self, message: impl FnOnce(Reply<T>) -> Message) -> Result<T> {
-        ask_then(&self.daemon, message, || self.attention.interrupt())
-    }
-
-    /// Likewise for a user, once the policy has had a moment to finish.
-    pub(crate) async fn ask_impatiently<T>(
-        &self,
-        uid: u32,
-        message: impl FnOnce(Reply<T>) -> Message,
-    ) -> Result<T> {
-        let mut answer = std::pin::pin!(ask(&self.daemon, message));
-        loop {
-            match tokio::time::timeout(CANCEL_PATIENCE, &mut answer).await {
-                Ok(answer) => return answer,
-                Err(_) => self.attention.interrupt_for(uid),
-            }
-        }
     }
 
     /// Also those that begin and end by the clock alone.

@@ -9,6 +9,8 @@ use crate::{
     State, UnitSet, Verdict,
 };
 
+/// What a call was for, and its jobs.
+type Call = (Purpose, Vec<u64>);
 type Rule = dyn Fn(&State, &[u64]) -> Option<Cause> + Send + Sync;
 
 /// A clone is the same policy.
@@ -17,8 +19,7 @@ pub(super) struct Poisoned {
     name: Arc<str>,
     rule: Arc<Rule>,
     purpose: Purpose,
-    /// The jobs of each call, and what it was for.
-    calls: Arc<Mutex<Vec<(Purpose, Vec<u64>)>>>,
+    calls: Arc<Mutex<Vec<Call>>>,
     is_idle: bool,
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use slotwise_controller::Error;
-use slotwise_core::{AFTER_SUCCESS, Hook, JobId, JobState, Outcome, Progress, Reason};
+use slotwise_core::{AFTER_SUCCESS, Cause, Hook, JobId, JobState, Outcome, Progress, Reason};
 use slotwise_formats::plan::FaultEntry;
 use slotwise_formats::scenario::Scenario;
 use slotwise_formats::steps::Expectation;
@@ -21,6 +21,17 @@ pub(super) struct Prober(PolicyLoader);
 /// The expectations after the last step, or of the first cycle if there are no steps.
 fn last_expectations(scenario: &mut Scenario) -> &mut Vec<Expectation> {
     scenario.steps.last_mut().map_or(&mut scenario.expect, |step| &mut step.expect)
+}
+
+fn expecting_no_fault(scenario: &Scenario) -> Scenario {
+    // Any fault fails a test, but one must expect something to pass once the fault is gone.
+    let mut scenario = scenario.clone();
+    last_expectations(&mut scenario).push(Expectation {
+        user: Some("nobody".into()),
+        usage: Some(0),
+        ..Expectation::default()
+    });
+    scenario
 }
 
 fn expecting_state(scenario: &Scenario, job: JobId, state: &str) -> Scenario {
@@ -58,20 +69,11 @@ impl Prober {
 
     pub(super) fn fault(&mut self, scenario: &Scenario) -> Probed {
         let player = self.play(scenario, false)?;
-        if let Some(FaultEntry { hook, message, backtrace, .. }) =
-            player.history().faults_of_step().next().map(FaultEntry::from)
-        {
-            // Any fault fails a test, but one must expect something to pass once the fault is gone.
-            let mut scenario = scenario.clone();
-            last_expectations(&mut scenario).push(Expectation {
-                user: Some("nobody".into()),
-                usage: Some(0),
-                ..Expectation::default()
-            });
-            return Ok(Some(Finding {
-                backtrace,
-                ..Finding::new(Kind::Fault, format!("in `{hook}` it {message}"), scenario)
-            }));
+        let fault = player.history().faults_of_step().find(|it| it.failure.cause != Cause::Stalled);
+        if let Some(FaultEntry { hook, message, backtrace, .. }) = fault.map(FaultEntry::from) {
+            let message = format!("in `{hook}` it {message}");
+            let finding = Finding::new(Kind::Fault, message, expecting_no_fault(scenario));
+            return Ok(Some(Finding { backtrace, ..finding }));
         }
         let invalid = player
             .history()
@@ -90,6 +92,15 @@ impl Prober {
     /// A job that is still waiting on an idle cluster, with nothing else in its way.
     pub(super) fn stall(&mut self, scenario: &Scenario) -> Probed {
         let player = self.play(scenario, false)?;
+        if let Some(fault) = player.history().faults_of_step().next()
+            && fault.failure.cause == Cause::Stalled
+        {
+            let message = format!(
+                "a job never starts, though the cluster is idle: `place` {}",
+                fault.failure
+            );
+            return Ok(Some(Finding::new(Kind::Starvation, message, expecting_no_fault(scenario))));
+        }
         let is_excused = |job| match player.reason(job) {
             Some(Reason::Blocked { kind, upstream: Progress::Ended(ending), .. }) => {
                 ending.outcome != Outcome::Succeeded || &**kind != AFTER_SUCCESS

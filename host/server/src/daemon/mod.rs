@@ -5,8 +5,8 @@
 
 mod adoption;
 mod allowances;
-mod backup;
 mod backlog;
+mod backup;
 mod captures;
 mod cycle;
 mod drains;
