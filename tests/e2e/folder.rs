@@ -55,6 +55,22 @@ fn a_database_that_is_removed_is_written_back() {
 }
 
 #[test]
+fn the_keeper_still_mends_its_folder_after_the_database_was_written_back() {
+    let mut daemon = Daemon::with(TWO_CORES);
+    daemon.submit(&[], &crate::daemon::UNTIL_GO);
+    daemon.reaches("running");
+    fs::remove_file(daemon.path("state/state.db-wal")).unwrap();
+    eventually("it is back", || daemon.read("daemon.log").contains("has been written again"));
+    daemon.ok(&["wait", &daemon.submit(&[], &["true"])]);
+    fs::remove_dir_all(daemon.path("state/keeper")).unwrap();
+    eventually("the keeper's folder is back", || daemon.path("state/keeper/lock").exists());
+    daemon.stop_with(Signal::SIGKILL);
+    daemon.start();
+    daemon.write("go", "");
+    daemon.reaches("succeeded succeeded");
+}
+
+#[test]
 fn jobs_wait_while_a_link_leads_nowhere_and_its_target_keeps_its_mode() {
     let mut daemon = Daemon::with(TWO_CORES);
     daemon.ok(&["drain", "--queue", "default"]);

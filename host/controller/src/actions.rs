@@ -144,6 +144,7 @@ impl Controller {
         let mut archived = Vec::new();
         if ids.clone().any(|id| self.state().job(JobId(id)).is_none()) {
             archived = host.stored(ids)?;
+            archived.sort_by_key(|job| job.id);
             archived.retain(|job| self.state().job(job.id).is_none());
         }
         if action != Action::Retry {
@@ -157,33 +158,58 @@ impl Controller {
             ended.retain(|job| job.state.outcome() != Some(Outcome::Succeeded));
         }
         let resumed = self.slice.as_ref().and_then(Slice::resumes_at).unwrap_or(0);
-        let groups = ended.chunk_by(JobRecord::is_beside);
+        let mut before = 0;
+        let groups = ended.chunk_by(JobRecord::is_beside).map(|tasks| {
+            before += tasks.len() as u64;
+            (tasks, before - tasks.len() as u64)
+        });
         let (earlier, rest): (Vec<_>, Vec<_>) =
-            groups.partition(|it| it[0].admitted.id.0 < resumed);
+            groups.partition(|it| it.0[0].admitted.id.0 < resumed);
         // The answers for the earlier ones are kept, but their jobs may have changed since.
-        for tasks in rest.into_iter().chain(earlier) {
-            self.readmit(tasks, now, host)?;
+        for (tasks, before) in rest.into_iter().chain(earlier) {
+            self.readmit(tasks, before, now, host)?;
         }
-        let dependents = host.ended_dependents(ids)?.into_iter();
-        archived.extend(dependents.filter(|job| self.state().job(job.id).is_none()));
+        let mut dependents = host.ended_dependents(ids)?;
+        dependents.retain(|job| self.state().job(job.id).is_none());
+        dependents.sort_by_key(|job| job.id);
+        // They come back with it, so they too are held to their owners' limits.
+        dependents.retain(|job| archived.binary_search_by_key(&job.id, |it| it.id).is_err());
+        for tasks in dependents.chunk_by(JobRecord::is_beside) {
+            host.permit_jobs(self.state(), tasks, std::iter::empty())?;
+        }
+        archived.append(&mut dependents);
         archived.sort_by_key(|job| job.id);
         archived.dedup_by_key(|job| job.id);
-        self.check_room(archived.len() as u64, 0, host)?;
+        self.check_room(archived.len() as u64, links_of(&archived), host)?;
         Ok(archived)
     }
 
     /// A retry is held to the limits of a submission, but keeps the terms that it was admitted on.
-    fn readmit(&mut self, tasks: &[JobRecord], now: Time, host: &impl Host) -> Result<(), Error> {
+    /// `before` tasks of other groups are retried with these.
+    fn readmit(
+        &mut self,
+        tasks: &[JobRecord],
+        before: u64,
+        now: Time,
+        host: &impl Host,
+    ) -> Result<(), Error> {
         let (group, count) = (&*tasks[0].admitted, tasks.len() as u64);
         if let Some(adopted) = &group.spec.adopted {
             return Err(Error::RetryOfAdopted(adopted.id().into()));
         }
-        let links = group.after.iter().map(|after| after.through.0 - after.on.0 + 1).sum();
-        self.check_room(count, links, host)?;
+        self.check_room(count, links_of(tasks), host)?;
         host.permit_jobs(self.state(), tasks, std::iter::empty())?;
-        let (user, user_jobs) = (&group.user, self.state().live_jobs_of(&group.user));
+        let (user, user_jobs) = (&group.user, self.state().live_jobs_of(&group.user) + before);
         let circumstances =
             Circumstances { id: group.id, number: group.id.0, user, tasks: count, user_jobs, now };
         self.admit(group.spec.clone(), circumstances, host).map(drop)
     }
+}
+
+/// How many dependencies the core keeps for these jobs, which are in the order of their ids.
+fn links_of(jobs: &[JobRecord]) -> u64 {
+    let shared =
+        jobs.chunk_by(JobRecord::is_beside).flat_map(|tasks| tasks[0].admitted.after.iter());
+    let own = jobs.iter().flat_map(|job| &job.after);
+    shared.chain(own).map(|after| after.through.0 - after.on.0 + 1).sum()
 }

@@ -44,7 +44,7 @@ impl Controller {
     pub fn review_in_slices<T>(
         &mut self,
         reviews: &mut Reviews,
-        has_time: impl Fn() -> bool + Send + 'static,
+        has_time: impl FnMut() -> bool + Send + 'static,
         work: impl FnOnce(&mut Self) -> Result<T, Error>,
     ) -> Result<T, Error> {
         self.slice = Some(Slice::new(std::mem::take(reviews), Box::new(has_time)));

@@ -26,12 +26,12 @@ impl Reviews {
 /// One slice of the work on a submission.
 pub(crate) struct Slice {
     reviews: Reviews,
-    has_time: Box<dyn Fn() -> bool + Send>,
+    has_time: Box<dyn FnMut() -> bool + Send>,
     has_called: bool,
 }
 
 impl Slice {
-    pub(crate) fn new(reviews: Reviews, has_time: Box<dyn Fn() -> bool + Send>) -> Self {
+    pub(crate) fn new(reviews: Reviews, has_time: Box<dyn FnMut() -> bool + Send>) -> Self {
         Self { reviews, has_time, has_called: false }
     }
 
@@ -57,7 +57,8 @@ impl Slice {
 
     /// Every slice makes at least one call, so that it gets somewhere.
     pub(crate) fn may_call(&mut self) -> bool {
-        !std::mem::replace(&mut self.has_called, true) || (self.has_time)()
+        let has_time = (self.has_time)();
+        !std::mem::replace(&mut self.has_called, true) || has_time
     }
 
     pub(crate) fn keep(&mut self, admission: Admission) {

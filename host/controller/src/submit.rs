@@ -186,7 +186,7 @@ impl Controller {
         if (state.queued().len() + state.booked().len()) as u64 + jobs > host.live_jobs_max() {
             return Err(Error::Full { most: host.live_jobs_max(), what: "jobs" });
         }
-        if state.dependency_count() as u64 + links > LIVE_DEPENDENCIES_MAX {
+        if links > 0 && state.dependency_count() as u64 + links > LIVE_DEPENDENCIES_MAX {
             return Err(Error::Full { most: LIVE_DEPENDENCIES_MAX, what: "dependencies" });
         }
         Ok(())

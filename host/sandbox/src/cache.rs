@@ -25,6 +25,10 @@ pub(crate) struct Cache {
     settings: u64,
 }
 
+fn is_ours_alone(metadata: &fs::Metadata) -> bool {
+    metadata.uid() == nix::unistd::geteuid().as_raw() && metadata.mode() & 0o022 == 0
+}
+
 impl Cache {
     /// Cached code is run unchecked, so whoever can write to the cache can run anything.
     pub(crate) fn open(root: &Path, engine: &Engine) -> io::Result<Self> {
@@ -32,8 +36,7 @@ impl Cache {
         for folder in [root, &folder] {
             DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         }
-        let metadata = fs::metadata(root)?;
-        if metadata.uid() != nix::unistd::geteuid().as_raw() || metadata.mode() & 0o022 != 0 {
+        if !is_ours_alone(&fs::metadata(root)?) {
             return Err(io::Error::other("another user can write there"));
         }
         let mut hasher = DefaultHasher::new();
@@ -48,6 +51,8 @@ impl Cache {
     /// `None` if there is no entry, or a damaged one.
     pub(crate) fn get(&self, plugin: &Digest) -> Option<Vec<u8>> {
         let (mut file, mut entry) = (File::open(self.path(plugin)).ok()?, Vec::new());
+        // Whoever owns a folder above the cache can put another in its place.
+        file.metadata().ok().filter(is_ours_alone)?;
         file.read_to_end(&mut entry).ok()?;
         let (code, checksum) = entry.split_last_chunk()?;
         if crc32fast::hash(code).to_le_bytes() != *checksum {

@@ -97,6 +97,15 @@ impl Board {
         self.selection = selection;
     }
 
+    /// Keeps the bookings so far from being rolled back. Returns what [`Self::unsettle`] needs.
+    pub(crate) fn settle(&mut self) -> usize {
+        std::mem::replace(&mut self.settled, self.planner.bookings.placements.len())
+    }
+
+    pub(crate) fn unsettle(&mut self, settled: usize) {
+        self.settled = settled;
+    }
+
     /// Undoes every booking since [`Self::open`].
     pub(crate) fn roll_back(&mut self) {
         self.planner.workspace.invalidate();

@@ -3,9 +3,10 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
+use crate::policy::instance::Partial;
 use crate::policy::withheld::Withheld;
 use crate::{
-    Board, Failure, JobSummary, Notes, OnFailure, Place, PolicySet, Purpose, State, Symbol,
+    Board, Cause, Failure, JobSummary, Notes, OnFailure, Place, PolicySet, Purpose, State, Symbol,
     Watchdog,
 };
 
@@ -83,7 +84,7 @@ pub(super) fn by_policy(
     board: &mut Lent,
 ) -> Result<(Notes, Withheld), Failure> {
     let PolicySet { place, watchdog, .. } = set;
-    let partial = place.decide(state, queues, all, |policy, jobs, purpose| {
+    let mut partial = place.decide(state, queues, all, |policy, jobs, purpose| {
         if purpose != Purpose::Decision {
             return board.probe(state, policy, jobs);
         }
@@ -96,8 +97,19 @@ pub(super) fn by_policy(
     })?;
     let mut notes = partial.answer.unwrap_or_default();
     if !partial.withheld.is_empty() && set.on_failure == OnFailure::Fallback {
-        let jobs = partial.withheld.among(all);
-        notes.append(set.place_fallback.call(|policy| board.book(state, policy, &jobs))?);
+        let (jobs, settled) = (partial.withheld.among(all), board.settle());
+        // The fallback is often the same plugin, so it may have offenders of its own among them.
+        let stand_in =
+            set.place_fallback.decide(state, &[], &jobs, |policy, jobs, purpose| match purpose {
+                Purpose::Decision => board.book(state, policy, jobs),
+                _ => board.probe(state, policy, jobs),
+            });
+        board.unsettle(settled);
+        match stand_in {
+            Ok(Partial { answer: Some(its), .. }) => notes.append(its),
+            Err(failure) if failure.cause == Cause::Interrupted => return Err(failure),
+            _ => partial.withheld.is_undecided = true,
+        }
     }
     Ok((notes, partial.withheld))
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Draft;
-use crate::{Failure, Hook, OnFailure, Recovery, State, Symbol};
+use crate::{Cause, Failure, Hook, OnFailure, Recovery, State, Symbol};
 
 /// Which of a hook's two policies is meant.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,6 +49,9 @@ impl Draft {
                     (it.hook, &it.policy) == (hook, policy)
                         && it.recovery == recovery()
                         && it.offenders.is_empty()
+                        // It is set aside for each queue by itself.
+                        && (it.failure.cause != Cause::SetAside
+                            || queues.iter().all(|&queue| it.queues.contains(state.queue_name(queue))))
                 })
             });
             if self.cycle.is_interrupted {

@@ -44,6 +44,11 @@ pub(super) fn plan(
         let mut shortlist = Shortlist::new(state, &group.jobs, set.queue_depth, &mut board);
         let mut attempt = ask_or_fall_back(state, set, group, &mut shortlist, &mut board, draft);
         close_selection(state, set, group, &mut attempt, &mut board, draft);
+        if pauses && round >= ROUNDS_MAX / 2 {
+            // Finding one user's offenders a few in each round would keep everybody from a plan.
+            set.place.bar_owner(state, &mut attempt.withheld[0]);
+            set.select.iter_mut().for_each(|it| it.bar_owner(state, &mut attempt.withheld[1]));
+        }
         let has_withheld = report_withheld(state, set, &mut attempt, draft);
 
         // Such a plan may have a job on units that nobody chose, or be a job short of its depth.
@@ -111,6 +116,8 @@ fn report_withheld(
         if set.on_failure == OnFailure::Pause {
             // The next round has the remarks.
             withheld.jobs.clear();
+        }
+        if set.on_failure == OnFailure::Pause || withheld.is_undecided {
             recovery = Recovery::Waiting;
         }
         draft.report_withheld(state, policy, withheld, recovery);

@@ -90,15 +90,19 @@ impl VictimRanking<'_> {
     }
 
     /// Asks about some of the jobs. The needy job alone is shown a candidate, since a policy may look
-    /// at it only beside one.
+    /// at it only beside one; but not a candidate that would fail by itself.
     fn score(&self, policy: &mut dyn Preempt, jobs: &[JobSummary]) -> Answer<Vec<f64>> {
-        let (needy, candidates) = match jobs.split_first() {
-            Some((first, rest)) if self.is_needy(first) => (
-                Some(first),
-                if rest.is_empty() { &self.jobs[self.jobs.len() - 1..] } else { rest },
-            ),
+        let (needy, mut candidates) = match jobs.split_first() {
+            Some((first, rest)) if self.is_needy(first) => (Some(first), rest),
             _ => (None, jobs),
         };
+        if needy.is_some() && candidates.is_empty() {
+            let witness = &self.jobs[self.jobs.len() - 1..];
+            match self.score(policy, witness) {
+                Ok(_) => candidates = witness,
+                Err(_) => policy.discard(),
+            }
+        }
         let (scores, notes) = policy.rank_victims(self.state, needy, candidates)?;
         check_scores(&scores, candidates.len(), "jobs").map(|()| (scores, notes))
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::offenders::{Offenders, users_of};
-use super::search::{Halt, Search};
+use super::offenders::Offenders;
+use super::search::{Finding, Halt, Search};
 use super::subject::Subject;
 use super::withheld::{Offence, Withheld};
 use crate::{Backoff, Cause, Failure, Health, Policy, Purpose, State, Symbol};
@@ -13,6 +13,9 @@ use crate::{Backoff, Cause, Failure, Health, Policy, Purpose, State, Symbol};
 const PROBES_MAX: u32 = 512;
 /// With fewer left than this, another search could not even begin.
 const PROBES_MIN: u32 = 8;
+
+/// Once this many offenders have failed again in a call, the others are not tried.
+const RELAPSES_MAX: u32 = 4;
 
 /// An answer for all items but those that break the policy.
 pub(crate) struct Partial<T> {
@@ -100,6 +103,16 @@ impl<P: Policy + ?Sized> PolicyInstance<P> {
         self.offenders.sift(state, items)
     }
 
+    /// Keeps all jobs of the owner of an offender that has just been found from the policy.
+    pub(crate) fn bar_owner(&mut self, state: &State, withheld: &mut Withheld) {
+        if let Some(offence) = withheld.offence.as_mut().filter(|it| it.barred_user.is_none())
+            && let Some(job) = offence.offenders.first().and_then(|it| state.summary(it.job))
+        {
+            self.offenders.strike(job.user, true, state.now, &self.backoff);
+            offence.barred_user = Some(job.user);
+        }
+    }
+
     fn record(&mut self, state: &State, queues: &[Symbol], failure: Option<&Failure>) {
         match failure {
             None => self.health.note_success(state, queues),
@@ -140,14 +153,15 @@ impl<P: Policy + ?Sized> PolicyInstance<P> {
             (self.offenders.sift(state, items).others(items), self.suspects.clone());
         let purpose =
             if failure.cause == Cause::Timeout { Purpose::BriefProbe } else { Purpose::Probe };
-        let found = self.probing(purpose, |this| {
+        let Finding { items: found, is_bulk } = self.probing(purpose, |this| {
             Search::run(state, &given, &suspects, &mut |part| this.probe(state, part, call))
         })?;
         if found.is_empty() {
             return Err(failure);
         }
-        self.suspects.append(&mut users_of(state, &found));
-        let was_cut = self.probes.1 + PROBES_MIN > PROBES_MAX || !self.policy.has_time_to_probe();
+        self.suspects.extend(found.iter().map(|item| item.user(state)));
+        let was_cut =
+            is_bulk || self.probes.1 + PROBES_MIN > PROBES_MAX || !self.policy.has_time_to_probe();
         let offence = self.offenders.add(state, (&found, was_cut), failure.clone(), &self.backoff);
         self.unreported = Some(offence);
         let again = self.ask_about_others(state, items, call);
@@ -167,14 +181,19 @@ impl<P: Policy + ?Sized> PolicyInstance<P> {
         let due = self.offenders.due(state, items);
         if !due.is_empty() {
             self.probing(Purpose::BriefProbe, |this| {
+                let mut failures = 0;
                 for item in due {
-                    // Half of the probes are kept for finding new offenders.
-                    let is_spared = this.probes_in(state) >= PROBES_MAX / 2;
+                    // Most of the probes, and of their time, are kept for finding new offenders.
+                    let is_spared =
+                        failures >= RELAPSES_MAX || this.probes_in(state) >= PROBES_MAX / 2;
                     let item_alone = std::slice::from_ref(item);
                     match if is_spared { Ok(true) } else { this.probe(state, item_alone, call) } {
                         Ok(false) => this.offenders.release(item.whole(state)),
                         Err(Halt::Interrupted(failure)) => return Err(failure),
-                        _ => this.offenders.prolong(item.whole(state), state.now, &this.backoff),
+                        _ => {
+                            failures += 1;
+                            this.offenders.prolong(item.whole(state), state.now, &this.backoff);
+                        }
                     }
                 }
                 Ok(())

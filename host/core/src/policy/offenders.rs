@@ -1,9 +1,9 @@
 //! The jobs that are known to break a policy, and the users who have too many of them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::subject::{Subject, queues_of};
+use super::subject::{Subject, heaviest, queues_of};
 use super::withheld::{Offence, Withheld};
 use crate::{Backoff, Cause, Failure, JobId, Offender, State, Symbol, Time};
 
@@ -102,29 +102,33 @@ impl Offenders {
         failure: Failure,
         backoff: &Backoff,
     ) -> Offence {
-        let (message, mut counts) = (Arc::<str>::from(&*failure.message), BTreeMap::new());
+        let message = Arc::<str>::from(&*failure.message);
         let offenders = Vec::from_iter(found.iter().map(|item| item.as_offender(state)));
-        for (item, offender) in found.iter().zip(&offenders) {
+        for offender in &offenders {
             let (message, ban) = (Arc::clone(&message), Ban::default());
             self.jobs.insert(offender.whole, Known { offender: offender.clone(), message, ban });
             self.prolong(offender.whole, state.now, backoff);
-            *counts.entry(item.user(state)).or_insert(0) += 1;
         }
-        let worst = counts.iter().max_by_key(|&(_, count)| count).map(|(&user, _)| user);
-        let costly = worst.filter(|_| was_cut || failure.cause == Cause::Timeout);
-        let barred_user = costly.filter(|&user| {
-            let ban = self.users.entry(user).or_default();
-            let least = if was_cut { backoff.after_failures } else { 0 };
-            ban.failures = ban.failures.saturating_add(1).max(least);
-            let until = backoff.after(state.now, ban.failures);
-            ban.until = until.map_or(state.now, |until| until.max(state.now + 1));
-            until.is_some()
-        });
+        let costly = heaviest(state, found).filter(|_| was_cut || failure.cause == Cause::Timeout);
+        let barred_user = costly
+            .map(|(user, _)| user)
+            .filter(|&user| self.strike(user, was_cut, state.now, backoff));
         Offence { failure, offenders, queues: queues_of(state, found), barred_user }
     }
-}
 
-/// The users of the items.
-pub(super) fn users_of(state: &State, items: &[impl Subject]) -> BTreeSet<Symbol> {
-    items.iter().map(|item| item.user(state)).collect()
+    /// Returns whether the user is barred now, as one is `at_once` or after enough strikes.
+    pub(super) fn strike(
+        &mut self,
+        user: Symbol,
+        at_once: bool,
+        now: Time,
+        backoff: &Backoff,
+    ) -> bool {
+        let ban = self.users.entry(user).or_default();
+        let least = if at_once { backoff.after_failures } else { 0 };
+        ban.failures = ban.failures.saturating_add(1).max(least);
+        let until = backoff.after(now, ban.failures);
+        ban.until = until.map_or(now, |until| until.max(now + 1));
+        until.is_some()
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::subject::Subject;
+use super::subject::{Subject, heaviest};
 use crate::{Failure, JobId, State, Symbol};
 
 /// A policy that fails on the jobs of this many users, and has passed on none, is itself at fault.
@@ -22,6 +22,15 @@ pub(super) enum Halt {
 /// Whether the policy fails on these items.
 pub(super) type Probe<'a, I> = &'a mut dyn FnMut(&[I]) -> Result<bool, Halt>;
 
+/// Whose fault a failure was.
+pub(super) struct Finding<I> {
+    /// The items that fail alone; none if the policy itself is at fault. If the probes have run out,
+    /// there may be more.
+    pub(super) items: Vec<I>,
+    /// Whether the one item only stands for all of its user's, which fail together.
+    pub(super) is_bulk: bool,
+}
+
 pub(super) struct Search<'a, I> {
     state: &'a State,
     items: &'a [I],
@@ -32,25 +41,43 @@ pub(super) struct Search<'a, I> {
 }
 
 impl<'a, I: Subject> Search<'a, I> {
-    /// The items that fail alone; none if the policy itself is at fault. If the probes run out, there
-    /// may be more. `suspects` are the users that it has failed on since it last passed.
+    /// `suspects` are the users that the policy has failed on since it last passed.
     pub(super) fn run(
         state: &'a State,
         items: &'a [I],
         suspects: &BTreeSet<Symbol>,
         probe: Probe<'a, I>,
-    ) -> Result<Vec<I>, Failure> {
+    ) -> Result<Finding<I>, Failure> {
         let mut search = Self { state, items, probe, found: Vec::new(), wholes: BTreeSet::new() };
-        let searched = match search.is_policy_sound(suspects) {
-            Ok(true) if items.len() > 1 => search.split(items).map(drop),
-            Ok(true) => Ok(()),
-            Ok(false) | Err(Halt::Exhausted) => return Ok(Vec::new()),
-            Err(halt) => Err(halt),
+        let is_bulk = match search.is_policy_sound(suspects) {
+            Ok(true) if items.len() > 1 => search.split(items).and_then(|_| search.blame_bulk()),
+            Ok(true) => Ok(false),
+            not_sound => {
+                search.found.clear();
+                not_sound
+            }
         };
-        match searched {
+        let items = search.found.into_iter().cloned().collect();
+        match is_bulk {
             Err(Halt::Interrupted(failure)) => Err(failure),
-            _ => Ok(search.found.into_iter().cloned().collect()),
+            is_bulk => Ok(Finding { items, is_bulk: is_bulk.unwrap_or(false) }),
         }
+    }
+
+    /// If no job fails alone, one user's may be too many for the policy's limits.
+    fn blame_bulk(&mut self) -> Result<bool, Halt> {
+        let (state, items) = (self.state, self.items);
+        let heaviest = heaviest(state, items).filter(|_| self.found.is_empty());
+        let Some((user, count)) = heaviest else { return Ok(false) };
+        let (own, others): (Vec<_>, Vec<_>) =
+            items.iter().cloned().partition(|it| it.user(state) == user);
+        if (!others.is_empty() && (self.probe)(&others)?)
+            || (count <= others.len() && !(self.probe)(&own)?)
+        {
+            return Ok(false);
+        }
+        self.found.extend(items.iter().find(|item| item.user(state) == user));
+        Ok(true)
     }
 
     /// A few jobs alone tell a broken policy from a breaking job. If they all fail and are of few

@@ -1,5 +1,6 @@
 //! The things that a policy is asked about, each of which is some job's.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::{Edge, ElasticJob, JobId, JobSummary, Observation, Offender, State, Symbol};
@@ -39,6 +40,15 @@ pub(crate) fn queues_of(state: &State, items: &[impl Subject]) -> Vec<Symbol> {
         }
     }
     queues
+}
+
+/// The user with the most items, and their number.
+pub(super) fn heaviest(state: &State, items: &[impl Subject]) -> Option<(Symbol, usize)> {
+    let mut counts = BTreeMap::new();
+    for item in items {
+        *counts.entry(item.user(state)).or_insert(0) += 1;
+    }
+    counts.into_iter().max_by_key(|&(_, count)| count)
 }
 
 impl Subject for JobSummary {

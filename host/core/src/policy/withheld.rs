@@ -24,6 +24,8 @@ pub(crate) struct Withheld {
     /// When the first of them is worth a cycle for another try.
     pub(crate) retry_at: Option<Time>,
     pub(crate) offence: Option<Offence>,
+    /// Whether the fallback failed on them too.
+    pub(crate) is_undecided: bool,
 }
 
 impl Withheld {
@@ -65,6 +67,7 @@ impl Withheld {
         for (whole, first) in other.jobs {
             self.jobs.entry(whole).or_insert(first);
         }
+        self.is_undecided |= other.is_undecided;
         self.retry_at = self.retry_at.into_iter().chain(other.retry_at).min();
         match (&mut self.offence, other.offence) {
             (Some(offence), Some(later)) => {

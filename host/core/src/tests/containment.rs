@@ -136,7 +136,9 @@ fn an_observer_hears_of_all_runs_but_the_one_that_breaks_it() {
 #[test]
 fn breaking_preempt_spares_nobody() {
     // The policy evicts the lowest id, and its fallback the highest.
-    for (poison, victim, recovery) in [(2, 2, Recovery::RankedFirst), (4, 3, fallback())] {
+    for (poison, victim, recovery) in
+        [(2, 2, Recovery::RankedFirst), (1, 1, Recovery::RankedFirst), (4, 3, fallback())]
+    {
         let running =
             |id: u32| job(id.into(), 1).with_type("besteffort", "").running(0, units(id - 1, id));
         let mut fixture = Fixture::new(3, [running(1), running(2), running(3), job(4, 1)]);
@@ -197,6 +199,38 @@ fn a_user_who_keeps_making_it_hang_is_barred() {
 }
 
 #[test]
+fn a_user_whose_jobs_are_too_many_for_the_policy_is_barred() {
+    let user = |id| if id > 90 { "good" } else { "bulk" };
+    let mut fixture = Fixture::new(1, Vec::from_iter((1..=100).map(|id| of(user(id), job(id, 1)))));
+    let policy = Poisoned::when(|_, jobs| (jobs.len() > 95).then_some(Cause::Limit));
+    fixture.set().order = vec![(1.0, instance(policy))];
+    fixture.set().on_failure = OnFailure::Pause;
+    let cycle = fixture.forecast(0);
+    assert_eq!(cycle.faults[0].barred_user.as_deref(), Some("bulk"));
+    assert_eq!((cycle.start_of(100), fixture.state().paused_queues().count()), (Some(0), 0));
+}
+
+#[test]
+fn a_job_that_breaks_the_fallback_as_well_waits_alone() {
+    let mut fixture = Fixture::new(3, jobs(3));
+    fixture.set().place = instance(Poisoned::by(&[2], Cause::Trap));
+    fixture.set().place_fallback = instance(Poisoned::by(&[2], Cause::Trap));
+    let cycle = fixture.forecast(0);
+    assert_eq!(cycle.blame(), [(Recovery::Waiting, vec![2])]);
+    assert_eq!(cycle.starts(3), [Some(0), None, Some(0)]);
+}
+
+#[test]
+fn offenders_that_fill_the_depth_again_and_again_do_not_starve_a_queue_that_would_pause() {
+    let user = |id| if id == 50 { "good" } else { "bad" };
+    let mut fixture = Fixture::new(1, Vec::from_iter((1..=50).map(|id| of(user(id), job(id, 1)))));
+    let policy = Poisoned::when(|_, jobs| jobs.iter().any(|&id| id < 50).then_some(Cause::Trap));
+    fixture.set().select = Some(instance(policy));
+    (fixture.set().on_failure, fixture.set().queue_depth) = (OnFailure::Pause, Some(2));
+    assert_eq!(fixture.forecast(0).start_of(50), Some(0));
+}
+
+#[test]
 fn the_policy_is_at_fault_if_no_single_job_is() {
     let rules: [fn(&[u64]) -> bool; 3] = [|_| true, |jobs| !jobs.is_empty(), |jobs| jobs.len() > 2];
     for rule in rules {
@@ -212,7 +246,8 @@ fn the_policy_is_at_fault_if_no_single_job_is() {
 fn a_policy_is_set_aside_in_the_queue_that_it_fails_for() {
     let queued =
         |id: u64| job(id, 1).with(|it| it.queue = if id < 3 { "bad" } else { "good" }.into());
-    let mut fixture = Fixture::new(1, Vec::from_iter((1..=4).map(queued)));
+    let mut fixture =
+        Fixture::new(1, Vec::from_iter((1..=4).map(|id| of(&id.to_string(), queued(id)))));
     fixture.policies.queues.insert("good".into(), Queue { priority: 1, policy_set: 0 });
     let policy = Poisoned::when(|_, jobs| (jobs == [1, 2]).then_some(Cause::Trap));
     fixture.set().order = vec![(1.0, instance(policy.clone()))];

@@ -14,12 +14,15 @@ use slotwise_engines::external::{EngineCommand, ExternalJob, Part};
 use slotwise_formats::spec::{Adopted, Spec};
 use slotwise_formats::syntax::Length;
 use slotwise_formats::tasks::JobRef;
+use tokio::sync::oneshot;
 
 use crate::fingerprint::of_external_job as digest;
 use crate::forecast::Forecast;
 use crate::message::Intake;
 use crate::problem::Result;
+use crate::reply::Reply;
 use crate::store::Store;
+use crate::wire::Submitted;
 
 /// An external job that was refused is put to the `admit` policy again after this long.
 const RECONSIDER: Duration = Duration::from_secs(20);
@@ -49,6 +52,8 @@ pub(super) struct Outdated {
 pub(super) struct Adoptions {
     live: HashMap<String, Adoption>,
     refused: HashMap<String, (Arc<ExternalJob>, Instant)>,
+    /// Those that the `admit` policy has not got to the end of.
+    under_review: HashMap<String, (Arc<ExternalJob>, oneshot::Receiver<Result<Submitted>>)>,
 }
 
 impl Adoptions {
@@ -71,17 +76,44 @@ impl Adoptions {
         Some(key.clone())
     }
 
-    /// Whether an external job is neither adopted nor lately refused.
-    pub(super) fn is_new(&self, key: &str) -> bool {
-        !self.live.contains_key(key) && !self.refused.contains_key(key)
+    /// Returns where the answer to its submission goes.
+    pub(super) fn await_admission(&mut self, external_job: &Arc<ExternalJob>) -> Reply<Submitted> {
+        let (reply, answer) = oneshot::channel();
+        self.under_review.insert(external_job.key.clone(), (Arc::clone(external_job), answer));
+        reply
     }
 
-    pub(super) fn refuse(&mut self, external_job: &Arc<ExternalJob>) {
+    /// Reads the answers that have come, and returns what the engine is to be told of them.
+    pub(super) fn take_refusals(&mut self) -> Vec<EngineCommand> {
+        let mut refusals = Vec::new();
+        self.under_review.retain(|_, (external_job, answer)| match answer.try_recv() {
+            Ok(Err(problem)) => {
+                refusals.push((Arc::clone(external_job), problem.message));
+                false
+            }
+            other => matches!(other, Err(oneshot::error::TryRecvError::Empty)),
+        });
+        let explain = |(external_job, message): (Arc<ExternalJob>, String)| {
+            self.refuse(&external_job);
+            EngineCommand::Explain(external_job.key.clone(), message)
+        };
+        refusals.into_iter().map(explain).collect()
+    }
+
+    /// Whether an external job is neither adopted, under review, nor lately refused.
+    pub(super) fn is_new(&self, key: &str) -> bool {
+        !self.under_review.contains_key(key)
+            && !self.live.contains_key(key)
+            && !self.refused.contains_key(key)
+    }
+
+    fn refuse(&mut self, external_job: &Arc<ExternalJob>) {
         self.refused.insert(external_job.key.clone(), (Arc::clone(external_job), Instant::now()));
     }
 
     /// Forgets the refusals that are old, or whose job has changed or gone.
     pub(super) fn expire_refusals(&mut self, present: &Present<'_>) {
+        self.under_review.retain(|key, _| present.contains_key(&**key));
         self.refused.retain(|key, (was, at)| {
             present.get(&**key) == Some(&&*was) && at.elapsed() < RECONSIDER
         });

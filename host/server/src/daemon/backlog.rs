@@ -1,24 +1,27 @@
-//! The submissions and retries that wait for the `admit` policy.
+//! What users have asked for that may take long, as when it goes to the `admit` policy.
 //!
-//! Each user gets a slice of every turn, so that nobody's many or slow calls hold up anybody else.
+//! Each user gets a slice of every turn, and rests after one that ran far over. So nobody's many or
+//! slow requests keep the daemon from everybody else's.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use slotwise_controller::Reviews;
+use slotwise_controller::{Action, Reviews};
 
 use crate::message::Intake;
 use crate::reply::Reply;
 use crate::store::Ids;
 use crate::wire::{Acted, Submitted};
 
-const SLICE: Duration = Duration::from_millis(50);
-/// Whoever makes the policy hang waits this many times as long as that took.
-const REST_FACTOR: u32 = 4;
+pub(super) const SLICE: Duration = Duration::from_millis(50);
+/// After a step that takes longer, the user rests for as long again.
+const OVERRUN: Duration = Duration::from_millis(200);
+/// Or for this many times as long, if the step made a policy hang.
+const HANG_FACTOR: u32 = 4;
 
 pub(super) enum Work {
     Submit(Box<Intake>, Reply<Submitted>),
-    Retry(Ids, Reply<Acted>),
+    Act(Action, Ids, Reply<Acted>),
 }
 
 pub(super) struct Errand {
@@ -36,14 +39,14 @@ impl Errand {
         }
     }
 
-    pub(super) fn retry(uid: u32, ids: Ids, reply: Reply<Acted>) -> Self {
-        Self { uid, work: Work::Retry(ids, reply), reviews: Reviews::default() }
+    pub(super) fn act(uid: u32, action: Action, ids: Ids, reply: Reply<Acted>) -> Self {
+        Self { uid, work: Work::Act(action, ids, reply), reviews: Reviews::default() }
     }
 
     fn is_awaited(&self) -> bool {
         match &self.work {
             Work::Submit(_, reply) => !reply.is_closed(),
-            Work::Retry(_, reply) => !reply.is_closed(),
+            Work::Act(_, _, reply) => !reply.is_closed(),
         }
     }
 }
@@ -88,11 +91,11 @@ impl Backlog {
         }
     }
 
-    /// Goes through the errands in order. `advance` is told when its slice ends.
+    /// Goes through the errands in order.
     pub(super) fn work(
         &mut self,
         now: impl Fn() -> Duration,
-        mut advance: impl FnMut(Errand, Duration) -> Progress,
+        mut advance: impl FnMut(Errand) -> Progress,
     ) {
         self.resting.retain(|_, until| *until > now());
         let mut stopped = BTreeSet::from_iter(self.resting.keys().copied());
@@ -102,20 +105,50 @@ impl Backlog {
             let spent = spent.entry(uid).or_default();
             let progress = match stopped.contains(&uid) || *spent >= SLICE {
                 true => Progress::Unfinished(errand),
-                false => advance(errand, began + (SLICE - *spent)),
+                false => advance(errand),
             };
             let time = now() - began;
             *spent += time;
-            match progress {
-                Progress::Failed if time > SLICE => {
-                    self.resting.insert(uid, now() + time * REST_FACTOR);
-                }
-                Progress::Answered | Progress::Failed => {}
-                Progress::Unfinished(errand) => {
-                    stopped.insert(uid);
-                    self.errands.extend(Some(errand).filter(Errand::is_awaited));
-                }
+            if time > OVERRUN {
+                let factor = if matches!(progress, Progress::Failed) { HANG_FACTOR } else { 1 };
+                self.resting.insert(uid, now() + time * factor);
+            }
+            if let Progress::Unfinished(errand) = progress {
+                stopped.insert(uid);
+                self.errands.extend(Some(errand).filter(Errand::is_awaited));
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[test]
+    fn a_slow_user_rests_and_the_others_go_on() {
+        let (mut backlog, mut answers) = (Backlog::default(), Vec::new());
+        for (uid, job) in [(1, 1), (1, 2), (2, 3), (2, 4)] {
+            let (reply, answer) = tokio::sync::oneshot::channel();
+            backlog.push(Errand::act(uid, Action::Retry, job..=job, reply));
+            answers.push(answer);
+        }
+        let clock = Cell::new(Duration::ZERO);
+        let mut turn = |at: u64| {
+            let mut served = Vec::new();
+            clock.set(Duration::from_secs(at));
+            backlog.work(
+                || clock.get(),
+                |errand| {
+                    served.push(errand.uid);
+                    clock.set(clock.get() + Duration::from_secs((errand.uid == 1).into()));
+                    Progress::Failed
+                },
+            );
+            served
+        };
+        assert_eq!([0, 4, 5].map(&mut turn), [vec![1, 2, 2], vec![], vec![1]]);
     }
 }

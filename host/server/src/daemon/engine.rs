@@ -8,10 +8,9 @@ use slotwise_engines::external::{
     ClusterSnapshot, EngineCommand, ExternalJob, Link, News, NodeReport, Part,
 };
 use slotwise_formats::engine::Engine;
-use tokio::sync::oneshot;
 
 use super::adoption::{self, Outdated, Present};
-use super::backlog::{Backlog, Errand};
+use super::backlog::Errand;
 use super::{BATCH_MAX, Daemon};
 use crate::error::Cause;
 use crate::store::Change;
@@ -73,9 +72,7 @@ impl Daemon {
         match self.follow_nodes(&nodes) {
             Ok(()) => {
                 self.set_engine_problem(None);
-                if !self.review_external_jobs(&external_jobs) {
-                    self.outside.keep_snapshot(ClusterSnapshot { nodes, external_jobs });
-                }
+                self.review_external_jobs(&external_jobs);
             }
             Err(cause) => self.complain(format!("has nodes that make no cluster: {cause}")),
         }
@@ -106,8 +103,7 @@ impl Daemon {
         Ok(())
     }
 
-    /// Returns `false` if some are left for the next turn.
-    fn review_external_jobs(&mut self, external_jobs: &[Arc<ExternalJob>]) -> bool {
+    fn review_external_jobs(&mut self, external_jobs: &[Arc<ExternalJob>]) {
         let present: Present<'_> = external_jobs.iter().map(|it| (&*it.key, it)).collect();
         for Outdated { id, live, is_changed } in
             self.adoptions.take_outdated(&present, self.controller.state())
@@ -120,44 +116,43 @@ impl Daemon {
         }
         self.write();
         if !self.unwritten.is_empty() {
-            return true;
+            return;
         }
         self.adoptions.expire_refusals(&present);
         let new = external_jobs.iter().filter(|it| self.adoptions.is_new(&it.key));
         let (gangs, others): (Vec<_>, Vec<_>) =
             new.partition(|it| matches!(it.part, Part::Gang(..)));
-        // A gang is adopted before the jobs that join it.
-        let mut adopt_all =
-            |jobs: &[_]| jobs.chunks(BATCH_MAX).filter(|it| !self.adopt(it)).count() == 0;
-        adopt_all(&gangs) && adopt_all(&others)
+        for batch in gangs.chunks(BATCH_MAX).chain(others.chunks(BATCH_MAX)) {
+            self.adopt(batch);
+        }
     }
 
-    /// Returns whether the time was enough for them all.
-    fn adopt(&mut self, external_jobs: &[&Arc<ExternalJob>]) -> bool {
-        let (mut backlog, mut answers, mut commands) = (Backlog::default(), Vec::new(), Vec::new());
+    fn adopt(&mut self, external_jobs: &[&Arc<ExternalJob>]) {
+        let mut commands = Vec::new();
         for &external_job in external_jobs {
             let earlier = adoption::job_of(&self.store, external_job, &external_job.key);
             match (earlier, adoption::intake(&self.store, external_job, self.shared.now())) {
                 // Its job has ended, or it would be live.
                 (Ok(Some(_)), _) => commands.push(EngineCommand::Dismiss(external_job.key.clone())),
                 (Ok(None), Ok(Some(intake))) => {
-                    let (reply, answer) = oneshot::channel();
-                    backlog.push(Errand::submit(Box::new(intake), reply));
-                    answers.push((external_job, answer));
+                    let reply = self.adoptions.await_admission(external_job);
+                    self.admissions.push(Errand::submit(Box::new(intake), reply));
                 }
                 (Err(problem), _) | (_, Err(problem)) => tracing::error!("{problem}"),
                 (_, Ok(None)) => {}
             }
         }
-        self.work_on(&mut backlog);
-        for (external_job, mut answer) in answers {
-            if let Ok(Err(problem)) = answer.try_recv() {
-                commands.push(EngineCommand::Explain(external_job.key.clone(), problem.message));
-                self.adoptions.refuse(external_job);
-            }
-        }
         self.executors.tell_engine(commands);
-        backlog.is_empty()
+        self.admit();
+    }
+
+    /// Works on the submissions and retries, and tells the engine which of its jobs were refused.
+    pub(super) fn admit(&mut self) {
+        self.work_on(|daemon| &mut daemon.admissions);
+        let refusals = self.adoptions.take_refusals();
+        if !refusals.is_empty() {
+            self.executors.tell_engine(refusals);
+        }
     }
 
     /// Tells each waiting pod what the last forecast says of it. For Slurm that would be a command

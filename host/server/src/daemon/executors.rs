@@ -81,6 +81,11 @@ impl Executors {
         matches!(self.link, Link::Keeper(_)) && !self.is_silent
     }
 
+    /// Catching up also has a keeper lock the database, which it must do again once that is a new file.
+    pub(super) fn catch_up_again(&mut self) {
+        self.is_behind = true;
+    }
+
     pub(super) fn acknowledge_unstarted(&mut self, run: Attempt) {
         self.unstarted.push(run);
     }

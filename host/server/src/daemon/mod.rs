@@ -72,7 +72,9 @@ pub(crate) struct Daemon {
     executors: Executors,
     outside: Outside,
     adoptions: Adoptions,
-    backlog: Backlog,
+    /// Submissions and retries. The other actions have their own, so that no `cancel` waits for those.
+    admissions: Backlog,
+    actions: Backlog,
     notices: Notices,
     pace: Pace,
     captures: Captures,
@@ -98,7 +100,8 @@ impl Daemon {
             executors: Executors::default(),
             outside: Outside::new(store.inventory()?),
             adoptions: Adoptions::default(),
-            backlog: Backlog::default(),
+            admissions: Backlog::default(),
+            actions: Backlog::default(),
             notices: Notices::default(),
             pace: Pace::new(),
             captures: Captures::default(),
@@ -137,9 +140,9 @@ impl Daemon {
             // With changes unwritten no cycle runs, so that nothing piles up behind a full disk.
             let rest =
                 if self.unwritten.is_empty() { self.until_cycle() } else { Some(WRITE_RETRY) };
-            let errands = self.backlog.rest(self.shared.clock.elapsed());
-            let adoptions = self.outside.has_unread_snapshot().then_some(Duration::ZERO);
-            let rest = [rest, errands, adoptions].into_iter().flatten().min();
+            let now = self.shared.clock.elapsed();
+            let rests = [rest, self.admissions.rest(now), self.actions.rest(now)];
+            let rest = rests.into_iter().flatten().min();
             let mut batch = match messages.recv_timeout(rest.unwrap_or(Duration::MAX)) {
                 Err(RecvTimeoutError::Disconnected) => return,
                 Err(RecvTimeoutError::Timeout) => Vec::new(),
@@ -165,12 +168,16 @@ impl Daemon {
         self.follow_the_clock();
         for message in messages {
             match message {
-                Message::Submit(intake, reply) => self.backlog.push(Errand::submit(intake, reply)),
-                Message::Act(Action::Retry, ids, uid, reply) => {
-                    self.backlog.push(Errand::retry(uid, ids, reply))
+                Message::Submit(intake, reply) => {
+                    self.admissions.push(Errand::submit(intake, reply))
                 }
-                Message::Act(action, ids, _, reply) => {
-                    self.change(reply, |daemon| daemon.act(action, &ids))
+                Message::Act(action, ids, uid, reply) => {
+                    let lane = if action == Action::Retry {
+                        &mut self.admissions
+                    } else {
+                        &mut self.actions
+                    };
+                    lane.push(Errand::act(uid, action, ids, reply));
                 }
                 Message::Drain(node, drain, reply) => {
                     self.change(reply, |daemon| daemon.drain(node, drain))
@@ -203,6 +210,7 @@ impl Daemon {
                 Message::Stop => is_stopping = true,
             }
         }
+        self.work_on(|daemon| &mut daemon.actions);
         // A client need not wait for a policy to hear that its change is safe.
         if was_blocked || self.unwritten.is_awaited() || is_stopping {
             self.write();
@@ -211,13 +219,9 @@ impl Daemon {
             return ControlFlow::Break(());
         }
         self.read_snapshot();
-        if !self.backlog.is_empty() {
-            let mut backlog = std::mem::take(&mut self.backlog);
-            self.work_on(&mut backlog);
-            self.backlog = backlog;
-            if self.unwritten.is_awaited() {
-                self.write();
-            }
+        self.admit();
+        if self.unwritten.is_awaited() {
+            self.write();
         }
         if !self.shared.status().troubles.has(Trouble::Store) {
             self.cycle_if_due();

@@ -48,10 +48,6 @@ impl Outside {
         self.unread = Some(snapshot);
     }
 
-    pub(super) fn has_unread_snapshot(&self) -> bool {
-        self.unread.is_some()
-    }
-
     pub(super) fn take_snapshot(&mut self) -> Option<ClusterSnapshot> {
         self.unread.take()
     }

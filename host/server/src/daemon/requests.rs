@@ -21,7 +21,7 @@ impl Daemon {
         &mut self,
         ids: &Ids,
         reviews: &mut Reviews,
-        has_time: impl Fn() -> bool + Send + 'static,
+        has_time: impl FnMut() -> bool + Send + 'static,
     ) -> Result<Acted> {
         let now = self.shared.now();
         let (controller, host) = self.controller_and_host();

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use slotwise_controller::{Batch, JobRecord, Prepared, Reviews, Submission};
+use slotwise_controller::{Action, Batch, JobRecord, Prepared, Reviews, Submission};
 use slotwise_core::JobId;
 
 use super::Daemon;
-use super::backlog::{Backlog, Errand, Progress, Work};
+use super::backlog::{Backlog, Errand, Progress, SLICE, Work};
 use crate::message::Intake;
 use crate::problem::{Problem, Result};
 use crate::reply::{Reply, answer};
@@ -59,10 +58,18 @@ fn receipt(new: &Prepared) -> Submitted {
 
 impl Daemon {
     /// Gives each user's errands a slice of time. The submissions that get through share one write.
-    pub(super) fn work_on(&mut self, backlog: &mut Backlog) {
+    pub(super) fn work_on(&mut self, lane: fn(&mut Self) -> &mut Backlog) {
+        if lane(self).is_empty() {
+            return;
+        }
         let (shared, mut pending) = (Arc::clone(&self.shared), Pending::default());
-        let advance = |errand, until| self.advance(errand, until, &mut pending);
-        backlog.work(|| shared.clock.elapsed(), advance);
+        let mut backlog = std::mem::take(lane(self));
+        backlog.work(|| shared.clock.elapsed(), |errand| self.advance(errand, &mut pending));
+        *lane(self) = backlog;
+        self.take_in(pending);
+    }
+
+    fn take_in(&mut self, mut pending: Pending) {
         let receipts = std::mem::take(&mut pending.receipts);
         let written = if pending.keys.is_empty() { Ok(()) } else { self.write_pending(pending) };
         if written.is_err() {
@@ -73,14 +80,28 @@ impl Daemon {
         }
     }
 
-    fn advance(&mut self, mut errand: Errand, until: Duration, pending: &mut Pending) -> Progress {
+    /// Every slice lays the job out again before it gets to the policy. It then has at least as long
+    /// for its calls, or a large job would cost its square.
+    fn slice(&self) -> impl FnMut() -> bool + Send + use<> {
         let shared = Arc::clone(&self.shared);
-        let has_time = move || shared.clock.elapsed() < until;
+        let (began, mut end) = (shared.clock.elapsed(), None);
+        move || {
+            let now = shared.clock.elapsed();
+            now < *end.get_or_insert(now + SLICE.max(now - began))
+        }
+    }
+
+    fn advance(&mut self, mut errand: Errand, pending: &mut Pending) -> Progress {
+        let has_time = self.slice();
         let progress = |problem: Option<&Problem>| match problem {
             Some(problem) if problem.is_policy_failure() => Progress::Failed,
             _ => Progress::Answered,
         };
         match errand.work {
+            // It has left its engine while it waited for its turn.
+            Work::Submit(intake, reply) if intake.spec.adopted.is_some() && reply.is_closed() => {
+                Progress::Answered
+            }
             Work::Submit(intake, reply) => {
                 let accepted = self.accept(&intake, (&mut errand.reviews, has_time), pending);
                 if accepted.is_err() && errand.reviews.is_unfinished() {
@@ -94,15 +115,21 @@ impl Daemon {
                 }
                 progress
             }
-            Work::Retry(ids, reply) => {
+            Work::Act(Action::Retry, ids, reply) => {
+                // Its limits must count the jobs that have just been admitted.
+                self.take_in(std::mem::take(pending));
                 let acted = self.retry(&ids, &mut errand.reviews, has_time);
                 if errand.reviews.is_unfinished() {
-                    errand.work = Work::Retry(ids, reply);
+                    errand.work = Work::Act(Action::Retry, ids, reply);
                     return Progress::Unfinished(errand);
                 }
                 let progress = progress(acted.as_ref().err());
                 self.change(reply, |_| acted);
                 progress
+            }
+            Work::Act(action, ids, reply) => {
+                self.change(reply, |daemon| daemon.act(action, &ids));
+                Progress::Answered
             }
         }
     }
@@ -110,7 +137,7 @@ impl Daemon {
     fn accept(
         &mut self,
         intake: &Intake,
-        (reviews, has_time): (&mut Reviews, impl Fn() -> bool + Send + 'static),
+        (reviews, has_time): (&mut Reviews, impl FnMut() -> bool + Send + 'static),
         pending: &mut Pending,
     ) -> Result<Submitted> {
         if let Some(repeated) = self.repeated(intake, pending).transpose() {

@@ -40,7 +40,7 @@ impl Daemon {
         }
         self.shared.attention.attach(policies.interrupt.clone());
         self.controller.swap(policies, active.site());
-        self.backlog.start_afresh();
+        self.admissions.start_afresh();
         self.notices.on_swap(&self.shared);
         self.controller.set_instance_property(&new.accounting.instance_property);
         self.active = Arc::clone(&active);

@@ -100,6 +100,7 @@ impl Daemon {
         let path = self.shared.folder.database();
         self.store.write_back(&path).map_err(Problem::unwritten)?;
         self.shared.readers.reopen();
+        self.executors.catch_up_again();
         tracing::warn!("a file of {} was removed, and has been written again", path.display());
         Ok(())
     }

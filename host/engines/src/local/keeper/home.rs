@@ -60,7 +60,7 @@ impl Home {
         Ok(Some(home))
     }
 
-    /// A daemon has connected, so the state that is there now is this keeper's.
+    /// A daemon has connected or caught up, so the state that is there now is this keeper's.
     pub(super) fn follow_anchor(&mut self) {
         if !self.is_anchored() {
             self.anchor = lock_anchor(&self.anchor_path).ok().flatten();

@@ -210,7 +210,10 @@ impl Keeper {
                     self.take_back(run, cause);
                 }
             }
-            Instruction::CaughtUp => self.journal.mark_complete(),
+            Instruction::CaughtUp => {
+                self.home.follow_anchor();
+                self.journal.mark_complete();
+            }
             Instruction::Stop(run) => self.runner.stop(run.job()),
             Instruction::Evict(run, until) => self.runner.evict(run.job(), until),
             Instruction::Forget(run) => {
