@@ -67,6 +67,25 @@ fn a_users_live_jobs_are_capped_through_retries_and_restarts() {
 }
 
 #[test]
+fn a_retry_counts_the_dependents_that_it_brings_back() {
+    let Some(daemon) = house_with("max_user_jobs = 10") else { return };
+    let layers = r#"<layer name="first" type="Render"><cmd>true</cmd><range>1</range></layer>
+        <layer name="second" type="Render"><cmd>true</cmd><range>1-6</range></layer>"#;
+    let depend = r#"<depend type="LAYER_ON_LAYER"><depjob>shot</depjob><deplayer>second</deplayer>
+        <onjob>shot</onjob><onlayer>first</onlayer></depend>"#;
+    let spec = format!(
+        r#"<spec><show>s</show><shot>s</shot><user>u</user><job name="shot"><layers>{layers}</layers></job><depends>{depend}</depends></spec>"#
+    );
+    daemon.write("shot.xml", spec);
+    run_as(&daemon, OWNER, &["submit", daemon.path("shot.xml").to_str().unwrap()]).exits(0);
+    daemon.ok(&["wait"]);
+    run_as(&daemon, OWNER, &["submit", "--hold", "--array", "1-5", "true"]).exits(0);
+    run_as(&daemon, OWNER, &["retry", "1.first.1"]).complains(1, "`max_user_jobs`");
+    daemon.ok(&["cancel", "8"]);
+    run_as(&daemon, OWNER, &["retry", "1.first.1"]).exits(0);
+}
+
+#[test]
 fn what_tasks_share_counts_once_toward_a_users_bytes() {
     let Some(daemon) = house_with("max_user_bytes = '250 KiB'") else { return };
     let long = "x".repeat(100_000);

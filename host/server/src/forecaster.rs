@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
@@ -146,6 +147,7 @@ fn forecast(
             };
         }
         while nudges.try_recv().is_ok() {}
+        shared.is_forecaster_told.store(false, Ordering::SeqCst);
         let snapshot = shared.snapshot().ok()?;
         let (began, generation) = (Instant::now(), &snapshot.active.generation);
         let policies = match shadow_instances.of(&snapshot.active) {

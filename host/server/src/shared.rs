@@ -1,6 +1,7 @@
 //! What the daemon's threads can see of each other without waiting.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -67,6 +68,8 @@ pub(crate) struct Shared {
     pub(crate) attention: Attention,
     pub(crate) loader: Sender<Request>,
     pub(crate) forecaster: Sender<Nudge>,
+    /// Whether it has heard of a change since its last snapshot. Waking it for each costs throughput.
+    pub(crate) is_forecaster_told: AtomicBool,
     pub(crate) status: Mutex<Status>,
     /// Goes up whenever a change has reached the disk.
     pub(crate) version: watch::Sender<u64>,
@@ -109,6 +112,7 @@ impl Shared {
             clock,
             readers: Readers::new(folder.database()),
             attention: Attention::default(),
+            is_forecaster_told: AtomicBool::new(false),
             status: Mutex::new(status),
             version: watch::Sender::new(0),
             forecast: watch::Sender::default(),
@@ -156,7 +160,9 @@ impl Shared {
     /// Tells the forecaster that the state has moved on.
     pub(crate) fn advance(&self) {
         self.version.send_modify(|version| *version += 1);
-        let _stopped = self.forecaster.send(Nudge::Changed);
+        if !self.is_forecaster_told.swap(true, Ordering::SeqCst) {
+            let _stopped = self.forecaster.send(Nudge::Changed);
+        }
     }
 
     /// Blocks until the daemon is between two cycles.

@@ -48,7 +48,10 @@ impl VictimRanking<'_> {
                     .map(|answer| Partial { answer: Some(answer), withheld: Withheld::default() })
                     .map_err(|failure| (Arc::clone(set.preempt_fallback.name()), failure)),
             })?;
-        if self.has_needy && withheld.contains(0) {
+        let has_ranked_none = answer.as_ref().is_none_or(|(scores, _)| scores.is_empty());
+        if (self.has_needy && withheld.contains(0))
+            || (has_ranked_none && set.on_failure == OnFailure::Fallback)
+        {
             return self.without_the_policy(set, withheld, draft);
         }
         let (mut scores, notes) = answer.unwrap_or_default();
@@ -64,7 +67,7 @@ impl VictimRanking<'_> {
         Some(scores)
     }
 
-    /// The needy job itself breaks the policy.
+    /// The needy job itself breaks the policy, or every candidate does.
     fn without_the_policy(
         &self,
         set: &mut PolicySet,
