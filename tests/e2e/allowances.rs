@@ -69,8 +69,8 @@ fn a_users_live_jobs_are_capped_through_retries_and_restarts() {
 #[test]
 fn a_retry_counts_the_dependents_that_it_brings_back() {
     let Some(daemon) = house_with("max_user_jobs = 10") else { return };
-    let layers = r#"<layer name="first" type="Render"><cmd>true</cmd><range>1</range></layer>
-        <layer name="second" type="Render"><cmd>true</cmd><range>1-6</range></layer>"#;
+    let layers = r#"<layer name="first" type="Render"><cmd>true</cmd><range>1</range><chunk>1</chunk></layer>
+        <layer name="second" type="Render"><cmd>true</cmd><range>1-6</range><chunk>1</chunk></layer>"#;
     let depend = r#"<depend type="LAYER_ON_LAYER"><depjob>shot</depjob><deplayer>second</deplayer>
         <onjob>shot</onjob><onlayer>first</onlayer></depend>"#;
     let spec = format!(
