@@ -9,7 +9,7 @@ use crate::{build_release, cargo, succeed};
 
 #[derive(Args)]
 pub(crate) struct TestEngine {
-    #[arg(value_parser = ["oar", "slurm", "kubernetes"])]
+    #[arg(value_parser = ["oar", "slurm", "slurm-22.05", "kubernetes"])]
     engine: String,
     /// Only the tests whose names begin with this
     #[arg(default_value = "")]
@@ -32,10 +32,12 @@ impl TestEngine {
             );
         }
         // Cargo builds outside the namespaces, where there is a network, and runs the tests inside.
-        let runner = format!("target.'cfg(unix)'.runner = [{within:?}, {engine:?}]");
+        let module = engine.split('-').next().unwrap_or_default();
+        let runner = if module == "slurm" { within.with_file_name("apart") } else { within };
+        let runner = format!("target.'cfg(unix)'.runner = [{runner:?}, {engine:?}]");
         let mut cargo = cargo(workspace);
         cargo.args(["test", "--workspace", "--test=e2e", "--config", &runner, "--"]);
-        cargo.args(["--ignored", "--test-threads=1", &format!("engines::{engine}::{test}")]);
+        cargo.args(["--ignored", "--test-threads=1", &format!("engines::{module}::{test}")]);
         succeed(&mut cargo)
     }
 }

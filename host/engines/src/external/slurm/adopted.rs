@@ -4,7 +4,7 @@ use slotwise_core::{Outcome, Time};
 
 use super::commands::{cancel, update};
 use super::error::Error;
-use super::records::{JobRecord, id_of};
+use super::listing::{JobRecord, id_of};
 use super::{Step, TrackedRun};
 use crate::external::UNLIMITED;
 

@@ -11,10 +11,10 @@ use nix::unistd::Pid;
 use slotwise_formats::text::excerpt;
 
 use super::error::Error;
-use super::records::Listing;
 
 /// Variables with which a shell changes what Slurm's commands do.
-const STEERING: [&str; 5] = ["SBATCH_", "SCANCEL_", "SCONTROL_", "SINFO_", "SQUEUE_"];
+const STEERING: [&str; 7] =
+    ["SACCT_", "SBATCH_", "SLURM_JSON", "SCANCEL_", "SCONTROL_", "SINFO_", "SQUEUE_"];
 
 /// Slurm's commands give up on their controller long before this, unless they hang themselves.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -30,49 +30,36 @@ fn output_within(command: &mut Command, patience: Duration) -> io::Result<Output
     })
 }
 
-/// Returns what the program printed, or what it complained of.
-pub(super) fn run<T: AsRef<OsStr>>(
-    program: &'static str,
-    arguments: &[T],
-) -> Result<Vec<u8>, Error> {
+fn output<T: AsRef<OsStr>>(program: &'static str, arguments: &[T]) -> Result<Output, Error> {
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
         if STEERING.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {
             command.env_remove(name);
         }
     }
-    // Otherwise the list of an array's tasks is cut short.
-    command.args(arguments).env("SLURM_BITSTR_LEN", "0").stdin(Stdio::null());
-    let output = output_within(&mut command, PATIENCE)
-        .map_err(|cause| Error::CannotRun { program, cause })?;
+    // Otherwise the list of an array's tasks is cut short, and times are local.
+    command.env("SLURM_BITSTR_LEN", "0").env("SLURM_TIME_FORMAT", "%s");
+    output_within(command.args(arguments).stdin(Stdio::null()), PATIENCE)
+        .map_err(|cause| Error::CannotRun { program, cause })
+}
+
+/// Returns what the program printed, or what it complained of. A job's name may be in any encoding.
+pub(super) fn run<T: AsRef<OsStr>>(
+    program: &'static str,
+    arguments: &[T],
+) -> Result<String, Error> {
+    let output = output(program, arguments)?;
     if output.status.success() {
-        return Ok(output.stdout);
+        return Ok(String::from_utf8_lossy(&output.stdout).into());
     }
     let complaint = String::from_utf8_lossy(&output.stderr);
     Err(Error::Failed { program, complaint: excerpt(&complaint.trim().replace('\n', "; "), 300) })
 }
 
-/// The jobs and the nodes.
-pub(super) fn look() -> Result<Listing, Error> {
-    let jobs = list("squeue")?.jobs;
-    Ok(Listing { jobs, ..list("sinfo")? })
-}
-
-fn list(program: &'static str) -> Result<Listing, Error> {
-    // A job's name may be in any encoding.
-    let listing: Listing =
-        serde_json::from_str(&String::from_utf8_lossy(&run(program, &["--json"])?))
-            .map_err(|cause| Error::UnknownListing { program, cause })?;
-    match listing.errors.first() {
-        Some(error) => {
-            let said = ["error", "description"].iter().find_map(|key| error[key].as_str());
-            Err(Error::Failed {
-                program,
-                complaint: excerpt(said.unwrap_or("it gave no cause"), 300),
-            })
-        }
-        None => Ok(listing),
-    }
+/// Both streams, however the program ended.
+pub(super) fn all_that_it_says(program: &'static str, arguments: &[&str]) -> Result<String, Error> {
+    let Output { stdout, stderr, .. } = output(program, arguments)?;
+    Ok(String::from_utf8_lossy(&[stdout, stderr].concat()).into())
 }
 
 pub(super) fn update(id: &str, fields: &[(&str, &str)]) -> Result<(), Error> {

@@ -3,18 +3,34 @@
 use std::io;
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Error {
+pub enum Error {
     #[error("`{program}` cannot be run: {cause}")]
     CannotRun { program: &'static str, cause: io::Error },
     /// The complaint is in Slurm's words.
     #[error("`{program}` failed: {complaint}")]
     Failed { program: &'static str, complaint: String },
-    #[error("`{program} --json` is not that of Slurm 22.05: {cause}")]
-    UnknownListing { program: &'static str, cause: serde_json::Error },
+    #[error(
+        "it is version {0}; slotwise reads 22.05, and those from 23.11 on that have one of the data parsers v0.0.40 to v0.0.44"
+    )]
+    UnknownVersion(String),
+    #[error("`{program} --json` is not what slotwise reads: {cause}")]
+    UnknownJson { program: &'static str, cause: serde_json::Error },
+    #[error("`squeue` printed a line that is not a job's: {0}")]
+    OddLine(String),
+    #[error("`scontrol show {subject}` has no `{key}`")]
+    MissingKey { subject: &'static str, key: &'static str },
+    #[error("`scontrol show {subject}` has {key}={value}, which slotwise cannot read")]
+    OddValue { subject: &'static str, key: &'static str, value: String },
     #[error("it has no nodes in a partition `{0}`; see `engine.partition`")]
     EmptyPartition(String),
     #[error("the job cannot be written out: {0}")]
     Unwritable(io::Error),
     #[error(transparent)]
     Unquotable(#[from] shlex::QuoteError),
+}
+
+impl Error {
+    pub(super) fn odd_line(line: &str) -> Self {
+        Self::OddLine(slotwise_formats::text::excerpt(line, 100))
+    }
 }

@@ -3,8 +3,9 @@
 mod adopted;
 mod commands;
 mod error;
+mod gres;
+mod listing;
 mod own;
-mod records;
 mod requests;
 mod scripts;
 mod snapshot;
@@ -15,7 +16,7 @@ use std::time::Duration;
 
 use adopted::Stamp;
 use error::Error;
-use records::{JobRecord, Listing, id_of};
+use listing::{JobRecord, Listing, Reader, id_of};
 pub use requests::{UnevenRequest, fit_request};
 use slotwise_core::{Outcome, Time};
 use slotwise_formats::engine::Slurm;
@@ -60,21 +61,22 @@ pub(super) fn drive(
 ) {
     let poll = Duration::from_secs(settings.poll.0.max(1).into());
     let prefix = format!("slotwise-{origin}-");
-    let (mut driver, mut failures) =
-        (Driver { settings, prefix, envs, run_table: RunTable::new(hear) }, 0);
+    let mut driver = Driver { settings, prefix, envs, run_table: RunTable::new(hear) };
+    let (mut reader, mut failures) = (Reader::default(), 0);
     loop {
         match batches.recv_timeout(if failures == 0 { poll } else { Duration::ZERO }) {
             Err(RecvTimeoutError::Disconnected) => return,
             Err(RecvTimeoutError::Timeout) => {}
             Ok(batch) => driver.run_table.take(batch),
         }
+        std::thread::sleep(reader.rest());
         for batch in batches.try_iter() {
             driver.run_table.take(batch);
         }
         if !driver.run_table.is_caught_up {
             continue;
         }
-        match commands::look().and_then(|listing| driver.reconcile(&listing)) {
+        match reader.look().and_then(|listing| driver.reconcile(listing)) {
             Ok(()) => failures = 0,
             Err(cause) => {
                 driver.run_table.report_unreachable(&cause);
@@ -114,7 +116,8 @@ impl Driver {
         }
         let gates = Gates::of(listing, &self.settings, now);
         let mut tagged = HashMap::<&str, Vec<&JobRecord>>::new();
-        for job in listing.jobs.iter().filter(|it| !self.settings.gates.contains_key(&it.partition))
+        for job in
+            listing.jobs.values().filter(|it| !self.settings.gates.contains_key(&it.partition))
         {
             let tag = Stamp::of(job).map_or(job.comment.as_str(), |stamp| stamp.tag);
             if tag.starts_with(&self.prefix) {
@@ -214,7 +217,7 @@ fn step(
                 (Some((stamp, job)), _) => adopted::follow(tracked, &stamp, job, now),
                 (None, Some(job)) => adopted::begin(tracked, (&key, job), (tag, partition), now),
                 (None, None) => {
-                    Ok(Some(match listing.jobs.iter().find(|job| job.key(None) == key) {
+                    Ok(Some(match listing.jobs.values().find(|job| job.key(None) == key) {
                         Some(job) if let Some(outcome) = job.outcome() => {
                             ending(tracked, job, outcome)
                         }

@@ -12,7 +12,8 @@ use slotwise_core::{JobId, Outcome, Time};
 
 use super::commands::{cancel, run};
 use super::error::Error;
-use super::records::{CORE, JobRecord, NodeRecord};
+use super::gres::CORE;
+use super::listing::{JobRecord, NodeRecord};
 use super::{Step, TrackedRun, scripts};
 use crate::attempt::CANNOT_RUN;
 use crate::disk;

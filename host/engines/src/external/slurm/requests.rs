@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use slotwise_core::{Cluster, Count, Filter, HOST, NODE, Request, Term, Time};
 use slotwise_formats::syntax::{SyntaxError, parse_hostlist, parse_indexes};
 
-use super::records::{CORE, JobRecord, cores_and_memory, gres};
+use super::gres::{CORE, cores_and_memory, gres};
+use super::listing::JobRecord;
 use crate::Owner;
 use crate::external::snapshot::{MEMORY, add, on_nodes};
 use crate::external::{ExternalJob, Part, UNLIMITED};
@@ -71,7 +72,10 @@ pub(super) fn external_jobs(
     now: Time,
 ) -> Result<Vec<ExternalJob>, Unsupported> {
     // Holds, dependencies and `--begin` remain Slurm's business.
-    if job.priority == 0 || !job.dependency.is_empty() || !(1..=now).contains(&job.eligible_time) {
+    if job.standing.priority == 0
+        || !job.dependency.is_empty()
+        || !(1..=now).contains(&job.eligible_time)
+    {
         return Ok(Vec::new());
     }
     let limit = job.time_limit.map(|minutes| minutes.saturating_mul(60));
@@ -148,10 +152,10 @@ fn request(job: &JobRecord, cpus_per_core: u32) -> Result<Request, Unsupported> 
     }
 
     // `--mem=0` asks for all of it.
-    let wants_all = memory.is_none() && job.flags.iter().any(|flag| flag == "JOB_MEM_SET");
+    let wants_all = memory.unwrap_or(0) == 0 && job.names_memory();
     let mut parts = on_nodes(filters, nodes, &each).parts().to_vec();
     parts[0].is_exclusive =
-        wants_all || matches!(job.shared.as_deref(), Some("none" | "user" | "mcs"));
+        wants_all || job.shared.iter().any(|it| ["none", "user", "mcs", "topo"].contains(&&**it));
     Ok(Request::new(parts))
 }
 

@@ -7,7 +7,7 @@ use slotwise_core::Time;
 use slotwise_formats::engine::Slurm;
 
 use super::TrackedRun;
-use super::records::{JobRecord, Listing, NodeRecord};
+use super::listing::{JobRecord, Listing, NodeRecord};
 use super::requests::{Unsupported, external_jobs};
 use crate::Attempt;
 use crate::external::snapshot::{add, beyond};
@@ -31,12 +31,12 @@ impl<'a> Gates<'a> {
         let cpus_per_core = members(listing, settings).map(NodeRecord::cpus_per_core).min();
         let mut begun = HashMap::<u32, usize>::new();
         for job in
-            listing.jobs.iter().filter(|it| it.array_task_id.is_some() && it.outcome().is_none())
+            listing.jobs.values().filter(|it| it.array_task_id.is_some() && it.outcome().is_none())
         {
             *begun.entry(job.array_job_id).or_default() += 1;
         }
         let mut gates = Self::default();
-        for job in listing.jobs.iter().filter(|job| job.is_pending()) {
+        for job in listing.jobs.values().filter(|job| job.is_pending()) {
             let Some(queue) = settings.gates.get(&job.partition) else { continue };
             let room = match job.array_max_tasks as usize {
                 0 => usize::MAX,
@@ -72,7 +72,7 @@ pub(super) fn nodes(
     for (node, amounts) in runs.values().flat_map(|tracked| &tracked.run.nodes) {
         add(known.entry(node).or_default(), amounts);
     }
-    for job in &listing.jobs {
+    for job in listing.jobs.values() {
         let tracked = holders.get(&job.job_id).and_then(|attempt| runs.get(attempt));
         let until = Some(job.end_time).filter(|&end| end > now + END_MARGIN);
         for (node, held) in job.holdings() {

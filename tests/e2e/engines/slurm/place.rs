@@ -1,38 +1,20 @@
-//! Slurm has n1 to n4, of 8 cores and 4,000 MiB. Jobs wait in `gate`, and only root may submit to `main`.
+//! slotwise places the jobs.
 
 use nix::sys::signal::Signal;
 
-use super::{engine, prints, sh};
+use super::{AS_ALICE, GATED, PLACE, engine, prints, sbatch, serve, sh, slurm_says};
 use crate::daemon::{Daemon, UNTIL_GO, shell};
 use crate::support::{column, eventually};
 
-const CONFIG: &str =
-    "engine = { use = 'slurm', partition = 'main', gates.gate = 'default', poll = 1 }\n";
-const AS_NOBODY: &str = "setpriv --reuid=nobody --regid=nogroup --clear-groups";
-
-fn serve(more: &str) -> Daemon {
-    sh("scancel -p main; scancel -p gate; scontrol update NodeName=n[1-4] State=RESUME || true");
-    prints("squeue -h; sinfo -h -p main -o %t", "idle");
-    let daemon = Daemon::with(&format!("{CONFIG}{more}"));
-    sh(&format!("chmod 777 {}", daemon.path("").display()));
-    daemon.has_health(200);
-    daemon
-}
-
-/// As `nobody`, in the daemon's folder; returns Slurm's id.
-fn sbatch(daemon: &Daemon, flags: &str, line: &str) -> String {
-    let folder = daemon.path("").display().to_string();
-    sh(&format!("cd {folder}; {AS_NOBODY} sbatch --parsable {flags} --wrap '{line}'"))
-}
-
-fn slurm_says(id: &str, format: &str, expected: &str) {
-    prints(&format!("squeue -h -t all -j {id} -o '{format}'"), expected);
+fn placing() -> Daemon {
+    GATED.boot();
+    serve(PLACE)
 }
 
 #[test]
 #[ignore = "needs Slurm"]
 fn a_job_runs_where_the_policy_put_it_and_a_swap_moves_the_next() {
-    let daemon = serve("");
+    let daemon = placing();
     assert_eq!(column(&daemon.json(&["nodes"]), "name"), "n1 n2 n3 n4");
     daemon.submit(&["-l", "core=2"], &UNTIL_GO);
     let run = |flags: &[&str]| {
@@ -54,7 +36,7 @@ fn a_job_runs_where_the_policy_put_it_and_a_swap_moves_the_next() {
 #[test]
 #[ignore = "needs Slurm"]
 fn jobs_in_the_gate_are_adopted_and_keep_their_scripts() {
-    let daemon = serve("");
+    let daemon = placing();
     let plain = sbatch(&daemon, "-C fast --gres dongle:2 -t 5", "id -un >who; exit 3");
     slurm_says(&plain, "%T %N %P", "FAILED n4 main");
     daemon.reaches("failed");
@@ -63,7 +45,7 @@ fn jobs_in_the_gate_are_adopted_and_keep_their_scripts() {
         (&job["adopted"], &job["exit_code"], &job["walltime"]),
         (&plain.into(), &3.into(), &300.into())
     );
-    assert_eq!(daemon.read("who"), "nobody\n");
+    assert_eq!(daemon.read("who"), "alice\n");
 
     let array = sbatch(&daemon, "-a 1-5:2%2 -n 12", "echo $SLURM_ARRAY_TASK_ID >>tasks");
     sbatch(&daemon, &format!("-d afterok:{array} --exclusive"), "sort tasks >sorted");
@@ -79,7 +61,7 @@ fn jobs_in_the_gate_are_adopted_and_keep_their_scripts() {
         format!("scontrol update JobId={odd} Partition=main"),
         "sbatch -p gate,main --wrap true".into(),
     ] {
-        assert!(sh(&format!("! {AS_NOBODY} {bypass} 2>&1")).contains("denied"));
+        assert!(sh(&format!("! {AS_ALICE} {bypass} 2>&1")).contains("denied"));
     }
     slurm_says(&odd, "%T %P", "PENDING gate");
 }
@@ -87,7 +69,7 @@ fn jobs_in_the_gate_are_adopted_and_keep_their_scripts() {
 #[test]
 #[ignore = "needs Slurm"]
 fn foreign_work_is_planned_around_and_cancelling_goes_both_ways() {
-    let daemon = serve("");
+    let daemon = placing();
     let foreign = sh("sbatch --parsable -p main -N4 --ntasks-per-node=6 -t 10 --wrap 'sleep 600'");
     eventually("the load shows", || daemon.json(&["nodes"])[3]["foreign"]["core"] == 6);
     let own = daemon.submit(&["-l", "core=3"], &UNTIL_GO);
@@ -121,7 +103,7 @@ fn foreign_work_is_planned_around_and_cancelling_goes_both_ways() {
 #[test]
 #[ignore = "needs Slurm"]
 fn a_node_that_fails_loses_its_jobs_and_takes_no_more() {
-    let daemon = serve("");
+    let daemon = placing();
     daemon.submit(&["--retries", "1"], &UNTIL_GO);
     let adopted = sbatch(&daemon, "", "sleep 600");
     prints("squeue -h -t running -o %N | xargs", "n1 n1");
@@ -136,11 +118,10 @@ fn a_node_that_fails_loses_its_jobs_and_takes_no_more() {
     assert!(node["state"] == "down" && node["reason"].to_string().contains("fire"), "{node}");
 }
 
-/// It comes last by name, since Slurm stumbles over its own ids for minutes afterwards.
 #[test]
 #[ignore = "needs Slurm"]
 fn killing_either_side_loses_nothing_and_runs_nothing_twice() {
-    let mut daemon = serve("");
+    let mut daemon = placing();
     let line = "echo $SLOTWISE_TASK >>ran; sleep 1; exit $((SLOTWISE_TASK % 2))";
     daemon.submit(&["--array", "1-24", "-l", "core=4"], &shell(line));
     eventually("some have run", || daemon.read("ran").lines().count() >= 3);
@@ -174,12 +155,12 @@ fn killing_either_side_loses_nothing_and_runs_nothing_twice() {
 #[test]
 #[ignore = "needs Slurm"]
 fn a_job_runs_as_its_submitter_and_a_copied_tag_fools_nobody() {
-    let daemon = serve("");
+    let daemon = placing();
     let (binary, folder) = (env!("CARGO_BIN_EXE_slotwise"), daemon.path("").display().to_string());
     sh(&format!(
-        "cd {folder}; cp {binary} client; {AS_NOBODY} ./client submit --state state -- sh -c 'id -un; sleep 600'"
+        "cd {folder}; cp {binary} client; {AS_ALICE} ./client submit --state state -- sh -c 'id -un; sleep 600'"
     ));
-    eventually("it runs", || daemon.ok(&["logs", "1"]) == "nobody");
+    eventually("it runs", || daemon.ok(&["logs", "1"]) == "alice");
     sh("sbatch -p main -J copy --comment $(squeue -h -o %k) --wrap 'exit 1'");
     prints("squeue -h -t all -n copy -o %T", "FAILED");
     daemon.submit(&[], &shell("true"));
@@ -189,7 +170,7 @@ fn a_job_runs_as_its_submitter_and_a_copied_tag_fools_nobody() {
 #[test]
 #[ignore = "needs Slurm"]
 fn a_script_has_the_real_srun_and_its_own_files() {
-    let daemon = serve("");
+    let daemon = placing();
     let script = "#!/bin/sh\n#SBATCH -J fold -n 2 -c 2 --mem-per-cpu=100 -a 7 -o out/%a.%N -e errors\n\
         srun sh -c 'echo $SLURM_PROCID $SLURM_ARRAY_TASK_ID' | sort\n\
         echo $SLURM_JOB_NAME $SLURM_CPUS_PER_TASK $(command -v srun) \"$1\"; echo bad >&2";

@@ -1,0 +1,76 @@
+//! Slurm's cores, memory and generic resources as amounts.
+
+use crate::external::Amounts;
+use crate::external::snapshot::{MEMORY, add};
+
+pub(super) const CORE: &str = "core";
+
+pub(super) fn cores_and_memory(cores: u32, memory: u32) -> Amounts {
+    let levels = [(CORE, cores), (MEMORY, memory)].into_iter().filter(|&(_, count)| count > 0);
+    levels.map(|(level, count)| (level.into(), count)).collect()
+}
+
+/// Some of a generic resource.
+#[derive(Debug, PartialEq)]
+pub(super) struct Gres<'a> {
+    pub(super) name: &'a str,
+    pub(super) kind: Option<&'a str>,
+    pub(super) count: u32,
+}
+
+/// Reads the like of `gpu:a100:2(S:0,1),mps:1K`, `gres:gpu`, `gres/gpu=2` or `dongle(CNT:2)`.
+pub(super) fn gres(list: &str) -> impl Iterator<Item = Gres<'_>> {
+    let mut depth = 0;
+    let items = list.split(move |c| {
+        depth += i32::from(c == '(') - i32::from(c == ')');
+        c == ',' && depth == 0
+    });
+    // Since 23.11, the CPUs of each task are listed among its generic resources.
+    items.filter(|item| !item.starts_with("cpu=") && !item.starts_with("cpu:")).filter_map(|item| {
+        let item = item.strip_prefix("gres/").unwrap_or(item);
+        let (item, detail) = item.split_once('(').unwrap_or((item, ""));
+        let mut fields = item.split([':', '=']).filter(|&it| it != "gres" && it != "no_consume");
+        let name = fields.next().filter(|name| !name.is_empty())?;
+        let mut rest: Vec<&str> = fields.collect();
+        let stated =
+            rest.last().and_then(|last| scaled(last)).inspect(|_| rest.truncate(rest.len() - 1));
+        let counted = detail.strip_prefix("CNT:").and_then(|it| scaled(it.trim_end_matches(')')));
+        let count = stated.or(counted).unwrap_or(1);
+        (count > 0).then(|| Gres { name, kind: rest.first().copied(), count })
+    })
+}
+
+fn scaled(text: &str) -> Option<u32> {
+    let suffix = [('K', 10), ('M', 20), ('G', 30)].into_iter().find(|&(it, _)| text.ends_with(it));
+    let (digits, shift) = suffix.map_or((text, 0), |(_, shift)| (&text[..text.len() - 1], shift));
+    digits.parse::<u32>().ok().map(|count| count.saturating_mul(1 << shift))
+}
+
+pub(super) fn gres_amounts(list: &str) -> Amounts {
+    let mut amounts = Amounts::new();
+    for it in gres(list) {
+        add(&mut amounts, &[(it.name.into(), it.count)].into());
+    }
+    amounts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn generic_resources_read_in_all_their_spellings() {
+        let read = gres(
+            "gpu:a100:2(S:0,1),gres:gpu,gres:gpu:t4,mps:1K,dongle(CNT:3),gpu:0,cpu=4,gres/gpu:t4=2",
+        );
+        let expected = [
+            ("gpu", Some("a100"), 2),
+            ("gpu", None, 1),
+            ("gpu", Some("t4"), 1),
+            ("mps", None, 1024),
+            ("dongle", None, 3),
+            ("gpu", Some("t4"), 2),
+        ];
+        assert_eq!(Vec::from_iter(read.map(|it| (it.name, it.kind, it.count))), expected);
+    }
+}

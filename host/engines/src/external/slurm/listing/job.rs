@@ -1,0 +1,223 @@
+//! A job, as `squeue --json` prints it.
+
+use serde::{Deserialize, Deserializer};
+use slotwise_core::{Outcome, Time};
+
+use super::allocation::{self, Allocation};
+use super::values::{Number, number, optional, text, words};
+use crate::external::Amounts;
+use crate::external::slurm::gres::{cores_and_memory, gres_amounts};
+use crate::external::snapshot::add;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+pub struct JobRecord {
+    pub job_id: u32,
+    #[serde(deserialize_with = "state")]
+    pub job_state: String,
+    /// One, or several with commas.
+    #[serde(deserialize_with = "text")]
+    pub partition: String,
+    #[serde(deserialize_with = "text")]
+    pub name: String,
+    pub user_id: u32,
+    pub group_id: u32,
+    #[serde(deserialize_with = "text")]
+    pub user_name: String,
+    #[serde(deserialize_with = "text")]
+    pub account: String,
+    #[serde(deserialize_with = "text")]
+    pub qos: String,
+    #[serde(deserialize_with = "text")]
+    pub comment: String,
+    #[serde(deserialize_with = "text")]
+    pub admin_comment: String,
+    #[serde(deserialize_with = "text")]
+    pub dependency: String,
+    #[serde(deserialize_with = "number")]
+    pub submit_time: Time,
+    #[serde(deserialize_with = "number")]
+    pub eligible_time: Time,
+    /// Only once it has started.
+    #[serde(deserialize_with = "number")]
+    pub start_time: Time,
+    /// Only once it has started.
+    #[serde(deserialize_with = "number")]
+    pub end_time: Time,
+    /// In minutes.
+    #[serde(deserialize_with = "optional")]
+    pub time_limit: Option<u32>,
+    pub restart_cnt: u32,
+    #[serde(deserialize_with = "number")]
+    pub array_job_id: u32,
+    #[serde(deserialize_with = "optional")]
+    pub array_task_id: Option<u32>,
+    /// The tasks that have no record of their own yet.
+    #[serde(deserialize_with = "text")]
+    pub array_task_string: String,
+    #[serde(deserialize_with = "number")]
+    pub array_max_tasks: u32,
+    #[serde(deserialize_with = "number")]
+    pub het_job_id: u32,
+    #[serde(deserialize_with = "number")]
+    pub cpus: u32,
+    #[serde(deserialize_with = "optional")]
+    pub tasks: Option<u32>,
+    #[serde(deserialize_with = "optional")]
+    pub cpus_per_task: Option<u32>,
+    #[serde(deserialize_with = "number")]
+    pub tasks_per_node: u32,
+    #[serde(deserialize_with = "optional")]
+    pub threads_per_core: Option<u32>,
+    #[serde(deserialize_with = "number")]
+    pub node_count: u32,
+    #[serde(deserialize_with = "number")]
+    pub max_nodes: u32,
+    #[serde(deserialize_with = "number")]
+    pub minimum_cpus_per_node: u32,
+    #[serde(deserialize_with = "optional")]
+    pub memory_per_node: Option<u32>,
+    #[serde(deserialize_with = "optional")]
+    pub memory_per_cpu: Option<u32>,
+    #[serde(deserialize_with = "words")]
+    pub flags: Vec<String>,
+    #[serde(deserialize_with = "words")]
+    pub shared: Vec<String>,
+    pub contiguous: bool,
+    #[serde(deserialize_with = "text")]
+    pub features: String,
+    #[serde(deserialize_with = "text")]
+    pub licenses: String,
+    #[serde(deserialize_with = "text")]
+    pub resv_name: String,
+    #[serde(deserialize_with = "text")]
+    pub required_nodes: String,
+    #[serde(deserialize_with = "text")]
+    pub excluded_nodes: String,
+    #[serde(deserialize_with = "text")]
+    pub tres_per_node: String,
+    #[serde(deserialize_with = "text")]
+    pub tres_per_job: String,
+    #[serde(deserialize_with = "text")]
+    pub tres_per_task: String,
+    #[serde(deserialize_with = "text")]
+    pub tres_per_socket: String,
+    #[serde(deserialize_with = "text")]
+    pub cpus_per_tres: String,
+    #[serde(deserialize_with = "text")]
+    pub memory_per_tres: String,
+    /// As a shell reports it.
+    #[serde(deserialize_with = "exit_status")]
+    pub exit_code: Option<i32>,
+    pub gres_detail: Vec<String>,
+    /// 22.05 leaves it out until the job starts.
+    #[serde(default, rename = "job_resources", deserialize_with = "allocation::read")]
+    pub allocations: Vec<Allocation>,
+    #[serde(skip)]
+    pub standing: Standing,
+}
+
+/// What changes all the time while a job waits.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Standing {
+    /// Zero if it is held.
+    pub priority: u32,
+    /// As `squeue` words it.
+    pub reason: String,
+    pub expected_start: Option<Time>,
+}
+
+/// The first word is the state, and the others are flags. A job still has its nodes while it completes.
+fn state<'de, D: Deserializer<'de>>(value: D) -> Result<String, D::Error> {
+    let words = words(value)?;
+    let state = words.iter().find(|it| *it == "COMPLETING").or(words.first());
+    state.cloned().ok_or_else(|| serde::de::Error::custom("a job has no state"))
+}
+
+fn exit_status<'de, D: Deserializer<'de>>(value: D) -> Result<Option<i32>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(
+        untagged,
+        expecting = "an `exit_code` that is a number, or has `return_code` and `signal`"
+    )]
+    enum ExitCode {
+        AsWaitGivesIt(i64),
+        Split { return_code: Number, signal: Signal },
+    }
+
+    #[derive(Deserialize)]
+    struct Signal {
+        id: Number,
+    }
+
+    let (signal, code) = match ExitCode::deserialize(value)? {
+        ExitCode::AsWaitGivesIt(status) => (status & 0x7f, status >> 8 & 0xff),
+        ExitCode::Split { return_code, signal } => {
+            (signal.id.get().unwrap_or(0), return_code.get().unwrap_or(0))
+        }
+    };
+    Ok(match (signal, code) {
+        (0, 0..=255) => Some(code as i32),
+        (1..=64, _) => Some(128 + signal as i32),
+        _ => None,
+    })
+}
+
+impl JobRecord {
+    pub fn is_pending(&self) -> bool {
+        let states = ["PENDING", "REQUEUED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"];
+        states.contains(&self.job_state.as_str())
+    }
+
+    pub fn is_completing(&self) -> bool {
+        self.job_state == "COMPLETING"
+    }
+
+    /// How it ended, if it has, and has left its nodes.
+    pub fn outcome(&self) -> Option<Outcome> {
+        Some(match self.job_state.as_str() {
+            "COMPLETED" => Outcome::Succeeded,
+            "FAILED" | "OUT_OF_MEMORY" => Outcome::Failed,
+            "CANCELLED" => Outcome::Cancelled,
+            "TIMEOUT" | "DEADLINE" => Outcome::TimedOut,
+            "PREEMPTED" => Outcome::Preempted,
+            "NODE_FAIL" | "BOOT_FAIL" | "REVOKED" => Outcome::Lost,
+            _ => return None,
+        })
+    }
+
+    /// As a shell reports it, if there is one that says anything.
+    pub fn status(&self) -> Option<i32> {
+        self.exit_code.filter(|&status| status != 0 || self.job_state == "COMPLETED")
+    }
+
+    /// Whether its owner gave an amount of memory, which may be 0 for all of it.
+    pub fn names_memory(&self) -> bool {
+        self.flags.iter().any(|flag| flag == "EXACT_MEMORY_REQUESTED" || flag == "JOB_MEM_SET")
+    }
+
+    /// The key of this job as an external job, or of one of its array's tasks. Ids come round again,
+    /// and a job that is requeued is another external job.
+    pub fn key(&self, task: Option<u32>) -> String {
+        let id = match task.or(self.array_task_id) {
+            Some(task) => format!("{}_{task}", self.array_job_id),
+            None => self.job_id.to_string(),
+        };
+        format!("{id}@{}.{}", self.submit_time, self.restart_cnt)
+    }
+
+    /// What it holds of each node.
+    pub fn holdings(&self) -> impl Iterator<Item = (&str, Amounts)> {
+        let holds = !self.is_pending() && self.outcome().is_none();
+        self.allocations.iter().filter(move |_| holds).enumerate().map(|(index, held)| {
+            let mut amounts =
+                self.gres_detail.get(index).map(|it| gres_amounts(it)).unwrap_or_default();
+            add(&mut amounts, &cores_and_memory(held.cores, held.memory));
+            (held.node.as_str(), amounts)
+        })
+    }
+}
+
+/// The id that Slurm's commands know an external job by.
+pub fn id_of(key: &str) -> &str {
+    key.split_once('@').map_or(key, |(id, _)| id)
+}
