@@ -7,7 +7,7 @@ use std::path::Path;
 
 use crate::support::{Finished, Folder, workspace};
 
-const LANGUAGES: [&str; 4] = ["rust", "python", "js", "c"];
+const LANGUAGES: [&str; 5] = ["rust", "python", "js", "ts", "c"];
 const HOOKS: [&str; 9] =
     ["order", "place", "select", "depend", "admit", "observe", "preempt", "share", "defer"];
 
@@ -123,7 +123,7 @@ fn bad_flags_make_no_folder() {
     let folder = Folder::new();
     folder.run(&["plugin", "new", "p", "--name", "a/b"]).complains(2, "cannot name a plugin");
     folder.run(&["plugin", "new", "p", "--hook", "order,sort"]).complains(2, "order, place");
-    folder.run(&["plugin", "new", "p", "--lang", "go"]).complains(2, "rust, python, js, c");
+    folder.run(&["plugin", "new", "p", "--lang", "cobol"]).complains(2, "rust, python, js, ts");
     assert!(!folder.path("p").exists());
 }
 
@@ -135,6 +135,8 @@ fn a_missing_toolchain_gets_the_command_that_installs_it() {
         ("python", &[], "python3 -m venv p/.venv && p/.venv/bin/pip install componentize-py=="),
         ("js", &[], "apt-get install nodejs npm"),
         ("js", &["node"], "npm install --prefix p --save-dev"),
+        ("ts", &[], "apt-get install nodejs npm"),
+        ("ts", &["node"], " typescript@"),
         ("c", &[], "apt-get install clang lld wasi-libc"),
     ] {
         let folder = project(language);

@@ -7,7 +7,7 @@ use std::path::Path;
 use minijinja::{Environment, UndefinedBehavior, Value, context};
 use slotwise_core::Hook;
 
-use crate::build::{js, python};
+use crate::build::{js, python, ts};
 use crate::embedded::TEMPLATES;
 use crate::error::{Error, Result};
 use crate::project::write;
@@ -58,7 +58,9 @@ pub fn create(folder: &Path, name: &str, language: Language, hooks: &[Hook]) -> 
         plugin => if language == Language::Lua { language.source() } else { "plugin.wasm" },
         wit_version => world::version()?,
         componentize_py => python::VERSION,
-        componentize_js => js::VERSION,
+        componentize_js => js::COMPONENTIZE.version,
+        jco => ts::JCO.version,
+        typescript => ts::TYPESCRIPT.version,
     };
     for (path, text) in render(language, &values)? {
         write(&folder.join(path), text)?;
@@ -73,6 +75,10 @@ fn render(language: Language, values: &Value) -> Result<Vec<(&'static str, Strin
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_trim_blocks(true);
+    // TypeScript's templates include JavaScript's.
+    environment.set_loader(|name| {
+        Ok(TEMPLATES.iter().find(|(path, _)| *path == name).map(|(_, text)| (*text).into()))
+    });
     let mut files = Vec::new();
     for (path, template) in TEMPLATES {
         let Some((group, path)) = path.trim_end_matches(".j2").split_once('/') else { continue };

@@ -9,6 +9,8 @@ pub enum Language {
     Python,
     /// Built by ComponentizeJS.
     JavaScript,
+    /// Checked by `tsc`, then built as JavaScript.
+    TypeScript,
     /// Built by Clang.
     C,
     /// Run as it is, by the bundled interpreter.
@@ -17,7 +19,8 @@ pub enum Language {
 
 impl Language {
     /// Every language.
-    pub const ALL: [Self; 5] = [Self::Rust, Self::Python, Self::JavaScript, Self::C, Self::Lua];
+    pub const ALL: [Self; 6] =
+        [Self::Rust, Self::Python, Self::JavaScript, Self::TypeScript, Self::C, Self::Lua];
 
     /// The word for it in flags, and its folder of templates.
     pub fn name(self) -> &'static str {
@@ -25,6 +28,7 @@ impl Language {
             Self::Rust => "rust",
             Self::Python => "python",
             Self::JavaScript => "js",
+            Self::TypeScript => "ts",
             Self::C => "c",
             Self::Lua => "lua",
         }
@@ -41,6 +45,7 @@ impl Language {
             Self::Rust => "src/lib.rs",
             Self::Python => "policy.py",
             Self::JavaScript => "policy.js",
+            Self::TypeScript => "policy.ts",
             Self::C => "policy.c",
             Self::Lua => "policy.lua",
         }

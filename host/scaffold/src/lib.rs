@@ -1,4 +1,4 @@
-//! Plugin projects in five languages: starting one, and turning one into a component.
+//! Plugin projects in seven languages: starting one, and turning one into a component.
 //!
 //! A project holds only what its author edits. What comes from slotwise, such as the WIT, the SDK
 //! and bindings, goes into its `.slotwise` folder, which every build brings up to date. This crate

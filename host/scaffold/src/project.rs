@@ -49,6 +49,7 @@ impl Project {
             Language::Rust => build::rust::build(self)?,
             Language::Python => build::python::build(self)?,
             Language::JavaScript => build::js::build(self)?,
+            Language::TypeScript => build::ts::build(self)?,
             Language::C => build::c::build(self)?,
             Language::Lua => return Ok(None),
         }))
@@ -78,6 +79,7 @@ impl Project {
         match self.language {
             Language::Rust => build::rust::write_sdk(self),
             Language::C => build::c::write_bindings(self),
+            Language::TypeScript => build::ts::write_config(self),
             Language::Python | Language::JavaScript | Language::Lua => Ok(()),
         }
     }

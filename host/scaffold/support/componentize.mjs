@@ -1,20 +1,53 @@
-// Runs in a project, to build its policy.js. ComponentizeJS has a command of its own, but that
-// fails to read WIT from a path.
-import { readFile, writeFile } from "node:fs/promises";
-import { join } from "node:path";
-import { pathToFileURL } from "node:url";
+// Runs in a project, to build the entry.js beside this file. ComponentizeJS has a command of its
+// own, but that fails to read WIT from a path.
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { SourceMap } from "node:module";
+import { basename, dirname, join } from "node:path";
+import { fileURLToPath, pathToFileURL } from "node:url";
 
-const [library, entry, world, output] = process.argv.slice(2);
+const beside = (...path) => join(dirname(fileURLToPath(import.meta.url)), ...path);
+
+// The engine reads no source maps. So each emitted line gets a list of spans, each of which is the
+// column that it starts at, from 0, and its line and column in the source, from 1.
+function mapOf(file) {
+  const payload = JSON.parse(readFileSync(beside("emitted", `${file}.map`), "utf8"));
+  const map = new SourceMap(payload);
+  const text = readFileSync(beside("emitted", file), "utf8");
+  const lines = text.split("\n").map(({ length }, line) => {
+    const spans = [];
+    for (let column = 0; column < length; column++) {
+      const entry = map.findEntry(line, column);
+      if (entry.generatedLine === line && entry.generatedColumn === column) {
+        spans.push([column, entry.originalLine + 1, entry.originalColumn + 1]);
+      }
+    }
+    return spans;
+  });
+  return { source: join(dirname(file), basename(payload.sources[0])), lines };
+}
+
+const emitted = existsSync(beside("emitted"))
+  ? readdirSync(beside("emitted"), { recursive: true })
+  : [];
+const mapped = emitted
+  .filter((file) => file.endsWith(".map"))
+  .map((file) => file.replace(/\.map$/, ""));
+const maps = Object.fromEntries(mapped.map((file) => [file, mapOf(file)]));
+writeFileSync(beside("maps.mjs"), `export const maps = ${JSON.stringify(maps)};`);
+const { withSourcePlaces } = await import("./places.mjs");
+
 try {
-  const { componentize } = await import(pathToFileURL(join(library, "src/componentize.js")));
+  const { componentize } = await import(
+    pathToFileURL(join(process.argv[2], "src/componentize.js"))
+  );
   const { component } = await componentize({
-    sourcePath: entry,
-    witWorld: await readFile(world, "utf8"),
+    sourcePath: beside("entry.js"),
+    witWorld: readFileSync(beside("world.wit"), "utf8"),
     disableFeatures: ["http", "fetch-event"],
   });
-  await writeFile(output, component);
+  writeFileSync(beside("plugin.wasm"), component);
 } catch (error) {
   // The stack would be that of the tool, not of the policy.
-  console.error(error.message ?? error);
+  console.error(withSourcePlaces(String(error.message ?? error)));
   process.exitCode = 1;
 }

@@ -1,11 +1,11 @@
-// The module that is built: policy.js, with an export for each hook added below.
+// The module that is built. It gets an import of `policy` above, and an export for each hook below.
 // The bindings can pass on only a thrown string, and would lose the message of an Error.
-import * as policy from "../../policy.js";
+import { withSourcePlaces } from "./places.mjs";
 
 function describe(error) {
   const frames = String(error?.stack ?? "").split("\n");
   const own = frames.filter((frame) => frame && !/entry\.js|initializer\.js/.test(frame));
-  return [String(error), ...own].join(", in ");
+  return [String(error), ...own.map(withSourcePlaces)].join(", in ");
 }
 
 function guard(name) {

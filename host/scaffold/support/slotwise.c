@@ -103,6 +103,20 @@ const slotwise_job_t *slotwise_waiting(uint32_t most, size_t *count) {
     return ADOPT(waiting);
 }
 
+const uint32_t *slotwise_job_nodes(slotwise_job_id_t job, size_t *count) {
+    wit_list_u32_t nodes;
+    cluster_job_nodes(job, &nodes);
+    *count = nodes.len;
+    return ADOPT(nodes);
+}
+
+const slotwise_span_t *slotwise_blocks(const char *level, size_t *count) {
+    cluster_list_span_t spans;
+    cluster_blocks(slotwise_string(level), &spans);
+    *count = spans.len;
+    return ADOPT(spans);
+}
+
 const uint32_t *slotwise_free_counts(const char *level, const char *per, size_t *count) {
     wit_list_u32_t counts;
     vacancy_free_counts(slotwise_string(level), slotwise_string(per), &counts);
@@ -171,6 +185,42 @@ const cluster_tally_t *slotwise_usage(const char *measure, const char *by, int64
     }
     *count = tallies.len;
     return ADOPT(tallies);
+}
+
+const cluster_usage_sum_t *slotwise_usage_sums(slotwise_usage_query_t query, size_t *count) {
+    enum { KEYS_MAX = sizeof query.by / sizeof *query.by };
+    wit_string_t keys[KEYS_MAX];
+    cluster_usage_query_t asked = {
+        .measure = *slotwise_string(query.measure ? query.measure : ""),
+        .by = {keys, 0},
+        .level = {query.level != NULL, *slotwise_string(query.level ? query.level : "")},
+        .since = query.since,
+        .half_life = {query.half_life != 0, query.half_life},
+        .queues = {query.queues != NULL, {(slotwise_symbol_t *)query.queues, query.queue_count}},
+    };
+    for (size_t i = 0; i < KEYS_MAX; i++) {
+        if (query.by[i]) {
+            wit_string_set(&keys[asked.by.len++], query.by[i]);
+        }
+    }
+    cluster_list_usage_sum_t sums;
+    if (!cluster_usage_sums(&asked, &sums)) {
+        *count = 0;
+        return NULL;
+    }
+    *count = sums.len;
+    return ADOPT(sums);
+}
+
+const cluster_account_t *slotwise_accounts(size_t *count) {
+    cluster_list_account_t list;
+    cluster_accounts(&list);
+    cluster_account_t *accounts = ADOPT(list);
+    for (size_t i = 0; i < list.len; i++) {
+        accounts[i].members.ptr = ADOPT(accounts[i].members);
+    }
+    *count = list.len;
+    return accounts;
 }
 
 const char **slotwise_node_texts(const char *key) {
@@ -412,13 +462,13 @@ bool exports_share_apportion(exports_share_list_elastic_job_t *jobs,
 #ifdef SLOTWISE_DEFER
 static exports_defer_verdict_t verdict_of(const slotwise_deferral_t *deferral) {
     exports_defer_verdict_t verdict = {.tag = EXPORTS_DEFER_VERDICT_GO};
-    if (deferral->reason && deferral->until) {
-        verdict.tag = EXPORTS_DEFER_VERDICT_NOT_BEFORE;
-        verdict.val.not_before.until = deferral->until;
-        wit_string_dup(&verdict.val.not_before.reason, deferral->reason);
-    } else if (deferral->reason) {
+    if (deferral->wait) {
         verdict.tag = EXPORTS_DEFER_VERDICT_WAIT;
-        wit_string_dup(&verdict.val.wait, deferral->reason);
+        wit_string_dup(&verdict.val.wait, deferral->wait);
+    } else if (deferral->not_before.reason) {
+        verdict.tag = EXPORTS_DEFER_VERDICT_NOT_BEFORE;
+        verdict.val.not_before.until = deferral->not_before.until;
+        wit_string_dup(&verdict.val.not_before.reason, deferral->not_before.reason);
     }
     return verdict;
 }

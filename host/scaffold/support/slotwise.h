@@ -4,8 +4,8 @@
 // Those return NULL, or a message that fails the call. What is printed goes to the host's log.
 //
 // All that a hook is given, and all that the functions here return, is freed when the hook returns.
-// wit.h has the rest of the interface, such as `cluster_now` and `board_book`. A list or string
-// from one of its functions is the caller's to free, with the `_free` function of its type.
+// wit.h has the rest of the interface, such as `cluster_now`, `notes_wake` and `board_book`. A list
+// or string from one of its functions is the caller's to free, with the `_free` function of its type.
 
 #pragma once
 
@@ -120,10 +120,13 @@ const char *share_apportion(const slotwise_elastic_job_t *jobs, size_t count,
 
 #ifdef SLOTWISE_DEFER
 typedef struct {
-    // Why the job may not start, for its owner.
-    const char *reason;
-    // The time before which it may not, or 0 if there is none. It counts only with a reason.
-    int64_t until;
+    // Why the job waits with no end in sight, for its owner. It overrides `not_before`.
+    const char *wait;
+    // It counts only with a reason. A time that has come lets the job go.
+    struct {
+        int64_t until;
+        const char *reason;
+    } not_before;
 } slotwise_deferral_t;
 // Fills in one deferral for each job. Left alone, it lets the job go.
 const char *defer_judge(const slotwise_job_t *jobs, size_t count, slotwise_deferral_t *deferrals);
@@ -154,6 +157,27 @@ const char *slotwise_site_text(const char *key);
 // The ledger of all queues, as `cluster.usage` sums it. An unknown key gives NULL and a count of 0.
 const cluster_tally_t *slotwise_usage(const char *measure, const char *by, int64_t since,
                                       int64_t until, size_t *count);
+typedef struct {
+    const char *measure;
+    // Any of "user", "project" and "queue".
+    const char *by[3];
+    // A leaf level, or NULL for all units, weighted as the site bills them.
+    const char *level;
+    int64_t since;
+    // In seconds, or 0 for no decay.
+    uint32_t half_life;
+    // NULL for all queues.
+    const slotwise_symbol_t *queues;
+    size_t queue_count;
+} slotwise_usage_query_t;
+// As `cluster.usage-sums` sums the ledger. An unknown key gives NULL and a count of 0.
+const cluster_usage_sum_t *slotwise_usage_sums(slotwise_usage_query_t query, size_t *count);
+// The site's accounts, with their members.
+const cluster_account_t *slotwise_accounts(size_t *count);
+// The units of each block of a level, lowest first.
+const slotwise_span_t *slotwise_blocks(const char *level, size_t *count);
+// The nodes that pass a job's filters and have the levels that it asks for, lowest first.
+const uint32_t *slotwise_job_nodes(slotwise_job_id_t job, size_t *count);
 // The oldest waiting jobs, `most` at most.
 const slotwise_job_t *slotwise_waiting(uint32_t most, size_t *count);
 // In `select_rank` alone: the free units of a leaf level in each block of `per` in each candidate.

@@ -64,11 +64,3 @@ const char *order_score(const slotwise_job_t *jobs, size_t count, double *scores
     assert(json_number(json_member(json_member(json, "c"), "d"), 7) == 7);
     return NULL;
 }
-
-// Halves the walltime for each core.
-const char *admit_review(const char *submission, slotwise_admission_t *admission) {
-    int cores = json_number(json_member(json_member(submission, "counts"), "core"), 0);
-    int walltime = json_number(json_member(submission, "walltime"), 0);
-    admission->amendment = slotwise_format("{\"walltime\": %d}", walltime >> cores);
-    return NULL;
-}

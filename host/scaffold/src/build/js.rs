@@ -1,48 +1,91 @@
 //! JavaScript: ComponentizeJS snapshots an engine that has imported the policy.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::project::{read, write};
 use crate::world::World;
 use crate::{Project, tool};
 
-pub(crate) const VERSION: &str = "0.23.0";
-const PACKAGE: &str = "@bytecodealliance/componentize-js";
+pub(crate) const COMPONENTIZE: Package = Package {
+    name: "@bytecodealliance/componentize-js",
+    version: "0.23.0",
+    command: "componentize-js",
+};
 const ENTRY: &str = include_str!("../../support/entry.js");
 const SCRIPT: &str = include_str!("../../support/componentize.mjs");
+const PLACES: &str = include_str!("../../support/places.mjs");
 
 pub(crate) fn build(project: &Project) -> Result<Vec<u8>> {
     let scratch = project.scratch()?;
-    let [script, entry, wit, component] =
-        ["componentize.mjs", "entry.js", "world.wit", "plugin.wasm"]
-            .map(|name| scratch.path().join(name));
     let world = World::of(project)?;
-    let exports = world.hooks().map(|hook| format!("export const {hook} = guard(\"{hook}\");\n"));
-    write(&entry, ENTRY.to_owned() + &exports.collect::<String>())?;
-    write(&script, SCRIPT)?;
-    write(&wit, &world.text)?;
-
-    let node = tool::on_path("node").ok_or_else(|| Error::Missing {
-        what: "Node.js 20 or later",
-        install: "sudo apt-get install nodejs npm".into(),
-    })?;
-    let package = package(project).ok_or_else(|| Error::Missing {
-        what: "ComponentizeJS",
-        install: format!(
-            "npm install --prefix {} --save-dev --save-exact {PACKAGE}@{VERSION}",
-            tool::quoted(&project.folder)
-        ),
-    })?;
-    project.run(project.command(node).args([&script, &package, &entry, &wit, &component]))?;
-    read(&component)
+    let node = node()?;
+    let [library] = packages(project, "ComponentizeJS", [COMPONENTIZE])?;
+    componentize(project, &world, &node, &library, scratch.path(), "../../policy.js")
 }
 
-/// The package's folder: where Node would look, or else around its command on the `PATH`.
-fn package(project: &Project) -> Option<PathBuf> {
-    let mut near = project.root.ancestors().map(|folder| folder.join("node_modules").join(PACKAGE));
-    near.find(|package| package.is_dir()).or_else(|| {
-        let command = tool::on_path("componentize-js")?.canonicalize().ok()?;
-        command.ancestors().find(|folder| folder.ends_with(PACKAGE)).map(PathBuf::from)
+/// Builds the module `policy`, whose path is from the scratch folder.
+pub(crate) fn componentize(
+    project: &Project,
+    world: &World,
+    node: &Path,
+    library: &Path,
+    scratch: &Path,
+    policy: &str,
+) -> Result<Vec<u8>> {
+    let import = format!("import * as policy from \"{policy}\";\n");
+    let exports = world.hooks().map(|hook| format!("export const {hook} = guard(\"{hook}\");\n"));
+    write(&scratch.join("entry.js"), import + ENTRY + &exports.collect::<String>())?;
+    write(&scratch.join("places.mjs"), PLACES)?;
+    write(&scratch.join("world.wit"), &world.text)?;
+    let script = scratch.join("componentize.mjs");
+    write(&script, SCRIPT)?;
+    project.run(project.command(node).arg(script).arg(library))?;
+    read(&scratch.join("plugin.wasm"))
+}
+
+pub(crate) fn node() -> Result<PathBuf> {
+    tool::on_path("node").ok_or_else(|| Error::Missing {
+        what: "Node.js 20 or later",
+        install: "sudo apt-get install nodejs npm".into(),
     })
+}
+
+/// A tool from npm.
+pub(crate) struct Package {
+    pub(crate) name: &'static str,
+    pub(crate) version: &'static str,
+    pub(crate) command: &'static str,
+}
+
+impl Package {
+    /// Its folder: where Node would look, or else around its command on the `PATH`.
+    fn find(&self, project: &Project) -> Option<PathBuf> {
+        let place = |folder: &Path| folder.join("node_modules").join(self.name);
+        project.root.ancestors().map(place).find(|package| package.is_dir()).or_else(|| {
+            let command = tool::on_path(self.command)?.canonicalize().ok()?;
+            command.ancestors().find(|folder| folder.ends_with(self.name)).map(PathBuf::from)
+        })
+    }
+}
+
+/// The folder of each package, or else one command that installs all that are missing.
+pub(crate) fn packages<const N: usize>(
+    project: &Project,
+    what: &'static str,
+    wanted: [Package; N],
+) -> Result<[PathBuf; N]> {
+    let mut missing = String::new();
+    let folders = wanted.map(|package| {
+        package.find(project).unwrap_or_else(|| {
+            missing += &format!(" {}@{}", package.name, package.version);
+            PathBuf::new()
+        })
+    });
+    if missing.is_empty() {
+        return Ok(folders);
+    }
+    let folder = tool::quoted(&project.folder);
+    let install = format!("npm install --prefix {folder} --save-dev --save-exact{missing}");
+    Err(Error::Missing { what, install })
 }

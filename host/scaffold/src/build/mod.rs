@@ -4,6 +4,7 @@ pub(crate) mod c;
 pub(crate) mod js;
 pub(crate) mod python;
 pub(crate) mod rust;
+pub(crate) mod ts;
 
 use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,

@@ -12,7 +12,7 @@ use crate::Status;
 
 #[derive(Subcommand)]
 pub(crate) enum Plugin {
-    /// Start a plugin of your own, in Rust, Python, JavaScript or C
+    /// Start a plugin of your own, in Rust, C, Go, Python, JavaScript, TypeScript or Lua
     New(new::New),
     /// Compile a project into DIR/plugin.wasm, or check its policy.lua
     Build(build::Build),
