@@ -26,6 +26,15 @@ function mapOf(file) {
   return { source: join(dirname(file), basename(payload.sources[0])), lines };
 }
 
+// The engine passes an argument or a result of 64 bits only as unsigned, and one of 32 only as signed.
+// The bindings assume otherwise, so a time before 0, such as a week ago in a replay, would abort it.
+function withSignsMended(bindings) {
+  return bindings
+    .replace("BigInt.asIntN(64, converted)", "BigInt.asUintN(64, converted)")
+    .replace("return val >>> 0;", "return val | 0;")
+    .replace(/(?<=submitted: )arg\d+|(?<=ret = )\S+\$(now|origin)\(\)/g, "BigInt.asIntN(64, $&)");
+}
+
 const emitted = existsSync(beside("emitted"))
   ? readdirSync(beside("emitted"), { recursive: true })
   : [];
@@ -37,9 +46,14 @@ writeFileSync(beside("maps.mjs"), `export const maps = ${JSON.stringify(maps)};`
 const { withSourcePlaces } = await import("./places.mjs");
 
 try {
-  const { componentize } = await import(
-    pathToFileURL(join(process.argv[2], "src/componentize.js"))
-  );
+  const load = (path) => import(pathToFileURL(join(process.argv[2], path)));
+  const { componentize } = await load("src/componentize.js");
+  const { splicer } = await load("lib/spidermonkey-embedding-splicer.js");
+  const { spliceBindings } = splicer;
+  splicer.spliceBindings = (...values) => {
+    const spliced = spliceBindings(...values);
+    return { ...spliced, jsBindings: withSignsMended(spliced.jsBindings) };
+  };
   const { component } = await componentize({
     sourcePath: beside("entry.js"),
     witWorld: readFileSync(beside("world.wit"), "utf8"),

@@ -57,7 +57,8 @@ static const char *report(const slotwise_job_t *job) {
     for (size_t i = 0; i < count; i++) {
         APPEND(text, " %llu:%d", waiting[i].id, waiting[i].priority);
     }
-    APPEND(text, "; %s", "nodes");
+    slotwise_waiting(1u << 31, &count);
+    APPEND(text, " of %zu; nodes", count);
     const uint32_t *nodes = slotwise_job_nodes(job->id, &count);
     for (size_t i = 0; i < count; i++) {
         APPEND(text, " %u", nodes[i]);
@@ -86,6 +87,8 @@ const char *select_rank(const slotwise_job_t *job, const slotwise_candidate_t *c
     for (size_t i = 0; i < gpus; i++) {
         APPEND(text, " %u", slices[i]);
     }
+    APPEND(text, "; signed %d %lld %lld %lld", job->priority, job->submitted, cluster_now(),
+           cluster_origin());
     slotwise_explain(job->id, text);
     const slotwise_span_t *blocks = slotwise_blocks("gpu", &gpus);
     slotwise_prefer(&blocks[gpus - 1], 1);

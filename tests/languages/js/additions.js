@@ -53,11 +53,11 @@ function report(job) {
   ];
   const waiting = cluster.waiting(2).map((job) => `${job.id}:${job.priority}`);
   const nodes = cluster.jobNodes(job.id);
-  if (!(nodes instanceof Uint32Array)) throw new Error("it is not as declared");
+  if (nodes.BYTES_PER_ELEMENT !== 4) throw new Error("it is not as declared");
   return [
     `facts ${facts.map((fact) => (fact === undefined ? -1 : fact)).join(" ")}`,
     `offsets ${cluster.utcOffset(-86_400n)} ${cluster.utcOffset(JULY_1970)}`,
-    `waiting ${waiting.join(" ")}`,
+    `waiting ${waiting.join(" ")} of ${cluster.waiting(2 ** 31).length}`,
     `nodes ${nodes.join(" ")}`,
     usage(job),
     `accounts ${accounts().join(" ")};`,
@@ -82,7 +82,8 @@ function judge(jobs) {
 function rank(job, candidates) {
   const free = vacancy.freeCounts("slice", "gpu").join(" ");
   const call = vacancy.isFirst() ? "first" : "later";
-  notes.explain(job.id, `${call}, free ${free}`);
+  const signed = `${job.priority} ${job.submitted} ${cluster.now()} ${cluster.origin()}`;
+  notes.explain(job.id, `${call}, free ${free}; signed ${signed}`);
   vacancy.prefer(cluster.blocks("gpu").slice(-1));
   return Float64Array.from(candidates, (candidate) => candidate.node);
 }
