@@ -17,8 +17,3 @@ function policy.defer(jobs)
     return "go"
   end)
 end
-
--- A reservation would start at its date, with or without a licence.
-function policy.admit(job)
-  if job.at and job.labels[settings.name] then return { refuse = "a reservation cannot have licences" } end
-end

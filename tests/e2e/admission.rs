@@ -226,3 +226,15 @@ fn the_stored_copy_of_a_private_script_is_private() {
         assert_eq!(Vec::from_iter(modes), [0o600]);
     }
 }
+
+#[test]
+fn a_rule_that_is_tried_on_a_history_sees_a_begin() {
+    let jobs = [json!({"begin": 50}), json!({})].into_iter().zip(1..);
+    let jobs = Value::from_iter(jobs.map(|(more, id)| past_job(id, "core=1", 0, 10, more)));
+    let rule = "function policy.admit(job) if job.begin then return { refuse = 'no' } end end";
+    let folder = Folder::new();
+    folder.write("jobs.json", jobs.to_string()).write("rule.lua", rule);
+    folder.write("site.toml", TWO_CORES);
+    let flags = ["simulate", "jobs.json", "--config=site.toml", "--admit=rule.lua", "--json"];
+    assert_eq!(folder.run(&flags).exits(0).json()["admit"]["refused"], 1);
+}

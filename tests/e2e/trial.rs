@@ -87,3 +87,16 @@ fn a_limit_that_would_break_an_unchanged_policy_is_refused() {
     let daemon = Daemon::with(&talkative);
     reload(&daemon, &format!("{talkative}[limits]\nlog = '1B'")).complains(1, "(limits.log)");
 }
+
+#[test]
+fn a_policy_is_tried_on_the_accounts_that_come_with_it() {
+    let daemon = Daemon::with(TWO_CORES);
+    let script = "function policy.order(jobs)
+      assert(#cluster.accounts() == 1, 'it needs its account')
+      return table.map(jobs, function() return 0 end)
+    end";
+    daemon.write("p.lua", script);
+    let config = format!("policy.order = 'p.lua'\n{TWO_CORES}");
+    reload(&daemon, &config).complains(1, "it needs its account");
+    reload(&daemon, &format!("accounts.physics = {{}}\n{config}")).exits(0);
+}

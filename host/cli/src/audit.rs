@@ -12,7 +12,7 @@ use slotwise_formats::scenario::UserEntry;
 use slotwise_formats::text::excerpt;
 use slotwise_sim::Person;
 
-use crate::output::{counted, or_blank};
+use crate::output::{counted, or_blank, warning};
 use crate::table::Table;
 
 const ROWS_SHOWN: usize = 20;
@@ -46,7 +46,14 @@ impl AdmitFlag {
 pub(crate) fn person(name: &str, admins: &[String]) -> Person {
     let account = User::from_name(name).ok().flatten();
     let owner = account.map(|it| Owner { uid: it.uid.as_raw(), gid: it.gid.as_raw() });
-    let groups = owner.and_then(|it| slotwise_engines::group_names(it).ok()).unwrap_or_default();
+    let groups =
+        owner.map_or(Ok(Vec::new()), slotwise_engines::group_names).unwrap_or_else(|error| {
+            let name = excerpt(name, 60);
+            warning(format_args!(
+                "`{name}` counts as in no group, since the lookup failed: {error}"
+            ));
+            Vec::new()
+        });
     let UserEntry { uid, gid, .. } = UserEntry::default();
     let owner = owner.unwrap_or(Owner { uid, gid });
     let is_admin = owner.uid == 0 || admins.iter().any(|admin| admin == name);

@@ -163,7 +163,7 @@ impl Controller {
         }
         let alternatives = &Vec::from_iter(applicants.iter().map(|it| self.sized(it)));
         let Circumstances { owner: Owner { uid, gid }, user, after, tasks, user_jobs, .. } = group;
-        let identity = &host.identity(group.owner, user);
+        let identity = &host.identity(group.owner, user)?;
         let accounts = &self.state().accounts().of_user(user).to_vec();
         for (alternative, (position, policy)) in turns {
             let applicant = &mut applicants[alternative];

@@ -51,9 +51,9 @@ pub trait Host {
         true
     }
 
-    /// What `admit` policies are told of a job's owner. It must not wait for a directory service.
-    fn identity(&self, _owner: Owner, _user: &str) -> Identity {
-        Identity::default()
+    /// What `admit` policies are told of a job's owner. If that is not known, no policy is asked.
+    fn identity(&self, _owner: Owner, _user: &str) -> Result<Identity, Error> {
+        Ok(Identity::default())
     }
 
     /// Refuses what cannot be executed here, and puts the request in the form that can.

@@ -33,7 +33,7 @@ impl Attempt {
 }
 
 /// Whom a job runs as.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct Owner {
     /// The user.
     pub uid: u32,

@@ -4,12 +4,14 @@ mod attempt;
 mod disk;
 pub mod end_command;
 pub mod external;
+mod file_id;
 mod groups;
 pub mod local;
 pub mod oar;
 mod socket;
 
 pub use attempt::exit_now;
+pub use file_id::{FileId, is_at};
 pub use groups::group_names;
 use slotwise_controller::{Attempt, Exit, Owner};
 pub use socket::SocketPath;

@@ -7,21 +7,18 @@ use bytesize::ByteSize;
 use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use slotwise_core::{DEFAULT_QUEUE, JobId, Seconds, Time};
+use slotwise_core::{JobId, Seconds, Time};
 
 use crate::cluster::GroupEntry;
 use crate::expansion::{Expansion, TooLarge};
-use crate::given::Key;
-use crate::job::{
-    AfterEntry, AlternativeEntry, CommandLine, DEFAULT_REQUEST, DEFAULT_WALLTIME, JobName,
-};
+use crate::job::{AfterEntry, AlternativeEntry, CommandLine, JobName};
 use crate::limits::FILE_TASKS_MAX;
 use crate::on_end::{EndCommand, OnEndTable};
 use crate::outage::OutageEntry;
 use crate::policy::{Bytes, Limits, PolicyConfig, PolicyTable, QueueTable};
 use crate::quota::{QuotaFile, QuotaKeys, RuleEntry};
 use crate::run_settings::{MemoryShare, RunSettings};
-use crate::spec::{Spec, SpecError};
+use crate::spec::{Spec, SpecError, Written};
 use crate::streams::{FilePattern, StreamPatterns};
 use crate::syntax::{Length, SyntaxError, parse_date};
 use crate::tasks::gang::GangEntry;
@@ -265,28 +262,17 @@ impl CommandEntry {
             self.walltime = Some(first.walltime);
         }
         let at = self.at.map(|date| parse_date(&date, now)).transpose();
-        let given = [
-            (Key::Request, self.request.is_some()),
-            (Key::Walltime, self.walltime.is_some()),
-            (Key::Queue, self.queue.is_some()),
-            (Key::Priority, self.priority.is_some()),
-            (Key::Retries, self.retries.is_some()),
-        ];
+        let Self { request, walltime, queue, priority, retries, .. } = self;
         let spec = Spec {
             command: self.command.map(CommandLine::into_words).unwrap_or_default(),
-            request: self.request.unwrap_or_else(|| DEFAULT_REQUEST.into()),
-            walltime: self.walltime.unwrap_or(Length(DEFAULT_WALLTIME)),
             or: self.alternatives,
             types: self.types,
             at: at?,
             checkpoint: self.checkpoint,
             signal: self.signal,
-            queue: self.queue.unwrap_or_else(|| DEFAULT_QUEUE.into()),
             name: self.name,
             project: self.project,
-            priority: self.priority.unwrap_or(0),
             labels: self.labels,
-            retries: self.retries.unwrap_or(0),
             after: self.after,
             array: self.array,
             groups: self.groups,
@@ -300,7 +286,7 @@ impl CommandEntry {
             },
             ..Spec::default()
         }
-        .with_given(given);
+        .with_written(Written { request, walltime, queue, priority, retries });
         Ok(FileJob {
             id,
             user: self.user,

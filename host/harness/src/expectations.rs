@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use slotwise_core::{Booking, JobId, JobState, Reason};
-use slotwise_formats::amendment::Amended;
+use slotwise_formats::scenario::Amended;
 use slotwise_formats::steps::Expectation;
 use slotwise_formats::syntax::{Instant, Units};
 

@@ -191,7 +191,7 @@ impl cluster::Host for Host {
 
     fn running(&mut self) -> Result<Vec<types::Job>> {
         let state = Arc::clone(self.state()?);
-        let running = state.booked().filter(|job| matches!(job.state, JobState::Running(_)));
+        let running = state.running();
         self.list(running.filter_map(|job| Some(Ok((&state.summary(job.id)?).into()))), |_| 0)
     }
 

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use slotwise_controller::Site;
+use slotwise_controller::{Owner, Site};
 use slotwise_core::{Cluster, Hook, Outage, Policies};
+use slotwise_formats::admission::Identity;
 use slotwise_formats::cluster::{self, GroupEntry};
 use slotwise_formats::outage::OutageEntry;
 use slotwise_formats::quota::Rulebook;
@@ -12,6 +13,7 @@ use slotwise_formats::text::{excerpt, suggest};
 use slotwise_sandbox::{LoadError, LoadedPolicy, PolicyLoader};
 
 use crate::error::Cause;
+use crate::groups::Groups;
 use crate::problem::{Problem, Result};
 use crate::store::Generation;
 
@@ -64,6 +66,11 @@ impl Active {
 
     pub(crate) fn has_admit(&self) -> bool {
         self.loaded.iter().any(|policy| policy.hook == Hook::Admit)
+    }
+
+    /// What `admit` policies are told of a job's owner.
+    pub(crate) fn identity(&self, owner: Owner, user: &str, groups: &Groups) -> Result<Identity> {
+        Ok(Identity { groups: groups.of(owner)?, is_admin: self.is_admin(owner.uid, user) })
     }
 
     pub(crate) fn is_admin(&self, uid: u32, user: &str) -> bool {

@@ -27,8 +27,8 @@ impl Host for Candidate<'_> {
         Err(Refusal::UnknownJob(JobId(job)).into())
     }
 
-    fn identity(&self, owner: Owner, user: &str) -> Identity {
-        Identity { groups: self.groups.of(owner), is_admin: self.active.is_admin(owner.uid, user) }
+    fn identity(&self, owner: Owner, user: &str) -> std::result::Result<Identity, Error> {
+        Ok(self.active.identity(owner, user, self.groups)?)
     }
 
     fn adapt(&self, spec: &Spec, request: Request) -> std::result::Result<Request, Error> {
@@ -53,7 +53,8 @@ pub(crate) fn audit(
         if !auditor.goes_on(Instant::now() < deadline) {
             return Ok(false);
         }
-        shared.groups.refresh(job.owner)?;
+        // A failed lookup ends the audit, or it would count as a refusal.
+        shared.groups.of(job.owner)?;
         let own = (0..job.tasks).filter(|index| state.job(JobId(job.id.0 + index)).is_some());
         let user_jobs = state.live_jobs_of(&job.user).saturating_sub(own.count() as u64);
         let reviewed = controller.review_past(job, user_jobs, now, &host);

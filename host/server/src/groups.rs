@@ -1,7 +1,8 @@
-//! Users' Unix groups. Whoever sends the daemon's thread work for `admit` policies looks them up
-//! first, so that a slow directory service holds up no cycle.
+//! Users' Unix groups. Whoever has work for `admit` policies looks them up before the daemon's thread
+//! needs them, so that a slow directory service holds up no cycle.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -12,43 +13,77 @@ use crate::threads::lock;
 
 /// A burst of submissions shares one lookup.
 const FRESH_FOR: Duration = Duration::from_secs(5);
+/// How long a lookup serves the work that it was made for, which may have to wait for its turn.
+const USABLE_FOR: Duration = Duration::from_secs(60);
 
 struct Lookup {
     at: Instant,
-    names: Vec<String>,
+    /// A failure is kept too, so that nobody is admitted on older groups.
+    names: Result<Vec<String>>,
 }
 
-/// By uid and gid.
-#[derive(Default)]
-pub(crate) struct Groups(Mutex<BTreeMap<(u32, u32), Lookup>>);
+pub(crate) struct Groups {
+    directory: fn(Owner) -> io::Result<Vec<String>>,
+    lookups: Mutex<BTreeMap<Owner, Lookup>>,
+}
 
 impl Groups {
-    /// As they were last looked up.
-    pub(crate) fn of(&self, Owner { uid, gid }: Owner) -> Vec<String> {
-        lock(&self.0).get(&(uid, gid)).map(|it| it.names.clone()).unwrap_or_default()
+    pub(crate) fn new(directory: fn(Owner) -> io::Result<Vec<String>>) -> Self {
+        Self { directory, lookups: Mutex::default() }
     }
 
-    pub(crate) fn are_fresh(&self, Owner { uid, gid }: Owner) -> bool {
-        lock(&self.0).get(&(uid, gid)).is_some_and(|it| it.at.elapsed() < FRESH_FOR)
+    /// As they were last looked up. It blocks only if that was not done lately, as for work that
+    /// was on its way when a swap brought the first `admit` policy.
+    pub(crate) fn of(&self, owner: Owner) -> Result<Vec<String>> {
+        self.no_older_than(USABLE_FOR, owner)
     }
 
-    /// As [`Self::refresh`], where nobody waits for an answer.
-    pub(crate) fn refresh_all(&self, owners: impl Iterator<Item = Owner>) {
-        let problems = Vec::from_iter(owners.filter_map(|owner| self.refresh(owner).err()));
-        if let Some(problem) = problems.first() {
-            tracing::warn!("{problem}");
-        }
+    pub(crate) fn are_fresh(&self, owner: Owner) -> bool {
+        lock(&self.lookups).get(&owner).is_some_and(|it| it.at.elapsed() < FRESH_FOR)
     }
 
     /// It may block.
-    pub(crate) fn refresh(&self, owner: Owner) -> Result<()> {
-        if !self.are_fresh(owner) {
-            let names = slotwise_engines::group_names(owner).map_err(|error| {
-                let uid = owner.uid;
-                Problem::internal(format_args!("the groups of uid {uid} cannot be read: {error}"))
-            })?;
-            lock(&self.0).insert((owner.uid, owner.gid), Lookup { at: Instant::now(), names });
+    pub(crate) fn refresh(&self, owner: Owner) {
+        let _kept_for_whoever_needs_them = self.no_older_than(FRESH_FOR, owner);
+    }
+
+    fn no_older_than(&self, age: Duration, owner: Owner) -> Result<Vec<String>> {
+        if let Some(last) = lock(&self.lookups).get(&owner).filter(|it| it.at.elapsed() < age) {
+            return last.names.clone();
         }
-        Ok(())
+        let names = (self.directory)(owner).map_err(|error| {
+            Problem::internal(format_args!(
+                "the admit policy needs the groups of uid {}, which cannot be read: {error}",
+                owner.uid
+            ))
+        });
+        lock(&self.lookups).insert(owner, Lookup { at: Instant::now(), names: names.clone() });
+        names
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicU32, Ordering};
+
+    use super::*;
+
+    #[test]
+    fn a_lookup_is_shared_and_a_failure_replaces_it() {
+        static CALLS: AtomicU32 = AtomicU32::new(0);
+        let groups = Groups::new(|_| match CALLS.fetch_add(1, Ordering::Relaxed) {
+            1 => Err(io::Error::other("no answer")),
+            call => Ok(vec![format!("call{call}")]),
+        });
+        let answer = |age| match groups.no_older_than(age, Owner { uid: 7, gid: 8 }) {
+            Ok(names) => names.concat(),
+            Err(problem) => problem.message,
+        };
+        let failure = "the admit policy needs the groups of uid 7, which cannot be read: no answer";
+        let (anew, kept) = (Duration::ZERO, Duration::MAX);
+        assert_eq!(
+            [kept, kept, anew, kept, anew].map(answer),
+            ["call0", "call0", failure, failure, "call2"]
+        );
     }
 }

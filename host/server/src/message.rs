@@ -1,5 +1,6 @@
 //! What is sent to the thread that drives the controller, and to those that work for it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use slotwise_controller::{Action, Owner, Selection, Terms};
@@ -33,6 +34,8 @@ pub(crate) enum Message {
     /// The thread of an engine has started.
     Linked(external::Link),
     Engine(external::News),
+    /// The groups of these owners of external jobs have been looked up.
+    LookedUp(BTreeSet<Owner>),
     /// There is a new one.
     Forecast,
     /// Makes other policies active, or with none only records that a swap was refused.

@@ -118,7 +118,7 @@ impl Shared {
         let shared = Arc::new(Self {
             clock,
             readers: Readers::new(folder.database()),
-            groups: Groups::default(),
+            groups: Groups::new(slotwise_engines::group_names),
             attention: Attention::default(),
             is_forecaster_told: AtomicBool::new(false),
             status: Mutex::new(status),

@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use slotwise_engines::FileId;
+
 use crate::error::Cause;
-use crate::folder::{Claim, FolderError, Identity, check_room};
+use crate::folder::{Claim, FolderError, check_room};
 use crate::message::Message;
 use crate::reply::ask_blocking;
 use crate::shared::Shared;
@@ -20,7 +22,7 @@ pub(crate) struct Warden {
     shared: Arc<Shared>,
     claim: Claim,
     /// The files that the store has open.
-    database: Vec<(PathBuf, Identity)>,
+    database: Vec<(PathBuf, FileId)>,
 }
 
 impl Warden {
@@ -69,7 +71,7 @@ impl Warden {
     fn mend_database(&mut self) -> Result<(), Cause> {
         let mut is_missing = false;
         for (path, own) in &self.database {
-            match Identity::at(path) {
+            match FileId::at(path) {
                 Some(found) if found != *own => {
                     return Err(FolderError::Replaced(path.clone()).into());
                 }
@@ -86,7 +88,7 @@ impl Warden {
     fn note_database(&mut self) -> Result<(), FolderError> {
         let files = files_of(&self.shared.folder.database());
         self.database =
-            files.into_iter().filter_map(|path| Identity::at(&path).map(|it| (path, it))).collect();
+            files.into_iter().filter_map(|path| FileId::at(&path).map(|it| (path, it))).collect();
         self.claim.lock_database()
     }
 }

@@ -24,8 +24,8 @@ impl Host for Person {
         Err(Refusal::UnknownJob(JobId(job)).into())
     }
 
-    fn identity(&self, _: Owner, _: &str) -> Identity {
-        self.identity.clone()
+    fn identity(&self, _: Owner, _: &str) -> Result<Identity, Error> {
+        Ok(self.identity.clone())
     }
 }
 
@@ -71,13 +71,15 @@ impl<'a> LogAuditor<'a> {
 
 /// A log has no commands, and one alternative for each job.
 fn as_admitted(job: &Job, owner: Owner) -> Admitted {
-    let JobAttributes { name, user, project, queue, priority, labels, types, start_at, .. } =
-        JobAttributes::clone(&job.attributes);
+    let JobAttributes {
+        name, user, project, queue, priority, labels, types, start_at, begin, ..
+    } = JobAttributes::clone(&job.attributes);
     let spec = Spec {
         command: vec!["true".into()],
         request: job.alternatives[0].request.to_string(),
         walltime: Length(job.alternatives[0].walltime),
         at: start_at,
+        begin,
         name,
         project,
         queue,

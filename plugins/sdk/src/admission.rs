@@ -174,3 +174,15 @@ pub enum Admission {
     /// It is turned away with this message.
     Refuse(String),
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_default_is_told_from_a_value_that_was_given() {
+        let json = r#"{"walltime": 3600, "queue": "default", "given": ["queue"]}"#;
+        let submission: Submission = serde_json::from_str(json).unwrap();
+        assert_eq!(["queue", "walltime"].map(|key| submission.was_given(key)), [true, false]);
+    }
+}

@@ -65,7 +65,8 @@ impl Scheduler {
         has_started: bool,
     ) -> Option<Time> {
         let (state, now) = (&self.state, cycle.now);
-        let has_queue = !state.indexes.queued().is_empty();
+        // A deferred reservation is in no queue, but waits for the same things.
+        let has_queue = !state.indexes.queued().is_empty() || !state.deferrals.is_empty();
         let starts = cycle.placements.iter().map(|placement| placement.booking.start);
         let outage_ends = state.outages.iter().map(|outage| outage.window.end);
         let retry = cycle.faults.iter().any(|fault| {

@@ -3,19 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::Draft;
 use super::groups::{Pauses, Turn};
+use super::{Draft, Scope, Unplanned};
 use crate::policy::check_length;
 use crate::policy::instance::Partial;
 use crate::policy::subject::queues_of;
+use crate::state::entry::Entry;
 use crate::{
     Defer, Deferral, Failure, Hook, JobId, JobSummary, OnFailure, Policies, PolicyInstance, Reason,
     Recovery, Scheduler, State, Symbol,
 };
 
 impl Scheduler {
-    /// Each policy is asked once, about the jobs of all its queues, so that it can count what it hands
-    /// out. It is given only the jobs that those before it have let go.
+    /// Notes which jobs may not start in this cycle, and takes their replacements out of it.
     pub(super) fn defer(&mut self, policies: &mut Policies, draft: &mut Draft) {
         self.state_mut().deferrals.clear();
         if self.state.deferrals.may_have_begin_after(self.state.now) {
@@ -25,6 +25,24 @@ impl Scheduler {
         if !policies.can_defer() {
             return;
         }
+        let replaced = draft.cycle.replacements.iter().map(|it| it.placeholder).collect();
+        self.state_mut().deferrals.hide(replaced);
+        self.ask_in_turn(policies, draft);
+        self.state_mut().deferrals.hide(BTreeSet::new());
+
+        let state = &self.state;
+        draft.cycle.replacements.retain(|it| state.deferrals.reason(it.task.job).is_none());
+        if draft.scope == Scope::Forecast {
+            for job in state.due_reservations().map(|entry| entry.job.id) {
+                let reason = state.deferrals.reason(job).cloned();
+                draft.cycle.delays.extend(reason.map(|reason| Unplanned { job, reason }));
+            }
+        }
+    }
+
+    /// Each policy is asked once, about the jobs of all its queues, so that it can count what it hands
+    /// out. It is given only the jobs that those before it have let go.
+    fn ask_in_turn(&mut self, policies: &mut Policies, draft: &mut Draft) {
         let mut calls = BTreeMap::<usize, BTreeSet<usize>>::new();
         for (index, set) in policies.sets.iter().enumerate() {
             for (call, _) in &set.defer {
@@ -56,19 +74,28 @@ fn before_their_begin(state: &State, draft: &mut Draft) -> Vec<(JobId, Reason)> 
     early
 }
 
-/// The jobs that nothing else holds back, the most urgent queues first.
+/// The jobs that nothing else holds back. Those whose units are kept for them come first, and then
+/// the most urgent queues.
 fn candidates(state: &State, policies: &Policies, draft: &Draft) -> Vec<(Turn, JobSummary)> {
     let (pauses, mut queues) = (Pauses::of(state, draft), BTreeMap::new());
-    let mut candidates = Vec::new();
+    let mut candidate = |entry: &Entry| {
+        let queue = queues
+            .entry(entry.queue)
+            .or_insert_with(|| policies.queue(state.queue_name(entry.queue)));
+        (Turn::of(*queue, entry.is_besteffort()), state.summary_of(entry))
+    };
+    let reservations = state
+        .due_reservations()
+        .filter(|it| it.job.state.booking().is_some() || pauses.obstacle(state, it).is_none());
+    let replacing = draft.cycle.replacements.iter().map(|it| &state.entries[&it.task.job]);
+    let mut candidates = Vec::from_iter(reservations.chain(replacing).map(&mut candidate));
+    let with_units = candidates.len();
     for entry in state.queued_entries(false) {
         if !entry.is_reservation && pauses.obstacle(state, entry).is_none() {
-            let queue = queues
-                .entry(entry.queue)
-                .or_insert_with(|| policies.queue(state.queue_name(entry.queue)));
-            candidates.push((Turn::of(*queue, entry.is_besteffort()), state.summary_of(entry)));
+            candidates.push(candidate(entry));
         }
     }
-    candidates.sort_by_key(|(turn, _)| turn.urgency());
+    candidates[with_units..].sort_by_key(|(turn, _)| turn.urgency());
     candidates
 }
 

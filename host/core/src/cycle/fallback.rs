@@ -27,6 +27,19 @@ pub(super) struct Question<'a> {
     pub(super) repeated_for: Option<Arc<str>>,
 }
 
+impl<'a> Question<'a> {
+    /// One that a cycle asks once, and without whose answer nothing is planned.
+    pub(super) fn new(
+        hook: Hook,
+        queues: &'a [Symbol],
+        on_failure: OnFailure,
+        fallback: &Arc<str>,
+    ) -> Self {
+        let (fallback, last_resort) = (Arc::clone(fallback), Recovery::NothingPlanned);
+        Self { hook, queues, on_failure, fallback, last_resort, repeated_for: None }
+    }
+}
+
 impl Draft {
     /// The answer and whose it is, or `None` if nobody gave one. `ask` names the policy that fails.
     pub(super) fn ask<T>(

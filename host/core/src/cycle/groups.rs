@@ -73,7 +73,10 @@ impl Pauses {
         if let Some(retry_pause) = state.retry_pauses.lasting(entry.job.id, state.now) {
             return Some(Reason::RetryPause(retry_pause));
         }
-        if let Some(reason) = state.deferrals.reason(entry.job.id) {
+        // A new reservation is accepted or rejected all the same, and only its start is deferred.
+        if let Some(reason) = state.deferrals.reason(entry.job.id)
+            && !entry.is_reservation
+        {
             return Some(reason.clone());
         }
         let by_others = state.dependencies.obstacle(entry).or_else(|| state.gathering(entry));

@@ -29,15 +29,8 @@ pub(super) fn sort(
     group: &mut QueueGroup,
     draft: &mut Draft,
 ) -> Option<()> {
-    let question = Question {
-        hook: Hook::Order,
-        queues: &group.call.queues,
-        on_failure: set.on_failure,
-        fallback: Arc::clone(set.order_fallback.name()),
-        last_resort: Recovery::NothingPlanned,
-        repeated_for: None,
-    };
     let queues = &group.call.queues;
+    let question = Question::new(Hook::Order, queues, set.on_failure, set.order_fallback.name());
     let (scored, choice) = draft.ask(state, question, |choice| match choice {
         Choice::Configured => blend(state, queues, &mut set.order, &group.jobs),
         Choice::Fallback => {

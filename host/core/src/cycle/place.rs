@@ -163,14 +163,7 @@ fn ask_or_fall_back(
     draft: &mut Draft,
 ) -> Attempt {
     let queues = &group.call.queues;
-    let question = Question {
-        hook: Hook::Place,
-        queues,
-        on_failure: set.on_failure,
-        fallback: Arc::clone(set.place_fallback.name()),
-        last_resort: Recovery::NothingPlanned,
-        repeated_for: None,
-    };
+    let question = Question::new(Hook::Place, queues, set.on_failure, set.place_fallback.name());
     let (mut decider, mut withheld) = (Arc::clone(set.place.name()), Withheld::default());
     let answer = draft.ask(state, question, |choice| {
         if choice == Choice::Fallback {

@@ -25,12 +25,9 @@ impl VictimRanking<'_> {
     pub(super) fn ask(&self, set: &mut PolicySet, draft: &mut Draft) -> Option<Vec<f64>> {
         let (state, queues) = (self.state, &[self.queue]);
         let question = Question {
-            hook: Hook::Preempt,
-            queues,
-            on_failure: set.on_failure,
-            fallback: Arc::clone(set.preempt_fallback.name()),
             last_resort: Recovery::Unranked,
             repeated_for: Some(Arc::clone(set.preempt.name())),
+            ..Question::new(Hook::Preempt, queues, set.on_failure, set.preempt_fallback.name())
         };
         let (Partial { answer, withheld }, _) =
             draft.ask(state, question, |choice| match choice {

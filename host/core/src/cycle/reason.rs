@@ -28,6 +28,8 @@ pub enum Unreserved {
     NotReady,
     #[error("it could not start before its end")]
     Expired,
+    #[error("past its date, it {0}")]
+    Deferred(Box<Reason>),
 }
 
 /// Why a cycle gave a job no booking, or no earlier one.
@@ -113,7 +115,7 @@ pub enum Reason {
     /// The `share` policy turned the elastic job away for good, with these words.
     Refused(Arc<str>),
     /// The `share` policy gives the elastic job nothing for now, with these words.
-    Deferred(Arc<str>),
+    Ungranted(Arc<str>),
     /// The elastic job has this grant, and so no use for another process.
     Spare(u32),
     /// The elastic job has a grant for the process, but there is no room for it yet.
@@ -145,8 +147,10 @@ impl Reason {
     /// Without the words of a `defer` policy, which may quote what only the job's owner may see.
     pub fn for_others(&self) -> Self {
         let mut reason = self.clone();
-        if let Self::DeferredBy { why, .. } = &mut reason {
-            *why = "".into();
+        match &mut reason {
+            Self::DeferredBy { why, .. } => *why = "".into(),
+            Self::Unreserved(Unreserved::Deferred(cause)) => **cause = cause.for_others(),
+            _ => {}
         }
         reason
     }
@@ -178,7 +182,7 @@ impl Reason {
             Self::TooManyEvictions(_) => "too-many-evictions",
             Self::EvictedInVain(_) => "evicted-in-vain",
             Self::Refused(_) => "refused",
-            Self::Deferred(_) | Self::DeferredBy { .. } | Self::BeforeBegin(_) => "deferred",
+            Self::Ungranted(_) | Self::DeferredBy { .. } | Self::BeforeBegin(_) => "deferred",
             Self::Spare(_) => "spare",
             Self::NoRoom => "no-room",
             Self::OverGrant { .. } => "over-grant",
@@ -241,7 +245,7 @@ impl fmt::Display for Reason {
                 "waits its turn to evict, since only {most} jobs may be leaving (eviction.at_once)"
             ),
             Self::Refused(why) => write!(f, "is refused: {why}"),
-            Self::Deferred(why) => write!(f, "is deferred: {why}"),
+            Self::Ungranted(why) => write!(f, "is deferred: {why}"),
             Self::Spare(grant) => write!(f, "is spare while the grant is {grant}"),
             Self::NoRoom => f.write_str("is granted more than there is room for yet"),
             Self::OverGrant { until: Some(_) } => f.write_str(OVER_GRANT_FOR_NOW),

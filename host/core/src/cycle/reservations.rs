@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use super::floor::Floor;
 use crate::board::Workspace;
+use crate::state::entry::Entry;
 use crate::{
     Board, Booking, Effect, JobId, JobState, Outcome, Reason, Scheduler, State, Time, UnitSet,
     Unreserved,
 };
 
-/// How long a reservation waits for units that are down before it starts without them.
+/// How long a reservation waits for units that are down before it starts without them, and for a
+/// `defer` policy before it gives its units up.
 const RESERVATION_PATIENCE: Time = 300;
 
 impl Scheduler {
@@ -33,9 +35,8 @@ impl Scheduler {
         let reserved = self.state.reservations().map(|(job, booking)| (job, booking.clone()));
         let mut wishes = Vec::new();
         for (job, booking) in reserved.collect::<Vec<_>>() {
-            if booking.end() <= now {
-                let reason = Reason::Unreserved(Unreserved::Expired);
-                self.end(job, Outcome::Cancelled.into(), Some(reason));
+            if let Some(cause) = self.state.forfeit(job, &booking) {
+                self.end(job, Outcome::Cancelled.into(), Some(Reason::Unreserved(cause)));
                 wishes.push(now + 1);
             } else if let Some(units) = self.state.units_to_start_on(job, &booking) {
                 // A late start shortens the walltime, so that whatever is planned behind it stays put.
@@ -57,6 +58,30 @@ impl State {
         jobs.filter_map(|job| Some((job.id, job.state.booking()?)))
     }
 
+    /// The reservations that may start in this cycle: the accepted ones, and then the new ones.
+    pub(super) fn due_reservations(&self) -> impl Iterator<Item = &Entry> {
+        let accepted = self.reservations().filter(|(_, booking)| booking.start <= self.now);
+        let has_new = self.indexes.waiting_reservations() > 0;
+        let new = self.queued_entries(false).take_while(move |_| has_new).filter(|entry| {
+            entry.is_reservation && entry.job.attributes.start_at <= Some(self.now)
+        });
+        let due = accepted.map(|(job, _)| &self.entries[&job]).chain(new);
+        due.filter(|entry| self.dependencies.are_open(entry))
+    }
+
+    /// Why a reservation is cancelled now, if it is. A policy that fails has given no verdict, and
+    /// so cancels none.
+    fn forfeit(&self, job: JobId, booking: &Booking) -> Option<Unreserved> {
+        match self.deferrals.reason(job) {
+            Some(reason @ Reason::DeferredBy { .. })
+                if self.now >= booking.end().min(booking.start + RESERVATION_PATIENCE) =>
+            {
+                Some(Unreserved::Deferred(Box::new(reason.clone())))
+            }
+            _ => (booking.end() <= self.now).then_some(Unreserved::Expired),
+        }
+    }
+
     /// Notes the reservations whose units no longer serve their request.
     pub(crate) fn find_short_reservations(&mut self) {
         let is_short = |&(job, booking): &(JobId, &Booking)| match self.entries[&job]
@@ -74,7 +99,10 @@ impl State {
     /// The units on which a reservation starts now, if it does.
     fn units_to_start_on(&self, job: JobId, booking: &Booking) -> Option<UnitSet> {
         let entry = &self.entries[&job];
-        if self.now < booking.start || !self.dependencies.are_open(entry) {
+        if self.now < booking.start
+            || !self.dependencies.are_open(entry)
+            || self.deferrals.reason(job).is_some()
+        {
             return None;
         }
         let units = booking.units.difference(&self.down());

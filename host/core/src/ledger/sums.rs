@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{DAY, PayerKey, Totals, UNIT_SECONDS_MAX, USAGE_RETENTION, capped_sum, start_of_day};
+use crate::resources::levels;
 use crate::{JobState, Part, Seconds, State, Symbol, Time, Window};
 
 /// What a unit of each level is billed as.
@@ -13,10 +14,9 @@ pub struct Weights(pub Arc<BTreeMap<String, f64>>);
 impl Weights {
     /// A level that is not listed weighs 1, unless it is a finer measure of one that is.
     pub fn of(&self, level: &str) -> f64 {
-        let by_coarser = || match level {
-            "memory_mib" => Some(self.0.get("memory")? / 1024.0),
-            "millicore" => Some(self.0.get("core")? / 1000.0),
-            _ => None,
+        let by_coarser = || {
+            let (coarser, units) = levels::coarser(level)?;
+            Some(self.0.get(coarser)? / f64::from(units))
         };
         self.0.get(level).copied().or_else(by_coarser).unwrap_or(1.0)
     }

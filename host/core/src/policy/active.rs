@@ -108,6 +108,11 @@ impl Policies {
         self.queues.get(name).copied().unwrap_or_default()
     }
 
+    /// Whether any queue has an `admit` policy.
+    pub fn has_admit(&self) -> bool {
+        self.sets.iter().any(|set| !set.admit.is_empty())
+    }
+
     /// Whether any queue has a `defer` policy.
     pub fn can_defer(&self) -> bool {
         self.sets.iter().any(|set| !set.defer.is_empty())

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use smallvec::smallvec;
 
 use crate::{
-    Alternative, Count, Effect, Ending, Job, JobId, Outcome, Request, Scheduler, State, Term,
+    Alternative, Count, Effect, Ending, Job, JobId, MEMORY_LEVELS, Outcome, Request, Scheduler,
+    State, Term,
 };
 
-/// The levels that stand for memory, each with the MiB in one of its units.
-pub const MEMORY_LEVELS: [(&str, u64); 2] = [("memory", 1024), ("memory_mib", 1)];
 /// What a request keeps above the peak, and the least that it shrinks to.
 const HEADROOM_MIB: u64 = 256;
 const INCREMENT_MIB: u64 = 2048;

@@ -1,5 +1,7 @@
 //! The jobs that the current cycle leaves for later.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 
 use crate::{JobId, Reason, Time};
@@ -9,12 +11,27 @@ pub(crate) struct Deferrals {
     reasons: HashMap<JobId, Reason>,
     /// The latest `begin` that any job has had. From then on no cycle need look for one.
     last_begin: Option<Time>,
+    /// While the policies are asked, the placeholders whose tasks they are asked about. A policy that
+    /// counts would otherwise count each such pair twice.
+    hidden: BTreeSet<JobId>,
 }
 
 impl Deferrals {
     #[inline]
     pub(crate) fn reason(&self, job: JobId) -> Option<&Reason> {
         if self.reasons.is_empty() { None } else { self.reasons.get(&job) }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.reasons.is_empty()
+    }
+
+    pub(crate) fn hide(&mut self, placeholders: BTreeSet<JobId>) {
+        self.hidden = placeholders;
+    }
+
+    pub(super) fn hides(&self, job: JobId) -> bool {
+        self.hidden.contains(&job)
     }
 
     pub(super) fn has_times(&self) -> bool {

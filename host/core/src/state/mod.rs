@@ -222,6 +222,13 @@ impl State {
         self.indexes.booked().iter().map(|(_, id)| &self.entries[id].job)
     }
 
+    /// The running jobs as policies are shown them, by the end of their walltime.
+    pub fn running(&self) -> impl Iterator<Item = &Job> {
+        self.booked().filter(|job| {
+            matches!(job.state, JobState::Running(_)) && !self.deferrals.hides(job.id)
+        })
+    }
+
     /// How many jobs of a user have not ended.
     pub fn live_jobs_of(&self, user: &str) -> u64 {
         self.symbols.find(user).map_or(0, |user| self.indexes.live_jobs_of(user).into())

@@ -14,9 +14,6 @@ use crate::Owner;
 /// Units by leaf level. No level has none.
 pub type Amounts = BTreeMap<String, u32>;
 
-/// The level of memory, in MiB.
-pub(super) const MEMORY: &str = "memory_mib";
-
 /// An engine's nodes and waiting work, at one moment.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClusterSnapshot {

@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::cgroup::Cgroup;
 use super::reap::Reaped;
 use super::rebind::rebind;
-use super::spares::{EmptyCgroup, Spares};
+use super::spares::{Enclosure, Spares};
 use super::whereabouts::MARK_VARIABLE;
 use super::{Confinement, processes};
 
@@ -28,11 +27,8 @@ pub(super) struct Use {
 pub(super) struct Members {
     monitor: Pid,
     monitor_end: Option<Reaped>,
-    cgroup: Cgroup,
-    /// What earlier runs used in the cgroup.
-    earlier_cpu_ms: u64,
+    enclosure: Enclosure,
     mark: String,
-    confinement: Confinement,
     watched: Watched,
 }
 
@@ -66,13 +62,12 @@ impl Members {
     /// `inherited_bytes` is the size of the runner.
     pub(super) fn new(
         monitor: Pid,
-        empty: EmptyCgroup,
+        enclosure: Enclosure,
         mark: String,
         inherited_bytes: u64,
     ) -> Self {
-        let EmptyCgroup { cgroup, confinement, cpu_ms: earlier_cpu_ms } = empty;
         let watched = Watched { inherited_bytes, ..Watched::default() };
-        Self { monitor, monitor_end: None, cgroup, earlier_cpu_ms, mark, confinement, watched }
+        Self { monitor, monitor_end: None, enclosure, mark, watched }
     }
 
     pub(super) fn on_monitor_end(&mut self, end: Reaped) {
@@ -89,10 +84,10 @@ impl Members {
     fn list(&self) -> BTreeSet<Pid> {
         let mut found = match self.monitor_end {
             None => processes::descendants([self.monitor]),
-            Some(_) if self.cgroup.tracks() => BTreeSet::new(),
+            Some(_) if self.enclosure.cgroup.tracks() => BTreeSet::new(),
             Some(_) => processes::marked(&format!("{MARK_VARIABLE}={}", self.mark)),
         };
-        found.extend(self.cgroup.processes());
+        found.extend(self.enclosure.cgroup.processes());
         found
     }
 
@@ -103,7 +98,7 @@ impl Members {
 
     pub(super) fn signal(&self, signals: &[Signal]) {
         if signals.contains(&Signal::SIGKILL) {
-            self.cgroup.kill();
+            self.enclosure.cgroup.kill();
         }
         let processes = self.list();
         for &signal in signals {
@@ -121,15 +116,16 @@ impl Members {
 
     /// Holds them to fewer units, if they have lost processors.
     pub(super) fn narrow(&mut self, confinement: &Confinement) {
-        if !confinement.cpus.is_empty() && confinement.cpus != self.confinement.cpus {
-            self.confinement = confinement.clone();
+        if !confinement.cpus.is_empty() && confinement.cpus != self.enclosure.confinement.cpus {
+            self.enclosure.confinement = confinement.clone();
             self.confine_again();
             rebind(|| self.list(), &confinement.cpus);
         }
     }
 
     pub(super) fn confine_again(&self) {
-        let _it_holds_more_memory_than_that = self.cgroup.confine(&self.confinement);
+        let _it_holds_more_memory_than_that =
+            self.enclosure.cgroup.confine(&self.enclosure.confinement);
     }
 
     /// Looks at their memory, and returns whether they have run out of it.
@@ -140,36 +136,35 @@ impl Members {
             let own = self.list().into_iter().filter(|&it| processes::mapped_pages(it) != shared);
             own.map(processes::held_bytes).sum()
         };
-        let held = self.cgroup.held_bytes().unwrap_or_else(of_each);
+        let held = self.enclosure.cgroup.held_bytes().unwrap_or_else(of_each);
         self.watched.seen_bytes = self.watched.seen_bytes.max(held);
         self.watched.samples = self.watched.samples.saturating_add(1);
-        self.cgroup.has_memory_kill()
+        self.enclosure.cgroup.has_memory_kill()
     }
 
     /// Removes the cgroup, or leaves it to `spares` if it is as good as new.
     pub(super) fn close(&self, spares: Option<&mut Spares>) -> Use {
-        let charged = self.cgroup.charged_peak_bytes();
+        let charged = self.enclosure.cgroup.charged_peak_bytes();
         let mut peak =
             self.watched.peak(self.monitor_end.map_or(0, |end| end.largest_bytes), charged);
-        let shortage = self.cgroup.has_memory_kill().then(|| {
-            let memory = self.confinement.memory;
+        let shortage = self.enclosure.cgroup.has_memory_kill().then(|| {
+            let memory = self.enclosure.confinement.memory;
             let limit = memory.limit().filter(|&limit| charged.unwrap_or(limit) >= limit / 10 * 9);
             peak = limit.unwrap_or(peak);
             memory.explain_kill(limit.is_some(), peak.div_ceil(1 << 20))
         });
-        let all_cpu_ms = self.cgroup.cpu_ms();
-        let cpu_ms = all_cpu_ms.map(|all| all.saturating_sub(self.earlier_cpu_ms));
+        let all_cpu_ms = self.enclosure.cgroup.cpu_ms();
+        let cpu_ms = all_cpu_ms.map(|all| all.saturating_sub(self.enclosure.earlier_cpu_ms));
         let cpu_ms = cpu_ms.or(self.monitor_end.map(|end| end.cpu_ms));
         let is_clean = self.monitor_status() == Some(0)
             && shortage.is_none()
             && charged.is_some_and(|bytes| bytes <= SPARE_BYTES_MAX);
         match spares.filter(|_| is_clean) {
-            Some(spares) => spares.keep(EmptyCgroup {
-                cgroup: self.cgroup.clone(),
-                confinement: self.confinement.clone(),
-                cpu_ms: all_cpu_ms.unwrap_or(0),
+            Some(spares) => spares.keep(Enclosure {
+                earlier_cpu_ms: all_cpu_ms.unwrap_or(0),
+                ..self.enclosure.clone()
             }),
-            None => _ = self.cgroup.remove(),
+            None => _ = self.enclosure.cgroup.remove(),
         }
         Use { peak_mib: (peak > 0).then(|| peak.div_ceil(1 << 20)), cpu_ms, shortage }
     }

@@ -13,7 +13,7 @@ use super::monitor::Monitor;
 use super::reap::reap;
 use super::reports::Reports;
 use super::running::{Finish, Running, Terms};
-use super::spares::{EmptyCgroup, Spares};
+use super::spares::{Enclosure, Spares};
 use super::spawn::{Names, SpawnError, Spawner};
 use super::whereabouts::Whereabouts;
 use super::{Invocation, Launch, processes};
@@ -28,7 +28,7 @@ const PREPARED_MAX: usize = 16;
 /// A launch that only lacks its process.
 struct Prepared {
     monitor: Monitor,
-    empty: EmptyCgroup,
+    enclosure: Enclosure,
     terms: Terms,
     names: Names,
 }
@@ -112,19 +112,19 @@ impl Runner {
 
     fn prepare(&mut self, run: Invocation<'_>) -> Result<Prepared, SpawnError> {
         let confinement = &run.launch.confinement;
-        let empty = match self.spares.take(confinement) {
+        let enclosure = match self.spares.take(confinement) {
             Some(spare) => spare,
             None => {
                 self.cgroups_made += 1;
                 let cgroup = self.whereabouts.make_cgroup(self.cgroups_made, confinement)?;
-                EmptyCgroup { cgroup, confinement: confinement.clone(), cpu_ms: 0 }
+                Enclosure { cgroup, confinement: confinement.clone(), earlier_cpu_ms: 0 }
             }
         };
         let Self { whereabouts, ceilings, needs_room, .. } = &*self;
         let monitor = Spawner { whereabouts, ceilings, needs_room: *needs_room }
-            .monitor(run, &empty.cgroup)
-            .inspect_err(|_| _ = empty.cgroup.remove())?;
-        Ok(Prepared { monitor, empty, terms: Terms::of(run.launch), names: Names::of(run) })
+            .monitor(run, &enclosure.cgroup)
+            .inspect_err(|_| _ = enclosure.cgroup.remove())?;
+        Ok(Prepared { monitor, enclosure, terms: Terms::of(run.launch), names: Names::of(run) })
     }
 
     /// After a fork, the first write to each page is a fault. Forks in a row share those.
@@ -134,15 +134,15 @@ impl Runner {
         }
         let own_bytes = processes::own_bytes();
         let forks = Vec::from_iter(self.prepared.iter().map(|it| it.monitor.fork(&self.reports)));
-        for (Prepared { empty, terms, names, .. }, fork) in self.prepared.drain(..).zip(forks) {
+        for (Prepared { enclosure, terms, names, .. }, fork) in self.prepared.drain(..).zip(forks) {
             match fork {
                 Ok(monitor) => {
                     let mark = self.whereabouts.mark(terms.attempt);
-                    let members = Members::new(monitor, empty, mark, own_bytes);
+                    let members = Members::new(monitor, enclosure, mark, own_bytes);
                     self.runs.insert(monitor, Running::new(terms, members, names));
                 }
                 Err(errno) => {
-                    empty.cgroup.remove();
+                    enclosure.cgroup.remove();
                     let error = SpawnError::Fork(errno.into());
                     self.finished.push(Finish::unstarted(terms.attempt, &error));
                 }

@@ -10,21 +10,22 @@ use super::cgroup::Cgroup;
 const KEPT_FOR: Duration = Duration::from_millis(100);
 const SPARES_MAX: usize = 64;
 
-/// A cgroup with no process, and next to nothing charged to it.
-#[derive(Debug)]
-pub(super) struct EmptyCgroup {
+/// A cgroup with the limits that are set on it, which runs use one after another.
+#[derive(Clone, Debug)]
+pub(super) struct Enclosure {
     pub(super) cgroup: Cgroup,
     pub(super) confinement: Confinement,
     /// What earlier runs have used in it.
-    pub(super) cpu_ms: u64,
+    pub(super) earlier_cpu_ms: u64,
 }
 
-/// Each with the time of its removal, oldest first.
+/// Each with the time of its removal, oldest first. They have no process, and next to nothing
+/// charged to them.
 #[derive(Debug, Default)]
-pub(super) struct Spares(Vec<(Instant, EmptyCgroup)>);
+pub(super) struct Spares(Vec<(Instant, Enclosure)>);
 
 impl Spares {
-    pub(super) fn keep(&mut self, spare: EmptyCgroup) {
+    pub(super) fn keep(&mut self, spare: Enclosure) {
         if self.0.len() < SPARES_MAX {
             self.0.push((Instant::now() + KEPT_FOR, spare));
         } else {
@@ -32,7 +33,7 @@ impl Spares {
         }
     }
 
-    pub(super) fn take(&mut self, confinement: &Confinement) -> Option<EmptyCgroup> {
+    pub(super) fn take(&mut self, confinement: &Confinement) -> Option<Enclosure> {
         let index = self.0.iter().rposition(|(_, it)| it.confinement == *confinement)?;
         Some(self.0.remove(index).1)
     }

@@ -1,5 +1,6 @@
 //! Scenarios: one moment of a cluster, with the plan that should come out.
 
+mod amended;
 mod capture;
 mod capture_elastic;
 mod capture_jobs;
@@ -14,10 +15,11 @@ mod rewrite;
 pub mod steps;
 mod user_entry;
 
+pub use amended::Amended;
 pub use capture::Capture;
 pub use error::{JobEntryError, ScenarioError};
 pub use file::Scenario;
 pub use job_entry::{JobEntry, PartOf};
+pub use user_entry::UserEntry;
 
 pub use crate::evicted::EvictedEntry;
-pub use user_entry::UserEntry;

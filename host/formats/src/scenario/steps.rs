@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::amended::Amended;
 use super::job_entry::JobEntry;
-use crate::amendment::Amended;
 use crate::defaults::is_default;
 use crate::elastic::ReportEntry;
 use crate::facts::FactTable;

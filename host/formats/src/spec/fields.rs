@@ -56,6 +56,16 @@ pub struct Spec {
     pub given: Given,
 }
 
+/// The values whose default an owner may also write out, which makes them count as given.
+#[expect(missing_docs, reason = "they are those of `Spec`")]
+pub struct Written {
+    pub request: Option<String>,
+    pub walltime: Option<Length>,
+    pub queue: Option<String>,
+    pub priority: Option<i32>,
+    pub retries: Option<u32>,
+}
+
 /// The job in Slurm or Kubernetes that a job stands for.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Adopted {
@@ -114,6 +124,29 @@ impl Spec {
     pub fn alternatives(&self) -> impl Iterator<Item = AlternativeEntry> {
         let first = AlternativeEntry { request: self.request.clone(), walltime: self.walltime };
         [first].into_iter().chain(self.or.iter().cloned())
+    }
+
+    /// With these values where they are written, which then count as [given](Self::with_given).
+    pub fn with_written(
+        self,
+        Written { request, walltime, queue, priority, retries }: Written,
+    ) -> Self {
+        let keys = [
+            (Key::Request, request.is_some()),
+            (Key::Walltime, walltime.is_some()),
+            (Key::Queue, queue.is_some()),
+            (Key::Priority, priority.is_some()),
+            (Key::Retries, retries.is_some()),
+        ];
+        let spec = Self {
+            request: request.unwrap_or(self.request),
+            walltime: walltime.unwrap_or(self.walltime),
+            queue: queue.unwrap_or(self.queue),
+            priority: priority.unwrap_or(self.priority),
+            retries: retries.unwrap_or(self.retries),
+            ..self
+        };
+        spec.with_given(keys)
     }
 
     /// Counts these keys as given, and all whose values are not the defaults.

@@ -5,5 +5,5 @@ mod fields;
 mod parts;
 
 pub use error::SpecError;
-pub use fields::{Adopted, Spec};
+pub use fields::{Adopted, Spec, Written};
 pub use parts::Part;

@@ -28,5 +28,5 @@ pub use oarsub::{
 };
 pub use request::parse_request;
 pub use shape::parse_shape;
-pub use size::{MEMORY_GIB, MEMORY_MIB, parse_mib};
+pub use size::parse_mib;
 pub use units::{Units, parse_units};

@@ -1,17 +1,10 @@
-//! Sizes of memory in requests, and the two levels that memory is counted in.
+//! Sizes of memory in requests.
 
-use slotwise_core::{Cluster, Count, Term, is_name_character};
+use slotwise_core::{Cluster, Count, MEMORY_GIB, MEMORY_MIB, MIB_IN_GIB, Term, is_name_character};
 use winnow::ascii::{Caseless, digit1};
 use winnow::combinator::{alt, not, opt};
 use winnow::prelude::*;
 use winnow::token::one_of;
-
-/// The level whose units are GiB.
-pub const MEMORY_GIB: &str = "memory";
-/// The level whose units are MiB.
-pub const MEMORY_MIB: &str = "memory_mib";
-
-const MIB_IN_GIB: u32 = 1024;
 
 /// The like of `512M`, `1.5G` or `8GiB`, in MiB and rounded up. Every unit is a power of 1,024.
 pub(super) fn size(input: &mut &str) -> ModalResult<f64> {

@@ -154,8 +154,8 @@ impl Host for Script {
         Ok(self.directory.layout(job))
     }
 
-    fn identity(&self, _: Owner, user: &str) -> Identity {
+    fn identity(&self, _: Owner, user: &str) -> Result<Identity, Error> {
         let UserEntry { groups, admin, .. } = self.user(user);
-        Identity { groups, is_admin: admin }
+        Ok(Identity { groups, is_admin: admin })
     }
 }

@@ -89,9 +89,7 @@ pub(super) async fn submit(
     spec.env =
         basics.map(|(name, value)| (name.into(), value.into())).into_iter().chain(env).collect();
     spec.folder.get_or_insert(home);
-    if !shared.groups.are_fresh(owner) {
-        look_up_groups(&shared, owner).await?;
-    }
+    look_up_groups(&shared, owner).await?;
     let intake = Box::new(Intake { spec, owner, user, submitted: shared.now(), key, fingerprint });
     Ok((
         StatusCode::CREATED,
@@ -174,6 +172,9 @@ pub(super) async fn owned(shared: &Arc<Shared>, caller: &Caller, job: &JobRef) -
 
 /// Looks up the groups of these jobs' owner, who need not be the caller, for the `admit` policies.
 pub(super) async fn look_up_owner(shared: &Arc<Shared>, ids: &Ids) -> Result<()> {
+    if !shared.active().has_admit() {
+        return Ok(());
+    }
     let id = *ids.start();
     let owner =
         shared.query(move |it| Ok(it.jobs(&(id..=id))?.pop().map(|it| it.submission.owner)));
@@ -181,11 +182,17 @@ pub(super) async fn look_up_owner(shared: &Arc<Shared>, ids: &Ids) -> Result<()>
     look_up_groups(shared, owner).await
 }
 
-/// Only `admit` policies read them, so without one a failed lookup refuses nothing.
+/// Only `admit` policies read them, so a failed lookup refuses only what gets to one.
 async fn look_up_groups(shared: &Arc<Shared>, owner: slotwise_controller::Owner) -> Result<()> {
+    if shared.groups.are_fresh(owner) || !shared.active().has_admit() {
+        return Ok(());
+    }
     let theirs = Arc::clone(shared);
-    let looked_up = blocking(move || theirs.groups.refresh(owner)).await;
-    if shared.active().has_admit() { looked_up } else { Ok(()) }
+    blocking(move || {
+        theirs.groups.refresh(owner);
+        Ok(())
+    })
+    .await
 }
 
 /// Cancels, holds, releases, retries or waives a job, or those tasks of an array that it can.

@@ -5,19 +5,18 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 
 use axum::serve::Listener;
-use slotwise_engines::SocketPath;
+use slotwise_engines::{FileId, SocketPath};
 use tokio::net::unix::SocketAddr;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::{Interval, MissedTickBehavior, interval};
 
-use crate::folder::Identity;
 use crate::warden::ROUND;
 
 pub(super) struct Socket {
     /// It leads into this daemon's folder, even if another has taken that folder's name.
     path: SocketPath,
     listener: UnixListener,
-    identity: Option<Identity>,
+    file: Option<FileId>,
     rounds: Interval,
 }
 
@@ -32,16 +31,16 @@ impl Socket {
     pub(super) fn bind(path: SocketPath) -> io::Result<Self> {
         let (listener, mut rounds) = (bind(&path)?, interval(ROUND));
         rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        Ok(Self { identity: Identity::at(&path), path, listener, rounds })
+        Ok(Self { file: FileId::at(&path), path, listener, rounds })
     }
 
     /// A failure is tried again in the next round.
     fn mend(&mut self) {
-        if Identity::at(&self.path) != self.identity
+        if FileId::at(&self.path) != self.file
             && let Ok(listener) = bind(&self.path)
         {
             tracing::warn!("the API's socket was removed, and has been made again");
-            (self.listener, self.identity) = (listener, Identity::at(&self.path));
+            (self.listener, self.file) = (listener, FileId::at(&self.path));
         }
     }
 }

@@ -1,8 +1,9 @@
 //! The daemon's dealings with an engine that is a system of its own.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use slotwise_controller::Attempt;
+use slotwise_controller::{Attempt, Owner};
 use slotwise_core::UnitSet;
 use slotwise_engines::external::{
     ClusterSnapshot, EngineCommand, ExternalJob, Link, News, NodeReport, Part,
@@ -103,7 +104,8 @@ impl Daemon {
         Ok(())
     }
 
-    fn review_external_jobs(&mut self, external_jobs: &[Arc<ExternalJob>]) {
+    pub(super) fn review_external_jobs(&mut self, external_jobs: &[Arc<ExternalJob>]) {
+        self.group_lookup.set_waiting(&self.shared, Vec::new());
         let present: Present<'_> = external_jobs.iter().map(|it| (&*it.key, it)).collect();
         for Outdated { id, live, is_changed } in
             self.adoptions.take_outdated(&present, self.controller.state())
@@ -119,9 +121,25 @@ impl Daemon {
             return;
         }
         self.adoptions.expire_refusals(&present);
+        self.adopt_new(external_jobs, &BTreeSet::new());
+    }
+
+    pub(super) fn adopt_looked_up(&mut self) {
+        if let Some((external_jobs, owners)) = self.group_lookup.take_done() {
+            self.adopt_new(&external_jobs, &owners);
+        }
+    }
+
+    /// The owners that were just `looked_up` count as known, however long that took.
+    fn adopt_new(&mut self, external_jobs: &[Arc<ExternalJob>], looked_up: &BTreeSet<Owner>) {
+        let (has_admit, groups) = (self.active.has_admit(), &self.shared.groups);
         let new = external_jobs.iter().filter(|it| self.adoptions.is_new(&it.key));
+        let (ready, waiting): (Vec<_>, Vec<_>) = new.partition(|it| {
+            !has_admit || looked_up.contains(&it.owner) || groups.are_fresh(it.owner)
+        });
+        self.group_lookup.set_waiting(&self.shared, waiting.into_iter().cloned().collect());
         let (gangs, others): (Vec<_>, Vec<_>) =
-            new.partition(|it| matches!(it.part, Part::Gang(..)));
+            ready.into_iter().partition(|it| matches!(it.part, Part::Gang(..)));
         for batch in gangs.chunks(BATCH_MAX).chain(others.chunks(BATCH_MAX)) {
             self.adopt(batch);
         }

@@ -115,8 +115,8 @@ impl Host for DaemonHost<'_> {
         Ok(self.store.next_rank(gang.0, group).map_err(Problem::from)?)
     }
 
-    fn identity(&self, owner: Owner, user: &str) -> Identity {
-        Identity { groups: self.groups.of(owner), is_admin: self.active.is_admin(owner.uid, user) }
+    fn identity(&self, owner: Owner, user: &str) -> Result<Identity, Error> {
+        Ok(self.active.identity(owner, user, self.groups)?)
     }
 
     fn adapt(&self, spec: &Spec, request: Request) -> Result<Request, Error> {

@@ -13,6 +13,7 @@ mod drains;
 mod endings;
 mod engine;
 mod executors;
+mod group_lookup;
 mod host;
 mod keeper;
 mod notices;
@@ -52,6 +53,7 @@ use backlog::{Backlog, Errand, Work};
 use captures::Captures;
 use drains::Drains;
 use executors::Executors;
+use group_lookup::GroupLookup;
 use host::DaemonHost;
 use notices::Notices;
 use outside::Outside;
@@ -75,6 +77,7 @@ pub(crate) struct Daemon {
     executors: Executors,
     outside: Outside,
     adoptions: Adoptions,
+    group_lookup: GroupLookup,
     /// Submissions, retries and updates. The other actions have their own, so no `cancel` waits for those.
     admissions: Backlog,
     actions: Backlog,
@@ -104,6 +107,7 @@ impl Daemon {
             executors: Executors::default(),
             outside: Outside::new(store.inventory()?),
             adoptions: Adoptions::default(),
+            group_lookup: GroupLookup::default(),
             admissions: Backlog::default(),
             actions: Backlog::default(),
             notices: Notices::default(),
@@ -180,6 +184,7 @@ impl Daemon {
             return ControlFlow::Break(());
         }
         self.read_snapshot();
+        self.adopt_looked_up();
         self.admit();
         if self.unwritten.is_awaited() {
             self.write();
@@ -224,6 +229,7 @@ impl Daemon {
             Message::Keeper(news) => self.on_keeper_news(news),
             Message::Linked(link) => self.on_linked(link),
             Message::Engine(news) => self.on_news(news),
+            Message::LookedUp(owners) => self.group_lookup.on_looked_up(owners),
             Message::Forecast => self.explain_to_external_jobs(),
             Message::Swap(swap, active_policies, reply) => answer(
                 reply,

@@ -162,7 +162,7 @@ impl Daemon {
         let Intake { ref mut spec, owner, ref user, submitted, ref key, ref fingerprint } = *intake;
         let (queue, is_adopted) = (spec.queue.clone(), spec.adopted.is_some());
         // Only an `admit` policy can leave a submission unfinished, to be prepared again.
-        let may_resume = self.controller.policies().sets.iter().any(|set| !set.admit.is_empty());
+        let may_resume = self.controller.policies().has_admit();
         let spec = if may_resume { spec.clone() } else { std::mem::take(spec) };
         let (id, now) = (JobId(self.last_id + pending.batch.jobs() + 1), self.shared.now());
         let (controller, host) = self.controller_and_host();

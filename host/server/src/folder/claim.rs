@@ -7,9 +7,10 @@ use std::path::Path;
 
 use nix::libc::{O_DIRECTORY, O_PATH};
 use nix::unistd::geteuid;
+use slotwise_engines::is_at;
 
 use super::network::network_filesystem;
-use super::{FolderError, Identity, SYSTEM_FOLDER, StateFolder};
+use super::{FolderError, SYSTEM_FOLDER, StateFolder};
 
 /// Keeps other daemons out for as long as it lives. It locks the file `lock`, which is there before
 /// any database is; and the database, in case someone removes that file.
@@ -20,10 +21,6 @@ pub(crate) struct Claim {
     itself: File,
     lock: File,
     database: Option<File>,
-}
-
-fn is_at(file: &File, path: &Path) -> bool {
-    file.metadata().is_ok_and(|held| Identity::at(path) == Some(Identity::of(&held)))
 }
 
 fn open_folder(path: &Path) -> io::Result<File> {

@@ -6,7 +6,7 @@ mod network;
 mod reserve;
 mod scratch;
 
-use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions};
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -147,24 +147,6 @@ fn provide(folder: &Path, mode: u32) -> Result<(), FolderError> {
     itself
         .and_then(|itself| itself.set_permissions(Permissions::from_mode(mode)))
         .map_err(FolderError::unmade(folder))
-}
-
-/// Tells a file from another that has taken its name, for as long as it is held open.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Identity {
-    device: u64,
-    inode: u64,
-}
-
-impl Identity {
-    /// That of whatever the path leads to now.
-    pub(crate) fn at(path: impl AsRef<Path>) -> Option<Self> {
-        fs::metadata(path).ok().as_ref().map(Self::of)
-    }
-
-    fn of(metadata: &Metadata) -> Self {
-        Self { device: metadata.dev(), inode: metadata.ino() }
-    }
 }
 
 /// The mode for a copy of this file, which others may read only if they may read the file.

@@ -4,16 +4,15 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use slotwise_core::{AFTER_SUCCESS, DEFAULT_QUEUE};
+use slotwise_core::AFTER_SUCCESS;
 use slotwise_engines::local::CheckpointSignal;
 use slotwise_formats::amendment::Amendment;
 use slotwise_formats::gang::GangEntry;
-use slotwise_formats::given::{Given, Key};
 use slotwise_formats::inheritance::{Inheritance, SoftLimits, Umask};
-use slotwise_formats::job::{AfterEntry, AlternativeEntry, DEFAULT_REQUEST, DEFAULT_WALLTIME};
+use slotwise_formats::job::{AfterEntry, AlternativeEntry};
 use slotwise_formats::measured::Measured;
 use slotwise_formats::script::Script;
-use slotwise_formats::spec::Spec;
+use slotwise_formats::spec::{Spec, Written};
 use slotwise_formats::streams::{FilePattern, StreamPatterns};
 use slotwise_formats::syntax::Length;
 pub use slotwise_formats::tasks::JobRef;
@@ -130,29 +129,18 @@ impl Submission {
             .script
             .map(|it| Script::attach(&it.text, it.terms(), &mut self.command, &mut self.env));
         let after = |After { job, kind }| AfterEntry { kind, ..AfterEntry::on(JobRef::into(job)) };
-        let given = [
-            (Key::Request, self.request.is_some()),
-            (Key::Walltime, self.walltime.is_some()),
-            (Key::Queue, self.queue.is_some()),
-            (Key::Priority, self.priority.is_some()),
-            (Key::Retries, self.retries.is_some()),
-        ];
+        let Self { request, walltime, queue, priority, retries, .. } = self;
         Spec {
             command: self.command,
-            request: self.request.unwrap_or_else(|| DEFAULT_REQUEST.into()),
-            walltime: self.walltime.unwrap_or(Length(DEFAULT_WALLTIME)),
             or: self.or,
             types: self.types,
             at: self.at,
             begin: self.begin,
             checkpoint: self.checkpoint,
             signal: self.signal.map(String::from),
-            queue: self.queue.unwrap_or_else(|| DEFAULT_QUEUE.into()),
             name: self.name,
             project: self.project,
-            priority: self.priority.unwrap_or(0),
             labels: self.labels,
-            retries: self.retries.unwrap_or(0),
             hold: self.hold,
             after: self.after.into_iter().map(after).collect(),
             array: self.array,
@@ -160,8 +148,6 @@ impl Submission {
             elastic: self.elastic.map(Into::into),
             gang: self.gang,
             join: self.join,
-            member: None,
-            adopted: None,
             inheritance: Inheritance { umask: self.umask, limits: self.limits },
             env: self.env,
             folder: self.folder,
@@ -172,9 +158,9 @@ impl Submission {
                 error: self.error,
                 appends: self.append,
             },
-            given: Given::new(),
+            ..Spec::default()
         }
-        .with_given(given)
+        .with_written(Written { request, walltime, queue, priority, retries })
     }
 }
 

@@ -88,9 +88,7 @@ fn parse(set: &str, mut flags: PolicyFlags, base: &PolicyConfig) -> Result<Conte
 fn describe(policy_config: &mut PolicyConfig) -> String {
     let mut words = Vec::new();
     for hook in [Hook::Order, Hook::Place, Hook::Select, Hook::Defer] {
-        for choice in
-            policy_config.policy.choices(hook).iter().filter(|choice| choice.plugin != "none")
-        {
+        for choice in policy_config.policy.choices(hook).iter().filter(|choice| !choice.is_none()) {
             words.push(format!("{}={}", hook.name(), choice.plugin));
             let settings = choice.settings.iter();
             words.extend(settings.map(|(key, value)| format!("{}.{key}={value}", hook.name())));

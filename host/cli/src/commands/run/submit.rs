@@ -57,8 +57,8 @@ impl Host for FileHost {
         self.layouts.get(&job).cloned().ok_or(Refusal::UnknownJob(JobId(job)).into())
     }
 
-    fn identity(&self, _: Owner, _: &str) -> Identity {
-        self.identity.clone()
+    fn identity(&self, _: Owner, _: &str) -> Result<Identity, Error> {
+        Ok(self.identity.clone())
     }
 
     /// A file has a limit of its own.
@@ -89,7 +89,7 @@ pub(super) fn controller(
 
 pub(super) fn submit(controller: &mut Controller, jobs: Vec<FileJob>) -> Result<Envs, FileError> {
     let owner = Owner { uid: geteuid().as_raw(), gid: getegid().as_raw() };
-    let has_admit = controller.policies().sets.iter().any(|set| !set.admit.is_empty());
+    let has_admit = controller.policies().has_admit();
     let groups = has_admit.then(|| slotwise_engines::group_names(owner)).transpose();
     let groups = groups.map_err(FileError::Groups)?.unwrap_or_default();
     let host = FileHost {

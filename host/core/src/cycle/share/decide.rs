@@ -22,14 +22,7 @@ pub(super) fn ask(
     let queues = &queues_of(state, jobs);
     let names = [set.share.name(), set.share_fallback.name()].map(Arc::clone);
     let [name, fallback] = &names;
-    let question = Question {
-        hook: Hook::Share,
-        queues,
-        on_failure: set.on_failure,
-        fallback: Arc::clone(fallback),
-        last_resort: Recovery::NothingPlanned,
-        repeated_for: None,
-    };
+    let question = Question::new(Hook::Share, queues, set.on_failure, fallback);
     let (Partial { answer, withheld }, choice) =
         draft.ask(state, question, |choice| match choice {
             Choice::Configured => (set.share)

@@ -114,7 +114,7 @@ impl<'a> Member<'a> {
         let keep = |processes| Grant { processes, ..Grant::default() };
         let (grant, reason) = match decision {
             Decision::Grant(grant) => (grant, self.reason.take()),
-            Decision::Defer(why) => (keep(self.current()), Some(Reason::Deferred(why))),
+            Decision::Defer(why) => (keep(self.current()), Some(Reason::Ungranted(why))),
             Decision::Refuse(why) => (keep(0), Some(Reason::Refused(why))),
         };
         if let Some(until) = grant.until {

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use slotwise_core::MEMORY_MIB;
+
 use super::objects::{PodSpec, Quantities};
 use crate::external::Amounts;
-use crate::external::snapshot::MEMORY;
 
 const PODS: &str = "pods";
 const MIB: u128 = 1000 << 20;
@@ -16,7 +17,7 @@ type Exact<'a> = BTreeMap<&'a str, u128>;
 fn level(resource: &str) -> (String, u128) {
     match resource {
         "cpu" => ("millicore".into(), 1),
-        "memory" => (MEMORY.into(), MIB),
+        "memory" => (MEMORY_MIB.into(), MIB),
         "ephemeral-storage" => ("storage_gib".into(), MIB << 10),
         PODS => ("pod".into(), 1000),
         _ if resource.starts_with("hugepages-") => (format!("{resource}_mib"), MIB),
@@ -131,7 +132,7 @@ mod tests {
             "containers": [asks("500m", "100Mi"), asks("500m", "1")],
             "overhead": {"cpu": "50m"},
         });
-        let expected = [(MEMORY, 111), ("millicore", 2150), ("pod", 1)];
+        let expected = [(MEMORY_MIB, 111), ("millicore", 2150), ("pod", 1)];
         assert_eq!(
             requested(&serde_json::from_value(spec).unwrap()),
             expected.map(|(level, count)| (level.into(), count)).into()

@@ -8,7 +8,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use slotwise_controller::Admitted;
-use slotwise_core::{JobId, Outcome, Time};
+use slotwise_core::{JobId, MEMORY_MIB, Outcome, Time};
 
 use super::commands::{cancel, run};
 use super::error::Error;
@@ -16,7 +16,6 @@ use super::records::{CORE, JobRecord, NodeRecord};
 use super::{Step, TrackedRun, scripts};
 use crate::attempt::CANNOT_RUN;
 use crate::disk;
-use crate::external::snapshot::MEMORY;
 use crate::external::{News, UNLIMITED};
 use crate::local::{EnvSource, Invocation, Launch, Program};
 
@@ -184,11 +183,11 @@ fn size_flags(tracked: &TrackedRun, nodes: &[NodeRecord], tasks: Option<u32>) ->
     flags.push(format!("--cpus-per-task={}", cores / per_node * threads));
     if records().all(|node| tracked.booked_on(&node.name) == Some(&node.to_node().amounts)) {
         flags.extend(["--exclusive".into(), "--mem=0".into()]);
-    } else if let Some(mib @ 1..) = least(MEMORY) {
+    } else if let Some(mib @ 1..) = least(MEMORY_MIB) {
         flags.push(format!("--mem={mib}M"));
     }
     let levels = held.iter().take(1).flat_map(|(_, amounts)| amounts.keys());
-    let gres = levels.filter(|&level| level != CORE && level != MEMORY).filter_map(|level| {
+    let gres = levels.filter(|&level| level != CORE && level != MEMORY_MIB).filter_map(|level| {
         least(level).filter(|&count| count > 0).map(|count| format!("{level}:{count}"))
     });
     let gres = Vec::from_iter(gres).join(",");

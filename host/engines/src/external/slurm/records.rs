@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use serde::de::{DeserializeOwned, Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
-use slotwise_core::{Outcome, Time};
+use slotwise_core::{MEMORY_MIB, Outcome, Time};
 
-use crate::external::snapshot::{MEMORY, add};
+use crate::external::snapshot::add;
 use crate::external::{Amounts, Node};
 
 pub(super) const CORE: &str = "core";
@@ -240,7 +240,7 @@ pub(super) fn id_of(key: &str) -> &str {
 }
 
 pub(super) fn cores_and_memory(cores: u32, memory: u32) -> Amounts {
-    let levels = [(CORE, cores), (MEMORY, memory)].into_iter().filter(|&(_, count)| count > 0);
+    let levels = [(CORE, cores), (MEMORY_MIB, memory)].into_iter().filter(|&(_, count)| count > 0);
     levels.map(|(level, count)| (level.into(), count)).collect()
 }
 

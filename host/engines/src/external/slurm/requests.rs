@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use slotwise_core::{Cluster, Count, Filter, HOST, NODE, Request, Term, Time};
+use slotwise_core::{Cluster, Count, Filter, HOST, MEMORY_MIB, NODE, Request, Term, Time};
 use slotwise_formats::syntax::{SyntaxError, parse_hostlist, parse_indexes};
 
 use super::records::{CORE, JobRecord, cores_and_memory, gres};
 use crate::Owner;
-use crate::external::snapshot::{MEMORY, add, on_nodes};
+use crate::external::snapshot::{add, on_nodes};
 use crate::external::{ExternalJob, Part, UNLIMITED};
 
 /// A request that Slurm cannot be held to.
@@ -52,11 +52,11 @@ pub fn fit_request(request: &Request, cluster: &Cluster) -> Result<Request, Unev
         }
         let shares = cluster.nodes().map(|node| {
             let counts = cluster.counts(&cluster.node_units(node).into());
-            counts.get(MEMORY).unwrap_or(&0) / counts.get(CORE).unwrap_or(&1)
+            counts.get(MEMORY_MIB).unwrap_or(&0) / counts.get(CORE).unwrap_or(&1)
         });
         let share = shares.min().unwrap_or(0).saturating_mul(cores.unwrap_or(1));
-        if request.count_of(MEMORY).is_none() && share > 0 {
-            nodes.inside.push(Term::whole(MEMORY, share));
+        if request.count_of(MEMORY_MIB).is_none() && share > 0 {
+            nodes.inside.push(Term::whole(MEMORY_MIB, share));
         }
     }
     Ok(Request::new(vec![nodes]))

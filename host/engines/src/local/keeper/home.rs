@@ -7,7 +7,7 @@
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::Sender;
@@ -18,18 +18,11 @@ use nix::libc;
 use nix::sys::socket::{Shutdown, shutdown};
 
 use super::SOCKET;
-use crate::SocketPath;
+use crate::{SocketPath, is_at};
 
 const LOCK: &str = "lock";
 /// The byte of the anchor that is locked. SQLite locks only the 512 that follow its first GiB.
 const ANCHOR_BYTE: libc::off_t = 0x7000_0000;
-
-/// Whether `path` still leads to `file`.
-pub(super) fn is_at(file: &File, path: &Path) -> bool {
-    let identity = |metadata: fs::Metadata| (metadata.dev(), metadata.ino());
-    let both = fs::metadata(path).and_then(|there| Ok((there, file.metadata()?)));
-    both.is_ok_and(|(there, open)| identity(there) == identity(open))
-}
 
 pub(super) struct Home {
     folder: PathBuf,

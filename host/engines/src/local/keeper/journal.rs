@@ -11,10 +11,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use slotwise_core::Outcome;
 
-use super::home::is_at;
 use super::protocol::line;
 use crate::local::whereabouts::Whereabouts;
-use crate::{Attempt, Exit};
+use crate::{Attempt, Exit, is_at};
 
 const REWRITE_AFTER_ENTRIES: usize = 10_000;
 

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use slotwise_core::{Filter, NODE, Request, Term};
+use slotwise_core::{Filter, MEMORY_GIB, MEMORY_MIB, MIB_IN_GIB, NODE, Request, Term};
 
 use super::filters;
 use super::options::Given;
@@ -11,7 +11,6 @@ use super::values::{self, Resource, count};
 use crate::script::error::{DirectiveError, Flaw};
 use crate::script::offer::Offer;
 use crate::script::translation::{Circumstances, Translation, Writer};
-use crate::syntax::{MEMORY_GIB, MEMORY_MIB};
 
 const CORE: &str = "core";
 const GPU: &str = "gpu";
@@ -265,7 +264,7 @@ impl Builder<'_> {
             _ => ("SLURM_MEM_PER_GPU", self.has(GPU)),
         };
         self.translation.env.insert(variable.into(), size.to_string());
-        let mut levels = [(MEMORY_MIB, 1), (MEMORY_GIB, 1024)].into_iter();
+        let mut levels = [(MEMORY_MIB, 1), (MEMORY_GIB, MIB_IN_GIB.into())].into_iter();
         match levels.find(|(level, _)| self.most(level) > 0) {
             // No other job could run beside one that has all of a node's memory.
             _ if size == 0 => self.is_exclusive = true,

@@ -13,6 +13,7 @@ macro_rules! hold {
     };
 }
 
+mod adopting;
 mod checker;
 mod clock;
 mod hanging;
