@@ -1,6 +1,7 @@
 //! Plugins that are too much for the compiler, and what need not wait for one.
 
 use std::fs;
+use std::os::unix::fs::DirEntryExt;
 
 use nix::sys::signal::Signal;
 
@@ -165,4 +166,66 @@ fn damaged_code_in_the_cache_is_compiled_again() {
     fs::write(&entry, &damaged).unwrap();
     assert_eq!(plan(), first);
     assert!(fs::read(&entry).unwrap() != damaged);
+}
+
+/// Refuses its settings with two letters: one from its own data, and one from a shared library's code.
+fn linked(own: char, shared: char) -> Vec<u8> {
+    let (shared, padding) = (u32::from(shared), "x".repeat(64 << 10));
+    wat::parse_str(format!(
+        r#"(component
+            (core module $memory (memory (export "memory") 1))
+            (core module $library
+                (@custom "dylink.0" (before first) "")
+                (import "env" "memory" (memory 1))
+                (global (export "place") i32 (i32.const 65))
+                (func (export "write") (param i32) (i32.store8 (local.get 0) (i32.const {shared})))
+                (@custom "padding" "{padding}"))
+            (core module $main
+                (import "env" "memory" (memory 1))
+                (import "library" "place" (global $place i32))
+                (import "library" "write" (func $write (param i32)))
+                (data (i32.const 0) "\20\00\00\00\0c\00\00\00\01\00\00\00\40\00\00\00\02\00\00\00")
+                (data (i32.const 32) "{{\"name\":\"p\"}}")
+                (data (i32.const 64) "{own}")
+                (func (export "realloc") (param i32 i32 i32 i32) (result i32) (i32.const 128))
+                (func (export "describe") (result i32) (i32.const 0))
+                (func (export "configure") (param i32 i32) (result i32)
+                    (call $write (global.get $place)) (i32.const 8)))
+            (core instance $env (instantiate $memory))
+            (core instance $library (instantiate $library (with "env" (instance $env))))
+            (core instance $main
+                (instantiate $main (with "env" (instance $env)) (with "library" (instance $library))))
+            (alias core export $env "memory" (core memory $m))
+            (alias core export $main "realloc" (core func $realloc))
+            (func $describe (result string) (canon lift (core func $main "describe") (memory $m)))
+            (func $configure (param "settings" string) (result (result (error string)))
+                (canon lift (core func $main "configure") (memory $m) (realloc $realloc)))
+            (instance $plugin (export "describe" (func $describe)) (export "configure" (func $configure)))
+            (instance $order (export "score" (func $describe)))
+            (export "slotwise:policy/plugin@1.0.0" (instance $plugin))
+            (export "slotwise:policy/order@1.0.0" (instance $order)))"#
+    ))
+    .unwrap()
+}
+
+#[test]
+fn a_shared_library_is_compiled_once_and_never_taken_for_another() {
+    let folder = Folder::new();
+    folder.write("s.json", queue("node=1", &[]).to_string());
+    let new_entries = |own, shared| {
+        let files = || {
+            let entries = folder.path("cache/modules").read_dir().into_iter().flatten();
+            Vec::from_iter(entries.map(|entry| DirEntryExt::ino(&entry.unwrap())))
+        };
+        let before = files();
+        folder.write("p.wasm", linked(own, shared));
+        let mut plan = folder.command(&["plan", "s.json", "--order", "p.wasm"]);
+        Finished::from(plan.env("SLOTWISE_CACHE", "cache").output().unwrap())
+            .complains(2, &format!("refuses its settings: {own}{shared}"));
+        files().iter().filter(|file| !before.contains(file)).count()
+    };
+    new_entries('a', 'x');
+    assert_eq!(new_entries('b', 'x'), 1, "only the plugin is new");
+    assert_eq!(new_entries('b', 'y'), 2, "so is the library");
+    assert_eq!(new_entries('a', 'x'), 0);
 }

@@ -26,10 +26,7 @@ pub(crate) fn note(text: impl Display) {
 }
 
 pub(crate) fn fault(fault: &FaultEntry) {
-    note(format_args!("fault: {fault}"));
-    for frame in &fault.backtrace {
-        note(format_args!("    in {frame}"));
-    }
+    note(format_args!("fault: {fault}{}", fault.frames_in_lines()));
 }
 
 /// `1 job`, `2 jobs`.

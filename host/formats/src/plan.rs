@@ -175,6 +175,11 @@ impl<'a> Plan<'a> {
 }
 
 impl FaultEntry {
+    /// The backtrace, to follow the fault: each frame comes after a line break.
+    pub fn frames_in_lines(&self) -> String {
+        self.backtrace.iter().flat_map(|frame| ["\n    in ", frame]).collect()
+    }
+
     /// As in "queue gpu", or "queues a, b, c and 7 more".
     pub fn queues_in_words(&self) -> String {
         match self.queues.split_at_checked(3) {

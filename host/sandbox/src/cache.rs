@@ -18,8 +18,9 @@ const BYTES_MAX: u64 = 1 << 30;
 /// The folder may hold other files, which are left alone.
 const PREFIX: &str = "code-";
 
-/// The code of one engine's plugins. An entry is a file of the code and its CRC-32.
+/// The code of one engine's plugins and of their libraries. An entry is a file of the code and its CRC-32.
 pub(crate) struct Cache {
+    root: PathBuf,
     folder: PathBuf,
     /// Stands for this release and all the settings that the code depends on.
     settings: u64,
@@ -32,16 +33,22 @@ fn is_ours_alone(metadata: &fs::Metadata) -> bool {
 impl Cache {
     /// Cached code is run unchecked, so whoever can write to the cache can run anything.
     pub(crate) fn open(root: &Path, engine: &Engine) -> io::Result<Self> {
-        let folder = std::path::absolute(root)?.join("modules");
-        for folder in [root, &folder] {
+        let root = std::path::absolute(root)?;
+        let folder = root.join("modules");
+        for folder in [&root, &folder] {
             DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         }
-        if !is_ours_alone(&fs::metadata(root)?) {
+        if !is_ours_alone(&fs::metadata(&root)?) {
             return Err(io::Error::other("another user can write there"));
         }
         let mut hasher = DefaultHasher::new();
         (env!("CARGO_PKG_VERSION"), engine.precompile_compatibility_hash()).hash(&mut hasher);
-        Ok(Self { folder: folder.canonicalize()?, settings: hasher.finish() })
+        Ok(Self { root, folder: folder.canonicalize()?, settings: hasher.finish() })
+    }
+
+    /// What another process opens to share this cache.
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
     }
 
     fn path(&self, plugin: &Digest) -> PathBuf {

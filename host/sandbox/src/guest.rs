@@ -14,6 +14,7 @@ use crate::host::Host;
 use crate::meter::{Allowance, mark_charged};
 use crate::plugin::summary;
 use crate::script::Script;
+use crate::traceback::{Exception, is_of_interpreter};
 use crate::{LoadError, Plugin, Usage};
 
 const ERROR_CHARACTERS_MAX: usize = 1000;
@@ -289,10 +290,24 @@ fn metered<T>(
     let flushed = (0..2).try_for_each(|stream| {
         if host.open_lines[stream].is_empty() { Ok(()) } else { host.flush_stream(stream, true) }
     });
-    let value =
-        result.and_then(|value| flushed.map(|()| value)).map_err(|error| classify(&error, host))?;
+    let exception = result.as_ref().err().and_then(|_| host.held_lines.take_exception());
+    host.log_held_lines();
+    let value = result.and_then(|value| flushed.map(|()| value)).map_err(|error| {
+        exception.map_or_else(|| classify(&error, host), |exception| uncaught(exception, host))
+    })?;
     // Many calls that each end between two ticks can still add up to too much.
     host.meter.check().map(|()| value)
+}
+
+fn uncaught(Exception { summary, frames }: Exception, host: &Host) -> Failure {
+    let mut failure = Failure::new(Cause::Trap, format!("crashed: {summary}"));
+    if host.state.is_some() {
+        failure.backtrace = frames;
+    } else {
+        // Outside a hook there is no fault, only an error of one line.
+        failure.message.extend(frames.iter().map(|frame| format!("; in {frame}")));
+    }
+    failure
 }
 
 fn classify(error: &wasmtime::Error, host: &Host) -> Failure {
@@ -317,6 +332,9 @@ fn classify(error: &wasmtime::Error, host: &Host) -> Failure {
         }
     };
     let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
+    if frames.iter().any(is_of_interpreter) {
+        return failure;
+    }
     for frame in frames.iter().take(FRAMES_MAX) {
         let mut name = String::new();
         let _ = match frame.func_name() {

@@ -11,6 +11,7 @@ use wasmtime::{ResourceLimiter, Result};
 use crate::Sandbox;
 use crate::bindings::notes::Level;
 use crate::meter::Meter;
+use crate::traceback::HeldLines;
 use crate::vacancy::Selecting;
 
 /// What a line of the log, or a note, costs beyond its text.
@@ -64,6 +65,7 @@ pub(crate) struct Host {
     pub(crate) last_words: VecDeque<String>,
     /// What standard output and standard error have had since their last line break.
     pub(crate) open_lines: [Vec<u8>; 2],
+    pub(crate) held_lines: HeldLines,
     pub(crate) memory_bytes: u64,
     table_elements: u64,
 }
@@ -92,6 +94,7 @@ impl Host {
             entries_built: 0,
             last_words: VecDeque::new(),
             open_lines: Default::default(),
+            held_lines: HeldLines::default(),
             memory_bytes: 0,
             table_elements: 0,
         }
@@ -177,20 +180,31 @@ impl Host {
     pub(crate) fn write_log(&mut self, level: Level, text: &str) -> Result<()> {
         for line in text.lines() {
             self.charge_log(ENTRY_BYTES as usize)?;
-            let (name, line) = (&self.name, excerpt(line, LINE_CHARACTERS_MAX));
-            match level {
-                _ if self.output.is_muted => {}
-                Level::Debug => tracing::debug!(target: "policy", "{name}: {line}"),
-                Level::Info => tracing::info!(target: "policy", "{name}: {line}"),
-                Level::Warning => tracing::warn!(target: "policy", "{name}: {line}"),
-                Level::Error => {
-                    tracing::error!(target: "policy", "{name}: {line}");
-                    self.last_words.push_back(line);
-                    self.last_words.drain(..self.last_words.len().saturating_sub(LAST_WORDS_MAX));
-                }
-            }
+            self.log_line(level, line);
         }
         Ok(())
+    }
+
+    fn log_line(&mut self, level: Level, line: &str) {
+        let (name, line) = (&self.name, excerpt(line, LINE_CHARACTERS_MAX));
+        match level {
+            _ if self.output.is_muted => {}
+            Level::Debug => tracing::debug!(target: "policy", "{name}: {line}"),
+            Level::Info => tracing::info!(target: "policy", "{name}: {line}"),
+            Level::Warning => tracing::warn!(target: "policy", "{name}: {line}"),
+            Level::Error => {
+                tracing::error!(target: "policy", "{name}: {line}");
+                self.last_words.push_back(line);
+                self.last_words.drain(..self.last_words.len().saturating_sub(LAST_WORDS_MAX));
+            }
+        }
+    }
+
+    /// Logs the lines of standard error that have not become a fault.
+    pub(crate) fn log_held_lines(&mut self) {
+        for line in self.held_lines.release() {
+            self.log_line(Level::Error, &line);
+        }
     }
 
     /// Logs the finished lines of standard output (0) or standard error (1), or all if `is_last`.
@@ -202,7 +216,17 @@ impl Host {
             open.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1)
         };
         let bytes: Vec<u8> = open.drain(..finished).collect();
-        self.write_log([Level::Info, Level::Error][stream], &String::from_utf8_lossy(&bytes))
+        let text = String::from_utf8_lossy(&bytes);
+        if stream == 0 {
+            return self.write_log(Level::Info, &text);
+        }
+        for line in text.lines() {
+            self.charge_log(ENTRY_BYTES as usize)?;
+            for line in self.held_lines.push(line) {
+                self.log_line(Level::Error, &line);
+            }
+        }
+        Ok(())
     }
 }
 

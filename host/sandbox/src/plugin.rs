@@ -11,10 +11,11 @@ use slotwise_formats::policy::Choice;
 use slotwise_formats::text::{excerpt, suggest};
 use wasmtime::Engine;
 use wasmtime::component::types::ComponentItem;
-use wasmtime::component::{Component, ComponentExportIndex, HasSelf, InstancePre, Linker};
+use wasmtime::component::{ComponentExportIndex, HasSelf, InstancePre, Linker};
 
 use crate::bindings::{Everything, PACKAGE, VERSION};
 use crate::bundled::INTERPRETER;
+use crate::code::{Code, compile_here};
 use crate::compiler::{self, CompileError};
 use crate::host::Host;
 use crate::script::{SCRIPT_BYTES_MAX, Script};
@@ -218,27 +219,23 @@ impl Plugin {
             return Ok(in_use);
         }
         let cached = sandbox.cache.as_ref().and_then(|cache| cache.get(&digest));
-        let component = match cached.and_then(|code| component_of(sandbox, &code).ok()) {
-            Some(component) => component,
+        let code = match cached.and_then(|code| Code::load(sandbox, &code).ok()) {
+            Some(code) => code,
             None => {
                 let code = compile(sandbox, bytes)?;
                 if let Some(cache) = &sandbox.cache {
                     cache.put(&digest, &code);
                 }
-                component_of(sandbox, &code)?
+                Code::load(sandbox, &code)?
             }
         };
-        let plugin = Arc::new(Self::of(sandbox, &component, digest)?);
+        let plugin = Arc::new(Self::of(sandbox, &code, digest)?);
         sandbox.remember(&plugin);
         Ok(plugin)
     }
 
-    pub(crate) fn of(
-        sandbox: &Sandbox,
-        component: &Component,
-        digest: Digest,
-    ) -> Result<Self, LoadError> {
-        let prepared = link(&sandbox.engine, component)?;
+    pub(crate) fn of(sandbox: &Sandbox, code: &Code, digest: Digest) -> Result<Self, LoadError> {
+        let prepared = link(&sandbox.engine, code)?;
         let description = Description { name: "plugin".into(), ..Description::default() };
         let mut plugin =
             Self { sandbox: sandbox.clone(), prepared, digest, description, scripted: None };
@@ -267,6 +264,7 @@ impl Plugin {
             .component()
             .component_type()
             .imports(&self.sandbox.engine)
+            .filter(|(_, import)| !matches!(import.ty, ComponentItem::Module(_)))
             .map(|(name, _)| excerpt(name, 100))
             .collect()
     }
@@ -361,21 +359,6 @@ fn compile(sandbox: &Sandbox, bytes: &[u8]) -> Result<Vec<u8>, LoadError> {
     Ok(compiler::compile(sandbox, bytes)?)
 }
 
-/// Nothing bounds the time or the memory that this takes.
-pub(crate) fn compile_here(sandbox: &Sandbox, bytes: &[u8]) -> Result<Vec<u8>, LoadError> {
-    sandbox.engine.precompile_component(bytes).map_err(|error| LoadError::Invalid(summary(&error)))
-}
-
-/// `code` must be what [`compile_here`] returned, in whichever process.
-#[expect(unsafe_code, reason = "wasmtime cannot check native code")]
-pub(crate) fn component_of(sandbox: &Sandbox, code: &[u8]) -> Result<Component, LoadError> {
-    // SAFETY: wasmtime made the code. It came through a pipe from a process of this program, or
-    // with a checksum from a folder that only this user can write to. Wasmtime itself refuses code
-    // of another version or for other settings.
-    let component = unsafe { Component::deserialize(&sandbox.engine, code) };
-    component.map_err(|error| LoadError::Sandbox(summary(&error)))
-}
-
 pub(crate) fn summary(error: &wasmtime::Error) -> String {
     excerpt(&format!("{error:#}").replace('\n', " "), 600)
 }
@@ -385,7 +368,8 @@ fn compatibility(version: &str) -> Vec<&str> {
     version.split('.').take(if version.starts_with("0.") { 2 } else { 1 }).collect()
 }
 
-fn link(engine: &Engine, component: &Component) -> Result<InstancePre<Host>, LoadError> {
+fn link(engine: &Engine, code: &Code) -> Result<InstancePre<Host>, LoadError> {
+    let Code { component, libraries } = code;
     let interface = component.component_type();
     let is_ours = |name: &str| name.split_once('/').is_some_and(|(package, _)| package == PACKAGE);
     for (name, _) in
@@ -405,8 +389,12 @@ fn link(engine: &Engine, component: &Component) -> Result<InstancePre<Host>, Loa
                 wasi::link(&mut linker, engine, name, &imported).map_err(mismatch)?;
             }
             ComponentItem::Type(_) => {}
+            ComponentItem::Module(_) if libraries.iter().any(|(library, _)| library == name) => {}
             _ => return Err(LoadError::ForeignImport(excerpt(name, 100))),
         }
+    }
+    for (name, library) in libraries {
+        linker.root().module(name, library).map_err(mismatch)?;
     }
     linker.instantiate_pre(component).map_err(mismatch)
 }

@@ -28,6 +28,8 @@ pub enum Error {
     Missing { what: &'static str, install: String },
     #[error("{folder} does not build: {tool} failed, as it says above")]
     Failed { folder: PathBuf, tool: String },
+    #[error("{folder} does not build:\n{traceback}")]
+    Exception { folder: PathBuf, traceback: String },
     #[error("{0} builds no WebAssembly module; its [lib] needs crate-type = [\"cdylib\"]")]
     NoModule(PathBuf),
     #[error("{folder} compiles, but cannot be made a component: {cause}")]

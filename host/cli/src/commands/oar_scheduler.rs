@@ -120,7 +120,8 @@ impl OarScheduler {
         }
         let (cycle, verdicts) = situation.with_accounts(&accounts)?.plan(&mut policies, notice);
         for fault in &cycle.faults {
-            warn(&FaultEntry::from(fault));
+            let fault = FaultEntry::from(fault);
+            warn(&format_args!("{fault}{}", fault.frames_in_lines()));
         }
         Ok(database.write(&verdicts)?)
     }

@@ -1,6 +1,7 @@
 //! The child process: one thread does the work, and the main one holds it to its limits.
 
 use std::io::{self, BufRead, Read, Write};
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -11,7 +12,8 @@ use nix::sys::signal::Signal;
 use nix::sys::time::TimeValLike;
 
 use super::task::{OUT_OF_MEMORY, OUT_OF_TIME, REFUSED, Step, Task};
-use crate::{Digest, LoadError, Plugin, Sandbox, THREAD_STACK_BYTES, plugin};
+use crate::code::{Code, compile_here};
+use crate::{Digest, LoadError, Plugin, Sandbox, THREAD_STACK_BYTES};
 
 /// A few threads fill some tens of megabytes in this time.
 const LOOK_EVERY: Duration = Duration::from_millis(5);
@@ -64,12 +66,13 @@ fn supervise() -> io::Result<u8> {
 }
 
 fn work(task: &Task, input: &[u8]) -> Result<Vec<u8>, LoadError> {
-    let sandbox = Sandbox::build(task.limits, None, task.counts_fuel)?;
+    let sandbox =
+        Sandbox::build(task.limits, task.cache.as_ref().map(Path::new), task.counts_fuel)?;
     match task.step {
-        Step::Compile => plugin::compile_here(&sandbox, input),
+        Step::Compile => compile_here(&sandbox, input),
         Step::Start => {
-            let component = plugin::component_of(&sandbox, input)?;
-            Plugin::of(&sandbox, &component, Digest::of(&[])).map(|_| Vec::new())
+            let code = Code::load(&sandbox, input)?;
+            Plugin::of(&sandbox, &code, Digest::of(&[])).map(|_| Vec::new())
         }
     }
 }

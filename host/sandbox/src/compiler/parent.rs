@@ -44,7 +44,7 @@ pub(crate) fn compile(sandbox: &Sandbox, plugin: &[u8]) -> Result<Vec<u8>, Compi
 }
 
 fn delegate(sandbox: &Sandbox, step: Step, input: &[u8]) -> Result<Vec<u8>, CompileError> {
-    let task = Task::new(step, sandbox.limits, sandbox.counts_fuel, input.len());
+    let task = Task::new(step, sandbox, input.len());
     let threads = thread::available_parallelism().map_or(1, usize::from).min(THREADS_MAX);
     // This path stays valid when an upgrade replaces the binary.
     let mut child = Command::new("/proc/self/exe")

@@ -3,12 +3,15 @@
 //! The child reads a [`Task`] as one line of JSON, and then its input. It writes its output, and
 //! tells by its exit status what that is.
 
+use std::ffi::OsString;
 use std::fmt;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 use slotwise_formats::policy::Limits;
+
+use crate::Sandbox;
 
 /// The output says why the plugin is refused.
 pub(super) const REFUSED: u8 = 1;
@@ -56,6 +59,8 @@ pub(super) struct Task {
     pub(super) parent: u32,
     pub(super) limits: Limits,
     pub(super) counts_fuel: bool,
+    /// Where the code of libraries is kept. Unlike a path, it need not be UTF-8 to be sent.
+    pub(super) cache: Option<OsString>,
     /// Resident, and not mapped from a file.
     pub(super) memory_bytes: u64,
     /// Of all threads together. A busy machine does not use it up.
@@ -63,7 +68,9 @@ pub(super) struct Task {
 }
 
 impl Task {
-    pub(super) fn new(step: Step, limits: Limits, counts_fuel: bool, input_bytes: usize) -> Self {
+    pub(super) fn new(step: Step, sandbox: &Sandbox, input_bytes: usize) -> Self {
+        let Sandbox { limits, counts_fuel, .. } = *sandbox;
+        let cache = sandbox.cache.as_ref().map(|cache| cache.root().into());
         let mib = input_bytes as f64 / MIB;
         let (memory_bytes, processor_time) = match step {
             Step::Compile => (
@@ -79,7 +86,15 @@ impl Task {
                 )
             }
         };
-        Self { step, parent: std::process::id(), limits, counts_fuel, memory_bytes, processor_time }
+        Self {
+            step,
+            parent: std::process::id(),
+            limits,
+            counts_fuel,
+            cache,
+            memory_bytes,
+            processor_time,
+        }
     }
 
     /// The most code that a parent takes. Honest code is under a tenth of what compiling it takes.

@@ -54,6 +54,9 @@ impl Notices {
         let (mut status, entry) = (shared.status(), FaultEntry::from(fault));
         let generation = status.active.generation.number;
         tracing::warn!("in {} of generation {generation}, {entry}", entry.queues_in_words());
+        for frame in &entry.backtrace {
+            tracing::warn!("    in {frame}");
+        }
         let words = offence(fault.hook, &fault.policy, &fault.failure.message, &fault.recovery);
         let words = Arc::<str>::from(words);
         for offender in &fault.offenders {

@@ -88,11 +88,12 @@ impl Trial<'_> {
             }
         }
         match faults.first().map(FaultEntry::from) {
-            Some(FaultEntry { hook, policy, mut message, about, .. }) => {
+            Some(FaultEntry { hook, policy, mut message, about, backtrace, .. }) => {
                 // The made-up jobs mean nothing to an admin.
                 if let Some(about) = about.filter(|_| on == LIVE) {
                     message += &format!(" (for {about})");
                 }
+                message.extend(backtrace.iter().map(|frame| format!("; in {frame}")));
                 Err(SwapError::Trial { on, hook, policy, message })
             }
             None => Ok(()),

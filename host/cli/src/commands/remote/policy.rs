@@ -194,6 +194,7 @@ fn render_status(status: &PolicyStatus) -> String {
             last.generation,
             last.fault
         ));
+        notes.extend(last.fault.backtrace.iter().map(|frame| format!("    in {frame}")));
         notes.extend(
             last.capture.iter().map(|capture| format!("`slotwise plan {capture}` reproduces it.")),
         );
