@@ -7,7 +7,7 @@ use std::path::Path;
 
 use crate::support::{Finished, Folder, workspace};
 
-const LANGUAGES: [&str; 5] = ["rust", "python", "js", "ts", "c"];
+const LANGUAGES: [&str; 6] = ["rust", "python", "js", "ts", "c", "go"];
 const HOOKS: [&str; 9] =
     ["order", "place", "select", "depend", "admit", "observe", "preempt", "share", "defer"];
 
@@ -138,10 +138,27 @@ fn a_missing_toolchain_gets_the_command_that_installs_it() {
         ("ts", &[], "apt-get install nodejs npm"),
         ("ts", &["node"], " typescript@"),
         ("c", &[], "apt-get install clang lld wasi-libc"),
+        ("go", &[], "--channel conda-forge go-nocgo"),
     ] {
         let folder = project(language);
         present.iter().for_each(|program| provide(&folder, program, "echo /no/such/folder"));
         build(&folder, "p").complains(2, command);
+    }
+}
+
+#[test]
+fn a_go_that_cannot_make_a_working_plugin_is_refused() {
+    let folder = project("go");
+    let too_old = "Go 1.24 or later is missing";
+    for (version, complaint) in [
+        ("go1.9", too_old),
+        ("go1.23.12", too_old),
+        ("go1.24rc1", "does not read its clock through WASI"),
+        ("devel go1.100-0a1b2c", "does not read its clock through WASI"),
+    ] {
+        let script = format!("for last; do :; done; [ $1 = env ] && echo {version} || : >$last");
+        provide(&folder, "go", &script);
+        build(&folder, "p").complains(2, complaint);
     }
 }
 

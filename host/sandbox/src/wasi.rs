@@ -24,6 +24,8 @@ const READY: u32 = 3;
 const TIMER: u32 = 4;
 
 const NANOSECONDS: u64 = 1_000_000_000;
+/// A sleep this short is over at once. Go's runtime takes a few before it says why it is dying.
+const NAP_NANOSECONDS_MAX: u64 = 1_000_000;
 
 #[derive(ComponentType, Lower)]
 #[component(record)]
@@ -120,7 +122,7 @@ fn define(instance: &mut LinkerInstance<'_, Host>, interface: &str, name: &str) 
         }
         ("clocks/monotonic-clock", "resolution") => answer!(() => NANOSECONDS),
         ("clocks/monotonic-clock", "subscribe-duration") => {
-            answer!(move |_, (length,): (u64,)| timer(length == 0))
+            answer!(move |_, (length,): (u64,)| timer(length <= NAP_NANOSECONDS_MAX))
         }
         ("clocks/monotonic-clock", "subscribe-instant") => {
             answer!(move |store: Store<'_>, (when,): (u64,)| timer(

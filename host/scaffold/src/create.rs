@@ -7,7 +7,7 @@ use std::path::Path;
 use minijinja::{Environment, UndefinedBehavior, Value, context};
 use slotwise_core::Hook;
 
-use crate::build::{js, python, ts};
+use crate::build::{go, js, python, ts};
 use crate::embedded::TEMPLATES;
 use crate::error::{Error, Result};
 use crate::project::write;
@@ -56,6 +56,8 @@ pub fn create(folder: &Path, name: &str, language: Language, hooks: &[Hook]) -> 
         language => language.name(),
         source => language.source(),
         plugin => if language == Language::Lua { language.source() } else { "plugin.wasm" },
+        go_install => go::INSTALL,
+        go_version => format!("1.{}", go::MINOR_VERSION_MIN),
         wit_version => world::version()?,
         componentize_py => python::VERSION,
         componentize_js => js::COMPONENTIZE.version,
@@ -70,8 +72,7 @@ pub fn create(folder: &Path, name: &str, language: Language, hooks: &[Hook]) -> 
     Ok(project)
 }
 
-/// The language's templates and the common ones. One that renders to nothing makes no file.
-fn render(language: Language, values: &Value) -> Result<Vec<(&'static str, String)>> {
+pub(crate) fn environment() -> Environment<'static> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_trim_blocks(true);
@@ -79,6 +80,12 @@ fn render(language: Language, values: &Value) -> Result<Vec<(&'static str, Strin
     environment.set_loader(|name| {
         Ok(TEMPLATES.iter().find(|(path, _)| *path == name).map(|(_, text)| (*text).into()))
     });
+    environment
+}
+
+/// The language's templates and the common ones. One that renders to nothing makes no file.
+fn render(language: Language, values: &Value) -> Result<Vec<(&'static str, String)>> {
+    let environment = environment();
     let mut files = Vec::new();
     for (path, template) in TEMPLATES {
         let Some((group, path)) = path.trim_end_matches(".j2").split_once('/') else { continue };

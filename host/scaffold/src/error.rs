@@ -17,7 +17,7 @@ pub enum Error {
     )]
     BadName(String),
     #[error(
-        "{0} has no Cargo.toml, policy.py, policy.js, policy.ts, policy.c or policy.lua; start a project with `slotwise plugin new`"
+        "{0} has no Cargo.toml, policy.py, policy.js, policy.ts, policy.c, policy.go or policy.lua; start a project with `slotwise plugin new`"
     )]
     NotAProject(PathBuf),
     #[error("{folder} has both {first} and {second}; keep the one that is the plugin")]

@@ -13,14 +13,23 @@ pub enum Language {
     TypeScript,
     /// Built by Clang.
     C,
+    /// Built by `go build`.
+    Go,
     /// Run as it is, by the bundled interpreter.
     Lua,
 }
 
 impl Language {
     /// Every language.
-    pub const ALL: [Self; 6] =
-        [Self::Rust, Self::Python, Self::JavaScript, Self::TypeScript, Self::C, Self::Lua];
+    pub const ALL: [Self; 7] = [
+        Self::Rust,
+        Self::Python,
+        Self::JavaScript,
+        Self::TypeScript,
+        Self::C,
+        Self::Go,
+        Self::Lua,
+    ];
 
     /// The word for it in flags, and its folder of templates.
     pub fn name(self) -> &'static str {
@@ -30,6 +39,7 @@ impl Language {
             Self::JavaScript => "js",
             Self::TypeScript => "ts",
             Self::C => "c",
+            Self::Go => "go",
             Self::Lua => "lua",
         }
     }
@@ -47,6 +57,7 @@ impl Language {
             Self::JavaScript => "policy.js",
             Self::TypeScript => "policy.ts",
             Self::C => "policy.c",
+            Self::Go => "policy.go",
             Self::Lua => "policy.lua",
         }
     }

@@ -51,6 +51,7 @@ impl Project {
             Language::JavaScript => build::js::build(self)?,
             Language::TypeScript => build::ts::build(self)?,
             Language::C => build::c::build(self)?,
+            Language::Go => build::go::build(self)?,
             Language::Lua => return Ok(None),
         }))
     }
@@ -80,6 +81,7 @@ impl Project {
             Language::Rust => build::rust::write_sdk(self),
             Language::C => build::c::write_bindings(self),
             Language::TypeScript => build::ts::write_config(self),
+            Language::Go => build::go::write_bindings(self),
             Language::Python | Language::JavaScript | Language::Lua => Ok(()),
         }
     }

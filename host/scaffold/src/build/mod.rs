@@ -1,6 +1,8 @@
 //! From source to a component, in each language.
 
 pub(crate) mod c;
+pub(crate) mod go;
+mod go_adapter;
 pub(crate) mod js;
 pub(crate) mod python;
 pub(crate) mod rust;
@@ -14,11 +16,20 @@ use wit_component::ComponentEncoder;
 use crate::Project;
 use crate::error::{Error, Result};
 
-/// Wraps a core module. C's library speaks WASI 0.1, which the adapter turns into the host's 0.2;
+/// Wraps a core module. C and Go speak WASI 0.1, which the adapter turns into the host's 0.2;
 /// of the adapter, only what the module calls is kept.
 fn componentize(project: &Project, module: &[u8]) -> Result<Vec<u8>> {
+    componentize_with(ComponentEncoder::default(), project, module)
+}
+
+/// The same, with an encoder that has other adapters too.
+fn componentize_with(
+    encoder: ComponentEncoder,
+    project: &Project,
+    module: &[u8],
+) -> Result<Vec<u8>> {
     let encode = || {
-        ComponentEncoder::default()
+        encoder
             .validate(true)
             .module(module)?
             .adapter(WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER)?
