@@ -17,7 +17,7 @@ pub enum Error {
     )]
     BadName(String),
     #[error(
-        "{0} has no Cargo.toml, policy.py, policy.js, policy.c or policy.lua; start a project with `slotwise plugin new`"
+        "{0} has no Cargo.toml, policy.py, policy.js, policy.ts, policy.c, policy.go or policy.lua; start a project with `slotwise plugin new`"
     )]
     NotAProject(PathBuf),
     #[error("{folder} has both {first} and {second}; keep the one that is the plugin")]
@@ -28,6 +28,8 @@ pub enum Error {
     Missing { what: &'static str, install: String },
     #[error("{folder} does not build: {tool} failed, as it says above")]
     Failed { folder: PathBuf, tool: String },
+    #[error("{folder} does not build:\n{traceback}")]
+    Exception { folder: PathBuf, traceback: String },
     #[error("{0} builds no WebAssembly module; its [lib] needs crate-type = [\"cdylib\"]")]
     NoModule(PathBuf),
     #[error("{folder} compiles, but cannot be made a component: {cause}")]

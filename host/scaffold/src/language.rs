@@ -9,15 +9,27 @@ pub enum Language {
     Python,
     /// Built by ComponentizeJS.
     JavaScript,
+    /// Checked by `tsc`, then built as JavaScript.
+    TypeScript,
     /// Built by Clang.
     C,
+    /// Built by `go build`.
+    Go,
     /// Run as it is, by the bundled interpreter.
     Lua,
 }
 
 impl Language {
     /// Every language.
-    pub const ALL: [Self; 5] = [Self::Rust, Self::Python, Self::JavaScript, Self::C, Self::Lua];
+    pub const ALL: [Self; 7] = [
+        Self::Rust,
+        Self::Python,
+        Self::JavaScript,
+        Self::TypeScript,
+        Self::C,
+        Self::Go,
+        Self::Lua,
+    ];
 
     /// The word for it in flags, and its folder of templates.
     pub fn name(self) -> &'static str {
@@ -25,7 +37,9 @@ impl Language {
             Self::Rust => "rust",
             Self::Python => "python",
             Self::JavaScript => "js",
+            Self::TypeScript => "ts",
             Self::C => "c",
+            Self::Go => "go",
             Self::Lua => "lua",
         }
     }
@@ -41,7 +55,9 @@ impl Language {
             Self::Rust => "src/lib.rs",
             Self::Python => "policy.py",
             Self::JavaScript => "policy.js",
+            Self::TypeScript => "policy.ts",
             Self::C => "policy.c",
+            Self::Go => "policy.go",
             Self::Lua => "policy.lua",
         }
     }

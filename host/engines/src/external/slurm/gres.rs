@@ -1,12 +1,14 @@
 //! Slurm's cores, memory and generic resources as amounts.
 
+use slotwise_core::MEMORY_MIB;
+
 use crate::external::Amounts;
-use crate::external::snapshot::{MEMORY, add};
+use crate::external::snapshot::add;
 
 pub(super) const CORE: &str = "core";
 
 pub(super) fn cores_and_memory(cores: u32, memory: u32) -> Amounts {
-    let levels = [(CORE, cores), (MEMORY, memory)].into_iter().filter(|&(_, count)| count > 0);
+    let levels = [(CORE, cores), (MEMORY_MIB, memory)].into_iter().filter(|&(_, count)| count > 0);
     levels.map(|(level, count)| (level.into(), count)).collect()
 }
 
