@@ -10,6 +10,12 @@ import * as queue from "./queue.js";
 import { focusLink } from "./table.js";
 import * as usage from "./usage.js";
 
+const MODES = {
+  watch: "Slurm decides, and the plan shows what the policies would do",
+  order: "the policies set the priorities, and Slurm places the jobs",
+  place: "the policies place the jobs, and Slurm runs them",
+};
+
 const troubles = new Map();
 
 function pollOf(part) {
@@ -27,9 +33,10 @@ function pollOf(part) {
 
 const health = {
   async update(signal) {
-    const { problem } = await fetch("../health", { signal })
+    const { problem, mode } = await fetch("../health", { signal })
       .then((response) => response.json())
       .catch(() => ({}));
+    if (mode) Object.assign(byId("mode"), { hidden: false, textContent: `Mode ${mode}: ${MODES[mode]}` });
     if (problem) throw new Error(problem);
   },
 };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use slotwise_core::{
-    Cause, Cluster, Cycle, Effect, Event, Eviction, Fact, FactId, Job, JobId, JobState, Notes,
+    Cause, Cluster, Cycle, Effect, Event, Eviction, Fact, FactId, Fault, Job, JobId, JobState, Notes,
     Outage, Outcome, Policies, Recovery, Refusal, Scheduler, Scope, Seconds, State, Time, Zone,
 };
 use slotwise_formats::accounts::Accounts;
@@ -112,6 +112,13 @@ impl Controller {
                 self.changes.push(Change::Paused { queue, pause: Some(pause) });
             }
         }
+    }
+
+    /// In place of a cycle, where an engine decides. Returns the calls of `observe` that failed.
+    pub fn look_on(&mut self, now: Time) -> Vec<Fault> {
+        let faults = self.scheduler.look_on(now, &mut self.policies);
+        self.absorb(now, None);
+        faults
     }
 
     /// The whole plan of a copy of the state. It starts nothing.

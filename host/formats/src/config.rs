@@ -11,7 +11,7 @@ use slotwise_core::{DEFAULT_QUEUE, Seconds};
 
 use crate::accounts::Accounts;
 use crate::cluster::GroupEntry;
-use crate::engine::Engine;
+use crate::engine::{Engine, Mode};
 use crate::expansion::Expansion;
 use crate::on_end::{EndCommand, OnEndTable};
 use crate::outage::OutageEntry;
@@ -42,6 +42,14 @@ enum EngineError {
         excerpt(queue, 60)
     )]
     NoSuchQueue { gate: String, queue: String, fix: String },
+    #[error(
+        "at `engine.queues.{}`: there is no queue `{}`; {fix}",
+        excerpt(partition, 60),
+        excerpt(queue, 60)
+    )]
+    NoQueueToShowIn { partition: String, queue: String, fix: String },
+    #[error("at `engine`: missing key `partition`, which says where jobs run in mode `place`")]
+    NoPartition,
 }
 
 /// A daemon's configuration. The manual's page on the daemon describes each key.
@@ -92,6 +100,15 @@ impl ConfigFile {
             }
             Some(Engine::Slurm(settings)) => {
                 let queues = || self.queues.keys().map(String::as_str).chain([DEFAULT_QUEUE]);
+                if settings.mode() == Mode::Place && settings.partition.is_empty() {
+                    return Err(EngineError::NoPartition);
+                }
+                for (partition, queue) in settings.queues.clone() {
+                    if queues().all(|known| known != queue) {
+                        let fix = suggest(&queue, queues());
+                        return Err(EngineError::NoQueueToShowIn { partition, queue, fix });
+                    }
+                }
                 for (gate, queue) in &settings.gates {
                     if *gate == settings.partition {
                         return Err(EngineError::GateIsPartition { gate: gate.clone() });

@@ -7,6 +7,7 @@ use slotwise_controller::{Owner, Site};
 use slotwise_core::{Cluster, Hook, Outage, Policies};
 use slotwise_formats::admission::Identity;
 use slotwise_formats::cluster::{self, GroupEntry};
+use slotwise_formats::engine::Mode;
 use slotwise_formats::outage::OutageEntry;
 use slotwise_formats::quota::Rulebook;
 use slotwise_formats::text::{excerpt, suggest};
@@ -62,6 +63,10 @@ impl Active {
         }
         let fix = suggest(queue, self.policy_sets.keys().map(String::as_str));
         Err(Problem::refused(format_args!("there is no queue `{}`; {fix}", excerpt(queue, 60))))
+    }
+
+    pub(crate) fn mode(&self) -> Option<Mode> {
+        self.generation.config.engine.as_ref()?.mode()
     }
 
     pub(crate) fn has_admit(&self) -> bool {

@@ -10,6 +10,8 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use slotwise_core::{Policies, Time};
 use slotwise_engines::external;
 use slotwise_engines::local::{EnvSource, Hardware, keeper};
+use slotwise_formats::config::Config;
+use slotwise_formats::engine::Engine;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::active::Active;
@@ -100,6 +102,7 @@ pub fn serve(
     let mut end_caller = None;
     let served = runtime.block_on(stop.or(async {
         swap::take_up_edits(&shared, &edited).await;
+        check_mode(&shared, &edited)?;
         end_caller = Some(EndCaller::start(&shared, calls).map_err(StartError::of)?);
         pruner::start(&shared, prunes).map_err(StartError::of)?;
         api::listen(&shared).await?;
@@ -117,6 +120,20 @@ pub fn serve(
     runtime.shutdown_background();
     let _gone_already = folder.socket().and_then(std::fs::remove_file);
     Ok(())
+}
+
+/// An edit that is refused leaves the last generation active. Its mode may write to Slurm, when the
+/// admin has just asked for one that does not.
+fn check_mode(shared: &Shared, edited: &Config) -> Result<(), StartError> {
+    match (shared.active().mode(), edited.engine.as_ref().and_then(Engine::mode)) {
+        (Some(last), Some(wanted)) if last != wanted => Err(StartError::of(format!(
+            "the mode cannot change from `{}` to `{}`, since the configuration is refused: {}",
+            last.name(),
+            wanted.name(),
+            shared.status().last_error.clone().unwrap_or_default()
+        ))),
+        _ => Ok(()),
+    }
 }
 
 /// The daemon's thread ends last, so that it records the last calls of the site's command.

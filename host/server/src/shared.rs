@@ -57,6 +57,8 @@ pub(crate) struct Status {
     pub(crate) troubles: Troubles,
     /// By name, once an engine has been heard from. A node that it has dropped is not here.
     pub(crate) nodes: Option<Arc<BTreeMap<String, NodeStatus>>>,
+    /// What is missing from the mirror of Slurm's jobs.
+    pub(crate) mirror_warnings: Vec<String>,
     pub(crate) counters: Counters,
 }
 
@@ -113,6 +115,7 @@ impl Shared {
             shadow: None,
             troubles: Troubles::default(),
             nodes: None,
+            mirror_warnings: Vec::new(),
             counters: Default::default(),
         };
         let shared = Arc::new(Self {
@@ -238,12 +241,14 @@ impl Shared {
         }
         PolicyStatus {
             generation: generation.number,
+            mode: status.active.mode().map(|mode| mode.name().into()),
             last_error: status.last_error.clone(),
             warnings: status
                 .troubles
                 .obstacle()
                 .iter()
                 .chain(&status.active.warnings)
+                .chain(&status.mirror_warnings)
                 .cloned()
                 .collect(),
             troubles,

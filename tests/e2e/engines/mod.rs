@@ -70,7 +70,9 @@ fn an_engine_that_cannot_be_reached_is_reported_and_takes_no_jobs() {
 fn mistakes_in_the_engine_table_are_named() {
     for (config, complaint) in [
         ("[engine]\nuse = 'slurn'", "did you mean `slurm`?"),
-        ("[engine]\nuse = 'slurm'", "missing key `partition`"),
+        ("[engine]\nuse = 'slurm'\nmode = 'place'", "missing key `partition`"),
+        ("[engine]\nuse = 'slurm'\nmode = 'wach'", "did you mean `watch`?"),
+        ("[engine]\nuse = 'slurm'\nqueues.debug = 'short'", "there is no queue `short`"),
         ("[engine]\nuse = 'slurm'\npartition = 'a'\ngates.b = 'gpu'", "there is no queue `gpu`"),
         ("[engine]\nuse = 'slurm'\npartition = 'a'\ngates.a = 'default'", "jobs run there"),
         ("engine.use = 'kubernetes'\n[[cluster]]\nshape = 'node=1'", "drop `cluster`"),

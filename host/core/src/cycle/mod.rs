@@ -204,6 +204,19 @@ impl Scheduler {
         draft.cycle
     }
 
+    /// Does only the parts of a cycle that decide nothing: facts expire, and the observers hear which
+    /// jobs have ended. Returns the calls that failed.
+    pub fn look_on(&mut self, now: Time, policies: &mut Policies) -> Vec<Fault> {
+        let state = self.state_mut();
+        state.now = now;
+        state.ledger.group_queues(policies);
+        state.plant_tree(policies);
+        let mut draft = Draft { cycle: Cycle { now, ..Cycle::default() }, scope: Scope::Starts };
+        self.expire_facts(now);
+        self.observe(policies, &mut draft);
+        draft.cycle.faults
+    }
+
     /// Does only the part of a cycle that judges dependencies.
     pub fn judge_dependencies(&mut self, policies: &mut Policies) -> Notes {
         let mut draft = Draft { cycle: Cycle::default(), scope: Scope::Starts };

@@ -37,6 +37,9 @@ pub enum Event {
     SetWalltime(Vec<JobId>, Seconds, Time),
     /// The time of day has been set. As it now reads, this running job started at this time.
     Redate(JobId, Time),
+    /// An engine runs this live job so, whatever was planned. If the job runs already, that is still
+    /// the same attempt.
+    Mirror(JobId, Booking),
     /// A running job has ended, at this time.
     End(JobId, Ending, Time),
     /// The engine did not start a job after all. It waits again, and that was no attempt.
@@ -285,6 +288,7 @@ impl Scheduler {
             Event::TakeOut(jobs) => return self.state_mut().take_out(&jobs),
             Event::SetWalltime(jobs, walltime, at) => return self.on_walltime(&jobs, walltime, at),
             Event::Redate(job, start) => return self.on_redate(job, start),
+            Event::Mirror(job, booking) => return self.on_mirror(job, booking),
             Event::End(job, ending, at) => return self.on_end(job, ending, at),
             Event::Unstart(job) => return self.on_unstart(job),
             Event::Peak(task, peak_mib) => self.on_peak(task, peak_mib),
@@ -401,6 +405,18 @@ impl Scheduler {
         let shift = job.state.booking().map_or(0, |booking| start - booking.start);
         self.state_mut().redate(id, shift);
         self.effects.push(Effect::Redated(id, shift));
+        Ok(())
+    }
+
+    fn on_mirror(&mut self, id: JobId, booking: Booking) -> Result<(), Refusal> {
+        let job =
+            self.expect(id, "mirrored", "a job that has not ended", |it| it.outcome().is_none())?;
+        let is_new = !matches!(job.state, JobState::Running(_));
+        self.state.check_units(&booking.units)?;
+        let state = self.state_mut();
+        state.entry_mut(id).job.attempts += u32::from(is_new);
+        state.set_state(id, JobState::Running(booking.clone()));
+        self.effects.push(Effect::Start(id, booking));
         Ok(())
     }
 

@@ -5,6 +5,7 @@
 //! to replay: the daemon sends its running jobs again, and the engine looks again.
 
 mod kubernetes;
+mod mirror;
 mod run_table;
 mod slurm;
 mod snapshot;
@@ -12,6 +13,7 @@ mod snapshot;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use mirror::{Mirror, MirroredEnd, MirroredJob, MirroredRun, Stage, identity};
 use slotwise_controller::Admitted;
 use slotwise_core::{Seconds, Time};
 use slotwise_formats::engine::Engine;
@@ -42,6 +44,8 @@ pub enum EngineCommand {
     Dismiss(String),
     /// Tell the owner of the external job with this key why it waits.
     Explain(String, String),
+    /// Mirror the jobs that have ended since this time, too.
+    MirrorSince(Time),
 }
 
 /// A job that has been started.

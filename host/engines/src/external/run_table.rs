@@ -92,6 +92,7 @@ impl<P: Default> RunTable<P> {
                         *at = until.min(*at);
                     }
                 }
+                EngineCommand::MirrorSince(_) => {}
                 EngineCommand::Dismiss(key) => drop(self.dismissed.insert(key)),
                 EngineCommand::Explain(key, text) => drop(self.explanations.insert(key, text)),
             }

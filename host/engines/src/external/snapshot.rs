@@ -9,6 +9,7 @@ use slotwise_formats::cluster::PropertyTable;
 use slotwise_formats::gang::GangEntry;
 use slotwise_formats::tasks::TaskGroupEntry;
 
+use super::mirror::Mirror;
 use crate::Owner;
 
 /// Units by leaf level. No level has none.
@@ -21,6 +22,8 @@ pub struct ClusterSnapshot {
     pub nodes: Vec<NodeReport>,
     /// The work that waits for slotwise, oldest first.
     pub external_jobs: Vec<Arc<ExternalJob>>,
+    /// In place of that, if the engine decides by itself.
+    pub mirror: Option<Mirror>,
 }
 
 /// A node's hardware.

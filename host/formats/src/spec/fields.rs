@@ -73,12 +73,21 @@ pub struct Adopted {
     pub key: String,
     /// Of all that the engine said of it.
     pub digest: String,
+    /// Whether the engine decides all about it, so that the job here only shows it.
+    pub is_mirrored: bool,
 }
 
 impl Adopted {
     /// What the engine's users call it.
     pub fn id(&self) -> &str {
         self.key.split_once('@').map_or(&self.key, |(id, _)| id)
+    }
+}
+
+impl Spec {
+    /// Whether it only shows a job that an engine decides all about.
+    pub fn is_mirrored(&self) -> bool {
+        self.adopted.as_ref().is_some_and(|adopted| adopted.is_mirrored)
     }
 }
 

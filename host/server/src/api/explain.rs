@@ -56,6 +56,12 @@ fn why(row: &JobRow, forecast: &Forecast, is_visible: bool) -> Option<String> {
         _ if let Some(problem) = forecast.obstacle.as_ref().filter(|_| row.state == "waiting") => {
             Some(format!("cannot start, since {problem}"))
         }
+        _ if row.state == "held" && row.submission.spec.is_mirrored() => row.reason.clone(),
+        (None, Some(booking))
+            if row.submission.spec.is_mirrored() && booking.start <= forecast.cycle.now =>
+        {
+            Some("would start now, but Slurm decides".into())
+        }
         (Some(reason), _) if !is_visible => Some(reason.for_others().to_string()),
         (Some(reason), _) => Some(reason.to_string()),
         (_, Some(_)) if !row.dependencies().is_empty() => {

@@ -25,6 +25,7 @@ pub(super) async fn health(State(shared): App) -> impl IntoResponse {
             healthy: problem.is_none(),
             problem,
             troubles: troubles.by_name(),
+            mode: shared.active().mode().map(|mode| mode.name().into()),
         }),
     )
 }

@@ -58,14 +58,14 @@ pub(super) struct Adoptions {
 
 impl Adoptions {
     pub(super) fn add(&mut self, job: JobId, submission: &Admitted) {
-        if let Some(Adopted { key, digest }) = &submission.spec.adopted {
+        if let Some(Adopted { key, digest, .. }) = &submission.spec.adopted {
             let id = JobId(*submission.whole.start());
             let new = || Adoption { id, live: BTreeSet::new(), digest: digest.clone(), seen: None };
             self.live.entry(key.clone()).or_insert_with(new).live.insert(job);
         }
     }
 
-    /// Returns the key if that was its last job.
+    /// Returns the key to dismiss, if that was its last job. A mirrored job is never dismissed.
     pub(super) fn remove(&mut self, job: JobId, spec: &Spec) -> Option<String> {
         let key = &spec.adopted.as_ref()?.key;
         let live = &mut self.live.get_mut(key)?.live;
@@ -73,7 +73,7 @@ impl Adoptions {
             return None;
         }
         self.live.remove(key);
-        Some(key.clone())
+        (!spec.is_mirrored()).then(|| key.clone())
     }
 
     /// Returns where the answer to its submission goes.
@@ -199,7 +199,7 @@ pub(super) fn intake(
         part,
     } = external_job.clone();
     let (adopted, walltime) =
-        (Some(Adopted { key, digest: digest(external_job) }), Length(walltime));
+        (Some(Adopted { key, digest: digest(external_job), is_mirrored: false }), Length(walltime));
     let mut spec = Spec {
         name,
         project,

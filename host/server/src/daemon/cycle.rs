@@ -10,7 +10,8 @@ use super::Daemon;
 impl Daemon {
     /// How long until a cycle is due, if one is wanted and there is somebody to start jobs.
     pub(super) fn until_cycle(&self) -> Option<Duration> {
-        if !self.executors.has_keeper() && !self.outside.is_current() {
+        let can_start = self.executors.has_keeper() || self.outside.is_current();
+        if !can_start || self.mirroring().is_some() {
             return None;
         }
         if self.shared.folder_problem().is_some() {

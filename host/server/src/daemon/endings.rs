@@ -33,6 +33,8 @@ impl Endings {
         for change in changes {
             if let Change::Ended { job, .. } = change
                 && let Some(admitted) = controller.admitted(*job)
+                // Slurm tells of those itself, as it did before there was a mirror.
+                && !admitted.spec.is_mirrored()
             {
                 jobs.insert(*admitted.whole.start(), (admitted.whole.clone(), admitted.owner.uid));
             }

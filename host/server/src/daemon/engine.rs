@@ -24,6 +24,7 @@ impl Daemon {
 
     pub(super) fn on_linked(&mut self, link: Link) {
         self.executors.link_engine(link);
+        self.enter_mode();
         // Every start passes through this, so it is not worth a line in the log.
         let silence = self.engine().map(|engine| format!("{} has not answered yet", engine.name()));
         self.shared.status().troubles.set(Trouble::Engine, silence);
@@ -51,9 +52,11 @@ impl Daemon {
     }
 
     fn complain(&mut self, problem: String) {
-        self.set_engine_problem(Some(format!(
-            "{problem}; the queue is kept, and nothing starts until then"
-        )));
+        let result = match self.mirroring() {
+            Some(_) => "its jobs show as they last were",
+            None => "the queue is kept, and nothing starts until then",
+        };
+        self.set_engine_problem(Some(format!("{problem}; {result}")));
     }
 
     fn set_engine_problem(&mut self, problem: Option<String>) {

@@ -267,6 +267,8 @@ impl Executor for EngineExecutor<'_> {
             return;
         };
         let work = match &admitted.spec.adopted {
+            // A run that an engine is not told of is one that it cannot be told to stop.
+            Some(adopted) if adopted.is_mirrored => return,
             Some(adopted) => Work::Adopted(adopted.key.clone()),
             None => {
                 let grant = Grant::unbound(cluster, job.id, booking);

@@ -16,6 +16,7 @@ mod executors;
 mod group_lookup;
 mod host;
 mod keeper;
+mod mirror;
 mod notices;
 mod outside;
 mod pace;
@@ -55,6 +56,7 @@ use drains::Drains;
 use executors::Executors;
 use group_lookup::GroupLookup;
 use host::DaemonHost;
+use mirror::MirroredJobs;
 use notices::Notices;
 use outside::Outside;
 use pace::Pace;
@@ -77,6 +79,7 @@ pub(crate) struct Daemon {
     executors: Executors,
     outside: Outside,
     adoptions: Adoptions,
+    mirrored: MirroredJobs,
     group_lookup: GroupLookup,
     /// Submissions, retries and updates. The other actions have their own, so no `cancel` waits for those.
     admissions: Backlog,
@@ -107,6 +110,7 @@ impl Daemon {
             executors: Executors::default(),
             outside: Outside::new(store.inventory()?),
             adoptions: Adoptions::default(),
+            mirrored: MirroredJobs::default(),
             group_lookup: GroupLookup::default(),
             admissions: Backlog::default(),
             actions: Backlog::default(),
@@ -198,6 +202,9 @@ impl Daemon {
 
     /// Handles a message, or puts it in its backlog.
     fn take(&mut self, message: Message) -> ControlFlow<()> {
+        let Some(message) = self.refuse_if_mirroring(message) else {
+            return ControlFlow::Continue(());
+        };
         match message {
             Message::Submit(intake, reply) => self.admissions.push(Errand::submit(intake, reply)),
             Message::Act(action, ids, uid, reply) => {

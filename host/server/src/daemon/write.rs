@@ -94,8 +94,18 @@ impl Daemon {
         self.executors.instruct(&self.controller, of_jobs(&changes), around);
         if !changes.is_empty() {
             tracing::debug!("wrote {} changes in {:?}", changes.len(), began.elapsed());
-            for change in of_jobs(&changes) {
-                self.on_written(change);
+            for change in &changes {
+                match change {
+                    Change::Job(change) => self.on_written(change),
+                    Change::Mirrored(job, _) => {
+                        self.shared.status().counters.submitted += 1;
+                        self.shared.announce(Announcement::Submitted { id: job.id.0, tasks: 1 });
+                    }
+                    Change::Restated(job) => {
+                        self.shared.announce(Announcement::Updated { id: job.id.0, tasks: 1 });
+                    }
+                    _ => {}
+                }
             }
             self.publish_counts();
         }
@@ -143,7 +153,9 @@ impl Daemon {
         if let Some(admitted) = self.controller.admitted(job) {
             self.holders.add(job, admitted);
             self.adoptions.add(job, admitted);
+            self.mirrored.add(job, &admitted.spec);
             if let Some(live) = self.controller.state().job(job)
+                && !admitted.spec.is_mirrored()
                 && !self.active.is_admin(admitted.owner.uid, &admitted.user)
             {
                 let env_bytes = || self.store.env_bytes(admitted.id).unwrap_or(0);

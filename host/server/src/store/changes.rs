@@ -1,11 +1,13 @@
 //! What events change, and how each change is written.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use rusqlite::{Result, params};
-use slotwise_controller::{Change as JobChange, Pause};
+use slotwise_controller::{Admitted, Change as JobChange, JobRecord, Pause};
 use slotwise_core::{JobId, Note, PendingAction};
 
+use super::spec::write_spec;
 use super::{Drain, Store, signed, to_json};
 use crate::inventory::Inventory;
 
@@ -17,6 +19,12 @@ pub(crate) enum Change {
     Inventoried(Inventory),
     /// The job no longer stands for the external job that it was adopted for.
     Disowned(JobId),
+    /// The job stands for one that its engine decides about, and has this idempotency key.
+    Mirrored(Box<JobRecord>, String),
+    /// The mirrored job has other terms.
+    Restated(Arc<Admitted>),
+    /// The mirrored job is held for this reason.
+    HeldFor(JobId, String),
     /// The call of the site's command with this id has been made, or given up.
     Called(u64),
     /// Changes nothing, and shows whether the disk takes writes again.
@@ -50,6 +58,9 @@ impl Store {
             Change::Job(change) => self.record_of_job(change),
             Change::Inventoried(inventory) => self.execute("UPDATE cluster SET inventory = ?", [to_json(inventory)?]),
             Change::Disowned(job) => self.execute("UPDATE submissions SET idempotency_key = NULL WHERE id = ?", [signed(job.0)]),
+            Change::Mirrored(job, key) => self.insert(std::slice::from_ref(job), &BTreeMap::new(), Some(key), ""),
+            Change::Restated(job) => self.execute("UPDATE submissions SET queue = ?, spec = ? WHERE id = ?", params![job.spec.queue, write_spec(&job.spec)?, signed(job.id.0)]),
+            Change::HeldFor(job, reason) => self.execute("UPDATE jobs SET reason = ? WHERE id = ?", params![reason, signed(job.0)]),
             Change::Called(call) => self.remove_end_call(*call),
             Change::Probe => self.execute("REPLACE INTO cluster (rowid, origin, inventory) SELECT rowid, origin, inventory FROM cluster", []),
             Change::Drained { node, drains } => self.set_drains(node, drains),

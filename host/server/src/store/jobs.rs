@@ -395,6 +395,12 @@ impl Store {
         self.0.query_row(sql, [], |row| unsigned(row, "id"))
     }
 
+    /// When a job last ended, if one has.
+    pub(crate) fn last_end(&self) -> Result<Option<Time>> {
+        let sql = "SELECT max(ended) FROM jobs WHERE ended IS NOT NULL";
+        self.0.query_row(sql, [], |row| row.get(0))
+    }
+
     /// The earlier submission with this key.
     pub(crate) fn submitted_with(&self, uid: u32, key: &str) -> Result<Option<KeyedSubmission>> {
         let sql = "SELECT id, last - id + 1 AS tasks, fingerprint FROM submissions WHERE uid = ?1 AND idempotency_key = ?2

@@ -65,6 +65,8 @@ struct StoredElastic {
 struct StoredAdoption {
     key: String,
     digest: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_mirrored: bool,
 }
 
 /// An admitted group has no `after`, `gang` or `join` left, and its `env` has a column of its own.
@@ -126,7 +128,7 @@ pub(super) fn write_spec(spec: &Spec) -> Result<String> {
             items,
         }),
         member,
-        adopted: adopted.map(|Adopted { key, digest }| StoredAdoption { key, digest }),
+        adopted: adopted.map(|Adopted { key, digest, is_mirrored }| StoredAdoption { key, digest, is_mirrored }),
         inheritance,
         folder,
         script,
@@ -165,7 +167,7 @@ pub(super) fn read_spec(row: &Row<'_>, column: impl RowIndex) -> Result<Spec> {
         gang: None,
         join: None,
         member: stored.member,
-        adopted: stored.adopted.map(|StoredAdoption { key, digest }| Adopted { key, digest }),
+        adopted: stored.adopted.map(|StoredAdoption { key, digest, is_mirrored }| Adopted { key, digest, is_mirrored }),
         inheritance: stored.inheritance,
         env: BTreeMap::new(),
         folder: stored.folder,

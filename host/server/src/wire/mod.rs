@@ -54,6 +54,9 @@ pub struct Health {
     /// All that is wrong just now, by kind.
     #[serde(default)]
     pub troubles: std::collections::BTreeMap<String, String>,
+    /// On Slurm: `watch`, `order` or `place`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mode: Option<String>,
 }
 
 #[derive(Debug, Deserialize, Serialize, ToSchema)]

@@ -10,9 +10,12 @@ use utoipa::{IntoParams, ToSchema};
 pub struct PolicyStatus {
     /// Goes up by one with every swap, a rollback included.
     pub generation: u64,
+    /// On Slurm: `watch`, `order` or `place`.
+    pub mode: Option<String>,
     /// Why the last swap was refused, if it was.
     pub last_error: Option<String>,
-    /// What is unlikely to be meant in the quotas, and what keeps GPUs from being handed out.
+    /// What is unlikely to be meant in the quotas, what keeps GPUs from being handed out, and what
+    /// is missing from the mirror of Slurm's jobs.
     pub warnings: Vec<String>,
     /// What is wrong with the daemon just now, as in `/health`.
     #[serde(default)]

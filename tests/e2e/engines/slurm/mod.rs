@@ -2,6 +2,7 @@
 
 mod place;
 mod versions;
+mod watch;
 
 use super::{engine, engine_path, prints, sh};
 use crate::daemon::Daemon;

@@ -209,8 +209,9 @@ fn render_status(status: &PolicyStatus) -> String {
     }
     let notes: String = notes.iter().map(|note| format!("\n{}", printable(note))).collect();
     format!(
-        "Generation {}\n\n{table}{}{notes}",
+        "Generation {}{}\n\n{table}{}{notes}",
         status.generation,
+        or_blank(status.mode.as_deref().map(|mode| format!(", in mode `{}`", printable(mode)))),
         if notes.is_empty() { "" } else { "\n" }
     )
 }

@@ -168,7 +168,7 @@ impl<'a> Session<'a> {
         let runs: HashMap<_, _> = self.run_table.runs.values().map(|it| (key_of(it), it)).collect();
         let nodes =
             self.mirror.nodes(self.mirror.usage(|key, node| runs.get(key)?.booked_on(node)));
-        self.run_table.report(ClusterSnapshot { nodes, external_jobs }, endings);
+        self.run_table.report(ClusterSnapshot { nodes, external_jobs, mirror: None }, endings);
     }
 
     fn advance_runs(&mut self, now: Time) -> Vec<News> {

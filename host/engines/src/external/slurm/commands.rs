@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::io;
 use std::process::{Command, Output, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -19,6 +20,24 @@ const STEERING: [&str; 7] =
 /// Slurm's commands give up on their controller long before this, unless they hang themselves.
 const PATIENCE: Duration = Duration::from_secs(120);
 
+/// A daemon has one mode for as long as it runs, so nothing clears this.
+static ONLY_QUERIES: AtomicBool = AtomicBool::new(false);
+
+/// From now on, no thread of this process can run any of Slurm's commands but the queries.
+pub(super) fn renounce_writing() {
+    ONLY_QUERIES.store(true, Ordering::SeqCst);
+}
+
+/// Whether the command is known to change nothing in Slurm.
+fn is_query<T: AsRef<OsStr>>(program: &str, arguments: &[T]) -> bool {
+    let mut words = arguments.iter().map(|it| it.as_ref().as_encoded_bytes());
+    match program {
+        "sacct" | "sinfo" | "squeue" => true,
+        "scontrol" => matches!(words.find(|it| !it.starts_with(b"--")), Some(b"show" | b"ping")),
+        _ => false,
+    }
+}
+
 /// Like [`Command::output`], but it kills a program that takes longer than `patience`.
 fn output_within(command: &mut Command, patience: Duration) -> io::Result<Output> {
     let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
@@ -31,6 +50,9 @@ fn output_within(command: &mut Command, patience: Duration) -> io::Result<Output
 }
 
 fn output<T: AsRef<OsStr>>(program: &'static str, arguments: &[T]) -> Result<Output, Error> {
+    if ONLY_QUERIES.load(Ordering::SeqCst) && !is_query(program, arguments) {
+        return Err(Error::NoQuery(program));
+    }
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
         if STEERING.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {
@@ -83,6 +105,15 @@ pub(super) fn is_answering() -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn once_writing_is_renounced_only_queries_are_run() {
+        renounce_writing();
+        let refused = [update("1", &[]), cancel("1", &[]), run("sbatch", &["show"]).map(drop)];
+        assert!(refused.iter().all(|it| matches!(it, Err(Error::NoQuery(_)))));
+        assert!(is_query("scontrol", &["--all", "--oneliner", "show", "partition"]));
+        assert!(!is_query("scontrol", &["--uid=1", "release", "show"]));
+    }
 
     #[test]
     fn a_command_that_hangs_is_given_up() {

@@ -6,6 +6,8 @@ use std::io;
 pub enum Error {
     #[error("`{program}` cannot be run: {cause}")]
     CannotRun { program: &'static str, cause: io::Error },
+    #[error("`{0}` is not run, since in mode `watch` slotwise only reads")]
+    NoQuery(&'static str),
     /// The complaint is in Slurm's words.
     #[error("`{program}` failed: {complaint}")]
     Failed { program: &'static str, complaint: String },

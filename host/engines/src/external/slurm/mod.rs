@@ -154,7 +154,7 @@ impl Driver {
         }
         let nodes = snapshot::nodes(listing, &self.settings, (&self.run_table.runs, &holders), now);
         self.run_table
-            .report(super::ClusterSnapshot { nodes, external_jobs: gates.external_jobs }, endings);
+            .report(super::ClusterSnapshot { nodes, external_jobs: gates.external_jobs, mirror: None }, endings);
         Ok(())
     }
 

@@ -43,6 +43,18 @@ pub struct JobRecord {
     /// Only once it has started.
     #[serde(deserialize_with = "number")]
     pub end_time: Time,
+    /// When it was last suspended or resumed, if it ever was.
+    #[serde(deserialize_with = "number")]
+    pub suspend_time: Time,
+    /// How long it had run by then.
+    #[serde(deserialize_with = "number")]
+    pub pre_sus_time: Time,
+    /// As a host list, once it has started.
+    #[serde(deserialize_with = "text")]
+    pub nodes: String,
+    /// The totals of what it was given.
+    #[serde(deserialize_with = "text")]
+    pub tres_alloc_str: String,
     /// In minutes.
     #[serde(deserialize_with = "optional")]
     pub time_limit: Option<u32>,
@@ -172,6 +184,15 @@ impl JobRecord {
         self.job_state == "COMPLETING"
     }
 
+    pub fn is_suspended(&self) -> bool {
+        self.job_state == "SUSPENDED"
+    }
+
+    /// Its start, moved on by the time that it has spent suspended.
+    pub fn charged_from(&self) -> Time {
+        self.start_time.max(self.suspend_time - self.pre_sus_time)
+    }
+
     /// How it ended, if it has, and has left its nodes.
     pub fn outcome(&self) -> Option<Outcome> {
         Some(match self.job_state.as_str() {
@@ -208,7 +229,12 @@ impl JobRecord {
     /// What it holds of each node.
     pub fn holdings(&self) -> impl Iterator<Item = (&str, Amounts)> {
         let holds = !self.is_pending() && self.outcome().is_none();
-        self.allocations.iter().filter(move |_| holds).enumerate().map(|(index, held)| {
+        self.given().filter(move |_| holds)
+    }
+
+    /// What it was given of each node. Slurm drops the generic resources as the job ends.
+    pub fn given(&self) -> impl Iterator<Item = (&str, Amounts)> {
+        self.allocations.iter().enumerate().map(|(index, held)| {
             let mut amounts =
                 self.gres_detail.get(index).map(|it| gres_amounts(it)).unwrap_or_default();
             add(&mut amounts, &cores_and_memory(held.cores, held.memory));

@@ -1,0 +1,210 @@
+//! All of Slurm's jobs, as a mirror.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use slotwise_core::{DEFAULT_QUEUE, Ending, Outcome, Time};
+use slotwise_formats::engine::Slurm;
+
+use super::holdings::{Hardware, request_for};
+use crate::Owner;
+use crate::external::slurm::listing::JobRecord;
+use crate::external::slurm::requests::{is_eligible, need};
+use crate::external::slurm::rules::Rules;
+use crate::external::{
+    ExternalJob, Mirror, MirroredEnd, MirroredJob, MirroredRun, Part, Stage, UNLIMITED, identity,
+};
+
+/// How many waiting tasks of one array are mirrored. The next come in as these start.
+const TASKS_MAX: usize = 10_000;
+/// How many of all arrays together are, beyond the first of each.
+const ALL_TASKS_MAX: usize = 200_000;
+/// How many causes for which jobs are left out get a warning of their own.
+const CAUSES_MAX: usize = 5;
+/// The reason that Slurm gives for a task whose array runs as many as it may.
+const THROTTLED: &str = "JobArrayTaskLimit";
+
+/// Makes a [`Mirror`], record by record.
+pub(super) struct Builder<'a> {
+    settings: &'a Slurm,
+    rules: &'a Rules<'a>,
+    hardware: &'a Hardware<'a>,
+    now: Time,
+    jobs: Vec<MirroredJob>,
+    identities: HashSet<String>,
+    /// By array, how many of its tasks run or could start.
+    begun: HashMap<u32, usize>,
+    /// By cause, how many waiting jobs are left out, and the id of the first.
+    unsupported: BTreeMap<String, (usize, u32)>,
+    tasks: usize,
+    tasks_left_out: usize,
+}
+
+impl<'a> Builder<'a> {
+    pub(super) fn new(
+        settings: &'a Slurm,
+        (rules, hardware): (&'a Rules<'a>, &'a Hardware<'a>),
+        records: impl Iterator<Item = &'a JobRecord>,
+        now: Time,
+    ) -> Self {
+        let mut begun = HashMap::new();
+        for job in records.filter(|it| it.array_max_tasks > 0 && !it.is_pending()) {
+            *begun.entry(job.array_job_id).or_default() += usize::from(job.outcome().is_none());
+        }
+        let (jobs, identities, unsupported) = Default::default();
+        let (tasks, tasks_left_out) = (0, 0);
+        Self { settings, rules, hardware, now, jobs, identities, begun, unsupported, tasks, tasks_left_out }
+    }
+
+    /// Of two records of one job, the first counts.
+    pub(super) fn add(&mut self, job: &JobRecord) {
+        match job.is_pending() {
+            true => self.add_pending(job),
+            false => self.add_started(job, job.outcome()),
+        }
+    }
+
+    /// For a record of the accounting, in which a run that was requeued has ended too.
+    pub(super) fn add_past(&mut self, job: &JobRecord) {
+        self.add_started(job, job.outcome().or(Some(Outcome::Lost)));
+    }
+
+    fn add_started(&mut self, job: &JobRecord, outcome: Option<Outcome>) {
+        let nodes = self.hardware.held_by(job);
+        // It was cancelled while it waited.
+        if nodes.is_empty() && outcome.is_some() {
+            return;
+        }
+        let limit = job.time_limit.map(|minutes| minutes.saturating_mul(60));
+        let walltime = limit.filter(|it| (1..UNLIMITED).contains(it)).unwrap_or(UNLIMITED);
+        let terms = self.terms(job, request_for(&nodes), walltime);
+        let run = MirroredRun { start: job.charged_from(), walltime, nodes };
+        let stage = match outcome {
+            Some(outcome) => Stage::Ended(run, end_of(job, outcome)),
+            None if job.is_completing() => Stage::Completing,
+            None if job.is_suspended() => Stage::Suspended,
+            None => Stage::Running(run),
+        };
+        self.push(terms, stage);
+    }
+
+    fn add_pending(&mut self, job: &JobRecord) {
+        let Some((count, tasks)) = tasks_of(job) else {
+            return self.leave_out(job, 1, &"its list of tasks cannot be read");
+        };
+        let need = match need(job, &Vec::from_iter(job.partition.split(',')), self.rules) {
+            Ok(need) => need,
+            Err(cause) => return self.leave_out(job, count, &cause),
+        };
+        let terms = self.terms(job, need.request.to_string(), need.walltime);
+        let room = ALL_TASKS_MAX.saturating_sub(self.tasks).clamp(1, TASKS_MAX).min(count);
+        self.tasks += room.saturating_sub(1);
+        self.tasks_left_out += count - room;
+        for task in tasks.take(room) {
+            let stage = match self.hold_of(job) {
+                Some(reason) => Stage::Held(format!("is held back by Slurm: {reason}")),
+                None => Stage::Waiting,
+            };
+            self.push(ExternalJob { key: job.key(task), ..terms.clone() }, stage);
+        }
+    }
+
+    /// Why Slurm would not start this job, or its array's next task, even on an idle cluster.
+    fn hold_of<'j>(&mut self, job: &'j JobRecord) -> Option<&'j str> {
+        if !is_eligible(job, self.now) {
+            return Some(match job.standing.reason.as_str() {
+                // Slurm gives a reason only once its scheduler has looked at the job.
+                "None" if !job.dependency.is_empty() => "Dependency",
+                "None" => "BeginTime",
+                reason => reason,
+            });
+        }
+        if job.array_max_tasks == 0 {
+            return None;
+        }
+        let begun = self.begun.entry(job.array_job_id).or_default();
+        *begun += 1;
+        (*begun > job.array_max_tasks as usize).then_some(THROTTLED)
+    }
+
+    fn leave_out(&mut self, job: &JobRecord, tasks: usize, cause: &dyn std::fmt::Display) {
+        self.unsupported.entry(cause.to_string()).or_insert((0, job.job_id)).0 += tasks;
+    }
+
+    fn push(&mut self, job: ExternalJob, stage: Stage) {
+        if self.identities.insert(identity(&job.key).into()) {
+            self.jobs.push(MirroredJob { job: Arc::new(job), stage });
+        }
+    }
+
+    fn terms(&self, job: &JobRecord, request: String, walltime: u32) -> ExternalJob {
+        let Slurm { queues, gates, .. } = self.settings;
+        let queue_of = |name| queues.get(name).or_else(|| Some(&gates.get(name)?.queue));
+        let queue = job.partition.split(',').find_map(queue_of);
+        // Slurm gives no name, or this one, for an id that this machine does not know.
+        let user = match job.user_name.as_str() {
+            "" | "nobody" => job.user_id.to_string(),
+            name => name.into(),
+        };
+        ExternalJob {
+            key: job.key(None),
+            name: job.name.clone(),
+            owner: Owner { uid: job.user_id, gid: job.group_id },
+            user,
+            project: job.account.clone(),
+            queue: queue.map_or(DEFAULT_QUEUE, String::as_str).into(),
+            priority: 0,
+            labels: BTreeMap::new(),
+            submitted: job.submit_time,
+            request,
+            walltime,
+            part: Part::Alone,
+        }
+    }
+
+    pub(super) fn finish(mut self, mut warnings: Vec<String>) -> Mirror {
+        let mut causes = Vec::from_iter(self.unsupported);
+        causes.sort_by_key(|(_, (count, _))| std::cmp::Reverse(*count));
+        for (cause, (count, first)) in causes.iter().take(CAUSES_MAX) {
+            warnings.push(format!(
+                "waiting jobs that are not mirrored: {count}, such as Slurm's job {first} ({cause})"
+            ));
+        }
+        let others: usize = causes.iter().skip(CAUSES_MAX).map(|(_, (count, _))| count).sum();
+        let suspended = self.jobs.iter().filter(|it| it.stage == Stage::Suspended).count();
+        let counts = [
+            ("waiting jobs that are not mirrored for other causes", others),
+            ("tasks of large arrays that are mirrored only as earlier ones start", self.tasks_left_out),
+            ("suspended jobs show as held, and what they keep counts as load", suspended),
+        ];
+        let counts = counts.into_iter().filter(|&(_, count)| count > 0);
+        warnings.extend(counts.map(|(what, count)| format!("{what}: {count}")));
+        self.jobs.sort_by_key(|it| it.job.submitted);
+        Mirror { jobs: self.jobs, warnings }
+    }
+}
+
+/// How many tasks a pending job's record stands for, and their numbers. There may be millions.
+fn tasks_of(job: &JobRecord) -> Option<(usize, impl Iterator<Item = Option<u32>>)> {
+    let list = job.array_task_string.split('%').next().unwrap_or_default();
+    let range = |part: &str| {
+        let (range, step) = part.split_once(':').unwrap_or((part, "1"));
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let step = step.parse().ok().filter(|&step| step > 0)?;
+        Some((first.parse::<u32>().ok()?..=last.parse().ok()?).step_by(step))
+    };
+    let ranges: Vec<_> = list.split_terminator(',').map(range).collect::<Option<_>>()?;
+    let itself = ranges.is_empty().then_some(None);
+    let tasks = ranges.iter().map(|range| range.size_hint().0).sum::<usize>();
+    let count = tasks + usize::from(itself.is_some());
+    Some((count, ranges.into_iter().flatten().map(Some).chain(itself)))
+}
+
+fn end_of(job: &JobRecord, outcome: Outcome) -> MirroredEnd {
+    let is_plain = ["COMPLETED", "FAILED"].contains(&job.job_state.as_str());
+    MirroredEnd {
+        ending: Ending { outcome, exit_code: job.status() },
+        at: job.end_time,
+        why: (!is_plain).then(|| format!("Slurm ended its job {} as {}", job.job_id, job.job_state)),
+    }
+}
