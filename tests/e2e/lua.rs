@@ -91,6 +91,21 @@ fn no_pcall_catches_a_limit() {
 }
 
 #[test]
+fn a_script_that_runs_out_of_time_is_told_its_line() {
+    for spin in [
+        "while true do end",
+        "for _ = 1, math.maxinteger do end",
+        "local function f() return f() end f()",
+        "while true do json.decode('[1, 2]') end",
+        "coroutine.wrap(function() while true do end end)()",
+        "string.find(('a'):rep(200), ('a-'):rep(30) .. 'b')",
+    ] {
+        let fault = fault(&format!("for _ = 1, 1e4 do end\n{spin}"), &["--limit=time=1s"]);
+        assert!(fault.to_string().contains("last seen at mine.lua:3"), "{spin}: {fault}");
+    }
+}
+
+#[test]
 fn a_new_project_passes_its_scenarios_with_no_toolchain() {
     let folder = Folder::new();
     let hooks = Hook::ALL.map(Hook::name).join(",");

@@ -167,6 +167,7 @@ impl Controller {
         let accounts = &self.state().accounts().of_user(user).to_vec();
         for (alternative, (position, policy)) in turns {
             let applicant = &mut applicants[alternative];
+            let reach = &self.state().cluster().reach(&parse_request(&applicant.spec.request)?);
             let review = Review {
                 spec: &applicant.spec,
                 user,
@@ -179,6 +180,7 @@ impl Controller {
                 after,
                 alternatives,
                 alternative,
+                reach,
                 update: group.update,
             };
             let amendment = match self.review(position, &review, group.now)? {

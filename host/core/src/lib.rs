@@ -31,7 +31,7 @@ mod zone;
 
 pub use accounts::{Account, AccountTree, Membership};
 pub use board::{Board, Offer};
-pub use cluster::{Cluster, ClusterError, Group, NODE, NodeFacts, NodeId, Shape};
+pub use cluster::{Cluster, ClusterError, Group, NODE, NodeFacts, NodeId, Reach, Shape};
 pub use cycle::reason::{Reason, Unreserved};
 pub use cycle::{Blockage, Cycle, ElasticStatus, Placement, Ranking, Scope, Unplanned};
 pub use dependencies::dependency::{

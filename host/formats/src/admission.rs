@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use slotwise_core::Dependency;
+use slotwise_core::{Dependency, Reach, Time};
 
 use crate::document::{self, ParseError};
 use crate::given::Given;
@@ -29,6 +29,7 @@ pub struct EditableFields {
     pub types: Types,
     pub retries: u32,
     pub hold: bool,
+    pub begin: Option<Time>,
 }
 
 /// What a user asked for, of all that admission can change. The daemon stores it.
@@ -120,6 +121,8 @@ pub struct Review<'a> {
     pub alternatives: &'a [SizedAlternative],
     /// The index of the one under review.
     pub alternative: usize,
+    /// The most that that one can take.
+    pub reach: &'a Reach,
     pub update: Option<&'a Update>,
 }
 
@@ -143,12 +146,12 @@ impl Review<'_> {
             "tasks": self.tasks,
             "array": spec.array,
             "at": spec.at,
-            "begin": spec.begin,
             "after": Vec::from_iter(self.after.iter().map(dependency)),
             "given": spec.given,
             "units": counts.values().sum::<u32>(),
             "nodes": nodes,
             "counts": counts,
+            "most": {"total": self.reach.total, "per_node": self.reach.per_node},
             "alternatives": self.alternatives,
             "alternative": self.alternative,
         });
@@ -156,7 +159,12 @@ impl Review<'_> {
             shown["update"] = json!(update);
         }
         if let Some(Script { terms, has_new_request: false, .. }) = spec.script {
-            shown["script"] = json!({"tasks": terms.tasks, "cores_per_task": terms.cores_per_task});
+            shown["script"] = json!({
+                "tasks": terms.tasks,
+                "tasks_per_node": terms.tasks_per_node,
+                "cores_per_task": terms.cores_per_task,
+                "mib_per_core": terms.mib_per_core,
+            });
         }
         for (key, value) in EditableFields::of(spec).to_table() {
             shown[key] = value;
@@ -179,6 +187,7 @@ impl EditableFields {
             types: spec.types.clone(),
             retries: spec.retries,
             hold: spec.hold,
+            begin: spec.begin,
         }
     }
 
@@ -195,6 +204,7 @@ impl EditableFields {
             types,
             retries,
             hold,
+            begin,
         } = self;
         Spec {
             name,
@@ -207,6 +217,7 @@ impl EditableFields {
             types,
             retries,
             hold,
+            begin,
             ..spec
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -25,7 +26,7 @@ pub struct Amendment {
     pub message: Option<String>,
 }
 
-/// A value before and after. Null stands for a label or a type that is not there.
+/// A value before and after. Null stands for one that is not set.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 pub struct ValueChange {
     /// What it was.
@@ -102,6 +103,9 @@ impl ValueChange {
             (Value::Null, _) => "unset".into(),
             (Value::String(text), _) => format!("\"{}\"", excerpt(text, VALUE_CHARS_SHOWN)),
             (_, Some(seconds)) if key == "walltime" => format_seconds(seconds),
+            (_, Some(time)) if key == "begin" => {
+                Timestamp::from_second(time).map_or(time.to_string(), |date| date.to_string())
+            }
             (other, _) => other.to_string(),
         };
         format!("{key} from {} to {}", spell(&self.from), spell(&self.to))

@@ -22,6 +22,7 @@ pub enum Key {
     Types,
     Retries,
     Hold,
+    Begin,
 }
 
 /// The keys that were given.

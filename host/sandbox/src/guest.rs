@@ -294,9 +294,15 @@ fn metered<T>(
     host.log_held_lines();
     let value = result.and_then(|value| flushed.map(|()| value)).map_err(|error| {
         exception.map_or_else(|| classify(&error, host), |exception| uncaught(exception, host))
-    })?;
+    });
     // Many calls that each end between two ticks can still add up to too much.
-    host.meter.check().map(|()| value)
+    let mut value = value.and_then(|value| host.meter.check().map(|()| value));
+    if let (Err(failure), Some((file, line))) = (&mut value, host.last_line.take())
+        && failure.cause == Cause::Timeout
+    {
+        let _ = write!(failure.message, ", and was last seen at {}:{line}", excerpt(&file, 200));
+    }
+    value
 }
 
 fn uncaught(Exception { summary, frames }: Exception, host: &Host) -> Failure {

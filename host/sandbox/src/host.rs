@@ -63,6 +63,8 @@ pub(crate) struct Host {
     pub(crate) entries_built: u64,
     /// The call's last error lines, which usually say why it then trapped.
     pub(crate) last_words: VecDeque<String>,
+    /// The file and line at which a script was last seen in this call.
+    pub(crate) last_line: Option<(String, u32)>,
     /// What standard output and standard error have had since their last line break.
     pub(crate) open_lines: [Vec<u8>; 2],
     pub(crate) held_lines: HeldLines,
@@ -93,6 +95,7 @@ impl Host {
             dice: 0,
             entries_built: 0,
             last_words: VecDeque::new(),
+            last_line: None,
             open_lines: Default::default(),
             held_lines: HeldLines::default(),
             memory_bytes: 0,

@@ -1,5 +1,6 @@
 //! The host's side of `cluster`, `notes` and `board`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use slotwise_core::{
@@ -253,6 +254,14 @@ impl cluster::Host for Host {
         let (state, fact_key) = self.state_and_fact(&key)?;
         Ok(match key.as_str() {
             "queues" => Some(crate::queues::names(state.tree())),
+            "properties" => {
+                let cluster = state.cluster();
+                let names = cluster.nodes().flat_map(|node| cluster.node_properties(node).keys());
+                Some(Vec::from_iter(BTreeSet::from_iter(names.map(String::as_str))).join("\n"))
+            }
+            key if let Some(level) = key.strip_prefix("within.") => {
+                Some(state.cluster().leaves_within(level).join("\n"))
+            }
             "time-zone" => state.zone().name().map(String::from),
             _ => fact(&state, fact_key, None).map(|fact| fact.value.to_string()),
         })

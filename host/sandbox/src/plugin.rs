@@ -19,7 +19,7 @@ use crate::code::{Code, compile_here};
 use crate::compiler::{self, CompileError};
 use crate::host::Host;
 use crate::script::{SCRIPT_BYTES_MAX, Script};
-use crate::{BUNDLED, Sandbox, guest, wasi};
+use crate::{BUNDLED, Sandbox, guest, script, wasi};
 
 /// The largest plugin. One that embeds Python takes about 20 MB.
 pub(crate) const PLUGIN_BYTES_MAX: u64 = 128 << 20;
@@ -387,6 +387,9 @@ fn link(engine: &Engine, code: &Code) -> Result<InstancePre<Host>, LoadError> {
         match import.ty {
             ComponentItem::ComponentInstance(imported) if name.starts_with("wasi:") => {
                 wasi::link(&mut linker, engine, name, &imported).map_err(mismatch)?;
+            }
+            ComponentItem::ComponentInstance(_) if name == script::PROGRESS => {
+                script::link_progress(&mut linker).map_err(mismatch)?;
             }
             ComponentItem::Type(_) => {}
             ComponentItem::Module(_) if libraries.iter().any(|(library, _)| library == name) => {}

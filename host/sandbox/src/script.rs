@@ -1,13 +1,20 @@
 //! Policies that are scripts, which the bundled component `lua` runs.
 //!
 //! That component is an ordinary plugin. It takes the script as a setting, and once it has one, it
-//! describes the script in place of itself.
+//! describes the script in place of itself. Its one import of its own tells where the script is, since
+//! nothing can be asked of an instance that was stopped.
 
 use serde::Serialize;
 use serde_json::{Value, json};
 use slotwise_formats::policy::{Choice, ScriptLanguage};
+use wasmtime::StoreContextMut;
+use wasmtime::component::Linker;
 
+use crate::host::Host;
 use crate::{Digest, LoadError};
+
+/// The interface by which the interpreter says, every so often, which line it runs.
+pub(crate) const PROGRESS: &str = "slotwise:script/progress";
 
 /// The largest script.
 pub(crate) const SCRIPT_BYTES_MAX: usize = 1 << 20;
@@ -60,4 +67,12 @@ fn own_name(choice: &Choice) -> String {
         Some((digest, own)) if own.contains('.') && Digest::parse(digest).is_some() => own.into(),
         _ => name.into(),
     }
+}
+
+pub(crate) fn link_progress(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
+    let at = |mut store: StoreContextMut<'_, Host>, place: (String, u32)| {
+        store.data_mut().last_line = Some(place);
+        Ok(())
+    };
+    linker.instance(PROGRESS)?.func_wrap("at", at)
 }

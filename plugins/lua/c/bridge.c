@@ -5,12 +5,15 @@
 
 #include "arena.h"
 #include "interpreter.h"
+#include "progress.h"
 #include "slots.h"
 #include "symbols.h"
 #include "values.h"
 
 // What converting the most deeply nested value, and refusing it, may push.
 #define STACK_ROOM 64
+// A call to the host may take far longer than a step of Lua.
+#define STEPS_PER_IMPORT 256
 
 // The bottom of its stack has the two functions that the module `main` returns.
 static lua_State *state;
@@ -43,6 +46,7 @@ static int call_import(lua_State *L) {
     const Place all = {NULL, lua_tostring(L, lua_upvalueindex(2)), 0};
     const Type *parameters = import->parameters;
     check_is_available(L, import);
+    if (progress_is_due(STEPS_PER_IMPORT)) progress_report(L);
     if (lua_gettop(L) > (int)parameters->count) {
         luaL_error(L, "%s takes %d arguments, not %d", all.key, (int)parameters->count, lua_gettop(L));
     }
@@ -120,6 +124,7 @@ static int answer(lua_State *L) {
     luaL_checkstack(L, STACK_ROOM, NULL);
     interpreter_restart_serials();
     symbols_begin_call();
+    progress_begin_call(L);
     lua_settop(L, 1);
     lua_pushstring(L, is_of(serving, "plugin") ? serving->name : serving->interface);
     for (uint32_t i = 0; i < parameters->count; i++) {

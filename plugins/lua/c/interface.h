@@ -65,7 +65,7 @@ typedef struct {
 extern const Function *const imports[], *const exports[];
 extern const Module modules[];
 
-extern const Function cluster_text, notes_log;
+extern const Function cluster_text, notes_log, progress_at;
 
 // What each export does. It returns the address of its result.
 void *serve(const Function *function, Slot *slots);

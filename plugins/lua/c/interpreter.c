@@ -28,6 +28,7 @@
 #define lua_writeline() ((void)0)
 
 #include "interpreter.h"
+#include "progress.h"
 #include <lstate.h>
 
 // Lua hashes a table or a function by its address, which depends on all that the instance has ever
@@ -70,8 +71,16 @@ static unsigned serial_of(const void *pointer) {
 #include <lstring.c>
 #include <ltm.c>
 #include <lundump.c>
-#include <lvm.c>
 #include <lzio.c>
+
+// Whatever runs for long jumps or makes tail calls, so those are the steps of `progress.h`.
+#define step() (progress_is_due(1) ? (savepc(ci), progress_report(L)) : (void)0)
+#undef GETARG_Bx
+#undef GETARG_sJ
+#define GETARG_Bx(i) (step(), getarg(i, POS_Bx, SIZE_Bx))
+#define GETARG_sJ(i) (step(), getarg(i, POS_sJ, SIZE_sJ) - OFFSET_sJ)
+#define luaD_pretailcall(...) (step(), luaD_pretailcall(__VA_ARGS__))
+#include <lvm.c>
 
 #define luaL_loadfilex(L, name, mode) ((void)(name), (void)(mode), LUA_ERRFILE)
 #include <lbaselib.c>
@@ -79,9 +88,13 @@ static unsigned serial_of(const void *pointer) {
 #include <ldblib.c>
 #include <lmathlib.c>
 #include <loslib.c>
-#include <lstrlib.c>
 #include <ltablib.c>
 #include <lutf8lib.c>
+
+// One pattern can take for ever to match. Each attempt makes such a check.
+#undef l_unlikely
+#define l_unlikely(x) (progress_is_due(1) ? progress_report(NULL) : (void)0, luai_unlikely(x))
+#include <lstrlib.c>
 
 // For a new block, Lua passes the type of what it will hold in place of the old size.
 static void *allocate(void *unused, void *block, size_t old_size, size_t size) {

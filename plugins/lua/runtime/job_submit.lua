@@ -4,6 +4,7 @@ local admission, environment = import "admission", import "environment"
 local errors, host = import "errors", import "host"
 local changes, desc = import "slurm_changes", import "slurm_desc"
 local library, request, view = import "slurm_library", import "slurm_request", import "slurm_view"
+local stand_ins = import "stand_ins"
 
 local DESCRIPTION = {
   name = "job-submit",
@@ -16,8 +17,8 @@ local FIELDS_OF = {
   walltime = "time_limit",
   queue = "partition",
   priority = "nice",
-  request = [[min_nodes max_nodes min_cpus pn_min_memory min_mem_per_node tres_per_node tres_per_job
-    licenses shared req_nodes exc_nodes features]],
+  request = [[min_nodes max_nodes min_cpus pn_min_cpus num_tasks cpus_per_task pn_min_memory
+    min_mem_per_node tres_per_node tres_per_job licenses shared req_nodes exc_nodes features]],
 }
 local ALL_GIVEN = { project = true, queue = true, walltime = true, request = true }
 
@@ -69,6 +70,10 @@ local function modify(job, partitions)
     end
   end
   local before = setmetatable(environment.copy(update.before), { __index = job })
+  if before.request ~= job.request then
+    -- The host has measured only the new request.
+    before.most, before.counts, before.nodes = { total = {}, per_node = {} }, {}, 0
+  end
   local job_rec = view.fields(before, request.read(before), ALL_GIVEN)
   job_rec.job_id, job_rec.job_state, job_rec.gres = update.job, 0, job_rec.tres_per_node
   setmetatable(job_rec, { __index = view.UNSET })
@@ -100,12 +105,14 @@ local function run(script)
   globals.slurm = library.new(tell, report)
   -- Many sites' Slurm has Lua 5.1.
   globals.unpack, globals.loadstring, globals.table.getn = table.unpack, globals.load, rawlen
+  local end_loading = stand_ins.allow(globals)
   local code = tonumber((environment.run(script, globals))) or 0
+  end_loading()
   if code ~= 0 then
     error(("%s returned %s as it loaded"):format(file, library.code_text(code)), 0)
   end
   for _, name in ipairs(FUNCTIONS) do
-    if type(globals[name]) ~= "function" then
+    if type(rawget(globals, name)) ~= "function" then
       error(("%s has no function `%s`, which Slurm needs too"):format(file, name), 0)
     end
   end

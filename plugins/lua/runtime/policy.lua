@@ -85,8 +85,8 @@ local function load_script(script, chosen)
   local fields = { name = name_after(script.file), settings = settings_function(description, chosen or {}) }
   local policy = policy_table(fields)
   globals.policy, globals.json = policy, { encode = json.encode, decode = json.decode }
-  for name, interface in pairs(host) do
-    globals[name] = name ~= "hooks" and name ~= "random" and environment.copy(interface) or nil
+  for _, name in ipairs { "cluster", "notes", "board", "vacancy" } do
+    globals[name] = environment.copy(host[name])
   end
   globals.cluster.job_numbers = job_numbers
   environment.run(script, globals)

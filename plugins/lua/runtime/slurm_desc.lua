@@ -40,7 +40,8 @@ function desc.new(original)
     values[field] = value
   end
   local function read(field, from)
-    local value = (from or values)[field == "gres" and "tres_per_node" or field]
+    field = view.ALIASES[field] or field
+    local value = (from or values)[field]
     if field == "environment" then
       return environment
     end
@@ -50,7 +51,7 @@ function desc.new(original)
     return value
   end
   local function assign(_, field, value)
-    field = field == "gres" and "tres_per_node" or field
+    field = view.ALIASES[field] or field
     if MEMORY_FIELDS[field] then
       set_memory(values, field, whole_number(field, value))
       assigned.min_mem_per_node, assigned.min_mem_per_cpu = nil, nil

@@ -2,65 +2,34 @@
 --
 -- A shape has `filter`, `nodes`, `is_exclusive`, and the counts by level of `each` node and of the
 -- `licences`. If `nodes` is nil, the units may be anywhere, and `each` has them all.
--- `taken` has the counts in all, if `each` may tell of less than a node gives. A shape that
--- `is_unknown` says nothing of its request.
+-- A shape that `is_rough` only comes near its request, and one that `is_unknown` says nothing of it.
+-- `is_spread` marks one whose nodes a change has fixed.
 local import = ...
 local cluster = import("host").cluster
+local filter, levels = import "slurm_filter", import "slurm_levels"
 
 local request = {}
 
 local MIB = { K = 1 / 1024, M = 1, G = 1024, T = 1024 * 1024 }
-local OF_A_NODE = { core = true, gpu = true, memory_mib = true }
 
-local function add(counts, level, count)
-  if level == "memory" then
-    level, count = "memory_mib", count * 1024
-  end
-  counts[level] = (counts[level] or 0) + count
-end
-
-local function is_leaf(level)
-  for _, leaf in ipairs(cluster.leaf_levels()) do
-    if leaf == level then
-      return true
-    end
-  end
-  return false
-end
-
--- The most units of a leaf level that one node has.
-local function largest(level)
-  local most, units = 0, cluster.total_units()
-  for _, count in ipairs(units > 0 and cluster.node_counts(level, { { first = 0, last = units - 1 } }) or {}) do
-    most = math.max(most, count)
-  end
-  return most
-end
-
-local function is_licence(level)
-  return not OF_A_NODE[level] and largest(level) == 0
-end
-
--- Reads `a=1+b=2`. Memory is counted in MiB. It is nil if a level, such as `socket`, holds others.
+-- Reads `a=1+b=2`. It is nil if a level, such as `socket`, holds others.
 local function read_counts(text)
   local counts = {}
   for term in text:gmatch("[^+]+") do
     local level, count, unit = term:match("^/?([%w_]+)=(%d+)([KMGT]?)$")
-    if not level or level == "node" then
-      return nil
-    elseif not OF_A_NODE[level] and not is_leaf(level) and cluster.capacity(level) > 0 then
+    if not level or level == "node" or levels.is_container(level) then
       return nil
     elseif unit == "" then
-      add(counts, level, tonumber(count))
+      levels.add(counts, level, tonumber(count))
     else
-      add(counts, "memory_mib", math.ceil(count * MIB[unit]))
+      levels.add(counts, "memory_mib", math.ceil(count * MIB[unit]))
     end
   end
   return counts
 end
 
 local function read_nodes(text)
-  local nodes, rest = text:match("^/?node=(%d+)(.*)$")
+  local nodes, rest = text:match("^node=(%d+)(.*)$")
   if not nodes then
     return nil
   end
@@ -71,7 +40,7 @@ local function read_nodes(text)
   end
   local each, licences = read_counts(inside), read_counts(beside)
   for level in pairs(licences or {}) do
-    if not is_licence(level) then
+    if not levels.is_licence(level) then
       return nil
     end
   end
@@ -83,7 +52,7 @@ end
 local function divided(counts, nodes)
   local shape = { nodes = nodes, each = {}, licences = {} }
   for level, count in pairs(counts) do
-    if is_licence(level) then
+    if levels.is_licence(level) then
       shape.licences[level] = count
     else
       shape.each[level] = math.ceil(count / (nodes or 1))
@@ -92,90 +61,86 @@ local function divided(counts, nodes)
   return shape
 end
 
-local function read_loose(text)
-  local counts = read_counts(text)
-  return counts and divided(counts)
-end
-
--- Only leaves are counted, so whole GPUs that are cut into slices have to be put together again.
-local function join_slices(counts)
-  local gpus, whole = cluster.blocks("gpu"), 0
-  for level, count in pairs(counts) do
-    local slices = 0
-    for _, on_node in ipairs(cluster.node_counts(level, gpus)) do
-      slices = slices + on_node
-    end
-    if slices > 0 then
-      local joined = count * #gpus // slices
-      whole, counts[level] = math.max(whole, joined), count - joined * slices // #gpus
-    end
-  end
-  counts.gpu = whole > 0 and whole or nil
-end
-
--- What the job would take from an idle cluster. It is nil if the job does not fit.
-local function footprint(job)
-  local counts = {}
+-- The shape of what the job would take from an idle cluster, spread evenly.
+function request.footprint(job)
+  local counts, joined = {}, {}
+  -- Only leaves are counted, so whole cores and GPUs have to be put together again.
   for level, count in pairs(job.counts) do
-    add(counts, level, count)
+    local holder = levels.holder(level)
+    if holder then
+      local blocks, units = cluster.capacity(holder), cluster.capacity(level)
+      local whole = count * blocks // units
+      joined[holder], count = math.max(joined[holder] or 0, whole), count - whole * units // blocks
+    end
+    levels.add(counts, level, count)
   end
-  if cluster.capacity("gpu") > 0 and not is_leaf("gpu") then
-    join_slices(counts)
+  for holder, whole in pairs(joined) do
+    levels.add(counts, holder, whole)
   end
-  return next(counts) and counts
-end
-
--- Whether every node gives the same, as in `switch=1/node=2/(core=1+gpu=1)`.
-local function is_even(text)
-  local inside = text:match("^[^+(]*%f[%w_]node=(.*)$")
-  return inside and not inside:gsub("%b()", ""):find("+", 1, true)
-end
-
--- A request that is not simple is seen as its footprint, spread evenly.
-function request.read(job)
-  local filter, rest = job.request:match("^%s*{([^{}]*)}(.*)$")
-  local text = (rest or job.request):gsub("%s", "")
-  local shape = read_nodes(text) or read_loose(text)
-  if shape then
-    shape.filter = filter
-    shape.taken = (shape.is_exclusive or not shape.nodes and job.nodes > 1) and footprint(job) or nil
-    return shape
-  end
-  local counts = footprint(job)
-  shape = divided(counts or {}, job.nodes > 0 and job.nodes or nil)
-  shape.is_unknown, shape.taken = not counts, not is_even(text) and counts or nil
+  local shape = divided(counts, job.nodes > 0 and job.nodes or nil)
+  shape.is_rough, shape.is_unknown = true, not next(counts)
   return shape
 end
 
--- The most that any one node may give, by level.
-function request.most_of_a_node(shape)
-  if not shape.taken then
-    return shape.each
+function request.read(job)
+  local parts, texts, is_filtered_alike = filter.parts(job.request), {}, true
+  for i, part in ipairs(parts) do
+    texts[i] = part.text:gsub("%s", "")
+    is_filtered_alike = is_filtered_alike and (not part.filter or part.filter == parts[1].filter)
   end
-  local most = {}
-  for level, count in pairs(shape.taken) do
-    local limit = level == "memory_mib" and math.max(largest(level), largest("memory") * MIB.G) or largest(level)
-    most[level] = limit > 0 and math.min(count, limit) or OF_A_NODE[level] and count or nil
+  if not is_filtered_alike then
+    return request.footprint(job)
   end
-  return most
+  local text = table.concat(texts, "+")
+  local counts = read_counts(text)
+  local shape = counts and divided(counts) or read_nodes(text) or request.footprint(job)
+  shape.filter = parts[1].filter
+  return shape
 end
 
--- The levels, in an order that does not depend on how the table was made.
-function request.levels(counts)
-  local levels = {}
-  for level, count in pairs(counts) do
-    levels[#levels + 1] = count > 0 and level or nil
+function request.takes_whole_nodes(job)
+  for _, part in ipairs(filter.parts(job.request)) do
+    if part.text:find("%f[%w_]node%s*=[^/]*$") or part.text:find("%f[%w_]node%s*=[^/]*:exclusive") then
+      return true
+    end
   end
-  table.sort(levels)
-  return levels
+  return false
+end
+
+-- The most that the job can take, as a script sees it: its `total`, what it takes `per_node`, and its
+-- `licences`. `nodes` is nil if it names none and one will do.
+function request.most(job, shape)
+  local most = { total = levels.as_in_slurm(job.most.total), licences = {} }
+  most.per_node = levels.as_in_slurm(job.most.per_node)
+  -- The host counts no more than the cluster has, but the script should see what was asked for.
+  if not shape.is_rough and not next(job.counts) then
+    for level, count in pairs(levels.as_in_slurm(shape.each)) do
+      most.total[level] = math.max(most.total[level] or 0, count * (shape.nodes or 1))
+      most.per_node[level] = math.max(most.per_node[level] or 0, count)
+    end
+    for level, count in pairs(shape.licences) do
+      most.total[level] = count
+    end
+  end
+  for level, count in pairs(most.total) do
+    if not most.per_node[level] then
+      (levels.OF_A_NODE[level] and most.per_node or most.licences)[level] = count
+    end
+  end
+  local named = job.most.total.node or not shape.is_rough and shape.nodes
+  most.is_loose = not named
+  most.nodes = (named or job.nodes > 1) and math.max(named or 0, shape.nodes or 0, job.nodes) or nil
+  return most
 end
 
 local function terms(counts)
   local written = {}
-  for i, level in ipairs(request.levels(counts)) do
+  for i, level in ipairs(levels.sorted(counts)) do
     local count = counts[level]
     if level == "memory_mib" then
       level, count = "memory", count % MIB.G == 0 and count // MIB.G .. "G" or count .. "M"
+    elseif level == "core" then
+      level, count = levels.of_cpus(count)
     end
     written[i] = level .. "=" .. count
   end
@@ -183,7 +148,7 @@ local function terms(counts)
 end
 
 function request.write(shape)
-  local filter, parts = shape.filter and "{" .. shape.filter .. "}/" or "", terms(shape.each)
+  local prefix, parts = shape.filter and "{" .. shape.filter .. "}/" or "", terms(shape.each)
   if shape.nodes then
     local inside = table.concat(parts, "+")
     local mark = shape.is_exclusive and #parts > 0 and ":exclusive" or ""
@@ -191,27 +156,12 @@ function request.write(shape)
     parts = { ("node=%d%s%s"):format(shape.nodes, mark, inside) }
   end
   for i, part in ipairs(parts) do
-    parts[i] = filter .. part
+    parts[i] = prefix .. part
   end
   for _, licence in ipairs(terms(shape.licences)) do
     parts[#parts + 1] = licence
   end
   return table.concat(parts, "+")
-end
-
--- A filter as Slurm's `req_nodes`, `exc_nodes` and `features`, in the forms that `sbatch`'s options
--- are translated to. A condition in any other form is a feature, under its own text.
-function request.choices(filter)
-  local listed, excluded, features = nil, nil, {}
-  for condition in ((filter or "") .. " AND "):gmatch("(.-) AND ") do
-    local hosts = condition:match("^host IN '(.*)'$") or condition:match("^host ?= ?'(.*)'$")
-    local others = condition:match("^NOT host IN '(.*)'$")
-    listed, excluded = hosts or listed, others or excluded
-    if not hosts and not others and condition ~= "" then
-      features[#features + 1] = condition:gsub("[%w_]+='([^']*)'", "%1"):gsub(" OR ", "|"):gsub("`", "")
-    end
-  end
-  return listed, excluded, #features > 0 and table.concat(features, "&") or nil
 end
 
 return request

@@ -1,11 +1,15 @@
 -- A submission as the fields of Slurm's `job_desc`.
 local import = ...
 local constants, request = import "slurm_constants", import "slurm_request"
+local filter, levels = import "slurm_filter", import "slurm_levels"
 
 local view = {}
 
 -- The labels that `sbatch`'s options set, by field.
 view.LABELS = { comment = "comment", admin_comment = "admin-comment", qos = "qos", mail_user = "mail-user" }
+
+-- Slurm's other names for some fields.
+view.ALIASES = { gres = "tres_per_node", oversubscribe = "shared", het_job_offset = "pack_job_offset" }
 
 local DEPENDENCIES = { ["after-success"] = "afterok", ["after-failure"] = "afternotok", ["after-start"] = "after" }
 
@@ -32,28 +36,48 @@ local function unless_empty(text)
   return text ~= "" and text or nil
 end
 
-local function listed(counts, format, skipped)
+local function listed(counts, format, is_wanted)
   local items = {}
-  for _, level in ipairs(request.levels(counts)) do
-    items[#items + 1] = not skipped[level] and format:format(level, counts[level]) or nil
+  for _, level in ipairs(levels.sorted(counts)) do
+    items[#items + 1] = is_wanted(level) and format:format(level, counts[level]) or nil
   end
   return unless_empty(table.concat(items, ","))
 end
 
+-- A batch script's directives, raised until its tasks times their CPUs are all that it can take. Any
+-- other job is one task on each node that it names.
+local function add_tasks(fields, script, most)
+  local terms = script or {}
+  local nodes, cpus = most.nodes or 1, most.per_node.core or 1
+  if most.is_loose then
+    nodes, cpus = 1, most.total.core or 1
+  end
+  local on_a_node = math.ceil(math.max(terms.tasks or 1, 1) / nodes)
+  local each_task = math.max(terms.cores_per_task or 1, math.ceil(cpus / on_a_node))
+  fields.cpus_per_task = (terms.cores_per_task or each_task > 1) and each_task or nil
+  fields.ntasks_per_node = terms.tasks_per_node and math.max(terms.tasks_per_node, on_a_node)
+  local is_implied = not script and most.total.core and (most.nodes or 1) > 1
+  fields.num_tasks = (terms.tasks or is_implied) and on_a_node * nodes or nil
+end
+
 local function add_size(fields, job, shape)
-  local nodes, terms = shape.nodes or 1, job.script or {}
-  local is_spread = not shape.nodes and job.nodes > 1
-  local most = request.most_of_a_node(shape)
-  local memory, cores = most.memory_mib, shape.each.core and shape.each.core * nodes
-  fields.min_nodes, fields.max_nodes = shape.nodes, shape.nodes
-  fields.min_cpus = shape.taken and shape.taken.core or cores or 1
-  fields.num_tasks, fields.cpus_per_task = terms.tasks, terms.cores_per_task
-  fields.pn_min_memory, fields.min_mem_per_node = memory, memory
-  fields[is_spread and "tres_per_job" or "tres_per_node"] =
-    listed(is_spread and shape.each or most, "gres/%s:%d", { core = true, memory_mib = true })
-  fields.licenses = listed(shape.licences, "%s:%d", {})
-  fields.shared = shape.is_exclusive and 0 or nil
-  fields.req_nodes, fields.exc_nodes, fields.features = request.choices(shape.filter)
+  local most = request.most(job, shape)
+  fields.min_nodes, fields.max_nodes = most.nodes, not most.is_loose and most.nodes or nil
+  fields.min_cpus, fields.pn_min_cpus = most.total.core or 1, most.per_node.core
+  add_tasks(fields, job.script, most)
+  fields.pn_min_memory, fields.min_mem_per_node = most.per_node.memory_mib, most.per_node.memory_mib
+  fields.min_mem_per_cpu = job.script and job.script.mib_per_core
+  local function is_device(level)
+    return level ~= "core" and level ~= "memory_mib" and not most.licences[level]
+  end
+  fields.tres_per_node = listed(most.per_node, "gres/%s:%d", is_device)
+  local named = job.most.total.node or most.is_loose and 1 or most.nodes
+  fields.tres_per_job = listed(most.total, "gres/%s:%d", function(level)
+    return is_device(level) and most.total[level] > most.per_node[level] * named
+  end)
+  fields.licenses = listed(most.licences, "%s:%d", function() return true end)
+  fields.shared = request.takes_whole_nodes(job) and 0 or nil
+  filter.add_choices(fields, job.request)
 end
 
 local function add_command(fields, job)

@@ -44,9 +44,11 @@ pub struct Submission {
     pub counts: BTreeMap<String, u32>,
     /// How many nodes those are on.
     pub nodes: u32,
+    /// The most that each can take, whichever units are free.
+    pub most: Most,
     /// The date of its reservation, if it is one.
     pub at: Option<i64>,
-    /// The time before which its owner does not want it to start.
+    /// The time before which it does not start.
     pub begin: Option<i64>,
     /// For people.
     pub name: String,
@@ -98,14 +100,32 @@ pub struct Alternative {
     pub _more: (),
 }
 
+/// Upper bounds by level, also for levels that hold others, such as `socket`. A block counts if any
+/// of its units may be taken.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Most {
+    /// In all. `node` counts only the nodes that are asked for as such, or as part of a larger block.
+    pub total: BTreeMap<String, u32>,
+    /// On any one node.
+    pub per_node: BTreeMap<String, u32>,
+    /// More fields may come, so end a literal with `..Default::default()`.
+    #[serde(skip)]
+    pub _more: (),
+}
+
 /// What a batch script says of the program that it runs.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct BatchScript {
     /// How many copies `srun` starts.
     pub tasks: Option<u32>,
+    /// How many of them may be on one node.
+    pub tasks_per_node: Option<u32>,
     /// How many cores each is meant to use.
     pub cores_per_task: Option<u32>,
+    /// Its memory, if that was asked for by the core.
+    pub mib_per_core: Option<u64>,
     /// More fields may come, so end a literal with `..Default::default()`.
     #[serde(skip)]
     pub _more: (),
@@ -156,6 +176,7 @@ pub struct Amendment {
     pub labels: Option<BTreeMap<String, String>>,
     pub retries: Option<u32>,
     pub hold: Option<bool>,
+    pub begin: Option<i64>,
     pub types: Option<BTreeMap<String, String>>,
     /// For the submitter. An amendment that has nothing else accepts the job as it is.
     pub message: Option<String>,
@@ -166,6 +187,7 @@ pub struct Amendment {
 
 /// What becomes of a submission.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each call")]
 pub enum Admission {
     /// It is taken as it is.
     Accept,

@@ -36,7 +36,9 @@ mod node_sizes;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 
-pub use admission::{Admission, After, Alternative, Amendment, BatchScript, Submission, Update};
+pub use admission::{
+    Admission, After, Alternative, Amendment, BatchScript, Most, Submission, Update,
+};
 pub use bindings::observe::exports::slotwise::policy::observe::Observation;
 pub use node_sizes::NodeSizes;
 

@@ -8,6 +8,7 @@
 mod build;
 mod layout;
 mod nodes;
+mod reach;
 mod shape;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use std::sync::OnceLock;
 
 pub use build::ClusterError;
 use layout::{Layout, Leaves};
+pub use reach::Reach;
 pub use shape::{Group, NodeFacts, Shape};
 
 use crate::filter::Columns;

@@ -202,7 +202,7 @@ impl fmt::Display for Reason {
                 f.write_str("needs units that are unavailable, with no end in sight")
             }
             Self::Held => f.write_str("is held until it is released"),
-            Self::BeforeBegin(begin) => write!(f, "is deferred until {begin}, as its owner asked"),
+            Self::BeforeBegin(begin) => write!(f, "is deferred until {begin}, its begin time"),
             Self::DeferredBy { policy, until, why } => deferral(policy, *until, why, f),
             Self::DeferFailed(policy) => write!(f, "waits for the failed defer policy `{policy}`"),
             Self::RetryPause(pause) => pause.fmt(f),

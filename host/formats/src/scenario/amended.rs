@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use slotwise_core::Time;
 
 use crate::admission::EditableFields;
 use crate::amendment::Amendment;
@@ -36,6 +37,8 @@ pub struct Amended {
     retries: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]
     hold: Option<bool>,
+    #[serde(skip_serializing_if = "is_default")]
+    begin: Option<Time>,
 }
 
 impl Amended {

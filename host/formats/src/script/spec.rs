@@ -43,8 +43,12 @@ pub struct ScriptTerms {
     pub system: Option<System>,
     /// How many copies of a program `srun` starts.
     pub tasks: Option<u32>,
+    /// How many of them may be on one node.
+    pub tasks_per_node: Option<u32>,
     /// How many cores each is meant to use.
     pub cores_per_task: Option<u32>,
+    /// Its memory, if that was asked for by the core.
+    pub mib_per_core: Option<u64>,
     /// Who gets the checkpoint signal.
     pub warned: Warned,
 }

@@ -157,17 +157,19 @@ impl Spec {
 
     /// The keys whose values are not the defaults.
     pub fn unusual_keys(&self) -> impl Iterator<Item = Key> + use<> {
+        let mut walltimes = self.or.iter().map(|other| other.walltime).chain([self.walltime]);
         given([
             (Key::Name, !self.name.is_empty()),
             (Key::Project, !self.project.is_empty()),
             (Key::Queue, self.queue != DEFAULT_QUEUE),
             (Key::Priority, self.priority != 0),
             (Key::Request, self.request != DEFAULT_REQUEST || !self.or.is_empty()),
-            (Key::Walltime, self.walltime.0 != DEFAULT_WALLTIME),
+            (Key::Walltime, walltimes.any(|walltime| walltime.0 != DEFAULT_WALLTIME)),
             (Key::Labels, !self.labels.is_empty()),
             (Key::Types, !self.types.is_empty()),
             (Key::Retries, self.retries != 0),
             (Key::Hold, self.hold),
+            (Key::Begin, self.begin.is_some()),
         ])
     }
 

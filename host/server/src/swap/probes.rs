@@ -180,6 +180,7 @@ impl Probes {
             after: &[],
             alternatives,
             alternative: 0,
+            reach: &self.scheduler.state().cluster().reach(&self.alternative().request),
         };
         review.to_json()
     }

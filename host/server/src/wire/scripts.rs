@@ -17,8 +17,12 @@ pub struct ScriptBody {
     pub system: Option<System>,
     /// For `SLURM_NTASKS`.
     pub tasks: Option<u32>,
+    /// `--ntasks-per-node`, for `admit` policies.
+    pub tasks_per_node: Option<u32>,
     /// For `SLURM_CPUS_PER_TASK`.
     pub cores_per_task: Option<u32>,
+    /// `--mem-per-cpu`, for `admit` policies.
+    pub mib_per_core: Option<u64>,
     /// Who gets the checkpoint signal: `job`, which is the default, `script` or `steps`.
     #[schema(value_type = Option<String>)]
     pub warned: Option<Warned>,
@@ -26,13 +30,30 @@ pub struct ScriptBody {
 
 impl ScriptBody {
     pub fn new(text: String, terms: ScriptTerms) -> Self {
-        let ScriptTerms { system, tasks, cores_per_task, warned } = terms;
-        Self { text, system, tasks, cores_per_task, warned: Some(warned) }
+        let ScriptTerms { system, tasks, tasks_per_node, cores_per_task, mib_per_core, warned } =
+            terms;
+        Self {
+            text,
+            system,
+            tasks,
+            tasks_per_node,
+            cores_per_task,
+            mib_per_core,
+            warned: Some(warned),
+        }
     }
 
     pub(crate) fn terms(&self) -> ScriptTerms {
-        let &Self { text: _, system, tasks, cores_per_task, warned } = self;
-        ScriptTerms { system, tasks, cores_per_task, warned: warned.unwrap_or_default() }
+        let &Self { text: _, system, tasks, tasks_per_node, cores_per_task, mib_per_core, warned } =
+            self;
+        ScriptTerms {
+            system,
+            tasks,
+            tasks_per_node,
+            cores_per_task,
+            mib_per_core,
+            warned: warned.unwrap_or_default(),
+        }
     }
 }
 

@@ -12,6 +12,9 @@ use super::types::{Member, Number, Types};
 /// All that the interpreter needs of WASI.
 const RANDOM: &str =
     "package wasi:random@0.2.0; interface random { get-random-u64: func() -> u64; }";
+/// How it tells the host which line it runs.
+const PROGRESS: &str =
+    "package slotwise:script; interface progress { at: func(file: string, line: u32); }";
 /// The functions whose numbers are all indexes into a list.
 const OF_INDEXES: [&str; 2] = ["next-startable", "job-nodes"];
 
@@ -26,11 +29,13 @@ impl Interface {
         let mut resolve = Resolve::default();
         let (package, _) = resolve.push_dir(folder)?;
         resolve.push_str("random.wit", RANDOM)?;
+        resolve.push_str("progress.wit", PROGRESS)?;
         let mut text = String::from("package slotwise:lua; world lua {\n");
         for world in resolve.packages[package].worlds.keys() {
             writeln!(text, "include {};", resolve.id_of_name(package, world))?;
         }
-        let own = resolve.push_str("lua.wit", &(text + "import wasi:random/random@0.2.0; }"))?;
+        text += "import wasi:random/random@0.2.0; import slotwise:script/progress; }";
+        let own = resolve.push_str("lua.wit", &text)?;
         let world = resolve.select_world(&[own], None)?;
         Ok(Self { resolve, world })
     }

@@ -91,6 +91,7 @@ pub(super) fn translate(
     let narrow = |count: u64| u32::try_from(count).unwrap_or(u32::MAX);
     let nodes = asked.read("nodes", node_range)?.map_or(1, |(least, _)| least);
     let on_all_nodes = asked.count("ntasks-per-node")?.map(|each| each * nodes);
+    translation.terms.tasks_per_node = asked.count("ntasks-per-node")?.map(narrow);
     translation.terms.cores_per_task = asked.count("cpus-per-task")?.map(narrow);
     translation.terms.tasks = asked.count("ntasks")?.or(on_all_nodes).map(narrow);
     if asked.0.is_empty() {
@@ -264,6 +265,7 @@ impl Builder<'_> {
             _ => ("SLURM_MEM_PER_GPU", self.has(GPU)),
         };
         self.translation.env.insert(variable.into(), size.to_string());
+        self.translation.terms.mib_per_core = (option == "mem-per-cpu").then_some(size);
         let mut levels = [(MEMORY_MIB, 1), (MEMORY_GIB, MIB_IN_GIB.into())].into_iter();
         match levels.find(|(level, _)| self.most(level) > 0) {
             // No other job could run beside one that has all of a node's memory.

@@ -127,6 +127,7 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         ("--mem=1 --mem-per-cpu=1", "contradicts --mem"),
         ("--gres=fpga:1", "needs `fpga`"),
         ("-w node[1-2]", "not all of those exist"),
+        ("-d after:7+10", "write `#SLOTWISE --after-kind after+MINUTES=ID`"),
         ("-d singleton", "`--dependency=singleton` is not supported"),
         ("--reservation=x", "is not supported"),
         ("--tiem=1", "did you mean `time`?"),

@@ -121,8 +121,14 @@ fn clock(text: &str) -> Option<Clock> {
 
 /// Reads `--dependency`, as flags of `submit` and the jobs that they name.
 pub(super) fn dependencies(text: &str) -> Result<Vec<(&'static str, String)>, Flaw> {
-    if text.contains(['?', '+']) {
-        return Err(Flaw::Unsupported("a job waits for all that it lists, and with no delay"));
+    if text.contains('?') {
+        return Err(Flaw::Unsupported("a job waits for all that it lists"));
+    }
+    if text.contains('+') {
+        return Err(Flaw::Unsupported(
+            "write `#SLOTWISE --after-kind after+MINUTES=ID`, once an admin has set \
+            `policy.depend` as in examples/deferring/after.toml",
+        ));
     }
     let mut flags = Vec::new();
     for entry in text.split(',').filter(|entry| !entry.is_empty()) {
