@@ -39,6 +39,18 @@ fn filters_combine_and_say_how_many_they_took() {
 }
 
 #[test]
+fn a_job_with_no_name_goes_by_its_command() {
+    let daemon = Daemon::with(TWO_CORES);
+    daemon.submit(&["--hold"], &["true"]);
+    daemon.submit(&["--hold"], &["true", "too"]);
+    daemon.submit(&["--hold", "--name=other"], &["true"]);
+    assert_eq!(daemon.ok(&["cancel", "--name=true"]), "cancelled 1 job");
+    assert_eq!(live(&daemon), "2 3");
+    assert_eq!(daemon.ok(&["cancel", "--name=true too"]), "cancelled 1 job");
+    assert_eq!(live(&daemon), "3");
+}
+
+#[test]
 fn a_range_is_of_ids_or_of_the_numbers_of_tasks() {
     let daemon = Daemon::with(TWO_CORES);
     daemon.submit(&["--hold", "--array=10-60:10"], &["true"]);

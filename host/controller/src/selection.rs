@@ -30,7 +30,7 @@ pub struct Selection {
     pub ranges: Vec<Ids>,
     /// Its owner.
     pub whose: Whose,
-    /// Its whole name.
+    /// Its whole name, or its command if it has none.
     pub name: Option<String>,
     /// Its queue.
     pub queue: Option<String>,
@@ -131,7 +131,7 @@ struct Found {
 impl Selection {
     fn passes(&self, Admitted { user, spec, .. }: &Admitted) -> bool {
         !matches!(&self.whose, Whose::User(wanted) if wanted != user)
-            && self.name.as_ref().is_none_or(|name| *name == spec.name)
+            && self.name.as_ref().is_none_or(|name| spec.is_called(name))
             && self.queue.as_ref().is_none_or(|queue| *queue == spec.queue)
     }
 }

@@ -178,6 +178,15 @@ impl Spec {
         self.member.as_ref().is_some_and(|member| member.timeout.is_some())
     }
 
+    /// Whether `jobs` lists it under this name. One that has no name goes by its command.
+    pub fn is_called(&self, name: &str) -> bool {
+        if !self.name.is_empty() {
+            return self.name == name;
+        }
+        let words = self.command.iter().flat_map(|word| [" ", word.as_str()]).skip(1);
+        words.flat_map(str::bytes).eq(name.bytes())
+    }
+
     /// About how much of its text is in the view of one job.
     pub fn shown_bytes(&self) -> usize {
         let labels = self.labels.iter().chain(&self.types).flat_map(|(key, value)| [key, value]);

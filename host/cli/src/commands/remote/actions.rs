@@ -29,7 +29,7 @@ pub(crate) struct Filters {
     /// Every user's jobs; for admins
     #[arg(long, conflicts_with = "user")]
     all_users: bool,
-    /// Only jobs with exactly this name
+    /// Only jobs with exactly this name. A job with no name goes by its command
     #[arg(short, long)]
     name: Option<String>,
     /// Only this queue's
