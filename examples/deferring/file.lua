@@ -1,5 +1,5 @@
 -- A job with `--label file=PATH` waits until a cron job has run:
---   test -e PATH && slotwise fact set file:PATH 1 --expires 1d
+--   test -e "PATH" && slotwise fact set "file:PATH" 1 --expires 1d
 function policy.defer(jobs)
   local files = cluster.job_texts(jobs, "label.file")
   return table.map(jobs, function(_, i)

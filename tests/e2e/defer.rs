@@ -69,7 +69,11 @@ fn facts_keep_their_spelling_and_bad_ones_are_refused() {
     assert_eq!([&facts[0]["value"], &facts[1]["value"]], [&json!(-1.5), &json!("007")]);
     assert_eq!(column(&daemon.json(&["fact", "list", "--node=node0"]), "value"), "007");
 
-    daemon.run(&["fact", "set", "a b", "1"]).complains(2, "no spaces");
+    daemon.run(&["fact", "set", "a ", "1"]).complains(2, "no space at either end");
+    daemon.run(&["fact", "set", "a\nb", "1"]).complains(2, "no control characters");
+    for empty in ["", " \r"] {
+        daemon.run(&["fact", "set", "price", empty]).complains(2, "the value is empty");
+    }
     daemon.run(&["fact", "set", "fact.a", "1"]).complains(2, "leave that out");
     daemon.run(&["fact", "set", "a", &"x".repeat(4097)]).complains(2, "at most 4096 bytes");
     daemon.run(&["fact", "set", "a", "1", "--expires=0"]).complains(2, "at least a second");

@@ -45,12 +45,16 @@ impl Fact {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[expect(missing_docs, reason = "the messages say it all")]
 pub enum FactError {
-    #[error("a fact's key has 1 to {KEY_BYTES_MAX} bytes, and no spaces or control characters")]
+    #[error(
+        "a fact's key has 1 to {KEY_BYTES_MAX} bytes, no control characters, and no space at either end"
+    )]
     BadKey,
     #[error("policies put `fact.` before a key to read it; leave that out of the key itself")]
     Prefixed,
     #[error("a fact's value has at most {VALUE_BYTES_MAX} bytes; split it over several keys")]
     TooLong,
+    #[error("the value is empty, so the fact stays as it was; give a value, or unset the fact")]
+    Empty,
     #[error("a fact must expire by the time {TIME_MAX}")]
     TooLate,
     #[error("there are {FACTS_MAX} facts, which is the limit; unset some, or let them expire")]
@@ -60,11 +64,13 @@ pub enum FactError {
 impl FactId {
     /// Fails unless this may be set to that.
     pub fn check(&self, fact: &Fact) -> Result<(), FactError> {
-        let is_odd = |c: char| c.is_whitespace() || c.is_control();
-        if !(1..=KEY_BYTES_MAX).contains(&self.key.len()) || self.key.contains(is_odd) {
+        let is_odd = self.key.contains(char::is_control) || self.key.trim() != &*self.key;
+        if !(1..=KEY_BYTES_MAX).contains(&self.key.len()) || is_odd {
             Err(FactError::BadKey)
         } else if self.key.starts_with("fact.") {
             Err(FactError::Prefixed)
+        } else if fact.value.trim().is_empty() {
+            Err(FactError::Empty)
         } else if fact.value.len() > VALUE_BYTES_MAX {
             Err(FactError::TooLong)
         } else if fact.expires.is_some_and(|expires| expires > TIME_MAX) {
