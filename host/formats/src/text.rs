@@ -30,16 +30,21 @@ pub fn inert(text: &str) -> String {
     if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
 }
 
+/// The one of `known` that the word is likely a misspelling of.
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = excerpt(word, 64).to_lowercase();
+    let likeness = |known: &str| strsim::jaro_winkler(&word, known);
+    let nearest = known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    nearest.filter(|nearest| likeness(nearest) > 0.8)
+}
+
 /// The fix for a word that is none of `known`: the nearest of them, or else the whole list.
 pub fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let (word, known) = (excerpt(word, 64).to_lowercase(), known.into_iter().collect::<Vec<_>>());
-    let likeness = |known: &str| strsim::jaro_winkler(&word, known);
-    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        None => "there are none".into(),
-        Some(nearest) if likeness(nearest) > 0.8 => {
-            format!("did you mean `{}`?", printable(nearest))
-        }
-        Some(_) => format!("choose from {}", excerpt(&known.join(", "), 400)),
+    let known = Vec::from_iter(known);
+    match nearest(word, known.iter().copied()) {
+        Some(nearest) => format!("did you mean `{}`?", printable(nearest)),
+        None if known.is_empty() => "there are none".into(),
+        None => format!("choose from {}", excerpt(&known.join(", "), 400)),
     }
 }
 

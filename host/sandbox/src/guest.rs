@@ -15,7 +15,7 @@ use crate::meter::{Allowance, mark_charged};
 use crate::plugin::summary;
 use crate::script::Script;
 use crate::traceback::{Exception, is_of_interpreter};
-use crate::{LoadError, Plugin, Usage};
+use crate::{LoadError, Plugin, UnknownKeys, Usage};
 
 const ERROR_CHARACTERS_MAX: usize = 1000;
 const FRAMES_MAX: usize = 12;
@@ -57,6 +57,7 @@ pub(crate) struct Runner<E> {
     plugin: Arc<Plugin>,
     settings: String,
     interrupt: Interrupt,
+    unknown_keys: UnknownKeys,
     /// `None` until a call needs one.
     instance: Mutex<Option<(Store<Host>, E)>>,
 }
@@ -68,9 +69,10 @@ impl<E: Export> Runner<E> {
         plugin: Arc<Plugin>,
         settings: String,
         interrupt: Interrupt,
+        unknown_keys: UnknownKeys,
         is_kept: bool,
     ) -> Result<Self, LoadError> {
-        let runner = Self { plugin, settings, interrupt, instance: Mutex::new(None) };
+        let runner = Self { plugin, settings, interrupt, unknown_keys, instance: Mutex::new(None) };
         *runner.instance() = Some(runner.instantiate()?).filter(|_| is_kept);
         Ok(runner)
     }
@@ -83,6 +85,7 @@ impl<E: Export> Runner<E> {
     fn instantiate(&self) -> Result<(Store<Host>, E), LoadError> {
         let index = self.plugin.function(E::HOOK.name(), E::FUNCTION)?;
         let (mut store, instance) = start(&self.plugin, self.interrupt.clone())?;
+        store.data_mut().unknown_keys = self.unknown_keys.clone();
         store.data_mut().can_wake = !matches!(E::HOOK, Hook::Admit | Hook::Observe);
         let configured: Result<(), String> = call_plugin(
             &self.plugin,

@@ -59,6 +59,7 @@ pub(crate) struct Host {
     pub(crate) has_read_facts: bool,
     pub(crate) output: Output,
     pub(crate) dice: u64,
+    pub(crate) unknown_keys: crate::UnknownKeys,
     /// The entries of all lists that the host has built for the current call.
     pub(crate) entries_built: u64,
     /// The call's last error lines, which usually say why it then trapped.
@@ -93,6 +94,7 @@ impl Host {
             has_read_facts: false,
             output: Output::default(),
             dice: 0,
+            unknown_keys: Default::default(),
             entries_built: 0,
             last_words: VecDeque::new(),
             last_line: None,

@@ -14,6 +14,7 @@ use crate::bindings::board::{self, Offer};
 use crate::bindings::types::{self, Span};
 use crate::bindings::{cluster, notes};
 use crate::host::{ENTRY_BYTES, Host, fail};
+use crate::keys;
 
 pub(crate) const REMARK_CHARACTERS_MAX: usize = 300;
 
@@ -215,11 +216,13 @@ impl cluster::Host for Host {
             jobs.iter().map(|&id| Ok(job_text(job(&state, id)?, &key).map(String::from))),
             text_bytes,
         )
+        .map(|texts| self.checked_for_jobs(&keys::JOB_TEXTS, &key, texts))
     }
 
     fn job_numbers(&mut self, jobs: Vec<u64>, key: String) -> Result<Vec<Option<f64>>> {
         let state = Arc::clone(self.state()?);
         self.list(jobs.iter().map(|&id| Ok(job_number(&state, job(&state, id)?, &key))), |_| 0)
+            .map(|numbers| self.checked_for_jobs(&keys::JOB_NUMBERS, &key, numbers))
     }
 
     fn node_texts(&mut self, key: String) -> Result<Vec<Option<String>>> {
@@ -233,6 +236,7 @@ impl cluster::Host for Host {
             }
         };
         self.list(cluster.nodes().map(text).map(Ok), text_bytes)
+            .map(|texts| self.checked_for_nodes(&keys::NODE_TEXTS, &key, texts))
     }
 
     fn node_numbers(&mut self, key: String) -> Result<Vec<Option<f64>>> {
@@ -242,12 +246,13 @@ impl cluster::Host for Host {
             Some(Value::Number(number)) => Some(*number),
             _ => fact(&state, fact_key, Some(cluster.node_name(node)))?.number(),
         };
-        Ok(cluster.nodes().map(number).collect())
+        Ok(self.checked_for_nodes(&keys::NODE_NUMBERS, &key, cluster.nodes().map(number).collect()))
     }
 
     fn site_number(&mut self, key: String) -> Result<Option<f64>> {
         let (state, fact_key) = self.state_and_fact(&key)?;
-        Ok(fact(&state, fact_key, None).and_then(Fact::number))
+        let number = fact(&state, fact_key, None).and_then(Fact::number);
+        Ok(self.checked(&keys::SITE_NUMBER, &key, number))
     }
 
     fn site_text(&mut self, key: String) -> Result<Option<String>> {
@@ -263,7 +268,9 @@ impl cluster::Host for Host {
                 Some(state.cluster().leaves_within(level).join("\n"))
             }
             "time-zone" => state.zone().name().map(String::from),
-            _ => fact(&state, fact_key, None).map(|fact| fact.value.to_string()),
+            _ => self
+                .checked(&keys::SITE_TEXT, &key, fact(&state, fact_key, None))
+                .map(|fact| fact.value.to_string()),
         })
     }
 
@@ -285,12 +292,24 @@ impl cluster::Host for Host {
         queues: Option<Vec<u32>>,
     ) -> Result<Option<Vec<cluster::Tally>>> {
         let window = Window { start: since, end: until };
-        let tallies = crate::ledger::tallies(self.state()?, &measure, &by, window, queues);
+        let tallies =
+            crate::ledger::tallies(self.state()?, &measure, &by, window, queues.as_deref());
+        if tallies.is_none() {
+            self.check_key(&keys::USAGE_MEASURES, &measure);
+            self.check_key(&keys::USAGE_BY, &by);
+        }
         tallies.map(|tallies| self.list(tallies.map(Ok), |_| 0)).transpose()
     }
 
     fn usage_sums(&mut self, query: cluster::UsageQuery) -> Result<Option<Vec<cluster::UsageSum>>> {
-        let sums = crate::ledger::sums(self.state()?, query);
+        let sums = crate::ledger::sums(self.state()?, &query);
+        if sums.is_none() {
+            self.check_key(&keys::SUMS_MEASURES, &query.measure);
+            for key in &query.by {
+                self.meter.check_if_ticked()?;
+                self.check_key(&keys::SUMS_BY, key);
+            }
+        }
         sums.map(|sums| self.list(sums.map(Ok), |_| 0)).transpose()
     }
 
@@ -311,7 +330,8 @@ impl cluster::Host for Host {
 
     fn queue_number(&mut self, queue: u32, key: String) -> Result<Option<f64>> {
         let name = self.text(queue)?;
-        Ok(crate::queues::number(self.state()?.tree(), &name, &key))
+        let number = crate::queues::number(self.state()?.tree(), &name, &key);
+        Ok(self.checked(&keys::QUEUE_NUMBER, &key, number))
     }
 
     fn queue_group(&mut self, queue: u32) -> Result<Vec<u32>> {

@@ -27,8 +27,8 @@ fn grouping<'a>(keys: impl IntoIterator<Item = &'a str>) -> Option<Grouping> {
     Some(by)
 }
 
-fn symbols(queues: Option<Vec<u32>>) -> Option<BTreeSet<Symbol>> {
-    queues.map(|queues| queues.into_iter().map(Symbol).collect())
+fn symbols(queues: Option<&[u32]>) -> Option<BTreeSet<Symbol>> {
+    queues.map(|queues| queues.iter().copied().map(Symbol).collect())
 }
 
 /// `None` for a key that means nothing here.
@@ -37,7 +37,7 @@ pub(crate) fn tallies(
     measure: &str,
     by: &str,
     window: Window,
-    queues: Option<Vec<u32>>,
+    queues: Option<&[u32]>,
 ) -> Option<impl Iterator<Item = Tally> + use<>> {
     let sums = state.usage_sums(&SumQuery {
         quantity: charged(measure)?,
@@ -55,16 +55,16 @@ pub(crate) fn tallies(
 /// `None` for a key that means nothing here.
 pub(crate) fn sums(
     state: &State,
-    query: UsageQuery,
+    query: &UsageQuery,
 ) -> Option<impl Iterator<Item = UsageSum> + use<>> {
     let UsageQuery { measure, by, level, since, half_life, queues } = query;
     let sums = state.usage_sums(&SumQuery {
-        quantity: if measure == "accrued" { Quantity::Accrued } else { charged(&measure)? },
+        quantity: if measure == "accrued" { Quantity::Accrued } else { charged(measure)? },
         by: grouping(by.iter().map(String::as_str))?,
         levels: level.as_deref().map_or(Levels::Weighted, Levels::Only),
-        window: Window { start: since, end: state.now() + 1 },
-        half_life,
-        queues: symbols(queues).as_ref(),
+        window: Window { start: *since, end: state.now() + 1 },
+        half_life: *half_life,
+        queues: symbols(queues.as_deref()).as_ref(),
     });
     Some(sums.into_iter().map(|Sum { names, unit_seconds }| {
         let [user, project, queue] = names.map(|name| name.map(|symbol| symbol.0));

@@ -15,6 +15,7 @@ mod guest;
 mod hooks;
 mod host;
 mod imports;
+mod keys;
 mod ledger;
 mod libraries;
 mod loader;
@@ -32,6 +33,7 @@ mod wasi;
 
 pub use bundled::{BUNDLED, bundled_names};
 pub use compiler::{CompileError, compile_in_children, work_for_parent};
+pub use keys::UnknownKeys;
 pub use loader::{ActivePolicies, LoadedPolicy, PolicyLoader};
 pub use plugin::{Description, Digest, LoadError, Plugin};
 pub use sandbox::{Sandbox, THREAD_STACK_BYTES};

@@ -15,7 +15,7 @@ use slotwise_formats::text::suggest;
 use crate::guest::{Export, Guest, Runner};
 use crate::hooks::{Apportion, Ended, Judge, JudgeJobs, Plan, Rank, RankVictims, Review, Score};
 use crate::plugin::PLUGIN_BYTES_MAX;
-use crate::{BUNDLED, Digest, LoadError, Plugin, Sandbox, Usage, bundled_names};
+use crate::{BUNDLED, Digest, LoadError, Plugin, Sandbox, UnknownKeys, Usage, bundled_names};
 
 /// A plugin that was chosen for a hook.
 #[derive(Clone)]
@@ -46,12 +46,18 @@ pub struct PolicyLoader {
     sandbox: Sandbox,
     /// By the [`source`](Choice::source) of what chose them.
     plugins: BTreeMap<String, Arc<Plugin>>,
+    unknown_keys: UnknownKeys,
 }
 
 impl PolicyLoader {
     /// A loader that has loaded nothing yet.
     pub fn new(sandbox: Sandbox) -> Self {
-        Self { sandbox, plugins: BTreeMap::new() }
+        Self { sandbox, plugins: BTreeMap::new(), unknown_keys: UnknownKeys::default() }
+    }
+
+    /// What its instances, and those of its clones, have asked for in vain.
+    pub fn unknown_keys(&self) -> &UnknownKeys {
+        &self.unknown_keys
     }
 
     /// The limits that its plugins run under.
@@ -259,7 +265,8 @@ impl Instantiator<'_> {
                 Some(runner) => runner,
                 None => {
                     let (interrupt, is_kept) = (self.interrupt.clone(), self.policy_set == 0);
-                    Arc::new(Runner::new(Arc::clone(&plugin), settings, interrupt, is_kept)?)
+                    let keys = self.policy_loader.unknown_keys.clone();
+                    Arc::new(Runner::new(Arc::clone(&plugin), settings, interrupt, keys, is_kept)?)
                 }
             };
             self.runners.insert(key, Arc::clone(&runner) as _);

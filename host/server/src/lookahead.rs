@@ -25,15 +25,12 @@ const REST_FACTOR: u32 = 9;
 
 /// The policies' logs are dropped, since they decide nothing.
 pub(crate) fn play<const N: usize>(
-    state: &Arc<State>,
+    plays: [(&Arc<State>, Policies); N],
     now: Time,
-    policies: [Policies; N],
     limit: Duration,
 ) -> [Lookahead; N] {
     let deadline = Instant::now() + limit;
-    with_default(NoSubscriber::new(), || {
-        Lookahead::play(state, now, policies, || Instant::now() > deadline)
-    })
+    with_default(NoSubscriber::new(), || Lookahead::play(plays, now, || Instant::now() > deadline))
 }
 
 fn instantiate(snapshot: &Snapshot, policy_config: &PolicyConfig) -> Option<Policies> {
@@ -62,7 +59,7 @@ pub(crate) fn estimate(shared: &Shared, nudges: &Receiver<()>) {
     follow(shared, nudges, |snapshot, began| {
         let policy_config = &snapshot.active.generation.config.policy_config;
         let [lookahead] = match instantiate(&snapshot, policy_config) {
-            Some(policies) => play(&snapshot.state, shared.now(), [policies], BACKGROUND_LIMIT),
+            Some(policies) => play([(&snapshot.state, policies)], shared.now(), BACKGROUND_LIMIT),
             None => [Lookahead::default()],
         };
         let estimates = Estimates { version: snapshot.version, lookahead, cost: began.elapsed() };
@@ -77,7 +74,8 @@ pub(crate) fn shadow(shared: &Shared, nudges: &Receiver<()>) {
             && let Some(ours) = instantiate(&snapshot, &config.policy_config)
             && let Some(theirs) = instantiate(&snapshot, shadow)
         {
-            let [ours, theirs] = play(&snapshot.state, now, [ours, theirs], BACKGROUND_LIMIT);
+            let plays = [ours, theirs].map(|policies| (&snapshot.state, policies));
+            let [ours, theirs] = play(plays, now, BACKGROUND_LIMIT);
             let comparison = compare(&snapshot.state, now, &ours, &theirs);
             let mut status = shared.status();
             if Arc::ptr_eq(&status.active, &snapshot.active) {

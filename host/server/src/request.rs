@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 
 use slotwise_engines::now;
-use slotwise_formats::policy::PolicyConfig;
 
 use crate::reply::Reply;
 use crate::store::SwapRecord;
-use crate::wire::{ClearNotes, Comparison, TryQuery};
+use crate::wire::{ClearNotes, Comparison, TryBody, TryQuery};
 
 pub(crate) enum Request {
     /// A watched file has changed, and is or is not still open for writing.
@@ -32,7 +31,7 @@ pub(crate) enum Request {
         to: Option<u64>,
         reply: Reply<()>,
     },
-    Try(Box<PolicyConfig>, TryQuery, Reply<Comparison>),
+    Try(Box<TryBody>, TryQuery, Reply<Comparison>),
 }
 
 pub(crate) enum Trigger {

@@ -245,6 +245,7 @@ impl Shared {
                 .iter()
                 .chain(&status.active.warnings)
                 .cloned()
+                .chain(status.active.policy_loader.unknown_keys().warnings())
                 .collect(),
             troubles,
             active,

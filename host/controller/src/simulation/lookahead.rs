@@ -36,16 +36,15 @@ impl Lookahead {
         job.state == JobState::Waiting && job.attributes.elastic.is_none()
     }
 
-    /// Plays a copy of `state` from `now` for each set of policies, until no job waits, nothing more
+    /// Plays a copy of each state from `now` under its policies, until no job waits, nothing more
     /// is due, or a bound is reached. The plays keep in step and stop at the same instant, so they
-    /// differ only by their policies. Those must be new instances, since they see the future.
+    /// can be compared. The policies must be new instances, since they see the future.
     pub fn play<const N: usize>(
-        state: &Arc<State>,
+        plays: [(&Arc<State>, Policies); N],
         now: Time,
-        policies: [Policies; N],
         is_out_of_time: impl Fn() -> bool,
     ) -> [Self; N] {
-        let mut plays = policies.map(|policies| Play::begin(state, now, policies));
+        let mut plays = plays.map(|(state, policies)| Play::begin(state, now, policies));
         let (mut reached, end) = (now, now + SPAN_MAX);
         let mut horizon = None;
         while let Some(next) = plays.iter().filter_map(Play::next_instant).min() {

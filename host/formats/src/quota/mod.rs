@@ -6,6 +6,7 @@ mod error;
 mod file;
 mod rulebook;
 mod week;
+mod zone;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -19,7 +20,6 @@ use serde::{Deserialize, Serialize};
 use slotwise_core::{Cluster, Quotas, Rule, Selector};
 
 use crate::defaults::is_default;
-use crate::text::excerpt;
 
 /// An entry of `quotas`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -126,7 +126,7 @@ impl QuotaKeys {
         if levels.len() > Quotas::LEVELS_MAX {
             return Err(QuotaError::TooManyLevels { limit: Quotas::LEVELS_MAX });
         }
-        let zone = self.time_zone.as_deref().map(time_zone).transpose()?;
+        let zone = self.time_zone.as_deref().map(zone::named).transpose()?;
         Rulebook::new(contents, self.listed.iter().map(Rule::from).collect(), zone).map_err(
             |cause| QuotaError::Rules {
                 file: self.path().unwrap_or(Path::new("quota_file")).into(),
@@ -134,17 +134,4 @@ impl QuotaKeys {
             },
         )
     }
-}
-
-fn time_zone(name: &str) -> Result<TimeZone, QuotaError> {
-    TimeZone::get(name.trim()).map_err(|_| {
-        let known: Vec<String> = jiff::tz::db().available().map(|name| name.to_string()).collect();
-        let nearest =
-            known.iter().min_by_key(|known| strsim::levenshtein(known, &excerpt(name, 60)));
-        let fix = nearest.map_or_else(
-            || "install this system's `tzdata` package".into(),
-            |nearest| format!("write a name such as \"{nearest}\""),
-        );
-        QuotaError::NoTimeZone { name: name.into(), fix }
-    })
 }

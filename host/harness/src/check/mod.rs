@@ -105,6 +105,9 @@ pub struct Report {
     pub growth: BTreeMap<&'static str, Growth>,
     /// The first of each kind.
     pub findings: Vec<Finding>,
+    /// The keys that it asked for and that mean nothing. They do not make it unfit.
+    #[serde(skip)]
+    pub unknown_keys: slotwise_sandbox::UnknownKeys,
 }
 
 impl Report {
@@ -139,6 +142,7 @@ impl Check {
     fn run_quietly(&self) -> Result<Report, CheckError> {
         let sandbox = Sandbox::counting_fuel(self.limits, Sandbox::usual_cache().as_deref());
         let mut policy_loader = PolicyLoader::new(sandbox?);
+        let unknown_keys = policy_loader.unknown_keys().clone();
         let plugin = policy_loader.plugin(&self.choice)?;
         let hooks =
             if self.hooks.is_empty() { plugin.hooks().collect() } else { self.hooks.clone() };
@@ -158,6 +162,7 @@ impl Check {
             imports: plugin.imports(),
             growth: BTreeMap::new(),
             findings: Vec::new(),
+            unknown_keys,
         };
 
         let histories = (0..self.scenarios).map(|number| generate::history(self.seed, number));

@@ -2,14 +2,13 @@
 
 use axum::Json;
 use axum::extract::{Query, State};
-use slotwise_formats::policy::PolicyConfig;
 
 use super::access::Admin;
 use super::{App, Body, Given};
 use crate::problem::Result;
 use crate::reply::ask;
 use crate::request::{Request, Trigger};
-use crate::wire::{Comparison, PolicyStatus, Rollback, Swap, TryQuery};
+use crate::wire::{Comparison, PolicyStatus, Rollback, Swap, TryBody, TryQuery};
 
 const HISTORY_MAX: u32 = 1000;
 
@@ -51,9 +50,9 @@ pub(super) async fn try_out(
     State(shared): App,
     _: Admin,
     Given(Query(query)): Given<Query<TryQuery>>,
-    Body(policy_config): Body<PolicyConfig>,
+    Body(body): Body<TryBody>,
 ) -> Result<Json<Comparison>> {
-    ask(&shared.loader, |reply| Request::Try(Box::new(policy_config), query, reply)).await.map(Json)
+    ask(&shared.loader, |reply| Request::Try(Box::new(body), query, reply)).await.map(Json)
 }
 
 /// The last 1,000 swaps and refused swaps, oldest first.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use slotwise_core::{Hook, QueueRules};
 use slotwise_formats::config::Config;
 use slotwise_formats::policy::Choice;
+use slotwise_formats::quota::QuotaKeys;
 
 /// What differs, in words.
 pub(super) fn changes(old: &Config, new: &Config) -> Vec<String> {
@@ -14,6 +15,13 @@ pub(super) fn changes(old: &Config, new: &Config) -> Vec<String> {
     for queue in queues {
         changes.extend(changes_of_queue(old, new, Some(queue)));
     }
+    changes.extend(other_keys(old, new).into_iter().map(String::from));
+    changes.iter().map(|change| slotwise_formats::text::excerpt(change, 500)).collect()
+}
+
+/// The keys that differ, apart from `policy` and `queues`.
+pub(super) fn other_keys(old: &Config, new: &Config) -> Vec<&'static str> {
+    let quotas = |config: &Config| QuotaKeys { time_zone: None, ..config.quotas.clone() };
     let others = [
         ("limits", old.policy_config.limits != new.policy_config.limits),
         ("shadow", old.shadow != new.shadow),
@@ -28,7 +36,8 @@ pub(super) fn changes(old: &Config, new: &Config) -> Vec<String> {
         ("on_end", old.on_end != new.on_end),
         ("retention", old.retention != new.retention),
         ("unavailable", old.unavailable != new.unavailable),
-        ("quotas", old.quotas != new.quotas),
+        ("quotas", quotas(old) != quotas(new)),
+        ("time_zone", old.quotas.time_zone != new.quotas.time_zone),
         ("max_reservations", old.max_reservations != new.max_reservations),
         ("max_checkpoint", old.max_checkpoint != new.max_checkpoint),
         ("max_user_jobs", old.max_user_jobs != new.max_user_jobs),
@@ -37,12 +46,7 @@ pub(super) fn changes(old: &Config, new: &Config) -> Vec<String> {
         ("admins", old.admins != new.admins),
         ("tcp", old.tcp != new.tcp),
     ];
-    for (key, differs) in others {
-        if differs {
-            changes.push(key.into());
-        }
-    }
-    changes.iter().map(|change| slotwise_formats::text::excerpt(change, 500)).collect()
+    others.into_iter().filter_map(|(key, differs)| differs.then_some(key)).collect()
 }
 
 /// With no queue, those of the default policies.

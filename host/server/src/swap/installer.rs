@@ -88,15 +88,29 @@ impl Turn<'_> {
         })
     }
 
+    /// A rollback has `kept` these keys, though they were different in the generation that it returns to.
     pub(super) fn activate(
         &mut self,
         trigger: &Trigger,
         candidate: &Candidate,
-        (active, policies): (Active, Policies),
+        (mut active, policies): (Active, Policies),
+        kept: &[&str],
     ) -> Result<(), SwapError> {
         self.builder.store_components(candidate)?;
         let (old, number) = (self.shared.active(), active.generation.number);
-        let changes = changes(&old.generation.config, &active.generation.config);
+        let mut changes = changes(&old.generation.config, &active.generation.config);
+        if !kept.is_empty() {
+            let kept = kept.join(", ");
+            changes.push(format!("not rolled back: {kept}"));
+            active.warnings.push(format!(
+                "a rollback does not undo the edit of {kept}; edit the configuration for that"
+            ));
+        }
+        let unknown_keys = active.policy_loader.unknown_keys().clone();
+        let (before, after) = (&old.generation.config, &active.generation.config);
+        if (&before.policy_config, &before.shadow) == (&after.policy_config, &after.shadow) {
+            unknown_keys.take_over(old.policy_loader.unknown_keys());
+        }
         let entry = trigger.entry(number, None, changes.clone());
         let active_policies = Some(Box::new((Arc::new(active), policies)));
         self.shared.ask_urgently(|reply| Message::Swap(entry, active_policies, reply))?;
@@ -107,6 +121,7 @@ impl Turn<'_> {
             "generation {number} is active: {}",
             if changes.is_empty() { "nothing changed".into() } else { changes.join("; ") }
         );
+        unknown_keys.log();
         self.shared.announce(Announcement::Swap { generation: number, error: None });
         if let Ok(generations) = self.shared.readers.read(Store::generations) {
             self.builder.sweep_components(generations);

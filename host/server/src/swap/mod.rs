@@ -15,6 +15,7 @@ mod selection;
 mod start;
 mod trial;
 mod watch;
+mod what_if;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -83,8 +84,8 @@ impl Loader {
                     self.delegate(Task::Start { is_awaited, reply });
                 }
                 Ok(Request::Reload(trigger, reply)) => self.delegate(Task::Reload(trigger, reply)),
-                Ok(Request::Try(policy_config, query, reply)) => {
-                    self.delegate(Task::Try(policy_config, query, reply));
+                Ok(Request::Try(body, query, reply)) => {
+                    self.delegate(Task::Try(body, query, reply));
                 }
                 Ok(Request::Rollback { user, to, reply }) => {
                     answer(reply, self.roll_back(user, to));
@@ -108,20 +109,25 @@ impl Loader {
     /// These policies have been in use, so they get no trial.
     fn roll_back(&mut self, user: String, to: Option<u64>) -> Result<()> {
         let mut turn = self.installer.turn();
-        let generation = self.generation_after_rollback(to)?;
+        let (generation, kept) = self.generation_after_rollback(to)?;
         // A swap that was asked for earlier would undo the rollback when it ended.
         std::mem::take(&mut self.cancellation).cancel();
         let (trigger, builder) = (Trigger::Rollback(user), self.installer.builder());
-        let swap = || {
+        let mut swap = || {
             let candidate = builder.gather(generation.config.clone(), Sources::Stored)?;
             let sandbox = turn.sandbox(&candidate.config, self.cancellation.interrupt())?;
+            let generation = Generation { config: candidate.config.clone(), ..generation };
             let built = builder.build_in(sandbox, generation, &candidate)?;
-            turn.activate(&trigger, &candidate, built)
+            turn.activate(&trigger, &candidate, built, &kept)
         };
         swap().map_err(|error| self.installer.refuse(&trigger, &error).problem)
     }
 
-    fn generation_after_rollback(&self, to: Option<u64>) -> Result<Generation> {
+    /// Also gives the keys that it does not bring back.
+    fn generation_after_rollback(
+        &self,
+        to: Option<u64>,
+    ) -> Result<(Generation, Vec<&'static str>)> {
         let (active, generations) =
             (self.shared.active(), self.shared.readers.read(Store::generations)?);
         let current = &active.generation;
@@ -134,17 +140,13 @@ impl Loader {
                 "generation {number} is not among those that are kept; see `policy history`"
             ))
         })?;
-        // The hardware and who may do what are not policy, and stay as they are.
-        let config = Config {
-            policy_config: target.config.policy_config,
-            shadow: target.config.shadow,
-            ..current.config.clone()
-        };
-        Ok(Generation {
-            number: current.number + 1,
-            replaced: target.replaced,
-            is_rollback: true,
-            config,
-        })
+        // The hardware and who may do what, accounts included, are not policy, and stay as they are.
+        let (earlier, mut config) = (&target.config, current.config.clone());
+        config.policy_config.clone_from(&earlier.policy_config);
+        config.shadow.clone_from(&earlier.shadow);
+        config.quotas.time_zone.clone_from(&earlier.quotas.time_zone);
+        config.accounting.weights.clone_from(&earlier.accounting.weights);
+        let (kept, number) = (changes::other_keys(earlier, &config), current.number + 1);
+        Ok((Generation { number, replaced: target.replaced, is_rollback: true, config }, kept))
     }
 }

@@ -7,14 +7,13 @@ use slotwise_core::Policies;
 use slotwise_engines::now;
 use slotwise_formats::config::Config;
 use slotwise_formats::engine::Engine;
-use slotwise_formats::policy::PolicyConfig;
 
 use super::cancellation::Cancellation;
 use super::candidate::{self, Candidate};
 use super::installer::Installer;
 use super::start::{needs_restart, runs_new_files};
 use super::watch::Watch;
-use super::{Sources, SwapError, trial};
+use super::{Sources, SwapError, trial, what_if};
 use crate::active::Active;
 use crate::audit::audit;
 use crate::compare::compare;
@@ -25,7 +24,7 @@ use crate::reply::{Reply, answer};
 use crate::request::Trigger;
 use crate::shared::Shared;
 use crate::store::Generation;
-use crate::wire::{Comparison, TryQuery};
+use crate::wire::{Comparison, TryBody, TryQuery};
 
 pub(super) enum Task {
     /// See [`Request::Start`](crate::request::Request::Start).
@@ -35,7 +34,7 @@ pub(super) enum Task {
     },
     Edit,
     Reload(Trigger, Reply<()>),
-    Try(Box<PolicyConfig>, TryQuery, Reply<Comparison>),
+    Try(Box<TryBody>, TryQuery, Reply<Comparison>),
 }
 
 /// What the files held.
@@ -96,8 +95,8 @@ impl Reloader {
                     let candidate = self.read().candidate;
                     answer(reply, self.swap_in(&trigger, candidate));
                 }
-                Task::Try(policy_config, query, reply) => {
-                    answer(reply, self.try_out(*policy_config, &query));
+                Task::Try(body, query, reply) => {
+                    answer(reply, self.try_out(*body, &query));
                 }
             }
         }
@@ -148,7 +147,7 @@ impl Reloader {
             let mut turn = self.installer.turn();
             // This comes first, since being cancelled is also what makes the other steps fail.
             self.cancellation.check()?;
-            turn.activate(trigger, &candidate, prepared?)
+            turn.activate(trigger, &candidate, prepared?, &[])
         });
         swapped.map_err(|error| {
             let refusal = self.installer.refuse(trigger, &error);
@@ -200,13 +199,9 @@ impl Reloader {
         self.installer.builder().build_in(sandbox, generation, candidate)
     }
 
-    fn try_out(
-        &self,
-        policy_config: PolicyConfig,
-        query: &TryQuery,
-    ) -> Result<Comparison, Problem> {
+    fn try_out(&self, body: TryBody, query: &TryQuery) -> Result<Comparison, Problem> {
         let current = self.shared.active().generation.clone();
-        let config = Config { policy_config, shadow: None, ..current.config.clone() };
+        let (config, mut warnings) = what_if::config(&current.config, body);
         let candidate = self.installer.builder().gather(config, Sources::Stored);
         let built = candidate.and_then(|candidate| {
             self.build(Generation { config: candidate.config.clone(), ..current }, &candidate)
@@ -217,16 +212,19 @@ impl Reloader {
         self.cancellation.cover(&others).map_err(Problem::refused)?;
         let (snapshot, now) = (self.shared.snapshot()?, now());
         let ours = snapshot.active.shadow_instances().map_err(Problem::internal)?;
-        let [ours, others] = play(&snapshot.state, now, [ours, others], TRY_LIMIT);
+        let their_state = what_if::state(&snapshot.state, &candidate)?;
+        let [ours, others] =
+            play([(&snapshot.state, ours), (&their_state, others)], now, TRY_LIMIT);
         check()?;
         let mut comparison = compare(&snapshot.state, now, &ours, &others);
         if query.admit {
             let policies = candidate.shadow_instances().map_err(Problem::internal)?;
             self.cancellation.cover(&policies).map_err(Problem::refused)?;
-            let moment = (&snapshot.state, now);
+            let moment = (&their_state, now);
             comparison.admit = Some(audit(&self.shared, moment, &candidate, policies)?);
             check()?;
         }
-        Ok(comparison)
+        warnings.extend(candidate.policy_loader.unknown_keys().warnings());
+        Ok(Comparison { warnings, ..comparison })
     }
 }

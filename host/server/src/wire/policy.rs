@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 use slotwise_formats::audit::Audit;
+use slotwise_formats::config::Config;
 use slotwise_formats::plan::FaultEntry;
-use slotwise_formats::policy::PolicyConfig;
+use slotwise_formats::policy::{Limits, PolicyConfig, PolicyTable, Queues};
 use utoipa::{IntoParams, ToSchema};
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
@@ -12,7 +13,8 @@ pub struct PolicyStatus {
     pub generation: u64,
     /// Why the last swap was refused, if it was.
     pub last_error: Option<String>,
-    /// What is unlikely to be meant in the quotas, and what keeps GPUs from being handed out.
+    /// What is unlikely to be meant in the quotas or in a policy's keys, what keeps GPUs from being
+    /// handed out, and what a rollback has not undone.
     pub warnings: Vec<String>,
     /// What is wrong with the daemon just now, as in `/health`.
     #[serde(default)]
@@ -115,6 +117,20 @@ pub struct Comparison {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<super::stand_ins::Audit>)]
     pub admit: Option<Audit>,
+    /// The edits that could not be tried, and the unknown keys that the other policies asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+/// The keys of a [`PolicyConfig`], and perhaps the configuration that it is from.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct TryBody {
+    pub policy: PolicyTable,
+    pub queues: Queues,
+    pub limits: Limits,
+    /// Its time zone, quotas, accounts and accounting are tried with the policies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub config: Option<Config>,
 }
 
 #[derive(Debug, Default, Deserialize, Serialize, IntoParams)]

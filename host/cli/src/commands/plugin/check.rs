@@ -81,6 +81,7 @@ impl Check {
                 .map(|()| path)
         };
         let scenarios = report.findings.iter().zip(1..).map(write).collect::<Result<_>>()?;
+        report.unknown_keys.log();
         let checked = Checked { fit: report.is_fit(), report, scenarios };
         output::either(self.json, &checked, render)?;
         Ok(Status::success_if(checked.fit))

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Subcommand;
 use slotwise_formats::config::Config;
+use slotwise_formats::policy::PolicyConfig;
 use slotwise_formats::syntax::format_seconds;
 use slotwise_formats::text::{excerpt, printable};
-use slotwise_server::wire::{Comparison, Move, PolicyStatus, Rollback, Swap, TryQuery};
+use slotwise_server::wire::{Comparison, Move, PolicyStatus, Rollback, Swap, TryBody, TryQuery};
 
 use super::Json;
 use crate::Status;
@@ -35,7 +36,7 @@ pub(crate) enum Policy {
     },
     /// Show which jobs would start earlier or later under other policies, changing nothing
     Try {
-        /// Take the policies of this configuration, instead of the active ones, before the flags
+        /// Take the policies, time zone, quotas and accounts of this configuration, before the flags
         #[arg(long, value_name = "FILE")]
         config: Option<PathBuf>,
         #[command(flatten)]
@@ -83,15 +84,21 @@ fn try_out(
     (admit, flags): (&AdmitFlag, &PolicyFlags),
     json: bool,
 ) -> Result<Status> {
-    let base = match config {
-        Some(file) => Config::read(&file)?.policy_config,
+    let config = config.map(|file| Config::read(&file)).transpose()?;
+    let base = match &config {
+        Some(config) => config.policy_config.clone(),
         None => client.call::<PolicyStatus>(client.get(&["policy"]))?.policy_config,
     };
     let (mut policy_config, here) = (flags.apply(admit.apply(base)?)?, std::env::current_dir()?);
     policy_config.resolve_paths(&here);
+    let PolicyConfig { policy, queues, limits } = policy_config;
+    let body = TryBody { policy, queues, limits, config };
     let query = TryQuery { admit: admit.is_given() };
     let comparison: Comparison =
-        client.call(client.post(&["policy", "try"]).query(&query).json(&policy_config))?;
+        client.call(client.post(&["policy", "try"]).query(&query).json(&body))?;
+    for warning in &comparison.warnings {
+        output::warning(warning);
+    }
     for fault in &comparison.faults {
         output::fault(fault);
     }
@@ -185,7 +192,9 @@ fn render_status(status: &PolicyStatus) -> String {
         )
     }));
     let troubles = status.troubles.values().filter(|it| !status.warnings.contains(it));
-    notes.extend(troubles.chain(&status.warnings).map(|warning| format!("Warning: {warning}.")));
+    notes.extend(troubles.chain(&status.warnings).map(|warning| {
+        format!("Warning: {warning}{}", if warning.ends_with('?') { "" } else { "." })
+    }));
     if let Some(last) = status.last_fault.as_ref().filter(|last| last.ended.is_none()) {
         notes.push(format!(
             "The last fault was at {}, in {} of generation {}: {}",
