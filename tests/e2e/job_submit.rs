@@ -30,7 +30,9 @@ fn the_example_passes_and_is_fit() {
     let (folder, example) = (Folder::new(), workspace("examples/job-submit"));
     folder.run(&["test", &example]).exits(0);
     let script = format!("--set=script={example}/job_submit.lua");
-    folder.run(&["plugin", "check", "job-submit", &script, "--scenarios=5"]).exits(0);
+    folder
+        .run(&["plugin", "check", "job-submit", &script, "--scenarios=5", "--calls=200"])
+        .exits(0);
     folder.run(&["plugin", "check", "job-submit"]).complains(2, "`script` is not set");
 }
 

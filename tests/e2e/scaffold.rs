@@ -205,3 +205,28 @@ fn the_plugin_is_replaced_in_one_step_and_only_by_one_that_loads() {
     assert_ne!(file().ino(), old.ino(), "it was written in place");
     assert_eq!(file().mode(), old.mode());
 }
+
+#[test]
+fn a_plugin_that_cannot_start_is_not_installed() {
+    let folder = project("python");
+    provide_compiler_of(&folder, &workspace("plugins/dist/easy.wasm"));
+    folder.write("p/plugin.wasm", "old");
+    let mut command = folder.command(&["plugin", "build", "p", "--set=backfill=sideways"]);
+    let built = command.env("PATH", folder.path("bin")).output().unwrap();
+    Finished::from(built).complains(2, "refuses its settings");
+    assert_eq!(folder.read("p/plugin.wasm"), "old");
+}
+
+#[test]
+fn a_script_that_requires_a_setting_is_built_and_run_with_it() {
+    let folder = project("lua");
+    let script = "local settings = policy.settings { site = '' }
+        assert(settings.site ~= '', 'name the site')
+        function policy.admit() end";
+    folder.write("p/policy.lua", script);
+    build(&folder, "p").complains(2, "name the site");
+    folder.run(&["plugin", "build", "p", "--set=site=lyon"]).exits(0);
+    let misspelt = ["plugin", "build", "p", "--set=site=lyon", "--set=sight=1"];
+    folder.run(&misspelt).complains(2, "unknown setting `sight`");
+    folder.run(&["plugin", "check", "p/policy.lua", "--set=site=lyon", "--calls=50"]).exits(0);
+}

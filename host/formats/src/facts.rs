@@ -28,9 +28,10 @@ pub enum FactEntry {
 /// A fact that may expire.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[expect(missing_docs, reason = "the names say it all")]
 pub struct ExpiringFact {
-    value: FactValue,
-    expires: Option<Instant>,
+    pub value: FactValue,
+    pub expires: Option<Instant>,
 }
 
 /// A number or a text.

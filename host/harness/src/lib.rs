@@ -22,7 +22,7 @@ mod replay;
 mod suite;
 mod usage;
 
-pub use check::{Check, CheckError, Finding, Growth, Kind, Report};
+pub use check::{Answers, Check, CheckError, Finding, Growth, Kind, LongRun, Progress, Report};
 pub use junit::junit;
 pub use player::PlayError;
 pub use replay::{Played, replay};

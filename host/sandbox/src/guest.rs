@@ -87,15 +87,7 @@ impl<E: Export> Runner<E> {
         let (mut store, instance) = start(&self.plugin, self.interrupt.clone())?;
         store.data_mut().unknown_keys = self.unknown_keys.clone();
         store.data_mut().can_wake = !matches!(E::HOOK, Hook::Admit | Hook::Observe);
-        let configured: Result<(), String> = call_plugin(
-            &self.plugin,
-            &mut store,
-            &instance,
-            "configure",
-            (self.settings.as_str(),),
-        )?;
-        configured
-            .map_err(|error| LoadError::BadSettings(excerpt(&error, ERROR_CHARACTERS_MAX)))?;
+        configure(&self.plugin, &mut store, &instance, &self.settings)?;
         let export = E::find(&mut store, &instance, &index).map_err(|error| {
             LoadError::Mismatch(format!("`{}`: {}", E::FUNCTION, summary(&error)))
         })?;
@@ -172,6 +164,9 @@ impl<E: Export> Guest<E> {
         call.board.into_iter().for_each(|board| *board = host.board.take());
         let (notes, time) = (host.take_notes(), host.meter.last_call());
         let entries = std::mem::take(&mut host.entries_built);
+        for lookup in host.lookups.drain(..) {
+            self.usage.record_lookup(lookup);
+        }
         self.budget.spend(self.purpose, time);
         if self.purpose == Purpose::Decision {
             self.usage.record_fuel(fuel_burnt + FUEL_PER_ENTRY * entries);
@@ -229,15 +224,36 @@ pub(crate) fn describe(plugin: &Plugin) -> Result<String, LoadError> {
     call_plugin(plugin, &mut store, &instance, "describe", ())
 }
 
-pub(crate) fn describe_script(interpreter: &Plugin, script: &Script) -> Result<String, LoadError> {
+pub(crate) fn describe_script(
+    interpreter: &Plugin,
+    script: &Script,
+    settings: Option<serde_json::Value>,
+) -> Result<String, LoadError> {
     let (mut store, instance) = start(interpreter, Interrupt::default())?;
     // What it prints as it loads is logged by the instances that are used.
     store.data_mut().output.begin_call(true, true);
-    let settings = script.with_settings(None);
+    let settings = script.with_settings(settings);
     let loaded: Result<(), String> =
         call_plugin(interpreter, &mut store, &instance, "configure", (settings.as_str(),))?;
     loaded.map_err(|error| LoadError::BadScript(excerpt(&error, ERROR_CHARACTERS_MAX)))?;
     call_plugin(interpreter, &mut store, &instance, "describe", ())
+}
+
+/// Makes an instance with these settings, and throws it away.
+pub(crate) fn try_settings(plugin: &Plugin, settings: &str) -> Result<(), LoadError> {
+    let (mut store, instance) = start(plugin, Interrupt::default())?;
+    configure(plugin, &mut store, &instance, settings)
+}
+
+fn configure(
+    plugin: &Plugin,
+    store: &mut Store<Host>,
+    instance: &Instance,
+    settings: &str,
+) -> Result<(), LoadError> {
+    let configured: Result<(), String> =
+        call_plugin(plugin, store, instance, "configure", (settings,))?;
+    configured.map_err(|error| LoadError::BadSettings(excerpt(&error, ERROR_CHARACTERS_MAX)))
 }
 
 /// Instantiating runs the guest's code, so it is metered like a call.

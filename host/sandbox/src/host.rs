@@ -8,11 +8,11 @@ use slotwise_formats::policy::Limits;
 use slotwise_formats::text::excerpt;
 use wasmtime::{ResourceLimiter, Result};
 
-use crate::Sandbox;
 use crate::bindings::notes::Level;
 use crate::meter::Meter;
 use crate::traceback::HeldLines;
 use crate::vacancy::Selecting;
+use crate::{Lookup, Sandbox};
 
 /// What a line of the log, or a note, costs beyond its text.
 pub(crate) const ENTRY_BYTES: u64 = 32;
@@ -57,6 +57,7 @@ pub(crate) struct Host {
     pub(crate) can_wake: bool,
     pub(crate) wake_at: Option<Time>,
     pub(crate) has_read_facts: bool,
+    pub(crate) lookups: Vec<Lookup>,
     pub(crate) output: Output,
     pub(crate) dice: u64,
     pub(crate) unknown_keys: crate::UnknownKeys,
@@ -92,6 +93,7 @@ impl Host {
             can_wake: false,
             wake_at: None,
             has_read_facts: false,
+            lookups: Vec::new(),
             output: Output::default(),
             dice: 0,
             unknown_keys: Default::default(),
@@ -121,6 +123,19 @@ impl Host {
         self.board
             .as_deref_mut()
             .map_or_else(|| fail(Cause::Forbidden, "used the board outside the place hook"), Ok)
+    }
+
+    /// Keeps the name that the call has asked about, if there is one.
+    pub(crate) fn look_up(&mut self, kind: fn(String) -> Lookup, name: Option<&str>) {
+        if let Some(name) = name
+            && name.len() <= Lookup::NAME_BYTES_MAX
+            && self.lookups.len() < Lookup::KEPT_MAX
+        {
+            let lookup = kind(name.into());
+            if !self.lookups.contains(&lookup) {
+                self.lookups.push(lookup);
+            }
+        }
     }
 
     /// What the call that has just ended left behind.

@@ -10,6 +10,7 @@ use slotwise_core::{
 use slotwise_formats::text::excerpt;
 use wasmtime::Result;
 
+use crate::Lookup;
 use crate::bindings::board::{self, Offer};
 use crate::bindings::types::{self, Span};
 use crate::bindings::{cluster, notes};
@@ -144,9 +145,14 @@ impl Host {
 
 impl Host {
     /// The state, with the key of a fact if that is what a policy asks for.
-    fn state_and_fact<'a>(&mut self, key: &'a str) -> Result<(Arc<State>, Option<&'a str>)> {
+    fn state_and_fact<'a>(
+        &mut self,
+        kind: fn(String) -> Lookup,
+        key: &'a str,
+    ) -> Result<(Arc<State>, Option<&'a str>)> {
         let fact = key.strip_prefix("fact.");
         self.has_read_facts |= fact.is_some();
+        self.look_up(kind, fact);
         Ok((Arc::clone(self.state()?), fact))
     }
 }
@@ -211,6 +217,7 @@ impl cluster::Host for Host {
     }
 
     fn job_texts(&mut self, jobs: Vec<u64>, key: String) -> Result<Vec<Option<String>>> {
+        self.look_up(Lookup::Label, key.strip_prefix("label."));
         let state = Arc::clone(self.state()?);
         self.list(
             jobs.iter().map(|&id| Ok(job_text(job(&state, id)?, &key).map(String::from))),
@@ -220,13 +227,14 @@ impl cluster::Host for Host {
     }
 
     fn job_numbers(&mut self, jobs: Vec<u64>, key: String) -> Result<Vec<Option<f64>>> {
+        self.look_up(Lookup::Label, key.strip_prefix("label."));
         let state = Arc::clone(self.state()?);
         self.list(jobs.iter().map(|&id| Ok(job_number(&state, job(&state, id)?, &key))), |_| 0)
             .map(|numbers| self.checked_for_jobs(&keys::JOB_NUMBERS, &key, numbers))
     }
 
     fn node_texts(&mut self, key: String) -> Result<Vec<Option<String>>> {
-        let (state, fact_key) = self.state_and_fact(&key)?;
+        let (state, fact_key) = self.state_and_fact(Lookup::NodeFact, &key)?;
         let cluster = state.cluster();
         let text = |node| match cluster.node_properties(node).get(&key) {
             Some(Value::Text(text)) => Some(text.clone()),
@@ -240,7 +248,7 @@ impl cluster::Host for Host {
     }
 
     fn node_numbers(&mut self, key: String) -> Result<Vec<Option<f64>>> {
-        let (state, fact_key) = self.state_and_fact(&key)?;
+        let (state, fact_key) = self.state_and_fact(Lookup::NodeFact, &key)?;
         let cluster = state.cluster();
         let number = |node| match cluster.node_properties(node).get(&key) {
             Some(Value::Number(number)) => Some(*number),
@@ -250,13 +258,13 @@ impl cluster::Host for Host {
     }
 
     fn site_number(&mut self, key: String) -> Result<Option<f64>> {
-        let (state, fact_key) = self.state_and_fact(&key)?;
+        let (state, fact_key) = self.state_and_fact(Lookup::Fact, &key)?;
         let number = fact(&state, fact_key, None).and_then(Fact::number);
         Ok(self.checked(&keys::SITE_NUMBER, &key, number))
     }
 
     fn site_text(&mut self, key: String) -> Result<Option<String>> {
-        let (state, fact_key) = self.state_and_fact(&key)?;
+        let (state, fact_key) = self.state_and_fact(Lookup::Fact, &key)?;
         Ok(match key.as_str() {
             "queues" => Some(crate::queues::names(state.tree())),
             "properties" => {

@@ -38,4 +38,4 @@ pub use loader::{ActivePolicies, LoadedPolicy, PolicyLoader};
 pub use plugin::{Description, Digest, LoadError, Plugin};
 pub use sandbox::{Sandbox, THREAD_STACK_BYTES};
 pub use script::name_of_copy;
-pub use usage::Usage;
+pub use usage::{Lookup, Usage};

@@ -198,7 +198,13 @@ impl Plugin {
         let Some(language) = choice.script_language() else { return Self::load(sandbox, bytes) };
         let (script, interpreter) =
             (Script::new(language, choice, bytes)?, Self::load(sandbox, INTERPRETER)?);
-        let described = guest::describe_script(&interpreter, &script)?;
+        let described = match guest::describe_script(&interpreter, &script, None) {
+            // It may have a setting that it cannot do without.
+            Err(LoadError::BadScript(_)) if !choice.settings.is_empty() => {
+                guest::describe_script(&interpreter, &script, Some(choice.settings.clone().into()))
+            }
+            described => described,
+        }?;
         let Hooks { hooks } = serde_json::from_str(&described).map_err(bad_description)?;
         Ok(Arc::new(Self {
             sandbox: sandbox.clone(),
@@ -306,6 +312,11 @@ impl Plugin {
         let missing =
             || LoadError::Mismatch(format!("its `{interface}` has no function `{function}`"));
         component.get_export_index(Some(&exported), function).ok_or_else(missing)
+    }
+
+    /// Fails unless an instance starts with `chosen` laid over its defaults.
+    pub fn try_settings(&self, chosen: &Map<String, Value>) -> Result<(), LoadError> {
+        guest::try_settings(self, &self.settings(chosen)?)
     }
 
     /// The defaults with `chosen` laid over them, as `configure` receives them.

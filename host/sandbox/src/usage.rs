@@ -1,7 +1,26 @@
 //! What a policy instance has cost so far.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
+
+/// A name that a policy has asked about, and that only the site or a job's owner gives a value.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lookup {
+    /// A fact of the site.
+    Fact(String),
+    /// A fact of nodes.
+    NodeFact(String),
+    /// A label of jobs.
+    Label(String),
+}
+
+impl Lookup {
+    /// A policy may make up a name for each job, so only this many are kept.
+    pub const KEPT_MAX: usize = 32;
+    pub(crate) const NAME_BYTES_MAX: usize = 256;
+}
 
 /// Counters that any thread may read while the policy runs.
 #[derive(Debug, Default)]
@@ -11,6 +30,7 @@ pub struct Usage {
     nanoseconds: AtomicU64,
     memory_bytes: AtomicU64,
     fuel: AtomicU64,
+    lookups: Mutex<BTreeSet<Lookup>>,
 }
 
 impl Usage {
@@ -39,6 +59,18 @@ impl Usage {
     /// counts the instructions.
     pub fn fuel(&self) -> u64 {
         self.fuel.load(Relaxed)
+    }
+
+    /// The first facts and labels that it asked about.
+    pub fn lookups(&self) -> BTreeSet<Lookup> {
+        self.lookups.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(crate) fn record_lookup(&self, lookup: Lookup) {
+        let mut lookups = self.lookups.lock().unwrap_or_else(PoisonError::into_inner);
+        if lookups.len() < Lookup::KEPT_MAX {
+            lookups.insert(lookup);
+        }
     }
 
     pub(crate) fn record_fuel(&self, fuel: u64) {

@@ -46,7 +46,8 @@ impl Directory {
         Ok(directory)
     }
 
-    fn add(&mut self, entry: &JobEntry) -> Result<(), JobEntryError> {
+    /// Lays out one more job.
+    pub fn add(&mut self, entry: &JobEntry) -> Result<(), JobEntryError> {
         let id = JobId(entry.id);
         if let Some(runtime) = entry.runtime {
             self.runtimes.insert(id, runtime.0);

@@ -19,34 +19,34 @@ const KINDS: [&str; 6] =
     [AFTER_SUCCESS, AFTER_SUCCESS, AFTER_SUCCESS, "after-any", "after-failure", "after-start"];
 
 /// A linear congruential generator, so that a seed means the same in every version.
-struct Dice(u64);
+pub(super) struct Dice(u64);
 
 impl Dice {
-    fn of(seed: u64, number: u64) -> Self {
+    pub(super) fn of(seed: u64, number: u64) -> Self {
         Self(seed.wrapping_mul(1_000_003).wrapping_add(number).wrapping_mul(0x9e37_79b9_7f4a_7c15))
     }
 
-    fn below(&mut self, bound: u32) -> u32 {
+    pub(super) fn below(&mut self, bound: u32) -> u32 {
         self.0 =
             self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (self.0 >> 33) as u32 % bound
     }
 
-    fn up_to(&mut self, most: u32) -> u32 {
+    pub(super) fn up_to(&mut self, most: u32) -> u32 {
         1 + self.below(most)
     }
 
-    fn one_in(&mut self, odds: u32) -> bool {
+    pub(super) fn one_in(&mut self, odds: u32) -> bool {
         self.below(odds) == 0
     }
 
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+    pub(super) fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.below(choices.len() as u32) as usize]
     }
 }
 
 /// Makes jobs that fit one cluster.
-struct Site {
+pub(super) struct Site {
     dice: Dice,
     nodes: u32,
     cores: u32,
@@ -55,7 +55,12 @@ struct Site {
 }
 
 impl Site {
-    fn cluster(&self) -> Vec<GroupEntry> {
+    /// Six nodes, of which two have GPUs.
+    pub(super) fn small(dice: Dice) -> Self {
+        Self { dice, nodes: 4, cores: 4, has_gpus: true, last_id: 0 }
+    }
+
+    pub(super) fn cluster(&self) -> Vec<GroupEntry> {
         let group = |shape, model: &str| GroupEntry {
             properties: [("model".into(), model.into())].into(),
             ..GroupEntry::of_shape(shape)
@@ -82,7 +87,7 @@ impl Site {
         AlternativeEntry { request, walltime: Length(dice.pick(&WALLTIMES)) }
     }
 
-    fn job(&mut self) -> JobEntry {
+    pub(super) fn job(&mut self) -> JobEntry {
         self.last_id += 1;
         let (AlternativeEntry { request, walltime }, other) =
             (self.alternative(), self.alternative());
@@ -222,11 +227,11 @@ pub(super) fn busy_farm(seed: u64, jobs: u64) -> Scenario {
     Scenario { cluster: farm_cluster(8), jobs, ..Scenario::default() }
 }
 
-fn farm_cluster(nodes: u32) -> Vec<GroupEntry> {
+pub(super) fn farm_cluster(nodes: u32) -> Vec<GroupEntry> {
     vec![GroupEntry::of_shape(format!("node={nodes}/(core=4 + memory=8)"))]
 }
 
-fn elastic_job(dice: &mut Dice, index: u64, work: Option<WorkEntry>) -> JobEntry {
+pub(super) fn elastic_job(dice: &mut Dice, index: u64, work: Option<WorkEntry>) -> JobEntry {
     const PROCESSES_MAX: u32 = 6;
     let elastic = ElasticEntry { max: dice.up_to(PROCESSES_MAX), work, ..ElasticEntry::default() };
     JobEntry {

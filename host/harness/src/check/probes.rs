@@ -6,24 +6,31 @@ use slotwise_controller::Error;
 use slotwise_core::{AFTER_SUCCESS, Cause, Hook, JobId, JobState, Outcome, Progress, Reason};
 use slotwise_formats::plan::FaultEntry;
 use slotwise_formats::scenario::Scenario;
-use slotwise_formats::steps::Expectation;
+use slotwise_formats::steps::{Expectation, Step};
 use slotwise_formats::syntax::{Length, format_seconds};
-use slotwise_sandbox::PolicyLoader;
+use slotwise_formats::text::excerpt;
+use slotwise_sandbox::{Lookup, PolicyLoader};
 
 use super::generate::{DAY, VICTIM};
-use super::{Finding, Kind};
+use super::progress::Reporter;
+use super::{Check, Finding, Kind};
 use crate::player::{PlayError, PlayOptions, Player, Run};
 
-type Probed = Result<Option<Finding>, PlayError>;
+pub(super) type Probed = Result<Option<Finding>, PlayError>;
 
-pub(super) struct Prober(PolicyLoader);
+/// Each of its questions is about a scenario that has no policies yet.
+pub(super) struct Prober<'a> {
+    pub(super) check: &'a Check,
+    pub(super) policy_loader: PolicyLoader,
+    pub(super) reporter: Reporter<'a>,
+}
 
 /// The expectations after the last step, or of the first cycle if there are no steps.
 fn last_expectations(scenario: &mut Scenario) -> &mut Vec<Expectation> {
     scenario.steps.last_mut().map_or(&mut scenario.expect, |step| &mut step.expect)
 }
 
-fn expecting_no_fault(scenario: &Scenario) -> Scenario {
+pub(super) fn expecting_no_fault(scenario: &Scenario) -> Scenario {
     // Any fault fails a test, but one must expect something to pass once the fault is gone.
     let mut scenario = scenario.clone();
     last_expectations(&mut scenario).push(Expectation {
@@ -44,62 +51,134 @@ fn expecting_state(scenario: &Scenario, job: JobId, state: &str) -> Scenario {
     scenario
 }
 
-impl Prober {
-    pub(super) fn new(policy_loader: PolicyLoader) -> Self {
-        Self(policy_loader)
-    }
+pub(super) fn open<'a>(
+    scenario: &Scenario,
+    policy_loader: &'a mut PolicyLoader,
+    is_always_fresh: bool,
+) -> Result<Player<'a>, PlayError> {
+    let (file, options) = (Path::new(""), PlayOptions { is_always_fresh, stops_at_a_fault: true });
+    Player::open(scenario, file, scenario.policy_config(file), policy_loader, options)
+}
 
-    /// Plays the scenario to its end, or to its first fault.
+/// Plays the scenario to its end, or to its first fault.
+pub(super) fn play_steps(player: &mut Player<'_>, scenario: &Scenario) -> Result<(), PlayError> {
+    for step in &scenario.steps {
+        if player.history().faults.is_empty() {
+            player.play(step)?;
+        }
+    }
+    Ok(())
+}
+
+fn is_invalid_amendment(refusal: &Error) -> bool {
+    matches!(refusal.cause(), Error::InvalidAmendment { .. })
+}
+
+pub(super) fn invalid_amendments<'a>(
+    player: &'a Player<'_>,
+) -> impl Iterator<Item = (&'a JobId, &'a Error)> {
+    player.history().refused.iter().filter(|(_, refusal)| is_invalid_amendment(refusal))
+}
+
+/// Whether anything went wrong in the step that was just played.
+pub(super) fn has_failed(player: &Player<'_>, step: &Step) -> bool {
+    let history = player.history();
+    let mut refusals = step.submit.iter().filter_map(|job| history.refused.get(&JobId(job.id)));
+    !history.faults.is_empty() || refusals.any(is_invalid_amendment)
+}
+
+pub(super) fn fault_in(player: &Player<'_>, scenario: &Scenario) -> Option<Finding> {
+    let fault = player.history().faults_of_step().find(|it| it.failure.cause != Cause::Stalled);
+    if let Some(fault) = fault {
+        let hint = missing_fact(player, fault.hook, scenario).unwrap_or_default();
+        let FaultEntry { hook, message, backtrace, .. } = FaultEntry::from(fault);
+        let message = format!("in `{hook}` it {message}{hint}");
+        let finding = Finding::new(Kind::Fault, message, expecting_no_fault(scenario));
+        return Some(Finding { backtrace, ..finding });
+    }
+    let (&job, refusal) = invalid_amendments(player).next()?;
+    let scenario = expecting_state(scenario, job, Outcome::Succeeded.name());
+    Some(Finding::new(Kind::Fault, refusal.to_string(), scenario))
+}
+
+/// Names a fact that the hook has read, if the fault takes no fact to be set.
+fn missing_fact(player: &Player<'_>, hook: Hook, scenario: &Scenario) -> Option<String> {
+    if scenario.steps.iter().any(|step| !step.facts.is_empty() || !step.node_facts.is_empty()) {
+        return None;
+    }
+    let lookups = player.loaded.iter().rfind(|loaded| loaded.hook == hook)?.usage.lookups();
+    let (flag, key) = lookups.iter().find_map(|lookup| match lookup {
+        Lookup::Fact(key) => (!scenario.facts.contains_key(key)).then_some(("--fact", key)),
+        Lookup::NodeFact(key) => {
+            let is_set = scenario.node_facts.values().any(|facts| facts.contains_key(key));
+            (!is_set).then_some(("--node-fact", key))
+        }
+        Lookup::Label(_) => None,
+    })?;
+    let key = excerpt(key, 60);
+    Some(format!(
+        " (it has read the fact `{key}`, which was not set; if your site always sets it, give {flag} {key}=VALUE)"
+    ))
+}
+
+pub(super) fn stall_in(player: &Player<'_>, scenario: &Scenario) -> Option<Finding> {
+    let first = player.history().faults_of_step().next();
+    let failure = &first.filter(|fault| fault.failure.cause == Cause::Stalled)?.failure;
+    let message = format!("a job never starts, though the cluster is idle: `place` {failure}");
+    Some(Finding::new(Kind::Starvation, message, expecting_no_fault(scenario)))
+}
+
+impl Prober<'_> {
     fn play(
         &mut self,
         scenario: &Scenario,
         is_always_fresh: bool,
     ) -> Result<Player<'_>, PlayError> {
-        let (file, options) =
-            (Path::new(""), PlayOptions { is_always_fresh, stops_at_a_fault: true });
-        let mut player =
-            Player::open(scenario, file, scenario.policy_config(file), &mut self.0, options)?;
-        for step in &scenario.steps {
-            if player.history().faults.is_empty() {
-                player.play(step)?;
-            }
-        }
+        self.reporter.advance();
+        let mut player = open(scenario, &mut self.policy_loader, is_always_fresh)?;
+        play_steps(&mut player, scenario)?;
         Ok(player)
     }
 
     pub(super) fn fault(&mut self, scenario: &Scenario) -> Probed {
+        let scenario = &self.check.cast(scenario)?;
+        Ok(fault_in(&self.play(scenario, false)?, scenario))
+    }
+
+    /// A job that is refused, as an example of all.
+    pub(super) fn refusal(&mut self, scenario: &Scenario) -> Probed {
+        let scenario = &self.check.cast(scenario)?;
         let player = self.play(scenario, false)?;
-        let fault = player.history().faults_of_step().find(|it| it.failure.cause != Cause::Stalled);
-        if let Some(FaultEntry { hook, message, backtrace, .. }) = fault.map(FaultEntry::from) {
-            let message = format!("in `{hook}` it {message}");
-            let finding = Finding::new(Kind::Fault, message, expecting_no_fault(scenario));
-            return Ok(Some(Finding { backtrace, ..finding }));
-        }
-        let invalid = player
-            .history()
-            .refused
-            .iter()
-            .find(|(_, refusal)| matches!(refusal.cause(), Error::InvalidAmendment { .. }));
-        Ok(invalid.map(|(&job, refusal)| {
-            Finding::new(
-                Kind::Fault,
-                refusal.to_string(),
-                expecting_state(scenario, job, Outcome::Succeeded.name()),
-            )
+        Ok(player.history().refused.first_key_value().map(|(&job, _)| {
+            let message = "every generated submission was refused, so nothing shows that `admit` accepts any job; give it the settings or facts that let some in";
+            let scenario = expecting_state(scenario, job, Outcome::Succeeded.name());
+            Finding::new(Kind::RefusesAll, message.into(), scenario)
+        }))
+    }
+
+    /// A job that is deferred to the end, as an example of all.
+    pub(super) fn deferral(&mut self, scenario: &Scenario) -> Probed {
+        let scenario = &self.check.cast(scenario)?;
+        let player = self.play(scenario, false)?;
+        let deferred = player.state().queued().find_map(|job| match player.reason(job.id)? {
+            reason @ Reason::DeferredBy { .. } => Some((job.id, reason)),
+            _ => None,
+        });
+        Ok(deferred.map(|(job, reason)| {
+            let message = format!(
+                "no generated job ever started: job {job} {reason}; give `defer` the settings or facts that let some go"
+            );
+            let scenario = expecting_state(scenario, job, Outcome::Succeeded.name());
+            Finding::new(Kind::DefersAll, message, scenario)
         }))
     }
 
     /// A job that is still waiting on an idle cluster, with nothing else in its way.
     pub(super) fn stall(&mut self, scenario: &Scenario) -> Probed {
+        let scenario = &self.check.cast(scenario)?;
         let player = self.play(scenario, false)?;
-        if let Some(fault) = player.history().faults_of_step().next()
-            && fault.failure.cause == Cause::Stalled
-        {
-            let message = format!(
-                "a job never starts, though the cluster is idle: `place` {}",
-                fault.failure
-            );
-            return Ok(Some(Finding::new(Kind::Starvation, message, expecting_no_fault(scenario))));
+        if let Some(stall) = stall_in(&player, scenario) {
+            return Ok(Some(stall));
         }
         let is_excused = |job| match player.reason(job) {
             Some(Reason::Blocked { kind, upstream: Progress::Ended(ending), .. }) => {
@@ -136,6 +215,7 @@ impl Prober {
 
     /// A wide job that smaller ones keep passing.
     pub(super) fn overtaking(&mut self, stream: &Scenario) -> Probed {
+        let stream = &self.check.cast(stream)?;
         let mut guarded = stream.clone();
         guarded.policy.wait_limit = Some(Length(DAY as u32));
         let cases = [
@@ -152,7 +232,10 @@ impl Prober {
         ];
         for (scenario, kind, fix) in cases {
             let player = self.play(scenario, false)?;
-            if player.state().job(VICTIM).is_some_and(|job| job.state == JobState::Waiting) {
+            // A job that `defer` holds back is not being passed.
+            let is_deferred = matches!(player.reason(VICTIM), Some(Reason::DeferredBy { .. }));
+            let victim = player.state().job(VICTIM);
+            if !is_deferred && victim.is_some_and(|job| job.state == JobState::Waiting) {
                 let (passed, waited) = (
                     player.history().runs.iter().filter(|run| run.job > VICTIM).count(),
                     format_seconds(player.now()),
@@ -171,6 +254,7 @@ impl Prober {
     }
 
     pub(super) fn forgetfulness(&mut self, scenario: &Scenario) -> Probed {
+        let scenario = &self.check.cast(scenario)?;
         let warm = self.play(scenario, false)?.script.history.runs;
         let fresh = self.play(scenario, true)?;
         let runs = &fresh.history().runs;
@@ -190,7 +274,7 @@ impl Prober {
     }
 
     pub(super) fn fuel(&mut self, scenario: &Scenario, hook: Hook) -> Result<u64, PlayError> {
-        let player = self.play(scenario, false)?;
+        let player = self.play(&self.check.cast(scenario)?, false)?;
         let loaded = player.loaded.iter().rfind(|loaded| loaded.hook == hook);
         Ok(loaded.map_or(0, |loaded| loaded.usage.fuel()))
     }

@@ -1,5 +1,8 @@
 //! Making a scenario smaller while it still shows the same kind of finding.
 
+use std::collections::BTreeSet;
+
+use slotwise_formats::facts::FactTable;
 use slotwise_formats::scenario::{JobEntry, Scenario};
 
 use super::Finding;
@@ -41,6 +44,25 @@ fn each_job(scenario: &mut Scenario) -> impl Iterator<Item = &mut JobEntry> {
     scenario.jobs.iter_mut().chain(scenario.steps.iter_mut().flat_map(|step| &mut step.submit))
 }
 
+/// Removes a fact from the table with this index, or from all tables.
+fn remove_fact(scenario: &mut Scenario, key: &str, table: Option<usize>) {
+    for (index, facts) in fact_tables(scenario).enumerate() {
+        if table.is_none_or(|table| table == index) {
+            facts.remove(key);
+        }
+    }
+    let of_steps = scenario.steps.iter_mut().map(|step| &mut step.node_facts);
+    for of_nodes in of_steps.chain([&mut scenario.node_facts]) {
+        of_nodes.retain(|_, facts| !facts.is_empty());
+    }
+}
+
+fn fact_tables(scenario: &mut Scenario) -> impl Iterator<Item = &mut FactTable> {
+    let of_steps = scenario.steps.iter_mut().map(|step| (&mut step.facts, &mut step.node_facts));
+    (of_steps.chain([(&mut scenario.facts, &mut scenario.node_facts)]))
+        .flat_map(|(of_site, of_nodes)| of_nodes.values_mut().chain([of_site]))
+}
+
 impl Shrinker<'_> {
     /// Returns whether anything could be left out.
     fn round(&mut self) -> bool {
@@ -50,9 +72,12 @@ impl Shrinker<'_> {
         for step in 0..self.scenario.steps.len() {
             self.thin(|scenario| &mut scenario.steps[step].submit);
         }
+        self.thin_site();
         self.thin(|scenario| &mut scenario.unavailable);
         self.thin(|scenario| &mut scenario.cluster);
-        let plainer: [fn(&mut JobEntry); 6] = [
+        let plainer: [fn(&mut JobEntry); 8] = [
+            |job| job.begin = None,
+            |job| job.given = None,
             |job| job.after.clear(),
             |job| job.labels.clear(),
             |job| {
@@ -81,6 +106,22 @@ impl Shrinker<'_> {
             }
         });
         self.scenario != before
+    }
+
+    fn thin_site(&mut self) {
+        self.attempt(|scenario| scenario.time_zone = None);
+        self.attempt(|scenario| scenario.accounts = Default::default());
+        for user in self.scenario.users.clone().keys() {
+            self.attempt(|scenario| drop(scenario.users.remove(user)));
+        }
+        let keys = fact_tables(&mut self.scenario).flat_map(|facts| facts.keys().cloned());
+        for key in BTreeSet::from_iter(keys) {
+            self.attempt(|scenario| remove_fact(scenario, &key, None));
+            // Backwards, since a table that becomes empty takes its index with it.
+            for table in (0..fact_tables(&mut self.scenario).count()).rev() {
+                self.attempt(|scenario| remove_fact(scenario, &key, Some(table)));
+            }
+        }
     }
 
     /// Drops the whole list if it can, then halves of it, then quarters...

@@ -125,6 +125,14 @@ impl<'a> Player<'a> {
         self.state().zone().local(time)
     }
 
+    /// Plays a step that the scenario did not have when it was opened.
+    pub(crate) fn play_added(&mut self, step: &Step) -> Result<(), PlayError> {
+        for entry in &step.submit {
+            self.script.directory.add(entry).map_err(PlayError::invalid)?;
+        }
+        self.play(step)
+    }
+
     pub(crate) fn play(&mut self, step: &Step) -> Result<(), PlayError> {
         self.script.history.begin_step();
         let at = step.at.map_or(self.now(), |at| at.0);

@@ -4,6 +4,7 @@ mod build;
 mod check;
 mod list;
 mod new;
+mod progress;
 
 use anyhow::Result;
 use clap::Subcommand;
