@@ -155,6 +155,7 @@ fn order_policies_sort_blend_and_yield_to_the_wait_limit() {
 #[test]
 fn select_policies_keep_fragments_few() {
     crate::support::scenarios_pass("select");
+    Folder::new().run(&["test", &workspace("examples/gpu-fragmentation.toml")]).exits(0);
 }
 
 #[test]

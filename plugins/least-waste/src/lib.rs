@@ -9,6 +9,7 @@ mod mix;
 mod need;
 mod prices;
 mod ranking;
+mod reach;
 mod room;
 
 use serde::{Deserialize, Serialize};

@@ -7,6 +7,7 @@ use slotwise_sdk::{JobId, cluster};
 use crate::hardware::Hardware;
 use crate::need::Need;
 use crate::prices::Prices;
+use crate::reach::Reach;
 use crate::room::Room;
 
 /// So many of the running jobs are looked at, and as many of the waiting ones.
@@ -30,6 +31,7 @@ struct Kind {
     weight: f64,
     /// Of what one takes from a node.
     worth: f64,
+    takes_scarce: bool,
 }
 
 /// Nodes that have the same units and suit the same kinds.
@@ -44,6 +46,9 @@ pub struct Mix {
     kinds: Vec<Kind>,
     /// Whether any job takes whole nodes. Such a job waits long once no node is idle.
     pub wants_idle_nodes: bool,
+    /// How likely the next job is to be unlike all of these.
+    surprise: f64,
+    reach: Reach,
     pub prices: Prices,
     pub classes: Vec<Class>,
     /// The position in `classes` of each node's.
@@ -70,9 +75,11 @@ impl Mix {
             }
         }
         let wants_idle_nodes = kinds.iter().any(|kind| kind.need.takes_whole_node);
-        let kinds = sample(kinds);
+        let surprise = 1.0 / (1.0 + kinds.iter().map(|kind| kind.weight).sum::<f64>());
+        let (kinds, prices) = (sample(kinds), Prices::new(size, &supply));
+        let reach = Reach::new(hardware, kinds.iter().map(|kind| &kind.need));
         let (classes, node_classes) = classify(hardware, &kinds);
-        Self { kinds, wants_idle_nodes, prices: Prices::new(size, &supply), classes, node_classes }
+        Self { kinds, wants_idle_nodes, surprise, reach, prices, classes, node_classes }
     }
 
     pub fn kind_count(&self) -> usize {
@@ -82,7 +89,9 @@ impl Mix {
     /// How much of the room the kinds could use, on average.
     pub fn value(&self, room: &Room, hardware: &Hardware) -> f64 {
         let sliced = hardware.shared.as_ref().map(|shared| shared.level);
-        let (mut value, mut gaps) = (0.0, Gaps::default());
+        let (mut gaps, reach) = (Gaps::default(), self.reach.of(room));
+        // Only an idle node suits whatever comes.
+        let mut value = if room.is_idle { self.surprise * hardware.worth(&room.free) } else { 0.0 };
         for (kind, &suits) in self.kinds.iter().zip(&self.classes[room.class].suits) {
             if !suits {
                 continue;
@@ -90,7 +99,7 @@ impl Mix {
             if gaps.slices != kind.need.slices {
                 gaps = Gaps::of(room, kind.need.slices);
             }
-            value += kind.weight * kind.usable(room, &gaps, hardware);
+            value += kind.weight * kind.usable(room, &gaps, &reach, hardware);
         }
         let prices: f64 = room.gaps.iter().map(|&gap| self.prices.of(gap)).sum();
         value + sliced.map_or(0.0, |level| PRICE_WEIGHT * prices * hardware.levels[level].worth)
@@ -111,7 +120,7 @@ impl Gaps {
 
 impl Kind {
     /// The worth of what jobs of this kind could take from the room.
-    fn usable(&self, room: &Room, gaps: &Gaps, hardware: &Hardware) -> f64 {
+    fn usable(&self, room: &Room, gaps: &Gaps, reach: &[f64], hardware: &Hardware) -> f64 {
         let (need, sliced) = (&self.need, hardware.shared.as_ref().map(|shared| shared.level));
         if need.takes_whole_node {
             return if room.is_idle { hardware.worth(&room.free) } else { 0.0 };
@@ -127,7 +136,11 @@ impl Kind {
             }
             if amount > 0 {
                 let free = f64::from(if Some(index) == sliced { gaps.free } else { free });
-                reachable += hardware.levels[index].worth * free;
+                let (free, level) = (free.min(reach[index]), &hardware.levels[index]);
+                // Or the job that takes a node's last GPU would be blamed for all the spare cores.
+                if level.is_scarce || !self.takes_scarce {
+                    reachable += level.worth * free;
+                }
                 if free < jobs * f64::from(amount) {
                     jobs = free / f64::from(amount);
                 }
@@ -154,7 +167,8 @@ fn read_kinds(hardware: &Hardware) -> Vec<Kind> {
         let Some(need) = need else { continue };
         let (filtered, worth) =
             (request.contains('{').then_some(job), hardware.worth(&need.amounts));
-        kinds.push(Kind { need, filtered, weight, worth });
+        let takes_scarce = hardware.has_scarce(&need.amounts);
+        kinds.push(Kind { need, filtered, weight, worth, takes_scarce });
     }
     kinds
 }

@@ -87,6 +87,6 @@ fn dearest_fillings(items: &[Item], block: usize) -> Vec<(f64, Option<usize>)> {
     fillings
 }
 
-fn gcd(a: u32, b: u32) -> u32 {
+pub fn gcd(a: u32, b: u32) -> u32 {
     if b == 0 { a } else { gcd(b, a % b) }
 }
