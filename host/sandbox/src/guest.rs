@@ -15,7 +15,7 @@ use crate::meter::{Allowance, mark_charged};
 use crate::plugin::summary;
 use crate::script::Script;
 use crate::traceback::{Exception, is_of_interpreter};
-use crate::{LoadError, Plugin, Usage};
+use crate::{LoadError, Plugin, UnknownKeys, Usage};
 
 const ERROR_CHARACTERS_MAX: usize = 1000;
 const FRAMES_MAX: usize = 12;
@@ -57,6 +57,7 @@ pub(crate) struct Runner<E> {
     plugin: Arc<Plugin>,
     settings: String,
     interrupt: Interrupt,
+    unknown_keys: UnknownKeys,
     /// `None` until a call needs one.
     instance: Mutex<Option<(Store<Host>, E)>>,
 }
@@ -68,9 +69,10 @@ impl<E: Export> Runner<E> {
         plugin: Arc<Plugin>,
         settings: String,
         interrupt: Interrupt,
+        unknown_keys: UnknownKeys,
         is_kept: bool,
     ) -> Result<Self, LoadError> {
-        let runner = Self { plugin, settings, interrupt, instance: Mutex::new(None) };
+        let runner = Self { plugin, settings, interrupt, unknown_keys, instance: Mutex::new(None) };
         *runner.instance() = Some(runner.instantiate()?).filter(|_| is_kept);
         Ok(runner)
     }
@@ -83,16 +85,9 @@ impl<E: Export> Runner<E> {
     fn instantiate(&self) -> Result<(Store<Host>, E), LoadError> {
         let index = self.plugin.function(E::HOOK.name(), E::FUNCTION)?;
         let (mut store, instance) = start(&self.plugin, self.interrupt.clone())?;
+        store.data_mut().unknown_keys = self.unknown_keys.clone();
         store.data_mut().can_wake = !matches!(E::HOOK, Hook::Admit | Hook::Observe);
-        let configured: Result<(), String> = call_plugin(
-            &self.plugin,
-            &mut store,
-            &instance,
-            "configure",
-            (self.settings.as_str(),),
-        )?;
-        configured
-            .map_err(|error| LoadError::BadSettings(excerpt(&error, ERROR_CHARACTERS_MAX)))?;
+        configure(&self.plugin, &mut store, &instance, &self.settings)?;
         let export = E::find(&mut store, &instance, &index).map_err(|error| {
             LoadError::Mismatch(format!("`{}`: {}", E::FUNCTION, summary(&error)))
         })?;
@@ -169,6 +164,9 @@ impl<E: Export> Guest<E> {
         call.board.into_iter().for_each(|board| *board = host.board.take());
         let (notes, time) = (host.take_notes(), host.meter.last_call());
         let entries = std::mem::take(&mut host.entries_built);
+        for lookup in host.lookups.drain(..) {
+            self.usage.record_lookup(lookup);
+        }
         self.budget.spend(self.purpose, time);
         if self.purpose == Purpose::Decision {
             self.usage.record_fuel(fuel_burnt + FUEL_PER_ENTRY * entries);
@@ -226,15 +224,36 @@ pub(crate) fn describe(plugin: &Plugin) -> Result<String, LoadError> {
     call_plugin(plugin, &mut store, &instance, "describe", ())
 }
 
-pub(crate) fn describe_script(interpreter: &Plugin, script: &Script) -> Result<String, LoadError> {
+pub(crate) fn describe_script(
+    interpreter: &Plugin,
+    script: &Script,
+    settings: Option<serde_json::Value>,
+) -> Result<String, LoadError> {
     let (mut store, instance) = start(interpreter, Interrupt::default())?;
     // What it prints as it loads is logged by the instances that are used.
     store.data_mut().output.begin_call(true, true);
-    let settings = script.with_settings(None);
+    let settings = script.with_settings(settings);
     let loaded: Result<(), String> =
         call_plugin(interpreter, &mut store, &instance, "configure", (settings.as_str(),))?;
     loaded.map_err(|error| LoadError::BadScript(excerpt(&error, ERROR_CHARACTERS_MAX)))?;
     call_plugin(interpreter, &mut store, &instance, "describe", ())
+}
+
+/// Makes an instance with these settings, and throws it away.
+pub(crate) fn try_settings(plugin: &Plugin, settings: &str) -> Result<(), LoadError> {
+    let (mut store, instance) = start(plugin, Interrupt::default())?;
+    configure(plugin, &mut store, &instance, settings)
+}
+
+fn configure(
+    plugin: &Plugin,
+    store: &mut Store<Host>,
+    instance: &Instance,
+    settings: &str,
+) -> Result<(), LoadError> {
+    let configured: Result<(), String> =
+        call_plugin(plugin, store, instance, "configure", (settings,))?;
+    configured.map_err(|error| LoadError::BadSettings(excerpt(&error, ERROR_CHARACTERS_MAX)))
 }
 
 /// Instantiating runs the guest's code, so it is metered like a call.
@@ -294,9 +313,15 @@ fn metered<T>(
     host.log_held_lines();
     let value = result.and_then(|value| flushed.map(|()| value)).map_err(|error| {
         exception.map_or_else(|| classify(&error, host), |exception| uncaught(exception, host))
-    })?;
+    });
     // Many calls that each end between two ticks can still add up to too much.
-    host.meter.check().map(|()| value)
+    let mut value = value.and_then(|value| host.meter.check().map(|()| value));
+    if let (Err(failure), Some((file, line))) = (&mut value, host.last_line.take())
+        && failure.cause == Cause::Timeout
+    {
+        let _ = write!(failure.message, ", and was last seen at {}:{line}", excerpt(&file, 200));
+    }
+    value
 }
 
 fn uncaught(Exception { summary, frames }: Exception, host: &Host) -> Failure {

@@ -1,5 +1,6 @@
 //! The host's side of `cluster`, `notes` and `board`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use slotwise_core::{
@@ -9,10 +10,12 @@ use slotwise_core::{
 use slotwise_formats::text::excerpt;
 use wasmtime::Result;
 
+use crate::Lookup;
 use crate::bindings::board::{self, Offer};
 use crate::bindings::types::{self, Span};
 use crate::bindings::{cluster, notes};
 use crate::host::{ENTRY_BYTES, Host, fail};
+use crate::keys;
 
 pub(crate) const REMARK_CHARACTERS_MAX: usize = 300;
 
@@ -142,9 +145,14 @@ impl Host {
 
 impl Host {
     /// The state, with the key of a fact if that is what a policy asks for.
-    fn state_and_fact<'a>(&mut self, key: &'a str) -> Result<(Arc<State>, Option<&'a str>)> {
+    fn state_and_fact<'a>(
+        &mut self,
+        kind: fn(String) -> Lookup,
+        key: &'a str,
+    ) -> Result<(Arc<State>, Option<&'a str>)> {
         let fact = key.strip_prefix("fact.");
         self.has_read_facts |= fact.is_some();
+        self.look_up(kind, fact);
         Ok((Arc::clone(self.state()?), fact))
     }
 }
@@ -209,20 +217,24 @@ impl cluster::Host for Host {
     }
 
     fn job_texts(&mut self, jobs: Vec<u64>, key: String) -> Result<Vec<Option<String>>> {
+        self.look_up(Lookup::Label, key.strip_prefix("label."));
         let state = Arc::clone(self.state()?);
         self.list(
             jobs.iter().map(|&id| Ok(job_text(job(&state, id)?, &key).map(String::from))),
             text_bytes,
         )
+        .map(|texts| self.checked_for_jobs(&keys::JOB_TEXTS, &key, texts))
     }
 
     fn job_numbers(&mut self, jobs: Vec<u64>, key: String) -> Result<Vec<Option<f64>>> {
+        self.look_up(Lookup::Label, key.strip_prefix("label."));
         let state = Arc::clone(self.state()?);
         self.list(jobs.iter().map(|&id| Ok(job_number(&state, job(&state, id)?, &key))), |_| 0)
+            .map(|numbers| self.checked_for_jobs(&keys::JOB_NUMBERS, &key, numbers))
     }
 
     fn node_texts(&mut self, key: String) -> Result<Vec<Option<String>>> {
-        let (state, fact_key) = self.state_and_fact(&key)?;
+        let (state, fact_key) = self.state_and_fact(Lookup::NodeFact, &key)?;
         let cluster = state.cluster();
         let text = |node| match cluster.node_properties(node).get(&key) {
             Some(Value::Text(text)) => Some(text.clone()),
@@ -232,29 +244,41 @@ impl cluster::Host for Host {
             }
         };
         self.list(cluster.nodes().map(text).map(Ok), text_bytes)
+            .map(|texts| self.checked_for_nodes(&keys::NODE_TEXTS, &key, texts))
     }
 
     fn node_numbers(&mut self, key: String) -> Result<Vec<Option<f64>>> {
-        let (state, fact_key) = self.state_and_fact(&key)?;
+        let (state, fact_key) = self.state_and_fact(Lookup::NodeFact, &key)?;
         let cluster = state.cluster();
         let number = |node| match cluster.node_properties(node).get(&key) {
             Some(Value::Number(number)) => Some(*number),
             _ => fact(&state, fact_key, Some(cluster.node_name(node)))?.number(),
         };
-        Ok(cluster.nodes().map(number).collect())
+        Ok(self.checked_for_nodes(&keys::NODE_NUMBERS, &key, cluster.nodes().map(number).collect()))
     }
 
     fn site_number(&mut self, key: String) -> Result<Option<f64>> {
-        let (state, fact_key) = self.state_and_fact(&key)?;
-        Ok(fact(&state, fact_key, None).and_then(Fact::number))
+        let (state, fact_key) = self.state_and_fact(Lookup::Fact, &key)?;
+        let number = fact(&state, fact_key, None).and_then(Fact::number);
+        Ok(self.checked(&keys::SITE_NUMBER, &key, number))
     }
 
     fn site_text(&mut self, key: String) -> Result<Option<String>> {
-        let (state, fact_key) = self.state_and_fact(&key)?;
+        let (state, fact_key) = self.state_and_fact(Lookup::Fact, &key)?;
         Ok(match key.as_str() {
             "queues" => Some(crate::queues::names(state.tree())),
+            "properties" => {
+                let cluster = state.cluster();
+                let names = cluster.nodes().flat_map(|node| cluster.node_properties(node).keys());
+                Some(Vec::from_iter(BTreeSet::from_iter(names.map(String::as_str))).join("\n"))
+            }
+            key if let Some(level) = key.strip_prefix("within.") => {
+                Some(state.cluster().leaves_within(level).join("\n"))
+            }
             "time-zone" => state.zone().name().map(String::from),
-            _ => fact(&state, fact_key, None).map(|fact| fact.value.to_string()),
+            _ => self
+                .checked(&keys::SITE_TEXT, &key, fact(&state, fact_key, None))
+                .map(|fact| fact.value.to_string()),
         })
     }
 
@@ -276,12 +300,24 @@ impl cluster::Host for Host {
         queues: Option<Vec<u32>>,
     ) -> Result<Option<Vec<cluster::Tally>>> {
         let window = Window { start: since, end: until };
-        let tallies = crate::ledger::tallies(self.state()?, &measure, &by, window, queues);
+        let tallies =
+            crate::ledger::tallies(self.state()?, &measure, &by, window, queues.as_deref());
+        if tallies.is_none() {
+            self.check_key(&keys::USAGE_MEASURES, &measure);
+            self.check_key(&keys::USAGE_BY, &by);
+        }
         tallies.map(|tallies| self.list(tallies.map(Ok), |_| 0)).transpose()
     }
 
     fn usage_sums(&mut self, query: cluster::UsageQuery) -> Result<Option<Vec<cluster::UsageSum>>> {
-        let sums = crate::ledger::sums(self.state()?, query);
+        let sums = crate::ledger::sums(self.state()?, &query);
+        if sums.is_none() {
+            self.check_key(&keys::SUMS_MEASURES, &query.measure);
+            for key in &query.by {
+                self.meter.check_if_ticked()?;
+                self.check_key(&keys::SUMS_BY, key);
+            }
+        }
         sums.map(|sums| self.list(sums.map(Ok), |_| 0)).transpose()
     }
 
@@ -302,7 +338,8 @@ impl cluster::Host for Host {
 
     fn queue_number(&mut self, queue: u32, key: String) -> Result<Option<f64>> {
         let name = self.text(queue)?;
-        Ok(crate::queues::number(self.state()?.tree(), &name, &key))
+        let number = crate::queues::number(self.state()?.tree(), &name, &key);
+        Ok(self.checked(&keys::QUEUE_NUMBER, &key, number))
     }
 
     fn queue_group(&mut self, queue: u32) -> Result<Vec<u32>> {

@@ -19,7 +19,7 @@ use crate::code::{Code, compile_here};
 use crate::compiler::{self, CompileError};
 use crate::host::Host;
 use crate::script::{SCRIPT_BYTES_MAX, Script};
-use crate::{BUNDLED, Sandbox, guest, wasi};
+use crate::{BUNDLED, Sandbox, guest, script, wasi};
 
 /// The largest plugin. One that embeds Python takes about 20 MB.
 pub(crate) const PLUGIN_BYTES_MAX: u64 = 128 << 20;
@@ -198,7 +198,13 @@ impl Plugin {
         let Some(language) = choice.script_language() else { return Self::load(sandbox, bytes) };
         let (script, interpreter) =
             (Script::new(language, choice, bytes)?, Self::load(sandbox, INTERPRETER)?);
-        let described = guest::describe_script(&interpreter, &script)?;
+        let described = match guest::describe_script(&interpreter, &script, None) {
+            // It may have a setting that it cannot do without.
+            Err(LoadError::BadScript(_)) if !choice.settings.is_empty() => {
+                guest::describe_script(&interpreter, &script, Some(choice.settings.clone().into()))
+            }
+            described => described,
+        }?;
         let Hooks { hooks } = serde_json::from_str(&described).map_err(bad_description)?;
         Ok(Arc::new(Self {
             sandbox: sandbox.clone(),
@@ -308,6 +314,11 @@ impl Plugin {
         component.get_export_index(Some(&exported), function).ok_or_else(missing)
     }
 
+    /// Fails unless an instance starts with `chosen` laid over its defaults.
+    pub fn try_settings(&self, chosen: &Map<String, Value>) -> Result<(), LoadError> {
+        guest::try_settings(self, &self.settings(chosen)?)
+    }
+
     /// The defaults with `chosen` laid over them, as `configure` receives them.
     pub(crate) fn settings(&self, chosen: &Map<String, Value>) -> Result<String, LoadError> {
         let defaults = &self.description.settings;
@@ -387,6 +398,9 @@ fn link(engine: &Engine, code: &Code) -> Result<InstancePre<Host>, LoadError> {
         match import.ty {
             ComponentItem::ComponentInstance(imported) if name.starts_with("wasi:") => {
                 wasi::link(&mut linker, engine, name, &imported).map_err(mismatch)?;
+            }
+            ComponentItem::ComponentInstance(_) if name == script::PROGRESS => {
+                script::link_progress(&mut linker).map_err(mismatch)?;
             }
             ComponentItem::Type(_) => {}
             ComponentItem::Module(_) if libraries.iter().any(|(library, _)| library == name) => {}
