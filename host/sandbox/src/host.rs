@@ -8,11 +8,11 @@ use slotwise_formats::policy::Limits;
 use slotwise_formats::text::excerpt;
 use wasmtime::{ResourceLimiter, Result};
 
-use crate::Sandbox;
 use crate::bindings::notes::Level;
 use crate::meter::Meter;
 use crate::traceback::HeldLines;
 use crate::vacancy::Selecting;
+use crate::{Lookup, Sandbox};
 
 /// What a line of the log, or a note, costs beyond its text.
 pub(crate) const ENTRY_BYTES: u64 = 32;
@@ -57,12 +57,16 @@ pub(crate) struct Host {
     pub(crate) can_wake: bool,
     pub(crate) wake_at: Option<Time>,
     pub(crate) has_read_facts: bool,
+    pub(crate) lookups: Vec<Lookup>,
     pub(crate) output: Output,
     pub(crate) dice: u64,
+    pub(crate) unknown_keys: crate::UnknownKeys,
     /// The entries of all lists that the host has built for the current call.
     pub(crate) entries_built: u64,
     /// The call's last error lines, which usually say why it then trapped.
     pub(crate) last_words: VecDeque<String>,
+    /// The file and line at which a script was last seen in this call.
+    pub(crate) last_line: Option<(String, u32)>,
     /// What standard output and standard error have had since their last line break.
     pub(crate) open_lines: [Vec<u8>; 2],
     pub(crate) held_lines: HeldLines,
@@ -89,10 +93,13 @@ impl Host {
             can_wake: false,
             wake_at: None,
             has_read_facts: false,
+            lookups: Vec::new(),
             output: Output::default(),
             dice: 0,
+            unknown_keys: Default::default(),
             entries_built: 0,
             last_words: VecDeque::new(),
+            last_line: None,
             open_lines: Default::default(),
             held_lines: HeldLines::default(),
             memory_bytes: 0,
@@ -116,6 +123,19 @@ impl Host {
         self.board
             .as_deref_mut()
             .map_or_else(|| fail(Cause::Forbidden, "used the board outside the place hook"), Ok)
+    }
+
+    /// Keeps the name that the call has asked about, if there is one.
+    pub(crate) fn look_up(&mut self, kind: fn(String) -> Lookup, name: Option<&str>) {
+        if let Some(name) = name
+            && name.len() <= Lookup::NAME_BYTES_MAX
+            && self.lookups.len() < Lookup::KEPT_MAX
+        {
+            let lookup = kind(name.into());
+            if !self.lookups.contains(&lookup) {
+                self.lookups.push(lookup);
+            }
+        }
     }
 
     /// What the call that has just ended left behind.

@@ -250,6 +250,7 @@ impl Shared {
                 .chain(&status.active.warnings)
                 .chain(&status.mirror_warnings)
                 .cloned()
+                .chain(status.active.policy_loader.unknown_keys().warnings())
                 .collect(),
             troubles,
             active,
