@@ -50,7 +50,7 @@ impl Inventory {
         let mut end = 0u32;
         let span = |node: &Arc<Node>| {
             let start = end;
-            end = node.amounts.values().fold(start, |end, &count| end.saturating_add(count));
+            end = node.amounts.values().fold(start, |end, &count| end.saturating_add(units(count)));
             Span::new(start, end)
         };
         self.0.iter().map(span).collect()
@@ -63,7 +63,7 @@ impl Inventory {
     pub(crate) fn groups(&self) -> Vec<GroupEntry> {
         let group = |node: &Arc<Node>| {
             let leaves =
-                node.amounts.iter().map(|(level, &count)| Shape::new(level, count, Vec::new()));
+                node.amounts.iter().map(|(level, &count)| Shape::new(level, units(count), Vec::new()));
             GroupEntry {
                 names: vec![node.name.clone()],
                 properties: node.properties.clone(),
@@ -107,10 +107,10 @@ impl Inventory {
             };
             let mut start = cluster.node_units(id).start;
             for (level, &count) in node.amounts.iter().filter(|_| !report.loads.is_empty()) {
-                let all = Span::new(start, start + count);
+                let all = Span::new(start, start + units(count));
                 let mut stock = Vec::from_iter(booked.within(all).chain(booked.gaps(all)));
                 for load in &report.loads {
-                    let taken = take(&mut stock, load.amounts.get(level).copied().unwrap_or(0));
+                    let taken = take(&mut stock, load.amounts.get(level).copied().map_or(0, units));
                     loaded.entry(load.until.unwrap_or(FOREVER)).or_default().extend(taken);
                 }
                 start = all.end;
@@ -123,6 +123,10 @@ impl Inventory {
             windows.map(|(window, spans)| Outage { units: spans.into_iter().collect(), window });
         outages.filter(|outage| !outage.units.is_empty()).collect()
     }
+}
+
+fn units(amount: u64) -> u32 {
+    amount.try_into().unwrap_or(u32::MAX)
 }
 
 /// Takes up to `count` units from the end.
@@ -145,8 +149,8 @@ mod tests {
 
     use super::*;
 
-    fn reports(nodes: &[(&str, u32)]) -> Vec<NodeReport> {
-        let report = |&(name, cores): &(&str, u32)| {
+    fn reports(nodes: &[(&str, u64)]) -> Vec<NodeReport> {
+        let report = |&(name, cores): &(&str, u64)| {
             let node = Node {
                 name: name.into(),
                 amounts: [("core".into(), cores)].into(),
@@ -161,7 +165,7 @@ mod tests {
     fn booked_units_keep_their_node_whatever_comes_and_goes() {
         let first = Inventory::default()
             .following(&reports(&[("a", 4), ("b", 4), ("c", 4)]), &UnitSet::default());
-        let follow = |nodes: &[(&str, u32)], booked: Span| {
+        let follow = |nodes: &[(&str, u64)], booked: Span| {
             let next = first.following(&reports(nodes), &booked.into());
             Vec::from_iter(next.0.iter().map(|it| format!("{}{}", it.name, it.amounts["core"])))
                 .join(" ")

@@ -11,8 +11,8 @@ use slotwise_formats::tasks::TaskGroupEntry;
 
 use crate::Owner;
 
-/// Units by leaf level. No level has none.
-pub type Amounts = BTreeMap<String, u32>;
+/// By leaf level, in the level's own measure, such as MiB. No level has none.
+pub type Amounts = BTreeMap<String, u64>;
 
 /// An engine's nodes and waiting work, at one moment.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -94,7 +94,8 @@ impl Eq for Part {}
 
 /// `{filter}/node=count/(each)`. With nothing in `each`, the nodes are taken whole.
 pub(super) fn on_nodes(filter: Vec<Filter>, count: u32, each: &Amounts) -> Request {
-    let inside = each.iter().map(|(level, &count)| Term::whole(level, count)).collect();
+    let term = |(level, &count): (&String, &u64)| Term::whole(level, count.try_into().unwrap_or(u32::MAX));
+    let inside = each.iter().map(term).collect();
     let filter = (!filter.is_empty()).then(|| Filter::all(filter));
     Request::new(vec![Term { filter, inside, ..Term::whole(NODE, count) }])
 }

@@ -67,7 +67,7 @@ pub struct NodeView {
     /// How many of them jobs hold.
     pub used: std::collections::BTreeMap<String, u32>,
     /// How many are held by work that slotwise did not place.
-    pub foreign: std::collections::BTreeMap<String, u32>,
+    pub foreign: std::collections::BTreeMap<String, u64>,
     pub jobs: Vec<u64>,
     /// Why it is drained now.
     pub reason: Option<String>,

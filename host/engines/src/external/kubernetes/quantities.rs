@@ -68,7 +68,7 @@ fn units<'a>(
 ) -> Amounts {
     let units = exact.into_iter().map(|(resource, amount)| {
         let (level, unit) = level(resource);
-        (level, u32::try_from(divide(amount, unit)).unwrap_or(u32::MAX))
+        (level, u64::try_from(divide(amount, unit)).unwrap_or(u64::MAX))
     });
     units.filter(|&(_, count)| count > 0).collect()
 }

@@ -9,7 +9,7 @@ pub(super) const CORE: &str = "core";
 
 pub(super) fn cores_and_memory(cores: u32, memory: u32) -> Amounts {
     let levels = [(CORE, cores), (MEMORY_MIB, memory)].into_iter().filter(|&(_, count)| count > 0);
-    levels.map(|(level, count)| (level.into(), count)).collect()
+    levels.map(|(level, count)| (level.into(), count.into())).collect()
 }
 
 /// Some of a generic resource.
@@ -17,7 +17,7 @@ pub(super) fn cores_and_memory(cores: u32, memory: u32) -> Amounts {
 pub(super) struct Gres<'a> {
     pub(super) name: &'a str,
     pub(super) kind: Option<&'a str>,
-    pub(super) count: u32,
+    pub(super) count: u64,
 }
 
 /// Reads the like of `gpu:a100:2(S:0,1),mps:1K`, `gres:gpu`, `gres/gpu=2` or `dongle(CNT:2)`.
@@ -42,10 +42,11 @@ pub(super) fn gres(list: &str) -> impl Iterator<Item = Gres<'_>> {
     })
 }
 
-fn scaled(text: &str) -> Option<u32> {
-    let suffix = [('K', 10), ('M', 20), ('G', 30)].into_iter().find(|&(it, _)| text.ends_with(it));
+fn scaled(text: &str) -> Option<u64> {
+    let mut suffixes = [('K', 10), ('M', 20), ('G', 30), ('T', 40), ('P', 50)].into_iter();
+    let suffix = suffixes.find(|&(it, _)| text.ends_with(it));
     let (digits, shift) = suffix.map_or((text, 0), |(_, shift)| (&text[..text.len() - 1], shift));
-    digits.parse::<u32>().ok().map(|count| count.saturating_mul(1 << shift))
+    digits.parse::<u64>().ok().map(|count| count.saturating_mul(1 << shift))
 }
 
 pub(super) fn gres_amounts(list: &str) -> Amounts {

@@ -167,7 +167,7 @@ fn size_flags(tracked: &TrackedRun, nodes: &[NodeRecord], tasks: Option<u32>) ->
     let records = || nodes.iter().filter(|node| tracked.booked_on(&node.name).is_some());
     let names = Vec::from_iter(held.iter().map(|(name, _)| name.as_str())).join(",");
     let least = |level: &str| held.iter().map(|(_, it)| it.get(level).copied().unwrap_or(0)).min();
-    let cores = least(CORE).unwrap_or(1).max(1);
+    let cores = u32::try_from(least(CORE).unwrap_or(1)).unwrap_or(u32::MAX).max(1);
     let per_node = tasks.unwrap_or(1).div_ceil(held.len().max(1) as u32).clamp(1, cores);
     let mut flags = vec![
         format!("--nodelist={names}"),

@@ -128,12 +128,12 @@ fn request(job: &JobRecord, cpus_per_core: u32) -> Result<Request, Unsupported> 
 
     let tasks = job.tasks.unwrap_or(1).div_ceil(nodes);
     let lists =
-        [(&job.tres_per_node, 1, 1), (&job.tres_per_job, 1, nodes), (&job.tres_per_task, tasks, 1)];
+        [(&job.tres_per_node, 1_u32, 1_u32), (&job.tres_per_job, 1, nodes), (&job.tres_per_task, tasks, 1)];
     for (list, times, among) in lists {
         for it in gres(list) {
             add(
                 &mut each,
-                &[(it.name.into(), it.count.saturating_mul(times).div_ceil(among))].into(),
+                &[(it.name.into(), it.count.saturating_mul(times.into()).div_ceil(among.into()))].into(),
             );
             if let Some(kind) = it.kind {
                 filters.push(Filter::Has(format!("{}:{kind}", it.name)));
