@@ -294,6 +294,13 @@ impl Controller {
         if request != typed {
             spec.request = request.to_string();
         }
+        for index in 0..spec.or.len() {
+            let typed = in_terms_of(&parse_request(&spec.or[index].request)?, self.state().cluster());
+            let adapted = host.adapt(spec, typed.clone())?;
+            if adapted != typed {
+                spec.or[index].request = adapted.to_string();
+            }
+        }
         let is_special =
             spec.at.or(spec.begin).is_some() || spec.elastic.is_some() || spec.member.is_some();
         if is_special || !spec.types.is_empty() {

@@ -11,7 +11,7 @@ use slotwise_core::{DEFAULT_QUEUE, Seconds};
 
 use crate::accounts::Accounts;
 use crate::cluster::GroupEntry;
-use crate::engine::Engine;
+use crate::engine::{Engine, Gate};
 use crate::expansion::Expansion;
 use crate::on_end::{EndCommand, OnEndTable};
 use crate::outage::OutageEntry;
@@ -92,8 +92,8 @@ impl ConfigFile {
             }
             Some(Engine::Slurm(settings)) => {
                 let queues = || self.queues.keys().map(String::as_str).chain([DEFAULT_QUEUE]);
-                for (gate, queue) in &settings.gates {
-                    if *gate == settings.partition {
+                for (gate, Gate { queue, .. }) in &settings.gates {
+                    if settings.partitions().contains(gate.as_str()) {
                         return Err(EngineError::GateIsPartition { gate: gate.clone() });
                     }
                     if queues().all(|known| known != queue) {

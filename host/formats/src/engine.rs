@@ -1,10 +1,13 @@
 //! The `engine` table: who executes a daemon's jobs, if not its own machine.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+use slotwise_core::DEFAULT_QUEUE;
 
 use crate::syntax::Length;
 
@@ -33,9 +36,9 @@ impl Engine {
 pub struct Slurm {
     /// Where jobs run. Its nodes are the cluster.
     pub partition: String,
-    /// The partitions whose jobs are adopted, each with the queue that they go to.
+    /// The partitions whose jobs are adopted.
     #[serde(default)]
-    pub gates: BTreeMap<String, String>,
+    pub gates: BTreeMap<String, Gate>,
     /// How often Slurm is asked for its jobs and nodes.
     #[serde(default = "default_poll")]
     pub poll: Length,
@@ -43,6 +46,84 @@ pub struct Slurm {
 
 fn default_poll() -> Length {
     Length(2)
+}
+
+/// Where the jobs of a gate go.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(from = "GateEntry", into = "GateEntry")]
+pub struct Gate {
+    /// Their queue in slotwise.
+    pub queue: String,
+    /// Where they run, if not in the engine's `partition`.
+    pub partition: Option<String>,
+}
+
+/// A queue, or a table with a `queue` and the `partition` where the jobs run.
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+enum GateEntry {
+    Queue(String),
+    Table(GateTable),
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct GateTable {
+    queue: Option<String>,
+    partition: Option<String>,
+}
+
+// An untagged enum would not say which key is wrong.
+impl<'de> Deserialize<'de> for GateEntry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            Value::String(queue) => Ok(Self::Queue(queue)),
+            table @ Value::Object(_) => {
+                GateTable::deserialize(table).map(Self::Table).map_err(D::Error::custom)
+            }
+            _ => Err(D::Error::custom("a gate is a queue, or a table with `queue` and `partition`")),
+        }
+    }
+}
+
+impl From<GateEntry> for Gate {
+    fn from(entry: GateEntry) -> Self {
+        match entry {
+            GateEntry::Queue(queue) => Self { queue, partition: None },
+            GateEntry::Table(GateTable { queue, partition }) => {
+                Self { queue: queue.unwrap_or_else(|| DEFAULT_QUEUE.into()), partition }
+            }
+        }
+    }
+}
+
+impl From<Gate> for GateEntry {
+    fn from(Gate { queue, partition }: Gate) -> Self {
+        match partition {
+            None => Self::Queue(queue),
+            Some(_) => Self::Table(GateTable { queue: Some(queue), partition }),
+        }
+    }
+}
+
+impl Slurm {
+    /// Where the jobs of a gate run.
+    pub fn partition_behind<'a>(&'a self, gate: &'a Gate) -> &'a str {
+        gate.partition.as_ref().unwrap_or(&self.partition)
+    }
+
+    /// All those in which slotwise places jobs. Their nodes are the cluster.
+    pub fn partitions(&self) -> BTreeSet<&str> {
+        let behind = self.gates.values().map(|gate| self.partition_behind(gate));
+        behind.chain([self.partition.as_str()]).collect()
+    }
+
+    /// Where the jobs that are submitted to a queue of slotwise's run: behind a gate of that queue.
+    pub fn partition_of(&self, queue: &str) -> &str {
+        let gates = self.gates.values().filter(|gate| gate.queue == queue);
+        let behind = gates.map(|gate| self.partition_behind(gate));
+        behind.min_by_key(|name| *name != self.partition).unwrap_or(&self.partition)
+    }
 }
 
 /// The settings for Kubernetes.

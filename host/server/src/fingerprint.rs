@@ -128,6 +128,7 @@ pub(crate) fn of_external_job(external_job: &ExternalJob) -> String {
         submitted,
         request,
         walltime,
+        or,
         part,
     } = external_job;
     let known = Object::default()
@@ -141,7 +142,8 @@ pub(crate) fn of_external_job(external_job: &ExternalJob) -> String {
         .with("labels", labels)
         .with("submitted", submitted)
         .with("request", request)
-        .with("walltime", walltime);
+        .with("walltime", walltime)
+        .unless_default("or", &Vec::from_iter(or.iter().map(|it| (&it.request, it.walltime.0))));
     let part = match part {
         Part::Alone => return known.with("part", "Alone").digest(),
         Part::Gang(gang, groups) => Object::default()
@@ -293,6 +295,7 @@ mod tests {
                 submitted: 5,
                 request: "core=1".into(),
                 walltime: 60,
+                or: Vec::new(),
                 part,
             };
             let hashed = format!(

@@ -99,7 +99,7 @@ impl Inventory {
         cluster: &Cluster,
         booked: &UnitSet,
     ) -> Vec<Outage> {
-        let (mut down, mut loaded) = (Vec::new(), BTreeMap::<Time, Vec<Span>>::new());
+        let (mut down, mut loaded) = (Vec::new(), BTreeMap::<(Time, Time), Vec<Span>>::new());
         for ((status, node), id) in self.down(reports).zip(&self.0).zip(cluster.nodes()) {
             let Some((report, None)) = status else {
                 down.push(cluster.node_units(id));
@@ -108,16 +108,27 @@ impl Inventory {
             let mut start = cluster.node_units(id).start;
             for (level, &count) in node.amounts.iter().filter(|_| !report.loads.is_empty()) {
                 let all = Span::new(start, start + units(count));
-                let mut stock = Vec::from_iter(booked.within(all).chain(booked.gaps(all)));
-                for load in &report.loads {
-                    let taken = take(&mut stock, load.amounts.get(level).copied().map_or(0, units));
-                    loaded.entry(load.until.unwrap_or(FOREVER)).or_default().extend(taken);
+                let fresh = || Vec::from_iter(booked.within(all).chain(booked.gaps(all)));
+                let mut stock = fresh();
+                let (dated, present): (Vec<_>, Vec<_>) =
+                    report.loads.iter().partition(|load| load.from.is_some());
+                for load in present.into_iter().chain(dated) {
+                    let wanted = load.amounts.get(level).copied().map_or(0, units).min(all.len());
+                    let mut taken = take(&mut stock, wanted);
+                    let short = wanted - taken.iter().map(|span| span.len()).sum::<u32>();
+                    // A reservation also takes what others will have given back.
+                    if short > 0 && load.from.is_some() {
+                        stock = fresh();
+                        taken.extend(take(&mut stock, short));
+                    }
+                    let window = (load.from.unwrap_or(0), load.until.unwrap_or(FOREVER));
+                    loaded.entry(window).or_default().extend(taken);
                 }
                 start = all.end;
             }
         }
         // Only what is down has no dates at all, and so shrinks a quota of `ALL`.
-        let windows = loaded.into_iter().map(|(end, spans)| (Window { start: 0, end }, spans));
+        let windows = loaded.into_iter().map(|((start, end), spans)| (Window { start, end }, spans));
         let windows = windows.chain([(Window { start: -FOREVER, end: FOREVER }, down)]);
         let outages =
             windows.map(|(window, spans)| Outage { units: spans.into_iter().collect(), window });
@@ -182,7 +193,7 @@ mod tests {
     fn a_load_takes_free_units_before_booked_ones() {
         let mut reports = reports(&[("a", 8), ("b", 8)]);
         let inventory = Inventory::default().following(&reports, &UnitSet::default());
-        let load = |cores, until| Load { amounts: [("core".into(), cores)].into(), until };
+        let load = |cores, until| Load { amounts: [("core".into(), cores)].into(), from: None, until };
         reports[0].loads = vec![load(3, Some(100)), load(2, None)];
         reports.pop();
         let cluster = slotwise_formats::cluster::build(&inventory.groups()).unwrap();
@@ -190,6 +201,21 @@ mod tests {
         assert_eq!(
             Vec::from_iter(outages.iter().map(|it| it.units.to_string())),
             ["1-2 7", "0 6", "8-15"]
+        );
+    }
+
+    #[test]
+    fn a_reservation_takes_all_its_units_whatever_runs_there_now() {
+        let mut reports = reports(&[("a", 8), ("b", 8)]);
+        let inventory = Inventory::default().following(&reports, &UnitSet::default());
+        let load = |cores, from, until| Load { amounts: [("core".into(), cores)].into(), from, until };
+        reports[0].loads = vec![load(8, Some(200), Some(300)), load(3, None, Some(100))];
+        reports[1].loads = vec![load(2, Some(400), None)];
+        let cluster = slotwise_formats::cluster::build(&inventory.groups()).unwrap();
+        let outages = inventory.outages(&reports, &cluster, &UnitSet::default());
+        assert_eq!(
+            Vec::from_iter(outages.iter().map(|it| format!("{} at {}", it.units, it.window.start))),
+            ["5-7 at 0", "0-7 at 200", "14-15 at 400"]
         );
     }
 }

@@ -15,7 +15,7 @@ use std::time::Duration;
 use slotwise_controller::Admitted;
 use slotwise_core::{Seconds, Time};
 use slotwise_formats::engine::Engine;
-pub use slurm::{UnevenRequest, fit_request};
+pub use slurm::{UnevenRequest, confine_request, fit_request};
 pub use snapshot::{Amounts, ClusterSnapshot, ExternalJob, Load, Node, NodeReport, Part, add};
 
 use crate::local::{EnvSource, Launch};

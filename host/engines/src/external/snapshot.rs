@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use slotwise_core::{Filter, NODE, Request, Seconds, Term, Time};
 use slotwise_formats::cluster::PropertyTable;
 use slotwise_formats::gang::GangEntry;
+use slotwise_formats::job::AlternativeEntry;
 use slotwise_formats::tasks::TaskGroupEntry;
 
 use crate::Owner;
@@ -50,6 +51,8 @@ pub struct NodeReport {
 pub struct Load {
     /// How many.
     pub amounts: Amounts,
+    /// When they are taken, for a reservation. It is laid over whatever else uses them until then.
+    pub from: Option<Time>,
     /// When they are expected back.
     pub until: Option<Time>,
 }
@@ -70,6 +73,7 @@ pub struct ExternalJob {
     pub submitted: Time,
     pub request: String,
     pub walltime: Seconds,
+    pub or: Vec<AlternativeEntry>,
     pub part: Part,
 }
 

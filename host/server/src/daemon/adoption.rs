@@ -196,6 +196,7 @@ pub(super) fn intake(
         submitted,
         request,
         walltime,
+        or,
         part,
     } = external_job.clone();
     let (adopted, walltime) =
@@ -208,6 +209,7 @@ pub(super) fn intake(
         labels,
         request,
         walltime,
+        or,
         adopted,
         ..Spec::default()
     }

@@ -2,7 +2,7 @@
 
 use slotwise_controller::{Error, Host, JobRecord, Owner, Snapshot};
 use slotwise_core::{Ending, JobId, Request, Sizing, State, Time, USAGE_RETENTION, types};
-use slotwise_engines::external::fit_request;
+use slotwise_engines::external::{confine_request, fit_request};
 use slotwise_formats::admission::Identity;
 use slotwise_formats::engine::Engine;
 use slotwise_formats::spec::Spec;
@@ -79,8 +79,9 @@ impl DaemonHost<'_> {
             _ if self.inventory.is_empty() => {
                 refuse("no node is known yet; try again once it has answered")
             }
-            Engine::Slurm(_) => {
-                fit_request(&request, &self.active.cluster).map_err(Problem::refused)
+            Engine::Slurm(settings) => {
+                let request = fit_request(&request, &self.active.cluster).map_err(Problem::refused)?;
+                Ok(confine_request(&request, (&spec.queue, settings), &self.active.cluster))
             }
         }
     }

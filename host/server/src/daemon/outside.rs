@@ -67,11 +67,16 @@ impl Outside {
 
     /// By name, for the nodes of the cluster that the engine still has.
     pub(super) fn node_statuses(&self, reports: &[NodeReport]) -> BTreeMap<String, NodeStatus> {
-        let mut statuses = BTreeMap::new();
+        let (mut statuses, now) = (BTreeMap::new(), slotwise_engines::now());
         for (report, down) in self.inventory.down(reports).flatten() {
             let mut foreign = Amounts::new();
-            for load in &report.loads {
-                external::add(&mut foreign, &load.amounts);
+            let mut down = down;
+            for load in report.loads.iter().filter(|it| it.from.is_none_or(|from| from <= now)) {
+                if load.from.is_some() && load.amounts == report.node.amounts {
+                    down = down.or(Some("reserved in Slurm"));
+                } else {
+                    external::add(&mut foreign, &load.amounts);
+                }
             }
             let status = NodeStatus { down: down.map(String::from), foreign };
             statuses.insert(report.node.name.clone(), status);

@@ -102,7 +102,7 @@ impl Mirror {
         let machines = self.machines.values().filter(|it| !it.node.amounts.is_empty());
         let report = |Machine { node, down, .. }: &Machine| {
             let amounts = foreign.remove(&node.name).filter(|amounts| !amounts.is_empty());
-            let loads = Vec::from_iter(amounts.map(|amounts| Load { amounts, until: None }));
+            let loads = Vec::from_iter(amounts.map(|amounts| Load { amounts, from: None, until: None }));
             NodeReport { node: Arc::clone(node), down: down.clone(), loads }
         };
         machines.map(report).collect()

@@ -199,6 +199,7 @@ impl Waiting {
             submitted: self.created,
             request: on_nodes(vec![filter.clone()], 1, amounts).to_string(),
             walltime: walltime.map_or(UNLIMITED, |walltime| walltime.min(UNLIMITED)),
+            or: Vec::new(),
             part: Part::Alone,
         };
         Ok(Wish { external_job: Arc::new(external_job), filter, gang: self.gang()? })

@@ -19,6 +19,10 @@ const STEERING: [&str; 7] =
 /// Slurm's commands give up on their controller long before this, unless they hang themselves.
 const PATIENCE: Duration = Duration::from_secs(120);
 
+/// Without accounting, 24.11 turns down about every second change of partition as "temporarily
+/// unavailable", before it has changed anything. The next try is as likely to pass as the first.
+const UPDATE_TRIES: u32 = 12;
+
 /// Like [`Command::output`], but it kills a program that takes longer than `patience`.
 fn output_within(command: &mut Command, patience: Duration) -> io::Result<Output> {
     let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
@@ -64,11 +68,14 @@ pub(super) fn all_that_it_says(program: &'static str, arguments: &[&str]) -> Res
 
 pub(super) fn update(id: &str, fields: &[(&str, &str)]) -> Result<(), Error> {
     let fields = fields.iter().map(|(key, value)| format!("{key}={value}"));
-    run(
-        "scontrol",
-        &Vec::from_iter(["update".into(), format!("JobId={id}")].into_iter().chain(fields)),
-    )
-    .map(drop)
+    let words = Vec::from_iter(["update".into(), format!("JobId={id}")].into_iter().chain(fields));
+    for _ in 1..UPDATE_TRIES {
+        match run("scontrol", &words) {
+            Err(Error::Failed { complaint, .. }) if complaint.contains("temporarily unavailable") => {}
+            result => return result.map(drop),
+        }
+    }
+    run("scontrol", &words).map(drop)
 }
 
 /// It succeeds for any id, so only the next look tells what it did.

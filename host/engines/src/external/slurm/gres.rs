@@ -6,6 +6,12 @@ use crate::external::Amounts;
 use crate::external::snapshot::add;
 
 pub(super) const CORE: &str = "core";
+pub(super) const GPU: &str = "gpu";
+
+/// The level that counts the cores of the jobs of a partition with `MaxCPUsPerNode`.
+pub(super) fn capped_level(partition: &str) -> String {
+    format!("{CORE}:{partition}")
+}
 
 pub(super) fn cores_and_memory(cores: u32, memory: u32) -> Amounts {
     let levels = [(CORE, cores), (MEMORY_MIB, memory)].into_iter().filter(|&(_, count)| count > 0);
@@ -17,7 +23,16 @@ pub(super) fn cores_and_memory(cores: u32, memory: u32) -> Amounts {
 pub(super) struct Gres<'a> {
     pub(super) name: &'a str,
     pub(super) kind: Option<&'a str>,
+    /// Otherwise it is marked `no_consume`, and any number of jobs can have it at once.
+    pub(super) is_counted: bool,
     pub(super) count: u64,
+}
+
+impl Gres<'_> {
+    /// The like of `gpu:a100`, if it has a type.
+    pub(super) fn typed(&self) -> Option<String> {
+        self.kind.map(|kind| format!("{}:{kind}", self.name))
+    }
 }
 
 /// Reads the like of `gpu:a100:2(S:0,1),mps:1K`, `gres:gpu`, `gres/gpu=2` or `dongle(CNT:2)`.
@@ -38,7 +53,8 @@ pub(super) fn gres(list: &str) -> impl Iterator<Item = Gres<'_>> {
             rest.last().and_then(|last| scaled(last)).inspect(|_| rest.truncate(rest.len() - 1));
         let counted = detail.strip_prefix("CNT:").and_then(|it| scaled(it.trim_end_matches(')')));
         let count = stated.or(counted).unwrap_or(1);
-        (count > 0).then(|| Gres { name, kind: rest.first().copied(), count })
+        let is_counted = item.split(':').all(|it| it != "no_consume");
+        (count > 0).then(|| Gres { name, kind: rest.first().copied(), is_counted, count })
     })
 }
 
@@ -51,7 +67,7 @@ fn scaled(text: &str) -> Option<u64> {
 
 pub(super) fn gres_amounts(list: &str) -> Amounts {
     let mut amounts = Amounts::new();
-    for it in gres(list) {
+    for it in gres(list).filter(|it| it.is_counted) {
         add(&mut amounts, &[(it.name.into(), it.count)].into());
     }
     amounts

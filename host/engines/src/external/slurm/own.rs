@@ -187,8 +187,14 @@ fn size_flags(tracked: &TrackedRun, nodes: &[NodeRecord], tasks: Option<u32>) ->
     } else if let Some(mib @ 1..) = least(MEMORY_MIB) {
         flags.push(format!("--mem={mib}M"));
     }
-    let levels = held.iter().take(1).flat_map(|(_, amounts)| amounts.keys());
-    let gres = levels.filter(|&level| level != CORE && level != MEMORY_MIB).filter_map(|level| {
+    let levels = || held.iter().take(1).flat_map(|(_, amounts)| amounts.keys());
+    // `gpu:a100` counts the same devices as `gpu`, and Slurm takes only one of the two.
+    let is_named = |level: &&String| match level.split_once(':') {
+        Some((name, _)) => name != CORE && least(level) > Some(0),
+        None if [CORE, MEMORY_MIB].contains(&level.as_str()) => false,
+        None => !levels().any(|it| it.starts_with(&format!("{level}:")) && least(it) > Some(0)),
+    };
+    let gres = levels().filter(is_named).filter_map(|level| {
         least(level).filter(|&count| count > 0).map(|count| format!("{level}:{count}"))
     });
     let gres = Vec::from_iter(gres).join(",");

@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use slotwise_core::{Cluster, Count, Filter, HOST, MEMORY_MIB, NODE, Request, Term, Time};
-use slotwise_formats::syntax::{SyntaxError, parse_hostlist, parse_indexes};
+use slotwise_core::{Cluster, Count, Filter, MEMORY_MIB, NODE, Request, Seconds, Term, Time};
+use slotwise_formats::job::AlternativeEntry;
+use slotwise_formats::syntax::{Length, parse_indexes};
 
-use super::gres::{CORE, cores_and_memory, gres};
+use super::gres::CORE;
 use super::listing::JobRecord;
+use super::obstacle::Obstacle;
+use super::rules::Rules;
+use super::ways::{Way, Wishes, ways};
 use crate::Owner;
-use crate::external::snapshot::{add, on_nodes};
-use crate::external::{ExternalJob, Part, UNLIMITED};
+use crate::external::{ExternalJob, Part};
 
 /// A request that Slurm cannot be held to.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -18,13 +21,26 @@ use crate::external::{ExternalJob, Part, UNLIMITED};
 )]
 pub struct UnevenRequest;
 
-/// Why slotwise cannot place one of Slurm's jobs.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Unsupported {
-    #[error("does not support {0}; submit the job without")]
-    Feature(&'static str),
-    #[error(transparent)]
-    Syntax(#[from] SyntaxError),
+/// What one of Slurm's jobs needs.
+#[derive(Debug)]
+pub(super) struct Need {
+    /// Of the first way.
+    pub(super) request: Request,
+    /// Of the first way.
+    pub(super) walltime: Seconds,
+    /// All the ways in which it can run.
+    pub(super) ways: Vec<Way>,
+}
+
+impl Need {
+    /// The ways after the first.
+    pub(super) fn alternatives(&self) -> Vec<AlternativeEntry> {
+        let entry = |way: &Way| AlternativeEntry {
+            request: way.request.to_string(),
+            walltime: Length(way.walltime),
+        };
+        self.ways.iter().skip(1).map(entry).collect()
+    }
 }
 
 /// The request in the one form that Slurm can be held to: nodes that each give the same.
@@ -63,22 +79,69 @@ pub fn fit_request(request: &Request, cluster: &Cluster) -> Result<Request, Unev
     Ok(Request::new(vec![nodes]))
 }
 
-/// The external jobs that a pending job in a gate stands for, or why slotwise cannot place it.
-/// `room` is how many more tasks its array may have.
+/// Whether no hold, dependency or `--begin` keeps a job back. Those remain Slurm's business.
+pub(super) fn is_eligible(job: &JobRecord, now: Time) -> bool {
+    job.standing.priority > 0 && job.dependency.is_empty() && (1..=now).contains(&job.eligible_time)
+}
+
+/// What a pending job needs in those of `partitions` that would run it.
+pub(super) fn need(
+    job: &JobRecord,
+    partitions: &[&str],
+    rules: &Rules<'_>,
+) -> Result<Need, Obstacle> {
+    // A reservation's nodes are out of every plan.
+    if !job.resv_name.is_empty() {
+        return Err(Obstacle::Reservation(job.resv_name.clone()));
+    }
+    let unsupported = [
+        (job.het_job_id != 0, "heterogeneous jobs"),
+        (job.contiguous, "--contiguous"),
+        (!job.licenses.is_empty(), "--licenses"),
+        (!job.tres_per_socket.is_empty(), "--gpus-per-socket"),
+        (job.features.contains(['[', '(', '*']), "a --constraint with brackets or counts"),
+        (
+            job.features.contains('|') && job.features.contains(['&', ',']),
+            "& beside | in a --constraint",
+        ),
+    ];
+    if let Some((_, what)) = unsupported.iter().find(|(is_asked, _)| *is_asked) {
+        return Err(Obstacle::Unsupported(what));
+    }
+    let (wishes, mut all, mut bars) = (Wishes::of(job, rules)?, Vec::new(), Vec::new());
+    for &name in partitions {
+        match ways((job, &wishes), name, rules) {
+            Ok(ways) => all.extend(ways),
+            Err(bar) => bars.push((name.to_owned(), bar)),
+        }
+    }
+    let Way { request, walltime, .. } = all.first().ok_or(Obstacle::Barred(bars))?;
+    Ok(Need { request: request.clone(), walltime: *walltime, ways: all })
+}
+
+/// Those of `partitions` that would take a job which Slurm is to place itself.
+pub(super) fn open_to<'a>(
+    job: &JobRecord,
+    partitions: &[&'a str],
+    rules: &Rules<'_>,
+) -> Result<Vec<&'a str>, Obstacle> {
+    let (mut open, mut bars) = (Vec::new(), Vec::new());
+    for &name in partitions {
+        match rules.partition(name).and_then(|(it, _)| it.admit(job, rules.lookups)) {
+            Ok(()) => open.push(name),
+            Err(bar) => bars.push((name.to_owned(), bar)),
+        }
+    }
+    if open.is_empty() { Err(Obstacle::Barred(bars)) } else { Ok(open) }
+}
+
+/// The external jobs that a pending job stands for. `room` is how many more tasks its array may have.
 pub(super) fn external_jobs(
     job: &JobRecord,
-    (queue, cpus_per_core): (&str, u32),
+    need: &Need,
+    queue: &str,
     room: usize,
-    now: Time,
-) -> Result<Vec<ExternalJob>, Unsupported> {
-    // Holds, dependencies and `--begin` remain Slurm's business.
-    if job.standing.priority == 0
-        || !job.dependency.is_empty()
-        || !(1..=now).contains(&job.eligible_time)
-    {
-        return Ok(Vec::new());
-    }
-    let limit = job.time_limit.map(|minutes| minutes.saturating_mul(60));
+) -> Result<Vec<ExternalJob>, Obstacle> {
     let external_job = ExternalJob {
         key: job.key(None),
         name: job.name.clone(),
@@ -89,8 +152,9 @@ pub(super) fn external_jobs(
         priority: 0,
         labels: BTreeMap::new(),
         submitted: job.submit_time,
-        request: request(job, cpus_per_core)?.to_string(),
-        walltime: limit.filter(|limit| (1..UNLIMITED).contains(limit)).unwrap_or(UNLIMITED),
+        request: need.request.to_string(),
+        walltime: need.walltime,
+        or: need.alternatives(),
         part: Part::Alone,
     };
     if job.array_task_string.is_empty() {
@@ -99,64 +163,6 @@ pub(super) fn external_jobs(
     let tasks = job.array_task_string.split('%').next().unwrap_or_default();
     let tasks = parse_indexes(tasks)?.into_iter().take(room);
     Ok(tasks.map(|task| ExternalJob { key: job.key(Some(task)), ..external_job.clone() }).collect())
-}
-
-fn request(job: &JobRecord, cpus_per_core: u32) -> Result<Request, Unsupported> {
-    let unsupported = [
-        (job.het_job_id != 0, "heterogeneous jobs"),
-        (job.contiguous, "--contiguous"),
-        (!job.licenses.is_empty(), "--licenses"),
-        (!job.resv_name.is_empty(), "--reservation"),
-        (!job.tres_per_socket.is_empty(), "--gpus-per-socket"),
-        (!job.cpus_per_tres.is_empty(), "--cpus-per-gpu"),
-        (!job.memory_per_tres.is_empty(), "--mem-per-gpu"),
-        (job.features.contains(['[', '(', '*']), "a --constraint with brackets or counts"),
-        (
-            job.features.contains('|') && job.features.contains(['&', ',']),
-            "& beside | in a --constraint",
-        ),
-    ];
-    if let Some((_, what)) = unsupported.iter().find(|(is_asked, _)| *is_asked) {
-        return Err(Unsupported::Feature(what));
-    }
-    let nodes = job.node_count.max(1);
-    let cpus = job.cpus.div_ceil(nodes).max(job.minimum_cpus_per_node).max(1);
-    let cores = cpus.div_ceil(cpus_per_core);
-    let by_cpu = job.memory_per_cpu.map(|each| each.saturating_mul(cores * cpus_per_core));
-    let memory = job.memory_per_node.or(by_cpu);
-    let (mut each, mut filters) = (cores_and_memory(cores, memory.unwrap_or(0)), Vec::new());
-
-    let tasks = job.tasks.unwrap_or(1).div_ceil(nodes);
-    let lists =
-        [(&job.tres_per_node, 1_u32, 1_u32), (&job.tres_per_job, 1, nodes), (&job.tres_per_task, tasks, 1)];
-    for (list, times, among) in lists {
-        for it in gres(list) {
-            add(
-                &mut each,
-                &[(it.name.into(), it.count.saturating_mul(times.into()).div_ceil(among.into()))].into(),
-            );
-            if let Some(kind) = it.kind {
-                filters.push(Filter::Has(format!("{}:{kind}", it.name)));
-            }
-        }
-    }
-    let has = |feature: &str| Filter::Has(feature.into());
-    let features = job.features.split(['&', ',']).filter(|it| !it.is_empty());
-    filters.extend(features.map(|choices| Filter::any(choices.split('|').map(has))));
-    let among = |list: &str| parse_hostlist(list).map(|list| Filter::In(HOST.into(), list));
-    if !job.required_nodes.is_empty() {
-        filters.push(among(&job.required_nodes)?);
-    }
-    if !job.excluded_nodes.is_empty() {
-        filters.push(Filter::Not(Box::new(among(&job.excluded_nodes)?)));
-    }
-
-    // `--mem=0` asks for all of it.
-    let wants_all = memory.unwrap_or(0) == 0 && job.names_memory();
-    let mut parts = on_nodes(filters, nodes, &each).parts().to_vec();
-    parts[0].is_exclusive =
-        wants_all || job.shared.iter().any(|it| ["none", "user", "mcs", "topo"].contains(&&**it));
-    Ok(Request::new(parts))
 }
 
 #[cfg(test)]
@@ -181,22 +187,5 @@ mod tests {
             assert_eq!(fit(asked).as_deref(), Ok(fitted));
         }
         assert!(fit("node=1+node=1/core=1").is_err() && fit("core=1..4").is_err());
-    }
-
-    #[test]
-    fn what_sbatch_asks_for_is_spread_evenly_and_rounded_up() {
-        let job = JobRecord {
-            cpus: 13,
-            node_count: 2,
-            memory_per_cpu: Some(100),
-            tres_per_job: "gres:gpu:a100:3".into(),
-            features: "x|y".into(),
-            excluded_nodes: "n[1-2]".into(),
-            ..JobRecord::default()
-        };
-        assert_eq!(
-            request(&job, 2).unwrap().to_string(),
-            "{`gpu:a100` AND (x OR y) AND NOT host IN 'n[1-2]'}/node=2/(core=4+gpu=2+memory_mib=800)"
-        );
     }
 }

@@ -7,8 +7,12 @@ use slotwise_core::Time;
 use slotwise_formats::engine::Slurm;
 
 use super::TrackedRun;
+use super::destination::behind_gates;
+use super::error::Error;
 use super::listing::{JobRecord, Listing, NodeRecord};
-use super::requests::{Unsupported, external_jobs};
+use super::obstacle::Obstacle;
+use super::requests::{external_jobs, is_eligible, need, open_to};
+use super::rules::Rules;
 use crate::Attempt;
 use crate::external::snapshot::{add, beyond};
 use crate::external::{Amounts, ExternalJob, Load, NodeReport};
@@ -17,53 +21,70 @@ use crate::external::{Amounts, ExternalJob, Load, NodeReport};
 const END_MARGIN: Time = 60;
 
 /// What waits in the gates.
-#[derive(Default)]
 pub(super) struct Gates<'a> {
+    pub(super) rules: Rules<'a>,
     pub(super) external_jobs: Vec<Arc<ExternalJob>>,
     /// The record of each external job, by its key.
     pub(super) jobs: HashMap<String, &'a JobRecord>,
     /// The jobs that cannot be external jobs, and why.
-    pub(super) unsupported: Vec<(&'a JobRecord, Unsupported)>,
+    pub(super) unsupported: Vec<(&'a JobRecord, Obstacle)>,
+    /// The jobs whose reservations have begun, each with the partitions in which Slurm is to place it.
+    pub(super) reserved: Vec<(&'a JobRecord, String)>,
 }
 
 impl<'a> Gates<'a> {
-    pub(super) fn of(listing: &'a Listing, settings: &Slurm, now: Time) -> Self {
-        let cpus_per_core = members(listing, settings).map(NodeRecord::cpus_per_core).min();
+    pub(super) fn of(listing: &'a Listing, settings: &Slurm, now: Time) -> Result<Self, Error> {
         let mut begun = HashMap::<u32, usize>::new();
         for job in
             listing.jobs.values().filter(|it| it.array_task_id.is_some() && it.outcome().is_none())
         {
             *begun.entry(job.array_job_id).or_default() += 1;
         }
-        let mut gates = Self::default();
+        let (rules, mut reserved) = (Rules::of(listing, now)?, Vec::new());
+        let (mut waiting, mut jobs, mut unsupported) = (Vec::new(), HashMap::new(), Vec::new());
         for job in listing.jobs.values().filter(|job| job.is_pending()) {
-            let Some(queue) = settings.gates.get(&job.partition) else { continue };
+            let Some((queue, partitions)) = behind_gates(job, settings) else { continue };
             let room = match job.array_max_tasks as usize {
                 0 => usize::MAX,
                 most => most.saturating_sub(begun.get(&job.array_job_id).copied().unwrap_or(0)),
             };
-            match external_jobs(job, (queue, cpus_per_core.unwrap_or(1)), room, now) {
-                Ok(external_jobs) => {
-                    gates.jobs.extend(external_jobs.iter().map(|it| (it.key.clone(), job)));
-                    gates.external_jobs.extend(external_jobs.into_iter().map(Arc::new));
+            // In a gate, Slurm never finds the job of a reservation eligible.
+            if rules.has_open_reservation(job) {
+                match open_to(job, &partitions, &rules) {
+                    Ok(partitions) => reserved.push((job, partitions.join(","))),
+                    Err(why) => unsupported.push((job, why)),
                 }
-                Err(why) => gates.unsupported.push((job, why)),
+            } else if is_eligible(job, now) || !job.resv_name.is_empty() {
+                let need = need(job, &partitions, &rules);
+                match need.and_then(|need| external_jobs(job, &need, queue, room)) {
+                    Ok(external_jobs) => {
+                        jobs.extend(external_jobs.iter().map(|it| (it.key.clone(), job)));
+                        waiting.extend(external_jobs.into_iter().map(Arc::new));
+                    }
+                    Err(why) => unsupported.push((job, why)),
+                }
             }
         }
-        gates.external_jobs.sort_by_key(|external_job| external_job.submitted);
-        gates
+        waiting.sort_by_key(|external_job| external_job.submitted);
+        Ok(Self { rules, external_jobs: waiting, jobs, unsupported, reserved })
     }
 }
 
-fn members<'a>(listing: &'a Listing, settings: &Slurm) -> impl Iterator<Item = &'a NodeRecord> {
-    listing.nodes.iter().filter(|node| node.partitions.contains(&settings.partition))
+/// Why a node takes no jobs, if all of its `partitions` are closed.
+fn closure(node: &NodeRecord, partitions: &[&str], rules: &Rules<'_>) -> Option<String> {
+    let closed = |name: &&str| {
+        let state = rules.partition(name).ok()?.0.closure()?;
+        Some(format!("its partition `{name}` is {state} in Slurm"))
+    };
+    let own = partitions.iter().filter(|name| node.is_in(name));
+    own.map(closed).collect::<Option<Vec<_>>>()?.pop()
 }
 
 /// `holders` has the run of each of Slurm's jobs that has one. Slurm may give such a job more of a
 /// node than was booked, and that is a load like any other job.
 pub(super) fn nodes(
     listing: &Listing,
-    settings: &Slurm,
+    (settings, rules): (&Slurm, &Rules<'_>),
     (runs, holders): (&BTreeMap<Attempt, TrackedRun>, &HashMap<u32, Attempt>),
     now: Time,
 ) -> Vec<NodeReport> {
@@ -79,17 +100,21 @@ pub(super) fn nodes(
             let booked = tracked.and_then(|tracked| tracked.booked_on(node));
             let amounts = booked.map_or_else(|| held.clone(), |booked| beyond(&held, booked));
             add(known.entry(node).or_default(), &amounts);
-            loads.entry(node).or_default().push(Load { amounts, until });
+            loads.entry(node).or_default().push(Load { amounts, from: None, until });
         }
     }
+    let partitions = Vec::from_iter(settings.partitions());
     let report = |record: &NodeRecord| {
         let mut loads = loads.remove(record.name.as_str()).unwrap_or_default();
         // What no listed job accounts for is in use all the same.
         let amounts =
             beyond(&record.allocated(), &known.remove(record.name.as_str()).unwrap_or_default());
-        loads.push(Load { amounts, until: None });
+        loads.push(Load { amounts, from: None, until: None });
         loads.retain(|load| !load.amounts.is_empty());
-        NodeReport { node: record.to_node(), down: record.down(), loads }
+        loads.extend(rules.reserved(record));
+        let down = record.down().or_else(|| closure(record, &partitions, rules));
+        NodeReport { node: record.to_node(), down, loads }
     };
-    members(listing, settings).map(report).collect()
+    let is_member = |node: &&NodeRecord| partitions.iter().any(|name| node.is_in(name));
+    listing.nodes.iter().filter(is_member).map(report).collect()
 }

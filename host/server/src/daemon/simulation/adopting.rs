@@ -52,6 +52,7 @@ fn external_job() -> Arc<ExternalJob> {
         submitted: BEGINNING,
         request: "core=1".into(),
         walltime: 60,
+        or: Vec::new(),
         part: Part::Alone,
     })
 }

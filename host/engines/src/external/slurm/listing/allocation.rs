@@ -5,11 +5,15 @@ use std::collections::BTreeMap;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
+use crate::external::Amounts;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Allocation {
     pub(super) node: String,
     pub(super) cores: u32,
     pub(super) memory: u32,
+    /// See [`counters`](super::counters).
+    pub(super) counters: Amounts,
 }
 
 #[derive(Deserialize)]
@@ -67,14 +71,15 @@ impl From<ListedNode> for Allocation {
     fn from(ListedNode { name, memory, sockets }: ListedNode) -> Self {
         let cores = sockets.iter().flat_map(|socket| &socket.cores);
         let held = cores.filter(|core| core.status.iter().any(|it| it == "ALLOCATED"));
-        Self { node: name, cores: held.count() as u32, memory: memory.allocated }
+        let (cores, memory) = (held.count() as u32, memory.allocated);
+        Self { node: name, cores, memory, counters: Amounts::new() }
     }
 }
 
 impl From<KeyedNode> for Allocation {
     fn from(KeyedNode { nodename, memory_allocated, sockets }: KeyedNode) -> Self {
         let cores = sockets.values().map(|socket| socket.cores.len() as u32).sum();
-        Self { node: nodename, cores, memory: memory_allocated }
+        Self { node: nodename, cores, memory: memory_allocated, counters: Amounts::new() }
     }
 }
 

@@ -46,6 +46,9 @@ pub struct JobRecord {
     /// In minutes.
     #[serde(deserialize_with = "optional")]
     pub time_limit: Option<u32>,
+    /// In minutes; zero if it will not do with less than its limit.
+    #[serde(deserialize_with = "number")]
+    pub time_minimum: u32,
     pub restart_cnt: u32,
     #[serde(deserialize_with = "number")]
     pub array_job_id: u32,
@@ -68,6 +71,12 @@ pub struct JobRecord {
     pub tasks_per_node: u32,
     #[serde(deserialize_with = "optional")]
     pub threads_per_core: Option<u32>,
+    #[serde(deserialize_with = "optional")]
+    pub tasks_per_core: Option<u32>,
+    /// 22.05 does not list it.
+    #[serde(default, deserialize_with = "number")]
+    pub tasks_per_tres: u32,
+    /// While it waits, this is Slurm's guess. See [`Self::least_nodes`].
     #[serde(deserialize_with = "number")]
     pub node_count: u32,
     #[serde(deserialize_with = "number")]
@@ -105,6 +114,8 @@ pub struct JobRecord {
     pub cpus_per_tres: String,
     #[serde(deserialize_with = "text")]
     pub memory_per_tres: String,
+    #[serde(deserialize_with = "text")]
+    pub tres_req_str: String,
     /// As a shell reports it.
     #[serde(deserialize_with = "exit_status")]
     pub exit_code: Option<i32>,
@@ -195,6 +206,27 @@ impl JobRecord {
         self.flags.iter().any(|flag| flag == "EXACT_MEMORY_REQUESTED" || flag == "JOB_MEM_SET")
     }
 
+    /// The fewest nodes that its owner asked for.
+    pub fn least_nodes(&self) -> u32 {
+        let stated = self.tres_req_str.split(',').find_map(|it| it.strip_prefix("node="));
+        // From 1,024 on it may have a suffix, and then Slurm's guess has to do.
+        stated.and_then(|it| it.parse().ok()).unwrap_or(self.node_count).max(1)
+    }
+
+    /// What an update must set for the job to keep its number of tasks. In 24.11, every update
+    /// works that out afresh from `--ntasks-per-node` or `--ntasks-per-gpu`, whatever `--ntasks` was.
+    pub fn kept_tasks(&self) -> Option<(&'static str, String)> {
+        let is_named = self.flags.iter().any(|flag| flag == "EXACT_TASK_COUNT_REQUESTED");
+        let is_at_risk = self.tasks_per_node > 0 || self.tasks_per_tres > 0;
+        let tasks = self.tasks.filter(|_| is_named && is_at_risk && self.is_pending());
+        tasks.map(|tasks| ("NumTasks", tasks.to_string()))
+    }
+
+    /// Whether it shares its nodes with no job, or with only some.
+    pub fn is_exclusive(&self) -> bool {
+        self.shared.iter().any(|it| ["none", "user", "mcs", "topo"].contains(&it.as_str()))
+    }
+
     /// The key of this job as an external job, or of one of its array's tasks. Ids come round again,
     /// and a job that is requeued is another external job.
     pub fn key(&self, task: Option<u32>) -> String {
@@ -212,6 +244,7 @@ impl JobRecord {
             let mut amounts =
                 self.gres_detail.get(index).map(|it| gres_amounts(it)).unwrap_or_default();
             add(&mut amounts, &cores_and_memory(held.cores, held.memory));
+            add(&mut amounts, &held.counters);
             (held.node.as_str(), amounts)
         })
     }

@@ -1,8 +1,10 @@
 //! Reading Slurm: the same records from every version, at a small cost to its controller.
 
 mod allocation;
+mod counters;
 mod dialect;
 mod job;
+mod lookups;
 mod node;
 mod pairs;
 mod summary;
@@ -15,7 +17,8 @@ use std::time::{Duration, Instant};
 
 use dialect::Dialect;
 pub(super) use job::{JobRecord, id_of};
-pub(super) use node::NodeRecord;
+pub(super) use lookups::Lookups;
+pub(super) use node::{NodeRecord, PARTITION_PREFIX, REAL_MEMORY, partition_property};
 pub(super) use pairs::Pairs;
 use summary::{Summary, summaries};
 
@@ -37,6 +40,7 @@ pub(super) struct Listing {
     pub(super) partitions: Vec<Pairs>,
     pub(super) reservations: Vec<Pairs>,
     pub(super) config: Pairs,
+    pub(super) lookups: Lookups,
 }
 
 /// Keeps a listing up to date. It only ever reads.
@@ -71,9 +75,11 @@ impl Reader {
         self.listing.reservations = Pairs::of_each("reservation")?;
         if is_refresh {
             self.listing.config = Pairs::of_config()?;
+            self.listing.lookups = Lookups::new(&self.listing.config);
             self.refreshed = Some(began);
         }
         let cost = one_listing * listings + began.elapsed();
+        counters::add_to(&mut self.listing)?;
         (self.dialect, self.rested_at) = (Some(dialect), Some(Instant::now() + cost * REST_FACTOR));
         Ok(&self.listing)
     }

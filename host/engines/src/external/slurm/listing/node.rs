@@ -1,5 +1,6 @@
 //! A node, as `scontrol --json show nodes` prints it, or `sinfo --json` in 22.05.
 
+use std::hash::Hash;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -10,6 +11,14 @@ use crate::external::slurm::error::Error;
 use crate::external::slurm::gres::{cores_and_memory, gres, gres_amounts};
 use crate::external::snapshot::add;
 use crate::external::{Amounts, Node};
+
+/// A node has a property that begins so for each of its partitions.
+pub const PARTITION_PREFIX: &str = "partition:";
+/// The property with the MiB that a node has for jobs.
+pub const REAL_MEMORY: &str = "real_memory";
+
+/// The states that a reservation gives its nodes. They are not down, since it has an end.
+const RESERVED_STATES: [&str; 2] = ["MAINTENANCE", "RESERVED"];
 
 /// A node takes jobs if it has no other states than these.
 const HARMLESS_STATES: [&str; 10] = [
@@ -44,9 +53,16 @@ pub struct NodeRecord {
     #[serde(deserialize_with = "words")]
     features: Vec<String>,
     #[serde(deserialize_with = "text")]
-    gres: String,
+    pub(super) gres: String,
     alloc_cpus: u32,
     alloc_memory: u32,
+    /// See [`counters`](super::counters).
+    #[serde(skip)]
+    pub(super) counters: Amounts,
+}
+
+pub fn partition_property(name: &str) -> String {
+    format!("{PARTITION_PREFIX}{name}")
 }
 
 impl NodeRecord {
@@ -66,16 +82,48 @@ impl NodeRecord {
         (self.cpus / self.sockets.saturating_mul(self.cores).max(1)).max(1)
     }
 
+    /// Those that jobs can have.
+    pub fn cores(&self) -> u32 {
+        self.effective_cpus / self.cpus_per_core()
+    }
+
+    pub fn cores_per_socket(&self) -> u32 {
+        self.cores.max(1)
+    }
+
+    pub fn is_in(&self, partition: &str) -> bool {
+        self.partitions.iter().any(|it| it == partition)
+    }
+
+    /// The names of its generic resources that are marked `no_consume`.
+    pub fn uncounted(&self) -> impl Iterator<Item = &str> {
+        gres(&self.gres).filter(|it| !it.is_counted).map(|it| it.name)
+    }
+
+    /// It is equal for nodes that would give any job the same.
+    pub fn likeness(&self) -> impl Eq + Hash + use<'_> {
+        let cpus = (self.cpus, self.effective_cpus, self.sockets, self.cores);
+        let memory = (self.real_memory, self.specialized_memory);
+        (cpus, memory, &self.features, &self.gres, &self.partitions)
+    }
+
     pub fn to_node(&self) -> Arc<Node> {
         let mut amounts = gres_amounts(&self.gres);
         // A node whose memory is not configured reports 1.
         let memory = if self.real_memory > 1 { self.real_memory } else { 0 };
         let memory = memory.saturating_sub(self.specialized_memory);
-        add(&mut amounts, &cores_and_memory(self.effective_cpus / self.cpus_per_core(), memory));
-        let kinds = gres(&self.gres).filter_map(|it| Some(format!("{}:{}", it.name, it.kind?)));
-        let properties = self.features.iter().cloned().chain(kinds);
-        let properties = properties.map(|name| (name, 1.into())).collect();
+        add(&mut amounts, &cores_and_memory(self.cores(), memory));
+        add(&mut amounts, &self.counters);
+        let names = self.features.iter().cloned().chain(gres(&self.gres).filter_map(|it| it.typed()));
+        let names = names.chain(self.uncounted().map(String::from));
+        let names = names.chain(self.partitions.iter().map(|name| partition_property(name)));
+        let properties = names.map(|name| (name, 1.into()));
+        let properties = properties.chain([(REAL_MEMORY.into(), memory.into())]).collect();
         Arc::new(Node { name: self.name.clone(), amounts, properties })
+    }
+
+    pub fn is_reserved(&self) -> bool {
+        self.state.iter().any(|state| RESERVED_STATES.contains(&state.as_str()))
     }
 
     pub fn allocated(&self) -> Amounts {
@@ -83,8 +131,9 @@ impl NodeRecord {
     }
 
     pub fn down(&self) -> Option<String> {
-        let states = self.state.iter().filter(|state| !HARMLESS_STATES.contains(&state.as_str()));
-        let states = Vec::from_iter(states.map(|state| state.to_lowercase())).join(", ");
+        let states = self.state.iter().map(String::as_str);
+        let states = states.filter(|it| !HARMLESS_STATES.contains(it) && !RESERVED_STATES.contains(it));
+        let states = Vec::from_iter(states.map(str::to_lowercase)).join(", ");
         let reason =
             if self.reason.is_empty() { String::new() } else { format!(": {}", self.reason) };
         (!states.is_empty()).then(|| format!("{states} in Slurm{reason}"))

@@ -12,7 +12,7 @@ const TELLTALES: &str = "State Partition ArrayTaskID SubmitTime RestartCnt Eligi
     TimeLimit NumNodes MaxNodes NumCPUs NumTasks MinCPUs MinMemory cpus-per-task NTPerNode Threads \
     OverSubscribe Contiguous Feature Licenses Reservation ReqNodes ExcNodes NodeList tres-per-node \
     tres-per-job tres-per-task tres-per-socket cpus-per-tres mem-per-tres Account QOS Name Comment \
-    admin_comment exit_code";
+    admin_comment exit_code MinTime NTPerCore tres-alloc";
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Summary {
