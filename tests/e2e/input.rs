@@ -82,7 +82,7 @@ fn two_jobs_cannot_run_on_one_unit() {
 #[test]
 fn a_cluster_that_cannot_be_is_refused_quickly() {
     let shapes = [
-        ("a=4000000000/b=4000000000/c=4000000000", "the cluster has more than 1000000000 units"),
+        ("a=4000000000/b=4000000000/c=4000000000", "the cluster has more than 2147483647 units"),
         ("node=999999", "the cluster has more than 250000 nodes"),
         ("node=2/node=2", "level `node` occurs inside itself"),
         ("node=1/core=1 + core=1/node=1", "levels `node` and `core` each occur inside the other"),

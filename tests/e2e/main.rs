@@ -8,6 +8,7 @@ mod allowances;
 mod api;
 mod besteffort;
 mod check;
+mod coarse;
 mod compare;
 mod compiling;
 mod confinement;

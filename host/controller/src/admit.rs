@@ -201,7 +201,7 @@ impl Controller {
         let cluster = self.state().cluster();
         let size = |units| Footprint {
             nodes: cluster.nodes_of(units).len(),
-            counts: cluster.counts(units).into_iter().map(|(level, n)| (level.into(), n)).collect(),
+            counts: cluster.amounts(units).into_iter().map(|(level, n)| (level.into(), n)).collect(),
         };
         let footprint = footprint.as_ref().map(size).unwrap_or_default();
         SizedAlternative { request: spec.request.clone(), walltime: spec.walltime, footprint }

@@ -31,7 +31,7 @@ mod zone;
 
 pub use accounts::{Account, AccountTree, Membership};
 pub use board::{Board, Offer};
-pub use cluster::{Cluster, ClusterError, Group, NODE, NodeFacts, NodeId, Reach, Shape};
+pub use cluster::{Cluster, ClusterError, Group, NODE, NodeFacts, NodeId, Reach, Scale, Shape, UNITS_MAX};
 pub use cycle::reason::{Reason, Unreserved};
 pub use cycle::{Blockage, Cycle, ElasticStatus, Placement, Ranking, Scope, Unplanned};
 pub use dependencies::dependency::{
@@ -69,7 +69,7 @@ pub use requests::count::{Choices, Count, Series, Stride};
 pub use requests::request::{Request, SLOT, Term};
 pub use requests::spelling::is_name_character;
 pub use resources::hostlist::{Hostlist, Hosts};
-pub use resources::levels::{MEMORY_GIB, MEMORY_LEVELS, MEMORY_MIB, MIB_IN_GIB};
+pub use resources::levels::{MEMORY_GIB, MEMORY_LEVELS, MEMORY_MIB, MIB_IN_GIB, STORAGE_GIB, STORAGE_MIB};
 pub use resources::units::{Span, UnitSet};
 pub use scheduler::eviction::{EvictedBy, Eviction, EvictionRules};
 pub use scheduler::sizing::Sizing;

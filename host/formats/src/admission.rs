@@ -78,7 +78,7 @@ pub struct Footprint {
     /// How many nodes it would be on.
     pub nodes: usize,
     /// Its units by leaf level.
-    pub counts: BTreeMap<String, u32>,
+    pub counts: BTreeMap<String, u64>,
 }
 
 /// One way to run a job, as a policy is shown it.
@@ -148,7 +148,7 @@ impl Review<'_> {
             "at": spec.at,
             "after": Vec::from_iter(self.after.iter().map(dependency)),
             "given": spec.given,
-            "units": counts.values().sum::<u32>(),
+            "units": counts.values().copied().fold(0, u64::saturating_add),
             "nodes": nodes,
             "counts": counts,
             "most": {"total": self.reach.total, "per_node": self.reach.per_node},

@@ -37,7 +37,7 @@ pub struct PlacementEntry<'a> {
     pub end: Time,
     pub units: Units,
     pub alternative: u32,
-    pub counts: BTreeMap<&'a str, u32>,
+    pub counts: BTreeMap<&'a str, u64>,
     pub nodes: Vec<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delay: Option<String>,
@@ -139,7 +139,7 @@ impl<'a> Plan<'a> {
                 end: booking.end(),
                 units: Units(booking.units.clone()),
                 alternative: booking.alternative,
-                counts: cluster.counts(&booking.units),
+                counts: cluster.amounts(&booking.units),
                 nodes: cluster
                     .nodes_of(&booking.units)
                     .into_iter()

@@ -106,15 +106,15 @@ fn job_number(state: &State, job: &Job, key: &str) -> Option<f64> {
             Some(u8::from(job.alternatives.first()?.request.takes_whole(NODE)).into())
         }
         (_, Some(("asked", level)), _) => {
-            Some(job.alternatives.first()?.request.count_of(level)?.into())
+            Some(job.alternatives.first()?.request.count_of(level)? as f64)
         }
         (_, None, _) => crate::share::number(state, job, key),
         (_, Some(("count", level)), _) => Some(
             state
                 .cluster()
-                .counts(state.footprint(job.id)?)
+                .amounts(state.footprint(job.id)?)
                 .get(level)
-                .map_or(0.0, |&count| count.into()),
+                .map_or(0.0, |&count| count as f64),
         ),
         _ => job_text(job, key)
             .filter(|_| key.starts_with("label."))?

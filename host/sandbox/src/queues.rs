@@ -15,8 +15,8 @@ pub(crate) fn names(tree: &QueueTree) -> String {
 pub(crate) fn number(tree: &QueueTree, queue: &str, key: &str) -> Option<f64> {
     let terms = tree.terms(queue);
     match (key, key.split_once('.')) {
-        (_, Some(("guaranteed", level))) => terms?.guaranteed.get(level).copied().map(f64::from),
-        (_, Some(("max", level))) => terms?.max.get(level).copied().map(f64::from),
+        (_, Some(("guaranteed", level))) => terms?.guaranteed.get(level).map(|&it| it as f64),
+        (_, Some(("max", level))) => terms?.max.get(level).map(|&it| it as f64),
         ("max_running", _) => terms?.max_running.map(f64::from),
         ("fair", _) => Some(tree.is_fair(queue).into()),
         ("priority_offset", _) => Some(terms.map_or(0, |terms| terms.priority_offset).into()),

@@ -8,12 +8,14 @@ use slotwise_core::{Cluster, Hook, Outage, Policies};
 use slotwise_formats::admission::Identity;
 use slotwise_formats::cluster::{self, GroupEntry};
 use slotwise_formats::outage::OutageEntry;
-use slotwise_formats::quota::Rulebook;
+use slotwise_formats::policy::queue_tree;
+use slotwise_formats::quota::{Rulebook, check_quota_levels};
 use slotwise_formats::text::{excerpt, suggest};
 use slotwise_sandbox::{LoadError, LoadedPolicy, PolicyLoader};
 
 use crate::error::Cause;
 use crate::groups::Groups;
+use crate::inventory::Inventory;
 use crate::problem::{Problem, Result};
 use crate::store::Generation;
 
@@ -36,6 +38,8 @@ pub(crate) struct Active {
     pub(crate) rulebook: Rulebook,
     /// Those of the rulebook, and those about GPUs.
     pub(crate) warnings: Vec<String>,
+    /// Those that depend on an engine's nodes.
+    pub(crate) node_warnings: Vec<String>,
     /// Has every plugin loaded, so that more instances cost no compiling.
     pub(crate) policy_loader: PolicyLoader,
     pub(crate) loaded: Vec<LoadedPolicy>,
@@ -45,8 +49,18 @@ pub(crate) struct Active {
 
 impl Active {
     /// The same generation on an engine's nodes.
-    pub(crate) fn on(&self, groups: Vec<GroupEntry>) -> std::result::Result<Self, Cause> {
-        Ok(Self { cluster: Arc::new(cluster::build(&groups)?), groups, ..self.clone() })
+    pub(crate) fn on(&self, inventory: &Inventory) -> std::result::Result<Self, Cause> {
+        let (groups, config) = (inventory.groups(), &self.generation.config);
+        let cluster = Arc::new(cluster::build(&groups)?);
+        let mut node_warnings = Vec::from_iter(inventory.warning());
+        // Nodes come and go, so a limit on what none of them has is no error.
+        if !inventory.is_empty() {
+            let queues = queue_tree(&config.policy_config.queues, Some(&cluster));
+            let quotas = check_quota_levels(&config.quotas.listed, &cluster);
+            node_warnings.extend(queues.err().map(|it| it.to_string()));
+            node_warnings.extend(quotas.err().map(|it| it.to_string()));
+        }
+        Ok(Self { cluster, groups, node_warnings, ..self.clone() })
     }
 
     pub(crate) fn site(&self) -> Site {

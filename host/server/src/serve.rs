@@ -190,7 +190,7 @@ fn start_threads(builder: ConfigBuilder, hardware: Hardware) -> Result<Started, 
     let (mut active, policies) = first_active(&builder, &store, generations.first())?;
     if active.generation.config.engine.is_some() {
         let inventory = store.inventory().map_err(StartError::at(database.display()))?;
-        active = active.on(inventory.groups()).map_err(StartError::at(database.display()))?;
+        active = active.on(&inventory).map_err(StartError::at(database.display()))?;
     }
     let last_seen = [&active.generation]
         .into_iter()

@@ -244,6 +244,7 @@ impl Shared {
                 .obstacle()
                 .iter()
                 .chain(&status.active.warnings)
+                .chain(&status.active.node_warnings)
                 .cloned()
                 .chain(status.active.policy_loader.unknown_keys().warnings())
                 .collect(),

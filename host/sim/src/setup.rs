@@ -151,6 +151,6 @@ fn exceeds_its_quota(idle: &State, record: &Record, units: &UnitSet) -> bool {
         return false;
     }
     let length = Time::from(record.walltime) + Time::from(idle.guard());
-    let load = Load::of_job(idle.cluster().counts(units), length);
+    let load = Load::of_job(idle.cluster().amounts(units), length);
     idle.quotas().lasting_breach(&record.attributes, &load, record.submitted).is_some()
 }

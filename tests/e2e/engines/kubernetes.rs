@@ -107,6 +107,51 @@ fn pods_go_where_the_policy_puts_them_and_wait_for_room() {
 
 #[test]
 #[ignore = "needs Kubernetes"]
+fn a_busy_cluster_grows_past_a_billion_units_whatever_its_nodes_list() {
+    let sized = |name, room: Value| {
+        let mut node = node(name, json!({"host": name}), json!({}));
+        node["status"]["capacity"] = room.clone();
+        node["status"]["allocatable"] = room;
+        node
+    };
+    let asking = |name, host, asked: Value| {
+        let mut pod = pod(name, "0", json!({}), json!({"nodeSelector": {"host": host}}));
+        pod["spec"]["containers"][0]["resources"] = json!({"requests": asked, "limits": asked});
+        pod
+    };
+    let mut daemon = serve(&["c"], "");
+    let room = json!({"memory": "900Ti", "ephemeral-storage": "1Gi", "pods": "9"});
+    let small = json!({"memory": "1Mi", "ephemeral-storage": "100Mi"});
+    create(&[sized("a", room), asking("p1", "a", small.clone()), asking("p2", "a", small)]);
+    placed("p1:a p2:a");
+
+    let mut room = json!({
+        "memory": "900000002Mi", "hugepages-2Mi": "1Ti", "x.io/bytes": "16Gi", "pods": "9",
+        "node": "1", "slot": "1", "pod": "1",
+    });
+    for number in 100..200 {
+        room[format!("x.io/rare{number}")] = "1".into();
+    }
+    create(&[sized("b", room)]);
+    daemon.status_when("it names what is left out", |it| it["warnings"].to_string().contains("left out"));
+    let half = json!({"memory": "450000001Mi", "hugepages-2Mi": "512Gi", "x.io/bytes": "8Gi"});
+    create(&[asking("p3", "b", json!({"x.io/rare199": "1"}))]);
+    placed("p1:a p2:a p3:b");
+    create(&[asking("p4", "b", half.clone()), asking("p5", "b", half)]);
+    placed("p1:a p2:a p3:b p4:b p5:b");
+
+    daemon.stop_with(Signal::SIGKILL);
+    daemon.start();
+    create(&[asking("p6", "b", json!({"memory": "1Mi"}))]);
+    says("p6", "waits for units");
+    let nodes = daemon.json(&["nodes"]);
+    assert_eq!(nodes[0]["used"], json!({"memory_mib": 2, "pod": 2, "storage_mib": 200}));
+    assert_eq!(nodes[1]["used"]["memory_mib"], 900_000_002);
+    assert_eq!(nodes[1]["used"]["x.io/bytes"], 16_u64 << 30);
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
 fn hard_constraints_are_kept_or_else_named() {
     let daemon = serve(&["b", "c"], "");
     let taint = json!({"key": "gpu", "value": "yes", "effect": "NoSchedule"});

@@ -46,8 +46,8 @@ impl View {
             self.first_of_least_size(allowance, demand, least, from, latest)?
         };
         // Only the lowest units are put to the quota. If they are too many, the next start is tried.
-        let fewest = demand.fewest_units.iter().sum::<u32>();
-        while units.len() > fewest {
+        let fewest = demand.fewest_amounts.iter().copied().fold(0, u64::saturating_add);
+        while bookings.state.cluster.amount(&units) > fewest {
             self.mark_every_edge(bookings);
             let (size, edge) =
                 (Size::of(&bookings.state, &units, length), self.slots.next_edge(start));

@@ -2,12 +2,13 @@
 
 use foldhash::HashMap;
 
-use super::{Cell, Cluster, Group, Level, LevelId, NODE, Node, NodeId, Shape};
+use super::{Cell, Cluster, Group, Level, LevelId, NODE, Node, NodeId, Scale, Shape};
 use crate::resources::bits;
 use crate::{SLOT, Span};
 
 const LEVELS_MAX: usize = 64;
-const UNITS_MAX: u64 = 1_000_000_000;
+/// The most units in a cluster. The sum of two counts of them fits in 32 bits.
+pub const UNITS_MAX: u64 = i32::MAX as u64;
 const CELLS_MAX: u64 = 250_000;
 /// Blocks that have others inside. Leaves are only ever counted, so they are far cheaper.
 const BRANCHES_MAX: u64 = 8_000_000;
@@ -42,6 +43,10 @@ pub enum ClusterError {
     DownOutside { group: usize, units: u32, unit: u32 },
     #[error("`{0}` cannot be a pool; only what has nothing inside and is no node has a size")]
     NotAPool(String),
+    #[error(
+        "`{0}` cannot be coarse; write the like of `{0}=4096~64`, with no more units than the amount, inside a node and with nothing inside it"
+    )]
+    NotCoarse(String),
     #[error("a level with others inside cannot be named `slot`, which groups a request; rename it")]
     Slot,
 }
@@ -62,7 +67,7 @@ impl Cluster {
         }
         let mut builder = Builder::default();
         for shape in shapes() {
-            builder.name_levels(shape)?;
+            builder.name_levels(shape, false)?;
         }
         for shape in shapes() {
             builder.record_levels(shape, 1);
@@ -88,9 +93,13 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn name_levels(&mut self, shape: &Shape) -> Result<(), ClusterError> {
+    fn name_levels(&mut self, shape: &Shape, is_in_node: bool) -> Result<(), ClusterError> {
         if shape.size != 1 && (shape.size == 0 || shape.level == NODE || !shape.inside.is_empty()) {
             return Err(ClusterError::NotAPool(shape.level.clone()));
+        }
+        let may_be_coarse = is_in_node && shape.inside.is_empty() && !shape.is_pools();
+        if shape.amount.is_some_and(|amount| !may_be_coarse || amount < shape.count.into()) {
+            return Err(ClusterError::NotCoarse(shape.level.clone()));
         }
         if shape.level == SLOT && !shape.inside.is_empty() {
             return Err(ClusterError::Slot);
@@ -101,37 +110,39 @@ impl<'a> Builder<'a> {
             }
             self.cluster.levels.push(Level { name: shape.level.clone(), ..Level::default() });
         }
-        shape.inside.iter().try_for_each(|shape| self.name_levels(shape))
+        let is_in_node = is_in_node || shape.level == NODE;
+        shape.inside.iter().try_for_each(|shape| self.name_levels(shape, is_in_node))
     }
 
     fn level_of(&self, shape: &Shape) -> LevelId {
         self.cluster.find_level(&shape.level).expect("levels are named first")
     }
 
-    /// Records what `copies` of the shape say about their level; returns one block's units by
+    /// Records what `copies` of the shape say about their level; returns one block's amounts by
     /// leaf level.
-    fn record_levels(&mut self, shape: &Shape, copies: u32) -> Vec<u32> {
+    fn record_levels(&mut self, shape: &Shape, copies: u32) -> Vec<u64> {
         let id = self.level_of(shape);
-        let mut units = vec![0; self.cluster.levels.len()];
-        units[id.index()] = shape.inside.is_empty().into();
+        let mut amounts = vec![0_u64; self.cluster.levels.len()];
+        amounts[id.index()] = shape.inside.is_empty().into();
         let mut below = 0;
         for child in &shape.inside {
             let each = self.record_levels(child, copies * shape.count);
-            for (units, each) in units.iter_mut().zip(each) {
-                *units += each * child.counted();
+            for (amount, each) in amounts.iter_mut().zip(each) {
+                *amount = amount.saturating_add(each.saturating_mul(child.counted()));
             }
             let child = self.level_of(child);
             below |= 1 << child.0 | self.cluster.level(child).below;
         }
         let level = &mut self.cluster.levels[id.index()];
         level.below |= below;
-        level.total = level.total.saturating_add(copies * shape.counted());
-        level.has_pools |= shape.is_pools();
-        level.fewest_units.resize(units.len(), u32::MAX);
-        for (fewest, &n) in level.fewest_units.iter_mut().zip(&units) {
-            *fewest = n.min(*fewest);
+        level.total = level.total.saturating_add(shape.counted().saturating_mul(copies.into()));
+        level.has_pools |= shape.is_pools() || shape.amount.is_some();
+        level.coarsest = level.coarsest.max(shape.scale().map(Scale::most_worth));
+        level.fewest_amounts.resize(amounts.len(), u64::MAX);
+        for (fewest, &amount) in level.fewest_amounts.iter_mut().zip(&amounts) {
+            *fewest = amount.min(*fewest);
         }
-        units
+        amounts
     }
 
     /// With one order among levels, "inside" can be decided from spans of units alone.
@@ -227,6 +238,7 @@ impl<'a> Builder<'a> {
             return Err(ClusterError::Empty);
         }
         cluster.identify_nodes(&self.ranks)?;
+        cluster.is_coarse = cluster.levels.iter().any(|level| level.coarsest.is_some());
         let words = cluster.words();
         for (index, level) in cluster.levels.iter_mut().enumerate() {
             if self.loose_leaves >> index & 1 == 1 || level.inner_parents != 0 {

@@ -1,6 +1,6 @@
 //! The inside of a cell, which equal cells share.
 
-use super::{Cluster, LevelId, Shape};
+use super::{Cluster, LevelId, Scale, Shape};
 use crate::resources::portion::Portion;
 use crate::{Span, UnitSet};
 
@@ -10,6 +10,8 @@ pub(crate) struct Run {
     pub(crate) units: Span,
     pub(crate) block_size: u32,
     is_pools: bool,
+    /// What the units stand for, if they are coarse.
+    pub(crate) scale: Option<Scale>,
     /// The level that the blocks are directly in; `None` at the top of the cell.
     pub(crate) parent: Option<LevelId>,
 }
@@ -21,8 +23,13 @@ impl Run {
     }
 
     /// What all of the blocks add to a count.
-    pub(crate) fn counted(self) -> u32 {
-        self.units.len() / self.block_size * self.worth()
+    pub(crate) fn counted(self) -> u64 {
+        self.amount_of(self.units.len() / self.block_size * self.worth())
+    }
+
+    /// What so many of its units measure.
+    pub(crate) fn amount_of(self, units: u32) -> u64 {
+        self.scale.map_or(units.into(), |scale| scale.worth(units))
     }
 
     pub(crate) fn blocks_within(self, scope: Span) -> impl Iterator<Item = Span> {
@@ -76,8 +83,8 @@ impl Cluster {
         draft.add(shape, blocks, 0, None);
         let Draft { runs, leaves, .. } = draft;
         for (level, runs) in self.levels.iter_mut().zip(&runs) {
-            level.most_in_a_cell =
-                level.most_in_a_cell.max(runs.iter().map(|run| run.counted()).sum());
+            let counted = runs.iter().map(|run| run.counted()).fold(0, u64::saturating_add);
+            level.most_in_a_cell = level.most_in_a_cell.max(counted);
             for parent in runs.iter().filter_map(|run| run.parent) {
                 level.inner_parents |= 1 << parent.0;
             }
@@ -95,15 +102,16 @@ impl Draft<'_> {
         let level = self.cluster.find_level(&shape.level).expect("levels are named first");
         let (block_size, is_pools) = (shape.block_size() as u32, shape.is_pools());
         let units = Span::new(first, first + blocks * block_size);
-        let runs = &mut self.runs[level.index()];
+        let (runs, scale) = (&mut self.runs[level.index()], shape.scale());
         match runs.last_mut() {
             Some(last)
                 if (last.units.end, last.block_size, last.is_pools, last.parent)
-                    == (first, block_size, is_pools, parent) =>
+                    == (first, block_size, is_pools, parent)
+                    && last.scale.or(scale).is_none() =>
             {
                 last.units.end = units.end
             }
-            _ => runs.push(Run { units, block_size, is_pools, parent }),
+            _ => runs.push(Run { units, block_size, is_pools, scale, parent }),
         }
         if shape.inside.is_empty() {
             return self.leaves[level.index()].push(units);

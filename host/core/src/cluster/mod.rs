@@ -9,14 +9,16 @@ mod build;
 mod layout;
 mod nodes;
 mod reach;
+mod scale;
 mod shape;
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-pub use build::ClusterError;
+pub use build::{ClusterError, UNITS_MAX};
 use layout::{Layout, Leaves};
 pub use reach::Reach;
+pub use scale::Scale;
 pub use shape::{Group, NodeFacts, Shape};
 
 use crate::filter::Columns;
@@ -49,17 +51,20 @@ pub(crate) struct Level {
     pub(crate) is_cells: bool,
     /// The cells that are in, or have in them, a block of this level.
     pub(crate) cells: Vec<u64>,
-    pub(crate) total: u32,
-    pub(crate) most_in_a_cell: u32,
+    pub(crate) total: u64,
+    pub(crate) most_in_a_cell: u64,
+    /// The most that one of its units is worth, if any are coarse.
+    coarsest: Option<u64>,
     /// A bit for each level that occurs somewhere below this one.
     pub(crate) below: u64,
+    /// Whether a block can count for more than one, as a pool or a coarse unit does.
     pub(crate) has_pools: bool,
     /// A bit for each level that has blocks of this one directly in it, within a cell.
     pub(crate) inner_parents: u64,
     /// The cells of the other blocks, with the level that they are directly in, if any.
     pub(crate) outer_parents: Vec<(Option<LevelId>, Span)>,
-    /// For each leaf level, the fewest of its units in any one block.
-    pub(crate) fewest_units: Vec<u32>,
+    /// For each leaf level, the least of it in any one block.
+    pub(crate) fewest_amounts: Vec<u64>,
 }
 
 impl Level {
@@ -67,11 +72,21 @@ impl Level {
         !self.blocks.is_empty()
     }
 
+    /// No fewer of its units are worth this amount.
+    pub(crate) fn fewest_units(&self, amount: u64) -> u32 {
+        saturated(self.coarsest.map_or(amount, |worth| amount.div_ceil(worth)))
+    }
+
     pub(crate) fn blocks_within(&self, cells: Span) -> &[Span] {
         let from = self.blocks.partition_point(|block| block.start < cells.start);
         let to = self.blocks.partition_point(|block| block.end <= cells.end);
         &self.blocks[from..to.max(from)]
     }
+}
+
+/// An amount where there are only 32 bits for it.
+pub(crate) fn saturated(amount: u64) -> u32 {
+    amount.try_into().unwrap_or(u32::MAX)
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -105,6 +120,9 @@ pub struct Cluster {
     layouts: Vec<Layout>,
     cells: Vec<Cell>,
     nodes: Vec<Node>,
+    by_name: BTreeMap<String, NodeId>,
+    /// Whether any of its units are coarse.
+    is_coarse: bool,
     down: UnitSet,
     /// Neighbouring cells that have the same properties.
     groups: Vec<(Properties, Span)>,
@@ -131,9 +149,9 @@ impl Cluster {
         self.levels.iter().map(|level| level.name.as_str())
     }
 
-    /// How many blocks a level has; 0 if there is no such level.
+    /// How many blocks a level has, up to [`u32::MAX`]; 0 if there is no such level.
     pub fn capacity(&self, level: &str) -> u32 {
-        self.find_level(level).map_or(0, |level| self.level(level).total)
+        self.find_level(level).map_or(0, |level| saturated(self.level(level).total))
     }
 
     /// The units of each block of a level, lowest first.
@@ -155,7 +173,7 @@ impl Cluster {
 
     /// The node with this name.
     pub fn find_node(&self, name: &str) -> Option<NodeId> {
-        self.nodes().find(|&node| self.node_name(node) == name)
+        self.by_name.get(name).copied()
     }
 
     /// A node's name.
@@ -182,33 +200,52 @@ impl Cluster {
         nodes
     }
 
-    /// How many of `units` belong to each leaf level. Levels with none are left out.
-    pub fn counts(&self, units: &UnitSet) -> BTreeMap<&str, u32> {
-        let mut counts = vec![0; self.levels.len()];
-        self.cut(units, |piece| {
-            for (index, count) in counts.iter_mut().enumerate() {
-                *count += self.count_in(&piece, LevelId(index as u8));
-            }
-        });
-        self.level_names().zip(counts).filter(|&(_, count)| count > 0).collect()
+    /// How much of each leaf level `units` stand for. Levels with none are left out.
+    pub fn amounts(&self, units: &UnitSet) -> BTreeMap<&str, u64> {
+        self.by_level(units).collect()
     }
 
-    /// For each node, how many of `units` are its own and of a leaf level.
+    /// The [amounts](Self::amounts) up to [`u32::MAX`], which is enough for what is counted one by one.
+    pub fn counts(&self, units: &UnitSet) -> BTreeMap<&str, u32> {
+        self.by_level(units).map(|(level, amount)| (level, saturated(amount))).collect()
+    }
+
+    /// The sum of the [amounts](Self::amounts).
+    pub fn amount(&self, units: &UnitSet) -> u64 {
+        if !self.is_coarse {
+            return units.len().into();
+        }
+        self.by_level(units).fold(0, |sum, (_, amount)| amount.saturating_add(sum))
+    }
+
+    fn by_level<'a>(&'a self, units: &UnitSet) -> impl Iterator<Item = (&'a str, u64)> + use<'a> {
+        let mut amounts = vec![0_u64; self.levels.len()];
+        self.cut(units, |piece| {
+            for (index, amount) in amounts.iter_mut().enumerate() {
+                *amount = amount.saturating_add(self.amount_in(&piece, LevelId(index as u8)));
+            }
+        });
+        self.level_names().zip(amounts).filter(|&(_, amount)| amount > 0)
+    }
+
+    /// For each node, how much of a leaf level its part of `units` stands for, up to [`u32::MAX`].
     pub fn node_counts(&self, level: &str, units: &UnitSet) -> Vec<u32> {
         let Some(level) = self.find_level(level) else { return vec![0; self.nodes.len()] };
         let count = |node| {
-            let (own, mut count) = (units.within(self.node_units(node)).collect(), 0);
-            self.cut(&own, |piece| count += self.count_in(&piece, level));
-            count
+            let (own, mut amount) = (units.within(self.node_units(node)).collect(), 0);
+            self.cut(&own, |piece| amount += self.amount_in(&piece, level));
+            saturated(amount)
         };
         self.nodes().map(count).collect()
     }
 
-    /// A function that says how many units of a leaf level come before a unit.
-    pub fn ruler(&self, level: &str) -> impl Fn(u32) -> u32 + use<'_> {
-        let (level, mut before) = (self.find_level(level), vec![0]);
-        for cell in 0..self.cells.len() {
-            before.push(before[cell] + level.map_or(0, |it| self.leaves(cell as u32, it).count));
+    /// A function that says how much of a leaf level comes before a unit.
+    pub fn ruler(&self, level: &str) -> impl Fn(u32) -> u64 + use<'_> {
+        let (level, mut before) = (self.find_level(level), vec![0_u64]);
+        for cell in 0..self.all_cells().end {
+            let whole = Piece::Whole(Span::new(cell, cell + 1));
+            let amount = level.map_or(0, |level| self.amount_in(&whole, level));
+            before.push(before[cell as usize].saturating_add(amount));
         }
         move |unit| {
             let Some(level) = level.filter(|_| unit < self.units().end) else {
@@ -216,10 +253,37 @@ impl Cluster {
             };
             let cell = self.cell_at(unit);
             let within = UnitSet::from(Span::new(0, unit - self.cell(cell).units.start));
-            before[cell as usize] + Portion::from(&within).shared(&self.leaves(cell, level).units)
+            let within = Piece::Partial(cell, Portion::from(&within));
+            before[cell as usize].saturating_add(self.amount_in(&within, level))
         }
     }
 
+    pub(crate) fn is_coarse(&self) -> bool {
+        self.is_coarse
+    }
+
+    fn amount_in(&self, piece: &Piece, level: LevelId) -> u64 {
+        if self.level(level).coarsest.is_none() {
+            return self.count_in(piece, level).into();
+        }
+        let runs = |cell: u32| {
+            let layout = self.layout(self.cell(cell));
+            let is_leaf = layout.leaves[level.index()].count > 0;
+            layout.runs[level.index()].iter().filter(move |_| is_leaf)
+        };
+        match piece {
+            Piece::Whole(cells) => {
+                let runs = (cells.start..cells.end).flat_map(runs);
+                runs.map(|run| run.counted()).fold(0, u64::saturating_add)
+            }
+            Piece::Partial(cell, portion) => {
+                let amounts = runs(*cell).map(|run| run.amount_of(portion.count_in(run.units)));
+                amounts.fold(0, u64::saturating_add)
+            }
+        }
+    }
+
+    /// In units, whatever those are worth.
     pub(crate) fn count_in(&self, piece: &Piece, level: LevelId) -> u32 {
         match piece {
             Piece::Whole(cells) if let [only] = &self.layouts[..] => {

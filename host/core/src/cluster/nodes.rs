@@ -120,9 +120,9 @@ impl Cluster {
             node.rank = rank.unwrap_or(next);
             next = next.saturating_add(rank.is_none().into());
         }
-        let (mut names, mut ranks) = (BTreeSet::new(), BTreeSet::new());
-        for node in &self.nodes {
-            if !names.insert(&node.name) {
+        let mut ranks = BTreeSet::new();
+        for (node, number) in self.nodes.iter().zip(0..) {
+            if self.by_name.insert(node.name.clone(), NodeId(number)).is_some() {
                 return Err(ClusterError::SameName(node.name.clone()));
             }
             if !ranks.insert(node.rank) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::NODE;
+use super::{NODE, Scale};
 use crate::requests::spelling::{self, Name};
 use crate::{Properties, UnitSet};
 
@@ -17,6 +17,9 @@ pub struct Shape {
     /// The units of each block that has nothing inside. With more than one, the block is a *pool*:
     /// it is counted by its size, and never split.
     pub size: u32,
+    /// What the blocks measure together, if they are *coarse* units. Requests and counts of the
+    /// level are then in that measure.
+    pub amount: Option<u64>,
     /// What each block contains.
     pub inside: Vec<Shape>,
 }
@@ -50,7 +53,7 @@ pub struct NodeFacts {
 impl Shape {
     /// `level=count/(inside)`, with no pools of its own.
     pub fn new(level: &str, count: u32, inside: Vec<Self>) -> Self {
-        Self { level: level.into(), count, size: 1, inside }
+        Self { level: level.into(), count, size: 1, amount: None, inside }
     }
 
     pub(super) fn is_pools(&self) -> bool {
@@ -58,8 +61,12 @@ impl Shape {
     }
 
     /// How many blocks a request sees.
-    pub(super) fn counted(&self) -> u32 {
-        self.count * self.size
+    pub(super) fn counted(&self) -> u64 {
+        self.amount.unwrap_or(u64::from(self.count) * u64::from(self.size))
+    }
+
+    pub(super) fn scale(&self) -> Option<Scale> {
+        self.amount.map(|amount| Scale::new(amount, self.count))
     }
 
     pub(super) fn has_node_inside(&self) -> bool {
@@ -99,10 +106,13 @@ fn sum(shapes: &[Shape], measure: fn(&Shape) -> u64) -> u64 {
     shapes.iter().map(measure).fold(0, u64::saturating_add)
 }
 
-/// As it is written: `node=2/(core=8+memory=4x16)`.
+/// As it is written: `node=2/(core=8+memory=4x16+bytes=4000~8)`.
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}={}", Name(&self.level), self.count)?;
+        match self.amount {
+            Some(amount) => write!(f, "{}={amount}~{}", Name(&self.level), self.count)?,
+            None => write!(f, "{}={}", Name(&self.level), self.count)?,
+        }
         if self.is_pools() {
             write!(f, "x{}", self.size)?;
         }

@@ -193,8 +193,9 @@ impl QueueTree {
         placeholders: &[(&UnitSet, u64)],
     ) -> Option<Reason> {
         let total = |level: &str| {
-            let count = |units| u64::from(cluster.counts(units).get(level).copied().unwrap_or(0));
-            placeholders.iter().map(|&(units, members)| count(units) * members).sum()
+            let count = |units| cluster.amounts(units).get(level).copied().unwrap_or(0);
+            let each = placeholders.iter().map(|&(units, members)| members.saturating_mul(count(units)));
+            each.fold(0, u64::saturating_add)
         };
         let cause = match self.excess(queue, total) {
             Some(breach) => format!("exceeds {breach}"),

@@ -48,7 +48,7 @@ pub struct Holding {
     /// Such as `core`.
     pub level: Arc<str>,
     /// How many.
-    pub units: u32,
+    pub units: u64,
 }
 
 /// Units that a job has held, and holds no longer.
@@ -73,7 +73,7 @@ pub struct Charge {
 impl Charge {
     /// The resource-seconds of one of its holdings.
     pub fn seconds_of(&self, holding: &Holding) -> u64 {
-        u64::from(holding.units).saturating_mul(self.window.end.abs_diff(self.window.start))
+        holding.units.saturating_mul(self.window.end.abs_diff(self.window.start))
     }
 
     /// What it adds to its payer's totals, with the level and the start of the day. A level may
@@ -90,7 +90,7 @@ impl Charge {
                     true => amount,
                     false => {
                         let amount = u128::from(amount);
-                        (amount * until / all - amount * from / all) as u64
+                        (amount.saturating_mul(until) / all - amount.saturating_mul(from) / all) as u64
                     }
                 };
                 let Totals { used, preempted, placeholder, asked } = whole;
@@ -115,9 +115,9 @@ impl Charge {
             let [from, until] =
                 [day, day + DAY].map(|time| u128::from(time.clamp(start, end).abs_diff(start)));
             // As a difference of running totals, so that rounding loses nothing.
-            let asked = (asked * until)
+            let asked = asked.saturating_mul(until)
                 .checked_div(length)
-                .map_or(asked, |sum| sum - asked * from / length);
+                .map_or(asked, |sum| sum - asked.saturating_mul(from) / length);
             let [held, asked] = [units * (until - from), asked]
                 .map(|amount| amount.min(UNIT_SECONDS_MAX.into()) as u64);
             let [used, preempted, placeholder] =

@@ -169,9 +169,9 @@ impl State {
             if entry.role().inner.is_some() || !is_chosen(entry.queue) {
                 continue;
             }
-            let counts = self.cluster.counts(&booking.units).into_iter();
+            let counts = self.cluster.amounts(&booking.units).into_iter();
             let units =
-                counts.map(|(level, count)| self.weight(query.levels, level) * f64::from(count));
+                counts.map(|(level, count)| self.weight(query.levels, level) * count as f64);
             let days = (start_of_day(booking.start).max(first_day)..window.end.min(self.now))
                 .step_by(DAY as usize)
                 .map(|day| {

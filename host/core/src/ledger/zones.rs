@@ -49,16 +49,16 @@ impl Zones {
                 |level, units| Holding { instance_type: zone.instance_type.clone(), level, units };
             let within = units.within(zone.units);
             if let Some(level) = &zone.only_level {
-                holdings.push(holding(Arc::clone(level), within.map(Span::len).sum()));
+                holdings.push(holding(Arc::clone(level), within.map(|it| u64::from(it.len())).sum()));
             } else {
-                let counts = cluster.counts(&within.collect()).into_iter();
+                let counts = cluster.amounts(&within.collect()).into_iter();
                 holdings.extend(counts.map(|(level, count)| holding(level.into(), count)));
             }
         }
         holdings.sort_by(|a, b| kind(a).cmp(&kind(b)));
         holdings.dedup_by(|next, kept| {
             let is_same = kind(next) == kind(kept);
-            kept.units += if is_same { next.units } else { 0 };
+            kept.units = kept.units.saturating_add(if is_same { next.units } else { 0 });
             is_same
         });
         holdings
@@ -89,7 +89,7 @@ fn cut(cluster: &Cluster, property: &str) -> Arc<[Zone]> {
                 Some(Value::Number(number)) => number.to_string().into(),
                 None => "".into(),
             },
-            only_level: levels.keys().next().filter(|_| levels.len() == 1).map(|&only| only.into()),
+            only_level: levels.keys().next().filter(|_| levels.len() == 1 && !cluster.is_coarse()).map(|&only| only.into()),
         }
     };
     pieces.chunk_by(|a, b| a.1 == b.1).map(zone).collect()

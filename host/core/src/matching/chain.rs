@@ -27,7 +27,7 @@ impl Chain {
             if !is_plain || term.filter.is_some() && !chain.steps.is_empty() {
                 return None;
             }
-            chain.steps.push((cluster.find_level(&term.level)?, count.into()));
+            chain.steps.push((cluster.find_level(&term.level)?, count));
             terms = &term.inside;
         }
         terms.is_empty().then_some(chain)
@@ -55,9 +55,9 @@ impl Chain {
             });
             if !is_named {
                 let (last, _) = self.steps[self.steps.len() - 1];
-                let each = cluster.level(last).fewest_units[wanted.index()];
+                let each = cluster.level(last).fewest_amounts[wanted.index()];
                 return index + 1 == other.steps.len()
-                    && supplied.saturating_mul(each.into()) >= count;
+                    && supplied.saturating_mul(each) >= count;
             }
             if supplied < count {
                 return false;

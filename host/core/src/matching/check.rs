@@ -21,11 +21,11 @@ pub enum Misfit {
     #[error("asks for `{inner}` inside `{outer}`, where the cluster has none")]
     NotInside { inner: String, outer: String },
     #[error("asks for {asked} of `{level}`; the cluster has {have}")]
-    TooMany { level: String, asked: u64, have: u32 },
+    TooMany { level: String, asked: u64, have: u64 },
     #[error("asks for {asked} of `{level}`; only {have} pass the filter {{{filter}}}")]
-    Filtered { level: String, asked: u64, have: u32, filter: String },
+    Filtered { level: String, asked: u64, have: u64, filter: String },
     #[error("asks for {asked} of `{level}` in one node; no node has more than {most}")]
-    TooManyInANode { level: String, asked: u32, most: u32 },
+    TooManyInANode { level: String, asked: u64, most: u64 },
     #[error("`ALL`, `BEST` and `BESTHALF` count only a level that stands alone, not `{0}`")]
     NestedCount(String),
     #[error(
@@ -94,7 +94,7 @@ impl RequestFacts {
             let stands_alone = parent.is_none() && term.inside.is_empty();
             let count = term.count.fewest().or(stands_alone.then_some(1));
             let count = count.ok_or_else(|| Misfit::NestedCount(term.to_string()))?;
-            let asked = copies.saturating_mul(count.into());
+            let asked = copies.saturating_mul(count);
             self.has_ranges |= matches!(term.count, Count::Among(_));
             let reach = if term.is_slot() {
                 check_slot(term)?;
@@ -131,8 +131,8 @@ fn check_slot(slot: &Term) -> Result<(), Misfit> {
 
 /// No match has more than `most` copies of the slot.
 fn check_uneven(slot: &Term, cluster: &Cluster, most: u64) -> Result<(), Misfit> {
-    let room = |member: &Term| cluster.capacity(&member.level).checked_div(member.count.fewest()?);
-    let most = slot.inside.iter().filter_map(room).map(u64::from).fold(most, u64::min);
+    let room = |member: &Term| u64::from(cluster.capacity(&member.level)).checked_div(member.count.fewest()?);
+    let most = slot.inside.iter().filter_map(room).fold(most, u64::min);
     let is_uneven = slot.inside.iter().any(|member| matches!(member.count, Count::Among(_)));
     if is_uneven && most > UNEVEN_SLOTS_MAX { Err(Misfit::TooManyUnevenSlots) } else { Ok(()) }
 }
@@ -141,7 +141,7 @@ fn check_level(
     term: &Term,
     cluster: &Cluster,
     parent: Option<LevelId>,
-    count: u32,
+    count: u64,
     asked: u64,
 ) -> Result<LevelId, Misfit> {
     let name = || term.level.clone();
@@ -157,7 +157,7 @@ fn check_level(
         let most = level.most_in_a_cell;
         return Err(Misfit::TooManyInANode { level: name(), asked: count, most });
     }
-    if asked == 0 || asked > level.total.into() {
+    if asked == 0 || asked > level.total {
         return Err(Misfit::TooMany { level: name(), asked, have: level.total });
     }
     Ok(id)

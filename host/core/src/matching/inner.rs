@@ -3,7 +3,7 @@
 use super::vacancy::insert_locally;
 use super::{InnerBlocks, InnerNeed, InnerSource, Matcher, Vacancy};
 use crate::Span;
-use crate::cluster::{Cell, LevelId};
+use crate::cluster::{Cell, LevelId, saturated};
 use crate::resources::portion::Portion;
 
 /// Where in a cell to look.
@@ -67,10 +67,10 @@ impl<V: Vacancy> Matcher<'_, V> {
     pub(super) fn take_inside(
         &mut self,
         source: &InnerSource,
-        most: u32,
+        most: u64,
         room: Room<'_>,
         held: &Portion,
-    ) -> u32 {
+    ) -> u64 {
         let (parents, inside) = match source {
             InnerSource::Blocks(blocks) => return self.take_blocks(blocks, most, room, held),
             InnerSource::Slots { parents, inside } => (parents, inside),
@@ -92,10 +92,10 @@ impl<V: Vacancy> Matcher<'_, V> {
     fn take_blocks(
         &mut self,
         blocks: &InnerBlocks,
-        most: u32,
+        most: u64,
         room: Room<'_>,
         held: &Portion,
-    ) -> u32 {
+    ) -> u64 {
         let (Room { cell, scope, parent }, mut left) = (room, most);
         for run in self.cluster.layout(cell).runs_within(blocks.level, scope) {
             if parent.is_some() && run.parent != parent {
@@ -103,12 +103,14 @@ impl<V: Vacancy> Matcher<'_, V> {
             }
             if run.block_size == 1 && blocks.inside.is_empty() {
                 let pick = |gap: Span| self.picks.push(gap.offset(cell.units.start));
-                left -= held.lowest_gaps(run.units.clip(scope), left, pick);
+                let wanted = run.scale.map_or(saturated(left), |scale| scale.units_for(left));
+                let found = held.lowest_gaps(run.units.clip(scope), wanted, pick);
+                left = left.saturating_sub(run.amount_of(found));
             } else {
                 let serves = |&block: &Span| self.pick_block(blocks, room.within(block), held);
-                let wanted = left.div_ceil(run.worth()) as usize;
+                let wanted = left.div_ceil(run.worth().into()) as usize;
                 let found = run.blocks_within(scope).filter(serves).take(wanted).count() as u32;
-                left = left.saturating_sub(found * run.worth());
+                left = left.saturating_sub((found * run.worth()).into());
             }
             if left == 0 {
                 break;

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::inner::Room;
 use super::vacancy::insert_locally;
 use super::{Demand, Need, Quantity, Source, Vacancy};
+use crate::cluster::saturated;
 use crate::resources::bits;
 use crate::resources::portion::Portion;
 use crate::{Cluster, Span, UnitSet};
@@ -99,17 +100,17 @@ impl<'a, V: Vacancy> Matcher<'a, V> {
     pub(super) fn settle(
         &mut self,
         quantity: &Quantity,
-        mut take: impl FnMut(&mut Self, u32) -> u32,
+        mut take: impl FnMut(&mut Self, u64) -> u64,
     ) -> bool {
         let most = match quantity {
             Quantity::Exactly(count) => return take(self, *count) == *count,
-            Quantity::Among(choices) => choices.at_most(self.cap).unwrap_or(choices.fewest()),
-            Quantity::Every | Quantity::Half => u32::MAX,
+            Quantity::Among(choices) => choices.at_most(self.cap).unwrap_or(choices.fewest()).into(),
+            Quantity::Every | Quantity::Half => u64::MAX,
         };
         let picked_before = self.picks.len();
         let found = take(self, most);
         let wanted = match quantity {
-            Quantity::Among(choices) => choices.at_most(found).unwrap_or(0),
+            Quantity::Among(choices) => choices.at_most(saturated(found)).unwrap_or(0).into(),
             Quantity::Half if self.halves => found / 2,
             _ => found,
         };
@@ -121,7 +122,7 @@ impl<'a, V: Vacancy> Matcher<'a, V> {
     }
 
     /// Picks up to `most` blocks or slots, and returns how many. The last pool may go beyond that.
-    pub(super) fn take(&mut self, source: &Source, most: u32, scope: Span, taken: &UnitSet) -> u32 {
+    pub(super) fn take(&mut self, source: &Source, most: u64, scope: Span, taken: &UnitSet) -> u64 {
         let (cluster, vacancy) = (self.cluster, self.vacancy);
         match source {
             Source::Blocks { level, inside } => {
@@ -137,9 +138,9 @@ impl<'a, V: Vacancy> Matcher<'a, V> {
             Source::IdleCells { probe } if self.ranks.is_none() && taken.is_empty() => {
                 let mut left = most;
                 bits::runs(vacancy.cells(*probe), scope).any(|run| {
-                    let cells = Span::new(run.start, run.start + run.len().min(left));
+                    let cells = Span::new(run.start, run.start + run.len().min(saturated(left)));
                     self.picks.push(cluster.units_in(cells));
-                    left -= cells.len();
+                    left -= u64::from(cells.len());
                     left == 0
                 });
                 most - left
@@ -204,11 +205,11 @@ impl<'a, V: Vacancy> Matcher<'a, V> {
     fn each_block(
         &mut self,
         blocks: &[Span],
-        most: u32,
+        most: u64,
         mut serve: impl FnMut(&mut Self, Span) -> bool,
-    ) -> u32 {
+    ) -> u64 {
         let blocks = self.by_preference(blocks);
-        blocks.iter().filter(|&&block| serve(self, block)).take(most as usize).count() as u32
+        blocks.iter().filter(|&&block| serve(self, block)).take(most as usize).count() as u64
     }
 
     /// Offers a probe's cells to `supply` in order of preference, each with the number of blocks
@@ -217,9 +218,9 @@ impl<'a, V: Vacancy> Matcher<'a, V> {
         &mut self,
         probe: usize,
         scope: Span,
-        most: u32,
-        mut supply: impl FnMut(&mut Self, u32, u32) -> u32,
-    ) -> u32 {
+        most: u64,
+        mut supply: impl FnMut(&mut Self, u32, u64) -> u64,
+    ) -> u64 {
         let mut cells =
             bits::runs(self.vacancy.cells(probe), scope).flat_map(|run| run.start..run.end);
         let (ranks, mut left) = (self.ranks, most);
@@ -240,7 +241,7 @@ impl<'a, V: Vacancy> Matcher<'a, V> {
 }
 
 /// Asks each supplier in turn for what is still wanted, and returns how many they supplied.
-fn gather<S>(suppliers: &[S], most: u32, mut supply: impl FnMut(&S, u32) -> u32) -> u32 {
+fn gather<S>(suppliers: &[S], most: u64, mut supply: impl FnMut(&S, u64) -> u64) -> u64 {
     let mut left = most;
     suppliers.iter().any(|supplier| {
         left -= supply(supplier, left);

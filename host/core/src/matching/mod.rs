@@ -18,7 +18,7 @@ pub use check::Misfit;
 pub(crate) use matcher::Matcher;
 pub(crate) use vacancy::{Only, Vacancy};
 
-use crate::cluster::LevelId;
+use crate::cluster::{LevelId, saturated};
 use crate::resources::bits;
 use crate::{Choices, Cluster, NodeId, Request, Span, UnitSet};
 
@@ -45,23 +45,23 @@ pub(crate) struct Probe {
 /// How many blocks a need takes, given how many it could.
 #[derive(Debug, PartialEq, Eq)]
 enum Quantity {
-    Exactly(u32),
+    Exactly(u64),
     Among(Choices),
     Every,
     Half,
 }
 
 impl Quantity {
-    fn fewest(&self) -> u32 {
+    fn fewest(&self) -> u64 {
         match self {
             Self::Exactly(count) => *count,
-            Self::Among(choices) => choices.fewest(),
+            Self::Among(choices) => choices.fewest().into(),
             Self::Every => 1,
             Self::Half => 2,
         }
     }
 
-    fn fewest_taken(&self) -> u32 {
+    fn fewest_taken(&self) -> u64 {
         if *self == Self::Half { 1 } else { self.fewest() }
     }
 }
@@ -84,7 +84,7 @@ enum Source {
     /// Cells, each of which supplies `inside`.
     Cells { probe: usize, inside: Vec<InnerNeed> },
     /// Inner blocks or slots, from as many cells as it takes. None has more than `per_cell`.
-    Gathered { probe: usize, per_cell: u32, source: InnerSource },
+    Gathered { probe: usize, per_cell: u64, source: InnerSource },
     /// Slots, each filled from one block of an outer level, or from the top of the cluster.
     Slots { parent: Option<LevelId>, inside: Vec<Member<Need>> },
     /// Slots from each of these in turn, where parts of the cluster are built differently.
@@ -96,7 +96,7 @@ enum Source {
 struct Member<N> {
     need: N,
     /// What every slot takes, if that is always the same. Pools and ranges make it vary.
-    share: Option<u32>,
+    share: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -138,6 +138,8 @@ pub(crate) struct Demand {
     pub(crate) idle_cells: u32,
     /// The fewest units of each leaf level that any match takes.
     pub(crate) fewest_units: Vec<u32>,
+    /// The same in each level's own measure.
+    pub(crate) fewest_amounts: Vec<u64>,
     /// Whether two siblings can want the same unit. Since earlier choices are not revisited, such
     /// a request can fail where it would succeed with fewer units free.
     pub(crate) competes: bool,
@@ -215,8 +217,8 @@ impl Need {
     fn fewest_cells(&self) -> Option<(usize, u32)> {
         let fewest = self.quantity.fewest();
         match self.source {
-            Source::IdleCells { probe } | Source::Cells { probe, .. } => Some((probe, fewest)),
-            Source::Gathered { probe, per_cell, .. } => Some((probe, fewest.div_ceil(per_cell))),
+            Source::IdleCells { probe } | Source::Cells { probe, .. } => Some((probe, saturated(fewest))),
+            Source::Gathered { probe, per_cell, .. } => Some((probe, saturated(fewest.div_ceil(per_cell)))),
             _ => None,
         }
     }
@@ -224,7 +226,7 @@ impl Need {
     fn could_fit(&self, cluster: &Cluster, found: &[u64], scope: Span) -> bool {
         let cells = |probe: usize| &found[probe * cluster.words()..][..cluster.words()];
         let blocks = |level: LevelId| cluster.level(level).blocks_within(scope).iter();
-        let fewest = self.quantity.fewest();
+        let fewest = saturated(self.quantity.fewest());
         match &self.source {
             Source::Blocks { level, inside }
                 if let [only] = &inside[..]

@@ -15,10 +15,10 @@ impl<V: Vacancy> Matcher<'_, V> {
     pub(super) fn fill_slots(
         &mut self,
         members: &[Member<Need>],
-        most: u32,
+        most: u64,
         parent: Span,
         taken: &UnitSet,
-    ) -> u32 {
+    ) -> u64 {
         self.fill(members, most, |this, Member { need, share }, most| {
             if let Some(share) = share {
                 return this.take(&need.source, most.saturating_mul(*share), parent, taken) / share;
@@ -35,10 +35,10 @@ impl<V: Vacancy> Matcher<'_, V> {
     pub(super) fn fill_inner_slots(
         &mut self,
         members: &[Member<InnerNeed>],
-        most: u32,
+        most: u64,
         parent: Room<'_>,
         held: &Portion,
-    ) -> u32 {
+    ) -> u64 {
         self.fill(members, most, |this, Member { need, share }, most| {
             if let Some(share) = share {
                 let wanted = most.saturating_mul(*share);
@@ -57,9 +57,9 @@ impl<V: Vacancy> Matcher<'_, V> {
     fn fill<M>(
         &mut self,
         members: &[M],
-        most: u32,
-        mut supply: impl FnMut(&mut Self, &M, u32) -> u32,
-    ) -> u32 {
+        most: u64,
+        mut supply: impl FnMut(&mut Self, &M, u64) -> u64,
+    ) -> u64 {
         let picked_before = self.picks.len();
         let slots = members.iter().try_fold(most, |most, member| {
             Some(supply(self, member, most)).filter(|&slots| slots > 0)
@@ -74,12 +74,12 @@ impl<V: Vacancy> Matcher<'_, V> {
 
     /// Calls `serve` until it fails or has served `most` times, telling it where in `picks` those
     /// of its last call begin.
-    fn repeat(&mut self, most: u32, mut serve: impl FnMut(&mut Self, usize) -> bool) -> u32 {
+    fn repeat(&mut self, most: u64, mut serve: impl FnMut(&mut Self, usize) -> bool) -> u64 {
         let mut last = self.picks.len();
-        let serves = |_: &u32| {
+        let serves = |_: &u64| {
             let next = self.picks.len();
             serve(self, std::mem::replace(&mut last, next))
         };
-        (0..most).take_while(serves).count() as u32
+        (0..most).take_while(serves).count() as u64
     }
 }

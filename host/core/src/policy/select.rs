@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Answer, JobSummary, Policy};
+use crate::cluster::saturated;
 use crate::resources::portion::Portion;
 use crate::{Cluster, NODE, NodeId, Span, State, UnitSet};
 
@@ -29,7 +30,7 @@ pub struct Candidates {
 }
 
 impl Candidates {
-    /// For each block of `per` in each node, how many of its free units are of a leaf level.
+    /// For each block of `per` in each node, how much of a leaf level is free there, up to [`u32::MAX`].
     pub fn free_counts(&self, cluster: &Cluster, level: &str, per: &str) -> Vec<u32> {
         let (is_per_node, level) = (per == NODE, cluster.find_level(level));
         let Some(per) = cluster.find_level(per) else { return Vec::new() };
@@ -39,12 +40,12 @@ impl Candidates {
             let level = level.filter(|level| layout.leaves[level.index()].count > 0);
             let free_in = |block: Span| {
                 let Some(level) = level else { return 0 };
-                let mut free = 0;
+                let mut free = 0_u64;
                 for run in layout.runs_within(level, block) {
                     let units = run.units.clip(block);
-                    free += units.len() - held.count_in(units);
+                    free = free.saturating_add(run.amount_of(units.len() - held.count_in(units)));
                 }
-                free
+                saturated(free)
             };
             if is_per_node {
                 counts.push(free_in(Span::new(0, *total_units)));

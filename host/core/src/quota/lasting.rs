@@ -23,7 +23,7 @@ pub struct Load<'a> {
 
 impl<'a> Load<'a> {
     /// That of one job, with so many units of each level. Its `length` includes the guard.
-    pub fn of_job(counts: impl IntoIterator<Item = (&'a str, u32)>, length: Time) -> Self {
+    pub fn of_job(counts: impl IntoIterator<Item = (&'a str, u64)>, length: Time) -> Self {
         let mut load = Self::default();
         load.add(counts, length, 1);
         load
@@ -32,7 +32,7 @@ impl<'a> Load<'a> {
     /// Adds so many such jobs.
     pub(crate) fn add(
         &mut self,
-        counts: impl IntoIterator<Item = (&'a str, u32)>,
+        counts: impl IntoIterator<Item = (&'a str, u64)>,
         length: Time,
         jobs: u128,
     ) {

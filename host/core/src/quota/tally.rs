@@ -11,7 +11,7 @@ use crate::{State, Time, UnitSet, Window};
 /// What quotas measure of one booking.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Size {
-    pub(crate) units: u32,
+    pub(crate) units: u64,
     /// Its whole walltime, and the guard.
     pub(crate) length: Time,
     /// Its units by level, as far as the queue tree limits them.
@@ -24,13 +24,14 @@ impl Size {
     pub(crate) fn of(state: &State, units: &UnitSet, length: Time) -> Self {
         let amounts = state.tree.has_limits.then(|| state.tree.amounts(&state.cluster, units));
         let (amounts, levels) = (amounts.unwrap_or_default(), state.quota_amounts(units));
-        Self { units: units.len(), length, amounts, levels }
+        Self { units: state.cluster.amount(units), length, amounts, levels }
     }
 
     /// No match of the demand is smaller.
     pub(crate) fn least(state: &State, demand: &Demand, length: Time) -> Self {
-        let (units, cluster) = (demand.fewest_units.iter().sum::<u32>().max(1), &state.cluster);
-        let fewest = |level: &str| Some(demand.fewest_units[cluster.find_level(level)?.index()]);
+        let units = demand.fewest_amounts.iter().copied().fold(0, u64::saturating_add).max(1);
+        let cluster = &state.cluster;
+        let fewest = |level: &str| Some(demand.fewest_amounts[cluster.find_level(level)?.index()]);
         let (amounts, levels) = (state.tree.least(cluster, demand), state.by_quota_level(fewest));
         Self { units, length, amounts, levels }
     }
@@ -47,11 +48,11 @@ impl State {
         if self.quota_levels.is_empty() {
             return Amounts::default();
         }
-        let counts = self.cluster.counts(units);
+        let counts = self.cluster.amounts(units);
         self.by_quota_level(|level| counts.get(level).copied())
     }
 
-    fn by_quota_level(&self, amount: impl Fn(&str) -> Option<u32>) -> Amounts {
+    fn by_quota_level(&self, amount: impl Fn(&str) -> Option<u64>) -> Amounts {
         let mut amounts = Amounts::default();
         for (slot, level) in amounts.iter_mut().zip(&*self.quota_levels) {
             *slot = amount(level).unwrap_or(0);

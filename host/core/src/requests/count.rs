@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-/// How many blocks of a level a term takes. Pools are counted by their size.
+/// How many blocks of a level a term takes. Pools and coarse units count for what they are worth.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Count {
     /// This many, which is at least one.
-    Exactly(u32),
+    Exactly(u64),
     /// The largest of these numbers that is free, as soon as the smallest is.
     Among(Choices),
     /// Every block that passes the filter.
@@ -83,16 +83,16 @@ impl Count {
     pub fn among(series: Vec<Series>) -> Option<Self> {
         match series[..] {
             [] => None,
-            [only] if only.min == only.max => Some(Self::Exactly(only.min)),
+            [only] if only.min == only.max => Some(Self::Exactly(only.min.into())),
             _ => Some(Self::Among(Choices(series))),
         }
     }
 
     /// The smallest number that is enough, unless that depends on the cluster.
-    pub(crate) fn fewest(&self) -> Option<u32> {
+    pub(crate) fn fewest(&self) -> Option<u64> {
         match self {
             Self::Exactly(count) => Some(*count),
-            Self::Among(choices) => Some(choices.fewest()),
+            Self::Among(choices) => Some(choices.fewest().into()),
             Self::All | Self::Best | Self::BestHalf => None,
         }
     }

@@ -28,7 +28,7 @@ pub struct Term {
 impl Term {
     /// `level=count`, taken whole.
     pub fn whole(level: &str, count: u32) -> Self {
-        let (level, count) = (level.into(), Count::Exactly(count));
+        let (level, count) = (level.into(), Count::Exactly(count.into()));
         Self { filter: None, level, count, is_exclusive: false, inside: Vec::new() }
     }
 
@@ -64,8 +64,8 @@ impl Request {
     }
 
     /// The first exact count that it names for a level, however deep.
-    pub fn count_of(&self, level: &str) -> Option<u32> {
-        fn among(terms: &[Term], level: &str) -> Option<u32> {
+    pub fn count_of(&self, level: &str) -> Option<u64> {
+        fn among(terms: &[Term], level: &str) -> Option<u64> {
             terms.iter().find_map(|term| match term.count {
                 Count::Exactly(count) if term.level == level => Some(count),
                 _ => among(&term.inside, level),

@@ -4,6 +4,10 @@
 pub const MEMORY_GIB: &str = "memory";
 /// The level of memory whose units are MiB.
 pub const MEMORY_MIB: &str = "memory_mib";
+/// The level of a node's scratch space, in MiB.
+pub const STORAGE_MIB: &str = "storage_mib";
+/// The same in GiB.
+pub const STORAGE_GIB: &str = "storage_gib";
 /// How many units of [`MEMORY_MIB`] make one of [`MEMORY_GIB`].
 pub const MIB_IN_GIB: u32 = 1024;
 /// The levels that stand for memory, each with the MiB in one of its units.
@@ -14,6 +18,7 @@ pub(crate) fn coarser(level: &str) -> Option<(&'static str, u32)> {
     match level {
         MEMORY_MIB => Some((MEMORY_GIB, MIB_IN_GIB)),
         "millicore" => Some(("core", 1000)),
+        STORAGE_MIB => Some((STORAGE_GIB, MIB_IN_GIB)),
         _ => None,
     }
 }

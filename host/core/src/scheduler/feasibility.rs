@@ -73,8 +73,8 @@ impl State {
         }
     }
 
-    fn fewest_by_level<'a>(&'a self, demand: &'a Demand) -> impl Iterator<Item = (&'a str, u32)> {
-        self.cluster.level_names().zip(demand.fewest_units.iter().copied())
+    fn fewest_by_level<'a>(&'a self, demand: &'a Demand) -> impl Iterator<Item = (&'a str, u64)> {
+        self.cluster.level_names().zip(demand.fewest_amounts.iter().copied())
     }
 
     fn obstacle(
@@ -101,13 +101,13 @@ impl State {
     /// False only if the cluster cannot hold so many of each demand at once.
     fn could_hold_together(&self, demands: &[(Arc<Demand>, u64)]) -> bool {
         let all = UnitSet::from(self.cluster.units());
-        let capacities = self.cluster.counts(&all);
-        let has_enough = |(level, &capacity): (&&str, &u32)| {
+        let capacities = self.cluster.amounts(&all);
+        let has_enough = |(level, &capacity): (&&str, &u64)| {
             let Some(level) = self.cluster.find_level(level) else { return true };
             let need = |(demand, count): &(Arc<Demand>, u64)| {
-                u64::from(demand.fewest_units[level.index()]) * count
+                demand.fewest_amounts[level.index()].saturating_mul(*count)
             };
-            demands.iter().map(need).sum::<u64>() <= capacity.into()
+            demands.iter().map(need).fold(0, u64::saturating_add) <= capacity
         };
         let fits_alone = |(demand, count): &(Arc<Demand>, u64)| {
             // Where a match can be of several sizes, the lowest units may not be the fewest.

@@ -30,7 +30,7 @@ pub struct Sizing {
 struct Memory {
     level: &'static str,
     unit_mib: u64,
-    units: u32,
+    units: u64,
 }
 
 impl Memory {
@@ -46,11 +46,11 @@ impl Memory {
         })
     }
 
-    fn units_for(&self, mib: u64) -> u32 {
-        mib.div_ceil(self.unit_mib).try_into().unwrap_or(u32::MAX)
+    fn units_for(&self, mib: u64) -> u64 {
+        mib.div_ceil(self.unit_mib)
     }
 
-    fn resized(&self, terms: &[Term], units: u32) -> Vec<Term> {
+    fn resized(&self, terms: &[Term], units: u64) -> Vec<Term> {
         let resize = |term: &Term| Term {
             count: if term.level == self.level {
                 Count::Exactly(units)
@@ -130,7 +130,7 @@ impl Scheduler {
             && ending.exit_code.is_some_and(|code| MEMORY_KILLS.contains(&code));
         let units = match (job.state.booking(), sizing.peak_mib) {
             (Some(booking), _) if is_short => {
-                let had = state.cluster.counts(&booking.units).get(memory.level).copied();
+                let had = state.cluster.amounts(&booking.units).get(memory.level).copied();
                 had.unwrap_or(0).saturating_add(memory.units_for(INCREMENT_MIB)).max(memory.units)
             }
             (_, Some(peak)) if ending.outcome == Outcome::Succeeded && !sizing.was_short => {

@@ -98,7 +98,7 @@ fn range() -> impl Strategy<Value = Vec<Term>> {
     let stride = prop::sample::select(vec![Stride::Add(1), Stride::Add(2), Stride::Multiply(2)]);
     (term(), prop::option::of(1..9u32), stride).prop_map(|(term, more, stride)| {
         let Count::Exactly(min) = term.count else { return vec![term] };
-        let series = Series::new(min, more.map(|more| min + more), stride).unwrap();
+        let series = Series::new(min as u32, more.map(|more| min as u32 + more), stride).unwrap();
         vec![Term { count: Count::among(vec![series]).unwrap(), ..term }]
     })
 }

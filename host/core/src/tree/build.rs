@@ -37,7 +37,7 @@ impl QueueTree {
             }
         }
         let levels: Vec<Arc<str>> = levels.into_iter().map(Arc::from).collect();
-        let bounds = |amounts: &BTreeMap<String, u32>| -> Bounds {
+        let bounds = |amounts: &BTreeMap<String, u64>| -> Bounds {
             std::array::from_fn(|index| amounts.get(&**levels.get(index)?).copied())
         };
         let ids = queues.keys().zip((0..).map(BranchId)).collect();
@@ -83,7 +83,7 @@ impl QueueTree {
         let mut promised = vec![0_u64; self.len()];
         for Branch { path, guaranteed, .. } in &self.branches {
             for &outer in &path[1..] {
-                promised[outer.0] += u64::from(guaranteed[index].unwrap_or(0));
+                promised[outer.0] = promised[outer.0].saturating_add(guaranteed[index].unwrap_or(0));
                 if self[outer].guaranteed[index].is_some() {
                     break;
                 }
@@ -97,13 +97,13 @@ impl QueueTree {
             };
             let own_guarantee = guaranteed[index].map(|amount| ("guaranteed", path[0], amount));
             let rules = [
-                ("its max", max[index].map(u64::from), nearest_max(&path[1..])),
-                ("its guarantee", guaranteed[index].map(u64::from), nearest_max(path)),
+                ("its max", max[index], nearest_max(&path[1..])),
+                ("its guarantee", guaranteed[index], nearest_max(path)),
                 ("the guarantees in it", Some(promised), own_guarantee.or(nearest_max(path))),
             ];
             for (what, amount, bound) in rules {
                 if let Some((amount, (key, owner, most))) = amount.zip(bound)
-                    && amount > most.into()
+                    && amount > most
                 {
                     let bound = format!("{key}.{level} = {most} of `{}`", self[owner].name);
                     let fix = "lower the one or raise the other";

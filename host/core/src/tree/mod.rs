@@ -15,10 +15,10 @@ use crate::{Breach, Cluster, JobState, Measure, Policies, Reason, State, Symbol,
 pub(crate) const LEVELS_MAX: usize = 8;
 
 /// So many units of each level that the tree names.
-pub(crate) type Amounts = [u32; LEVELS_MAX];
+pub(crate) type Amounts = [u64; LEVELS_MAX];
 
 /// A bound on each of the [`Amounts`], if there is one.
-pub(crate) type Bounds = [Option<u32>; LEVELS_MAX];
+pub(crate) type Bounds = [Option<u64>; LEVELS_MAX];
 
 /// How a queue takes part in evictions that give other queues their guarantee.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,9 +38,9 @@ pub struct QueueRules {
     /// The queue that it is in; `None` is the root, which is the cluster.
     pub parent: Option<String>,
     /// By leaf level: what it may take back from other queues. Nothing is kept idle for it.
-    pub guaranteed: BTreeMap<String, u32>,
+    pub guaranteed: BTreeMap<String, u64>,
     /// By leaf level: what it and the queues in it may hold together.
-    pub max: BTreeMap<String, u32>,
+    pub max: BTreeMap<String, u64>,
     /// How many jobs may run in it, the tasks of one counting once.
     pub max_running: Option<u32>,
     /// Whether what is in it should be sorted by share and not by age. By default only queues are.
@@ -110,7 +110,7 @@ impl QueueTree {
         if !self.is_leaf(queue) {
             return Some(Reason::NotALeaf(queue.into()));
         }
-        let counts = self.has_limits.then(|| cluster.counts(units))?;
+        let counts = self.has_limits.then(|| cluster.amounts(units))?;
         if let Some(&id) =
             self.path(queue).iter().find(|&&id| self[id].terms.max_running == Some(0))
         {
@@ -122,7 +122,7 @@ impl QueueTree {
                 is_alone: true,
             }));
         }
-        self.excess(queue, |level| counts.get(level).copied().unwrap_or(0).into())
+        self.excess(queue, |level| counts.get(level).copied().unwrap_or(0))
             .map(Reason::Quota)
     }
 
@@ -130,7 +130,7 @@ impl QueueTree {
     pub(crate) fn excess(&self, queue: &str, counts: impl Fn(&str) -> u64) -> Option<Breach> {
         self.path(queue).iter().find_map(|&id| {
             let exceeds = |&level: &usize| {
-                self[id].max[level].is_some_and(|most| counts(&self.levels[level]) > most.into())
+                self[id].max[level].is_some_and(|most| counts(&self.levels[level]) > most)
             };
             (0..self.levels.len()).find(exceeds).map(|level| self.breach(id, level, true))
         })
@@ -140,7 +140,7 @@ impl QueueTree {
         Breach {
             rule: Arc::clone(&self[id].name),
             measure: Measure::Level(Arc::clone(&self.levels[level])),
-            limit: self[id].max[level].unwrap_or(0).into(),
+            limit: self[id].max[level].unwrap_or(0),
             is_alone,
         }
     }
@@ -158,16 +158,16 @@ impl QueueTree {
         if self.levels.is_empty() {
             return Amounts::default();
         }
-        let counts = cluster.counts(units);
+        let counts = cluster.amounts(units);
         self.by_level(|level| counts.get(level).copied())
     }
 
     /// The least that any match of the demand takes.
     pub(crate) fn least(&self, cluster: &Cluster, demand: &Demand) -> Amounts {
-        self.by_level(|level| Some(demand.fewest_units[cluster.find_level(level)?.index()]))
+        self.by_level(|level| Some(demand.fewest_amounts[cluster.find_level(level)?.index()]))
     }
 
-    fn by_level(&self, amount: impl Fn(&str) -> Option<u32>) -> Amounts {
+    fn by_level(&self, amount: impl Fn(&str) -> Option<u64>) -> Amounts {
         std::array::from_fn(|index| self.levels.get(index).and_then(|it| amount(it)).unwrap_or(0))
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use slotwise_core::{Filter, NODE, Request, Seconds, Term, Time};
+use slotwise_core::{Count, Filter, NODE, Request, Seconds, Term, Time};
 use slotwise_formats::cluster::PropertyTable;
 use slotwise_formats::gang::GangEntry;
 use slotwise_formats::tasks::TaskGroupEntry;
@@ -94,7 +94,7 @@ impl Eq for Part {}
 
 /// `{filter}/node=count/(each)`. With nothing in `each`, the nodes are taken whole.
 pub(super) fn on_nodes(filter: Vec<Filter>, count: u32, each: &Amounts) -> Request {
-    let term = |(level, &count): (&String, &u64)| Term::whole(level, count.try_into().unwrap_or(u32::MAX));
+    let term = |(level, &count): (&String, &u64)| Term { count: Count::Exactly(count), ..Term::whole(level, 1) };
     let inside = each.iter().map(term).collect();
     let filter = (!filter.is_empty()).then(|| Filter::all(filter));
     Request::new(vec![Term { filter, inside, ..Term::whole(NODE, count) }])

@@ -221,7 +221,7 @@ impl Hierarchy {
                 -1 => Count::All,
                 -2 => Count::Best,
                 -3 => Count::BestHalf,
-                count @ 1.. => Count::Exactly(count.cast_unsigned()),
+                count @ 1.. => Count::Exactly(count.cast_unsigned().into()),
                 count => return Err(Unplannable::BadCount { count, level: level.clone() }),
             };
             // A block of a twin level is the whole of this one, as all that is in it would be.

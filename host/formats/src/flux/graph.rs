@@ -134,7 +134,7 @@ impl Walk<'_> {
             let ids = std::mem::take(&mut node.ids).into_iter();
             node.ids = ids.filter(|(_, ids)| are_worth_keeping(ids)).collect();
         }
-        Ok(Shape { level: level.clone(), count: 1, size, inside })
+        Ok(Shape { level: level.clone(), count: 1, size, amount: None, inside })
     }
 }
 

@@ -150,10 +150,10 @@ pub struct QueueTable {
     pub parent: Option<String>,
     /// By level: what it may take back from other queues.
     #[serde(skip_serializing_if = "is_default")]
-    pub guaranteed: BTreeMap<String, u32>,
+    pub guaranteed: BTreeMap<String, u64>,
     /// By level: what it and the queues in it may hold together.
     #[serde(skip_serializing_if = "is_default")]
-    pub max: BTreeMap<String, u32>,
+    pub max: BTreeMap<String, u64>,
     /// How many jobs may run in it.
     #[serde(skip_serializing_if = "is_default")]
     pub max_running: Option<u32>,

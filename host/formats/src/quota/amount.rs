@@ -19,10 +19,10 @@ impl Amount {
     pub(super) const UNLIMITED: Self = Self::Number(-1.0);
 
     /// The limit where `ALL` is `all`, times `scale`, cut to a whole number.
-    pub(super) fn limit(&self, all: u32, scale: f64) -> Option<u64> {
+    pub(super) fn limit(&self, all: u64, scale: f64) -> Option<u64> {
         let amount = match self {
             Self::Number(number) => Some(*number).filter(|&number| number >= 0.0)?,
-            Self::Formula(text) => evaluate(text, all.into())?,
+            Self::Formula(text) => evaluate(text, all as f64)?,
         };
         Some((amount * scale) as u64)
     }

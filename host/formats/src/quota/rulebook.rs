@@ -87,9 +87,9 @@ impl Rulebook {
             .iter()
             .filter(|outage| outage.window.start < -TIME_MAX && outage.window.end >= FOREVER);
         let dead: UnitSet = for_good.flat_map(|outage| outage.units.spans()).copied().collect();
-        let all = UnitSet::from(cluster.units()).difference(&dead.union(cluster.down())).len();
+        let all = cluster.amount(&UnitSet::from(cluster.units()).difference(&dead.union(cluster.down())));
         let calendar = self.calendar.clone().map(|own| Arc::new(own) as Arc<dyn Calendar>);
-        let up = UnitSet::from(cluster.units()).len();
+        let up = cluster.amount(&cluster.units().into());
         let with_all_up = (all < up).then(|| self.rule_sets(up));
         Quotas { rule_sets: self.rule_sets(all), with_all_up, calendar }
     }
@@ -131,7 +131,7 @@ impl Rulebook {
         (!is_counted).then_some(name)
     }
 
-    fn rule_sets(&self, all: u32) -> Vec<RuleSet> {
+    fn rule_sets(&self, all: u64) -> Vec<RuleSet> {
         let rule = |(key, Limits([units, jobs, unit_hours])): (&Key, &Limits)| {
             let [queue, project, r#type, user] = key.0.each_ref().map(|text| text.as_str().into());
             let unlimited = Rule { queue, project, r#type, user, ..Rule::default() };

@@ -8,7 +8,7 @@ use winnow::prelude::*;
 use super::SyntaxError;
 use super::filter::filter;
 use super::size::{in_units, size};
-use super::tokens::{inside, must, name, positive, siblings, token, whole};
+use super::tokens::{amount, inside, must, name, positive, siblings, token, whole};
 
 pub(super) const TEXT_BYTES_MAX: usize = 16 << 10;
 
@@ -24,10 +24,10 @@ fn term(input: &mut &str, depth: usize) -> ModalResult<Term> {
     let level = preceded(opt(token('/')), must("a level, as in node=2", name)).parse_next(input)?;
     must("`=` and a count", '=').parse_next(input)?;
     let (level, count) = match opt(token(size)).parse_next(input)?.map(|it| in_units(&level, it)) {
-        Some(Ok((level, count))) => (level.into(), Count::Exactly(count)),
+        Some(Ok((level, count))) => (level.into(), Count::Exactly(count.into())),
         Some(Err(wanted)) => must(wanted, fail).parse_next(input)?,
         None => {
-            let wanted = "a count from 1 to 4294967295, ALL, BEST or BESTHALF";
+            let wanted = "a count from 1, ALL, BEST or BESTHALF";
             (level, must(wanted, count).parse_next(input)?)
         }
     };
@@ -44,6 +44,8 @@ fn term(input: &mut &str, depth: usize) -> ModalResult<Term> {
 
 fn count(input: &mut &str) -> ModalResult<Count> {
     alt((
+        // The numbers of a range have 32 bits.
+        amount.verify(|&count| count > u64::from(u32::MAX)).map(Count::Exactly),
         separated(1.., token(series), token('|')).verify_map(Count::among),
         Caseless("ALL").value(Count::All),
         alt((Caseless("BESTHALF"), Caseless("HALF_BEST"))).value(Count::BestHalf),
@@ -78,6 +80,7 @@ mod tests {
             ("/node=2/core=4", "node=2/core=4"),
             (" node = 2 / ( core=4 + gpu=1 ) ", "node=2/(core=4+gpu=1)"),
             ("(core=4 + gpu=1)", "core=4+gpu=1"),
+            ("bandwidth=4294967296", "bandwidth=4294967296"),
             ("node=half_best", "node=BESTHALF"),
             (
                 "node=1..64*2 | 100..:10:Exclusive/core=2..2",
@@ -104,7 +107,7 @@ mod tests {
             ("", "expected a level, as in node=2 at the end"),
             ("node", "expected `=` and a count at the end"),
             ("node=0", "expected a count from 1"),
-            ("node=99999999999", "expected a count from 1"),
+            ("node=99999999999999999999", "expected a count from 1"),
             ("node=4..2", "a maximum that is not below the minimum"),
             ("node=1..9^2", "a minimum of at least 2"),
             ("{host IN 'n[3-1]'}node=1", "a list in quotes"),

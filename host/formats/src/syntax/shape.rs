@@ -1,11 +1,11 @@
 //! The shapes of clusters: `node=4/(core=16 + memory=8x32)`.
 
 use slotwise_core::Shape;
-use winnow::combinator::{opt, preceded};
+use winnow::combinator::{opt, preceded, terminated};
 use winnow::prelude::*;
 
 use super::SyntaxError;
-use super::tokens::{inside, must, name, positive, siblings, token, whole};
+use super::tokens::{amount, inside, must, name, positive, siblings, token, whole};
 
 /// Room for a large graph in which no two neighbouring nodes are alike.
 const TEXT_BYTES_MAX: usize = 16 << 20;
@@ -16,12 +16,13 @@ pub fn parse_shape(text: &str) -> Result<Vec<Shape>, SyntaxError> {
 }
 
 fn shape(input: &mut &str, depth: usize) -> ModalResult<Shape> {
-    let (level, _, count, size) = (
+    let (level, _, amount, count, size) = (
         preceded(opt(token('/')), must("a level, as in node=2 (filters belong in requests)", name)),
         must("`=` and a count", '='),
+        opt(terminated(token(amount), '~')),
         must("a count from 1 to 4294967295 (ALL and BEST belong in requests)", positive),
         opt(preceded(token('x'), must("the size of each pool, as in memory=4x16", positive))),
     )
         .parse_next(input)?;
-    Ok(Shape { level, count, size: size.unwrap_or(1), inside: inside(input, depth, shape)? })
+    Ok(Shape { level, count, size: size.unwrap_or(1), amount, inside: inside(input, depth, shape)? })
 }

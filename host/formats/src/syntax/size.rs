@@ -41,8 +41,8 @@ pub(super) fn in_units(level: &str, mib: f64) -> Result<(&'static str, u32), &'s
 /// Counts a term's memory in the level that the cluster has, rounding up.
 pub(super) fn recount(term: &mut Term, cluster: &Cluster) {
     let (level, count) = match (&*term.level, &term.count) {
-        (MEMORY_GIB, &Count::Exactly(gib)) => (MEMORY_MIB, gib.saturating_mul(MIB_IN_GIB)),
-        (MEMORY_MIB, &Count::Exactly(mib)) => (MEMORY_GIB, mib.div_ceil(MIB_IN_GIB)),
+        (MEMORY_GIB, &Count::Exactly(gib)) => (MEMORY_MIB, gib.saturating_mul(MIB_IN_GIB.into())),
+        (MEMORY_MIB, &Count::Exactly(mib)) => (MEMORY_GIB, mib.div_ceil(MIB_IN_GIB.into())),
         _ => return,
     };
     if cluster.capacity(&term.level) == 0 && cluster.capacity(level) > 0 {

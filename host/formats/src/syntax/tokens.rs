@@ -83,6 +83,11 @@ pub(super) fn positive(input: &mut &str) -> ModalResult<u32> {
     digit1.parse_to().verify(|&count| count > 0).parse_next(input)
 }
 
+/// The same for a level's amount, which may be of bytes.
+pub(super) fn amount(input: &mut &str) -> ModalResult<u64> {
+    digit1.parse_to().verify(|&amount| amount > 0).parse_next(input)
+}
+
 /// As in SQL, a quote is doubled to stand for itself.
 pub(super) fn quoted<'a>(quote: char) -> impl Parser<&'a str, String, Failure> {
     let character = alt((none_of(quote), (quote, quote).value(quote)));

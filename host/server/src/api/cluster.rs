@@ -41,7 +41,7 @@ pub(super) async fn nodes(State(shared): App) -> Result<Response> {
         }
         let held: UnitSet = spans.into_iter().collect();
         let counts = |units: &UnitSet| {
-            cluster.counts(units).into_iter().map(|(level, count)| (level.into(), count)).collect()
+            cluster.amounts(units).into_iter().map(|(level, count)| (level.into(), count)).collect()
         };
         let view = |node| {
             let (name, units) = (cluster.node_name(node), UnitSet::from(cluster.node_units(node)));

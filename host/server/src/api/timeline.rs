@@ -32,7 +32,7 @@ pub(super) async fn timeline(
     let counters = shared.status().counters.clone();
     let draw = move |store: &Store| {
         let cluster = &active.cluster;
-        let counts = cluster.counts(&cluster.units().into());
+        let counts = cluster.amounts(&cluster.units().into());
         let preferred = [level.as_deref(), Some("core"), Some("millicore")];
         let chosen = preferred.into_iter().find_map(|level| counts.get_key_value(level?));
         let (&level, &capacity) = chosen.or(counts.first_key_value()).unwrap_or((&"", &0));
@@ -61,7 +61,7 @@ fn bars(
     stretches: &[Stretch],
     forecast: &Forecast,
     shown: Window,
-    row: &impl Fn(u32) -> u32,
+    row: &impl Fn(u32) -> u64,
 ) -> Vec<Bar> {
     let live = stretches.iter().filter(|it| it.state != StretchState::Ended);
     // A forecast may be older than a job's start.
@@ -88,7 +88,7 @@ fn bars(
         .collect()
 }
 
-fn named_nodes(cluster: &Cluster, row: &impl Fn(u32) -> u32) -> Vec<(String, u32, u32)> {
+fn named_nodes(cluster: &Cluster, row: &impl Fn(u32) -> u64) -> Vec<(String, u64, u64)> {
     let has_rows =
         |&node: &_| row(cluster.node_units(node).start) < row(cluster.node_units(node).end);
     let nodes = Vec::from_iter(cluster.nodes().filter(has_rows));

@@ -70,7 +70,7 @@ impl Daemon {
         let Some(ClusterSnapshot { nodes, external_jobs }) = self.outside.take_snapshot() else {
             return;
         };
-        match self.follow_nodes(&nodes) {
+        match self.follow_nodes(&nodes, &external_jobs) {
             Ok(()) => {
                 self.set_engine_problem(None);
                 self.review_external_jobs(&external_jobs);
@@ -79,13 +79,17 @@ impl Daemon {
         }
     }
 
-    fn follow_nodes(&mut self, reports: &[NodeReport]) -> Result<(), Cause> {
+    fn follow_nodes(&mut self, reports: &[NodeReport], external_jobs: &[Arc<ExternalJob>]) -> Result<(), Cause> {
         let bookings = self.controller.state().booked().filter_map(|job| job.state.booking());
         let booked: UnitSet = bookings.flat_map(|it| it.units.spans()).copied().collect();
-        let inventory = self.outside.inventory().following(reports, &booked);
-        let is_reshaped = inventory != *self.outside.inventory();
-        if is_reshaped {
-            self.active = Arc::new(self.active.on(inventory.groups())?);
+        let inventory = self.outside.inventory().following(reports, external_jobs, &booked);
+        let is_reshaped = inventory.is_some();
+        if let Some(inventory) = inventory {
+            let active = self.active.on(&inventory)?;
+            for warning in active.node_warnings.iter().filter(|it| !self.active.node_warnings.contains(it)) {
+                tracing::warn!("{warning}");
+            }
+            self.active = Arc::new(active);
             let guard = self.active.generation.config.guard.0;
             self.controller.reshape(Arc::clone(&self.active.cluster), guard);
             self.shared.status().active = Arc::clone(&self.active);

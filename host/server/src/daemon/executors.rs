@@ -279,8 +279,8 @@ impl Executor for EngineExecutor<'_> {
         };
         let mut nodes = Vec::new();
         for node in cluster.nodes_of(&booking.units) {
-            let counts = cluster.counts(&booking.units.within(cluster.node_units(node)).collect());
-            let amounts = counts.into_iter().map(|(level, count)| (level.into(), count.into()));
+            let counts = cluster.amounts(&booking.units.within(cluster.node_units(node)).collect());
+            let amounts = counts.into_iter().map(|(level, count)| (level.into(), count));
             nodes.push((cluster.node_name(node).into(), amounts.collect()));
         }
         let (start, walltime) = (booking.start, booking.walltime);

@@ -30,7 +30,7 @@ impl Daemon {
         // The engine's nodes may have changed since the candidate was built.
         let active = match active.generation.config.engine {
             Some(_) => {
-                Arc::new(active.on(self.outside.inventory().groups()).map_err(Problem::internal)?)
+                Arc::new(active.on(self.outside.inventory()).map_err(Problem::internal)?)
             }
             None => active,
         };

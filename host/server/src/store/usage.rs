@@ -3,7 +3,7 @@
 use rusqlite::{Result, Row, named_params, params};
 use slotwise_core::{Charge, JobId, Payer, Time, Totals, Usage};
 
-use super::{Store, optional_unsigned, unsigned};
+use super::{Store, optional_unsigned, signed, unsigned};
 
 /// What a report has sums for.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -89,7 +89,7 @@ impl Store {
                     is_inner,
                     holding.instance_type,
                     holding.level,
-                    holding.units
+                    signed(holding.units)
                 ],
             )?;
         }

@@ -209,6 +209,7 @@ impl ConfigBuilder {
                 outages,
                 rulebook,
                 warnings,
+                node_warnings: Vec::new(),
                 policy_loader,
                 loaded,
                 policy_sets,

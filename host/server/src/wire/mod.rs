@@ -63,9 +63,9 @@ pub struct NodeView {
     pub state: String,
     pub units: String,
     /// How many units of each leaf level it has.
-    pub total: std::collections::BTreeMap<String, u32>,
+    pub total: std::collections::BTreeMap<String, u64>,
     /// How many of them jobs hold.
-    pub used: std::collections::BTreeMap<String, u32>,
+    pub used: std::collections::BTreeMap<String, u64>,
     /// How many are held by work that slotwise did not place.
     pub foreign: std::collections::BTreeMap<String, u64>,
     pub jobs: Vec<u64>,

@@ -26,7 +26,7 @@ pub enum Phase {
 
 /// A list, since there may be very many: job, phase, start, end, first row, and the row after its last.
 #[derive(Debug, Serialize)]
-pub struct Bar(pub u64, pub Phase, pub i64, pub i64, pub u32, pub u32);
+pub struct Bar(pub u64, pub Phase, pub i64, pub i64, pub u64, pub u64);
 
 /// Each unit of one leaf level is a row, counted from 0.
 #[derive(Debug, Serialize, ToSchema)]
@@ -38,10 +38,10 @@ pub struct Timeline {
     /// All leaf levels.
     pub levels: Vec<String>,
     /// How many rows there are.
-    pub capacity: u32,
+    pub capacity: u64,
     /// Up to 16 nodes, evenly spread, each as `[name, first row, row after the last]`.
     #[schema(value_type = Vec<Vec<super::stand_ins::Cell>>)]
-    pub nodes: Vec<(String, u32, u32)>,
+    pub nodes: Vec<(String, u64, u64)>,
     /// Each is `[job, phase, start, end, first row, row after the last]`. A phase is `ended`,
     /// `running`, `reserved` or `planned`.
     #[schema(value_type = Vec<Vec<super::stand_ins::Cell>>)]

@@ -1,6 +1,7 @@
 //! Each test has a Slurm of its own, and runs on every version that CI has.
 
 mod place;
+mod size;
 mod versions;
 
 use super::{engine, engine_path, prints, sh};

@@ -35,14 +35,14 @@ impl<'a> Holdings<'a> {
     }
 
     pub(super) fn add(&mut self, share: Share<'_>) {
-        self.change(share, u32::saturating_add);
+        self.change(share, u64::saturating_add);
     }
 
     pub(super) fn remove(&mut self, share: Share<'_>) {
-        self.change(share, u32::saturating_sub);
+        self.change(share, u64::saturating_sub);
     }
 
-    fn change(&mut self, Share { path, amounts }: Share<'_>, by: fn(u32, u32) -> u32) {
+    fn change(&mut self, Share { path, amounts }: Share<'_>, by: fn(u64, u64) -> u64) {
         for held in path.iter().map(|id| id.0) {
             self.held[held] =
                 std::array::from_fn(|level| by(self.held[held][level], amounts[level]));
@@ -50,7 +50,7 @@ impl<'a> Holdings<'a> {
     }
 
     /// The levels that a share has units of, with what the queue would hold of them besides.
-    fn levels(&self, id: BranchId, amounts: Amounts) -> impl Iterator<Item = (usize, u32)> {
+    fn levels(&self, id: BranchId, amounts: Amounts) -> impl Iterator<Item = (usize, u64)> {
         let levels = (0..LEVELS_MAX).filter(move |&level| amounts[level] > 0);
         levels.map(move |level| (level, self.held[id.0][level]))
     }
@@ -70,7 +70,7 @@ impl<'a> Holdings<'a> {
     /// The way up ends at a fence, at a `max` that the ask would exceed, and at a guarantee that has
     /// no room for it: there it can only take from others in the same queue.
     pub(super) fn entitlement(&self, ask: Share<'a>) -> Option<Entitlement<'a>> {
-        let (mut unused, mut fewest_crossed, mut crossed) = ([u32::MAX; LEVELS_MAX], None, 0);
+        let (mut unused, mut fewest_crossed, mut crossed) = ([u64::MAX; LEVELS_MAX], None, 0);
         for &id in ask.path {
             let branch = &self.tree[id];
             let left = |level: usize| {
@@ -88,7 +88,7 @@ impl<'a> Holdings<'a> {
                 fewest_crossed.get_or_insert(crossed);
             }
             unused =
-                std::array::from_fn(|level| left(level).unwrap_or(u32::MAX).min(unused[level]));
+                std::array::from_fn(|level| left(level).unwrap_or(u64::MAX).min(unused[level]));
         }
         Some(Entitlement {
             crossed: &ask.path[..crossed],
@@ -103,7 +103,7 @@ impl<'a> Holdings<'a> {
     fn can_spare(&self, path: &[BranchId], amounts: Amounts) -> bool {
         path.iter().all(|&id| {
             let is_above =
-                |(level, held): (usize, u32)| Some(held > self.tree[id].guaranteed[level]?);
+                |(level, held): (usize, u64)| Some(held > self.tree[id].guaranteed[level]?);
             let mut verdicts = self.levels(id, amounts).filter_map(is_above).peekable();
             verdicts.peek().is_none() || verdicts.any(|is_above| is_above)
         })

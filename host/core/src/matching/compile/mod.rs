@@ -8,7 +8,7 @@ use super::{
     AvailabilityBitmap, Demand, DemandId, InnerBlocks, InnerNeed, InnerSource, Matcher, Misfit,
     Need, Only, Probe, Quantity, Source,
 };
-use crate::cluster::LevelId;
+use crate::cluster::{LevelId, saturated};
 use crate::filter::resolve_names;
 use crate::resources::bits;
 use crate::{Cluster, Count, Request, Term, UnitSet};
@@ -47,7 +47,7 @@ struct Compiler<'a> {
     cluster: &'a Cluster,
     probes: Vec<Probe>,
     idle_cells: u32,
-    fewest_units: Vec<u32>,
+    fewest_amounts: Vec<u64>,
 }
 
 impl<'a> Compiler<'a> {
@@ -56,7 +56,7 @@ impl<'a> Compiler<'a> {
             cluster,
             probes: Vec::new(),
             idle_cells: 0,
-            fewest_units: vec![0; cluster.level_count()],
+            fewest_amounts: vec![0; cluster.level_count()],
         }
     }
 
@@ -66,7 +66,9 @@ impl<'a> Compiler<'a> {
         RequestFacts { competes, has_ranges }: RequestFacts,
     ) -> Demand {
         self.pool_idle_cells();
-        let Self { probes, idle_cells, fewest_units, .. } = self;
+        let Self { cluster, probes, idle_cells, fewest_amounts } = self;
+        let units = |(&amount, level): (&u64, u8)| cluster.level(LevelId(level)).fewest_units(amount);
+        let fewest_units = fewest_amounts.iter().zip(0..).map(units).collect();
         let (id, chain, idle_match, fits_idle) = (DemandId(0), None, UnitSet::default(), false);
         Demand {
             id,
@@ -74,6 +76,7 @@ impl<'a> Compiler<'a> {
             probes,
             idle_cells,
             fewest_units,
+            fewest_amounts,
             competes,
             has_ranges,
             chain,
@@ -99,7 +102,7 @@ impl<'a> Compiler<'a> {
         terms: &[Term],
         within: Option<LevelId>,
         eligible: &[u64],
-        copies: u32,
+        copies: u64,
     ) -> Result<Vec<Need>, Misfit> {
         let need = |term: &Term| match term.is_slot() {
             true => self.slots(term, within, eligible, copies),
@@ -108,14 +111,14 @@ impl<'a> Compiler<'a> {
         terms.iter().map(need).collect()
     }
 
-    fn need(&mut self, term: &Term, eligible: &[u64], copies: u32) -> Result<Need, Misfit> {
+    fn need(&mut self, term: &Term, eligible: &[u64], copies: u64) -> Result<Need, Misfit> {
         let (cluster, id) = (self.cluster, self.level(term));
         let level = cluster.level(id);
         let mut cells = eligible.to_vec();
         bits::intersect(&mut cells, &level.cells);
         self.narrow(term, &mut cells);
         let quantity = self.quantity(term, &cells, copies)?;
-        let blocks = copies * quantity.fewest_taken();
+        let blocks = copies.saturating_mul(quantity.fewest_taken());
 
         let source = if !level.is_outer() {
             let source = self.inner_source(term, None)?;
@@ -125,7 +128,7 @@ impl<'a> Compiler<'a> {
                 cells = self.cells_containing(term, &cells)?;
             }
             self.take_units(&Term::whole(&term.level, 1), blocks, &mut cells);
-            self.idle_cells = self.idle_cells.saturating_add(blocks);
+            self.idle_cells = self.idle_cells.saturating_add(saturated(blocks));
             let probe = self.probe(vec![AvailabilityBitmap::Idle], cells, blocks);
             if level.is_cells {
                 Source::IdleCells { probe }
@@ -157,9 +160,9 @@ impl<'a> Compiler<'a> {
         &mut self,
         term: &Term,
         source: InnerSource,
-        per_cell: u32,
+        per_cell: u64,
         mut cells: Vec<u64>,
-        blocks: u32,
+        blocks: u64,
     ) -> Source {
         let bitmaps = self.take_units(term, blocks, &mut cells);
         let probe = self.probe(bitmaps, cells, blocks.div_ceil(per_cell));
@@ -186,7 +189,7 @@ impl<'a> Compiler<'a> {
         Ok(containing)
     }
 
-    fn quantity(&self, term: &Term, cells: &[u64], copies: u32) -> Result<Quantity, Misfit> {
+    fn quantity(&self, term: &Term, cells: &[u64], copies: u64) -> Result<Quantity, Misfit> {
         let quantity = match term.count {
             Count::All => Quantity::Exactly(self.blocks_in(term, cells).max(1)),
             Count::Best => Quantity::Every,
@@ -195,8 +198,8 @@ impl<'a> Compiler<'a> {
         };
         if let Some(filter) = &term.filter {
             let (asked, have) =
-                (u64::from(copies * quantity.fewest()), self.blocks_in(term, cells));
-            if asked > have.into() {
+                (copies.saturating_mul(quantity.fewest()), self.blocks_in(term, cells));
+            if asked > have {
                 return Err(Misfit::Filtered {
                     level: term.level.clone(),
                     asked,
@@ -209,7 +212,7 @@ impl<'a> Compiler<'a> {
     }
 
     /// How many blocks of the term's level lie in `cells`.
-    fn blocks_in(&self, term: &Term, cells: &[u64]) -> u32 {
+    fn blocks_in(&self, term: &Term, cells: &[u64]) -> u64 {
         let (cluster, id) = (self.cluster, self.level(term));
         let level = cluster.level(id);
         if level.is_outer() {
@@ -217,11 +220,11 @@ impl<'a> Compiler<'a> {
                 true => bits::covers(cells, block),
                 false => bits::reaches(cells, block, 1),
             };
-            return level.blocks.iter().filter(serves).count() as u32;
+            return level.blocks.iter().filter(serves).count() as u64;
         }
         let cells = bits::runs(cells, cluster.all_cells()).flat_map(|run| run.start..run.end);
         let runs = cells.flat_map(|cell| &cluster.layout(cluster.cell(cell)).runs[id.index()]);
-        runs.map(|run| run.counted()).sum()
+        runs.map(|run| run.counted()).fold(0, u64::saturating_add)
     }
 
     /// Adds what `blocks` blocks of the term take to the demand's totals. Returns the bitmaps that
@@ -229,34 +232,35 @@ impl<'a> Compiler<'a> {
     fn take_units(
         &mut self,
         term: &Term,
-        blocks: u32,
+        blocks: u64,
         cells: &mut [u64],
     ) -> Vec<AvailabilityBitmap> {
-        let mut each = vec![0; self.cluster.level_count()];
+        let mut each = vec![0_u64; self.cluster.level_count()];
         self.add_block(term, 1, &mut each, cells);
         let mut bitmaps = Vec::new();
-        for ((total, each), level) in self.fewest_units.iter_mut().zip(each).zip(0..) {
+        for ((total, each), level) in self.fewest_amounts.iter_mut().zip(each).zip(0..) {
             *total = total.saturating_add(each.saturating_mul(blocks));
             // Powers of two keep the number of bitmaps, and so the size of a slot, small.
             bitmaps.extend(
-                each.checked_ilog2()
+                self.cluster.level(LevelId(level)).fewest_units(each).checked_ilog2()
                     .map(|log| AvailabilityBitmap::AtLeast(LevelId(level), 1 << log)),
             );
         }
         if bitmaps.is_empty() { vec![AvailabilityBitmap::Open] } else { bitmaps }
     }
 
-    fn add_block(&self, term: &Term, copies: u32, units: &mut [u32], cells: &mut [u64]) {
+    fn add_block(&self, term: &Term, copies: u64, amounts: &mut [u64], cells: &mut [u64]) {
         if term.is_whole() {
-            let fewest = &self.cluster.level(self.level(term)).fewest_units;
-            for (units, n) in units.iter_mut().zip(fewest) {
-                *units = units.saturating_add(n * copies);
+            let fewest = &self.cluster.level(self.level(term)).fewest_amounts;
+            for (amount, each) in amounts.iter_mut().zip(fewest) {
+                *amount = amount.saturating_add(each.saturating_mul(copies));
             }
         }
         let copies = if term.is_whole() { 0 } else { copies };
         for term in &term.inside {
             self.narrow(term, cells);
-            self.add_block(term, copies * stated_quantity(term).fewest(), units, cells);
+            let copies = copies.saturating_mul(stated_quantity(term).fewest());
+            self.add_block(term, copies, amounts, cells);
         }
     }
 
@@ -298,9 +302,9 @@ impl<'a> Compiler<'a> {
         &mut self,
         bitmaps: Vec<AvailabilityBitmap>,
         cells: Vec<u64>,
-        fewest_cells: u32,
+        fewest_cells: u64,
     ) -> usize {
-        self.probes.push(Probe { bitmaps, cells, fewest_cells });
+        self.probes.push(Probe { bitmaps, cells, fewest_cells: saturated(fewest_cells) });
         self.probes.len() - 1
     }
 }

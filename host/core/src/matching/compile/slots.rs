@@ -48,7 +48,7 @@ impl Compiler<'_> {
         slot: &Term,
         within: Option<LevelId>,
         eligible: &[u64],
-        copies: u32,
+        copies: u64,
     ) -> Result<Need, Misfit> {
         let (cluster, quantity, mut cells) =
             (self.cluster, stated_quantity(slot), eligible.to_vec());
@@ -56,7 +56,7 @@ impl Compiler<'_> {
         let Parents { inner, outer } = Parents::of(slot, within, cluster);
         // With several sources, none of them is sure to supply anything.
         let is_certain = outer.len() + usize::from(!inner.is_empty()) == 1;
-        let slots = if is_certain { copies * quantity.fewest() } else { 0 };
+        let slots = if is_certain { copies.saturating_mul(quantity.fewest()) } else { 0 };
 
         let mut sources = Vec::new();
         if !inner.is_empty() || outer.is_empty() {
@@ -96,7 +96,7 @@ impl Compiler<'_> {
         Ok(InnerSource::Slots { parents, inside })
     }
 
-    fn share(&self, member: &Term) -> Option<u32> {
+    fn share(&self, member: &Term) -> Option<u64> {
         match member.count {
             Count::Exactly(count) if !self.cluster.level(self.level(member)).has_pools => {
                 Some(count)

@@ -76,7 +76,7 @@ impl Model {
                     .count()
             };
             let count = if term.count == Count::All {
-                Count::Exactly(all() as u32)
+                Count::Exactly(all() as u64)
             } else {
                 term.count.clone()
             };
@@ -143,7 +143,7 @@ impl Model {
 fn choose(count: &Count, fits: Vec<(Units, u32)>) -> Option<Units> {
     let found = fits.iter().map(|(_, worth)| worth).sum();
     let mut left = match count {
-        Count::Exactly(count) => *count,
+        Count::Exactly(count) => *count as u32,
         Count::Among(choices) => choices.at_most(found)?,
         Count::All | Count::Best => found,
         Count::BestHalf => found / 2,

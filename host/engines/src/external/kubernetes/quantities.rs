@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use slotwise_core::MEMORY_MIB;
+use slotwise_core::{MEMORY_MIB, NODE, STORAGE_MIB};
 
 use super::objects::{PodSpec, Quantities};
 use crate::external::Amounts;
@@ -18,8 +18,10 @@ fn level(resource: &str) -> (String, u128) {
     match resource {
         "cpu" => ("millicore".into(), 1),
         "memory" => (MEMORY_MIB.into(), MIB),
-        "ephemeral-storage" => ("storage_gib".into(), MIB << 10),
+        "ephemeral-storage" => (STORAGE_MIB.into(), MIB),
         PODS => ("pod".into(), 1000),
+        // A node may list anything, and these names are taken.
+        "millicore" | MEMORY_MIB | STORAGE_MIB | "pod" | NODE => (format!("resource/{resource}"), 1000),
         _ if resource.starts_with("hugepages-") => (format!("{resource}_mib"), MIB),
         _ => (resource.into(), 1000),
     }

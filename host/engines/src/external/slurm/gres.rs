@@ -1,6 +1,6 @@
 //! Slurm's cores, memory and generic resources as amounts.
 
-use slotwise_core::MEMORY_MIB;
+use slotwise_core::{MEMORY_MIB, NODE};
 
 use crate::external::Amounts;
 use crate::external::snapshot::add;
@@ -32,7 +32,7 @@ pub(super) fn gres(list: &str) -> impl Iterator<Item = Gres<'_>> {
         let item = item.strip_prefix("gres/").unwrap_or(item);
         let (item, detail) = item.split_once('(').unwrap_or((item, ""));
         let mut fields = item.split([':', '=']).filter(|&it| it != "gres" && it != "no_consume");
-        let name = fields.next().filter(|name| !name.is_empty())?;
+        let name = fields.next().filter(|name| !name.is_empty()).map(level_of)?;
         let mut rest: Vec<&str> = fields.collect();
         let stated =
             rest.last().and_then(|last| scaled(last)).inspect(|_| rest.truncate(rest.len() - 1));
@@ -40,6 +40,16 @@ pub(super) fn gres(list: &str) -> impl Iterator<Item = Gres<'_>> {
         let count = stated.or(counted).unwrap_or(1);
         (count > 0).then(|| Gres { name, kind: rest.first().copied(), count })
     })
+}
+
+/// A site may give a resource any name, and these are taken.
+fn level_of(name: &str) -> &str {
+    match name {
+        NODE => "gres/node",
+        CORE => "gres/core",
+        MEMORY_MIB => "gres/memory_mib",
+        name => name,
+    }
 }
 
 fn scaled(text: &str) -> Option<u64> {

@@ -189,7 +189,7 @@ fn size_flags(tracked: &TrackedRun, nodes: &[NodeRecord], tasks: Option<u32>) ->
     }
     let levels = held.iter().take(1).flat_map(|(_, amounts)| amounts.keys());
     let gres = levels.filter(|&level| level != CORE && level != MEMORY_MIB).filter_map(|level| {
-        least(level).filter(|&count| count > 0).map(|count| format!("{level}:{count}"))
+        least(level).filter(|&count| count > 0).map(|count| format!("{}:{count}", level.trim_start_matches("gres/")))
     });
     let gres = Vec::from_iter(gres).join(",");
     if !gres.is_empty() {

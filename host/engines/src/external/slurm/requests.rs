@@ -52,12 +52,12 @@ pub fn fit_request(request: &Request, cluster: &Cluster) -> Result<Request, Unev
             nodes.inside.push(Term::whole(CORE, 1));
         }
         let shares = cluster.nodes().map(|node| {
-            let counts = cluster.counts(&cluster.node_units(node).into());
+            let counts = cluster.amounts(&cluster.node_units(node).into());
             counts.get(MEMORY_MIB).unwrap_or(&0) / counts.get(CORE).unwrap_or(&1)
         });
         let share = shares.min().unwrap_or(0).saturating_mul(cores.unwrap_or(1));
         if request.count_of(MEMORY_MIB).is_none() && share > 0 {
-            nodes.inside.push(Term::whole(MEMORY_MIB, share));
+            nodes.inside.push(Term { count: Count::Exactly(share), ..Term::whole(MEMORY_MIB, 1) });
         }
     }
     Ok(Request::new(vec![nodes]))
