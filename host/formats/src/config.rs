@@ -11,7 +11,7 @@ use slotwise_core::{DEFAULT_QUEUE, Seconds};
 
 use crate::accounts::Accounts;
 use crate::cluster::GroupEntry;
-use crate::engine::{Engine, Mode};
+use crate::engine::{Engine, Gate, Mode};
 use crate::expansion::Expansion;
 use crate::on_end::{EndCommand, OnEndTable};
 use crate::outage::OutageEntry;
@@ -109,8 +109,8 @@ impl ConfigFile {
                         return Err(EngineError::NoQueueToShowIn { partition, queue, fix });
                     }
                 }
-                for (gate, queue) in &settings.gates {
-                    if *gate == settings.partition {
+                for (gate, Gate { queue, .. }) in &settings.gates {
+                    if settings.partitions().contains(gate.as_str()) {
                         return Err(EngineError::GateIsPartition { gate: gate.clone() });
                     }
                     if queues().all(|known| known != queue) {

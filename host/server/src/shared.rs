@@ -249,6 +249,7 @@ impl Shared {
                 .iter()
                 .chain(&status.active.warnings)
                 .chain(&status.mirror_warnings)
+                .chain(&status.active.node_warnings)
                 .cloned()
                 .chain(status.active.policy_loader.unknown_keys().warnings())
                 .collect(),

@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use slotwise_core::{Filter, NODE, Request, Seconds, Term, Time};
+use slotwise_core::{Count, Filter, NODE, Request, Seconds, Term, Time};
 use slotwise_formats::cluster::PropertyTable;
 use slotwise_formats::gang::GangEntry;
+use slotwise_formats::job::AlternativeEntry;
 use slotwise_formats::tasks::TaskGroupEntry;
 
 use super::mirror::Mirror;
 use crate::Owner;
 
-/// Units by leaf level. No level has none.
-pub type Amounts = BTreeMap<String, u32>;
+/// By leaf level, in the level's own measure, such as MiB. No level has none.
+pub type Amounts = BTreeMap<String, u64>;
 
 /// An engine's nodes and waiting work, at one moment.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -53,6 +54,8 @@ pub struct NodeReport {
 pub struct Load {
     /// How many.
     pub amounts: Amounts,
+    /// When they are taken, for a reservation. It is laid over whatever else uses them until then.
+    pub from: Option<Time>,
     /// When they are expected back.
     pub until: Option<Time>,
 }
@@ -73,6 +76,7 @@ pub struct ExternalJob {
     pub submitted: Time,
     pub request: String,
     pub walltime: Seconds,
+    pub or: Vec<AlternativeEntry>,
     pub part: Part,
 }
 
@@ -97,7 +101,8 @@ impl Eq for Part {}
 
 /// `{filter}/node=count/(each)`. With nothing in `each`, the nodes are taken whole.
 pub(super) fn on_nodes(filter: Vec<Filter>, count: u32, each: &Amounts) -> Request {
-    let inside = each.iter().map(|(level, &count)| Term::whole(level, count)).collect();
+    let term = |(level, &count): (&String, &u64)| Term { count: Count::Exactly(count), ..Term::whole(level, 1) };
+    let inside = each.iter().map(term).collect();
     let filter = (!filter.is_empty()).then(|| Filter::all(filter));
     Request::new(vec![Term { filter, inside, ..Term::whole(NODE, count) }])
 }

@@ -1,15 +1,21 @@
 //! Slurm's cores, memory and generic resources as amounts.
 
-use slotwise_core::MEMORY_MIB;
+use slotwise_core::{MEMORY_MIB, NODE};
 
 use crate::external::Amounts;
 use crate::external::snapshot::add;
 
 pub(super) const CORE: &str = "core";
+pub(super) const GPU: &str = "gpu";
+
+/// The level that counts the cores of the jobs of a partition with `MaxCPUsPerNode`.
+pub(super) fn capped_level(partition: &str) -> String {
+    format!("{CORE}:{partition}")
+}
 
 pub(super) fn cores_and_memory(cores: u32, memory: u32) -> Amounts {
     let levels = [(CORE, cores), (MEMORY_MIB, memory)].into_iter().filter(|&(_, count)| count > 0);
-    levels.map(|(level, count)| (level.into(), count)).collect()
+    levels.map(|(level, count)| (level.into(), count.into())).collect()
 }
 
 /// Some of a generic resource.
@@ -17,7 +23,16 @@ pub(super) fn cores_and_memory(cores: u32, memory: u32) -> Amounts {
 pub(super) struct Gres<'a> {
     pub(super) name: &'a str,
     pub(super) kind: Option<&'a str>,
-    pub(super) count: u32,
+    /// Otherwise it is marked `no_consume`, and any number of jobs can have it at once.
+    pub(super) is_counted: bool,
+    pub(super) count: u64,
+}
+
+impl Gres<'_> {
+    /// The like of `gpu:a100`, if it has a type.
+    pub(super) fn typed(&self) -> Option<String> {
+        self.kind.map(|kind| format!("{}:{kind}", self.name))
+    }
 }
 
 /// Reads the like of `gpu:a100:2(S:0,1),mps:1K`, `gres:gpu`, `gres/gpu=2` or `dongle(CNT:2)`.
@@ -32,25 +47,37 @@ pub(super) fn gres(list: &str) -> impl Iterator<Item = Gres<'_>> {
         let item = item.strip_prefix("gres/").unwrap_or(item);
         let (item, detail) = item.split_once('(').unwrap_or((item, ""));
         let mut fields = item.split([':', '=']).filter(|&it| it != "gres" && it != "no_consume");
-        let name = fields.next().filter(|name| !name.is_empty())?;
+        let name = fields.next().filter(|name| !name.is_empty()).map(level_of)?;
         let mut rest: Vec<&str> = fields.collect();
         let stated =
             rest.last().and_then(|last| scaled(last)).inspect(|_| rest.truncate(rest.len() - 1));
         let counted = detail.strip_prefix("CNT:").and_then(|it| scaled(it.trim_end_matches(')')));
         let count = stated.or(counted).unwrap_or(1);
-        (count > 0).then(|| Gres { name, kind: rest.first().copied(), count })
+        let is_counted = item.split(':').all(|it| it != "no_consume");
+        (count > 0).then(|| Gres { name, kind: rest.first().copied(), is_counted, count })
     })
 }
 
-fn scaled(text: &str) -> Option<u32> {
-    let suffix = [('K', 10), ('M', 20), ('G', 30)].into_iter().find(|&(it, _)| text.ends_with(it));
+/// A site may give a resource any name, and these are taken.
+fn level_of(name: &str) -> &str {
+    match name {
+        NODE => "gres/node",
+        CORE => "gres/core",
+        MEMORY_MIB => "gres/memory_mib",
+        name => name,
+    }
+}
+
+fn scaled(text: &str) -> Option<u64> {
+    let mut suffixes = [('K', 10), ('M', 20), ('G', 30), ('T', 40), ('P', 50)].into_iter();
+    let suffix = suffixes.find(|&(it, _)| text.ends_with(it));
     let (digits, shift) = suffix.map_or((text, 0), |(_, shift)| (&text[..text.len() - 1], shift));
-    digits.parse::<u32>().ok().map(|count| count.saturating_mul(1 << shift))
+    digits.parse::<u64>().ok().map(|count| count.saturating_mul(1 << shift))
 }
 
 pub(super) fn gres_amounts(list: &str) -> Amounts {
     let mut amounts = Amounts::new();
-    for it in gres(list) {
+    for it in gres(list).filter(|it| it.is_counted) {
         add(&mut amounts, &[(it.name.into(), it.count)].into());
     }
     amounts

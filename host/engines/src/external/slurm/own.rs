@@ -167,7 +167,7 @@ fn size_flags(tracked: &TrackedRun, nodes: &[NodeRecord], tasks: Option<u32>) ->
     let records = || nodes.iter().filter(|node| tracked.booked_on(&node.name).is_some());
     let names = Vec::from_iter(held.iter().map(|(name, _)| name.as_str())).join(",");
     let least = |level: &str| held.iter().map(|(_, it)| it.get(level).copied().unwrap_or(0)).min();
-    let cores = least(CORE).unwrap_or(1).max(1);
+    let cores = u32::try_from(least(CORE).unwrap_or(1)).unwrap_or(u32::MAX).max(1);
     let per_node = tasks.unwrap_or(1).div_ceil(held.len().max(1) as u32).clamp(1, cores);
     let mut flags = vec![
         format!("--nodelist={names}"),
@@ -187,9 +187,15 @@ fn size_flags(tracked: &TrackedRun, nodes: &[NodeRecord], tasks: Option<u32>) ->
     } else if let Some(mib @ 1..) = least(MEMORY_MIB) {
         flags.push(format!("--mem={mib}M"));
     }
-    let levels = held.iter().take(1).flat_map(|(_, amounts)| amounts.keys());
-    let gres = levels.filter(|&level| level != CORE && level != MEMORY_MIB).filter_map(|level| {
-        least(level).filter(|&count| count > 0).map(|count| format!("{level}:{count}"))
+    let levels = || held.iter().take(1).flat_map(|(_, amounts)| amounts.keys());
+    // `gpu:a100` counts the same devices as `gpu`, and Slurm takes only one of the two.
+    let is_named = |level: &&String| match level.split_once(':') {
+        Some((name, _)) => name != CORE && least(level) > Some(0),
+        None if [CORE, MEMORY_MIB].contains(&level.as_str()) => false,
+        None => !levels().any(|it| it.starts_with(&format!("{level}:")) && least(it) > Some(0)),
+    };
+    let gres = levels().filter(is_named).filter_map(|level| {
+        least(level).filter(|&count| count > 0).map(|count| format!("{}:{count}", level.trim_start_matches("gres/")))
     });
     let gres = Vec::from_iter(gres).join(",");
     if !gres.is_empty() {
