@@ -43,6 +43,10 @@ pub enum Change {
         evictions: u32,
         retry_pause: Option<RetryPause>,
     },
+    /// The job has its units, and its executor has yet to start this attempt.
+    Placed { job: JobId, attempts: u32, booking: Booking },
+    /// The executor has not started the placed job, for this cause.
+    Delayed { job: JobId, why: String },
     /// The job runs, as its attempt with this number.
     Started { job: JobId, attempts: u32, booking: Booking },
     /// The reservation is accepted.

@@ -36,6 +36,7 @@ pub struct Controller {
     pub(crate) changes: Vec<Change>,
     /// While a submission is reviewed in slices.
     pub(crate) slice: Option<Slice>,
+    pub(crate) awaits_starts: bool,
     /// Those of the paused queues that an admin paused.
     drained: BTreeSet<String>,
     wake_at: Option<Time>,
@@ -49,7 +50,7 @@ impl Controller {
             registry.add(job, None);
         }
         let (changes, drained) = (Vec::new(), BTreeSet::new());
-        Self { scheduler, policies, site, registry, changes, slice: None, drained, wake_at: None }
+        Self { scheduler, policies, site, registry, changes, slice: None, awaits_starts: false, drained, wake_at: None }
     }
 
     /// The cluster with its jobs. While a clone of it is kept, the next change copies it.
@@ -105,8 +106,10 @@ impl Controller {
 
     fn commit_cycle(&mut self, cycle: &Cycle) {
         self.wake_at = None;
+        let earlier = self.changes.len();
         self.scheduler.commit(cycle);
         self.absorb(cycle.now, None);
+        self.hold_starts(earlier);
         if cycle.faults.iter().any(|fault| fault.recovery == Recovery::Paused) {
             for (queue, pause) in self.pauses() {
                 self.changes.push(Change::Paused { queue, pause: Some(pause) });
@@ -296,11 +299,11 @@ impl Controller {
                 Change::Evicting { job, eviction: Eviction { by, until: at + Time::from(grace) } }
             }
             Effect::Ended { job, ending, reason } => {
-                self.registry.set_stopping(job, false);
+                self.registry.end_run(job);
                 Change::Ended { job, ending, at, reason, problem: problem.map(String::from) }
             }
             Effect::Queued(job) => {
-                self.registry.set_stopping(job, false);
+                self.registry.end_run(job);
                 let &Job { ref state, attempts, evictions, .. } = self.job(job);
                 let retry_pause = self.state().retry_pause(job);
                 Change::Queued { job, state: state.name(), attempts, evictions, retry_pause }

@@ -22,6 +22,8 @@ pub struct Start<'a> {
     pub cluster: &'a Cluster,
     /// What it executes. A job that a scenario or a log described has nothing.
     pub admitted: Option<&'a Arc<Admitted>>,
+    /// Whether the executor has yet to [say](Controller::on_started) that it has started.
+    pub is_awaited: bool,
 }
 
 /// Starts and stops runs: on this machine, in Slurm or Kubernetes, or on a virtual clock. Its driver
@@ -48,7 +50,8 @@ impl Controller {
     ) {
         for change in changes {
             match *change {
-                Change::Started { job, .. }
+                Change::Placed { job, .. }
+                | Change::Started { job, .. }
                 | Change::Shrunk { job, .. }
                 | Change::Walltime { job, .. } => {
                     self.start(job, executor);
@@ -79,7 +82,8 @@ impl Controller {
             && let Some(booking) = job.state.booking()
         {
             let (cluster, admitted) = (self.state().cluster(), self.admitted(job.id));
-            executor.start(Start { attempt: Attempt::of(job), job, booking, cluster, admitted });
+            let (attempt, is_awaited) = (Attempt::of(job), self.is_starting(job.id));
+            executor.start(Start { attempt, job, booking, cluster, admitted, is_awaited });
         }
     }
 

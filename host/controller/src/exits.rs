@@ -71,7 +71,7 @@ impl Controller {
         })
     }
 
-    fn current(&self, run: Attempt) -> Option<&Job> {
+    pub(crate) fn current(&self, run: Attempt) -> Option<&Job> {
         self.running(run.job()).filter(|job| Attempt::of(job) == run)
     }
 
@@ -79,6 +79,11 @@ impl Controller {
     /// moved if that does not agree with how long it was measured to last.
     fn date_run(&mut self, exit: &Exit, now: Time) -> Time {
         let (job, ended) = (exit.attempt.job(), exit.at.min(now));
+        if self.is_starting(job) {
+            // It never ran, so there is no time to charge.
+            self.apply(Event::Redate(job, ended));
+            return ended;
+        }
         let is_lost = exit.ending().outcome == Outcome::Lost;
         if exit.seconds.is_none() && !is_lost {
             return ended;

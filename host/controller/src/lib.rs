@@ -25,6 +25,7 @@ mod runs;
 mod selection;
 mod simulation;
 mod snapshot;
+mod starts;
 mod submit;
 mod turns;
 mod update;

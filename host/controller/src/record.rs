@@ -70,6 +70,8 @@ pub struct JobRecord {
     pub evictions: u32,
     /// What a retry or a waiver by hand has left on it.
     pub pending_action: Option<PendingAction>,
+    /// Whether its executor has been given it, and has not started it.
+    pub is_starting: bool,
     /// Whether its executor has been told to stop it.
     pub is_stopping: bool,
     /// The eviction that is under way.

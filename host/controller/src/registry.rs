@@ -22,6 +22,7 @@ pub(crate) struct Registry {
     admitted: HashMap<JobId, Arc<Admitted>>,
     gangs: HashMap<JobId, Gang>,
     stopping: HashSet<JobId>,
+    starting: HashSet<JobId>,
 }
 
 impl Registry {
@@ -65,6 +66,27 @@ impl Registry {
 
     pub(crate) fn next_rank(&self, gang: JobId, group: &str) -> u32 {
         self.gangs.get(&gang).and_then(|gang| gang.next_ranks.get(group)).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn is_starting(&self, job: JobId) -> bool {
+        !self.starting.is_empty() && self.starting.contains(&job)
+    }
+
+    pub(crate) fn starting_count(&self) -> usize {
+        self.starting.len()
+    }
+
+    pub(crate) fn set_starting(&mut self, job: JobId, is_starting: bool) {
+        if is_starting {
+            self.starting.insert(job);
+        } else if !self.starting.is_empty() {
+            self.starting.remove(&job);
+        }
+    }
+
+    pub(crate) fn end_run(&mut self, job: JobId) {
+        self.set_starting(job, false);
+        self.set_stopping(job, false);
     }
 
     pub(crate) fn is_stopping(&self, job: JobId) -> bool {

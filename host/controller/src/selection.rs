@@ -93,7 +93,7 @@ impl Controller {
             let is_named = named.contains(id);
             let is_match = (!has_ids || is_named || ranges.contains(id) || ranges.contains(whole))
                 && action.applies_to(&job.state)
-                && selection.state.as_ref().is_none_or(|state| state == job.state.name())
+                && selection.state.as_ref().is_none_or(|state| state == self.shown_state(job))
                 && selection.passes(group);
             let is_anothers =
                 matches!(selection.whose, Whose::Own(uid) if uid != group.owner.uid && !is_named);

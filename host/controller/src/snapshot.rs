@@ -96,6 +96,7 @@ impl Controller {
         let mut jobs = jobs_of(&records)?;
         for (job, record) in jobs.iter().zip(&records) {
             self.registry.add(job, Some(&record.admitted));
+            self.registry.set_starting(job.id, record.is_starting);
             self.registry.set_stopping(job.id, record.is_stopping);
         }
         // The ended jobs stay just long enough for the dependencies to see them.
@@ -178,6 +179,7 @@ impl Controller {
             attempts: job.attempts,
             evictions: job.evictions,
             pending_action: job.pending_action,
+            is_starting: self.registry.is_starting(id),
             is_stopping: self.registry.is_stopping(id),
             eviction: self.state().eviction(id),
             retry_pause: self.state().retry_pause(id),

@@ -258,6 +258,7 @@ fn first_records(
         attempts: 0,
         evictions: 0,
         pending_action: None,
+        is_starting: false,
         is_stopping: false,
         eviction: None,
         retry_pause: None,

@@ -76,6 +76,7 @@ pub use scheduler::sizing::Sizing;
 pub use scheduler::walltime::WalltimeError;
 pub use scheduler::{Effect, Event, Refusal, Scheduler};
 pub use state::facts::{Fact, FactError, FactId, Facts};
+pub use state::hindrances::Hindrance;
 pub use state::retry_pauses::RetryPause;
 pub use state::symbols::Symbol;
 pub use state::validate::{Broken, Invariant};

@@ -57,6 +57,8 @@ pub(crate) struct Status {
     pub(crate) troubles: Troubles,
     /// By name, once an engine has been heard from. A node that it has dropped is not here.
     pub(crate) nodes: Option<Arc<BTreeMap<String, NodeStatus>>>,
+    /// The nodes on which the engine has lately not started a job, by name.
+    pub(crate) node_pauses: Arc<BTreeMap<String, slotwise_engines::external::NodePause>>,
     pub(crate) counters: Counters,
 }
 
@@ -113,6 +115,7 @@ impl Shared {
             shadow: None,
             troubles: Troubles::default(),
             nodes: None,
+            node_pauses: Arc::default(),
             counters: Default::default(),
         };
         let shared = Arc::new(Self {

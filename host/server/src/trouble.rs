@@ -17,6 +17,8 @@ pub(crate) enum Trouble {
     Keeper,
     /// The daemon's thread has been in one turn for too long.
     Loop,
+    /// A gate of Slurm's is open or missing, so its jobs are not adopted.
+    Gate,
     /// A policy has failed too often in a queue.
     SetAside,
     /// Forecasts cannot be made, or not by the chosen policies.
@@ -33,6 +35,7 @@ impl Trouble {
         Self::Engine,
         Self::Keeper,
         Self::Loop,
+        Self::Gate,
         Self::SetAside,
         Self::Forecast,
         Self::OnEnd,
@@ -47,6 +50,7 @@ impl Trouble {
             Self::Engine => "engine",
             Self::Keeper => "keeper",
             Self::Loop => "loop",
+            Self::Gate => "gate",
             Self::SetAside => "set-aside",
             Self::Forecast => "forecast",
             Self::OnEnd => "on-end",
@@ -55,7 +59,7 @@ impl Trouble {
 
     /// Whether no job starts for as long as it lasts.
     fn stops_jobs(self) -> bool {
-        !matches!(self, Self::Loop | Self::SetAside | Self::Forecast | Self::OnEnd)
+        !matches!(self, Self::Loop | Self::Gate | Self::SetAside | Self::Forecast | Self::OnEnd)
     }
 }
 

@@ -35,7 +35,7 @@ impl Call {
                 && entry.is_besteffort() == self.is_besteffort
                 && !entry.is_reservation
                 && entry.elastic.is_none()
-                && state.retry_pauses.lasting(job, state.now).is_none()
+                && !state.is_backing_off(job)
                 && state.deferrals.reason(job).is_none()
                 && state.gathering(entry).is_none()
                 && state.throttling(entry).is_none()

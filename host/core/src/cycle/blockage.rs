@@ -28,6 +28,7 @@ impl State {
                     !containers.get_or_insert_with(|| self.waiting_containers()).contains(&**name)
                 }
                 Reason::Quota(breach) => breach.is_alone && self.quotas.calendar.is_none(),
+                Reason::Hindered(hindrance) => hindrance.is_lasting,
                 Reason::NeverFits(_)
                 | Reason::Unavailable
                 | Reason::Held

@@ -70,6 +70,9 @@ impl Pauses {
         if let Some(cause) = self.0.cause(entry.queue) {
             return Some(Reason::Paused { cause: Arc::clone(cause) });
         }
+        if let Some(hindrance) = state.hindrance(entry.job.id) {
+            return Some(Reason::Hindered(hindrance.clone()));
+        }
         if let Some(retry_pause) = state.retry_pauses.lasting(entry.job.id, state.now) {
             return Some(Reason::RetryPause(retry_pause));
         }

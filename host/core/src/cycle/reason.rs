@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::{
-    Breach, GangReason, Hook, JobId, LocalTime, Measure, Misfit, Outcome, Progress, RetryPause,
+    Breach, GangReason, Hindrance, Hook, JobId, LocalTime, Measure, Misfit, Outcome, Progress, RetryPause,
     Time,
 };
 
@@ -56,6 +56,8 @@ pub enum Reason {
     DeferFailed(Arc<str>),
     /// Its last attempts were over at once, and it pauses before the next.
     RetryPause(RetryPause),
+    /// The engine would not start it.
+    Hindered(Hindrance),
     /// Only this many tasks of its array may run at once, and others are ahead of it.
     Throttled(u32),
     /// Its queue is paused.
@@ -181,7 +183,8 @@ impl Reason {
             Self::Protected { .. } => "protected",
             Self::TooManyEvictions(_) => "too-many-evictions",
             Self::EvictedInVain(_) => "evicted-in-vain",
-            Self::Refused(_) => "refused",
+            Self::Refused(_) | Self::Hindered(Hindrance { is_lasting: true, .. }) => "refused",
+            Self::Hindered(_) => "held-back",
             Self::Ungranted(_) | Self::DeferredBy { .. } | Self::BeforeBegin(_) => "deferred",
             Self::Spare(_) => "spare",
             Self::NoRoom => "no-room",
@@ -206,6 +209,7 @@ impl fmt::Display for Reason {
             Self::DeferredBy { policy, until, why } => deferral(policy, *until, why, f),
             Self::DeferFailed(policy) => write!(f, "waits for the failed defer policy `{policy}`"),
             Self::RetryPause(pause) => pause.fmt(f),
+            Self::Hindered(hindrance) => f.write_str(&hindrance.why),
             Self::Throttled(most) => write!(f, "waits its turn: its array runs {most} at a time"),
             Self::Paused { cause } => write!(f, "is in a paused queue: {cause}"),
             Self::Blocked { on, kind, upstream } => {

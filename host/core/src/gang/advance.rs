@@ -148,7 +148,7 @@ impl State {
                 && self.dependencies.are_open(task)
                 && !self.paused.contains(task.queue)
                 && task.job.attributes.begin <= Some(self.now)
-                && self.retry_pauses.lasting(task.job.id, self.now).is_none()
+                && !self.is_backing_off(task.job.id)
         };
         let (mut misfits, mut in_vain) = (Vec::new(), HashSet::default());
         for task in

@@ -17,7 +17,7 @@ use crate::cycle::wake_ups::WakeUps;
 use crate::ledger::{Charge, Usage, Weights, Zones};
 use crate::{
     Admission, Alternative, Booking, Churn, Cluster, Ending, EvictedBy, Eviction, Fact, FactError,
-    FactId, Fault, Hook, Job, JobId, JobState, Misfit, Note, Observation, Outage, Outcome,
+    FactId, Fault, Hindrance, Hook, Job, JobId, JobState, Misfit, Note, Observation, Outage, Outcome,
     PendingAction, Policies, Quotas, Reason, Recovery, Report, RetryPause, Seconds, Sizing, State,
     Time, UnitSet, WalltimeError, Zone,
 };
@@ -35,7 +35,9 @@ pub enum Event {
     TakeOut(Vec<JobId>),
     /// At this time, these running jobs get this walltime, which counts from the start of each.
     SetWalltime(Vec<JobId>, Seconds, Time),
-    /// The time of day has been set. As it now reads, this running job started at this time.
+    /// The engine holds this running job to this walltime, whatever was promised to others.
+    ImposeWalltime(JobId, Seconds),
+    /// This running job started at this time: the engine says so, or the time of day has been set.
     Redate(JobId, Time),
     /// A running job has ended, at this time.
     End(JobId, Ending, Time),
@@ -60,6 +62,8 @@ pub enum Event {
     Forget(JobId),
     /// These are all the outages from now on, besides that of the cluster's own down units.
     SetOutages(Vec<Outage>),
+    /// These are all the jobs that the engine would not start, from now on.
+    SetHindrances(BTreeMap<JobId, Hindrance>),
     /// These are all the quotas from now on.
     SetQuotas(Arc<Quotas>),
     /// This running job was [told to go](Effect::Evict) earlier.
@@ -284,6 +288,8 @@ impl Scheduler {
             Event::Restore(jobs) => self.state_mut().restore(jobs),
             Event::TakeOut(jobs) => return self.state_mut().take_out(&jobs),
             Event::SetWalltime(jobs, walltime, at) => return self.on_walltime(&jobs, walltime, at),
+            Event::ImposeWalltime(job, walltime) => return self.impose_walltime(job, walltime),
+            Event::SetHindrances(all) => self.state_mut().hindrances = Arc::new(all),
             Event::Redate(job, start) => return self.on_redate(job, start),
             Event::End(job, ending, at) => return self.on_end(job, ending, at),
             Event::Unstart(job) => return self.on_unstart(job),

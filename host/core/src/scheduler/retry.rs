@@ -75,8 +75,10 @@ impl Scheduler {
             matches!(state, JobState::Running(_))
         })?;
         let state = self.state_mut();
-        // Whatever kept it from starting may well last.
-        if let Some(start) = state.entries[&id].job.state.booking().map(|run| run.start) {
+        // Whatever kept it from starting may well last. An engine that names a hindrance sets the pace.
+        if state.hindrance(id).is_none()
+            && let Some(start) = state.entries[&id].job.state.booking().map(|run| run.start)
+        {
             state.retry_pauses.count_failure(id, start);
         }
         let job = &mut state.entry_mut(id).job;

@@ -49,6 +49,15 @@ impl Scheduler {
         }
         Ok(())
     }
+
+    pub(crate) fn impose_walltime(&mut self, job: JobId, walltime: Seconds) -> Result<(), Refusal> {
+        let is_running = |state: &JobState| matches!(state, JobState::Running(_));
+        self.expect(job, "given another end", "a running job", is_running)?;
+        let walltime = walltime.clamp(1, SECONDS_MAX);
+        self.state_mut().rebook(job, |booking| booking.walltime = walltime);
+        self.effects.push(Effect::Walltime(job, walltime));
+        Ok(())
+    }
 }
 
 impl State {

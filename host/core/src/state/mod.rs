@@ -5,6 +5,7 @@ pub(crate) mod entries;
 pub(crate) mod entry;
 mod evictions;
 pub(crate) mod facts;
+pub(crate) mod hindrances;
 mod indexes;
 pub(crate) mod paused;
 mod restore;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 use deferrals::Deferrals;
 use evictions::Evictions;
 use facts::Facts;
+use hindrances::Hindrance;
 use indexes::Indexes;
 use paused::PausedQueues;
 use retry_pauses::{RetryPause, RetryPauses};
@@ -70,6 +72,7 @@ pub struct State {
     pub(crate) indexes: Indexes,
     pub(crate) evictions: Evictions,
     pub(crate) retry_pauses: RetryPauses,
+    pub(crate) hindrances: Arc<BTreeMap<JobId, Hindrance>>,
     pub(crate) throttles: Throttles,
     pub(crate) elastic: ElasticJobs,
     pub(crate) quotas: Arc<Quotas>,
@@ -105,6 +108,7 @@ impl State {
             indexes: Indexes::default(),
             evictions: Evictions::default(),
             retry_pauses: RetryPauses::default(),
+            hindrances: Arc::default(),
             throttles: Throttles::default(),
             elastic: ElasticJobs::default(),
             quotas: Arc::default(),

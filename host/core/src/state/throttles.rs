@@ -60,8 +60,10 @@ impl State {
         for Throttle { waiting, booked, last_open } in self.throttles.0.values_mut() {
             let most = waiting.first().and_then(|task| self.entries[task].throttle);
             let room = most.map_or(0, |most| most.get().saturating_sub(*booked));
-            let ready =
-                waiting.iter().filter(|&&task| self.retry_pauses.lasting(task, self.now).is_none());
+            let ready = waiting.iter().filter(|&task| {
+                !self.hindrances.contains_key(task)
+                    && self.retry_pauses.lasting(*task, self.now).is_none()
+            });
             *last_open = ready.take(room as usize).last().copied();
         }
     }

@@ -4,6 +4,7 @@
 //! looks at what does, and acts on the difference. So after a break on either side there is nothing
 //! to replay: the daemon sends its running jobs again, and the engine looks again.
 
+mod hindrances;
 mod kubernetes;
 mod run_table;
 mod slurm;
@@ -12,6 +13,7 @@ mod snapshot;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use hindrances::{Hindrances, NodePause, OwnJobs, Whom};
 use slotwise_controller::Admitted;
 use slotwise_core::{Seconds, Time};
 use slotwise_formats::engine::Engine;
@@ -49,8 +51,10 @@ pub enum EngineCommand {
 pub struct Run {
     /// Which run of which job.
     pub attempt: Attempt,
-    /// When it was decided on.
+    /// When it was decided on, or else when the engine has said that it started.
     pub start: Time,
+    /// Whether the daemon waits to hear that it has [started](News::Started).
+    pub is_awaited: bool,
     /// How long it may run.
     pub walltime: Seconds,
     /// What it holds of each node.
@@ -71,8 +75,16 @@ pub enum Work {
 /// What an engine tells the daemon.
 #[derive(Debug)]
 pub enum News {
-    /// How things stand. One comes before each of the next two.
+    /// How things stand. One comes before whatever frees units that a run has used.
     Snapshot(ClusterSnapshot),
+    /// A run began at this time, and has this walltime. It is said again if either changes.
+    Started(Attempt, Time, Seconds),
+    /// A run has not begun yet, for a cause that completes "job 7 ...".
+    Delayed(Attempt, String),
+    /// These are all that the engine would not start, from now on.
+    Hindered(Hindrances),
+    /// Why some gates are not served, or with `None` that all are.
+    RefusedGates(Option<String>),
     /// A run has ended.
     Exited(Exit),
     /// A run has not started, and no longer can.

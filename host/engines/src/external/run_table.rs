@@ -9,7 +9,7 @@ use super::{Amounts, ClusterSnapshot, EngineCommand, News, Run, UNLIMITED};
 use crate::Attempt;
 
 /// A run that has not started this long after it was decided on is taken back, and planned afresh.
-const START_PATIENCE: Time = 30;
+pub(super) const START_PATIENCE: Time = 30;
 
 /// An unchanged snapshot is repeated this often, so that refused external jobs get another hearing.
 const REPEAT: Duration = Duration::from_secs(30);
@@ -109,6 +109,11 @@ impl<P: Default> RunTable<P> {
         for ending in endings {
             (self.hear)(ending);
         }
+    }
+
+    /// For news that needs no snapshot before it.
+    pub(super) fn tell(&self, news: News) {
+        (self.hear)(news);
     }
 
     pub(super) fn report_unreachable(&mut self, cause: &dyn std::error::Error) {

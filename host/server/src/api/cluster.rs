@@ -28,9 +28,12 @@ pub(super) async fn nodes(State(shared): App) -> Result<Response> {
         let status = shared.status();
         (std::sync::Arc::clone(&status.active), status.nodes.clone())
     };
-    let now = shared.now();
+    let (now, pauses) = (shared.now(), std::sync::Arc::clone(&shared.status().node_pauses));
     let nodes = move |store: &Store| {
         let (cluster, mut drains) = (&active.cluster, store.drains()?);
+        for (node, pause) in &*pauses {
+            drains.entry(node.clone()).or_default().push(pause.into());
+        }
         let (mut jobs, mut spans) = (BTreeMap::<NodeId, Vec<u64>>::new(), Vec::new());
         for running in store.running()? {
             let units = running.units.intersection(&cluster.units().into());

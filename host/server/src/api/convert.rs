@@ -5,6 +5,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use slotwise_controller::ErrorKind;
 use slotwise_core::{Totals, Weights};
+use slotwise_engines::external::NodePause;
 
 use crate::problem::{Kind, Problem};
 use crate::store::{
@@ -39,6 +40,12 @@ impl IntoResponse for Problem {
 impl From<Drain> for store::Drain {
     fn from(Drain { reason, from, until }: Drain) -> Self {
         Self { reason, from, until }
+    }
+}
+
+impl From<&NodePause> for store::Drain {
+    fn from(NodePause { why, from, until }: &NodePause) -> Self {
+        Self { reason: why.clone(), from: Some(*from), until: Some(*until) }
     }
 }
 

@@ -26,7 +26,7 @@ const WAITS_FOR_MAX: usize = 10;
 fn mention(row: &JobRow, forecast: &Forecast) -> Mention {
     let mention = forecast.mentions.get(&row.id).copied().unwrap_or_default();
     match row.state.as_str() {
-        "waiting" => mention,
+        "waiting" if !row.is_starting() => mention,
         "reserved" => Mention { delay: mention.delay, ..Mention::default() },
         _ => Mention::default(),
     }
@@ -53,6 +53,9 @@ fn evicted_for(row: &JobRow) -> EvictedBy {
 /// Why a job waits, or why it could not run.
 fn why(row: &JobRow, forecast: &Forecast, is_visible: bool) -> Option<String> {
     match (reason(row, forecast), booking(row, forecast)) {
+        _ if row.is_starting() && !row.is_stopping => {
+            row.reason.clone().or_else(|| Some("is placed, and waits for Slurm to start it".into()))
+        }
         _ if let Some(problem) = forecast.obstacle.as_ref().filter(|_| row.state == "waiting") => {
             Some(format!("cannot start, since {problem}"))
         }
@@ -86,8 +89,9 @@ fn why(row: &JobRow, forecast: &Forecast, is_visible: bool) -> Option<String> {
 pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Outlook) -> JobView {
     let (submission, spec) = (&row.submission, &row.submission.spec);
     let is_visible = caller.may_touch(submission.owner.uid);
+    let (is_starting, attempts) = (row.is_starting(), row.starts());
     let booked = booking(&row, forecast).map(|booking| booking.start);
-    let is_open = row.state == "waiting" && booked.is_none_or(|start| forecast.may_defer(start));
+    let is_open = row.state == "waiting" && !is_starting && booked.is_none_or(|start| forecast.may_defer(start));
     let estimate =
         is_open.then(|| forecast.estimate(row.id)).flatten().filter(|&it| Some(it) > booked);
     let chosen = row.chosen();
@@ -122,13 +126,13 @@ pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Outlook) -> JobView 
         command: is_visible.then(|| spec.command.clone()),
         labels: is_visible.then(|| spec.labels.clone()),
         submitted: submission.submitted,
-        predicted_start: estimate.or(booked),
+        predicted_start: estimate.or(booked).or(row.started.filter(|_| is_starting)),
         estimated: estimate.is_some(),
-        started: row.started,
+        started: row.started.filter(|_| !is_starting),
         ended: row.ended,
         units: row.units,
         exit_code: row.exit_code,
-        attempts: row.attempts,
+        attempts,
         peak_mib: row.measured.peak_mib,
         cpu_seconds: row.measured.cpu_seconds,
         held_mib: row.measured.held_mib,
@@ -215,6 +219,7 @@ pub(super) async fn explain(
             code: reason(&row, &forecast)
                 .map(Reason::code)
                 .or(booking.map(|_| "planned"))
+                .or(row.is_starting().then_some("starting"))
                 .map(String::from),
             rank: ranking.map(|(_, index)| index + 1),
             ranked: ranking.map(|(ranking, _)| ranking.jobs.len()),

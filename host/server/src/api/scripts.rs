@@ -96,6 +96,6 @@ pub(super) fn files_of(row: &JobRow, active: &Active) -> JobFiles {
     };
     let Streams { output, error, .. } = Streams::filled(&group.spec, fields);
     let [output, error] = [output, error].map(|path| Some(path?.to_string_lossy().into_owned()));
-    let (started, ended) = (row.attempts > 0, row.ended.is_some());
+    let (started, ended) = (row.starts() > 0, row.ended.is_some());
     JobFiles { output, error, uid: group.owner.uid, started, ended }
 }

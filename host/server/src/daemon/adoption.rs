@@ -76,6 +76,11 @@ impl Adoptions {
         Some(key.clone())
     }
 
+    /// The live jobs of the external job with this key.
+    pub(super) fn jobs_of(&self, key: &str) -> impl Iterator<Item = JobId> {
+        self.live.get(key).into_iter().flat_map(|adoption| adoption.live.iter().copied())
+    }
+
     /// Returns where the answer to its submission goes.
     pub(super) fn await_admission(&mut self, external_job: &Arc<ExternalJob>) -> Reply<Submitted> {
         let (reply, answer) = oneshot::channel();

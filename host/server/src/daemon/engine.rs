@@ -24,6 +24,9 @@ impl Daemon {
 
     pub(super) fn on_linked(&mut self, link: Link) {
         self.executors.link_engine(link);
+        if matches!(self.engine(), Some(Engine::Slurm(_))) {
+            self.controller.await_starts();
+        }
         // Every start passes through this, so it is not worth a line in the log.
         let silence = self.engine().map(|engine| format!("{} has not answered yet", engine.name()));
         self.shared.status().troubles.set(Trouble::Engine, silence);
@@ -34,6 +37,14 @@ impl Daemon {
     pub(super) fn on_news(&mut self, news: News) {
         match news {
             News::Snapshot(snapshot) => self.outside.keep_snapshot(snapshot),
+            News::Started(run, start, walltime) => {
+                if self.controller.on_started(run, start, walltime, self.shared.now()) {
+                    self.pace.request();
+                }
+            }
+            News::Delayed(run, why) => self.controller.on_delay(run, why),
+            News::Hindered(hindrances) => self.on_hindrances(hindrances),
+            News::RefusedGates(problem) => drop(self.shared.set_trouble(Trouble::Gate, problem)),
             News::Exited(exit) => self.on_exit(&exit),
             News::Unstarted(run) => self.on_unstarted(run),
             News::Unreachable(cause) => {

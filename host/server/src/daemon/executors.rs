@@ -263,7 +263,7 @@ struct EngineExecutor<'a> {
 
 impl Executor for EngineExecutor<'_> {
     fn start(&mut self, run: Start<'_>) {
-        let Start { attempt, job, booking, cluster, admitted: Some(admitted) } = run else {
+        let Start { attempt, job, booking, cluster, admitted: Some(admitted), is_awaited } = run else {
             return;
         };
         let work = match &admitted.spec.adopted {
@@ -287,6 +287,7 @@ impl Executor for EngineExecutor<'_> {
         self.commands.push(external::EngineCommand::Run(Run {
             attempt,
             start,
+            is_awaited,
             walltime,
             nodes,
             work,

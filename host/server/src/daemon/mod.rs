@@ -22,6 +22,7 @@ mod pace;
 mod prune;
 mod requests;
 mod rights;
+mod setbacks;
 #[cfg(test)]
 mod simulation;
 mod submit;
@@ -59,6 +60,7 @@ use notices::Notices;
 use outside::Outside;
 use pace::Pace;
 use rights::NameHolders;
+use setbacks::Setbacks;
 use write::Unwritten;
 
 /// The most messages in one turn, so that a flood of them cannot keep cycles from running.
@@ -77,6 +79,7 @@ pub(crate) struct Daemon {
     executors: Executors,
     outside: Outside,
     adoptions: Adoptions,
+    setbacks: Setbacks,
     group_lookup: GroupLookup,
     /// Submissions, retries and updates. The other actions have their own, so no `cancel` waits for those.
     admissions: Backlog,
@@ -107,6 +110,7 @@ impl Daemon {
             executors: Executors::default(),
             outside: Outside::new(store.inventory()?),
             adoptions: Adoptions::default(),
+            setbacks: Setbacks::default(),
             group_lookup: GroupLookup::default(),
             admissions: Backlog::default(),
             actions: Backlog::default(),
@@ -186,6 +190,7 @@ impl Daemon {
         self.read_snapshot();
         self.adopt_looked_up();
         self.admit();
+        self.hinder_new_jobs();
         if self.unwritten.is_awaited() {
             self.write();
         }
@@ -251,6 +256,7 @@ impl Daemon {
     fn set_outages(&mut self) {
         let mut outages = self.active.outages.clone();
         outages.extend_from_slice(self.outside.outages());
+        outages.extend(self.setbacks.outages(&self.active.cluster));
         outages.extend(self.drains.outages(&self.active.cluster));
         self.controller.set_outages(outages).expect("the outages are of this cluster");
     }

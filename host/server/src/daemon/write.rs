@@ -143,6 +143,7 @@ impl Daemon {
         if let Some(admitted) = self.controller.admitted(job) {
             self.holders.add(job, admitted);
             self.adoptions.add(job, admitted);
+            self.setbacks.note_new_job();
             if let Some(live) = self.controller.state().job(job)
                 && !self.active.is_admin(admitted.owner.uid, &admitted.user)
             {
@@ -166,8 +167,9 @@ impl Daemon {
         let (state, mut status) = (self.controller.state(), self.shared.status());
         let reserved =
             state.booked().filter(|job| matches!(job.state, JobState::Reserved(_))).count();
-        status.counters.queued = state.queued().len() + reserved;
-        status.counters.running = state.booked().len() - reserved;
+        let unstarted = reserved + self.controller.starting_count();
+        status.counters.queued = state.queued().len() + unstarted;
+        status.counters.running = state.booked().len() - unstarted;
         status.paused =
             state.paused_queues().map(|(queue, cause)| (queue.into(), cause.into())).collect();
         drop(status);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rusqlite::{Result, params};
 use slotwise_controller::{Change as JobChange, Pause};
-use slotwise_core::{JobId, Note, PendingAction};
+use slotwise_core::{Booking, JobId, Note, PendingAction};
 
 use super::{Drain, Store, signed, to_json};
 use crate::inventory::Inventory;
@@ -56,16 +56,23 @@ impl Store {
         }
     }
 
+    /// A job that is starting is stored as `waiting`, with its booking. So it waits for every query.
+    fn book(&self, job: JobId, state: &str, attempts: u32, booking: &Booking) -> Result<()> {
+        self.execute(
+            "UPDATE jobs SET state = ?, started_request = (SELECT request FROM submissions s WHERE s.id = submission), attempts = ?, started = ?, units = ?, alternative = ?, walltime = ?, reason = NULL WHERE id = ?",
+            params![state, attempts, booking.start, booking.units.to_string(), booking.alternative, booking.walltime, signed(job.0)],
+        )
+    }
+
     fn record_of_job(&self, change: &JobChange) -> Result<()> {
         match change {
             JobChange::Queued { job, state, attempts, evictions, retry_pause } => self.execute(
                 "UPDATE jobs SET state = ?, attempts = ?, evictions = ?, quick_failures = ?, quick_failure_at = ?, is_stopping = 0, started = NULL, units = NULL, alternative = 0, walltime = NULL, reserved_for = NULL, evicted_until = NULL, ended = NULL, exit_code = NULL, reason = NULL, used_mib = NULL, cpu_seconds = NULL, held_mib = NULL, held_cores = NULL WHERE id = ?",
                 params![state, attempts, evictions, retry_pause.map(|it| it.failures), retry_pause.map(|it| it.since), signed(job.0)],
             ),
-            JobChange::Started { job, attempts, booking } => self.execute(
-                "UPDATE jobs SET state = 'running', started_request = (SELECT request FROM submissions s WHERE s.id = submission), attempts = ?, started = ?, units = ?, alternative = ?, walltime = ? WHERE id = ?",
-                params![attempts, booking.start, booking.units.to_string(), booking.alternative, booking.walltime, signed(job.0)],
-            ),
+            JobChange::Placed { job, attempts, booking } => self.book(*job, "waiting", *attempts, booking),
+            JobChange::Started { job, attempts, booking } => self.book(*job, "running", *attempts, booking),
+            JobChange::Delayed { job, why } => self.execute("UPDATE jobs SET reason = ? WHERE id = ?", params![why, signed(job.0)]),
             JobChange::Reserved { job, booking } => self.execute(
                 "UPDATE jobs SET state = 'reserved', reserved_for = ?, units = ?, alternative = ?, walltime = ? WHERE id = ?",
                 params![booking.start, booking.units.to_string(), booking.alternative, booking.walltime, signed(job.0)],
@@ -91,7 +98,8 @@ impl Store {
                 params![run.peak_mib.map(signed), run.cpu_seconds, run.held_mib.map(signed), run.held_cores, signed(job.0)],
             ),
             JobChange::Ended { job, ending, at, reason, problem } => self.execute(
-                "UPDATE jobs SET state = ?, is_stopping = 0, mark = NULL, quick_failures = NULL, quick_failure_at = NULL, evicted_until = NULL, ended = coalesce(ended, ?), exit_code = ?, reason = ? WHERE id = ?",
+                "UPDATE jobs SET attempts = attempts - (state = 'waiting' AND started IS NOT NULL), started = iif(state = 'waiting', NULL, started), units = iif(state = 'waiting', NULL, units),
+                    state = ?, is_stopping = 0, mark = NULL, quick_failures = NULL, quick_failure_at = NULL, evicted_until = NULL, ended = coalesce(ended, ?), exit_code = ?, reason = ? WHERE id = ?",
                 params![ending.outcome.name(), at, ending.exit_code, reason.as_ref().map(ToString::to_string).or(problem.clone()), signed(job.0)],
             ),
             JobChange::Noted(Note { plugin, key, value: Some(value) }) => self.execute("REPLACE INTO notes (plugin, key, value) VALUES (?, ?, ?)", params![plugin, key, &**value]),

@@ -85,6 +85,7 @@ impl JobRow {
         let by = EvictedBy::restored(self.evicted_by, self.submission.spec.elastic.is_some());
         Ok(JobRecord {
             id: self.id,
+            is_starting: self.is_starting(),
             admitted: self.submission,
             task: self.task,
             after: self.after,
@@ -98,6 +99,16 @@ impl JobRow {
         })
     }
 
+    /// Whether an engine has been given it, and has not started it.
+    pub(crate) fn is_starting(&self) -> bool {
+        self.state == "waiting" && self.started.is_some()
+    }
+
+    /// How often it has really been started.
+    pub(crate) fn starts(&self) -> u32 {
+        self.attempts.saturating_sub(self.is_starting().into())
+    }
+
     fn job_state(&self) -> Option<JobState> {
         let booking = || {
             Some(Booking {
@@ -108,6 +119,7 @@ impl JobRow {
             })
         };
         Some(match self.state.as_str() {
+            _ if self.is_starting() => JobState::Running(booking()?),
             "waiting" => JobState::Waiting,
             "held" => JobState::Held,
             "running" => JobState::Running(booking()?),

@@ -33,7 +33,7 @@ impl Store {
         }
         if revision.holds {
             let sql =
-                "UPDATE jobs SET state = 'held' WHERE id BETWEEN ? AND ? AND state = 'waiting'";
+                "UPDATE jobs SET state = 'held' WHERE id BETWEEN ? AND ? AND state = 'waiting' AND started IS NULL";
             self.execute(sql, [first, last])?;
         }
         let asked = asked.as_ref().map(to_json).transpose()?;

@@ -367,7 +367,7 @@ pub struct BlockedJob {
 pub struct Explanation {
     #[serde(flatten)]
     pub job: JobView,
-    /// A word for `reason`: `planned`, or one of those in the output of `plan`.
+    /// A word for `reason`: `planned`, `starting`, `held-back`, or one of those in the output of `plan`.
     pub code: Option<String>,
     /// Its place in the order of its group of queues, from 1.
     pub rank: Option<usize>,

@@ -71,6 +71,12 @@ pub(super) fn update(id: &str, fields: &[(&str, &str)]) -> Result<(), Error> {
     .map(drop)
 }
 
+/// With only the rights of the job's owner.
+pub(super) fn update_as(uid: u32, id: &str, (key, value): (&str, &str)) -> Result<(), Error> {
+    let (uid, job, field) = (format!("--uid={uid}"), format!("JobId={id}"), format!("{key}={value}"));
+    run("scontrol", &[uid.as_str(), "update", &job, &field]).map(drop)
+}
+
 /// It succeeds for any id, so only the next look tells what it did.
 pub(super) fn cancel(id: &str, flags: &[&str]) -> Result<(), Error> {
     run("scancel", &[flags, &[id]].concat()).map(drop)

@@ -23,6 +23,8 @@ pub enum Error {
     OddValue { subject: &'static str, key: &'static str, value: String },
     #[error("it has no nodes in a partition `{0}`; see `engine.partition`")]
     EmptyPartition(String),
+    #[error("{path} cannot be read here: {cause}")]
+    UnreadableLog { path: String, cause: io::Error },
     #[error("the job cannot be written out: {0}")]
     Unwritable(io::Error),
     #[error(transparent)]
@@ -30,6 +32,13 @@ pub enum Error {
 }
 
 impl Error {
+    /// Slurm's words, if it has understood a command and turned it down.
+    pub(super) fn objection(&self) -> Option<&str> {
+        let Self::Failed { complaint, .. } = self else { return None };
+        let is_passing = ["timed out", "temporarily", "Unable to contact", "Zero Bytes"];
+        (!is_passing.iter().any(|words| complaint.contains(words))).then_some(complaint)
+    }
+
     pub(super) fn odd_line(line: &str) -> Self {
         Self::OddLine(slotwise_formats::text::excerpt(line, 100))
     }

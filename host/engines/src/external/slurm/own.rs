@@ -1,11 +1,7 @@
 //! Jobs that were submitted to slotwise, and that it hands to `sbatch`.
-//!
-//! A controller that crashes forgets its last seconds, and any forgets a job minutes after its end.
-//! So each run leaves a *receipt* beside its log: a link that it makes before anything else, and
-//! that ends up holding its exit status. A second copy of the run finds the link, and does nothing.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use slotwise_controller::Admitted;
 use slotwise_core::{JobId, MEMORY_MIB, Outcome, Time};
@@ -14,10 +10,11 @@ use super::commands::{cancel, run};
 use super::error::Error;
 use super::gres::CORE;
 use super::listing::{JobRecord, NodeRecord};
-use super::{Step, TrackedRun, scripts};
+use super::progress::{Step, TrackedRun};
+use super::receipt::{self, Receipt, SHELL_SUFFIX};
+use super::scripts;
 use crate::attempt::CANNOT_RUN;
 use crate::disk;
-use crate::external::{News, UNLIMITED};
 use crate::local::{EnvSource, Invocation, Launch, Program};
 
 /// The exit status of a second copy.
@@ -27,30 +24,6 @@ const TRIES_MAX: u32 = 3;
 /// How long Slurm and a receipt may disagree.
 const DOUBT: Time = 15;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Receipt {
-    Missing,
-    Started,
-    Ended(i32),
-}
-
-fn receipt_path(output: &Path, launch: &Launch) -> PathBuf {
-    output.with_extension(format!("{}.receipt", launch.attempt.number()))
-}
-
-fn receipt(launch: &Launch) -> Receipt {
-    match receipt_path(&launch.output, launch).read_link() {
-        Ok(target) => {
-            target.to_str().and_then(|it| it.parse().ok()).map_or(Receipt::Started, Receipt::Ended)
-        }
-        Err(_) => Receipt::Missing,
-    }
-}
-
-fn by_status(tracked: &TrackedRun, status: i32) -> News {
-    tracked.exit(if status == 0 { Outcome::Succeeded } else { Outcome::Failed }, Some(status), None)
-}
-
 /// Takes the next step for a run that Slurm has.
 pub(super) fn follow(
     tracked: &mut TrackedRun,
@@ -58,53 +31,58 @@ pub(super) fn follow(
     (job, nodes): (&JobRecord, &[NodeRecord]),
     now: Time,
 ) -> Step {
-    let (id, receipt) = (job.job_id.to_string(), receipt(launch));
+    let (id, receipt) = (job.job_id.to_string(), Receipt::of(launch));
+    let end = receipt.and_then(|it| it.end);
     if let Some(outcome) = job.outcome() {
+        if receipt.is_none() && tracked.progress.is_recalled {
+            return Ok(Some(tracked.unstarted()));
+        }
         // A node that cannot start a job, as when its id is still in use there, cancels it and is
         // drained a moment later. Only that tells it from a job that its owner has cancelled.
-        if receipt == Receipt::Missing && outcome != Outcome::Failed && tracked.stop.is_none() {
+        if receipt.is_none() && outcome != Outcome::Failed && tracked.stop.is_none() {
             if nodes.iter().any(|it| tracked.booked_on(&it.name).is_some() && it.down().is_some()) {
                 return Ok(Some(tracked.unstarted()));
             } else if now <= job.end_time + 1 {
                 return Ok(None);
             }
         }
-        return Ok(Some(match receipt {
+        return Ok(Some(match (receipt, end) {
             // A signal may have reached the command before the script.
-            Receipt::Ended(status) if status < 128 || outcome == Outcome::Failed => {
-                by_status(tracked, status)
+            (_, Some((status, _))) if status < 128 || outcome == Outcome::Failed => {
+                tracked.ending_with(status, job.end_time)
             }
-            Receipt::Missing if tracked.progress.is_recalled => tracked.unstarted(),
-            Receipt::Missing if outcome == Outcome::Failed && disk::is_full(&launch.output) => {
+            (None, _) if outcome == Outcome::Failed && disk::is_full(&launch.output) => {
                 tracked.unstarted()
             }
-            Receipt::Missing if outcome == Outcome::Failed => {
+            (None, _) if outcome == Outcome::Failed => {
                 let why = "Slurm could not start it; the daemon's `logs` must be on every node";
                 tracked.exit(outcome, Some(CANNOT_RUN), Some(why.into()))
             }
-            Receipt::Started if job.status() == Some(DUPLICATE) => forgotten(tracked),
-            _ => super::ending(tracked, job, outcome),
+            (Some(_), None) if job.status() == Some(DUPLICATE) => {
+                tracked.lost("Slurm forgot the job after it had started")
+            }
+            _ => tracked.ending(job, outcome),
         }));
     }
     if job.is_completing() {
         return Ok(None);
     }
     if job.is_pending() {
-        if tracked.stop.is_some() || tracked.is_late(now) {
+        if tracked.stop.is_some() || tracked.progress.setback.is_some() {
             tracked.progress.is_recalled = true;
             cancel(&id, &["--state=PENDING"])?;
         }
         return Ok(None);
     }
-    let is_ghost = matches!(receipt, Receipt::Ended(_)) && has_lasted(tracked, now);
-    if !matches!(receipt, Receipt::Ended(_)) {
+    let is_ghost = end.is_some() && tracked.is_doubted_for(DOUBT, now);
+    if end.is_none() {
         tracked.progress.in_doubt_since = None;
         tracked.enforce_walltime(job.start_time, now);
     }
     if is_ghost || tracked.must_stop(now) {
         cancel(&id, &[])?;
     } else if let Some(checkpoint) = launch.checkpoint.filter(|_| !tracked.progress.is_warned) {
-        let lead = launch.walltime.checked_sub(checkpoint.delay).filter(|&lead| lead > 0);
+        let lead = tracked.run.walltime.checked_sub(checkpoint.delay).filter(|&lead| lead > 0);
         if tracked.stop.is_some()
             || lead.is_some_and(|lead| job.start_time + Time::from(lead) <= now)
         {
@@ -118,52 +96,33 @@ pub(super) fn follow(
     Ok(None)
 }
 
-fn has_lasted(tracked: &mut TrackedRun, now: Time) -> bool {
-    *tracked.progress.in_doubt_since.get_or_insert(now) + DOUBT < now
-}
-
-fn forgotten(tracked: &TrackedRun) -> News {
-    tracked.exit(Outcome::Lost, None, Some("Slurm forgot the job after it had started".into()))
-}
-
-/// Takes the next step for a run that Slurm does not have.
+/// Takes the next step for a run that Slurm does not have, and that has left no receipt.
 pub(super) fn begin(
     tracked: &mut TrackedRun,
     (launch, group, envs): (&Launch, &Admitted, &EnvSource),
     (mut flags, nodes): (Vec<String>, &[NodeRecord]),
     now: Time,
 ) -> Step {
-    match (receipt(launch), &tracked.progress.refusals) {
-        (Receipt::Ended(status), _) => Ok(Some(by_status(tracked, status))),
-        (Receipt::Started, _) => Ok(has_lasted(tracked, now).then(|| forgotten(tracked))),
-        (Receipt::Missing, Some((TRIES_MAX.., why))) => {
-            Ok(Some(tracked.exit(Outcome::Failed, Some(CANNOT_RUN), Some(why.to_string()))))
-        }
-        (Receipt::Missing, _) if tracked.stop.is_some() || tracked.is_late(now) => {
-            Ok(Some(tracked.unstarted()))
-        }
-        (Receipt::Missing, _) if disk::is_full(&launch.output) => Ok(Some(tracked.unstarted())),
-        (Receipt::Missing, _) => {
-            flags.extend(size_flags(
-                tracked,
-                nodes,
-                group.spec.script.and_then(|it| it.terms.tasks),
-            ));
-            let job_env = &envs(JobId(*group.whole.start())).map_err(Error::Unwritable)?;
-            match submit(Invocation { job_env, program: &Program::of(&group.spec), launch }, flags)
-            {
-                Err(Error::Unwritable(cause)) if disk::lacks_room(&cause) => {
-                    Ok(Some(tracked.unstarted()))
-                }
-                submitted => submitted.map(|()| None),
-            }
-        }
+    if tracked.progress.setback.is_some() {
+        return Ok(Some(tracked.unstarted()));
+    }
+    if let Some((TRIES_MAX.., why)) = &tracked.progress.refusals {
+        return Ok(Some(tracked.exit(Outcome::Failed, Some(CANNOT_RUN), Some(why.to_string()))));
+    }
+    if tracked.stop.is_some() || tracked.is_late(now) || disk::is_full(&launch.output) {
+        return Ok(Some(tracked.unstarted()));
+    }
+    flags.extend(size_flags(tracked, nodes, group.spec.script.and_then(|it| it.terms.tasks)));
+    let job_env = &envs(JobId(*group.whole.start())).map_err(Error::Unwritable)?;
+    match submit(Invocation { job_env, program: &Program::of(&group.spec), launch }, flags) {
+        Err(Error::Unwritable(cause)) if disk::lacks_room(&cause) => Ok(Some(tracked.unstarted())),
+        submitted => submitted.map(|()| None),
     }
 }
 
 /// `tasks` is how many the job's script would have `srun` start.
 fn size_flags(tracked: &TrackedRun, nodes: &[NodeRecord], tasks: Option<u32>) -> Vec<String> {
-    let (run, held) = (&tracked.run, &tracked.run.nodes);
+    let held = &tracked.run.nodes;
     let records = || nodes.iter().filter(|node| tracked.booked_on(&node.name).is_some());
     let names = Vec::from_iter(held.iter().map(|(name, _)| name.as_str())).join(",");
     let least = |level: &str| held.iter().map(|(_, it)| it.get(level).copied().unwrap_or(0)).min();
@@ -177,9 +136,7 @@ fn size_flags(tracked: &TrackedRun, nodes: &[NodeRecord], tasks: Option<u32>) ->
     let tasks = tasks.map(|all| all.clamp(held.len() as u32, per_node * held.len() as u32));
     flags.extend(tasks.map(|all| format!("--ntasks={all}")));
     // The daemon stops it to the second. Slurm's limit is for when there is no daemon.
-    if run.walltime < UNLIMITED {
-        flags.push(format!("--time={}", run.walltime / 60 + 1));
-    }
+    flags.extend(tracked.minutes().map(|minutes| format!("--time={minutes}")));
     let threads = records().map(NodeRecord::cpus_per_core).min().unwrap_or(1);
     flags.push(format!("--cpus-per-task={}", cores / per_node * threads));
     if records().all(|node| tracked.booked_on(&node.name) == Some(&node.to_node().amounts)) {
@@ -228,7 +185,7 @@ fn submit(invocation: Invocation<'_>, mut flags: Vec<String>) -> Result<(), Erro
 
 fn script(invocation: Invocation<'_>, log: &Path) -> Result<String, Error> {
     let Invocation { program, launch, .. } = invocation;
-    let (receipt, preamble) = (receipt_path(log, launch), scripts::preamble(invocation, log)?);
+    let (receipt, preamble) = (receipt::path(log, launch), scripts::preamble(invocation, log)?);
     let quote = |text: &str| shlex::try_quote(text).map(String::from);
     let (receipt, folder) =
         (quote(&receipt.to_string_lossy())?, quote(&program.folder.to_string_lossy())?);
@@ -239,13 +196,14 @@ fn script(invocation: Invocation<'_>, log: &Path) -> Result<String, Error> {
     // The shell outlives the signals, since Slurm kills what is left once it has gone.
     Ok(format!(
         r#"#!/bin/sh
-command -p ln -sn started {receipt} 2>/dev/null || exit {DUPLICATE}
+slotwise_run={SHELL_SUFFIX}
+command -p ln -sn started$slotwise_run {receipt} 2>/dev/null || exit {DUPLICATE}
 slotwise_stopped=
 trap : {warning}
 trap slotwise_stopped=1 TERM
 ({umask}cd {folder} || exit {CANNOT_RUN}; {preamble}exec {})
 slotwise_status=$?
-test -n "$slotwise_stopped" || command -p ln -sfn $slotwise_status {receipt}
+test -n "$slotwise_stopped" || command -p ln -sfn $slotwise_status$slotwise_run {receipt}
 exit $slotwise_status
 "#,
         words.join(" ")

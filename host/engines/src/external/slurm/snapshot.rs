@@ -6,8 +6,8 @@ use std::sync::Arc;
 use slotwise_core::Time;
 use slotwise_formats::engine::Slurm;
 
-use super::TrackedRun;
 use super::listing::{JobRecord, Listing, NodeRecord};
+use super::progress::TrackedRun;
 use super::requests::{Unsupported, external_jobs};
 use crate::Attempt;
 use crate::external::snapshot::{add, beyond};

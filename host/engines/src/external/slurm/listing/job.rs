@@ -43,6 +43,9 @@ pub struct JobRecord {
     /// Only once it has started.
     #[serde(deserialize_with = "number")]
     pub end_time: Time,
+    /// Where it runs, or ran.
+    #[serde(deserialize_with = "text")]
+    pub nodes: String,
     /// In minutes.
     #[serde(deserialize_with = "optional")]
     pub time_limit: Option<u32>,
@@ -166,6 +169,11 @@ impl JobRecord {
     pub fn is_pending(&self) -> bool {
         let states = ["PENDING", "REQUEUED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"];
         states.contains(&self.job_state.as_str())
+    }
+
+    /// A job that was cancelled while it waited has a start too, but no nodes.
+    pub fn has_started(&self) -> bool {
+        !self.is_pending() && self.start_time > 0 && (!self.nodes.is_empty() || self.is_completing())
     }
 
     pub fn is_completing(&self) -> bool {

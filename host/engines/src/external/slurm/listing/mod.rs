@@ -57,6 +57,11 @@ impl Reader {
         self.rested_at.map_or(Duration::ZERO, |at| at.saturating_duration_since(Instant::now()))
     }
 
+    /// What the last look found, if it succeeded.
+    pub(super) fn listing(&self) -> &Listing {
+        &self.listing
+    }
+
     pub(super) fn look(&mut self) -> Result<&Listing, Error> {
         let dialect = self.dialect.take().map_or_else(Dialect::detect, Ok)?;
         let is_refresh = self.refreshed.is_none_or(|at| at.elapsed() >= REFRESH);

@@ -82,6 +82,11 @@ impl NodeRecord {
         cores_and_memory(self.alloc_cpus.div_ceil(self.cpus_per_core()), self.alloc_memory)
     }
 
+    /// Whether a job is still leaving it.
+    pub fn is_completing(&self) -> bool {
+        self.state.iter().any(|state| state == "COMPLETING")
+    }
+
     pub fn down(&self) -> Option<String> {
         let states = self.state.iter().filter(|state| !HARMLESS_STATES.contains(&state.as_str()));
         let states = Vec::from_iter(states.map(|state| state.to_lowercase())).join(", ");
