@@ -1,12 +1,20 @@
--- Keeps users from going around the gate: only root puts a job in the partition where jobs run.
+-- Keeps users from going around the gates: only root puts a job in a partition where slotwise places jobs.
 -- It goes beside slurm.conf, which needs JobSubmitPlugins=lua.
 
-local RUNNING_PARTITION = "main"
+-- `engine.partition`, and the `partition` of each gate that names one.
+local PLACED_PARTITIONS = { "main" }
 
 local function check(job, uid)
-    if uid ~= 0 and string.find("," .. (job.partition or "") .. ",", "," .. RUNNING_PARTITION .. ",", 1, true) then
-        slurm.log_user("slotwise places the jobs of " .. RUNNING_PARTITION .. "; submit to a gate")
-        return slurm.ESLURM_ACCESS_DENIED
+    if uid == 0 then
+        return slurm.SUCCESS
+    end
+    for asked in string.gmatch(job.partition or "", "[^,]+") do
+        for _, placed in ipairs(PLACED_PARTITIONS) do
+            if asked == placed then
+                slurm.log_user("slotwise places the jobs of %s; submit to a gate", placed)
+                return slurm.ESLURM_ACCESS_DENIED
+            end
+        end
     end
     return slurm.SUCCESS
 end

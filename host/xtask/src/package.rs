@@ -65,6 +65,15 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
     fs::copy(from, to).map(drop).with_context(|| format!("cannot copy {}", from.display()))
 }
 
+/// Files that are installed as they are: the folder in `deploy`, the name, and where each goes.
+const DEPLOYED: [(&str, &str, &str); 5] = [
+    ("systemd", "slotwise.service", "lib/systemd/system"),
+    ("systemd", "slotwise-prepare.service", "lib/systemd/system"),
+    ("slurm", "slotwise-watchdog.service", "lib/systemd/system"),
+    ("slurm", "slotwise-watchdog.timer", "lib/systemd/system"),
+    ("slurm", "slotwise-watchdog", "bin"),
+];
+
 /// What goes under a prefix such as `/usr`.
 fn furnish(workspace: &Path, prefix: &Path) -> Result<()> {
     let binary = prefix.join("bin/slotwise");
@@ -76,11 +85,8 @@ fn furnish(workspace: &Path, prefix: &Path) -> Result<()> {
     let pages = prefix.join("share/man/man1");
     succeed(Command::new(&binary).arg("man-pages").arg(&pages))?;
     succeed(Command::new("gzip").args(["--best", "--no-name", "--recursive"]).arg(pages))?;
-    for unit in ["slotwise.service", "slotwise-prepare.service"] {
-        copy(
-            &workspace.join("deploy/systemd").join(unit),
-            &prefix.join("lib/systemd/system").join(unit),
-        )?;
+    for (folder, file, place) in DEPLOYED {
+        copy(&workspace.join("deploy").join(folder).join(file), &prefix.join(place).join(file))?;
     }
     // Only what is committed, and not what was built among the examples.
     let manual =

@@ -1,5 +1,8 @@
 //! Each test has a Slurm of its own, and runs on every version that CI has.
 
+mod away;
+mod held_back;
+mod manual;
 mod place;
 mod versions;
 
@@ -59,6 +62,13 @@ fn serve(config: &str) -> Daemon {
 fn sbatch(daemon: &Daemon, flags: &str, line: &str) -> String {
     let folder = daemon.path("").display().to_string();
     sh(&format!("cd {folder}; {AS_ALICE} sbatch --parsable {flags} --wrap '{line}'"))
+}
+
+/// What slotwise has of the job that it last adopted for one of Slurm's ids.
+fn adopted(daemon: &Daemon, id: &str) -> serde_json::Value {
+    let jobs = daemon.json(&["jobs", "--all"]);
+    let job = crate::support::list(&jobs).iter().rfind(|job| job["adopted"] == id);
+    job.cloned().unwrap_or_default()
 }
 
 fn slurm_says(id: &str, format: &str, expected: &str) {
