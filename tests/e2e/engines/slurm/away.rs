@@ -30,9 +30,7 @@ fn ended_while_away(accounting: &str) -> (Daemon, Value) {
     daemon.stop_with(Signal::SIGTERM);
     daemon.write("go", "");
     sh("scancel -n doomed");
-    prints("squeue -h -o %i", "");
-    // Slurm purges once a minute, and whenever its controller starts.
-    prints("scontrol reconfigure; sleep 1; squeue -h -t all -o %i", "");
+    prints("squeue -h -t all -o %i", "");
     let back = slotwise_engines::now();
     daemon.start();
     daemon.run(&["wait"]);

@@ -135,14 +135,17 @@ fn jobs_submitted_to_slotwise_meet_the_same_limits() {
 #[test]
 #[ignore = "needs Slurm"]
 fn a_job_runs_from_slurms_start_and_for_slurms_time_limit() {
-    // With this, Slurm starts nothing until the test has it read its configuration again.
-    let slow = "SchedulerParameters=batch_sched_delay=600,sched_interval=600,bf_interval=-1,defer";
-    Site { settings: &format!("{}\n{slow}", GATED.settings), ..GATED }.boot();
+    // With no backfilling, Slurm starts nothing behind a job that waits for its node.
+    Site { settings: &format!("{}\nSchedulerType=sched/builtin", GATED.settings), ..GATED }.boot();
+    for _ in 0..2 {
+        sh("sbatch -p main -J ahead -C fast --exclusive -t 60 --wrap 'sleep 600'");
+    }
+    prints("squeue -h -S i -o %r | xargs", "None Resources");
     let mut daemon = serve(PLACE);
     let id = sbatch(&daemon, "-t 5", "sleep 600");
     daemon.reaches("waiting");
     daemon.submit(&["-t", "90"], &UNTIL_GO);
-    prints("squeue -h -p main -o %T | xargs", "PENDING PENDING");
+    prints("squeue -h -p main -n wrap,slotwise-2 -o %T | xargs", "PENDING PENDING");
     let placed = slotwise_engines::now();
     for job in ["1", "2"] {
         let job = daemon.explained(job, "starting");
@@ -151,12 +154,12 @@ fn a_job_runs_from_slurms_start_and_for_slurms_time_limit() {
     assert!(daemon.http("GET /metrics", "").1.contains("slotwise_jobs_running 0"));
     daemon.stop_with(nix::sys::signal::Signal::SIGKILL);
     daemon.start();
-    daemon.explained("1", "starting");
+    waits_because(&daemon, &id, "is placed, but Slurm has not started it (Priority)");
     eventually("the clock has moved on", || slotwise_engines::now() > placed + 1);
 
-    sh("sed -i /batch_sched_delay=600/d slurm.conf; scontrol reconfigure");
+    sh("scancel -n ahead");
     daemon.reaches("running running");
-    let starts = sh("SLURM_TIME_FORMAT=%s squeue -h -S i -o %S | xargs");
+    let starts = sh("SLURM_TIME_FORMAT=%s squeue -h -t running -S i -o %S | xargs");
     assert_eq!(column(&daemon.json(&["jobs"]), "started"), starts);
     assert_eq!(column(&daemon.json(&["jobs"]), "walltime"), "300 90");
 
@@ -165,7 +168,7 @@ fn a_job_runs_from_slurms_start_and_for_slurms_time_limit() {
     sh(&format!("scontrol update JobId={id} TimeLimit=20"));
     sh("scontrol update JobId=$(squeue -h -n slotwise-2 -o %i) TimeLimit=7");
     eventually("the walltimes follow", || column(&daemon.json(&["jobs"]), "walltime") == "1200 420");
-    assert_eq!(sh("squeue -h -t all -o %T | xargs"), "RUNNING RUNNING");
+    assert_eq!(sh("squeue -h -t all -n wrap,slotwise-2 -o %T | xargs"), "RUNNING RUNNING");
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use slotwise_formats::syntax::parse_indexes;
+
 use super::adopted::{SPEAKER, Stamp, comment};
 use super::backoff::Backoff;
 use super::commands::update;
@@ -48,6 +50,11 @@ pub(super) fn write(
 fn id_of_record(job: &JobRecord) -> String {
     match job.array_task_string.split('%').next().unwrap_or_default() {
         "" => id_of(&job.key(None)).into(),
+        // Slurm prints ranges with a step, but does not read them here.
+        tasks if let Some(tasks) = parse_indexes(tasks).ok().filter(|_| tasks.contains(':')) => {
+            let tasks = Vec::from_iter(tasks.into_iter().map(|task| task.to_string()));
+            format!("{}_[{}]", job.array_job_id, tasks.join(","))
+        }
         tasks => format!("{}_[{tasks}]", job.array_job_id),
     }
 }
