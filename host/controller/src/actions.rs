@@ -86,6 +86,11 @@ impl Controller {
         for job in untouched {
             self.forget(job);
         }
+        if let Err(Refusal::WrongState { job, state, .. }) = &mut applied
+            && self.is_starting(*job)
+        {
+            *state = "being started";
+        }
         Ok(Acted { jobs: applied?, recalled, amendments })
     }
 

@@ -1,5 +1,5 @@
 use super::fixture::*;
-use crate::{Effect, Ending, Event, JobId, NODE, Outcome, Refusal, Report, Shape};
+use crate::{Effect, Ending, Event, Hindrance, JobId, NODE, Outcome, Refusal, Report, Shape};
 
 const FIRST: JobId = JobId(1);
 
@@ -89,6 +89,22 @@ fn starts_that_are_taken_back_pause_too_unless_the_clock_is_set_back() {
     it.cycle(500);
     assert_eq!(it.outline(), "1 waiting");
     it.cycle(100);
+    assert_eq!(it.job(1).state.name(), "running");
+}
+
+#[test]
+fn a_job_that_its_engine_holds_back_leaves_its_units_to_others_and_counts_no_failure() {
+    let mut it = Fixture::new(1, [job(1, 1), job(2, 1)]);
+    it.cycle(0);
+    let hindrance = Hindrance { why: "is held back".into(), is_lasting: false };
+    it.apply(Event::SetHindrances([(FIRST, hindrance)].into()));
+    it.apply(Event::Unstart(FIRST));
+    assert_eq!(it.state().retry_pause(FIRST), None);
+    it.cycle(1);
+    assert_eq!(it.outline(), "1 waiting, 2 running 0");
+    it.end(2, Outcome::Succeeded);
+    it.apply(Event::SetHindrances([].into()));
+    it.cycle(2);
     assert_eq!(it.job(1).state.name(), "running");
 }
 

@@ -56,7 +56,10 @@ impl Daemon {
 
     fn on_unstarted(&mut self, run: Attempt) {
         if self.controller.on_unstarted(run, self.shared.now()) {
-            tracing::info!("job {} did not start where it was put", run.job());
+            // An engine that names a hindrance has logged that, once for all the jobs behind it.
+            if self.controller.state().retry_pause(run.job()).is_some() {
+                tracing::info!("job {} did not start where it was put", run.job());
+            }
             self.pace.hasten();
         }
     }

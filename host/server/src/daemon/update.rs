@@ -2,6 +2,7 @@
 
 use slotwise_controller::{PreparedUpdate, Reviews, Revision};
 use slotwise_core::{JobId, JobState};
+use slotwise_formats::engine::Engine;
 use slotwise_formats::amendment::Amendment;
 use slotwise_formats::spec::Spec;
 
@@ -83,6 +84,11 @@ impl Daemon {
     }
 
     fn set_walltime(&mut self, edit: &Edit, running: Vec<JobId>) -> Result<Updated> {
+        if running.iter().all(|&job| self.controller.is_starting(job)) {
+            return Err(Problem::refused(
+                "Slurm has been given the job; it can be changed if Slurm does not start it",
+            ));
+        }
         let Some(walltime) = edit.terms.only_walltime() else {
             return Err(Problem::refused(
                 "the job has started, so only its walltime can change, and only an admin may do that",
@@ -91,6 +97,11 @@ impl Daemon {
         if !self.active.is_admin(edit.uid, &edit.user) {
             return Err(Problem::forbidden(
                 "the job has started, so only an admin may change its walltime",
+            ));
+        }
+        if let Some(Engine::Slurm(_)) = self.engine() {
+            return Err(Problem::refused(
+                "on Slurm, the walltime of a running job follows its time limit; change that with `scontrol update`",
             ));
         }
         if let Some(name) = self.engine().map(|engine| engine.name()) {

@@ -79,8 +79,8 @@ impl TrackedRun {
 
     /// Whether Slurm is likely to say something new of it in a moment.
     pub(super) fn is_unsettled(&self, now: Time) -> bool {
-        let Progress { start, is_recalled, .. } = self.progress;
-        start.is_none() && (is_recalled || now < self.handed_at() + SETTLING)
+        let Progress { start, is_recalled, ref refusals, .. } = self.progress;
+        start.is_none() && refusals.is_none() && (is_recalled || now < self.handed_at() + SETTLING)
     }
 
     fn handed_at(&self) -> Time {
