@@ -59,6 +59,8 @@ pub(crate) struct Status {
     pub(crate) nodes: Option<Arc<BTreeMap<String, NodeStatus>>>,
     /// What is missing from the mirror of Slurm's jobs.
     pub(crate) mirror_warnings: Vec<String>,
+    /// The nodes on which the engine has lately not started a job, by name.
+    pub(crate) node_pauses: Arc<BTreeMap<String, slotwise_engines::external::NodePause>>,
     pub(crate) counters: Counters,
 }
 
@@ -116,6 +118,7 @@ impl Shared {
             troubles: Troubles::default(),
             nodes: None,
             mirror_warnings: Vec::new(),
+            node_pauses: Arc::default(),
             counters: Default::default(),
         };
         let shared = Arc::new(Self {

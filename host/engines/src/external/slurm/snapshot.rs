@@ -6,11 +6,11 @@ use std::sync::Arc;
 use slotwise_core::Time;
 use slotwise_formats::engine::Slurm;
 
-use super::TrackedRun;
 use super::destination::behind_gates;
 use super::error::Error;
 use super::listing::{JobRecord, Listing, NodeRecord};
 use super::obstacle::Obstacle;
+use super::progress::TrackedRun;
 use super::requests::{external_jobs, is_eligible, need, open_to};
 use super::rules::Rules;
 use crate::Attempt;

@@ -49,12 +49,12 @@ pub struct JobRecord {
     /// How long it had run by then.
     #[serde(deserialize_with = "number")]
     pub pre_sus_time: Time,
-    /// As a host list, once it has started.
-    #[serde(deserialize_with = "text")]
-    pub nodes: String,
     /// The totals of what it was given.
     #[serde(deserialize_with = "text")]
     pub tres_alloc_str: String,
+    /// Where it runs, or ran.
+    #[serde(deserialize_with = "text")]
+    pub nodes: String,
     /// In minutes.
     #[serde(deserialize_with = "optional")]
     pub time_limit: Option<u32>,
@@ -189,6 +189,11 @@ impl JobRecord {
     pub fn is_pending(&self) -> bool {
         let states = ["PENDING", "REQUEUED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"];
         states.contains(&self.job_state.as_str())
+    }
+
+    /// A job that was cancelled while it waited has a start too, but no nodes.
+    pub fn has_started(&self) -> bool {
+        !self.is_pending() && self.start_time > 0 && (!self.nodes.is_empty() || self.is_completing())
     }
 
     pub fn is_completing(&self) -> bool {

@@ -130,6 +130,11 @@ impl NodeRecord {
         cores_and_memory(self.alloc_cpus.div_ceil(self.cpus_per_core()), self.alloc_memory)
     }
 
+    /// Whether a job is still leaving it.
+    pub fn is_completing(&self) -> bool {
+        self.state.iter().any(|state| state == "COMPLETING")
+    }
+
     pub fn down(&self) -> Option<String> {
         let states = self.state.iter().map(String::as_str);
         let states = states.filter(|it| !HARMLESS_STATES.contains(it) && !RESERVED_STATES.contains(it));
