@@ -120,7 +120,10 @@ pub fn connect(
     match engine.clone() {
         Engine::Slurm(settings) => {
             let (to, commands) = std::sync::mpsc::channel();
-            thread.spawn(move || slurm::drive(settings, origin, envs, &commands, hear))?;
+            thread.spawn(move || match settings.mode().mirrors() {
+                true => slurm::mirror(settings, origin, &commands, hear),
+                false => slurm::drive(settings, origin, envs, &commands, hear),
+            })?;
             Ok(Link(Box::new(move |commands| drop(to.send(commands)))))
         }
         Engine::Kubernetes(settings) => {

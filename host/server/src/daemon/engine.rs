@@ -84,21 +84,31 @@ impl Daemon {
     }
 
     pub(super) fn read_snapshot(&mut self) {
-        let Some(ClusterSnapshot { nodes, external_jobs }) = self.outside.take_snapshot() else {
-            return;
+        let Some(snapshot) = self.outside.take_snapshot() else { return };
+        let ClusterSnapshot { mut nodes, mut external_jobs, mirror } = snapshot;
+        external_jobs.extend(mirror.iter().flat_map(|it| &it.jobs).map(|it| Arc::clone(&it.job)));
+        let is_reshaped = match self.follow_nodes(&nodes, &external_jobs) {
+            Ok(is_reshaped) => is_reshaped,
+            Err(cause) => return self.complain(format!("has nodes that make no cluster: {cause}")),
         };
-        match self.follow_nodes(&nodes, &external_jobs) {
-            Ok(()) => {
-                self.set_engine_problem(None);
-                self.review_external_jobs(&external_jobs);
-            }
-            Err(cause) => self.complain(format!("has nodes that make no cluster: {cause}")),
+        if let Some(mirror) = &mirror {
+            self.follow_mirror(mirror, &mut nodes);
+        }
+        self.follow_loads(&nodes, is_reshaped);
+        self.set_engine_problem(None);
+        if mirror.is_none() {
+            self.review_external_jobs(&external_jobs);
         }
     }
 
-    fn follow_nodes(&mut self, reports: &[NodeReport], external_jobs: &[Arc<ExternalJob>]) -> Result<(), Cause> {
+    pub(super) fn booked_units(&self) -> UnitSet {
         let bookings = self.controller.state().booked().filter_map(|job| job.state.booking());
-        let booked: UnitSet = bookings.flat_map(|it| it.units.spans()).copied().collect();
+        bookings.flat_map(|it| it.units.spans()).copied().collect()
+    }
+
+    /// Returns whether the cluster has changed.
+    fn follow_nodes(&mut self, reports: &[NodeReport], external_jobs: &[Arc<ExternalJob>]) -> Result<bool, Cause> {
+        let booked = self.booked_units();
         let inventory = self.outside.inventory().following(reports, external_jobs, &booked);
         let is_reshaped = inventory.is_some();
         if let Some(inventory) = inventory {
@@ -114,6 +124,11 @@ impl Daemon {
             self.outside.set_inventory(inventory);
             self.adoptions.reconsider();
         }
+        Ok(is_reshaped)
+    }
+
+    fn follow_loads(&mut self, reports: &[NodeReport], is_reshaped: bool) {
+        let booked = self.booked_units();
         let has_new_outages = self.outside.update_outages(reports, &self.active.cluster, &booked);
         if is_reshaped || has_new_outages {
             self.set_outages();
@@ -122,7 +137,6 @@ impl Daemon {
         }
         let statuses = self.outside.node_statuses(reports);
         self.shared.status().nodes = Some(Arc::new(statuses));
-        Ok(())
     }
 
     pub(super) fn review_external_jobs(&mut self, external_jobs: &[Arc<ExternalJob>]) {

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use fineness::{Fineness, Levels};
 use place::{Leaf, Place};
 use serde::{Deserialize, Serialize};
-use slotwise_core::{Cluster, FOREVER, Outage, Scale, Span, Time, UnitSet, Window};
+use slotwise_core::{Cluster, FOREVER, NodeId, Outage, Scale, Span, Time, UnitSet, Window};
 use slotwise_engines::external::{Amounts, ExternalJob, Node, NodeReport};
 use slotwise_formats::cluster::GroupEntry;
 use slotwise_formats::text::excerpt;
@@ -139,6 +139,20 @@ impl Inventory {
             let resized = is_resized.then_some("its size has changed");
             let bare = place.leaves().next().is_none().then_some("it has no resources");
             Some((report, report.down.as_deref().or(resized).or(bare)))
+        })
+    }
+
+    /// Each level of a node of the `cluster`, with its units and what they stand for.
+    pub(crate) fn levels_on(
+        &self,
+        node: NodeId,
+        cluster: &Cluster,
+    ) -> impl Iterator<Item = (&str, Span, Scale)> + use<'_> {
+        let mut end = cluster.node_units(node).start;
+        let leaves = self.0.get(node.0 as usize).into_iter().flat_map(Place::leaves);
+        leaves.map(move |Leaf { level, amount, units }| {
+            end += units;
+            (level, Span::new(end - units, end), Scale::new(amount, units))
         })
     }
 

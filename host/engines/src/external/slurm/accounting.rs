@@ -193,15 +193,20 @@ fn own_ids_of_tasks<'a>(
     Ok(found)
 }
 
+/// Reads the `CODE:SIGNAL` of `sacct`, as a shell would report it.
+pub(super) fn exit_status(text: &str) -> Option<i32> {
+    text.split_once(':').and_then(|(code, signal)| match signal.parse::<i32>() {
+        Ok(0) => code.parse().ok(),
+        Ok(signal @ 1..=64) => Some(128 + signal),
+        _ => None,
+    })
+}
+
 fn parse(line: &str) -> Option<(&str, JobRecord)> {
     let fields = Vec::from_iter(line.split('|'));
     let [name, submit, start, end, state, exit, nodes] = fields.try_into().ok()?;
     let time = |text: &str| text.parse().unwrap_or(0);
-    let exit_code = exit.split_once(':').and_then(|(code, signal)| match signal.parse::<i32>() {
-        Ok(0) => code.parse().ok(),
-        Ok(signal @ 1..=64) => Some(128 + signal),
-        _ => None,
-    });
+    let exit_code = exit_status(exit);
     let job = JobRecord {
         job_id: name.split('_').next()?.parse().ok()?,
         // As in "CANCELLED by 1001".

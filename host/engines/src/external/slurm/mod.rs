@@ -10,6 +10,7 @@ mod gate_check;
 mod gres;
 mod limit;
 mod listing;
+mod mirror;
 mod own;
 mod place;
 mod progress;
@@ -21,5 +22,6 @@ mod sight;
 mod snapshot;
 mod steps;
 
+pub(super) use mirror::drive as mirror;
 pub(super) use place::drive;
 pub use requests::{UnevenRequest, fit_request};

@@ -13,7 +13,7 @@ use super::backoff::Backoff;
 use super::error::Error;
 use super::listing::{JobRecord, Listing, Reader, id_of};
 use super::progress::Progress;
-use super::sight::{Sight, Tagged, tag};
+use super::sight::{Sight, Tagged, prefix, tag};
 use super::steps::{Fate, Steps, excuse};
 use super::{accounting, commands, comments, snapshot};
 use crate::Attempt;
@@ -38,7 +38,7 @@ struct Driver {
 }
 
 pub fn drive(settings: Slurm, origin: Time, envs: EnvSource, batches: &Batches, hear: Hear) {
-    let (prefix, backoff) = (format!("slotwise-{origin}-"), Backoff::default());
+    let (prefix, backoff) = (prefix(origin), Backoff::default());
     let mut driver = Driver {
         steps: Steps { settings, prefix, envs, backoff, news: Vec::new() },
         run_table: RunTable::new(hear),
@@ -154,7 +154,7 @@ impl Driver {
         let runs = (&self.run_table.runs, &holders);
         let nodes = snapshot::nodes(listing, &self.steps.settings, runs, now);
         let external_jobs = sight.gates.external_jobs.clone();
-        self.run_table.report(ClusterSnapshot { nodes, external_jobs }, news);
+        self.run_table.report(ClusterSnapshot { nodes, external_jobs, mirror: None }, news);
         Ok(sight)
     }
 

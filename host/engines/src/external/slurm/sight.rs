@@ -60,6 +60,11 @@ impl<'a> Sight<'a> {
     }
 }
 
+/// Begins the tag of each run of the daemon whose state has this origin.
+pub(super) fn prefix(origin: Time) -> String {
+    format!("slotwise-{origin}-")
+}
+
 /// A run is known by this, since Slurm's ids come round again.
 pub(super) fn tag(prefix: &str, run: &Run) -> String {
     format!("{prefix}{}.{}-{}", run.attempt.job(), run.attempt.number(), run.start)

@@ -82,6 +82,7 @@ pub(super) fn spec_of(job: &ExternalJob) -> Spec {
         labels: job.labels.clone(),
         request: job.request.clone(),
         walltime: Length(job.walltime),
+        or: job.or.clone(),
         adopted: Some(adopted),
         ..Spec::default()
     };
@@ -91,7 +92,12 @@ pub(super) fn spec_of(job: &ExternalJob) -> Spec {
 pub(super) fn has_terms_of(spec: &Spec, job: &ExternalJob) -> bool {
     (&spec.name, &spec.project, &spec.queue) == (&job.name, &job.project, &job.queue)
         && (spec.priority, &spec.labels) == (job.priority, &job.labels)
-        && (&spec.request, spec.walltime.0) == (&job.request, job.walltime)
+        && (&spec.request, spec.walltime.0, &spec.or) == (&job.request, job.walltime, &job.or)
+}
+
+/// One for each way in which it can run.
+pub(super) fn requests_of(job: &ExternalJob) -> impl Iterator<Item = &str> {
+    job.or.iter().map(|it| it.request.as_str()).chain([job.request.as_str()])
 }
 
 pub(super) fn record_of(admitted: Arc<Admitted>, state: JobState, attempts: u32) -> JobRecord {
@@ -104,6 +110,7 @@ pub(super) fn record_of(admitted: Arc<Admitted>, state: JobState, attempts: u32)
         attempts,
         evictions: 0,
         pending_action: None,
+        is_starting: false,
         is_stopping: false,
         eviction: None,
         retry_pause: None,

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use floor::Floor;
 pub(super) use jobs::MirroredJobs;
-use jobs::{idempotency_key, record_of, spec_of};
+use jobs::{idempotency_key, record_of, requests_of, spec_of};
 use slotwise_controller::{Admitted, Attempt, Exit, Snapshot};
 use slotwise_core::{JobId, JobState, Outcome, Time};
 use slotwise_engines::external::{Load, Mirror, MirroredJob, NodeReport, Stage, identity};
@@ -115,7 +115,7 @@ impl Daemon {
     fn add_mirrored(&mut self, mirror: &Mirror, present: &Present<'_>) -> Result<()> {
         let has_ended = |it: &&MirroredJob| matches!(it.stage, Stage::Ended(..));
         self.mirrored.keep_settled(|name| present.get(name).is_some_and(has_ended));
-        let (mut records, mut readable, mut outcome) = (Vec::new(), HashSet::new(), Ok(()));
+        let (mut records, mut readable, mut outcome) = (Vec::new(), HashSet::<&str>::new(), Ok(()));
         for MirroredJob { job, stage } in &mirror.jobs {
             if *stage == Stage::Completing || self.mirrored.knows(&job.key) {
                 continue;
@@ -130,13 +130,12 @@ impl Daemon {
             } else if let Some(earlier) = earlier {
                 self.record(Change::Disowned(JobId(earlier.id)));
             }
-            if !readable.contains(&job.request) {
-                if let Err(cause) = parse_request(&job.request) {
-                    outcome = Err(slotwise_controller::Error::from(cause).into());
-                    continue;
-                }
-                readable.insert(&job.request);
+            let mut unread = requests_of(job).filter(|it| !readable.contains(it));
+            if let Some(cause) = unread.find_map(|it| parse_request(it).err()) {
+                outcome = Err(slotwise_controller::Error::from(cause).into());
+                continue;
             }
+            readable.extend(requests_of(job));
             let id = JobId(self.last_id + records.len() as u64 + 1);
             let admitted = Admitted {
                 id,
@@ -172,11 +171,10 @@ impl Daemon {
         let (running, others): (Vec<_>, Vec<_>) = jobs.partition(|&(id, it)| {
             matches!(it.stage, Stage::Running(_)) && self.controller.running(id).is_none()
         });
-        let past = Floor::of(self.controller.state(), self.outside.inventory());
         for (id, job) in others {
-            self.follow_stage(id, job, &past);
+            self.follow_stage(id, job);
         }
-        let mut floor = Floor::of(self.controller.state(), self.outside.inventory());
+        let mut floor = Floor::new(self.booked_units());
         let mut crowded = Vec::new();
         for (id, job) in running {
             if !self.start_mirrored(id, job, &mut floor) {
@@ -193,7 +191,7 @@ fn add_loads(nodes: &mut [NodeReport], crowded: &[&MirroredJob]) {
         let Stage::Running(run) = &job.stage else { continue };
         for (node, amounts) in &run.nodes {
             let until = Some(run.start + Time::from(run.walltime));
-            loads.entry(node).or_default().push(Load { amounts: amounts.clone(), until });
+            loads.entry(node).or_default().push(Load { amounts: amounts.clone(), from: None, until });
         }
     }
     for report in nodes {

@@ -7,17 +7,16 @@ use slotwise_core::{Booking, Event, JobId, JobState, UnitSet};
 use slotwise_engines::external::{ExternalJob, MirroredEnd, MirroredJob, MirroredRun, Stage};
 use slotwise_formats::syntax::parse_request;
 
-use super::floor::Floor;
-use super::jobs::{has_terms_of, record_of, spec_of};
+use super::floor::{Floor, NoRoom};
+use super::jobs::{has_terms_of, record_of, requests_of, spec_of};
 use crate::daemon::Daemon;
 use crate::store::Change;
 
 const SUSPENDED: &str = "is suspended in Slurm";
-const CROWDED: &str = "runs in Slurm, on cores that another job has too";
 
 impl Daemon {
-    /// For any job but one that is to start. `floor` is only looked at.
-    pub(super) fn follow_stage(&mut self, id: JobId, mirrored: &MirroredJob, floor: &Floor) {
+    /// For any job but one that is to start.
+    pub(super) fn follow_stage(&mut self, id: JobId, mirrored: &MirroredJob) {
         let MirroredJob { job, stage } = mirrored;
         match stage {
             Stage::Completing => {}
@@ -34,7 +33,10 @@ impl Daemon {
             Stage::Ended(run, end) => {
                 if self.controller.running(id).is_none() {
                     self.restate(id, job);
-                    self.book(id, run, floor.any_units(run));
+                    // It ends in a moment, so it may have the units of jobs that came after it.
+                    let (inventory, cluster) = (self.outside.inventory(), &self.active.cluster);
+                    let units = Floor::default().take(run, inventory, cluster).unwrap_or_default();
+                    self.book(id, run, units);
                 }
                 self.follow_run(id, run);
                 self.conclude(id, end);
@@ -44,7 +46,7 @@ impl Daemon {
         }
     }
 
-    /// Returns whether there was room for it.
+    /// Returns false if other jobs have its cores.
     pub(super) fn start_mirrored(
         &mut self,
         id: JobId,
@@ -52,9 +54,12 @@ impl Daemon {
         floor: &mut Floor,
     ) -> bool {
         let Stage::Running(run) = stage else { return true };
-        let Some(units) = floor.take(run) else {
-            self.queue_mirrored(id, job, Some(CROWDED));
-            return false;
+        let units = match floor.take(run, self.outside.inventory(), &self.active.cluster) {
+            Ok(units) => units,
+            Err(cause) => {
+                self.queue_mirrored(id, job, Some(&cause.to_string()));
+                return cause == NoRoom::Unseen;
+            }
         };
         self.queue_mirrored(id, job, None);
         self.book(id, run, units);
@@ -83,8 +88,7 @@ impl Daemon {
         else {
             return;
         };
-        let is_readable = || known.spec.request == job.request || parse_request(&job.request).is_ok();
-        if has_terms_of(&known.spec, job) || !is_readable() {
+        if has_terms_of(&known.spec, job) || requests_of(job).any(|it| parse_request(it).is_err()) {
             return;
         }
         let admitted = Arc::new(Admitted { spec: spec_of(job), ..Admitted::clone(known) });

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use slotwise_core::{Hosts, MEMORY_MIB};
-use slotwise_formats::syntax::parse_hostlist;
+use slotwise_core::MEMORY_MIB;
 
 use crate::external::slurm::gres::CORE;
+use crate::external::slurm::hosts;
 use crate::external::slurm::listing::{JobRecord, Listing, NodeRecord};
 use crate::external::slurm::rules::Rules;
 use crate::external::snapshot::{add, beyond, on_nodes};
@@ -31,7 +31,7 @@ impl<'a> Hardware<'a> {
             nodes.extend(self.named(&job.nodes).map(|name| (name, Amounts::new())));
             let first = nodes.first().and_then(|(name, _)| self.0.get(name.as_str()));
             let cpus_per_core = first.map_or(1, |node| node.cpus_per_core());
-            totals.entry(CORE.into()).and_modify(|it| *it = it.div_ceil(cpus_per_core.into()));
+            totals.entry(CORE.into()).and_modify(|it| *it = it.div_ceil(u64::from(cpus_per_core)));
         } else {
             totals.retain(|level, _| level != CORE && level != MEMORY_MIB);
         }
@@ -49,14 +49,7 @@ impl<'a> Hardware<'a> {
 
     /// Those of a host list's nodes that Slurm still has.
     fn named(&self, list: &str) -> impl Iterator<Item = String> {
-        let mut names = Vec::new();
-        for Hosts { prefix, numbers, width, suffix } in parse_hostlist(list).unwrap_or_default().0 {
-            if numbers.is_empty() {
-                names.push(prefix.clone());
-            }
-            let numbers = numbers.into_iter().flatten().take(self.0.len());
-            names.extend(numbers.map(|number| format!("{prefix}{number:0width$}{suffix}")));
-        }
+        let names = hosts::names(list).unwrap_or_default();
         names.into_iter().filter(|name| self.0.contains_key(name.as_str()))
     }
 }
@@ -86,6 +79,15 @@ pub(super) fn request_for(nodes: &[(String, Amounts)]) -> String {
         *most = count.max(*most);
     }
     on_nodes(Vec::new(), nodes.len().max(1) as u32, &most).to_string()
+}
+
+/// A request by the job's totals alone, for one that no partition would run.
+pub(super) fn rough_request(job: &JobRecord) -> String {
+    let nodes = job.least_nodes();
+    let mut each = totals(&job.tres_req_str);
+    each.values_mut().for_each(|total| *total = total.div_ceil(nodes.into()));
+    each.retain(|_, count| *count > 0);
+    on_nodes(Vec::new(), nodes, &each).to_string()
 }
 
 /// Every node. Its loads are what no running job accounts for, and its reservations.

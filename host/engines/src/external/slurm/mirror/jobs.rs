@@ -1,15 +1,19 @@
 //! All of Slurm's jobs, as a mirror.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::iter::StepBy;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use slotwise_core::{DEFAULT_QUEUE, Ending, Outcome, Time};
+use slotwise_core::{DEFAULT_QUEUE, Ending, Outcome, Seconds, Time};
 use slotwise_formats::engine::Slurm;
 
-use super::holdings::{Hardware, request_for};
+use super::holdings::{Hardware, request_for, rough_request};
 use crate::Owner;
+use crate::external::slurm::destination::behind_gates;
 use crate::external::slurm::listing::JobRecord;
-use crate::external::slurm::requests::{is_eligible, need};
+use crate::external::slurm::obstacle::Obstacle;
+use crate::external::slurm::requests::{Need, is_eligible, need};
 use crate::external::slurm::rules::Rules;
 use crate::external::{
     ExternalJob, Mirror, MirroredEnd, MirroredJob, MirroredRun, Part, Stage, UNLIMITED, identity,
@@ -19,8 +23,6 @@ use crate::external::{
 const TASKS_MAX: usize = 10_000;
 /// How many of all arrays together are, beyond the first of each.
 const ALL_TASKS_MAX: usize = 200_000;
-/// How many causes for which jobs are left out get a warning of their own.
-const CAUSES_MAX: usize = 5;
 /// The reason that Slurm gives for a task whose array runs as many as it may.
 const THROTTLED: &str = "JobArrayTaskLimit";
 
@@ -34,8 +36,8 @@ pub(super) struct Builder<'a> {
     identities: HashSet<String>,
     /// By array, how many of its tasks run or could start.
     begun: HashMap<u32, usize>,
-    /// By cause, how many waiting jobs are left out, and the id of the first.
-    unsupported: BTreeMap<String, (usize, u32)>,
+    /// By the option that is not understood, how many waiting jobs have it, and the id of the first.
+    unsupported: BTreeMap<&'static str, (usize, u32)>,
     tasks: usize,
     tasks_left_out: usize,
 }
@@ -75,8 +77,7 @@ impl<'a> Builder<'a> {
         if nodes.is_empty() && outcome.is_some() {
             return;
         }
-        let limit = job.time_limit.map(|minutes| minutes.saturating_mul(60));
-        let walltime = limit.filter(|it| (1..UNLIMITED).contains(it)).unwrap_or(UNLIMITED);
+        let walltime = walltime_of(job);
         let terms = self.terms(job, request_for(&nodes), walltime);
         let run = MirroredRun { start: job.charged_from(), walltime, nodes };
         let stage = match outcome {
@@ -89,23 +90,50 @@ impl<'a> Builder<'a> {
     }
 
     fn add_pending(&mut self, job: &JobRecord) {
-        let Some((count, tasks)) = tasks_of(job) else {
-            return self.leave_out(job, 1, &"its list of tasks cannot be read");
+        // A list that cannot be read leaves the array as one job.
+        let ranges = ranges_of(job).unwrap_or_default();
+        let count = ranges.iter().map(|range| range.size_hint().0).sum::<usize>().max(1);
+        let itself = ranges.is_empty().then_some(None);
+        let tasks = ranges.into_iter().flatten().map(Some).chain(itself);
+        let (terms, obstacle) = match self.need_of(job, count) {
+            Ok(need) => {
+                let terms = self.terms(job, need.request.to_string(), need.walltime);
+                (ExternalJob { or: need.alternatives(), ..terms }, None)
+            }
+            Err(obstacle) => (self.terms(job, rough_request(job), walltime_of(job)), Some(obstacle)),
         };
-        let need = match need(job, &Vec::from_iter(job.partition.split(',')), self.rules) {
-            Ok(need) => need,
-            Err(cause) => return self.leave_out(job, count, &cause),
-        };
-        let terms = self.terms(job, need.request.to_string(), need.walltime);
         let room = ALL_TASKS_MAX.saturating_sub(self.tasks).clamp(1, TASKS_MAX).min(count);
-        self.tasks += room.saturating_sub(1);
+        self.tasks += room - 1;
         self.tasks_left_out += count - room;
         for task in tasks.take(room) {
-            let stage = match self.hold_of(job) {
-                Some(reason) => Stage::Held(format!("is held back by Slurm: {reason}")),
-                None => Stage::Waiting,
+            let stage = match (self.hold_of(job), &obstacle) {
+                (_, Some(Obstacle::Reservation(name))) => {
+                    Stage::Held(format!("waits in Slurm's reservation `{name}`"))
+                }
+                (Some(reason), _) => Stage::Held(format!("is held back by Slurm: {reason}")),
+                (None, Some(obstacle)) => Stage::Held(format!("cannot start, since {obstacle}")),
+                (None, None) => Stage::Waiting,
             };
             self.push(ExternalJob { key: job.key(task), ..terms.clone() }, stage);
+        }
+    }
+
+    /// Slurm starts a job whose options `place` does not support, so it is planned without them.
+    fn need_of(&mut self, job: &JobRecord, tasks: usize) -> Result<Need, Obstacle> {
+        let gated = behind_gates(job, self.settings).filter(|_| !self.settings.partition.is_empty());
+        let partitions = gated.map_or_else(|| job.partition.split(',').collect(), |(_, behind)| behind);
+        let option = match need(job, &partitions, self.rules) {
+            Err(Obstacle::Unsupported(option)) => option,
+            understood => return understood,
+        };
+        self.unsupported.entry(option).or_insert((0, job.job_id)).0 += tasks;
+        let (licenses, tres_per_socket) = Default::default();
+        let plain = JobRecord { het_job_id: 0, contiguous: false, licenses, tres_per_socket, ..job.clone() };
+        match need(&plain, &partitions, self.rules) {
+            Err(Obstacle::Unsupported(_)) => {
+                need(&JobRecord { features: String::new(), ..plain }, &partitions, self.rules)
+            }
+            understood => understood,
         }
     }
 
@@ -125,10 +153,6 @@ impl<'a> Builder<'a> {
         let begun = self.begun.entry(job.array_job_id).or_default();
         *begun += 1;
         (*begun > job.array_max_tasks as usize).then_some(THROTTLED)
-    }
-
-    fn leave_out(&mut self, job: &JobRecord, tasks: usize, cause: &dyn std::fmt::Display) {
-        self.unsupported.entry(cause.to_string()).or_insert((0, job.job_id)).0 += tasks;
     }
 
     fn push(&mut self, job: ExternalJob, stage: Stage) {
@@ -158,22 +182,19 @@ impl<'a> Builder<'a> {
             submitted: job.submit_time,
             request,
             walltime,
+            or: Vec::new(),
             part: Part::Alone,
         }
     }
 
     pub(super) fn finish(mut self, mut warnings: Vec<String>) -> Mirror {
-        let mut causes = Vec::from_iter(self.unsupported);
-        causes.sort_by_key(|(_, (count, _))| std::cmp::Reverse(*count));
-        for (cause, (count, first)) in causes.iter().take(CAUSES_MAX) {
+        for (option, (count, first)) in &self.unsupported {
             warnings.push(format!(
-                "waiting jobs that are not mirrored: {count}, such as Slurm's job {first} ({cause})"
+                "waiting jobs that are planned with no regard to {option}: {count}, such as Slurm's job {first}"
             ));
         }
-        let others: usize = causes.iter().skip(CAUSES_MAX).map(|(_, (count, _))| count).sum();
         let suspended = self.jobs.iter().filter(|it| it.stage == Stage::Suspended).count();
         let counts = [
-            ("waiting jobs that are not mirrored for other causes", others),
             ("tasks of large arrays that are mirrored only as earlier ones start", self.tasks_left_out),
             ("suspended jobs show as held, and what they keep counts as load", suspended),
         ];
@@ -184,8 +205,13 @@ impl<'a> Builder<'a> {
     }
 }
 
-/// How many tasks a pending job's record stands for, and their numbers. There may be millions.
-fn tasks_of(job: &JobRecord) -> Option<(usize, impl Iterator<Item = Option<u32>>)> {
+fn walltime_of(job: &JobRecord) -> Seconds {
+    let limit = job.time_limit.map(|minutes| minutes.saturating_mul(60));
+    limit.filter(|it| (1..UNLIMITED).contains(it)).unwrap_or(UNLIMITED)
+}
+
+/// The numbers of the tasks that a pending job's record stands for. There may be millions.
+fn ranges_of(job: &JobRecord) -> Option<Vec<StepBy<RangeInclusive<u32>>>> {
     let list = job.array_task_string.split('%').next().unwrap_or_default();
     let range = |part: &str| {
         let (range, step) = part.split_once(':').unwrap_or((part, "1"));
@@ -193,11 +219,7 @@ fn tasks_of(job: &JobRecord) -> Option<(usize, impl Iterator<Item = Option<u32>>
         let step = step.parse().ok().filter(|&step| step > 0)?;
         Some((first.parse::<u32>().ok()?..=last.parse().ok()?).step_by(step))
     };
-    let ranges: Vec<_> = list.split_terminator(',').map(range).collect::<Option<_>>()?;
-    let itself = ranges.is_empty().then_some(None);
-    let tasks = ranges.iter().map(|range| range.size_hint().0).sum::<usize>();
-    let count = tasks + usize::from(itself.is_some());
-    Some((count, ranges.into_iter().flatten().map(Some).chain(itself)))
+    list.split_terminator(',').map(range).collect()
 }
 
 fn end_of(job: &JobRecord, outcome: Outcome) -> MirroredEnd {

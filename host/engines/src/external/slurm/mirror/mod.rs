@@ -21,6 +21,7 @@ use slotwise_formats::engine::{Mode, Slurm};
 
 use super::commands::renounce_writing;
 use super::error::Error;
+use super::gate_check;
 use super::listing::{Listing, Pairs, Reader};
 use super::progress::Progress;
 use super::rules::Rules;
@@ -110,15 +111,29 @@ impl Driver {
         for job in self.history.jobs() {
             mirror.add_past(job);
         }
-        let warnings = privacy_warning(&listing.config).into_iter().chain(self.history.problem());
+        let warnings = [
+            gate_warning(&self.settings, listing),
+            privacy_warning(&listing.config),
+            self.history.problem(),
+        ];
         let snapshot = ClusterSnapshot {
             nodes: holdings::nodes(listing, &rules, &hardware),
-            mirror: Some(mirror.finish(warnings.collect())),
+            mirror: Some(mirror.finish(warnings.into_iter().flatten().collect())),
             ..ClusterSnapshot::default()
         };
         self.run_table.report(snapshot, Vec::new());
         Ok(())
     }
+}
+
+/// Only mode `place` takes jobs out of a gate that is closed.
+fn gate_warning(settings: &Slurm, listing: &Listing) -> Option<String> {
+    let is_closed = |gate: &&String| matches!(gate_check::state_of(gate, listing), Ok(Some("DOWN")));
+    let gate = settings.gates.keys().find(is_closed)?;
+    Some(format!(
+        "the gate `{gate}` is DOWN, so none of its jobs starts in mode `{}`; open it with `scontrol update PartitionName={gate} State=UP`",
+        settings.mode().name()
+    ))
 }
 
 /// Slurm does not say what it hides, nor whether its caller is an operator, who sees everything.

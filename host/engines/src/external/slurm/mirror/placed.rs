@@ -70,6 +70,9 @@ impl Placed {
                     followed.insert(job.job_id);
                     ended.extend(end_of(tracked, job, listing, now).map(|it| (attempt, it)));
                     news.extend(tracked.news_of_start());
+                    if job.is_pending() {
+                        news.extend(tracked.news_of_delay(&job.standing.reason, now));
+                    }
                 }
                 None if has_begun => forgotten.push(tracked),
                 None => ended.push((attempt, tracked.unstarted())),
@@ -107,7 +110,8 @@ fn end_of(tracked: &mut TrackedRun, job: &JobRecord, listing: &Listing, now: Tim
     }
     let outcome = job.outcome()?;
     match work {
-        Work::Own(launch, _) => own::ending(tracked, &launch, (job, &listing.nodes), outcome, now),
+        // For a job that has ended, this runs no command, and so cannot fail.
+        Work::Own(launch, _) => own::follow(tracked, &launch, (job, &listing.nodes), now).ok()?,
         Work::Adopted(_) => Some(tracked.ending(job, outcome)),
     }
 }
