@@ -1,6 +1,6 @@
 //! slotwise mirrors Slurm's jobs, and goes from one mode to another.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -68,6 +68,23 @@ fn core_seconds(daemon: &Daemon, job: &Value) -> i64 {
     cores.map(|row| row["used"].as_i64().unwrap()).sum()
 }
 
+/// What the controller has counted since `sdiag --reset`, by kind of request and by user.
+fn requests() -> BTreeMap<String, u32> {
+    let count = |line: &str| {
+        let count = line.split_once(") count:")?.1.split(' ').next()?.parse().ok()?;
+        Some((line.split_whitespace().next()?.into(), count))
+    };
+    sh("sdiag").lines().filter_map(count).collect()
+}
+
+/// The counts once the daemon has looked so often. It asks for the reservations once in each look.
+fn requests_after(looks: u32) -> BTreeMap<String, u32> {
+    eventually("the daemon looks again", || {
+        requests().get("REQUEST_RESERVATION_INFO") >= Some(&looks)
+    });
+    requests()
+}
+
 #[test]
 #[ignore = "needs Slurm"]
 fn an_ordinary_user_sees_what_a_policy_would_do_and_slurm_counts_no_write() {
@@ -89,9 +106,9 @@ fn an_ordinary_user_sees_what_a_policy_would_do_and_slurm_counts_no_write() {
     std::fs::write(engine_path("no.lua"), script).unwrap();
     let refuse_all = refuse_all.replace("no.lua", engine_path("no.lua").to_str().unwrap());
     let daemon = serve_as_alice(&format!("{refuse_all}{WATCH}"));
-    daemon.reaches("running running waiting waiting held held held waiting waiting held held");
+    daemon.reaches("running running waiting waiting held held held waiting waiting held waiting held");
     let jobs = daemon.json(&["jobs"]);
-    assert_eq!(column(&jobs, "user"), format!("bob root {}4242", "bob ".repeat(8)));
+    assert_eq!(column(&jobs, "user"), format!("bob root {}4242", "bob ".repeat(9)));
     assert_eq!(jobs[0]["started"], slurms_time(&running, "StartTime"));
     assert_eq!((&jobs[0]["walltime"], &jobs[4]["queue"]), (&json!(3600), &json!("short")));
     for (id, reason) in held.into_iter().chain([(format!("{array}_3"), "JobArrayTaskLimit")]) {
@@ -110,7 +127,7 @@ fn an_ordinary_user_sees_what_a_policy_would_do_and_slurm_counts_no_write() {
     assert!(mirrors(&daemon, &format!("{array}_1"))[0]["predicted_start"].as_i64() >= Some(free_at));
     assert!(daemon.json(&["policy", "try", "--order", "sjf"])["earlier"].as_u64() > Some(0));
     daemon.write("now.json", daemon.ok(&["capture"]));
-    assert_eq!(list(&daemon.json(&["plan", "now.json"])["placements"]).len(), 4);
+    assert_eq!(list(&daemon.json(&["plan", "now.json"])["placements"]).len(), 5);
 
     assert!(daemon.ok(&["policy", "status"]).contains("in mode `watch`"));
     for command in [
@@ -124,16 +141,35 @@ fn an_ordinary_user_sees_what_a_policy_would_do_and_slurm_counts_no_write() {
     ] {
         daemon.run(command).complains(1, "in mode `watch`");
     }
-    let looks = || sh("sdiag | grep -o 'REQUEST_NODE_INFO .*count:[0-9]*'");
-    for _ in 0..2 {
-        let before = looks();
-        eventually("the daemon looks again", || looks() != before);
-    }
-    let counts = sh("sdiag");
-    assert!(counts.contains("alice"), "{counts}");
-    let kinds = BTreeSet::from_iter(counts.split_whitespace().filter(|it| it.starts_with("REQUEST_")));
-    let is_query = |kind: &&str| kind.ends_with("_INFO") || kind.ends_with("_INFO_SINGLE");
-    assert!(kinds.contains("REQUEST_JOB_INFO") && kinds.iter().all(is_query), "{counts}");
+    let counts = requests_after(requests()["REQUEST_RESERVATION_INFO"] + 2);
+    let is_query = |kind: &&String| kind.contains("_INFO") || *kind == "REQUEST_PING";
+    let others = Vec::from_iter(counts.keys().filter(|kind| !is_query(kind)));
+    assert_eq!(others, ["alice", "root"], "{counts:?}");
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_look_takes_a_few_requests_however_many_jobs_wait_or_change() {
+    Site { settings: &format!("{}\nMaxArraySize=1500", PLAIN.settings), ..PLAIN }.boot();
+    // An update gives each task a record of its own, as if it had been submitted alone.
+    let array = bobs("-H -a 0-1200 -t 5", "true");
+    sh(&format!("scontrol update JobId={array}_[1-1200] TimeLimit=6"));
+    let daemon = serve_as_alice(WATCH);
+    let with_limit = |minutes: u32| {
+        let jobs = daemon.json(&["jobs"]);
+        list(&jobs).iter().filter(|job| job["walltime"] == 60 * minutes).count().to_string()
+    };
+    settles("the mirrored jobs", "1200", || with_limit(6));
+
+    sh("sdiag --reset");
+    let quiet = requests_after(4);
+    let looks = quiet["REQUEST_RESERVATION_INFO"];
+    assert!(quiet["REQUEST_JOB_INFO"] < 2 * looks && quiet["alice"] <= 10 * looks, "{quiet:?}");
+
+    sh(&format!("sdiag --reset; scontrol update JobId={array}_[1-400] TimeLimit=7"));
+    settles("the changed jobs", "400", || with_limit(7));
+    let busy = requests_after(1);
+    assert!(busy["alice"] <= 13 * (busy["REQUEST_RESERVATION_INFO"] + 1), "{busy:?}");
 }
 
 #[test]

@@ -128,10 +128,11 @@ impl Driver {
 
 /// Only mode `place` takes jobs out of a gate that is closed.
 fn gate_warning(settings: &Slurm, listing: &Listing) -> Option<String> {
-    let is_closed = |gate: &&String| matches!(gate_check::state_of(gate, listing), Ok(Some("DOWN")));
+    let is_closed =
+        |gate: &&String| matches!(gate_check::state_of(gate, listing), Ok(Some("DOWN" | "INACTIVE")));
     let gate = settings.gates.keys().find(is_closed)?;
     Some(format!(
-        "the gate `{gate}` is DOWN, so none of its jobs starts in mode `{}`; open it with `scontrol update PartitionName={gate} State=UP`",
+        "the gate `{gate}` is closed, so none of its jobs starts in mode `{}`; open it with `scontrol update PartitionName={gate} State=UP`",
         settings.mode().name()
     ))
 }
