@@ -50,6 +50,8 @@ impl Controller {
     ) {
         for change in changes {
             match *change {
+                // The executor has said so itself. The run may be over by now, and must not come back.
+                Change::Started { .. } | Change::Walltime { .. } if self.awaits_starts => {}
                 Change::Placed { job, .. }
                 | Change::Started { job, .. }
                 | Change::Shrunk { job, .. }

@@ -39,14 +39,7 @@ impl<'a> Stamp<'a> {
         let (limit, size): (Vec<_>, Vec<_>) = originals.partition(|(key, _)| *key == TIME_LIMIT);
         let place = [("Partition", self.gate), ("ReqNodeList", self.required)];
         let id = id_of(&key);
-        update(id, &[&place[..], &size].concat()).or_else(|cause| {
-            // 22.05 has no way to say "no most". No job can use more nodes than it has tasks.
-            let Some(least) = size.first().and_then(|(_, range)| range.strip_suffix("-0")) else {
-                return Err(cause);
-            };
-            let range = format!("{least}-{}", job.tasks.unwrap_or(1).max(job.node_count));
-            update(id, &[&place[..], &[("NumNodes", &range)], &size[1..]].concat())
-        })?;
+        update(id, &[&place[..], &size].concat())?;
         // An update that fails may have been applied in part, so the stamp goes only now.
         update(id, &[("AdminComment", comment)])?;
         if job.standing.reason == "BadConstraints" {
@@ -88,7 +81,9 @@ pub(super) fn begin(
     }
     let (id, nodes) = (id_of(key), &tracked.run.nodes);
     let names = Vec::from_iter(nodes.iter().map(|(name, _)| name.as_str())).join(",");
-    let mut originals = vec![format!("NumNodes={}-{}", job.node_count.max(1), job.max_nodes)];
+    // Slurm has no way to take a greatest node count away again, so a job that had none keeps its least.
+    let least = job.node_count.max(1);
+    let mut originals = vec![format!("NumNodes={least}-{}", job.max_nodes.max(least))];
     if nodes.len() > job.node_count as usize {
         // Slurm raises these to one for each node.
         originals.push(format!("NumCPUs={}", job.cpus.max(1)));

@@ -91,9 +91,13 @@ impl Reader {
         is_refresh: bool,
     ) -> Result<bool, Error> {
         let jobs = &mut self.listing.jobs;
+        let changes_unseen = |job: &JobRecord| {
+            !job.array_task_string.is_empty()
+                || (dialect == Dialect::Of2205 && job.is_pending() && !job.excluded_nodes.is_empty())
+        };
         let is_stale = |id: &u32| {
             self.digests.get(id) != Some(&summaries[id].digest)
-                || jobs.get(id).is_none_or(|job| is_refresh && !job.array_task_string.is_empty())
+                || jobs.get(id).is_none_or(|job| is_refresh && changes_unseen(job))
         };
         let stale = Vec::from_iter(summaries.keys().copied().filter(is_stale));
         let records = match stale.len() {

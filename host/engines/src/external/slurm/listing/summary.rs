@@ -7,7 +7,8 @@ use super::job::Standing;
 use crate::external::slurm::commands::run;
 use crate::external::slurm::error::Error;
 
-/// Whenever a field of a job's record changes, one of these does. An array's throttle is the exception.
+/// Whenever a field of a job's record changes, one of these does. The exceptions are an array's
+/// throttle, and in 22.05 the excluded nodes.
 const TELLTALES: &str = "State Partition ArrayTaskID SubmitTime RestartCnt EligibleTime Dependency \
     TimeLimit NumNodes MaxNodes NumCPUs NumTasks MinCPUs MinMemory cpus-per-task NTPerNode Threads \
     OverSubscribe Contiguous Feature Licenses Reservation ReqNodes ExcNodes NodeList tres-per-node \
