@@ -135,9 +135,9 @@ fn a_busy_cluster_grows_past_a_billion_units_whatever_its_nodes_list() {
     create(&[sized("b", room)]);
     daemon.status_when("it names what is left out", |it| it["warnings"].to_string().contains("left out"));
     let half = json!({"memory": "450000001Mi", "hugepages-2Mi": "512Gi", "x.io/bytes": "8Gi"});
-    create(&[asking("p3", "b", json!({"x.io/rare199": "1"}))]);
-    placed("p1:a p2:a p3:b");
-    create(&[asking("p4", "b", half.clone()), asking("p5", "b", half)]);
+    create(&[asking("p3", "b", half.clone()), asking("p4", "b", half)]);
+    placed("p1:a p2:a p3:b p4:b");
+    create(&[asking("p5", "b", json!({"x.io/rare199": "1"}))]);
     placed("p1:a p2:a p3:b p4:b p5:b");
 
     daemon.stop_with(Signal::SIGKILL);

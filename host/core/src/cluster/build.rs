@@ -238,7 +238,7 @@ impl<'a> Builder<'a> {
             return Err(ClusterError::Empty);
         }
         cluster.identify_nodes(&self.ranks)?;
-        cluster.is_coarse = cluster.levels.iter().any(|level| level.coarsest.is_some());
+        cluster.is_coarse = cluster.levels.iter().any(Level::is_coarse);
         let words = cluster.words();
         for (index, level) in cluster.levels.iter_mut().enumerate() {
             if self.loose_leaves >> index & 1 == 1 || level.inner_parents != 0 {

@@ -72,6 +72,10 @@ impl Level {
         !self.blocks.is_empty()
     }
 
+    pub(crate) fn is_coarse(&self) -> bool {
+        self.coarsest.is_some()
+    }
+
     /// No fewer of its units are worth this amount.
     pub(crate) fn fewest_units(&self, amount: u64) -> u32 {
         saturated(self.coarsest.map_or(amount, |worth| amount.div_ceil(worth)))
@@ -263,7 +267,7 @@ impl Cluster {
     }
 
     fn amount_in(&self, piece: &Piece, level: LevelId) -> u64 {
-        if self.level(level).coarsest.is_none() {
+        if !self.level(level).is_coarse() {
             return self.count_in(piece, level).into();
         }
         let runs = |cell: u32| {

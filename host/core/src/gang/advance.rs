@@ -206,11 +206,18 @@ impl State {
     }
 
     fn outgrows(&self, task: &Entry, placeholder: &Entry) -> bool {
-        let (Ok(asked), Some(held)) = (task.idle_match(), placeholder.job.state.booking()) else {
+        let demand = task.demands.iter().flatten().next();
+        let (Some(demand), Some(held)) = (demand, placeholder.job.state.booking()) else {
             return false;
         };
-        let held = self.cluster.counts(&held.units);
-        self.cluster.counts(asked).iter().any(|(level, count)| held.get(level) < Some(count))
+        let (mut asked, held) = (self.cluster.amounts(&demand.idle_match), self.cluster.amounts(&held.units));
+        // What the first idle node would round up is not asked for.
+        for (level, amount) in &mut asked {
+            if let Some(id) = self.cluster.find_level(level).filter(|&it| self.cluster.level(it).is_coarse()) {
+                *amount = demand.fewest_amounts[id.index()];
+            }
+        }
+        asked.iter().any(|(level, &amount)| held.get(level).copied().unwrap_or(0) < amount)
             || task.job.alternatives.first().map(|it| it.walltime) > placeholder.job.task_walltime()
     }
 }

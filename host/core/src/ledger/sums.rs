@@ -5,20 +5,23 @@ use std::sync::Arc;
 
 use super::{DAY, PayerKey, Totals, UNIT_SECONDS_MAX, USAGE_RETENTION, capped_sum, start_of_day};
 use crate::resources::levels;
-use crate::{JobState, Part, Seconds, State, Symbol, Time, Window};
+use crate::{JobState, MIB_IN_GIB, Part, STORAGE_MIB, Seconds, State, Symbol, Time, Window};
 
 /// What a unit of each level is billed as.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Weights(pub Arc<BTreeMap<String, f64>>);
 
 impl Weights {
-    /// A level that is not listed weighs 1, unless it is a finer measure of one that is.
+    /// A level that is not listed weighs 1, unless it is a finer measure of one that is. Of
+    /// storage, it is a GiB that weighs 1.
     pub fn of(&self, level: &str) -> f64 {
         let by_coarser = || {
             let (coarser, units) = levels::coarser(level)?;
             Some(self.0.get(coarser)? / f64::from(units))
         };
-        self.0.get(level).copied().or_else(by_coarser).unwrap_or(1.0)
+        // Pods ask for far more MiB of storage than of anything else, which would drown the rest.
+        let usual = || if level == STORAGE_MIB { 1.0 / f64::from(MIB_IN_GIB) } else { 1.0 };
+        self.0.get(level).copied().or_else(by_coarser).unwrap_or_else(usual)
     }
 }
 

@@ -14,6 +14,7 @@ use super::adoption::{self, Outdated, Present};
 use super::backlog::Errand;
 use super::{BATCH_MAX, Daemon};
 use crate::error::Cause;
+use crate::inventory::levels_in;
 use crate::store::Change;
 use crate::trouble::Trouble;
 
@@ -82,7 +83,13 @@ impl Daemon {
     fn follow_nodes(&mut self, reports: &[NodeReport], external_jobs: &[Arc<ExternalJob>]) -> Result<(), Cause> {
         let bookings = self.controller.state().booked().filter_map(|job| job.state.booking());
         let booked: UnitSet = bookings.flat_map(|it| it.units.spans()).copied().collect();
-        let inventory = self.outside.inventory().following(reports, external_jobs, &booked);
+        let asked = || {
+            let state = self.controller.state();
+            let ways = state.booked().chain(state.queued()).flat_map(|it| it.alternatives.iter());
+            let waiting = external_jobs.iter().map(|it| it.request.as_str());
+            levels_in(ways.map(|it| it.request.text()).chain(waiting))
+        };
+        let inventory = self.outside.inventory().following(reports, &booked, asked);
         let is_reshaped = inventory.is_some();
         if let Some(inventory) = inventory {
             let active = self.active.on(&inventory)?;

@@ -10,6 +10,7 @@ use slotwise_engines::external::{self, Run, Work};
 use slotwise_engines::local::{Grant, Launch, keeper};
 use slotwise_formats::config::Config;
 
+use crate::inventory::OTHERS;
 use crate::shared::Shared;
 
 /// How long a daemon that stops lets its last commands reach the keeper. The next one repeats them.
@@ -279,7 +280,8 @@ impl Executor for EngineExecutor<'_> {
         };
         let mut nodes = Vec::new();
         for node in cluster.nodes_of(&booking.units) {
-            let counts = cluster.amounts(&booking.units.within(cluster.node_units(node)).collect());
+            let mut counts = cluster.amounts(&booking.units.within(cluster.node_units(node)).collect());
+            counts.remove(OTHERS);
             let amounts = counts.into_iter().map(|(level, count)| (level.into(), count));
             nodes.push((cluster.node_name(node).into(), amounts.collect()));
         }

@@ -26,12 +26,12 @@ pub(super) enum Fineness {
 }
 
 impl Fineness {
-    const COARSEST: Self = Self::AtMost(32);
+    const COARSEST: Self = Self::AtMost(1);
 
     /// From the finest down. Storage is the first to give way, since it is large and seldom scarce.
     fn ladder() -> impl Iterator<Item = Self> {
         let storage = (0..=MIB_IN_GIB.ilog2()).map(|power| Self::Storage(1 << power));
-        storage.chain((5..30).rev().map(|power| Self::AtMost(1 << power)))
+        storage.chain((0..30).rev().map(|power| Self::AtMost(1 << power)))
     }
 
     /// One for each of the `new` nodes, which are among `all` and follow `kept` units.
@@ -74,7 +74,7 @@ impl Fineness {
 /// The next number from `least` that the usual requests of a level divide by.
 fn round_number(level: &str, least: u64) -> u64 {
     let decimal = [1, 2, 5, 10, 25, 50, 100, 250, 500, 1000].into_iter().find(|&it| it >= least);
-    decimal.filter(|_| level == "millicore").unwrap_or(least.next_power_of_two())
+    decimal.filter(|_| level == "millicore").unwrap_or(least.checked_next_power_of_two().unwrap_or(least))
 }
 
 #[cfg(test)]

@@ -1,57 +1,53 @@
 //! Which of the nodes' resources are levels, where there are too many for a cluster.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use slotwise_core::{MEMORY_MIB, NODE, STORAGE_MIB, Term};
-use slotwise_engines::external::{ExternalJob, NodeReport};
+use slotwise_core::{MEMORY_MIB, STORAGE_MIB, Term};
 use slotwise_formats::syntax::parse_request;
+
+use super::place::Place;
 
 /// A cluster has 64 levels, and `node` is one.
 pub(super) const LEAVES_MAX: usize = 63;
-/// If not all resources fit, the rest is kept for those that jobs come to ask for.
-const UNASKED_MAX: usize = 32;
+/// How many are levels if not all can be. With the others between them, a node's shape has under
+/// 100 terms, so that those of 10,000 nodes are within a cluster's limit.
+const CHOSEN_MAX: usize = 48;
 const BASIC: [&str; 5] = ["core", "millicore", MEMORY_MIB, "pod", STORAGE_MIB];
 
-/// The levels that the requests of these jobs name.
-pub(super) fn asked(external_jobs: &[Arc<ExternalJob>]) -> BTreeSet<String> {
+/// The levels that these requests name.
+pub(crate) fn levels_in<'a>(requests: impl Iterator<Item = &'a str>) -> BTreeSet<String> {
     fn add(levels: &mut BTreeSet<String>, terms: &[Term]) {
         for term in terms {
             levels.insert(term.level.clone());
             add(levels, &term.inside);
         }
     }
-    let texts: HashSet<&str> = external_jobs.iter().map(|it| &*it.request).collect();
-    let mut levels = BTreeSet::new();
+    let (texts, mut levels) = (HashSet::<&str>::from_iter(requests), BTreeSet::new());
     for request in texts.into_iter().filter_map(|text| parse_request(text).ok()) {
         add(&mut levels, request.parts());
     }
     levels
 }
 
-/// The levels that are `kept`, then those that jobs ask for, then those that most nodes have.
-pub(super) fn choose<'a>(
-    mut kept: BTreeSet<&'a str>,
-    reports: &'a [NodeReport],
-    external_jobs: &[Arc<ExternalJob>],
-) -> BTreeSet<&'a str> {
-    let mut nodes = BTreeMap::<&str, usize>::new();
-    for level in reports.iter().flat_map(|it| it.node.amounts.keys()).filter(|&it| it != NODE) {
-        *nodes.entry(level).or_default() += 1;
+/// The resources that are to be no levels. Those that jobs ask for are spared first, then those that
+/// are levels `before`, then those that most nodes have.
+pub(super) fn to_leave_out(
+    places: &[Place],
+    before: &[Place],
+    is_asked: impl Fn(&str) -> bool,
+) -> BTreeSet<String> {
+    let mut nodes = HashMap::<&str, usize>::new();
+    for leaf in places.iter().flat_map(Place::leaves) {
+        *nodes.entry(leaf.level).or_default() += 1;
     }
-    let mut others = Vec::from_iter(nodes.keys().copied().filter(|level| !kept.contains(level)));
-    if kept.len() + others.len() <= LEAVES_MAX {
-        kept.extend(others);
-        return kept;
+    if nodes.len() <= LEAVES_MAX {
+        return BTreeSet::new();
     }
-    let asked = asked(external_jobs);
-    let is_needed = |level: &str| BASIC.contains(&level) || asked.contains(level);
-    others.sort_by_key(|&level| (!BASIC.contains(&level), !is_needed(level), Reverse(nodes[level])));
-    for level in others {
-        if kept.len() < if is_needed(level) { LEAVES_MAX } else { UNASKED_MAX } {
-            kept.insert(level);
-        }
-    }
-    kept
+    let levels: HashSet<&str> = before.iter().flat_map(Place::levels).collect();
+    let mut ranked = Vec::from_iter(nodes);
+    ranked.sort_by_cached_key(|&(name, nodes)| {
+        (Reverse((BASIC.contains(&name), is_asked(name), levels.contains(name), nodes)), name)
+    });
+    ranked[CHOSEN_MAX..].iter().map(|&(name, _)| name.into()).collect()
 }

@@ -9,14 +9,17 @@ mod place;
 #[cfg(test)]
 mod tests;
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use fineness::{Fineness, Levels};
+pub(crate) use levels::levels_in;
+pub(crate) use place::OTHERS;
 use place::{Leaf, Place};
 use serde::{Deserialize, Serialize};
 use slotwise_core::{Cluster, FOREVER, Outage, Scale, Span, Time, UnitSet, Window};
-use slotwise_engines::external::{Amounts, ExternalJob, Node, NodeReport};
+use slotwise_engines::external::{Amounts, Node, NodeReport};
 use slotwise_formats::cluster::GroupEntry;
 use slotwise_formats::text::excerpt;
 
@@ -28,12 +31,26 @@ type Nodes<'a> = HashMap<&'a str, &'a Arc<Node>>;
 
 impl Inventory {
     /// The inventory that has these nodes and moves none of the `booked` units, unless this is it.
+    /// `asked` gives the levels that jobs ask for, which only matter if there are too many.
     pub(crate) fn following(
         &self,
         reports: &[NodeReport],
-        external_jobs: &[Arc<ExternalJob>],
         booked: &UnitSet,
+        asked: impl FnOnce() -> BTreeSet<String>,
     ) -> Option<Self> {
+        let asked = LazyCell::new(asked);
+        let lacks_a_level = || self.0.iter().flat_map(Place::left_out).any(|it| asked.contains(it));
+        let rearranged = self.rearranged(reports, booked);
+        let mut places = rearranged.or_else(|| lacks_a_level().then(|| self.0.clone()))?;
+        let left_out = levels::to_leave_out(&places, &self.0, |name| asked.contains(name));
+        for place in &mut places {
+            place.leave_out(&left_out);
+        }
+        (places != self.0).then_some(Self(places))
+    }
+
+    /// `None` if every node can stay where it is.
+    fn rearranged(&self, reports: &[NodeReport], booked: &UnitSet) -> Option<Vec<Place>> {
         let mut wanted: Nodes<'_> = reports.iter().map(|it| (&*it.node.name, &it.node)).collect();
         let (mut end, mut is_booked) = (0_u32, Vec::new());
         for place in &self.0 {
@@ -41,26 +58,22 @@ impl Inventory {
             end = end.saturating_add(place.unit_count());
             is_booked.push(booked.touches(Span::new(start, end)));
         }
-        let leaves_out = self.0.iter().any(|place| place.left_out().next().is_some());
-        let asked = if leaves_out { levels::asked(external_jobs) } else { BTreeSet::new() };
-        if self.is_settled(&wanted, &is_booked, &asked) {
+        if self.is_settled(&wanted, &is_booked) {
             return None;
         }
 
         let kept = &self.0[..is_booked.iter().rposition(|&it| it).map_or(0, |last| last + 1)];
-        let levels = levels::choose(levels_of(kept), reports, external_jobs);
-        let suits = |place: &Place| {
-            !place.is_provisional && !place.left_out().any(|it| asked.contains(it) && levels.contains(it))
-        };
         let (mut places, mut vacant) = (Vec::new(), HashMap::<&Amounts, VecDeque<usize>>::new());
         for (index, (place, &is_booked)) in kept.iter().zip(&is_booked).enumerate() {
             let renewed = wanted.get(&*place.node.name).and_then(|node| place.given_to(node));
-            places.push(match renewed.filter(|it| is_booked || suits(it)) {
+            places.push(match renewed.filter(|it| is_booked || !it.is_provisional) {
                 Some(renewed) => renewed,
                 // One whose size has changed stays as it was, and is down, until its jobs have ended.
                 None if is_booked => place.clone(),
                 None => {
-                    vacant.entry(&place.node.amounts).or_default().extend(suits(place).then_some(index));
+                    if !place.is_provisional {
+                        vacant.entry(&place.node.amounts).or_default().push_back(index);
+                    }
                     place.vacated(index)
                 }
             });
@@ -74,22 +87,21 @@ impl Inventory {
                 None => last.push(node),
             }
         }
-        let all = Vec::from_iter(reports.iter().map(|it| amounts_of(&it.node, &levels)));
-        let new = Vec::from_iter(last.iter().map(|node| amounts_of(node, &levels)));
+        let all = Vec::from_iter(reports.iter().map(|it| amounts_of(&it.node)));
+        let new = Vec::from_iter(last.iter().map(|node| amounts_of(node)));
         let finenesses = Fineness::of(&all, &new, kept.iter().map(|it| u64::from(it.unit_count())).sum());
-        places.extend(last.into_iter().zip(finenesses).map(|(node, it)| Place::new(node, &levels, it)));
-        (places != self.0).then_some(Self(places))
+        places.extend(last.into_iter().zip(finenesses).map(|(node, it)| Place::new(node, it)));
+        Some(places)
     }
 
     /// True if nothing is to be changed yet. Most snapshots end here.
-    fn is_settled(&self, wanted: &Nodes<'_>, is_booked: &[bool], asked: &BTreeSet<String>) -> bool {
+    fn is_settled(&self, wanted: &Nodes<'_>, is_booked: &[bool]) -> bool {
         let mut placed = 0;
         for (place, &is_booked) in self.0.iter().zip(is_booked) {
             let node = wanted.get(&*place.node.name).copied();
             placed += usize::from(node.is_some());
-            let is_outdated = place.is_provisional || place.left_out().any(|it| asked.contains(it));
             let stays = match node {
-                Some(node) if *node == place.node => is_booked || !is_outdated,
+                Some(node) if *node == place.node => is_booked || !place.is_provisional,
                 Some(node) => is_booked && place.given_to(node).is_none(),
                 None => is_booked || place.is_vacant(),
             };
@@ -137,7 +149,7 @@ impl Inventory {
             let report = *reports.get(&*place.node.name)?;
             let is_resized = report.node.amounts != place.node.amounts;
             let resized = is_resized.then_some("its size has changed");
-            let bare = place.leaves().next().is_none().then_some("it has no resources");
+            let bare = place.node.amounts.is_empty().then_some("it has no resources");
             Some((report, report.down.as_deref().or(resized).or(bare)))
         })
     }
@@ -177,15 +189,8 @@ impl Inventory {
     }
 }
 
-fn levels_of(places: &[Place]) -> BTreeSet<&str> {
-    let mut levels = BTreeSet::new();
-    levels.extend(places.iter().flat_map(Place::leaves).map(|leaf| leaf.level));
-    levels
-}
-
-fn amounts_of<'a>(node: &'a Node, levels: &BTreeSet<&str>) -> Levels<'a> {
-    let amounts = node.amounts.iter().map(|(level, &amount)| (level.as_str(), amount));
-    amounts.filter(|&(level, _)| levels.contains(level)).collect()
+fn amounts_of(node: &Node) -> Levels<'_> {
+    node.amounts.iter().map(|(level, &amount)| (level.as_str(), amount)).collect()
 }
 
 /// Takes up to `count` units from the end.

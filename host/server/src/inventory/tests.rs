@@ -15,9 +15,9 @@ fn reports(nodes: &[(&str, u64)]) -> Vec<NodeReport> {
 }
 
 fn follow(inventory: &Inventory, reports: &[NodeReport], booked: Span) -> Inventory {
-    let next = inventory.following(reports, &[], &booked.into());
+    let next = inventory.following(reports, &booked.into(), BTreeSet::new);
     let next = next.unwrap_or_else(|| inventory.clone());
-    assert_eq!(next.following(reports, &[], &booked.into()), None);
+    assert_eq!(next.following(reports, &booked.into(), BTreeSet::new), None);
     serde_json::from_value(json!(next)).unwrap()
 }
 
@@ -85,11 +85,9 @@ fn a_busy_node_of_version_1_0_keeps_its_units_until_it_is_idle() {
 
 #[test]
 fn odd_nodes_leave_the_others_as_they_are() {
-    let names = Vec::from_iter((0..100).map(|it| format!("r{it}")));
     let nodes = [
         report("bare", &[]),
-        report("huge", &[("bytes", u64::MAX), ("node", 1), ("slot", 2), ("a `b`", 1), ("", 1)]),
-        report("many", &Vec::from_iter(names.iter().map(|it| (it.as_str(), 1)))),
+        report("huge", &[("bytes", u64::MAX), ("slot", 2), ("a `b`", 1), ("", 1)]),
         report("plain", &[("core", 4)]),
         report("plain", &[("core", 4)]),
     ];
@@ -97,7 +95,25 @@ fn odd_nodes_leave_the_others_as_they_are() {
     let cluster = build(&inventory);
     let amounts = |node| cluster.amounts(&cluster.node_units(NodeId(node)).into());
     assert_eq!(amounts(1)["bytes"], u64::MAX);
-    assert_eq!(amounts(3), [("core", 4)].into());
+    assert_eq!(amounts(2), [("core", 4)].into());
     let outages = inventory.outages(&nodes, &cluster, &UnitSet::default());
     assert_eq!(outages[0].units.to_string(), "0");
+}
+
+#[test]
+fn a_resource_that_is_left_out_becomes_a_level_on_a_busy_node() {
+    let names = Vec::from_iter((100..300).map(|it| format!("r{it}")));
+    let nodes = [report("a", &Vec::from_iter(names.iter().map(|it| (it.as_str(), 2))))];
+    let first = idle(&nodes);
+    let all = UnitSet::from(build(&first).units());
+    assert_eq!((build(&first).capacity("r298"), build(&first).capacity(OTHERS)), (0, 304));
+
+    let asking = |inventory: &Inventory, names: &[String]| {
+        inventory.following(&nodes, &all, || names.iter().cloned().collect())
+    };
+    let second = asking(&first, &names[198..199]).unwrap();
+    assert_eq!(build(&second).units(), build(&first).units());
+    assert_eq!(build(&second).amounts(&Span::new(396, 398).into()), [("r298", 2)].into());
+    // With more in demand than there can be, those that are levels stay so.
+    assert_eq!(asking(&second, &names), None);
 }
