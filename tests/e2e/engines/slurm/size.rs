@@ -21,10 +21,11 @@ fn resources_of_any_size_and_name_are_shared_out() {
     let daemon = serve(PLACE);
     let nodes = daemon.json(&["nodes"]);
     assert_eq!(nodes[0]["total"]["bandwidth"], 4_u64 << 30);
-    assert_eq!((&nodes[1]["total"]["core"], &nodes[1]["total"]["gres/core"]), (&8.into(), &3.into()));
+    assert_eq!(nodes[1]["total"]["core"], 8);
+    assert_eq!(nodes[1]["total"]["gres/core"], 3);
 
     let until_go = "until [ -e go ]; do sleep 0.1; done";
-    let halves = [(); 2].map(|()| sbatch(&daemon, "--gres bandwidth:2G", until_go));
+    let halves = ["--gres bandwidth:2G", "--gres bandwidth:2048m"].map(|flags| sbatch(&daemon, flags, until_go));
     let all = sbatch(&daemon, "--gres bandwidth:4G", "true");
     let odd = sbatch(&daemon, "--gres node:1,slot:1,core:2", "true");
     for half in &halves {

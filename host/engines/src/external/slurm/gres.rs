@@ -52,11 +52,19 @@ fn level_of(name: &str) -> &str {
     }
 }
 
+/// A job's count is listed as its owner wrote it: `2k` and `2KiB` are 2,048, and `2KB` is 2,000.
 fn scaled(text: &str) -> Option<u64> {
-    let mut suffixes = [('K', 10), ('M', 20), ('G', 30), ('T', 40), ('P', 50)].into_iter();
-    let suffix = suffixes.find(|&(it, _)| text.ends_with(it));
-    let (digits, shift) = suffix.map_or((text, 0), |(_, shift)| (&text[..text.len() - 1], shift));
-    digits.parse::<u64>().ok().map(|count| count.saturating_mul(1 << shift))
+    let digits = text.trim_end_matches(char::is_alphabetic);
+    let (count, suffix) = (digits.parse::<u64>().ok()?, text[digits.len()..].to_lowercase());
+    let mut letters = suffix.chars();
+    let Some(prefix) = letters.next() else { return Some(count) };
+    let power = "kmgtp".find(prefix)? as u32 + 1;
+    let base: u64 = match letters.as_str() {
+        "" | "ib" => 1024,
+        "b" => 1000,
+        _ => return None,
+    };
+    Some(count.saturating_mul(base.pow(power)))
 }
 
 pub(super) fn gres_amounts(list: &str) -> Amounts {
@@ -70,6 +78,13 @@ pub(super) fn gres_amounts(list: &str) -> Amounts {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_count_may_have_any_of_slurms_suffixes() {
+        let counts = ["4G", "1500m", "2KiB", "2kb", "1P", "a100", "3x"].map(scaled);
+        let expected = [4 << 30, 1500 << 20, 2048, 2000, 1 << 50].map(Some);
+        assert_eq!((&counts[..5], &counts[5..]), (&expected[..], &[None; 2][..]));
+    }
 
     #[test]
     fn generic_resources_read_in_all_their_spellings() {
