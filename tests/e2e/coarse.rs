@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::plan::queue;
-use crate::support::{column, list, plan, try_plan};
+use crate::support::{Folder, column, list, plan, try_plan};
 
 /// Each job's start and what it holds of a level, in order.
 fn held(scenario: &Value, level: &str) -> String {
@@ -64,4 +64,19 @@ fn only_a_plain_leaf_in_a_node_can_be_coarse() {
     for shape in ["m=8~2", "node=8~2", "node=1/m=2~8", "node=1/m=8~2x2", "node=1/m=8~2/core=1"] {
         try_plan(&queue(shape, &[]), &[]).complains(2, "cannot be coarse");
     }
+}
+
+#[test]
+fn a_policy_reads_true_amounts() {
+    let script = "function policy.order(jobs)
+      local all = cluster.site_number('capacity.memory_mib')
+      local own = cluster.job_numbers({ jobs[1].id }, 'count.memory_mib')[1]
+      notes.explain(jobs[1].id, string.format('%.0f of %.0f', own, all))
+      return { 0 }
+    end";
+    let scenario = queue("node=10000/memory_mib=2097152~32768", &[("node=5000", 10)]);
+    let folder = Folder::new();
+    folder.write("s.json", scenario.to_string()).write("p.lua", script);
+    let plan = folder.run(&["plan", "s.json", "--json", "--order=p.lua"]).json().to_string();
+    assert!(plan.contains("10485760000 of 20971520000"), "{plan}");
 }

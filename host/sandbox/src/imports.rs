@@ -259,6 +259,9 @@ impl cluster::Host for Host {
 
     fn site_number(&mut self, key: String) -> Result<Option<f64>> {
         let (state, fact_key) = self.state_and_fact(Lookup::Fact, &key)?;
+        if let Some(level) = key.strip_prefix("capacity.") {
+            return Ok(Some(state.cluster().total(level) as f64));
+        }
         let number = fact(&state, fact_key, None).and_then(Fact::number);
         Ok(self.checked(&keys::SITE_NUMBER, &key, number))
     }

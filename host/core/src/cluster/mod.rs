@@ -153,9 +153,14 @@ impl Cluster {
         self.levels.iter().map(|level| level.name.as_str())
     }
 
-    /// How many blocks a level has, up to [`u32::MAX`]; 0 if there is no such level.
+    /// How much there is of a level; 0 if there is no such level.
+    pub fn total(&self, level: &str) -> u64 {
+        self.find_level(level).map_or(0, |level| self.level(level).total)
+    }
+
+    /// The [total](Self::total) up to [`u32::MAX`].
     pub fn capacity(&self, level: &str) -> u32 {
-        self.find_level(level).map_or(0, |level| saturated(self.level(level).total))
+        saturated(self.total(level))
     }
 
     /// The units of each block of a level, lowest first.

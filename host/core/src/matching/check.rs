@@ -131,7 +131,7 @@ fn check_slot(slot: &Term) -> Result<(), Misfit> {
 
 /// No match has more than `most` copies of the slot.
 fn check_uneven(slot: &Term, cluster: &Cluster, most: u64) -> Result<(), Misfit> {
-    let room = |member: &Term| u64::from(cluster.capacity(&member.level)).checked_div(member.count.fewest()?);
+    let room = |member: &Term| cluster.total(&member.level).checked_div(member.count.fewest()?);
     let most = slot.inside.iter().filter_map(room).fold(most, u64::min);
     let is_uneven = slot.inside.iter().any(|member| matches!(member.count, Count::Among(_)));
     if is_uneven && most > UNEVEN_SLOTS_MAX { Err(Misfit::TooManyUnevenSlots) } else { Ok(()) }
