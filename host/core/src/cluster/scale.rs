@@ -6,7 +6,8 @@ const SHARES: u128 = 8;
 /// An amount, such as a node's MiB, and the number of units that stand for it.
 ///
 /// Units are never worth more than their share of the amount, so holders of different units never
-/// have more than the amount between them.
+/// have more than the amount between them. The conversions are marked cold, to keep them out of the
+/// matcher's loops on the many clusters that are exact.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Scale {
     amount: u64,
@@ -22,6 +23,7 @@ impl Scale {
 
     /// What so many of the units are worth. Each counts as the same whole number, so that a round
     /// request stays round. What that leaves over goes with each full eighth of the units.
+    #[cold]
     pub fn worth(self, units: u32) -> u64 {
         let shares = u128::from(units) * SHARES / u128::from(self.units);
         let by_shares = (u128::from(self.amount) * shares / SHARES) as u64;
@@ -29,6 +31,7 @@ impl Scale {
     }
 
     /// The fewest units that are worth `amount`, or all of them if even those are not.
+    #[cold]
     pub fn units_for(self, amount: u64) -> u32 {
         let shares = (u128::from(amount.min(self.amount)) * SHARES).div_ceil(self.amount.into());
         let by_shares = (shares * u128::from(self.units)).div_ceil(SHARES) as u64;
