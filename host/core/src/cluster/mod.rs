@@ -72,6 +72,10 @@ impl Level {
         !self.blocks.is_empty()
     }
 
+    pub(crate) fn is_coarse(&self) -> bool {
+        self.coarsest.is_some()
+    }
+
     /// No fewer of its units are worth this amount.
     pub(crate) fn fewest_units(&self, amount: u64) -> u32 {
         saturated(self.coarsest.map_or(amount, |worth| amount.div_ceil(worth)))
@@ -149,9 +153,14 @@ impl Cluster {
         self.levels.iter().map(|level| level.name.as_str())
     }
 
-    /// How many blocks a level has, up to [`u32::MAX`]; 0 if there is no such level.
+    /// How much there is of a level; 0 if there is no such level.
+    pub fn total(&self, level: &str) -> u64 {
+        self.find_level(level).map_or(0, |level| self.level(level).total)
+    }
+
+    /// The [total](Self::total) up to [`u32::MAX`].
     pub fn capacity(&self, level: &str) -> u32 {
-        self.find_level(level).map_or(0, |level| saturated(self.level(level).total))
+        saturated(self.total(level))
     }
 
     /// The units of each block of a level, lowest first.
@@ -263,7 +272,7 @@ impl Cluster {
     }
 
     fn amount_in(&self, piece: &Piece, level: LevelId) -> u64 {
-        if self.level(level).coarsest.is_none() {
+        if !self.level(level).is_coarse() {
             return self.count_in(piece, level).into();
         }
         let runs = |cell: u32| {
