@@ -2,6 +2,7 @@
 
 mod away;
 mod held_back;
+mod limits;
 mod manual;
 mod place;
 mod size;

@@ -2,15 +2,15 @@
 
 use slotwise_core::Time;
 
-use super::commands::{cancel, run, update, update_as};
+use super::amend::{as_owner, as_root};
+use super::commands::{cancel, run};
+use super::destination::Destination;
 use super::error::Error;
 use super::listing::{JobRecord, id_of};
 use super::progress::{Step, TrackedRun};
 
 /// Begins every comment that slotwise writes to explain something.
 pub(super) const SPEAKER: &str = "slotwise: ";
-
-const TIME_LIMIT: &str = "TimeLimit";
 
 /// What a job that was moved has as its `AdminComment`, which its owner cannot change.
 pub(super) struct Stamp<'a> {
@@ -35,35 +35,38 @@ impl<'a> Stamp<'a> {
     /// Puts a job that has not started back in its gate, as it was, with `comment` for its stamp.
     pub(super) fn recall(&self, job: &JobRecord, comment: &str) -> Result<(), Error> {
         let key = job.key(None);
-        let originals = self.originals.split(' ').filter_map(|word| word.split_once('='));
-        let (limit, size): (Vec<_>, Vec<_>) = originals.partition(|(key, _)| *key == TIME_LIMIT);
-        let place = [("Partition", self.gate), ("ReqNodeList", self.required)];
         let id = id_of(&key);
-        update(id, &[&place[..], &size].concat())?;
+        as_root(id, job, &[("Partition", self.gate), ("ReqNodeList", self.required)])?;
+        restore(id, job, self.originals)?;
         // An update that fails may have been applied in part, so the stamp goes only now.
-        update(id, &[("AdminComment", comment)])?;
+        as_root(id, job, &[("AdminComment", comment)])?;
         if job.standing.reason == "BadConstraints" {
             // Slurm has held the job for the nodes that slotwise chose.
             run("scontrol", &["release", id])?;
         }
-        limit.first().map_or(Ok(()), |(_, minutes)| set_time_limit(id, job, minutes))
+        Ok(())
     }
 }
 
-/// A time limit that root has set is exempt from every QOS, so it is set as the owner. Root does it
-/// only where the owner may not for some other cause, such as the site's `job_submit.lua`.
-fn set_time_limit(id: &str, job: &JobRecord, minutes: &str) -> Result<(), Error> {
-    update_as(job.user_id, id, (TIME_LIMIT, minutes)).or_else(|cause| match cause.objection() {
-        Some(words) if !words.contains("QOS policy") => update(id, &[(TIME_LIMIT, minutes)]),
-        _ => Err(cause),
-    })
+/// Only root may raise a time limit, and must not set the counts along with it. A QOS may object to
+/// what the job had asked for, and then the job keeps what it has.
+fn restore(id: &str, job: &JobRecord, originals: &str) -> Result<(), Error> {
+    let originals = originals.split(' ').filter_map(|word| word.split_once('='));
+    let (limit, size): (Vec<_>, Vec<_>) = originals.partition(|(key, _)| *key == "TimeLimit");
+    for fields in [size, limit] {
+        match as_owner(id, job, &fields) {
+            Err(cause) if cause.objection().is_some() => tracing::warn!("{cause}"),
+            result => result?,
+        }
+    }
+    Ok(())
 }
 
 /// Takes the next step for a run whose job is still, or again, in its gate.
 pub(super) fn begin(
     tracked: &mut TrackedRun,
     (key, job): (&str, &JobRecord),
-    (tag, partition): (&str, &str),
+    (tag, destination): (&str, &Destination),
     now: Time,
 ) -> Step {
     if tracked.progress.is_moved && !tracked.progress.is_recalled {
@@ -81,31 +84,21 @@ pub(super) fn begin(
     }
     let (id, nodes) = (id_of(key), &tracked.run.nodes);
     let names = Vec::from_iter(nodes.iter().map(|(name, _)| name.as_str())).join(",");
-    // Slurm has no way to take a greatest node count away again, so a job that had none keeps its least.
-    let least = job.node_count.max(1);
-    let mut originals = vec![format!("NumNodes={least}-{}", job.max_nodes.max(least))];
-    if nodes.len() > job.node_count as usize {
-        // Slurm raises these to one for each node.
-        originals.push(format!("NumCPUs={}", job.cpus.max(1)));
-        originals.extend(job.tasks.filter(|&it| it > 0).map(|it| format!("NumTasks={it}")));
-    }
-    let asked = job.time_limit.map_or("UNLIMITED".into(), |minutes| minutes.to_string());
-    let limit = tracked.minutes().filter(|&minutes| Some(minutes) != job.time_limit);
-    if let Some(minutes) = limit {
-        originals.push(format!("{TIME_LIMIT}={asked}"));
-        set_time_limit(id, job, &minutes.to_string())?;
-    }
-    let stamp = [tag, key, &job.partition, &job.required_nodes, &originals.join(" ")].join(";");
-    let count = format!("{0}-{0}", nodes.len());
-    let fields = [
-        ("AdminComment", stamp.as_str()),
-        ("ReqNodeList", &names),
-        ("NumNodes", &count),
-        ("Partition", partition),
-    ];
-    let moved = update(id, &fields);
-    if limit.is_some() && moved.as_ref().is_err_and(|cause| cause.objection().is_some()) {
-        let _the_move_says_why = update_as(job.user_id, id, (TIME_LIMIT, &asked));
+    let Destination { partition, size, limit, originals } = destination;
+    let originals = originals.join(" ");
+    let stamp = [tag, key, &job.partition, &job.required_nodes, &originals].join(";");
+    let set = |fields: &[(&str, String)]| {
+        let fields = fields.iter().map(|(key, value)| (*key, value.as_str()));
+        as_owner(id, job, &Vec::from_iter(fields))
+    };
+    let mut fields =
+        vec![("AdminComment", stamp.as_str()), ("ReqNodeList", &names), ("Partition", partition)];
+    // Otherwise Slurm may add nodes of its own choice. No count changes by it, so it lifts no limit.
+    fields.extend((size.is_empty() && job.cpus > 1).then_some(("NumNodes", "1-1")));
+    let moved = set(limit.as_slice()).and_then(|()| set(size));
+    let moved = moved.and_then(|()| as_root(id, job, &fields));
+    if moved.as_ref().is_err_and(|cause| cause.objection().is_some()) {
+        let _the_move_says_why = restore(id, job, &originals);
     }
     tracked.progress.is_moved = moved.is_ok();
     moved.map(|()| None)

@@ -79,9 +79,10 @@ pub(super) fn update(id: &str, fields: &[(&str, &str)]) -> Result<(), Error> {
 }
 
 /// With only the rights of the job's owner.
-pub(super) fn update_as(uid: u32, id: &str, (key, value): (&str, &str)) -> Result<(), Error> {
-    let (uid, job, field) = (format!("--uid={uid}"), format!("JobId={id}"), format!("{key}={value}"));
-    run("scontrol", &[uid.as_str(), "update", &job, &field]).map(drop)
+pub(super) fn update_as(uid: u32, id: &str, fields: &[(&str, &str)]) -> Result<(), Error> {
+    let fields = fields.iter().map(|(key, value)| format!("{key}={value}"));
+    let words = [format!("--uid={uid}"), "update".into(), format!("JobId={id}")];
+    run("scontrol", &Vec::from_iter(words.into_iter().chain(fields))).map(drop)
 }
 
 /// It succeeds for any id, so only the next look tells what it did.

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use slotwise_formats::syntax::parse_indexes;
 
 use super::adopted::{SPEAKER, Stamp, comment};
+use super::amend::as_root;
 use super::backoff::Backoff;
-use super::commands::update;
 use super::error::Error;
 use super::listing::{JobRecord, id_of};
 use super::reasons::REFUSED;
@@ -15,6 +15,8 @@ use super::steps::excuse;
 
 /// Each is a request to the controller, so a round writes no more than this many.
 const COMMENTS_MAX: usize = 50;
+/// Begins the words for a job that slotwise cannot place.
+const STUCK: &str = "the job cannot start: ";
 
 /// `explanations` are the daemon's, by key. `placed` has the ids of the records that runs are using.
 pub(super) fn write(
@@ -26,13 +28,14 @@ pub(super) fn write(
     let (mut comments, refused) = (BTreeMap::new(), comment(REFUSED));
     for &job in gates.jobs.values() {
         let is_outdated = job.admin_comment.starts_with(&refused)
+            || job.admin_comment.strip_prefix(SPEAKER).is_some_and(|it| it.starts_with(STUCK))
             || Stamp::of(job).is_some_and(|stamp| stamp.tag.starts_with(prefix));
         let text = backoff.refusal(job).map(|refusal| comment(&refusal.why));
         comments.extend(text.or(is_outdated.then(String::new)).map(|it| (job.job_id, (job, it))));
     }
     let explained =
         explanations.into_iter().filter_map(|(key, text)| Some((*gates.jobs.get(&key)?, text)));
-    let unsupported = gates.unsupported.iter().map(|(job, why)| (*job, why.to_string()));
+    let unsupported = gates.unsupported.iter().map(|(job, why)| (*job, format!("{STUCK}{why}")));
     for (job, text) in explained.chain(unsupported) {
         comments.insert(job.job_id, (job, format!("{SPEAKER}{text}")));
     }
@@ -40,14 +43,14 @@ pub(super) fn write(
         .into_values()
         .filter(|(job, text)| job.admin_comment != *text && !placed.contains(&job.job_id));
     for (job, text) in due.take(COMMENTS_MAX) {
-        update(&id_of_record(job), &[("AdminComment", &text)])
+        as_root(&id_of_record(job), job, &[("AdminComment", &text)])
             .or_else(|cause| excuse(cause).map(drop))?;
     }
     Ok(())
 }
 
 /// An array's own id would also reach the tasks that run, and write over their stamps.
-fn id_of_record(job: &JobRecord) -> String {
+pub(super) fn id_of_record(job: &JobRecord) -> String {
     match job.array_task_string.split('%').next().unwrap_or_default() {
         "" => id_of(&job.key(None)).into(),
         // Slurm prints ranges with a step, but does not read them here.

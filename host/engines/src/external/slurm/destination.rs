@@ -1,23 +1,26 @@
 //! Where in Slurm a run goes, and what makes Slurm give it what was booked.
 
+use slotwise_core::Seconds;
 use slotwise_formats::engine::Slurm;
 
 use super::listing::JobRecord;
 use super::requests::need;
 use super::rules::Rules;
 use super::ways::Way;
-use crate::external::Run;
 use crate::external::snapshot::beyond;
+use crate::external::{Run, UNLIMITED};
 
 /// For a job in a gate.
 pub(super) struct Destination {
     pub(super) partition: String,
-    /// What the move must set, beside the nodes and the partition.
-    pub(super) fields: Vec<(&'static str, String)>,
-    /// Whether Slurm is left to apply its default time limit. A job that has named no limit is listed
-    /// just like one that has asked for none, and only Slurm can tell them apart.
-    pub(super) keeps_limit: bool,
+    /// The counts that it must be given. With none, it has asked for just one node, and gets one.
+    pub(super) size: Vec<Field>,
+    pub(super) limit: Option<Field>,
+    /// The `Key=Value` words that change those back.
+    pub(super) originals: Vec<String>,
 }
+
+type Field = (&'static str, String);
 
 /// The partitions behind the gates that a job lists, in its order, and the queue of the first.
 pub(super) fn behind_gates<'a>(
@@ -54,21 +57,64 @@ impl Destination {
         let way = ways.iter().rev().max_by_key(likeness);
         let partition = way.map_or(&settings.partition, |way| &way.partition).clone();
 
-        let mut fields = Vec::from_iter(job.kept_tasks());
-        if run.nodes.len() > 1 && job.tasks.is_some_and(|tasks| tasks as usize > run.nodes.len()) {
-            // With no CPUs to spare, Slurm fills the first nodes. With enough, it deals tasks evenly.
-            let models = run.nodes.iter().filter_map(|(name, _)| rules.model_of(name));
-            let records = models.map(|at| rules.models[at].record);
-            let all: u32 = records.map(|it| it.cores() * it.cpus_per_core()).sum();
-            fields.push(("NumCPUs", format!("{}-{}", job.cpus, all.max(job.cpus))));
+        let (size, mut originals) = size(job, run, rules);
+        let limit = limit(job, run, way, rules);
+        // A job that has named no limit cannot be given none again, and so keeps its default.
+        let asked = job.time_limit.or_else(|| minutes(way?.walltime));
+        if limit.is_some() && limit != asked {
+            let asked = asked.map_or("UNLIMITED".into(), |minutes| minutes.to_string());
+            originals.push(format!("TimeLimit={asked}"));
         }
-        // Beside a reservation, Slurm reckons with `MaxTime` until the job has a limit of its own.
-        let keeps_limit = job.time_limit.is_none()
-            && way.is_some_and(|way| way.walltime == run.walltime)
-            && rules.partition(&partition).is_ok_and(|(it, _)| it.max_time.is_none())
-            && !run.nodes.iter().any(|(name, _)| rules.has_reservation_on(name));
-        Self { partition, fields, keeps_limit }
+        let limit = limit.map(|minutes| ("TimeLimit", minutes.to_string()));
+        Self { partition, size, limit, originals }
     }
+}
+
+fn minutes(walltime: Seconds) -> Option<u32> {
+    (walltime < UNLIMITED).then(|| walltime.div_ceil(60))
+}
+
+/// The time limit that a job must be given. One that has named none is listed just like one that has
+/// asked for no limit, and only Slurm can tell them apart. So Slurm applies its default, if it can.
+fn limit(job: &JobRecord, run: &Run, way: Option<&Way>, rules: &Rules<'_>) -> Option<u32> {
+    let wanted = minutes(run.walltime);
+    let is_left_to_slurm = |way: &Way| {
+        // Beside a reservation, Slurm reckons with `MaxTime` until the job has a limit of its own.
+        let is_most = rules.partition(&way.partition).is_ok_and(|(it, _)| it.max_time == wanted);
+        way.walltime == run.walltime
+            && (is_most || !run.nodes.iter().any(|(name, _)| rules.has_reservation_on(name)))
+    };
+    let is_default = job.time_limit.is_none() && way.is_some_and(is_left_to_slurm);
+    wanted.filter(|_| wanted != job.time_limit && !is_default)
+}
+
+/// The counts that a job must be given, and the words that change them back.
+fn size(job: &JobRecord, run: &Run, rules: &Rules<'_>) -> (Vec<Field>, Vec<String>) {
+    let (count, least) = (run.nodes.len() as u32, job.least_nodes());
+    if count == 1 && least == 1 && job.max_nodes <= 1 {
+        return Default::default();
+    }
+    let (mut fields, mut originals) = (Vec::new(), Vec::new());
+    fields.push(("NumNodes", format!("{count}-{count}")));
+    if (least, job.max_nodes) != (count, count) {
+        // Slurm has no way to take a greatest count away again.
+        let most = if job.max_nodes == 0 { count.max(job.node_count) } else { job.max_nodes };
+        originals.push(format!("NumNodes={least}-{}", most.max(least)));
+    }
+    if count > least {
+        // Slurm raises these to what each node needs.
+        originals.push(format!("NumCPUs={}", job.cpus.max(1)));
+        let tasks = job.tasks.filter(|&tasks| tasks > 0 && job.tasks_per_node == 0);
+        originals.extend(tasks.map(|tasks| format!("NumTasks={tasks}")));
+    }
+    if count > 1 && job.tasks_per_node == 0 && job.tasks.is_some_and(|tasks| tasks > count) {
+        // With no CPUs to spare, Slurm fills the first nodes. With enough, it deals tasks evenly.
+        let models = run.nodes.iter().filter_map(|(name, _)| rules.model_of(name));
+        let records = models.map(|at| rules.models[at].record);
+        let all: u32 = records.map(|it| it.cores() * it.cpus_per_core()).sum();
+        fields.push(("NumCPUs", format!("{}-{}", job.cpus, all.max(job.cpus))));
+    }
+    (fields, originals)
 }
 
 /// For a job that was submitted to slotwise. One that has waited since before its queue had a

@@ -8,9 +8,13 @@ use super::listing::Listing;
 /// The settings without the gates that are refused, and why those are.
 pub(super) fn served(settings: &Slurm, listing: &Listing) -> Result<(Slurm, Option<String>), Error> {
     let (mut served, mut problems) = (settings.clone(), Vec::new());
-    for gate in settings.gates.keys() {
+    for (gate, entry) in &settings.gates {
+        let behind = settings.partition_behind(entry);
         problems.push(match state_of(gate, listing)? {
-            Some("DOWN" | "INACTIVE") => continue,
+            Some("DOWN" | "INACTIVE") if state_of(behind, listing)?.is_some() => continue,
+            Some("DOWN" | "INACTIVE") => format!(
+                "the gate `{gate}` leads to `{behind}`, which is not a partition of Slurm's; mend `engine.gates.{gate}.partition`"
+            ),
             Some(state) => format!(
                 "the gate `{gate}` is {state} in Slurm, so slotwise leaves its jobs alone; close it with `scontrol update PartitionName={gate} State=DOWN`, or take it out of `engine.gates`"
             ),

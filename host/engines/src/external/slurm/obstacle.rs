@@ -4,11 +4,11 @@ use slotwise_formats::syntax::SyntaxError;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Obstacle {
-    #[error("does not support {0}; submit the job without")]
+    #[error("slotwise does not support {0}; submit the job without")]
     Unsupported(&'static str),
     #[error(transparent)]
     Syntax(#[from] SyntaxError),
-    #[error("the job is left to Slurm once the reservation `{0}` has begun")]
+    #[error("it waits for the reservation `{0}`, in which Slurm places it")]
     Reservation(String),
     /// One for each of the job's partitions.
     #[error("{}", each(.0))]

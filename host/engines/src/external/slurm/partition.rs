@@ -51,6 +51,8 @@ pub(super) struct Partition<'a> {
     pub(super) tracks_memory: bool,
     pub(super) grain: Grain,
     pub(super) has_one_task_per_core: bool,
+    /// Whether its jobs are planned even while it is closed.
+    pub(super) is_awaited: bool,
     is_root_only: bool,
     refuses_root: bool,
     needs_reservation: bool,
@@ -61,7 +63,8 @@ pub(super) struct Partition<'a> {
 
 impl<'a> Partition<'a> {
     pub(super) fn of(own: &'a Pairs, config: &'a Pairs) -> Result<Self, Error> {
-        let everywhere = config.text("SelectTypeParameters")?.to_uppercase();
+        // With `select/linear` there may be none.
+        let everywhere = config.text("SelectTypeParameters").unwrap_or_default().to_uppercase();
         let selection = match own.text("SelectTypeParameters")? {
             "NONE" => everywhere.clone(),
             selection => selection.to_uppercase(),
@@ -103,6 +106,7 @@ impl<'a> Partition<'a> {
             tracks_memory: selection.contains("MEMORY"),
             grain,
             has_one_task_per_core: everywhere.contains("ONE_TASK_PER_CORE"),
+            is_awaited: false,
             is_root_only: own.text("RootOnly")? == "YES",
             refuses_root: own.text("DisableRootJobs")? == "YES",
             needs_reservation: own.text("ReqResv")? == "YES",
@@ -124,6 +128,7 @@ impl<'a> Partition<'a> {
             // A partition that drains still starts the jobs that it has.
             "DRAIN" if job.partition.split(',').any(|it| it == self.name) => {}
             "UP" => {}
+            _ if self.is_awaited => {}
             state => return Err(Bar::State(state.into())),
         }
         let is_in = |groups| lookups.is_in_a_group(job, groups) != Some(false);

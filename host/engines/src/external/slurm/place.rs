@@ -15,7 +15,7 @@ use super::listing::{JobRecord, Listing, Reader, id_of};
 use super::progress::Progress;
 use super::sight::{Sight, Tagged, tag};
 use super::steps::{Fate, Steps, excuse};
-use super::{accounting, commands, comments, snapshot};
+use super::{accounting, amend, commands, comments, snapshot};
 use crate::Attempt;
 use crate::external::run_table::{Hear, RunTable};
 use crate::external::{ClusterSnapshot, EngineCommand, Hindrances, News, Work, pause_after};
@@ -25,6 +25,8 @@ use crate::local::EnvSource;
 const GLANCE: Duration = Duration::from_millis(250);
 /// Accounting is asked no more often than this about the same runs.
 const ACCOUNTING_REST: Duration = Duration::from_secs(5);
+/// Each is a request to the controller, so a round lets no more jobs than this into reservations.
+const RELEASES_MAX: usize = 50;
 
 type Batches = Receiver<Vec<EngineCommand>>;
 
@@ -152,7 +154,7 @@ impl Driver {
         ended.extend(self.ask_accounting(&forgotten, listing, now));
         let news = self.conclude(ended, &sight);
         let runs = (&self.run_table.runs, &holders);
-        let nodes = snapshot::nodes(listing, &self.steps.settings, runs, now);
+        let nodes = snapshot::nodes(listing, (&self.steps.settings, &sight.gates.rules), runs, now);
         let external_jobs = sight.gates.external_jobs.clone();
         self.run_table.report(ClusterSnapshot { nodes, external_jobs }, news);
         Ok(sight)
@@ -198,12 +200,18 @@ impl Driver {
         all
     }
 
-    /// Cancels the jobs in the gates that the daemon is done with, and tells others why they stay.
+    /// Cancels the jobs in the gates that the daemon is done with, leaves those of reservations to
+    /// Slurm, and tells others why they stay.
     fn tend(&mut self, sight: &Sight<'_>) -> Result<(), Error> {
         let (RunTable { dismissed, explanations, runs, .. }, gates) =
             (&mut self.run_table, &sight.gates);
         for key in dismissed.drain().filter(|key| gates.jobs.contains_key(key)) {
             commands::cancel(id_of(&key), &[]).or_else(|cause| excuse(cause).map(drop))?;
+        }
+        for (job, partitions) in gates.reserved.iter().take(RELEASES_MAX) {
+            let fields = [("Partition", partitions.as_str()), ("AdminComment", "")];
+            amend::as_root(&comments::id_of_record(job), job, &fields)
+                .or_else(|cause| excuse(cause).map(drop))?;
         }
         let placed = runs.values().filter_map(|tracked| match &tracked.run.work {
             Work::Adopted(key) => gates.jobs.get(key).map(|job| job.job_id),

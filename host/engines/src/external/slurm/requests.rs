@@ -8,7 +8,8 @@ use slotwise_formats::syntax::{Length, parse_indexes};
 
 use super::gres::CORE;
 use super::listing::JobRecord;
-use super::obstacle::Obstacle;
+use super::obstacle::{Bar, Obstacle};
+use super::partition::Partition;
 use super::rules::Rules;
 use super::ways::{Way, Wishes, ways};
 use crate::Owner;
@@ -127,7 +128,11 @@ pub(super) fn open_to<'a>(
 ) -> Result<Vec<&'a str>, Obstacle> {
     let (mut open, mut bars) = (Vec::new(), Vec::new());
     for &name in partitions {
-        match rules.partition(name).and_then(|(it, _)| it.admit(job, rules.lookups)) {
+        let admit = |(it, _): (&Partition<'_>, _)| match it.closure() {
+            Some(state) => Err(Bar::State(state.into())),
+            None => it.admit(job, rules.lookups),
+        };
+        match rules.partition(name).and_then(admit) {
             Ok(()) => open.push(name),
             Err(bar) => bars.push((name.to_owned(), bar)),
         }

@@ -1,6 +1,6 @@
 //! What Slurm has and allows, gathered once from a listing for all of its jobs.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use slotwise_core::Time;
@@ -69,6 +69,17 @@ impl<'a> Rules<'a> {
         let uncounted = models.iter().flat_map(|model| model.record.uncounted()).collect();
         let lookups = &listing.lookups;
         Ok(Self { lookups, models, partitions, model_of, uncounted, reservations, used, now })
+    }
+
+    /// A closed partition's nodes are down, unless another of the `placed` ones has them and is open.
+    /// If all of them are, its jobs can keep their places in the queue until it opens.
+    pub(super) fn await_closed(&mut self, placed: &BTreeSet<&str>) {
+        let partitions = self.partitions.values().filter(|(it, _)| placed.contains(it.name));
+        let open = partitions.filter(|(it, _)| it.closure().is_none());
+        let open: HashSet<usize> = open.flat_map(|(_, models)| models).copied().collect();
+        for (partition, models) in self.partitions.values_mut() {
+            partition.is_awaited = !models.iter().any(|model| open.contains(model));
+        }
     }
 
     /// With the positions of its models.

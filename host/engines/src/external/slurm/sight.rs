@@ -30,7 +30,7 @@ impl<'a> Sight<'a> {
         let completing = listing.nodes.iter().filter(|node| node.is_completing());
         Ok(Self {
             listing,
-            gates: Gates::of(listing, &served, now),
+            gates: Gates::of(listing, &served, now)?,
             gate_problem,
             completing: completing.map(|node| node.name.as_str()).collect(),
             by_key: listing.jobs.values().map(|job| (job.key(None), job)).collect(),

@@ -40,7 +40,8 @@ impl<'a> Gates<'a> {
         {
             *begun.entry(job.array_job_id).or_default() += 1;
         }
-        let (rules, mut reserved) = (Rules::of(listing, now)?, Vec::new());
+        let (mut rules, mut reserved) = (Rules::of(listing, now)?, Vec::new());
+        rules.await_closed(&settings.partitions());
         let (mut waiting, mut jobs, mut unsupported) = (Vec::new(), HashMap::new(), Vec::new());
         for job in listing.jobs.values().filter(|job| job.is_pending()) {
             let Some((queue, partitions)) = behind_gates(job, settings) else { continue };

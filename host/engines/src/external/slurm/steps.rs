@@ -5,6 +5,7 @@ use slotwise_formats::engine::Slurm;
 
 use super::adopted::{self, Stamp};
 use super::backoff::Backoff;
+use super::destination::{Destination, own_partition};
 use super::error::Error;
 use super::limit::Candidate;
 use super::listing::JobRecord;
@@ -160,7 +161,8 @@ impl Steps {
                     "" => format!("slotwise-{}", launch.attempt.job()),
                     name => name.into(),
                 };
-                let partition = self.settings.partition.as_str();
+                let placed = (group.spec.queue.as_str(), &tracked.run);
+                let partition = own_partition(placed, &self.settings, &sight.gates.rules);
                 let flags = [("partition", partition), ("comment", &tag), ("job-name", &name)];
                 let flags = flags.map(|(flag, value)| format!("--{flag}={value}")).into();
                 let work = (&*launch, &*group, &self.envs);
@@ -173,7 +175,8 @@ impl Steps {
                 if !self.admits(tracked, || Candidate::Adopted(Box::new(job.clone())), now) {
                     return Some(Ok(Some(tracked.unstarted())));
                 }
-                Some(adopted::begin(tracked, (&key, job), (&tag, &self.settings.partition), now))
+                let to = Destination::of(job, &tracked.run, &self.settings, &sight.gates.rules);
+                Some(adopted::begin(tracked, (&key, job), (&tag, &to), now))
             }
         }
     }

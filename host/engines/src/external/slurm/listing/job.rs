@@ -225,8 +225,8 @@ impl JobRecord {
     /// works that out afresh from `--ntasks-per-node` or `--ntasks-per-gpu`, whatever `--ntasks` was.
     pub fn kept_tasks(&self) -> Option<(&'static str, String)> {
         let is_named = self.flags.iter().any(|flag| flag == "EXACT_TASK_COUNT_REQUESTED");
-        let is_at_risk = self.tasks_per_node > 0 || self.tasks_per_tres > 0;
-        let tasks = self.tasks.filter(|_| is_named && is_at_risk && self.is_pending());
+        let is_at_risk = (is_named && self.tasks_per_node > 0) || self.tasks_per_tres > 0;
+        let tasks = self.tasks.filter(|&tasks| tasks > 0 && is_at_risk && self.is_pending());
         tasks.map(|tasks| ("NumTasks", tasks.to_string()))
     }
 
