@@ -61,6 +61,8 @@ EOF
 
 start_accounting() {
     local own=(--no-defaults --datadir="$PWD/database" --user=root --innodb-log-file-size=8M --innodb-flush-log-at-trx-commit=0)
+    # A server that starts removes the temporary tables that it finds, and other tests have servers too.
+    own+=(--tmpdir="$PWD")
     mkdir /run/mysqld
     mariadb-install-db "${own[@]}" --force --skip-test-db &>database.out
     mariadbd "${own[@]}" --bind-address=127.0.0.1 --skip-grant-tables &>>database.out &

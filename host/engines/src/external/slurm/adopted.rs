@@ -84,7 +84,7 @@ pub(super) fn begin(
     }
     let (id, nodes) = (id_of(key), &tracked.run.nodes);
     let names = Vec::from_iter(nodes.iter().map(|(name, _)| name.as_str())).join(",");
-    let Destination { partition, size, limit, originals } = destination;
+    let Destination { partition, size, may_spread, limit, originals } = destination;
     let originals = originals.join(" ");
     let stamp = [tag, key, &job.partition, &job.required_nodes, &originals].join(";");
     let set = |fields: &[(&str, String)]| {
@@ -93,8 +93,8 @@ pub(super) fn begin(
     };
     let mut fields =
         vec![("AdminComment", stamp.as_str()), ("ReqNodeList", &names), ("Partition", partition)];
-    // Otherwise Slurm may add nodes of its own choice. No count changes by it, so it lifts no limit.
-    fields.extend((size.is_empty() && job.cpus > 1).then_some(("NumNodes", "1-1")));
+    // This changes no count that the job has, so it lifts no limit.
+    fields.extend(may_spread.then_some(("NumNodes", "1-1")));
     let moved = set(limit.as_slice()).and_then(|()| set(size));
     let moved = moved.and_then(|()| as_root(id, job, &fields));
     if moved.as_ref().is_err_and(|cause| cause.objection().is_some()) {

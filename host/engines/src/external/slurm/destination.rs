@@ -13,8 +13,10 @@ use crate::external::{Run, UNLIMITED};
 /// For a job in a gate.
 pub(super) struct Destination {
     pub(super) partition: String,
-    /// The counts that it must be given. With none, it has asked for just one node, and gets one.
+    /// The counts that it must be given.
     pub(super) size: Vec<Field>,
+    /// Whether it gets one node, as it has asked, but Slurm would be free to add others.
+    pub(super) may_spread: bool,
     pub(super) limit: Option<Field>,
     /// The `Key=Value` words that change those back.
     pub(super) originals: Vec<String>,
@@ -66,7 +68,8 @@ impl Destination {
             originals.push(format!("TimeLimit={asked}"));
         }
         let limit = limit.map(|minutes| ("TimeLimit", minutes.to_string()));
-        Self { partition, size, limit, originals }
+        let may_spread = size.is_empty() && job.max_nodes == 0 && divisible_tasks(job) > 1;
+        Self { partition, size, may_spread, limit, originals }
     }
 }
 
@@ -88,15 +91,17 @@ fn limit(job: &JobRecord, run: &Run, way: Option<&Way>, rules: &Rules<'_>) -> Op
     wanted.filter(|_| wanted != job.time_limit && !is_default)
 }
 
+/// With `--overcommit` there are none, and a new count of nodes would give each task a CPU.
+fn divisible_tasks(job: &JobRecord) -> u32 {
+    job.tasks.filter(|&tasks| tasks <= job.cpus).unwrap_or(0)
+}
+
 /// The counts that a job must be given, and the words that change them back.
 fn size(job: &JobRecord, run: &Run, rules: &Rules<'_>) -> (Vec<Field>, Vec<String>) {
     let (count, least) = (run.nodes.len() as u32, job.least_nodes());
-    if count == 1 && least == 1 && job.max_nodes <= 1 {
-        return Default::default();
-    }
     let (mut fields, mut originals) = (Vec::new(), Vec::new());
-    fields.push(("NumNodes", format!("{count}-{count}")));
-    if (least, job.max_nodes) != (count, count) {
+    if (least, job.max_nodes.max(1)) != (count, count) {
+        fields.push(("NumNodes", format!("{count}-{count}")));
         // Slurm has no way to take a greatest count away again.
         let most = if job.max_nodes == 0 { count.max(job.node_count) } else { job.max_nodes };
         originals.push(format!("NumNodes={least}-{}", most.max(least)));
@@ -107,7 +112,7 @@ fn size(job: &JobRecord, run: &Run, rules: &Rules<'_>) -> (Vec<Field>, Vec<Strin
         let tasks = job.tasks.filter(|&tasks| tasks > 0 && job.tasks_per_node == 0);
         originals.extend(tasks.map(|tasks| format!("NumTasks={tasks}")));
     }
-    if count > 1 && job.tasks_per_node == 0 && job.tasks.is_some_and(|tasks| tasks > count) {
+    if count > 1 && job.tasks_per_node == 0 && divisible_tasks(job) > count {
         // With no CPUs to spare, Slurm fills the first nodes. With enough, it deals tasks evenly.
         let models = run.nodes.iter().filter_map(|(name, _)| rules.model_of(name));
         let records = models.map(|at| rules.models[at].record);
