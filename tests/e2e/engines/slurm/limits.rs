@@ -273,7 +273,7 @@ fn placing_a_job_lifts_no_limit_on_its_cpus_or_nodes() {
     sh(&format!("scancel {many_cpus}"));
 
     let as_bob = AS_ALICE.replace("alice", "bob");
-    let flags = "--parsable -o /dev/null -t 10 -n2 -c2 --mem-per-cpu=1500";
+    let flags = "--parsable -o /dev/null -t 10 -N1-2 -n2";
     is_told_in_its_gate(&sh(&format!("{as_bob} sbatch {flags} --wrap true")), "AssocGrpNodeLimit");
 }
 

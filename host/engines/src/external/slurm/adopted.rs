@@ -92,7 +92,7 @@ pub(super) fn begin(
         as_owner(id, job, &Vec::from_iter(fields))
     };
     let mut fields =
-        vec![("AdminComment", stamp.as_str()), ("ReqNodeList", &names), ("Partition", partition)];
+        vec![("AdminComment", stamp.as_str()), ("ReqNodeList", names.as_str()), ("Partition", partition.as_str())];
     // This changes no count that the job has, so it lifts no limit.
     fields.extend(may_spread.then_some(("NumNodes", "1-1")));
     let moved = set(limit.as_slice()).and_then(|()| set(size));

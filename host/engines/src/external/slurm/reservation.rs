@@ -27,7 +27,11 @@ pub(super) struct Reservation<'a> {
 impl<'a> Reservation<'a> {
     pub(super) fn of(pairs: &'a Pairs) -> Result<Self, Error> {
         let names = hosts::names(pairs.text("Nodes")?).map_err(|_| pairs.odd("Nodes"))?;
-        let mut nodes = HashMap::from_iter(names.into_iter().map(|name| (name, None)));
+        // 22.05 may not say which cores it has, and then any node may have all but one for each other node.
+        let others = u32::try_from(names.len()).unwrap_or(u32::MAX).saturating_sub(1);
+        let most = pairs.number("CoreCnt")?.checked_sub(others).filter(|&cores| cores > 0);
+        let most = most.filter(|_| !pairs.has("CoreIDs"));
+        let mut nodes = HashMap::from_iter(names.into_iter().map(|name| (name, most)));
         for (node, ids) in pairs.every("NodeName").zip(pairs.every("CoreIDs")) {
             let cores = match ids {
                 "" | "(null)" => 0,

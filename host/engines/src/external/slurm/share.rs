@@ -139,7 +139,7 @@ impl<'a> Ask<'a> {
             Some(mib) if self.job.names_memory() => mib,
             _ => 0,
         };
-        let has_enough = |(level, count)| has.get(level).is_some_and(|there| there >= count);
+        let has_enough = |(level, count): (&String, &u64)| has.get(level) >= Some(count);
         if !amounts.iter().all(has_enough) || untracked_memory > all_memory {
             return Err(Bar::NoFit);
         }

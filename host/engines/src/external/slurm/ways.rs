@@ -171,7 +171,7 @@ fn share_on(nodes: u32, ask: &Ask<'_>, stocks: &[Stock<'_>]) -> Option<Share> {
             let has = &stock.model.node.amounts;
             share.amounts.iter().all(|(level, count)| has.get(level) >= Some(count))
         };
-        let sum = |of: fn(&Stock<'_>) -> u32| stocks.iter().filter(holds).map(|it| of(it)).sum();
+        let sum = |of: fn(&Stock<'_>) -> u32| stocks.iter().filter(holds).map(|it| of(it)).sum::<u32>();
         nodes <= sum(|it| it.count) && nodes.min(named) <= sum(|it| it.required)
     };
     shares.sort_by_cached_key(|it| (it.amounts.get(CORE).copied(), it.amounts.clone()));
