@@ -44,6 +44,14 @@ impl Queue<'_> {
     }
 }
 
+/// `cluster::capacity` stops at 32 bits, which the MiB of a few thousand nodes exceed.
+fn capacity(level: &str) -> f64 {
+    match cluster::capacity(level) {
+        u32::MAX => cluster::site_number(&format!("capacity.{level}")).unwrap_or(u32::MAX.into()),
+        capacity => capacity.into(),
+    }
+}
+
 /// The queues that jobs wait or run in, each after its parent.
 pub(crate) struct Tree<'a> {
     levels: &'a [String],
@@ -177,7 +185,7 @@ impl<'a> Tree<'a> {
         let (guaranteed, max) = (by_level("guaranteed"), by_level("max"));
         let ceilings = match parent {
             Some(parent) => or(&max, &self.queues[parent].ceilings),
-            None => self.levels.iter().map(|level| cluster::capacity(level).into()).collect(),
+            None => self.levels.iter().map(|level| capacity(level)).collect(),
         };
         let is_fair = number("fair").map_or(parent.is_none(), |fair| fair > 0.0);
         let divisors = guaranteed.iter().map(|it| it.filter(|&it| it > 0.0).unwrap_or(1.0));

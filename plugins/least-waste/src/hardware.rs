@@ -40,7 +40,7 @@ impl Hardware {
         let mut levels = Vec::new();
         for (index, (name, sizes)) in sizes.levels.into_iter().enumerate() {
             let is_scarce = name == scarce || shared.as_ref().is_some_and(|it| it.level == index);
-            let worth = nodes as f64 / f64::from(sizes.iter().sum::<u32>());
+            let worth = nodes as f64 / total(&sizes) as f64;
             levels.push(Level { name, sizes, worth, is_scarce });
         }
         if levels.iter().any(|level| level.is_scarce) {
@@ -61,10 +61,15 @@ impl Hardware {
     }
 }
 
+/// The MiB of a few thousand nodes are beyond 32 bits.
+fn total(sizes: &[u32]) -> u64 {
+    sizes.iter().copied().map(u64::from).sum()
+}
+
 impl Shared {
     fn read(name: &str, sizes: &NodeSizes) -> Option<Self> {
         let leaf = sizes.levels.iter().find(|(level, _)| level == name);
-        if cluster::capacity(name) <= leaf.map_or(0, |(_, sizes)| sizes.iter().sum()) {
+        if u64::from(cluster::capacity(name)) <= leaf.map_or(0, |(_, sizes)| total(sizes)) {
             return None;
         }
         let (all, nodes) = (cluster::blocks(name), cluster::blocks("node"));
