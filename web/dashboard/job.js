@@ -32,6 +32,14 @@ function spellAmendment({ policy, changes, message }) {
   return `${policy} ${changed ? `changed ${changed}` : "says"}${message ? `: ${message}` : ""}`;
 }
 
+function slurmFacts({ rank, ranked, priority, reason, expected_start }) {
+  return [
+    ["Slurm's rank", rank && `${rank} of ${ranked}, with a priority of ${priority}`],
+    ["Slurm's reason", reason],
+    ["Slurm's start", expected_start ? `~${spellTime(expected_start)}` : rank && "none yet"],
+  ];
+}
+
 function facts(job) {
   const hasRun = job.started && job.ended && !job.placeholder;
   return [
@@ -55,6 +63,7 @@ function facts(job) {
     ["Command", job.command?.map((word) => (/^[\w./=:-]+$/.test(word) ? word : JSON.stringify(word))).join(" ")],
     ["Submitted", spellTime(job.submitted)],
     ["Start", spellStart(job)],
+    ...(job.slurm ? slurmFacts(job.slurm) : []),
     ["Units", job.units ?? job.predicted_units],
     ["Ended", spellTime(job.ended)],
     ["Exit code", job.exit_code?.toString()],

@@ -17,7 +17,14 @@ export function spellStart({ started, predicted_start, at }) {
   return started === null && predicted_start !== null ? `~${spellTime(predicted_start)}` : spellTime(started ?? at);
 }
 
-const COLUMNS = [
+/** For rows of which any has a standing in Slurm. */
+export const SLURM_COLUMNS = [
+  ["Slurm's id", ({ slurm }) => slurm?.id, "number"],
+  ["Slurm's rank", ({ slurm }) => slurm?.rank?.toString(), "number"],
+  ["Slurm's start", ({ slurm }) => (slurm?.expected_start ? `~${spellTime(slurm.expected_start)}` : "")],
+];
+
+const ASKED = [
   ["Job", (job) => jobLink(reference(job))],
   ["Name", (job) => job.name || job.adopted],
   ["User", (job) => job.user],
@@ -25,9 +32,10 @@ const COLUMNS = [
   ["State", (job) => job.state],
   ["Request", (job) => job.request],
   ["Walltime", (job) => (job.elastic ? "elastic" : spellSeconds(job.walltime)), "number"],
-  ["Start", spellStart],
-  ["Why", (job) => job.reason],
 ];
+const RANK = ["Rank", (job) => job.overall_rank?.toString(), "number"];
+const START = ["Start", spellStart];
+const WHY = ["Why", (job) => job.reason];
 
 // The `after` of each page up to the one that is shown.
 let pages = [0];
@@ -42,7 +50,8 @@ export async function update(signal) {
   next = page.next === null ? null : jobs.at(-1).id;
   byId("previous").ariaDisabled = pages.length === 1;
   byId("next").ariaDisabled = next === null;
-  showTable("queue", COLUMNS, jobs, search || state ? "No job matches." : "No job is live.");
+  const standing = jobs.some((job) => job.slurm) ? [RANK, START, ...SLURM_COLUMNS] : [START];
+  showTable("queue", [...ASKED, ...standing, WHY], jobs, search || state ? "No job matches." : "No job is live.");
 }
 
 export function listen(refresh) {

@@ -59,6 +59,9 @@ enum Command {
     Config(commands::config::Config),
     /// Copy a daemon's state to a new folder, even while it runs
     Backup(commands::backup::Backup),
+    /// Act on Slurm itself
+    #[command(subcommand)]
+    Slurm(commands::slurm::Slurm),
     /// Run a daemon's jobs; the daemon starts this itself
     #[command(hide = true)]
     Keeper,
@@ -117,6 +120,7 @@ impl Command {
             Self::Serve(serve) => serve.execute(state.unwrap_or_else(StateFolder::own)),
             Self::Config(config) => config.execute(state.unwrap_or_else(StateFolder::nearest)),
             Self::Backup(backup) => backup.execute(&state.unwrap_or_else(StateFolder::nearest)),
+            Self::Slurm(slurm) => slurm.execute(state.unwrap_or_else(StateFolder::nearest)),
             Self::Schema { kind } => commands::describe::schema(kind),
             Self::Completions { shell } => commands::describe::completions(shell),
             Self::ManPages { folder } => commands::describe::man_pages(&folder),

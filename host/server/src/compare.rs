@@ -3,23 +3,28 @@
 use std::cmp::{Ordering, Reverse};
 
 use slotwise_controller::Lookahead;
-use slotwise_core::{State, Time};
+use slotwise_core::{JobId, State, Time};
 use slotwise_formats::plan::FaultEntry;
 
-use crate::wire::{Comparison, Move};
+use crate::standings::Standings;
+use crate::wire::{Comparison, Move, SlurmComparison};
 
 const MOVES_MAX: usize = 1000;
+/// Slurm's time limits are in minutes, and by default so are its plans.
+const SLURM_RESOLUTION: Time = 60;
 
 pub(crate) fn compare(
     state: &State,
     at: Time,
     active: &Lookahead,
     candidate: &Lookahead,
+    standings: &Standings,
 ) -> Comparison {
     let mut comparison = Comparison {
         at,
         horizon: [active, candidate].iter().filter_map(|play| play.horizon).min(),
         faults: candidate.faults.iter().map(FaultEntry::from).collect(),
+        slurm: (!standings.is_empty()).then(|| against_slurm(state, candidate, standings)),
         ..Comparison::default()
     };
     let (mut moves, mut shifts) = (Vec::new(), Vec::new());
@@ -49,8 +54,10 @@ pub(crate) fn compare(
         if let Some(shift) = shift {
             shifts.push(shift);
         }
-        if start != other {
-            moves.push((shift.map(Time::abs), job, start, other));
+        let from_slurm = shift_from_slurm(job.id, candidate, standings).map(Time::abs);
+        if start != other || from_slurm > Some(SLURM_RESOLUTION) {
+            let distance = (start != other, shift.map(Time::abs), from_slurm);
+            moves.push((distance, job, start, other));
         }
     }
     let total: f64 = shifts.iter().fold(0.0, |total, &shift| total + shift as f64);
@@ -63,7 +70,29 @@ pub(crate) fn compare(
             user: job.attributes.user.clone(),
             start,
             candidate_start,
+            slurm: standings.of(job.id).cloned(),
         });
     }
     comparison
+}
+
+fn shift_from_slurm(job: JobId, play: &Lookahead, standings: &Standings) -> Option<Time> {
+    Some(play.starts.get(&job)? - standings.of(job)?.expected_start?)
+}
+
+fn against_slurm(state: &State, play: &Lookahead, standings: &Standings) -> SlurmComparison {
+    let (mut comparison, mut total) = (SlurmComparison::default(), 0.0);
+    for job in state.queued().filter(|job| Lookahead::expects_a_start(job)) {
+        let shift = shift_from_slurm(job.id, play, standings);
+        let count = match shift {
+            None => &mut comparison.unknown,
+            Some(shift) if shift < -SLURM_RESOLUTION => &mut comparison.earlier,
+            Some(shift) if shift > SLURM_RESOLUTION => &mut comparison.later,
+            Some(_) => &mut comparison.same,
+        };
+        *count += 1;
+        total += shift.unwrap_or(0) as f64;
+    }
+    let known = comparison.earlier + comparison.later + comparison.same;
+    SlurmComparison { mean_shift: total / known.max(1) as f64, ..comparison }
 }

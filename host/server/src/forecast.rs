@@ -46,6 +46,11 @@ impl Forecast {
         self.can_defer && start > self.cycle.now
     }
 
+    /// The place from 1, among the jobs of all groups, of the job with this [`Mention::rank`].
+    pub(crate) fn overall_rank(&self, (group, index): (usize, usize)) -> usize {
+        self.cycle.rankings[..group].iter().map(|it| it.jobs.len()).sum::<usize>() + index + 1
+    }
+
     /// Why a job does not start now, completing "job 7 ...", for anyone to read. It changes only when
     /// the cause does.
     pub(crate) fn why(&self, job: JobId) -> Option<String> {

@@ -23,8 +23,10 @@ use crate::forecast::{Estimates, Forecast, Mention, Nudge};
 use crate::lookahead;
 use crate::message::Message;
 use crate::shared::Shared;
+use crate::standings::Standings;
 use crate::threads::spawn;
 use crate::trouble::Trouble;
+use crate::wire::SlurmStanding;
 
 /// Unless someone asks, forecasts are at least this far apart, and take a tenth of the time at most.
 const REST_MIN: Duration = Duration::from_millis(500);
@@ -37,9 +39,14 @@ const PATIENCE: Duration = Duration::from_millis(100);
 pub(crate) struct Outlook {
     forecast: Arc<Forecast>,
     estimates: Arc<Estimates>,
+    standings: Arc<Standings>,
 }
 
 impl Outlook {
+    pub(crate) fn in_slurm(&self, job: JobId) -> Option<&SlurmStanding> {
+        self.standings.of(job)
+    }
+
     /// Estimates may be older than the forecast, which has the last word on what is blocked.
     pub(crate) fn estimate(&self, job: JobId) -> Option<Time> {
         if self.blocked.contains_key(&job) || self.obstacle.is_some() {
@@ -80,7 +87,7 @@ impl Shared {
         if !forecast.wants_estimates {
             estimates = Arc::default();
         }
-        Outlook { forecast, estimates }
+        Outlook { forecast, estimates, standings: self.standings() }
     }
 }
 

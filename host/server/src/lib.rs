@@ -31,6 +31,7 @@ mod reply;
 mod request;
 mod serve;
 mod shared;
+mod standings;
 mod store;
 mod swap;
 mod threads;

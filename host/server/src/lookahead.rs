@@ -76,7 +76,7 @@ pub(crate) fn shadow(shared: &Shared, nudges: &Receiver<()>) {
         {
             let plays = [ours, theirs].map(|policies| (&snapshot.state, policies));
             let [ours, theirs] = play(plays, now, BACKGROUND_LIMIT);
-            let comparison = compare(&snapshot.state, now, &ours, &theirs);
+            let comparison = compare(&snapshot.state, now, &ours, &theirs, &shared.standings());
             let mut status = shared.status();
             if Arc::ptr_eq(&status.active, &snapshot.active) {
                 status.shadow = Some(comparison);

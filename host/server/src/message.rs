@@ -38,6 +38,8 @@ pub(crate) enum Message {
     LookedUp(BTreeSet<Owner>),
     /// There is a new one.
     Forecast,
+    /// Slurm's priorities are about to be put back.
+    StopOrdering(Reply<()>),
     /// Makes other policies active, or with none only records that a swap was refused.
     Swap(SwapRecord, Option<Box<(Arc<Active>, Policies)>>, Reply<()>),
     ClearNotes(Box<Clearing>, Reply<()>),

@@ -136,6 +136,13 @@ pub(crate) fn render(counters: &Counters, status: &PolicyStatus) -> prometheus::
             each(|it| it.set_aside_until.is_some().into()),
         ),
     ]);
+    if let Some(order) = &status.order {
+        let unordered = order.waiting.saturating_sub(order.ordered);
+        families.extend([
+            counter("order_updates_total", "Updates of Slurm's priorities.", single(order.updates as f64)),
+            gauge("order_jobs_left", "Slurm's jobs that lack their priority.", single(unordered as f64)),
+        ]);
+    }
     // The encoder refuses a family with no series, such as that of ended jobs on a new daemon.
     families.retain(|family| !family.get_metric().is_empty());
     TextEncoder::new().encode_to_string(&families)

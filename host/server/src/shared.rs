@@ -23,11 +23,12 @@ use crate::metrics::Counters;
 use crate::problem::Result;
 use crate::reply::ask_blocking;
 use crate::request::Request;
+use crate::standings::Standings;
 use crate::store::Readers;
 use crate::threads::lock;
 use crate::trouble::{Trouble, Troubles};
 use crate::waiters::Waiters;
-use crate::wire::{ActivePolicy, Announcement, Comparison, LastFault, PolicyStatus};
+use crate::wire::{ActivePolicy, Announcement, Comparison, LastFault, OrderStatus, PolicyStatus};
 
 /// How many announcements the API may fall behind by.
 const ANNOUNCEMENTS_KEPT: usize = 16_384;
@@ -59,6 +60,8 @@ pub(crate) struct Status {
     pub(crate) nodes: Option<Arc<BTreeMap<String, NodeStatus>>>,
     /// What is missing from the mirror of Slurm's jobs.
     pub(crate) mirror_warnings: Vec<String>,
+    pub(crate) standings: Arc<Standings>,
+    pub(crate) order: Option<OrderStatus>,
     pub(crate) counters: Counters,
 }
 
@@ -116,6 +119,8 @@ impl Shared {
             troubles: Troubles::default(),
             nodes: None,
             mirror_warnings: Vec::new(),
+            standings: Arc::default(),
+            order: None,
             counters: Default::default(),
         };
         let shared = Arc::new(Self {
@@ -160,6 +165,10 @@ impl Shared {
 
     pub(crate) fn active(&self) -> Arc<Active> {
         Arc::clone(&self.status().active)
+    }
+
+    pub(crate) fn standings(&self) -> Arc<Standings> {
+        Arc::clone(&self.status().standings)
     }
 
     /// Begins, rewords or, with `None`, ends a trouble. Returns whether that is news.
@@ -257,6 +266,7 @@ impl Shared {
             paused: status.paused.clone(),
             last_fault: status.last_fault.clone(),
             shadow: status.shadow.clone(),
+            order: status.order.clone(),
             policy_config: generation.config.policy_config.clone(),
         }
     }

@@ -19,6 +19,8 @@ pub(crate) enum Trouble {
     Loop,
     /// A policy has failed too often in a queue.
     SetAside,
+    /// In mode `order`, Slurm's priorities are not being set.
+    Order,
     /// Forecasts cannot be made, or not by the chosen policies.
     Forecast,
     /// The last call of the command for ended jobs failed.
@@ -34,6 +36,7 @@ impl Trouble {
         Self::Keeper,
         Self::Loop,
         Self::SetAside,
+        Self::Order,
         Self::Forecast,
         Self::OnEnd,
     ];
@@ -48,6 +51,7 @@ impl Trouble {
             Self::Keeper => "keeper",
             Self::Loop => "loop",
             Self::SetAside => "set-aside",
+            Self::Order => "order",
             Self::Forecast => "forecast",
             Self::OnEnd => "on-end",
         }
@@ -55,7 +59,7 @@ impl Trouble {
 
     /// Whether no job starts for as long as it lasts.
     fn stops_jobs(self) -> bool {
-        !matches!(self, Self::Loop | Self::SetAside | Self::Forecast | Self::OnEnd)
+        !matches!(self, Self::Loop | Self::SetAside | Self::Order | Self::Forecast | Self::OnEnd)
     }
 }
 

@@ -13,5 +13,6 @@ pub(crate) mod scontrol;
 pub(crate) mod script;
 pub(crate) mod serve;
 pub(crate) mod simulate;
+pub(crate) mod slurm;
 pub(crate) mod srun;
 pub(crate) mod test;

@@ -1,5 +1,6 @@
 //! `slotwise plan`.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
@@ -10,7 +11,7 @@ use slotwise_core::{
     Booking, Cycle, JobId, JobState, SECONDS_MAX, Scheduler, Scope, State, Time, Window,
 };
 use slotwise_formats::flux::ResourceSet;
-use slotwise_formats::scenario::Scenario;
+use slotwise_formats::scenario::{Scenario, SlurmEntry};
 use slotwise_formats::text::{excerpt, printable};
 use slotwise_formats::{Error, plan};
 
@@ -36,7 +37,8 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub(crate) fn execute(self) -> Result<Status> {
-        let scenario = Scenario::read(&self.file)?;
+        let mut scenario = Scenario::read(&self.file)?;
+        let in_slurm = std::mem::take(&mut scenario.slurm);
         let (now, policy_config) =
             (scenario.now.0, self.policies.apply(scenario.policy_config(&self.file))?);
         let rulebook = scenario.rulebook().map_err(|error| Error::new(&self.file, error))?;
@@ -58,6 +60,9 @@ impl Plan {
         // The slot set takes more memory than all else, and is not needed to print the plan.
         let state = &Arc::clone(scheduler.state());
         drop(scheduler);
+        for SlurmEntry { job, .. } in in_slurm.iter().filter(|it| state.job(JobId(it.job)).is_none()) {
+            output::warning(format_args!("`slurm` names job {job}, which is not live in `jobs`"));
+        }
         let plan = plan::Plan::new(&cycle, state.cluster(), seconds);
         if let Some(job) = self.flux_r {
             for fault in &plan.faults {
@@ -70,7 +75,7 @@ impl Plan {
             for fault in &plan.faults {
                 output::fault(fault);
             }
-            output::text(render(&plan, state))?;
+            output::text(render(&plan, state, &in_slurm))?;
         }
         Ok(Status::Success)
     }
@@ -123,20 +128,32 @@ fn rows(plan: &plan::Plan<'_>, state: &State) -> Vec<(u64, &'static str, char, B
     rows
 }
 
-fn render(plan: &plan::Plan<'_>, state: &State) -> String {
+const SLURM_HEADINGS: [&str; 3] = [">SLURM ID", ">SLURM RANK", ">SLURM START"];
+
+/// Gives each job's cells under those, which are empty unless the scenario is a capture of Slurm.
+fn slurm_cells(entries: &[SlurmEntry]) -> impl Fn(u64) -> [String; 3] {
+    let by_job: HashMap<u64, &SlurmEntry> = entries.iter().map(|it| (it.job, it)).collect();
+    move |job| {
+        let cells = by_job.get(&job).map(|it| {
+            [it.id.clone(), or_blank(it.rank), or_blank(it.expected_start.map(|start| start.0))]
+        });
+        cells.unwrap_or_default()
+    }
+}
+
+fn render(plan: &plan::Plan<'_>, state: &State, in_slurm: &[SlurmEntry]) -> String {
     let name = |job| {
         state.job(JobId(job)).map(|job| excerpt(&job.attributes.name, 24)).unwrap_or_default()
     };
-    let rows = rows(plan, state);
+    let (rows, in_slurm) = (rows(plan, state), slurm_cells(in_slurm));
 
     let gantt = Gantt::new(
         state.now(),
         rows.iter().filter_map(|(.., booking, _)| end_of(booking)).max().unwrap_or(0),
     );
     let heading = gantt.heading();
-    let mut booked = Table::new([
-        ">JOB", "NAME", "STATE", ">START", ">END", &heading, "UNITS", "NODES", "REMARKS",
-    ]);
+    let headings = [">JOB", "NAME", "STATE", ">START", ">END"].into_iter().chain(SLURM_HEADINGS);
+    let mut booked = Table::new(headings.chain([heading.as_str(), "UNITS", "NODES", "REMARKS"]));
     let mut sections = Vec::new();
     for (job, standing, fill, booking, remarks) in &rows {
         let (cluster, window) =
@@ -150,21 +167,19 @@ fn render(plan: &plan::Plan<'_>, state: &State) -> String {
             [Some(window.start), end_of(booking)].map(or_blank),
             excerpt(&booking.units.to_string(), 24),
         );
-        let cells = [job.to_string(), name(*job), standing.to_string()].into_iter().chain(times);
+        let cells = [job.to_string(), name(*job), standing.to_string()].into_iter();
+        let cells = cells.chain(times).chain(in_slurm(*job));
         booked.row(cells.chain([gantt.bar(window, *fill), units, few(&nodes), remarks.clone()]));
     }
     if !rows.is_empty() {
         sections.push(booked.to_string());
     }
 
-    let mut unplanned = Table::new([">JOB", "NAME", "NOT PLANNED BECAUSE IT", "REMARKS"]);
+    let mut unplanned = Table::new([">JOB", "NAME", "NOT PLANNED BECAUSE IT", "REMARKS"].into_iter().chain(SLURM_HEADINGS));
     for entry in &plan.unplanned {
-        unplanned.row([
-            entry.job.to_string(),
-            name(entry.job),
-            entry.reason.clone(),
-            entry.remarks.join("; "),
-        ]);
+        let (job, remarks) = (entry.job, entry.remarks.join("; "));
+        let cells = [job.to_string(), name(job), entry.reason.clone(), remarks];
+        unplanned.row(cells.into_iter().chain(in_slurm(job)));
     }
     if !plan.unplanned.is_empty() {
         sections.push(unplanned.to_string());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use slotwise_core::{Ending, Seconds, Time};
 
-use super::{Amounts, ExternalJob};
+use super::{Amounts, ExternalJob, Standings};
 
 /// All that waits, runs or has lately run in an engine.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -13,6 +13,8 @@ pub struct Mirror {
     pub jobs: Vec<MirroredJob>,
     /// What is missing from the jobs, in sentences for the admin.
     pub warnings: Vec<String>,
+    /// What the engine's own scheduler says of the waiting jobs.
+    pub standings: Standings,
 }
 
 /// A job, and how far it has come.

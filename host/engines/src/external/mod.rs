@@ -6,19 +6,23 @@
 
 mod kubernetes;
 mod mirror;
+mod ranking;
 mod run_table;
 mod slurm;
 mod snapshot;
+mod standings;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use mirror::{Mirror, MirroredEnd, MirroredJob, MirroredRun, Stage, identity};
+pub use ranking::{OrderReport, Ranking};
 use slotwise_controller::Admitted;
 use slotwise_core::{Seconds, Time};
 use slotwise_formats::engine::Engine;
-pub use slurm::{UnevenRequest, fit_request};
+pub use slurm::{OrderError, Undone, UnevenRequest, fit_request, undo_order};
 pub use snapshot::{Amounts, ClusterSnapshot, ExternalJob, Load, Node, NodeReport, Part, add};
+pub use standings::{Standing, Standings};
 
 use crate::local::{EnvSource, Launch};
 use crate::{Attempt, Exit};
@@ -46,6 +50,8 @@ pub enum EngineCommand {
     Explain(String, String),
     /// Mirror the jobs that have ended since this time, too.
     MirrorSince(Time),
+    /// Keep the waiting jobs in this order, in mode `order`.
+    Rank(Ranking),
 }
 
 /// A job that has been started.
@@ -83,6 +89,8 @@ pub enum News {
     Unstarted(Attempt),
     /// The engine does not answer, for this cause. The next snapshot ends that.
     Unreachable(String),
+    /// How far the waiting jobs are in the order that was asked for.
+    Ordered(OrderReport),
 }
 
 /// The way to an engine's thread, which ends when this is dropped.

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use slotwise_core::{Outcome, Time};
 
-use super::{Amounts, ClusterSnapshot, EngineCommand, News, Run, UNLIMITED};
+use super::{Amounts, ClusterSnapshot, EngineCommand, News, OrderReport, Run, UNLIMITED};
 use crate::Attempt;
 
 /// A run that has not started this long after it was decided on is taken back, and planned afresh.
@@ -92,7 +92,7 @@ impl<P: Default> RunTable<P> {
                         *at = until.min(*at);
                     }
                 }
-                EngineCommand::MirrorSince(_) => {}
+                EngineCommand::MirrorSince(_) | EngineCommand::Rank(_) => {}
                 EngineCommand::Dismiss(key) => drop(self.dismissed.insert(key)),
                 EngineCommand::Explain(key, text) => drop(self.explanations.insert(key, text)),
             }
@@ -110,6 +110,10 @@ impl<P: Default> RunTable<P> {
         for ending in endings {
             (self.hear)(ending);
         }
+    }
+
+    pub(super) fn report_order(&self, report: OrderReport) {
+        (self.hear)(News::Ordered(report));
     }
 
     pub(super) fn report_unreachable(&mut self, cause: &dyn std::error::Error) {

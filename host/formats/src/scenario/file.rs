@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::job_entry::JobEntry;
 use super::jobspecs::read_jobspecs;
+use super::slurm_entry::SlurmEntry;
 use super::steps::{Expectation, Step};
 use super::user_entry::UserEntry;
 use crate::accounts::Accounts;
@@ -68,6 +69,8 @@ pub struct Scenario {
     #[serde(deserialize_with = "super::job_list::deserialize")]
     #[serde(skip_serializing_if = "is_default")]
     pub jobs: Vec<JobEntry>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub slurm: Vec<SlurmEntry>,
     #[serde(skip_serializing_if = "is_default")]
     pub expect: Vec<Expectation>,
     #[serde(skip_serializing_if = "is_default")]

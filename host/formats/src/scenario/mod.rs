@@ -12,6 +12,7 @@ mod job_entry;
 mod job_list;
 mod jobspecs;
 mod rewrite;
+mod slurm_entry;
 pub mod steps;
 mod user_entry;
 
@@ -20,6 +21,7 @@ pub use capture::Capture;
 pub use error::{JobEntryError, ScenarioError};
 pub use file::Scenario;
 pub use job_entry::{JobEntry, PartOf};
+pub use slurm_entry::SlurmEntry;
 pub use user_entry::UserEntry;
 
 pub use crate::evicted::EvictedEntry;

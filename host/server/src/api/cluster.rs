@@ -6,7 +6,8 @@ use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use slotwise_core::{NodeId, TIME_MAX, UnitSet, Window};
+use slotwise_core::{JobId, NodeId, TIME_MAX, UnitSet, Window};
+use slotwise_formats::scenario::SlurmEntry;
 use slotwise_formats::syntax::Instant;
 use slotwise_formats::text::excerpt;
 
@@ -190,6 +191,8 @@ pub(super) async fn capture(State(shared): App, _: Admin) -> Result<Response> {
     blocking(move || {
         let mut capture = crate::capture::scenario(&shared.folder, &active, &state);
         capture.scenario.now = Instant(shared.now());
+        let is_captured = |entry: &SlurmEntry| state.job(JobId(entry.job)).is_some();
+        capture.scenario.slurm = shared.standings().entries().filter(is_captured).collect();
         Ok(Json(capture).into_response())
     })
     .await

@@ -101,6 +101,8 @@ pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Outlook) -> JobView 
     let or = others.map(|(other, _)| other).collect();
     let after: Vec<_> = row.dependencies().iter().map(AfterEntry::from).collect();
     let why = why(&row, forecast, is_visible);
+    let rank = mention(&row, forecast).rank.filter(|_| spec.is_mirrored());
+    let is_queued = ["waiting", "held"].contains(&row.state.as_str());
     JobView {
         id: row.id.0,
         state: row.state,
@@ -130,6 +132,8 @@ pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Outlook) -> JobView 
         submitted: submission.submitted,
         predicted_start: estimate.or(booked),
         estimated: estimate.is_some(),
+        overall_rank: rank.map(|rank| forecast.overall_rank(rank)),
+        slurm: forecast.in_slurm(row.id).filter(|_| is_queued).cloned(),
         started: row.started,
         ended: row.ended,
         units: row.units,

@@ -89,6 +89,7 @@ type App = axum::extract::State<Arc<Shared>>;
         policy::rollback,
         policy::try_out,
         policy::history,
+        policy::stop_ordering,
         facts::list,
         facts::set,
         facts::unset,
@@ -138,6 +139,7 @@ fn router(shared: &Arc<Shared>) -> Router {
         .route("/v1/policy/history", get(policy::history))
         .route("/v1/policy/notes", get(notes::list))
         .route("/v1/policy/notes/clear", post(notes::clear))
+        .route("/v1/order/stop", post(policy::stop_ordering))
         .route("/v1/events", get(events::events).layer(Extension(Relay::start(shared))))
         .route("/health", get(service::health))
         .route("/metrics", get(service::metrics))

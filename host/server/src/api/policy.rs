@@ -2,9 +2,11 @@
 
 use axum::Json;
 use axum::extract::{Query, State};
+use axum::http::StatusCode;
 
 use super::access::Admin;
 use super::{App, Body, Given};
+use crate::message::Message;
 use crate::problem::Result;
 use crate::reply::ask;
 use crate::request::{Request, Trigger};
@@ -61,4 +63,11 @@ pub(super) async fn try_out(
 pub(super) async fn history(State(shared): App) -> Result<Json<Vec<Swap>>> {
     let swaps = shared.query(|store| Ok(store.swaps(HISTORY_MAX)?)).await?;
     Ok(Json(swaps.into_iter().map(Swap::from).collect()))
+}
+
+/// In mode `order`, sets no more of Slurm's priorities until the daemon's next start. For admins.
+#[utoipa::path(post, path = "/v1/order/stop", operation_id = "stop_ordering",
+    responses((status = 204, description = "No more priorities are set")))]
+pub(super) async fn stop_ordering(State(shared): App, _: Admin) -> Result<StatusCode> {
+    ask(&shared.daemon, Message::StopOrdering).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -37,6 +37,7 @@ impl Daemon {
             News::Snapshot(snapshot) => self.outside.keep_snapshot(snapshot),
             News::Exited(exit) => self.on_exit(&exit),
             News::Unstarted(run) => self.on_unstarted(run),
+            News::Ordered(report) => self.on_ordered(report),
             News::Unreachable(cause) => {
                 let _outdated = self.outside.take_snapshot();
                 self.complain(format!("cannot be used: {cause}"));

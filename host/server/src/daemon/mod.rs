@@ -56,7 +56,7 @@ use drains::Drains;
 use executors::Executors;
 use group_lookup::GroupLookup;
 use host::DaemonHost;
-use mirror::MirroredJobs;
+use mirror::{Currency, MirroredJobs};
 use notices::Notices;
 use outside::Outside;
 use pace::Pace;
@@ -80,6 +80,7 @@ pub(crate) struct Daemon {
     outside: Outside,
     adoptions: Adoptions,
     mirrored: MirroredJobs,
+    currency: Currency,
     group_lookup: GroupLookup,
     /// Submissions, retries and updates. The other actions have their own, so no `cancel` waits for those.
     admissions: Backlog,
@@ -111,6 +112,7 @@ impl Daemon {
             outside: Outside::new(store.inventory()?),
             adoptions: Adoptions::default(),
             mirrored: MirroredJobs::default(),
+            currency: Currency::default(),
             group_lookup: GroupLookup::default(),
             admissions: Backlog::default(),
             actions: Backlog::default(),
@@ -237,7 +239,14 @@ impl Daemon {
             Message::Linked(link) => self.on_linked(link),
             Message::Engine(news) => self.on_news(news),
             Message::LookedUp(owners) => self.group_lookup.on_looked_up(owners),
-            Message::Forecast => self.explain_to_external_jobs(),
+            Message::Forecast => {
+                self.explain_to_external_jobs();
+                self.rank_for_slurm();
+            }
+            Message::StopOrdering(reply) => {
+                self.stop_ordering();
+                answer(reply, Ok(()));
+            }
             Message::Swap(swap, active_policies, reply) => answer(
                 reply,
                 self.swap(&swap, active_policies.map(|active_policies| *active_policies)),

@@ -216,7 +216,7 @@ impl Reloader {
         let [ours, others] =
             play([(&snapshot.state, ours), (&their_state, others)], now, TRY_LIMIT);
         check()?;
-        let mut comparison = compare(&snapshot.state, now, &ours, &others);
+        let mut comparison = compare(&snapshot.state, now, &ours, &others, &self.shared.standings());
         if query.admit {
             let policies = candidate.shadow_instances().map_err(Problem::internal)?;
             self.cancellation.cover(&policies).map_err(Problem::refused)?;

@@ -230,6 +230,12 @@ pub struct JobView {
     /// Whether `predicted_start` is an estimate, from playing the queue forward by walltimes.
     #[serde(default)]
     pub estimated: bool,
+    /// Where Slurm decides: its place in the policies' order of all queues, from 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overall_rank: Option<usize>,
+    /// Where Slurm decides: what its scheduler says of the job while that waits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slurm: Option<super::SlurmStanding>,
     pub started: Option<i64>,
     pub ended: Option<i64>,
     pub units: Option<String>,

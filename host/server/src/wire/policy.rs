@@ -7,6 +7,8 @@ use slotwise_formats::plan::FaultEntry;
 use slotwise_formats::policy::{Limits, PolicyConfig, PolicyTable, Queues};
 use utoipa::{IntoParams, ToSchema};
 
+use super::{OrderStatus, SlurmComparison, SlurmStanding};
+
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 pub struct PolicyStatus {
     /// Goes up by one with every swap, a rollback included.
@@ -27,6 +29,9 @@ pub struct PolicyStatus {
     pub last_fault: Option<LastFault>,
     /// How the shadow policies would differ, if there are any.
     pub shadow: Option<Comparison>,
+    /// In mode `order`, once the policies have ranked Slurm's jobs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub order: Option<OrderStatus>,
     /// The active policies as `policy`, `queues` and `limits`, which is what `try` takes.
     #[schema(value_type = Object)]
     #[serde(rename = "lineup")]
@@ -110,7 +115,10 @@ pub struct Comparison {
     pub no_longer_planned: u64,
     /// The mean change of start among the jobs that have one under both, in seconds; below 0 is earlier.
     pub mean_shift: f64,
-    /// The jobs that move furthest: 1,000 at most.
+    /// Where Slurm decides: the other policies' starts against those that it expects.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slurm: Option<SlurmComparison>,
+    /// The jobs that move furthest, and then those that only Slurm expects at another time: 1,000 at most.
     pub moves: Vec<Move>,
     /// The other policies' faults.
     #[schema(value_type = Vec<super::stand_ins::FaultEntry>)]
@@ -150,4 +158,6 @@ pub struct Move {
     pub user: String,
     pub start: Option<i64>,
     pub candidate_start: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slurm: Option<SlurmStanding>,
 }

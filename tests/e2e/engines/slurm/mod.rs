@@ -1,5 +1,6 @@
 //! Each test has a Slurm of its own, and runs on every version that CI has.
 
+mod order;
 mod place;
 mod versions;
 mod watch;

@@ -30,7 +30,7 @@ fn bobs(flags: &str, line: &str) -> String {
 }
 
 /// A daemon that has heard from Slurm, and has no more rights than alice.
-fn serve_as_alice(config: &str) -> Daemon {
+pub(super) fn serve_as_alice(config: &str) -> Daemon {
     let mut daemon = Daemon::stopped(config);
     let (built, folder) = (env!("CARGO_BIN_EXE_slotwise"), daemon.path(""));
     sh(&format!("touch slotwise; mount --bind {built} slotwise; chown alice {}", folder.display()));

@@ -11,6 +11,7 @@ use slotwise_formats::text::excerpt;
 use slotwise_formats::types::format_types;
 use slotwise_server::wire::{Explanation, GroupView, JobPage, JobQuery, JobRef, JobView};
 
+use super::standings;
 use crate::client::{Client, Failed};
 use crate::output::{self, or_blank, time_of_day};
 use crate::table::Table;
@@ -62,21 +63,9 @@ impl Jobs {
 /// With `folds`, neighbouring tasks of a group that are in one state share a row. It shows the
 /// most that any of them used.
 fn render(jobs: &[JobView], folds: bool) -> Table {
-    let mut table = Table::new([
-        ">ID",
-        "NAME",
-        "USER",
-        "QUEUE",
-        "STATE",
-        "REQUEST",
-        ">WALLTIME",
-        "START",
-        ">TIME",
-        ">PEAK/MEM",
-        ">CPU/CORES",
-        ">EXIT",
-        "NOTE",
-    ]);
+    let asked = [">ID", "NAME", "USER", "QUEUE", "STATE", "REQUEST", ">WALLTIME", ">RANK", "START"];
+    let used = [">TIME", ">PEAK/MEM", ">CPU/CORES", ">EXIT", "NOTE"];
+    let mut table = Table::new(asked.into_iter().chain(standings::HEADINGS).chain(used));
     let are_alike = |a: &JobView, b: &JobView| {
         folds
             && a.array.is_some()
@@ -90,7 +79,7 @@ fn render(jobs: &[JobView], folds: bool) -> Table {
         let measured = tasks.iter().filter_map(JobView::measured).reduce(Measured::max);
         let [memory, cpu] = measured.map(|it| it.cells()).unwrap_or_default();
         let reason = tasks.iter().find_map(|task| task.reason.as_deref());
-        table.row([
+        let asked = [
             format!(
                 "{}{}",
                 job.reference(),
@@ -106,12 +95,15 @@ fn render(jobs: &[JobView], folds: bool) -> Table {
             } else {
                 "none".into()
             },
+            or_blank(job.overall_rank),
             or_blank(
                 job.started
                     .or(job.at.filter(|_| job.state == "reserved"))
                     .map(time_of_day)
                     .or(job.predicted_start.map(|start| format!("~{}", time_of_day(start)))),
             ),
+        ];
+        let used = [
             or_blank(
                 job.started.map(|started| format_seconds(job.ended.unwrap_or_else(now) - started)),
             ),
@@ -119,7 +111,8 @@ fn render(jobs: &[JobView], folds: bool) -> Table {
             cpu,
             or_blank(job.exit_code),
             excerpt(reason.unwrap_or_default(), 100),
-        ]);
+        ];
+        table.row(asked.into_iter().chain(standings::cells(job.slurm.as_ref())).chain(used));
     }
     table
 }
@@ -256,6 +249,7 @@ fn explain(explanation: &Explanation) -> Table {
         .chain(request_rows(job))
         .chain(explanation.amendments.iter().map(|it| ("admission", Some(it.to_string()))))
         .chain(standing)
+        .chain(job.slurm.iter().flat_map(standings::rows))
         .chain(ending_rows(job))
         .chain(explanation.share.iter().flat_map(super::elastic::rows))
         .chain(remarks)

@@ -15,6 +15,7 @@ mod policy;
 mod prune;
 mod shell;
 mod shrink;
+mod standings;
 mod submit;
 mod update;
 mod usage;

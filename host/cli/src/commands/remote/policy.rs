@@ -8,9 +8,9 @@ use slotwise_formats::config::Config;
 use slotwise_formats::policy::PolicyConfig;
 use slotwise_formats::syntax::format_seconds;
 use slotwise_formats::text::{excerpt, printable};
-use slotwise_server::wire::{Comparison, Move, PolicyStatus, Rollback, Swap, TryBody, TryQuery};
+use slotwise_server::wire::{Comparison, Move, PolicyStatus, Rollback, SlurmComparison, Swap, TryBody, TryQuery};
 
-use super::Json;
+use super::{Json, standings};
 use crate::Status;
 use crate::audit::{self, AdmitFlag};
 use crate::client::Client;
@@ -103,27 +103,40 @@ fn try_out(
         output::fault(fault);
     }
     output::either(json, &comparison, |comparison| {
-        let mut table = Table::new([">JOB", "NAME", "USER", "START", "WOULD START", ">CHANGE"]);
-        for Move { id, name, user, start, candidate_start } in
-            comparison.moves.iter().take(MOVES_SHOWN)
-        {
-            let time = |time: &Option<i64>| time.map_or_else(|| "unplanned".into(), time_of_day);
-            let change = start.zip(*candidate_start).map(|(start, other)| signed(other - start));
-            table.row([
-                id.to_string(),
-                excerpt(name, 24),
-                user.clone(),
-                time(start),
-                time(candidate_start),
-                or_blank(change),
-            ]);
-        }
+        let table = render_moves(&comparison.moves);
         or_blank((!comparison.moves.is_empty()).then(|| format!("{table}\n\n")))
             + &summarise(comparison)
             + &or_blank(comparison.admit.as_ref().map(|it| format!("\n\n{}", audit::render(it))))
     })?;
     let has_failed = comparison.admit.is_some_and(|audit| audit.failed > 0);
     Ok(Status::success_if(comparison.faults.is_empty() && !has_failed))
+}
+
+fn render_moves(moves: &[Move]) -> Table {
+    let headings = [">JOB", "NAME", "USER", "START", "WOULD START", ">CHANGE"];
+    let mut table = Table::new(headings.into_iter().chain(standings::HEADINGS));
+    for Move { id, name, user, start, candidate_start, slurm } in moves.iter().take(MOVES_SHOWN) {
+        let time = |time: &Option<i64>| time.map_or_else(|| "unplanned".into(), time_of_day);
+        let change = start.zip(*candidate_start).map(|(start, other)| signed(other - start));
+        let cells = [
+            id.to_string(),
+            excerpt(name, 24),
+            user.clone(),
+            time(start),
+            time(candidate_start),
+            or_blank(change),
+        ];
+        table.row(cells.into_iter().chain(standings::cells(slurm.as_ref())));
+    }
+    table
+}
+
+fn against_slurm(comparison: &SlurmComparison) -> String {
+    let SlurmComparison { earlier, later, same, unknown, mean_shift } = comparison;
+    format!(
+        " Against what Slurm expects: {earlier} earlier, {later} later, {same} the same, {unknown} unknown; the mean start moves by {}.",
+        signed(mean_shift.round() as i64)
+    )
 }
 
 fn signed(seconds: i64) -> String {
@@ -149,8 +162,9 @@ fn summarise(comparison: &Comparison) -> String {
         }
     });
     format!(
-        "{earlier} earlier, {later} later, {same} the same{others}; the mean start moves by {}.{beyond}",
-        signed(mean_shift.round() as i64)
+        "{earlier} earlier, {later} later, {same} the same{others}; the mean start moves by {}.{beyond}{}",
+        signed(mean_shift.round() as i64),
+        or_blank(comparison.slurm.as_ref().map(against_slurm))
     )
 }
 
@@ -208,6 +222,7 @@ fn render_status(status: &PolicyStatus) -> String {
             last.capture.iter().map(|capture| format!("`slotwise plan {capture}` reproduces it.")),
         );
     }
+    notes.extend(status.order.iter().flat_map(standings::order_notes));
     if let Some(shadow) = &status.shadow {
         notes.push(format!(
             "Under the shadow policies, at {}: {}",

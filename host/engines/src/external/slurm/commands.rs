@@ -1,7 +1,7 @@
 //! Slurm's command line, which finds its controller through `slurm.conf` or `$SLURM_CONF`.
 
 use std::ffi::OsStr;
-use std::io;
+use std::io::{self, Write};
 use std::process::{Command, Output, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
@@ -14,8 +14,8 @@ use slotwise_formats::text::excerpt;
 use super::error::Error;
 
 /// Variables with which a shell changes what Slurm's commands do.
-const STEERING: [&str; 7] =
-    ["SACCT_", "SBATCH_", "SLURM_JSON", "SCANCEL_", "SCONTROL_", "SINFO_", "SQUEUE_"];
+const STEERING: [&str; 8] =
+    ["SACCT_", "SBATCH_", "SLURM_JSON", "SCANCEL_", "SCONTROL_", "SINFO_", "SPRIO_", "SQUEUE_"];
 
 /// Slurm's commands give up on their controller long before this, unless they hang themselves.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -50,6 +50,14 @@ fn output_within(command: &mut Command, patience: Duration) -> io::Result<Output
 }
 
 fn output<T: AsRef<OsStr>>(program: &'static str, arguments: &[T]) -> Result<Output, Error> {
+    output_from(program, arguments, Stdio::null())
+}
+
+fn output_from<T: AsRef<OsStr>>(
+    program: &'static str,
+    arguments: &[T],
+    input: Stdio,
+) -> Result<Output, Error> {
     if ONLY_QUERIES.load(Ordering::SeqCst) && !is_query(program, arguments) {
         return Err(Error::NoQuery(program));
     }
@@ -61,7 +69,7 @@ fn output<T: AsRef<OsStr>>(program: &'static str, arguments: &[T]) -> Result<Out
     }
     // Otherwise the list of an array's tasks is cut short, and times are local.
     command.env("SLURM_BITSTR_LEN", "0").env("SLURM_TIME_FORMAT", "%s");
-    output_within(command.args(arguments).stdin(Stdio::null()), PATIENCE)
+    output_within(command.args(arguments).stdin(input), PATIENCE)
         .map_err(|cause| Error::CannotRun { program, cause })
 }
 
@@ -82,6 +90,16 @@ pub(super) fn run<T: AsRef<OsStr>>(
 pub(super) fn all_that_it_says(program: &'static str, arguments: &[&str]) -> Result<String, Error> {
     let Output { stdout, stderr, .. } = output(program, arguments)?;
     Ok(String::from_utf8_lossy(&[stdout, stderr].concat()).into())
+}
+
+/// Has one `scontrol` carry out each line of `script`, and returns what it complained of.
+pub(super) fn script(script: String) -> Result<String, Error> {
+    let cannot_run = |cause| Error::CannotRun { program: "scontrol", cause };
+    let (input, mut feed) = io::pipe().map_err(cannot_run)?;
+    let feeder = move || feed.write_all(script.as_bytes());
+    std::thread::Builder::new().spawn(feeder).map_err(cannot_run)?;
+    let Output { stderr, .. } = output_from::<&str>("scontrol", &[], input.into())?;
+    Ok(String::from_utf8_lossy(&stderr).into())
 }
 
 pub(super) fn update(id: &str, fields: &[(&str, &str)]) -> Result<(), Error> {
@@ -109,7 +127,7 @@ mod tests {
     #[test]
     fn once_writing_is_renounced_only_queries_are_run() {
         renounce_writing();
-        let refused = [update("1", &[]), cancel("1", &[]), run("sbatch", &["show"]).map(drop)];
+        let refused = [update("1", &[]), cancel("1", &[]), run("sbatch", &["show"]).map(drop), script("show config".into()).map(drop)];
         assert!(refused.iter().all(|it| matches!(it, Err(Error::NoQuery(_)))));
         assert!(is_query("scontrol", &["--all", "--oneliner", "show", "partition"]));
         assert!(!is_query("scontrol", &["--uid=1", "release", "show"]));

@@ -19,6 +19,8 @@ pub enum Error {
     UnknownJson { program: &'static str, cause: serde_json::Error },
     #[error("`squeue` printed a line that is not a job's: {0}")]
     OddLine(String),
+    #[error("`sprio` printed a line that is not a job's: {0}")]
+    OddFactors(String),
     #[error("`scontrol show {subject}` has no `{key}`")]
     MissingKey { subject: &'static str, key: &'static str },
     #[error("`scontrol show {subject}` has {key}={value}, which slotwise cannot read")]

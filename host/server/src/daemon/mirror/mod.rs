@@ -7,6 +7,7 @@
 mod floor;
 mod jobs;
 mod modes;
+mod order;
 mod stages;
 
 use std::collections::{HashMap, HashSet};
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use floor::Floor;
 pub(super) use jobs::MirroredJobs;
 use jobs::{idempotency_key, record_of, spec_of};
+pub(super) use order::Currency;
 use slotwise_controller::{Admitted, Attempt, Exit, Snapshot};
 use slotwise_core::{JobId, JobState, Outcome, Time};
 use slotwise_engines::external::{Load, Mirror, MirroredJob, NodeReport, Stage, identity};
@@ -57,6 +59,7 @@ impl Daemon {
         let faults = self.controller.look_on(self.shared.now());
         self.notices.on_cycle(&self.shared, &self.controller, &faults);
         self.write();
+        self.follow_standings(mirror);
         // There are no cycles, and time alone changes what the policies would do.
         self.shared.advance();
     }

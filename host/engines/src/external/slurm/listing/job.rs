@@ -133,6 +133,7 @@ pub struct JobRecord {
 pub struct Standing {
     /// Zero if it is held.
     pub priority: u32,
+    pub nice: i64,
     /// As `squeue` words it.
     pub reason: String,
     pub expected_start: Option<Time>,

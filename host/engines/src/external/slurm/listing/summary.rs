@@ -25,7 +25,7 @@ pub(super) struct Summary {
 pub(super) fn summaries() -> Result<BTreeMap<u32, Summary>, Error> {
     // A job's name may hold anything, so each line ends with what its owner cannot foresee.
     let end = format!("#{:x}", RandomState::new().hash_one(()));
-    let fields = ["JobID", "PriorityLong", "StartTime", "Reason"].into_iter();
+    let fields = ["JobID", "PriorityLong", "Nice", "StartTime", "Reason"].into_iter();
     let fields = Vec::from_iter(fields.chain(TELLTALES.split(' '))).join(":|,");
     let format = format!("--Format={fields}:{end}");
     // Without `--array`, tasks that have records of their own may be folded into one line.
@@ -46,12 +46,12 @@ fn parse(text: &str, end: &str) -> Result<BTreeMap<u32, Summary>, Error> {
 }
 
 fn split(line: &str) -> Option<(u32, Standing, &str)> {
-    let fields = Vec::from_iter(line.splitn(5, '|'));
-    let [id, priority, start, reason, telltales] = fields.try_into().ok()?;
+    let fields = Vec::from_iter(line.splitn(6, '|'));
+    let [id, priority, nice, start, reason, telltales] = fields.try_into().ok()?;
     let (priority, expected_start) = (priority.parse().ok()?, start.parse().ok());
     Some((
         id.parse().ok()?,
-        Standing { priority, reason: reason.into(), expected_start },
+        Standing { priority, nice: nice.parse().ok()?, reason: reason.into(), expected_start },
         telltales,
     ))
 }
@@ -63,11 +63,11 @@ mod tests {
     #[test]
     fn only_the_telltales_change_a_digest_and_a_name_forges_no_line() {
         let read = |text: &str| parse(text, "#1\n").unwrap();
-        let first = read("7|5|N/A|Priority|PENDING|a\n8|1|N/A|None|b#1\n");
+        let first = read("7|5|0|N/A|Priority|PENDING|a\n8|1|0|N/A|None|b#1\n");
         assert_eq!(Vec::from_iter(first.keys()), [&7]);
-        let later = read("7|6|1800000000|Resources|PENDING|a\n8|1|N/A|None|b#1\n");
+        let later = read("7|6|0|1800000000|Resources|PENDING|a\n8|1|0|N/A|None|b#1\n");
         assert_eq!(later[&7].digest, first[&7].digest);
         assert_eq!(later[&7].standing.expected_start, Some(1_800_000_000));
-        assert_ne!(read("7|5|N/A|Priority|RUNNING|a#1\n")[&7].digest, first[&7].digest);
+        assert_ne!(read("7|5|0|N/A|Priority|RUNNING|a#1\n")[&7].digest, first[&7].digest);
     }
 }

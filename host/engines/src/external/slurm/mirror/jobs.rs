@@ -180,7 +180,7 @@ impl<'a> Builder<'a> {
         let counts = counts.into_iter().filter(|&(_, count)| count > 0);
         warnings.extend(counts.map(|(what, count)| format!("{what}: {count}")));
         self.jobs.sort_by_key(|it| it.job.submitted);
-        Mirror { jobs: self.jobs, warnings }
+        Mirror { jobs: self.jobs, warnings, ..Mirror::default() }
     }
 }
 

@@ -22,10 +22,12 @@ use slotwise_formats::engine::{Mode, Slurm};
 use super::commands::renounce_writing;
 use super::error::Error;
 use super::listing::{Listing, Pairs, Reader};
+use super::order::Writer;
+use super::precedence::standings;
 use super::progress::Progress;
 use super::rules::Rules;
 use crate::external::run_table::{Hear, RunTable};
-use crate::external::{ClusterSnapshot, EngineCommand, pause_after};
+use crate::external::{ClusterSnapshot, EngineCommand, Mirror, pause_after};
 
 type Batches = Receiver<Vec<EngineCommand>>;
 
@@ -35,6 +37,8 @@ struct Driver {
     run_table: RunTable<Progress>,
     placed: Placed,
     history: History,
+    /// It writes nothing without a ranking, and in `watch` it gets none.
+    order: Writer,
 }
 
 pub(super) fn drive(settings: Slurm, origin: Time, batches: &Batches, hear: Hear) {
@@ -43,14 +47,17 @@ pub(super) fn drive(settings: Slurm, origin: Time, batches: &Batches, hear: Hear
     }
     let poll = Duration::from_secs(settings.poll.0.max(1).into());
     let (placed, history) = (Placed::new(origin), History::default());
-    let mut driver = Driver { settings, run_table: RunTable::new(hear), placed, history };
+    let mut driver = Driver { settings, run_table: RunTable::new(hear), placed, history, order: Writer::default() };
     while !driver.run_table.is_caught_up {
         let Ok(batch) = batches.recv() else { return };
         driver.take(batch);
     }
     let (mut reader, mut failures) = (Reader::default(), 0);
     loop {
-        let rest = match reader.look().and_then(|listing| driver.report(listing)) {
+        let listing = reader.look();
+        // A look may take seconds, in which an admin may have stopped the updates.
+        batches.try_iter().for_each(|batch| driver.take(batch));
+        let rest = match listing.and_then(|listing| driver.report(listing)) {
             Ok(()) => {
                 failures = 0;
                 poll
@@ -61,7 +68,7 @@ pub(super) fn drive(settings: Slurm, origin: Time, batches: &Batches, hear: Hear
                 pause_after(failures - 1)
             }
         };
-        if driver.wait(batches, rest.max(reader.rest())).is_break() {
+        if driver.wait(batches, rest.max(reader.rest() + driver.order.rest())).is_break() {
             return;
         }
     }
@@ -86,6 +93,7 @@ impl Driver {
             match command {
                 EngineCommand::Run(_) | EngineCommand::CaughtUp => self.run_table.take(vec![command]),
                 EngineCommand::MirrorSince(time) => self.history.want_since(time),
+                EngineCommand::Rank(ranking) => self.order.rank(ranking),
                 EngineCommand::Stop(_)
                 | EngineCommand::Evict(..)
                 | EngineCommand::Dismiss(_)
@@ -113,10 +121,13 @@ impl Driver {
         let warnings = privacy_warning(&listing.config).into_iter().chain(self.history.problem());
         let snapshot = ClusterSnapshot {
             nodes: holdings::nodes(listing, &rules, &hardware),
-            mirror: Some(mirror.finish(warnings.collect())),
+            mirror: Some(Mirror { standings: standings(listing), ..mirror.finish(warnings.collect()) }),
             ..ClusterSnapshot::default()
         };
         self.run_table.report(snapshot, Vec::new());
+        if let Some(report) = self.order.follow(listing, now) {
+            self.run_table.report_order(report);
+        }
         Ok(())
     }
 }
