@@ -66,7 +66,9 @@ function notices({ last_error, warnings, troubles, paused, last_fault }) {
 function ordering({ field, waiting, ordered, updates, exceptions, stopped }) {
   if (stopped) return ["An admin has stopped the updates of Slurm's priorities, until the daemon's next start."];
   const jobs = `${count(ordered)} of ${count(waiting)} waiting jobs`;
-  return field ? [`In Slurm, ${jobs} have the ${field} for their rank. Updates: ${count(updates)}.`, ...exceptions] : [];
+  return field
+    ? [`In Slurm, ${jobs} have the ${field} for their rank. Updates: ${count(updates)}.`, ...exceptions]
+    : [];
 }
 
 const againstSlurm = ({ earlier, later, same, unknown }) =>

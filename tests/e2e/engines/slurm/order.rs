@@ -15,7 +15,7 @@ const UNDO: [&str; 2] = ["slurm", "undo-order"];
 
 /// Shortest first, until the fact `broken` is set.
 const BREAKABLE: &str = "function policy.order(jobs)
-  assert(not cluster.fact('broken'))
+  assert(not cluster.site_number('fact.broken'))
   return table.map(jobs, function(job) return -job.walltime end)
 end";
 
