@@ -23,11 +23,12 @@ use crate::metrics::Counters;
 use crate::problem::Result;
 use crate::reply::ask_blocking;
 use crate::request::Request;
+use crate::standings::Standings;
 use crate::store::Readers;
 use crate::threads::lock;
 use crate::trouble::{Trouble, Troubles};
 use crate::waiters::Waiters;
-use crate::wire::{ActivePolicy, Announcement, Comparison, LastFault, PolicyStatus};
+use crate::wire::{ActivePolicy, Announcement, Comparison, LastFault, OrderStatus, PolicyStatus};
 
 /// How many announcements the API may fall behind by.
 const ANNOUNCEMENTS_KEPT: usize = 16_384;
@@ -61,6 +62,8 @@ pub(crate) struct Status {
     pub(crate) mirror_warnings: Vec<String>,
     /// The nodes on which the engine has lately not started a job, by name.
     pub(crate) node_pauses: Arc<BTreeMap<String, slotwise_engines::external::NodePause>>,
+    pub(crate) standings: Arc<Standings>,
+    pub(crate) order: Option<OrderStatus>,
     pub(crate) counters: Counters,
 }
 
@@ -119,6 +122,8 @@ impl Shared {
             nodes: None,
             mirror_warnings: Vec::new(),
             node_pauses: Arc::default(),
+            standings: Arc::default(),
+            order: None,
             counters: Default::default(),
         };
         let shared = Arc::new(Self {
@@ -163,6 +168,10 @@ impl Shared {
 
     pub(crate) fn active(&self) -> Arc<Active> {
         Arc::clone(&self.status().active)
+    }
+
+    pub(crate) fn standings(&self) -> Arc<Standings> {
+        Arc::clone(&self.status().standings)
     }
 
     /// Begins, rewords or, with `None`, ends a trouble. Returns whether that is news.
@@ -261,6 +270,7 @@ impl Shared {
             paused: status.paused.clone(),
             last_fault: status.last_fault.clone(),
             shadow: status.shadow.clone(),
+            order: status.order.clone(),
             policy_config: generation.config.policy_config.clone(),
         }
     }

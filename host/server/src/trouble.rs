@@ -21,6 +21,8 @@ pub(crate) enum Trouble {
     Gate,
     /// A policy has failed too often in a queue.
     SetAside,
+    /// In mode `order`, Slurm's priorities are not being set.
+    Order,
     /// Forecasts cannot be made, or not by the chosen policies.
     Forecast,
     /// The last call of the command for ended jobs failed.
@@ -37,6 +39,7 @@ impl Trouble {
         Self::Loop,
         Self::Gate,
         Self::SetAside,
+        Self::Order,
         Self::Forecast,
         Self::OnEnd,
     ];
@@ -52,6 +55,7 @@ impl Trouble {
             Self::Loop => "loop",
             Self::Gate => "gate",
             Self::SetAside => "set-aside",
+            Self::Order => "order",
             Self::Forecast => "forecast",
             Self::OnEnd => "on-end",
         }
@@ -59,7 +63,7 @@ impl Trouble {
 
     /// Whether no job starts for as long as it lasts.
     fn stops_jobs(self) -> bool {
-        !matches!(self, Self::Loop | Self::Gate | Self::SetAside | Self::Forecast | Self::OnEnd)
+        !matches!(self, Self::Loop | Self::Gate | Self::SetAside | Self::Order | Self::Forecast | Self::OnEnd)
     }
 }
 

@@ -49,6 +49,7 @@ impl Daemon {
             News::RefusedGates(problem) => drop(self.shared.set_trouble(Trouble::Gate, problem)),
             News::Exited(exit) => self.on_exit(&exit),
             News::Unstarted(run) => self.on_unstarted(run),
+            News::Ordered(report) => self.on_ordered(report),
             News::Unreachable(cause) => {
                 let _outdated = self.outside.take_snapshot();
                 self.complain(format!("cannot be used: {cause}"));

@@ -57,7 +57,7 @@ use drains::Drains;
 use executors::Executors;
 use group_lookup::GroupLookup;
 use host::DaemonHost;
-use mirror::MirroredJobs;
+use mirror::{Currency, MirroredJobs};
 use notices::Notices;
 use outside::Outside;
 use pace::Pace;
@@ -83,6 +83,7 @@ pub(crate) struct Daemon {
     adoptions: Adoptions,
     mirrored: MirroredJobs,
     setbacks: Setbacks,
+    currency: Currency,
     group_lookup: GroupLookup,
     /// Submissions, retries and updates. The other actions have their own, so no `cancel` waits for those.
     admissions: Backlog,
@@ -115,6 +116,7 @@ impl Daemon {
             adoptions: Adoptions::default(),
             mirrored: MirroredJobs::default(),
             setbacks: Setbacks::default(),
+            currency: Currency::default(),
             group_lookup: GroupLookup::default(),
             admissions: Backlog::default(),
             actions: Backlog::default(),
@@ -242,7 +244,14 @@ impl Daemon {
             Message::Linked(link) => self.on_linked(link),
             Message::Engine(news) => self.on_news(news),
             Message::LookedUp(owners) => self.group_lookup.on_looked_up(owners),
-            Message::Forecast => self.explain_to_external_jobs(),
+            Message::Forecast => {
+                self.explain_to_external_jobs();
+                self.rank_for_slurm();
+            }
+            Message::StopOrdering(reply) => {
+                self.stop_ordering();
+                answer(reply, Ok(()));
+            }
             Message::Swap(swap, active_policies, reply) => answer(
                 reply,
                 self.swap(&swap, active_policies.map(|active_policies| *active_policies)),

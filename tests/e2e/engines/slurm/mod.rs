@@ -4,6 +4,7 @@ mod away;
 mod held_back;
 mod limits;
 mod manual;
+mod order;
 mod place;
 mod size;
 mod versions;

@@ -16,7 +16,10 @@ mod limit;
 mod listing;
 mod mirror;
 mod obstacle;
+mod order;
 mod own;
+mod precedence;
+mod task_list;
 mod partition;
 mod place;
 mod progress;
@@ -34,5 +37,6 @@ mod ways;
 
 pub(super) use mirror::drive as mirror;
 pub use confine::confine_request;
+pub use order::{OrderError, Undone, undo_order};
 pub(super) use place::drive;
 pub use requests::{UnevenRequest, fit_request};
