@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A control plane with no nodes. Actions: up, kill and start, the last two for its API server.
+# A control plane with no nodes. Actions: up, control_jobs, and kill and start for its API server.
 set -euo pipefail
 manifest=$(realpath "$(dirname "$0")/../../deploy/kubernetes/rbac.yaml")
 cd "$ENGINE_FOLDER"
@@ -20,6 +20,13 @@ start() {
 }
 
 kill() { builtin kill -KILL "$(<apiserver.pid)"; }
+
+# Starts the controller for Jobs, and none of those that would take the missing kubelets for dead.
+control_jobs() {
+    [[ ! -e controllers.log ]] || return 0
+    kube-controller-manager --kubeconfig admin.conf --secure-port 0 --leader-elect=false \
+        --controllers job-controller &>controllers.log &
+}
 
 kubeconfig() {
     cat <<EOF

@@ -132,6 +132,8 @@ fn kubernetes(lab: &Lab, folder: &Path) -> Result<()> {
 /// The time to the last binding: from the scheduler's start, and from the first.
 fn bind_all(lab: &Lab, name: &str, scheduler: &mut Command) -> Result<(Duration, Duration)> {
     shell("kubectl delete --raw '/api/v1/namespaces/default/pods?gracePeriodSeconds=0'")?;
+    // The last round's daemon was killed while it led.
+    shell("kubectl delete leases --all --namespace slotwise")?;
     create(lab, (0..JOBS).map(|n| {
         let requests = json!({"cpu": format!("{}m", 250 << (n % 3)), "memory": format!("{}Mi", 256 << (n % 4))});
         let spec = json!({"schedulerName": name, "containers": [{"name": "c", "image": "none", "resources": {"requests": requests}}]});

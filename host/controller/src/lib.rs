@@ -18,6 +18,7 @@ mod flaws;
 mod host;
 mod join;
 mod record;
+mod refilter;
 mod registry;
 mod reviews;
 mod run;

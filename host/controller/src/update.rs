@@ -172,6 +172,15 @@ impl Controller {
                 None => cause,
             })?);
         }
+        self.prepare_revisions(revisions, host)
+    }
+
+    /// The update that puts groups on these terms.
+    pub fn prepare_revisions(
+        &self,
+        revisions: Vec<Revision>,
+        host: &impl Host,
+    ) -> Result<PreparedUpdate, Error> {
         let after = revisions.iter().flat_map(Revision::after).collect();
         let mut snapshot = Snapshot::of_jobs(after, self.state(), host)?;
         for revision in revisions.iter().filter(|revision| revision.has_new_request()) {
@@ -267,7 +276,8 @@ impl Admitted {
         JobRef { id: *self.whole.start(), group: self.group_name().map(String::from), task: None }
     }
 
-    pub(crate) fn as_asked(&self) -> Spec {
+    /// Its specification as it was before admission.
+    pub fn as_asked(&self) -> Spec {
         match &self.asked {
             Some(asked) => asked.in_place_of(self.spec.clone()),
             None => self.spec.clone(),

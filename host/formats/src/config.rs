@@ -31,6 +31,10 @@ const RETENTION_MIN: Seconds = 86_400;
 enum EngineError {
     #[error("the nodes are {name}'s; drop `cluster` and `unavailable`")]
     OwnNodes { name: &'static str },
+    #[error("at `engine.lease_duration`: give from 3s to 1h")]
+    LeaseDuration,
+    #[error("at `engine.lease_namespace`: a namespace has only small letters, digits and `-`")]
+    LeaseNamespace,
     #[error(
         "at `engine.gates.{}`: jobs run there; name a partition that is down",
         excerpt(gate, 60)
@@ -86,6 +90,14 @@ impl ConfigFile {
                 return Err(EngineError::OwnNodes { name });
             }
             Some(Engine::Kubernetes(settings)) => {
+                if !(3..=3600).contains(&settings.lease_duration.0) {
+                    return Err(EngineError::LeaseDuration);
+                }
+                let is_odd = |c: char| !matches!(c, 'a'..='z' | '0'..='9' | '-');
+                let namespace = settings.lease_namespace.as_ref();
+                if namespace.is_some_and(|it| it.is_empty() || it.contains(is_odd)) {
+                    return Err(EngineError::LeaseNamespace);
+                }
                 if let Some(path) = &mut settings.kubeconfig {
                     *path = file.with_file_name("").join(&path);
                 }

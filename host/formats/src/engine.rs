@@ -53,10 +53,29 @@ pub struct Kubernetes {
     pub scheduler_name: String,
     /// By default `$KUBECONFIG`, `~/.kube/config`, or the pod's own service account.
     pub kubeconfig: Option<PathBuf>,
+    /// Where the replicas' Lease is, by default in `slotwise`. If this is given, no pod is bound
+    /// without the Lease.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lease_namespace: Option<String>,
+    /// How long a leader may be silent before another replica takes over.
+    #[serde(skip_serializing_if = "is_usual_lease")]
+    pub lease_duration: Length,
+}
+
+/// That of Kubernetes' own scheduler.
+const USUAL_LEASE: Length = Length(15);
+
+fn is_usual_lease(duration: &Length) -> bool {
+    *duration == USUAL_LEASE
 }
 
 impl Default for Kubernetes {
     fn default() -> Self {
-        Self { scheduler_name: "slotwise".into(), kubeconfig: None }
+        Self {
+            scheduler_name: "slotwise".into(),
+            kubeconfig: None,
+            lease_namespace: None,
+            lease_duration: USUAL_LEASE,
+        }
     }
 }

@@ -155,7 +155,7 @@ fn connect(shared: &Arc<Shared>, keeper: Command, origin: Time) -> std::io::Resu
     let envs: EnvSource =
         Arc::new(move |job| theirs.readers.read(|it| it.env(job)).map_err(std::io::Error::other));
     let what = if let Some(engine) = &config.engine {
-        let link = external::connect(engine, origin, envs, move |news| {
+        let link = external::connect(engine, origin, shared.folder.path(), envs, move |news| {
             drop(daemon.send(Message::Engine(news)))
         })?;
         let _stopped = shared.daemon.send(Message::Linked(link));

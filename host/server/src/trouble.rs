@@ -13,6 +13,8 @@ pub(crate) enum Trouble {
     Room,
     /// The engine starts nothing.
     Engine,
+    /// Another replica leads.
+    Standby,
     /// The keeper does not answer.
     Keeper,
     /// The daemon's thread has been in one turn for too long.
@@ -23,6 +25,8 @@ pub(crate) enum Trouble {
     Forecast,
     /// The last call of the command for ended jobs failed.
     OnEnd,
+    /// The engine's account lacks a right, and slotwise does without it.
+    Rights,
 }
 
 impl Trouble {
@@ -31,11 +35,13 @@ impl Trouble {
         Self::Folder,
         Self::Room,
         Self::Engine,
+        Self::Standby,
         Self::Keeper,
         Self::Loop,
         Self::SetAside,
         Self::Forecast,
         Self::OnEnd,
+        Self::Rights,
     ];
 
     /// Its key in JSON, and its label in the metrics.
@@ -45,17 +51,19 @@ impl Trouble {
             Self::Folder => "folder",
             Self::Room => "room",
             Self::Engine => "engine",
+            Self::Standby => "standby",
             Self::Keeper => "keeper",
             Self::Loop => "loop",
             Self::SetAside => "set-aside",
             Self::Forecast => "forecast",
             Self::OnEnd => "on-end",
+            Self::Rights => "rights",
         }
     }
 
     /// Whether no job starts for as long as it lasts.
     fn stops_jobs(self) -> bool {
-        !matches!(self, Self::Loop | Self::SetAside | Self::Forecast | Self::OnEnd)
+        !matches!(self, Self::Loop | Self::SetAside | Self::Forecast | Self::OnEnd | Self::Rights)
     }
 }
 
@@ -85,9 +93,9 @@ impl Troubles {
         self.gravest(Trouble::stops_jobs)
     }
 
-    /// What makes the daemon unhealthy. Jobs start as they should without forecasts or mail.
+    /// What makes the daemon unhealthy. Jobs start as they should without forecasts, mail or some rights.
     pub(crate) fn problem(&self) -> Option<String> {
-        self.gravest(|trouble| !matches!(trouble, Trouble::Forecast | Trouble::OnEnd))
+        self.gravest(|trouble| !matches!(trouble, Trouble::Forecast | Trouble::OnEnd | Trouble::Rights))
     }
 
     fn gravest(&self, counts: impl Fn(Trouble) -> bool) -> Option<String> {

@@ -73,6 +73,8 @@ fn mistakes_in_the_engine_table_are_named() {
         ("[engine]\nuse = 'slurm'", "missing key `partition`"),
         ("[engine]\nuse = 'slurm'\npartition = 'a'\ngates.b = 'gpu'", "there is no queue `gpu`"),
         ("[engine]\nuse = 'slurm'\npartition = 'a'\ngates.a = 'default'", "jobs run there"),
+        ("[engine]\nuse = 'kubernetes'\nlease_duration = 1", "give from 3s to 1h"),
+        ("[engine]\nuse = 'kubernetes'\nlease_namespace = 'a/b'", "only small letters"),
         ("engine.use = 'kubernetes'\n[[cluster]]\nshape = 'node=1'", "drop `cluster`"),
     ] {
         Daemon::stopped(config).run(&["serve", "--config=config.toml"]).complains(2, complaint);

@@ -9,6 +9,7 @@ mod run_table;
 mod slurm;
 mod snapshot;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ use slotwise_controller::Admitted;
 use slotwise_core::{Seconds, Time};
 use slotwise_formats::engine::Engine;
 pub use slurm::{UnevenRequest, fit_request};
-pub use snapshot::{Amounts, ClusterSnapshot, ExternalJob, Load, Node, NodeReport, Part, add};
+pub use snapshot::{Amounts, ClusterSnapshot, ExternalJob, FoundRun, Load, Node, NodeReport, Part, add};
 
 use crate::local::{EnvSource, Launch};
 use crate::{Attempt, Exit};
@@ -79,6 +80,12 @@ pub enum News {
     Unstarted(Attempt),
     /// The engine does not answer, for this cause. The next snapshot ends that.
     Unreachable(String),
+    /// Another replica leads, and the text says which. The next snapshot ends that.
+    Standby(String),
+    /// These are all the external jobs that run already, and that the daemon has no run for.
+    Found(Vec<FoundRun>),
+    /// What the engine does not let slotwise do, or with `None` that it lacks no right.
+    LacksRights(Option<String>),
 }
 
 /// The way to an engine's thread, which ends when this is dropped.
@@ -93,10 +100,11 @@ impl Link {
     }
 }
 
-/// Starts an engine's thread. `origin` tells this daemon's state from any other's.
+/// Starts an engine's thread. `origin` tells this daemon's state, which is in `folder`, from any other's.
 pub fn connect(
     engine: &Engine,
     origin: Time,
+    folder: &Path,
     envs: EnvSource,
     hear: impl Fn(News) + Send + 'static,
 ) -> std::io::Result<Link> {
@@ -108,10 +116,8 @@ pub fn connect(
             Ok(Link(Box::new(move |commands| drop(to.send(commands)))))
         }
         Engine::Kubernetes(settings) => {
-            let (to, commands) = tokio::sync::mpsc::unbounded_channel();
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            thread.spawn(move || runtime.block_on(kubernetes::drive(settings, commands, hear)))?;
-            Ok(Link(Box::new(move |commands| drop(to.send(commands)))))
+            let handle = kubernetes::Handle::start(settings, folder, thread, hear)?;
+            Ok(Link(Box::new(move |commands| handle.send(commands))))
         }
     }
 }

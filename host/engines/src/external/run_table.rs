@@ -112,7 +112,12 @@ impl<P: Default> RunTable<P> {
     }
 
     pub(super) fn report_unreachable(&mut self, cause: &dyn std::error::Error) {
+        self.report_break(News::Unreachable(cause.to_string()));
+    }
+
+    /// For news that only the next snapshot ends.
+    pub(super) fn report_break(&mut self, news: News) {
         self.told = None;
-        (self.hear)(News::Unreachable(cause.to_string()));
+        (self.hear)(news);
     }
 }

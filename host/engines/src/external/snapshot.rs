@@ -73,6 +73,15 @@ pub struct ExternalJob {
     pub part: Part,
 }
 
+/// An external job that runs already, because another replica has started it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FoundRun {
+    /// The external job's.
+    pub key: String,
+    /// When and where it runs.
+    pub run: super::MirroredRun,
+}
+
 /// An external job's part in a gang.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Part {

@@ -123,6 +123,31 @@ impl Adoptions {
         self.refused.clear();
     }
 
+    /// The external jobs that are no longer as they were adopted, each with the digest that it had.
+    pub(super) fn changed(&mut self, present: &Present<'_>) -> Vec<(Arc<ExternalJob>, String)> {
+        let mut changed = Vec::new();
+        for (key, adoption) in &mut self.live {
+            let Some(&external_job) = present.get(&**key) else { continue };
+            if adoption.seen.as_ref() == Some(external_job) {
+                continue;
+            }
+            if digest(external_job) == adoption.digest {
+                adoption.seen = Some(Arc::clone(external_job));
+            } else {
+                changed.push((Arc::clone(external_job), adoption.digest.clone()));
+            }
+        }
+        changed
+    }
+
+    /// Its jobs now stand for the external job as it is here.
+    pub(super) fn renew(&mut self, external_job: &Arc<ExternalJob>) {
+        if let Some(adoption) = self.live.get_mut(&external_job.key) {
+            adoption.digest = digest(external_job);
+            adoption.seen = Some(Arc::clone(external_job));
+        }
+    }
+
     /// Removes the adoptions whose external job was withdrawn or changed while it waited.
     pub(super) fn take_outdated(&mut self, present: &Present<'_>, state: &State) -> Vec<Outdated> {
         let has_left_it = |&job: &JobId| {

@@ -36,6 +36,9 @@ impl Daemon {
             News::Snapshot(snapshot) => self.outside.keep_snapshot(snapshot),
             News::Exited(exit) => self.on_exit(&exit),
             News::Unstarted(run) => self.on_unstarted(run),
+            News::Standby(leader) => self.stand_by(&leader),
+            News::Found(found) => self.outside.set_found(found),
+            News::LacksRights(problem) => drop(self.shared.set_trouble(Trouble::Rights, problem)),
             News::Unreachable(cause) => {
                 let _outdated = self.outside.take_snapshot();
                 self.complain(format!("cannot be used: {cause}"));
@@ -61,6 +64,7 @@ impl Daemon {
             self.engine().zip(problem).map(|(engine, it)| format!("{} {it}", engine.name()));
         let is_current = problem.is_none();
         self.outside.set_current(is_current);
+        self.shared.set_trouble(Trouble::Standby, None);
         if self.shared.set_trouble(Trouble::Engine, problem) && is_current {
             self.pace.hasten();
         }
@@ -107,6 +111,10 @@ impl Daemon {
     pub(super) fn review_external_jobs(&mut self, external_jobs: &[Arc<ExternalJob>]) {
         self.group_lookup.set_waiting(&self.shared, Vec::new());
         let present: Present<'_> = external_jobs.iter().map(|it| (&*it.key, it)).collect();
+        if let Err(problem) = self.follow_filters(&present) {
+            tracing::warn!("the pods are looked at again within a minute: {problem}");
+            return;
+        }
         for Outdated { id, live, is_changed } in
             self.adoptions.take_outdated(&present, self.controller.state())
         {
@@ -167,6 +175,7 @@ impl Daemon {
     /// Works on the submissions and retries, and tells the engine which of its jobs were refused.
     pub(super) fn admit(&mut self) {
         self.work_on(|daemon| &mut daemon.admissions);
+        self.take_up_found();
         let refusals = self.adoptions.take_refusals();
         if !refusals.is_empty() {
             self.executors.tell_engine(refusals);

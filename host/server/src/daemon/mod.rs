@@ -20,6 +20,8 @@ mod notices;
 mod outside;
 mod pace;
 mod prune;
+mod refilter;
+mod replicas;
 mod requests;
 mod rights;
 #[cfg(test)]

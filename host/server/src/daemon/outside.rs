@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use slotwise_core::{Cluster, Outage, UnitSet};
-use slotwise_engines::external::{self, Amounts, ClusterSnapshot, NodeReport};
+use slotwise_engines::external::{self, Amounts, ClusterSnapshot, FoundRun, NodeReport};
 
 use crate::inventory::Inventory;
 use crate::shared::NodeStatus;
@@ -14,6 +14,7 @@ pub(super) struct Outside {
     outages: Vec<Outage>,
     is_current: bool,
     unread: Option<ClusterSnapshot>,
+    found: Vec<FoundRun>,
 }
 
 impl Outside {
@@ -41,6 +42,15 @@ impl Outside {
 
     pub(super) fn set_current(&mut self, is_current: bool) {
         self.is_current = is_current;
+    }
+
+    /// The runs that the engine has, and that it has not been told of.
+    pub(super) fn found(&self) -> &[FoundRun] {
+        &self.found
+    }
+
+    pub(super) fn set_found(&mut self, found: Vec<FoundRun>) {
+        self.found = found;
     }
 
     /// Of the snapshots of one turn, only the last is looked at.

@@ -12,6 +12,7 @@ use crate::wire::{Acted, Report, Selected, Shrunk};
 
 impl Daemon {
     pub(super) fn act(&mut self, action: Action, ids: &Ids) -> Result<Acted> {
+        self.check_leading()?;
         let now = self.shared.now();
         let (controller, host) = self.controller_and_host();
         let acted = controller.act(action, ids, now, &host)?;
@@ -38,6 +39,7 @@ impl Daemon {
         action: Action,
         selection: &Selection,
     ) -> Result<Selected> {
+        self.check_leading()?;
         let now = self.shared.now();
         let (controller, host) = self.controller_and_host();
         let selected = controller.act_on_selection(action, selection, now, &host)?;

@@ -46,7 +46,7 @@ impl Daemon {
         self.write_update(prepared)
     }
 
-    fn write_update(&mut self, update: PreparedUpdate) -> Result<Updated> {
+    pub(super) fn write_update(&mut self, update: PreparedUpdate) -> Result<Updated> {
         let written = self
             .store
             .transact(|store| update.revisions.iter().try_for_each(|it| store.revise(it)));

@@ -6,15 +6,24 @@ use std::collections::BTreeMap;
 
 use slotwise_core::{Comparison, Filter, Operand, Properties, Value};
 
-use super::objects::{Labels, PodSpec, PodTerm, Requirement, Selector, Taint, Toleration};
+use super::objects::{Labels, NodeSelector, PodSpec, PodTerm, Requirement, Selector, Taint, Toleration};
 
 const NAME: &str = ":name";
 /// All the taints that keep pods off, as one text. So a taint that is new to a filter fails it.
 const TAINTS: &str = ":taints";
 
+const ZONE: &str = "topology.kubernetes.io/zone";
+const REGION: &str = "topology.kubernetes.io/region";
+/// Each with the label that has replaced it, which stands in on a node that lacks the old one.
+const ZONE_LABELS: [(&str, Option<&str>); 4] = [
+    (ZONE, None),
+    (REGION, None),
+    ("failure-domain.beta.kubernetes.io/zone", Some(ZONE)),
+    ("failure-domain.beta.kubernetes.io/region", Some(REGION)),
+];
+
 /// Volumes that put no limit on where a pod goes.
-const FREE_VOLUMES: [&str; 12] = [
-    "name",
+const FREE_VOLUMES: [&str; 11] = [
     "cephfs",
     "configMap",
     "csi",
@@ -90,7 +99,7 @@ pub(super) fn unsupported(spec: &PodSpec) -> Option<String> {
         (ports.any(|port| port.host_port != 0), "a hostPort"),
         (!spec.resource_claims.is_empty(), "resourceClaims"),
     ];
-    let mut kinds = spec.volumes.iter().flat_map(BTreeMap::keys);
+    let mut kinds = spec.volumes.iter().flat_map(|volume| volume.other.keys());
     let volume = kinds.find(|kind| !FREE_VOLUMES.contains(&kind.as_str()));
     let what = constraints.iter().find(|(is_asked, _)| *is_asked).map(|(_, what)| what.to_string());
     what.or(volume.map(|kind| format!("a volume of the kind {kind}")))
@@ -141,6 +150,29 @@ fn selector(selector: &Selector) -> Filter {
     Filter::all(labels.chain(expressions).chain(fields))
 }
 
+pub(super) fn node_affinity(required: &NodeSelector) -> Filter {
+    let terms = required.node_selector_terms.iter().filter(|&term| *term != Selector::default());
+    Filter::any(terms.map(selector))
+}
+
+pub(super) fn only_on(node: &str) -> Filter {
+    is(NAME, node)
+}
+
+/// Where a volume with these labels can be reached, if they name zones or regions. A node that has
+/// none of these labels is taken to be in a cluster of one zone.
+pub(super) fn zones(labels: &Labels) -> Option<Filter> {
+    let mut tests = Vec::new();
+    for (key, newer) in ZONE_LABELS {
+        let Some(list) = labels.get(key) else { continue };
+        let among = |key: &str| Filter::any(list.split("__").map(|zone| is(key, zone.trim())));
+        let by_newer = newer.map(|it| Filter::all([not(Filter::Has(key.into())), among(it)]));
+        tests.push(Filter::any([among(key)].into_iter().chain(by_newer)));
+    }
+    let unzoned = Filter::all(ZONE_LABELS.map(|(key, _)| not(Filter::Has(key.into()))));
+    (!tests.is_empty()).then(|| Filter::any([Filter::all(tests), unzoned]))
+}
+
 fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
     let Toleration { key, operator, value, effect } = toleration;
     (effect.is_empty() || *effect == taint.effect)
@@ -161,20 +193,17 @@ impl Repeller {
     }
 }
 
+/// `volumes` says where each of its volumes can be reached.
 pub(super) fn filter(
     spec: &PodSpec,
     namespace: &str,
     labels: &Labels,
+    volumes: Vec<Filter>,
     around: &Surroundings,
 ) -> Filter {
     let mut filters = Vec::from_iter(spec.node_selector.iter().map(|(key, value)| is(key, value)));
-    if let Some(required) =
-        &spec.affinity.node_affinity.required_during_scheduling_ignored_during_execution
-    {
-        let terms =
-            required.node_selector_terms.iter().filter(|&term| *term != Selector::default());
-        filters.push(Filter::any(terms.map(selector)));
-    }
+    let required = &spec.affinity.node_affinity.required_during_scheduling_ignored_during_execution;
+    filters.extend(required.iter().map(node_affinity).chain(volumes));
     let is_tolerated = |taint| spec.tolerations.iter().any(|it| tolerates(it, taint));
     let tolerated = around.taints.iter().filter(|(_, taints)| taints.iter().all(is_tolerated));
     let untainted = not(Filter::Has(TAINTS.into()));
@@ -202,7 +231,7 @@ mod tests {
             taints: [(describe(&taints), taints.clone())].into(),
             ..Default::default()
         };
-        let filter = filter(&from_value(spec).unwrap(), "", &Labels::new(), &around);
+        let filter = filter(&from_value(spec).unwrap(), "", &Labels::new(), Vec::new(), &around);
         filter.passes(&node_properties("n1", &from_value(labels).unwrap(), &taints))
     }
 
@@ -237,6 +266,23 @@ mod tests {
                 "{terms}"
             );
         }
+    }
+
+    #[test]
+    fn a_volumes_zones_are_matched_by_either_label() {
+        let old = ZONE_LABELS[2].0;
+        let filter = zones(&[(old.into(), "a__b".into())].into()).unwrap();
+        for (labels, expected) in [
+            (json!({old: "b"}), true),
+            (json!({ZONE: "a"}), true),
+            (json!({old: "c", ZONE: "a"}), false),
+            (json!({REGION: "r"}), false),
+            (json!({}), true),
+        ] {
+            let node = node_properties("n1", &from_value(labels.clone()).unwrap(), &[]);
+            assert_eq!(filter.passes(&node), expected, "{labels}");
+        }
+        assert_eq!(zones(&Labels::new()), None);
     }
 
     #[test]

@@ -22,6 +22,10 @@ pub(super) enum Error {
     ListingTimedOut,
     #[error("a call has timed out")]
     CallTimedOut,
+    #[error("{0}")]
+    Election(String),
+    #[error("the Lease was not renewed in time")]
+    Lapsed,
     #[error(transparent)]
     Task(#[from] tokio::task::JoinError),
 }

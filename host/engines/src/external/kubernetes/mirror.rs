@@ -1,9 +1,9 @@
-//! The nodes and pods as the watches last showed them, and the snapshot that they make.
+//! The cluster as the watches last showed them, and the snapshot that they make.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use slotwise_core::{Properties, Value};
+use slotwise_core::{Hindrance, Properties, Value};
 use slotwise_formats::gang::GangEntry;
 use slotwise_formats::syntax::Length;
 use slotwise_formats::tasks::TaskGroupEntry;
@@ -12,6 +12,7 @@ use super::constraints::{self, Repeller, Surroundings};
 use super::objects::{NodeObject, Taint};
 use super::pod::{Pod, Wish};
 use super::quantities;
+use super::storage::Storage;
 use crate::external::snapshot::{add, beyond};
 use crate::external::{Amounts, ExternalJob, Load, Node, NodeReport, Part};
 
@@ -53,6 +54,7 @@ pub(super) struct Mirror {
     pub(super) machines: BTreeMap<String, Machine>,
     /// By key.
     pub(super) pods: BTreeMap<String, Pod>,
+    pub(super) storage: Storage,
     surroundings: Surroundings,
 }
 
@@ -69,17 +71,50 @@ impl Mirror {
             Some(Repeller { namespace: pod.address.namespace.clone(), term: term.clone(), domain })
         });
         let around = Surroundings { taints: taints.collect(), repellers: repellers.collect() };
-        if around != self.surroundings {
-            for pod in self.pods.values_mut() {
-                if let Some(waiting) = &mut pod.waiting {
-                    waiting.wish = None;
-                }
-            }
-        }
+        let (have_moved, have_volumes) = (around != self.surroundings, self.storage.take_change());
         for pod in self.pods.values_mut() {
-            pod.work_out_wish(&around);
+            if let Some(waiting) = &mut pod.waiting
+                && (have_moved || have_volumes && !pod.claims.is_empty())
+            {
+                waiting.wish = None;
+            }
+            pod.work_out_wish(&around, &self.storage);
         }
         self.surroundings = around;
+    }
+
+    fn wishes(&self) -> impl Iterator<Item = (&String, &Wish)> {
+        self.pods.iter().filter_map(|(key, pod)| Some((key, pod.wish()?.as_ref().ok()?)))
+    }
+
+    /// The keys of the claims that are in use, of those that a waiting pod must have to itself.
+    pub(super) fn used_claims(&self) -> HashSet<String> {
+        let wanted: HashSet<_> = self.wishes().flat_map(|(_, wish)| &wish.exclusive).collect();
+        let users = self.pods.values().filter(|pod| pod.occupies().is_some());
+        let claims = users.flat_map(|pod| &pod.claims).map(|claim| &claim.key);
+        claims.filter(|key| wanted.contains(key)).cloned().collect()
+    }
+
+    /// By key, which of the `external_jobs` can go nowhere just now. One such pod holds back its whole gang.
+    pub(super) fn hindrances(&self, external_jobs: &[Arc<ExternalJob>]) -> BTreeMap<String, Hindrance> {
+        let used = self.used_claims();
+        let own = self.wishes().filter_map(|(key, wish)| Some((key, wish.hindrance(&used)?)));
+        let mut hindered: BTreeMap<&String, Hindrance> = own.collect();
+        let members = external_jobs.iter().filter_map(|it| match &it.part {
+            Part::Member { gang, .. } => Some((&it.key, gang)),
+            _ => None,
+        });
+        for (member, gang) in members.clone() {
+            if let Some(hindrance) = hindered.get(member).cloned() {
+                hindered.entry(gang).or_insert(hindrance);
+            }
+        }
+        for (member, gang) in members {
+            if let Some(hindrance) = hindered.get(gang).cloned() {
+                hindered.entry(member).or_insert(hindrance);
+            }
+        }
+        hindered.into_iter().map(|(key, it)| (key.clone(), it)).collect()
     }
 
     /// By node, what its pods take beyond what `booked` says that slotwise gave them there.
@@ -114,11 +149,11 @@ impl Mirror {
         let bound = self.pods.values().filter(|pod| pod.occupies().is_some() && !pod.is_deleting);
         let begun: HashSet<_> = bound.filter_map(gang_of).collect();
         let (mut external_jobs, mut excuses) = (Vec::new(), HashMap::new());
-        let mut gangs = BTreeMap::<_, (_, Vec<&ExternalJob>)>::new();
+        let mut gangs = BTreeMap::<_, (_, Vec<&Wish>)>::new();
         for (key, pod) in &self.pods {
             match (pod.wish(), gang_of(pod).filter(|gang| !begun.contains(gang))) {
-                (Some(Ok(Wish { external_job, gang: Some(settings), .. })), Some(gang)) => {
-                    gangs.entry(gang).or_insert((*settings, Vec::new())).1.push(external_job);
+                (Some(Ok(wish @ Wish { gang: Some(settings), .. })), Some(gang)) => {
+                    gangs.entry(gang).or_insert((*settings, Vec::new())).1.push(wish);
                 }
                 (Some(Ok(wish)), _) => external_jobs.push(Arc::clone(&wish.external_job)),
                 (Some(Err(why)), _) => {
@@ -133,7 +168,7 @@ impl Mirror {
                     "waits for the gang `{name}`, which has {} of {size} pods",
                     members.len()
                 );
-                excuses.extend(members.iter().map(|it| (it.key.clone(), why.clone())));
+                excuses.extend(members.iter().map(|it| (it.external_job.key.clone(), why.clone())));
             } else {
                 external_jobs.extend(gather(name, entry, &members).into_iter().map(Arc::new));
             }
@@ -148,29 +183,28 @@ fn gang_of(pod: &Pod) -> Option<(&str, &str)> {
 }
 
 /// The gang's members, in a group for each kind of them, and the gang itself.
-fn gather(name: &str, entry: GangEntry, members: &[&ExternalJob]) -> Vec<ExternalJob> {
-    let (first, mut groups) = (members[0], Vec::<TaskGroupEntry>::new());
-    let mut places = Vec::new();
-    for member in members {
-        let (request, walltime) = (Some(member.request.clone()), Some(Length(member.walltime)));
-        let known = groups.iter().position(|it| it.request == request && it.walltime == walltime);
-        let place = known.unwrap_or_else(|| {
+fn gather(name: &str, entry: GangEntry, members: &[&Wish]) -> Vec<ExternalJob> {
+    let (first, mut groups) = (&*members[0].external_job, Vec::<TaskGroupEntry>::new());
+    // With another member or other groups it is another gang, which its members join afresh.
+    let mut identity = std::hash::DefaultHasher::new();
+    let (mut places, mut known) = (Vec::new(), HashMap::new());
+    for Wish { external_job: member, kind, .. } in members.iter().copied() {
+        let place = *known.entry((&member.request, member.walltime, kind)).or_insert_with(|| {
             let name = format!("pods{}", groups.len() + 1);
+            let (request, walltime) = (Some(member.request.clone()), Some(Length(member.walltime)));
             groups.push(TaskGroupEntry { name, request, walltime, ..TaskGroupEntry::default() });
             groups.len() - 1
         });
         *groups[place].count.get_or_insert(0) += 1;
         places.push(groups[place].name.clone());
-    }
-    // With another member or another request it is another gang, which its members join afresh.
-    let mut identity = std::hash::DefaultHasher::new();
-    for member in members {
-        std::hash::Hash::hash(&(&member.key, &member.request, member.walltime), &mut identity);
+        // Its filter is left out, since that follows the nodes and the volumes.
+        let size = member.request.rsplit('}').next();
+        std::hash::Hash::hash(&(&member.key, place, size, member.walltime), &mut identity);
     }
     let key = format!("{}/{name}@gang-{:x}", first.user, std::hash::Hasher::finish(&identity));
-    let tasks = members.iter().zip(places).map(|(&member, group)| ExternalJob {
+    let tasks = members.iter().zip(places).map(|(member, group)| ExternalJob {
         part: Part::Member { gang: key.clone(), group },
-        ..member.clone()
+        ..ExternalJob::clone(&member.external_job)
     });
     let part = Part::Gang(entry, groups);
     tasks

@@ -1,4 +1,4 @@
-//! The parts of pods and nodes that bear on scheduling.
+//! The parts of pods, nodes and volumes that bear on scheduling.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +7,8 @@ use serde::de::IgnoredAny;
 
 pub(super) type PodObject = kube::core::Object<PodSpec, PodStatus>;
 pub(super) type NodeObject = kube::core::Object<NodeSpec, NodeStatus>;
+pub(super) type ClaimObject = kube::core::Object<ClaimSpec, ClaimStatus>;
+pub(super) type VolumeObject = kube::core::Object<VolumeSpec, IgnoredAny>;
 
 /// By resource.
 pub(super) type Quantities = BTreeMap<String, String>;
@@ -25,7 +27,7 @@ sparse! {
     NodeSpec { unschedulable: bool, taints: Vec<Taint> }
     NodeStatus { allocatable: Quantities, conditions: Vec<Condition> }
     Taint { key: String, value: String, effect: String }
-    Condition { r#type: String, status: String, message: String }
+    Condition { r#type: String, status: String, reason: String, message: String }
 
     PodSpec {
         scheduler_name: String,
@@ -42,9 +44,9 @@ sparse! {
         topology_spread_constraints: Vec<Spread>,
         scheduling_gates: Vec<IgnoredAny>,
         resource_claims: Vec<IgnoredAny>,
-        volumes: Vec<BTreeMap<String, IgnoredAny>>,
+        volumes: Vec<PodVolume>,
     }
-    Container { resources: Resources, restart_policy: String, ports: Vec<Port> }
+    Container { name: String, resources: Resources, restart_policy: String, ports: Vec<Port> }
     Resources { requests: Quantities }
     Port { host_port: u32 }
     Toleration { key: String, operator: String, value: String, effect: String }
@@ -71,10 +73,36 @@ sparse! {
         reason: String,
         message: String,
         conditions: Vec<Condition>,
+        nominated_node_name: String,
+        resize: String,
+        resources: Resources,
         init_container_statuses: Vec<ContainerStatus>,
         container_statuses: Vec<ContainerStatus>,
     }
-    ContainerStatus { state: ContainerState }
+    ContainerStatus {
+        name: String,
+        state: ContainerState,
+        allocated_resources: Quantities,
+        resources: Resources,
+    }
     ContainerState { terminated: Option<Termination> }
     Termination { exit_code: i32 }
+
+    ClaimSource { claim_name: String }
+    ClaimSpec { volume_name: String, access_modes: Vec<String>, storage_class_name: String }
+    ClaimStatus { phase: String }
+    VolumeSpec { node_affinity: VolumeAffinity }
+    VolumeAffinity { required: Option<NodeSelector> }
+}
+
+/// An entry of a pod's `volumes`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct PodVolume {
+    pub(super) name: String,
+    pub(super) persistent_volume_claim: Option<ClaimSource>,
+    pub(super) ephemeral: Option<IgnoredAny>,
+    /// Its source by its kind, if it has no claim.
+    #[serde(flatten)]
+    pub(super) other: BTreeMap<String, IgnoredAny>,
 }

@@ -26,7 +26,7 @@ fn level(resource: &str) -> (String, u128) {
 }
 
 /// The API server has checked the text. What cannot be read all the same is more than any node has.
-fn thousandths(text: &str) -> Option<u128> {
+pub(super) fn thousandths(text: &str) -> Option<u128> {
     let end = text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len());
     let (number, suffix) = text.split_at(end);
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));

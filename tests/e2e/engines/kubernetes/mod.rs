@@ -1,5 +1,9 @@
 //! There is a real API server, but no kubelet: the tests say when a pod has ended.
 
+mod changes;
+mod jobs;
+mod replicas;
+
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
@@ -35,16 +39,27 @@ fn create(items: &[Value]) {
     sh("kubectl create --validate=false -f list.json");
 }
 
-fn serve(nodes: &[&str], more: &str) -> Daemon {
-    sh(
-        "kubectl delete --raw '/api/v1/namespaces/default/pods?gracePeriodSeconds=0'; kubectl delete nodes,pdb --all",
-    );
+fn user_of(name: &str, claim: &str) -> Value {
+    let volume = json!({"name": "v", "persistentVolumeClaim": {"claimName": claim}});
+    pod(name, "1", json!({}), json!({"volumes": [volume]}))
+}
+
+/// Leaves a cluster of these nodes, with no pods and no leader.
+fn reset(nodes: &[&str]) {
+    sh("kubectl delete jobs,nodes,pdb --all --wait=false; kubectl delete leases --all -n slotwise");
+    // A Job's pods stay until its controller lets go of them.
+    let pods = "/api/v1/namespaces/default/pods?gracePeriodSeconds=0";
+    prints(&format!("kubectl delete --raw '{pods}' >/dev/null; kubectl get pods -o name"), "");
     create(&Vec::from_iter(nodes.iter().map(|name| node(name, json!({"host": name}), json!({})))));
-    let engine = format!(
-        "engine = {{ use = 'kubernetes', kubeconfig = {:?} }}",
-        engine_path("slotwise.conf")
-    );
-    let daemon = Daemon::with(&format!("{engine}\n{more}"));
+}
+
+fn config(kubeconfig: &str, more: &str) -> String {
+    format!("engine.use = 'kubernetes'\nengine.kubeconfig = {:?}\n{more}", engine_path(kubeconfig))
+}
+
+fn serve(nodes: &[&str], more: &str) -> Daemon {
+    reset(nodes);
+    let daemon = Daemon::with(&config("slotwise.conf", more));
     daemon.has_health(200);
     daemon
 }
@@ -71,6 +86,10 @@ fn says(pod: &str, words: &str) {
 fn end(pod: &str, code: i32) {
     let container = json!({"name": "main", "state": {"terminated": {"exitCode": code}}});
     let status = json!({"phase": if code == 0 { "Succeeded" } else { "Failed" }, "containerStatuses": [container]});
+    set_status(pod, status);
+}
+
+fn set_status(pod: &str, status: Value) {
     sh(&format!(
         "kubectl patch pod {pod} --subresource status --type merge -p '{}'",
         json!({"status": status})
@@ -131,12 +150,7 @@ fn hard_constraints_are_kept_or_else_named() {
     create(&[
         pod("affine", "100m", json!({}), json!({"affinity": required})),
         plain("big", "2"),
-        pod(
-            "claim",
-            "1",
-            json!({}),
-            json!({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "v"}}]}),
-        ),
+        user_of("claim", "v"),
         pod("gated", "100m", json!({}), json!({"schedulingGates": [{"name": "g"}]})),
         pod("lost", "1", json!({"slotwise/queue": "nope"}), json!({})),
         pod("noisy", "100m", json!({"app": "noisy"}), json!({})),
@@ -149,7 +163,7 @@ fn hard_constraints_are_kept_or_else_named() {
             json!({"tolerations": [{"key": "gpu", "operator": "Exists"}]}),
         ),
     ]);
-    says("claim", "does not support a volume of the kind persistentVolumeClaim");
+    says("claim", "waits for the claim `v`, which does not exist");
     says("lost", "there is no queue `nope`");
     says("picky", "could never run");
     placed("affine:c big:c claim: gated: lost: noisy:c other:b picky: theirs: tolerant:a");
