@@ -201,7 +201,11 @@ impl Controller {
         let cluster = self.state().cluster();
         let size = |units| Footprint {
             nodes: cluster.nodes_of(units).len(),
-            counts: cluster.amounts(units).into_iter().map(|(level, n)| (level.into(), n)).collect(),
+            counts: cluster
+                .amounts(units)
+                .into_iter()
+                .map(|(level, n)| (level.into(), n))
+                .collect(),
         };
         let footprint = footprint.as_ref().map(size).unwrap_or_default();
         SizedAlternative { request: spec.request.clone(), walltime: spec.walltime, footprint }
@@ -295,7 +299,8 @@ impl Controller {
             spec.request = request.to_string();
         }
         for index in 0..spec.or.len() {
-            let typed = in_terms_of(&parse_request(&spec.or[index].request)?, self.state().cluster());
+            let typed =
+                in_terms_of(&parse_request(&spec.or[index].request)?, self.state().cluster());
             let adapted = host.adapt(spec, typed.clone())?;
             if adapted != typed {
                 spec.or[index].request = adapted.to_string();

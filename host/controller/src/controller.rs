@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use slotwise_core::{
-    Cause, Cluster, Cycle, Effect, Event, Eviction, Fact, FactId, Fault, Job, JobId, JobState, Notes,
-    Outage, Outcome, Policies, Recovery, Refusal, Scheduler, Scope, Seconds, State, Time, Zone,
+    Cause, Cluster, Cycle, Effect, Event, Eviction, Fact, FactId, Fault, Job, JobId, JobState,
+    Notes, Outage, Outcome, Policies, Recovery, Refusal, Scheduler, Scope, Seconds, State, Time,
+    Zone,
 };
 use slotwise_formats::accounts::Accounts;
 use slotwise_formats::policy::Queues;
@@ -50,7 +51,17 @@ impl Controller {
             registry.add(job, None);
         }
         let (changes, drained) = (Vec::new(), BTreeSet::new());
-        Self { scheduler, policies, site, registry, changes, slice: None, awaits_starts: false, drained, wake_at: None }
+        Self {
+            scheduler,
+            policies,
+            site,
+            registry,
+            changes,
+            slice: None,
+            awaits_starts: false,
+            drained,
+            wake_at: None,
+        }
     }
 
     /// The cluster with its jobs. While a clone of it is kept, the next change copies it.

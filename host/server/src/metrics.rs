@@ -139,8 +139,16 @@ pub(crate) fn render(counters: &Counters, status: &PolicyStatus) -> prometheus::
     if let Some(order) = &status.order {
         let unordered = order.waiting.saturating_sub(order.ordered);
         families.extend([
-            counter("order_updates_total", "Updates of Slurm's priorities.", single(order.updates as f64)),
-            gauge("order_jobs_left", "Slurm's jobs that lack their priority.", single(unordered as f64)),
+            counter(
+                "order_updates_total",
+                "Updates of Slurm's priorities.",
+                single(order.updates as f64),
+            ),
+            gauge(
+                "order_jobs_left",
+                "Slurm's jobs that lack their priority.",
+                single(unordered as f64),
+            ),
         ]);
     }
     // The encoder refuses a family with no series, such as that of ended jobs on a new daemon.

@@ -74,7 +74,12 @@ mod tests {
             |turn| Standing { priority: 9, turn, reason: "None".into(), expected_start: Some(60) };
         let (array, other) = (record(3), record(8));
         let jobs = [(1, false, &other), (4, true, &array), (3, false, &array), (2, false, &array)];
-        let jobs = jobs.map(|(job, is_held, standing)| Pending { job: JobId(job), id: "", is_held, standing });
+        let jobs = jobs.map(|(job, is_held, standing)| Pending {
+            job: JobId(job),
+            id: "",
+            is_held,
+            standing,
+        });
         let standings = Standings::new(jobs.into());
         let seen = Vec::from_iter(standings.0.values().map(|it| (it.rank, it.expected_start)));
         assert_eq!(seen, [(Some(3), Some(60)), (Some(1), Some(60)), (Some(2), None), (None, None)]);

@@ -60,7 +60,9 @@ impl Plan {
         // The slot set takes more memory than all else, and is not needed to print the plan.
         let state = &Arc::clone(scheduler.state());
         drop(scheduler);
-        for SlurmEntry { job, .. } in in_slurm.iter().filter(|it| state.job(JobId(it.job)).is_none()) {
+        for SlurmEntry { job, .. } in
+            in_slurm.iter().filter(|it| state.job(JobId(it.job)).is_none())
+        {
             output::warning(format_args!("`slurm` names job {job}, which is not live in `jobs`"));
         }
         let plan = plan::Plan::new(&cycle, state.cluster(), seconds);
@@ -175,7 +177,9 @@ fn render(plan: &plan::Plan<'_>, state: &State, in_slurm: &[SlurmEntry]) -> Stri
         sections.push(booked.to_string());
     }
 
-    let mut unplanned = Table::new([">JOB", "NAME", "NOT PLANNED BECAUSE IT", "REMARKS"].into_iter().chain(SLURM_HEADINGS));
+    let mut unplanned = Table::new(
+        [">JOB", "NAME", "NOT PLANNED BECAUSE IT", "REMARKS"].into_iter().chain(SLURM_HEADINGS),
+    );
     for entry in &plan.unplanned {
         let (job, remarks) = (entry.job, entry.remarks.join("; "));
         let cells = [job.to_string(), name(job), entry.reason.clone(), remarks];

@@ -56,7 +56,11 @@ fn stop_daemon(folder: StateFolder) {
     let Ok(client) = Client::new(folder) else { return };
     match client.send(client.post(&["order", "stop"]).timeout(PATIENCE)) {
         Ok(_) | Err(Failed::Unreachable(_)) => {}
-        Err(Failed::CutOff) => output::warning("the daemon does not answer, and may go on setting priorities"),
-        Err(refusal) => output::warning(format_args!("the daemon may go on setting priorities: {refusal}")),
+        Err(Failed::CutOff) => {
+            output::warning("the daemon does not answer, and may go on setting priorities")
+        }
+        Err(refusal) => {
+            output::warning(format_args!("the daemon may go on setting priorities: {refusal}"))
+        }
     }
 }

@@ -91,9 +91,11 @@ impl Cluster {
             for run in &layout.runs[holder.index()] {
                 merge(&mut within, &layout.amounts(run.units), u64::saturating_add);
             }
-            let counted = |runs: &[Run]| runs.iter().map(|it| it.counted()).fold(0, u64::saturating_add);
+            let counted =
+                |runs: &[Run]| runs.iter().map(|it| it.counted()).fold(0, u64::saturating_add);
             let leaves = layout.runs.iter().zip(&layout.leaves);
-            let leaves = leaves.map(|(runs, leaves)| if leaves.count > 0 { counted(runs) } else { 0 });
+            let leaves =
+                leaves.map(|(runs, leaves)| if leaves.count > 0 { counted(runs) } else { 0 });
             merge(&mut all, &leaves.collect(), u64::saturating_add);
         }
         let is_within = |index: usize| all[index] > 0 && within[index] == all[index];
@@ -148,7 +150,8 @@ impl Cluster {
             bits::intersect(&mut cells, &self.level(level).cells);
         }
         let scope = self.scope(cells);
-        let inside = (!term.is_whole()).then(|| self.bound_all(&term.inside, &scope.cells, is_in_node || term.level == NODE));
+        let inside = (!term.is_whole())
+            .then(|| self.bound_all(&term.inside, &scope.cells, is_in_node || term.level == NODE));
         let mut one = level.map_or_else(|| scope.total.clone(), |it| self.of_a_block(it, &scope));
         if let Some(inside) = &inside {
             merge(&mut one, &inside.total, u64::min);
@@ -191,11 +194,19 @@ impl Cluster {
         most
     }
 
-    fn most_blocks(&self, term: &Term, level: Option<LevelId>, scope: &Scope<'_>, is_in_node: bool) -> u64 {
+    fn most_blocks(
+        &self,
+        term: &Term,
+        level: Option<LevelId>,
+        scope: &Scope<'_>,
+        is_in_node: bool,
+    ) -> u64 {
         let existing = level.map_or(u64::MAX, |level| self.level(level).total);
         let count = match &term.count {
             Count::Exactly(count) => *count,
-            Count::Among(choices) => choices.at_most(saturated(existing)).map_or(existing, u64::from),
+            Count::Among(choices) => {
+                choices.at_most(saturated(existing)).map_or(existing, u64::from)
+            }
             Count::All | Count::Best => existing,
             Count::BestHalf => existing / 2,
         };

@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::{
-    Breach, GangReason, Hindrance, Hook, JobId, LocalTime, Measure, Misfit, Outcome, Progress, RetryPause,
-    Time,
+    Breach, GangReason, Hindrance, Hook, JobId, LocalTime, Measure, Misfit, Outcome, Progress,
+    RetryPause, Time,
 };
 
 const OVER_GRANT_FOR_NOW: &str =

@@ -210,10 +210,13 @@ impl State {
         let (Some(demand), Some(held)) = (demand, placeholder.job.state.booking()) else {
             return false;
         };
-        let (mut asked, held) = (self.cluster.amounts(&demand.idle_match), self.cluster.amounts(&held.units));
+        let (mut asked, held) =
+            (self.cluster.amounts(&demand.idle_match), self.cluster.amounts(&held.units));
         // What the first idle node would round up is not asked for.
         for (level, amount) in &mut asked {
-            if let Some(id) = self.cluster.find_level(level).filter(|&it| self.cluster.level(it).is_coarse()) {
+            if let Some(id) =
+                self.cluster.find_level(level).filter(|&it| self.cluster.level(it).is_coarse())
+            {
                 *amount = demand.fewest_amounts[id.index()];
             }
         }

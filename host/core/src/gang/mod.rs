@@ -194,7 +194,8 @@ impl QueueTree {
     ) -> Option<Reason> {
         let total = |level: &str| {
             let count = |units| cluster.amounts(units).get(level).copied().unwrap_or(0);
-            let each = placeholders.iter().map(|&(units, members)| members.saturating_mul(count(units)));
+            let each =
+                placeholders.iter().map(|&(units, members)| members.saturating_mul(count(units)));
             each.fold(0, u64::saturating_add)
         };
         let cause = match self.excess(queue, total) {

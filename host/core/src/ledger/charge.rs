@@ -90,7 +90,8 @@ impl Charge {
                     true => amount,
                     false => {
                         let amount = u128::from(amount);
-                        (amount.saturating_mul(until) / all - amount.saturating_mul(from) / all) as u64
+                        (amount.saturating_mul(until) / all - amount.saturating_mul(from) / all)
+                            as u64
                     }
                 };
                 let Totals { used, preempted, placeholder, asked } = whole;
@@ -115,7 +116,8 @@ impl Charge {
             let [from, until] =
                 [day, day + DAY].map(|time| u128::from(time.clamp(start, end).abs_diff(start)));
             // As a difference of running totals, so that rounding loses nothing.
-            let asked = asked.saturating_mul(until)
+            let asked = asked
+                .saturating_mul(until)
                 .checked_div(length)
                 .map_or(asked, |sum| sum - asked.saturating_mul(from) / length);
             let [held, asked] = [units * (until - from), asked]

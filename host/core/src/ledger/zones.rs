@@ -49,7 +49,8 @@ impl Zones {
                 |level, units| Holding { instance_type: zone.instance_type.clone(), level, units };
             let within = units.within(zone.units);
             if let Some(level) = &zone.only_level {
-                holdings.push(holding(Arc::clone(level), within.map(|it| u64::from(it.len())).sum()));
+                holdings
+                    .push(holding(Arc::clone(level), within.map(|it| u64::from(it.len())).sum()));
             } else {
                 let counts = cluster.amounts(&within.collect()).into_iter();
                 holdings.extend(counts.map(|(level, count)| holding(level.into(), count)));
@@ -89,7 +90,11 @@ fn cut(cluster: &Cluster, property: &str) -> Arc<[Zone]> {
                 Some(Value::Number(number)) => number.to_string().into(),
                 None => "".into(),
             },
-            only_level: levels.keys().next().filter(|_| levels.len() == 1 && !cluster.is_coarse()).map(|&only| only.into()),
+            only_level: levels
+                .keys()
+                .next()
+                .filter(|_| levels.len() == 1 && !cluster.is_coarse())
+                .map(|&only| only.into()),
         }
     };
     pieces.chunk_by(|a, b| a.1 == b.1).map(zone).collect()

@@ -56,8 +56,7 @@ impl Chain {
             if !is_named {
                 let (last, _) = self.steps[self.steps.len() - 1];
                 let each = cluster.level(last).fewest_amounts[wanted.index()];
-                return index + 1 == other.steps.len()
-                    && supplied.saturating_mul(each) >= count;
+                return index + 1 == other.steps.len() && supplied.saturating_mul(each) >= count;
             }
             if supplied < count {
                 return false;

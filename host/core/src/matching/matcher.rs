@@ -104,7 +104,9 @@ impl<'a, V: Vacancy> Matcher<'a, V> {
     ) -> bool {
         let most = match quantity {
             Quantity::Exactly(count) => return take(self, *count) == *count,
-            Quantity::Among(choices) => choices.at_most(self.cap).unwrap_or(choices.fewest()).into(),
+            Quantity::Among(choices) => {
+                choices.at_most(self.cap).unwrap_or(choices.fewest()).into()
+            }
             Quantity::Every | Quantity::Half => u64::MAX,
         };
         let picked_before = self.picks.len();

@@ -217,8 +217,12 @@ impl Need {
     fn fewest_cells(&self) -> Option<(usize, u32)> {
         let fewest = self.quantity.fewest();
         match self.source {
-            Source::IdleCells { probe } | Source::Cells { probe, .. } => Some((probe, saturated(fewest))),
-            Source::Gathered { probe, per_cell, .. } => Some((probe, saturated(fewest.div_ceil(per_cell)))),
+            Source::IdleCells { probe } | Source::Cells { probe, .. } => {
+                Some((probe, saturated(fewest)))
+            }
+            Source::Gathered { probe, per_cell, .. } => {
+                Some((probe, saturated(fewest.div_ceil(per_cell))))
+            }
             _ => None,
         }
     }

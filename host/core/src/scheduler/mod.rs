@@ -17,9 +17,9 @@ use crate::cycle::wake_ups::WakeUps;
 use crate::ledger::{Charge, Usage, Weights, Zones};
 use crate::{
     Admission, Alternative, Booking, Churn, Cluster, Ending, EvictedBy, Eviction, Fact, FactError,
-    FactId, Fault, Hindrance, Hook, Job, JobId, JobState, Misfit, Note, Observation, Outage, Outcome,
-    PendingAction, Policies, Quotas, Reason, Recovery, Report, RetryPause, Seconds, Sizing, State,
-    Time, UnitSet, WalltimeError, Zone,
+    FactId, Fault, Hindrance, Hook, Job, JobId, JobState, Misfit, Note, Observation, Outage,
+    Outcome, PendingAction, Policies, Quotas, Reason, Recovery, Report, RetryPause, Seconds,
+    Sizing, State, Time, UnitSet, WalltimeError, Zone,
 };
 
 /// Something that happened, or that someone asks for.

@@ -83,7 +83,8 @@ impl QueueTree {
         let mut promised = vec![0_u64; self.len()];
         for Branch { path, guaranteed, .. } in &self.branches {
             for &outer in &path[1..] {
-                promised[outer.0] = promised[outer.0].saturating_add(guaranteed[index].unwrap_or(0));
+                promised[outer.0] =
+                    promised[outer.0].saturating_add(guaranteed[index].unwrap_or(0));
                 if self[outer].guaranteed[index].is_some() {
                     break;
                 }

@@ -122,8 +122,7 @@ impl QueueTree {
                 is_alone: true,
             }));
         }
-        self.excess(queue, |level| counts.get(level).copied().unwrap_or(0))
-            .map(Reason::Quota)
+        self.excess(queue, |level| counts.get(level).copied().unwrap_or(0)).map(Reason::Quota)
     }
 
     /// The first `max` that these units, by level, would exceed in this queue even if it were empty.

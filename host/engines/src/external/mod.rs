@@ -13,17 +13,20 @@ mod slurm;
 mod snapshot;
 mod standings;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use mirror::{Mirror, MirroredEnd, MirroredJob, MirroredRun, Stage, identity};
 pub use hindrances::{Hindrances, NodePause, OwnJobs, Whom};
+pub use mirror::{Mirror, MirroredEnd, MirroredJob, MirroredRun, Stage, identity};
 pub use ranking::{OrderReport, Ranking};
 use slotwise_controller::Admitted;
 use slotwise_core::{Seconds, Time};
 use slotwise_formats::engine::Engine;
 pub use slurm::{OrderError, Undone, UnevenRequest, confine_request, fit_request, undo_order};
-pub use snapshot::{Amounts, ClusterSnapshot, ExternalJob, Load, Node, NodeReport, Part, add};
+pub use snapshot::{
+    Amounts, ClusterSnapshot, ExternalJob, FoundRun, Load, Node, NodeReport, Part, add,
+};
 pub use standings::{Standing, Standings};
 
 use crate::local::{EnvSource, Launch};
@@ -103,6 +106,12 @@ pub enum News {
     Unreachable(String),
     /// How far the waiting jobs are in the order that was asked for.
     Ordered(OrderReport),
+    /// Another replica leads, and the text says which. The next snapshot ends that.
+    Standby(String),
+    /// These are all the external jobs that run already, and that the daemon has no run for.
+    Found(Vec<FoundRun>),
+    /// What the engine does not let slotwise do, or with `None` that it lacks no right.
+    LacksRights(Option<String>),
 }
 
 /// The way to an engine's thread, which ends when this is dropped.
@@ -117,10 +126,11 @@ impl Link {
     }
 }
 
-/// Starts an engine's thread. `origin` tells this daemon's state from any other's.
+/// Starts an engine's thread. `origin` tells this daemon's state, which is in `folder`, from any other's.
 pub fn connect(
     engine: &Engine,
     origin: Time,
+    folder: &Path,
     envs: EnvSource,
     hear: impl Fn(News) + Send + 'static,
 ) -> std::io::Result<Link> {
@@ -135,10 +145,8 @@ pub fn connect(
             Ok(Link(Box::new(move |commands| drop(to.send(commands)))))
         }
         Engine::Kubernetes(settings) => {
-            let (to, commands) = tokio::sync::mpsc::unbounded_channel();
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            thread.spawn(move || runtime.block_on(kubernetes::drive(settings, commands, hear)))?;
-            Ok(Link(Box::new(move |commands| drop(to.send(commands)))))
+            let handle = kubernetes::Handle::start(settings, folder, thread, hear)?;
+            Ok(Link(Box::new(move |commands| handle.send(commands))))
         }
     }
 }

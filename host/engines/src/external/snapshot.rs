@@ -80,6 +80,15 @@ pub struct ExternalJob {
     pub part: Part,
 }
 
+/// An external job that runs already, because another replica has started it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FoundRun {
+    /// The external job's.
+    pub key: String,
+    /// When and where it runs.
+    pub run: super::MirroredRun,
+}
+
 /// An external job's part in a gang.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Part {
@@ -101,7 +110,10 @@ impl Eq for Part {}
 
 /// `{filter}/node=count/(each)`. With nothing in `each`, the nodes are taken whole.
 pub(super) fn on_nodes(filter: Vec<Filter>, count: u32, each: &Amounts) -> Request {
-    let term = |(level, &count): (&String, &u64)| Term { count: Count::Exactly(count), ..Term::whole(level, 1) };
+    let term = |(level, &count): (&String, &u64)| Term {
+        count: Count::Exactly(count),
+        ..Term::whole(level, 1)
+    };
     let inside = each.iter().map(term).collect();
     let filter = (!filter.is_empty()).then(|| Filter::all(filter));
     Request::new(vec![Term { filter, inside, ..Term::whole(NODE, count) }])

@@ -87,7 +87,8 @@ impl Rulebook {
             .iter()
             .filter(|outage| outage.window.start < -TIME_MAX && outage.window.end >= FOREVER);
         let dead: UnitSet = for_good.flat_map(|outage| outage.units.spans()).copied().collect();
-        let all = cluster.amount(&UnitSet::from(cluster.units()).difference(&dead.union(cluster.down())));
+        let all =
+            cluster.amount(&UnitSet::from(cluster.units()).difference(&dead.union(cluster.down())));
         let calendar = self.calendar.clone().map(|own| Arc::new(own) as Arc<dyn Calendar>);
         let up = cluster.amount(&cluster.units().into());
         let with_all_up = (all < up).then(|| self.rule_sets(up));

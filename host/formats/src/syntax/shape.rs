@@ -24,5 +24,11 @@ fn shape(input: &mut &str, depth: usize) -> ModalResult<Shape> {
         opt(preceded(token('x'), must("the size of each pool, as in memory=4x16", positive))),
     )
         .parse_next(input)?;
-    Ok(Shape { level, count, size: size.unwrap_or(1), amount, inside: inside(input, depth, shape)? })
+    Ok(Shape {
+        level,
+        count,
+        size: size.unwrap_or(1),
+        amount,
+        inside: inside(input, depth, shape)?,
+    })
 }

@@ -97,7 +97,9 @@ pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Outlook) -> JobView 
     let is_visible = caller.may_touch(submission.owner.uid);
     let (is_starting, attempts) = (row.is_starting(), row.starts());
     let booked = booking(&row, forecast).map(|booking| booking.start);
-    let is_open = row.state == "waiting" && !is_starting && booked.is_none_or(|start| forecast.may_defer(start));
+    let is_open = row.state == "waiting"
+        && !is_starting
+        && booked.is_none_or(|start| forecast.may_defer(start));
     let estimate =
         is_open.then(|| forecast.estimate(row.id)).flatten().filter(|&it| Some(it) > booked);
     let chosen = row.chosen();

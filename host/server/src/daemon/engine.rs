@@ -50,6 +50,9 @@ impl Daemon {
             News::Exited(exit) => self.on_exit(&exit),
             News::Unstarted(run) => self.on_unstarted(run),
             News::Ordered(report) => self.on_ordered(report),
+            News::Standby(leader) => self.stand_by(&leader),
+            News::Found(found) => self.outside.set_found(found),
+            News::LacksRights(problem) => drop(self.shared.set_trouble(Trouble::Rights, problem)),
             News::Unreachable(cause) => {
                 let _outdated = self.outside.take_snapshot();
                 self.complain(format!("cannot be used: {cause}"));
@@ -80,6 +83,7 @@ impl Daemon {
             self.engine().zip(problem).map(|(engine, it)| format!("{} {it}", engine.name()));
         let is_current = problem.is_none();
         self.outside.set_current(is_current);
+        self.shared.set_trouble(Trouble::Standby, None);
         if self.shared.set_trouble(Trouble::Engine, problem) && is_current {
             self.pace.hasten();
         }
@@ -109,7 +113,11 @@ impl Daemon {
     }
 
     /// Returns whether the cluster has changed.
-    fn follow_nodes(&mut self, reports: &[NodeReport], external_jobs: &[Arc<ExternalJob>]) -> Result<bool, Cause> {
+    fn follow_nodes(
+        &mut self,
+        reports: &[NodeReport],
+        external_jobs: &[Arc<ExternalJob>],
+    ) -> Result<bool, Cause> {
         let booked = self.booked_units();
         let asked = || {
             let state = self.controller.state();
@@ -121,7 +129,9 @@ impl Daemon {
         let is_reshaped = inventory.is_some();
         if let Some(inventory) = inventory {
             let active = self.active.on(&inventory)?;
-            for warning in active.node_warnings.iter().filter(|it| !self.active.node_warnings.contains(it)) {
+            for warning in
+                active.node_warnings.iter().filter(|it| !self.active.node_warnings.contains(it))
+            {
                 tracing::warn!("{warning}");
             }
             self.active = Arc::new(active);
@@ -150,6 +160,10 @@ impl Daemon {
     pub(super) fn review_external_jobs(&mut self, external_jobs: &[Arc<ExternalJob>]) {
         self.group_lookup.set_waiting(&self.shared, Vec::new());
         let present: Present<'_> = external_jobs.iter().map(|it| (&*it.key, it)).collect();
+        if let Err(problem) = self.follow_filters(&present) {
+            tracing::warn!("the pods are looked at again within a minute: {problem}");
+            return;
+        }
         for Outdated { id, live, is_changed } in
             self.adoptions.take_outdated(&present, self.controller.state())
         {
@@ -210,6 +224,7 @@ impl Daemon {
     /// Works on the submissions and retries, and tells the engine which of its jobs were refused.
     pub(super) fn admit(&mut self) {
         self.work_on(|daemon| &mut daemon.admissions);
+        self.take_up_found();
         let refusals = self.adoptions.take_refusals();
         if !refusals.is_empty() {
             self.executors.tell_engine(refusals);

@@ -264,7 +264,8 @@ struct EngineExecutor<'a> {
 
 impl Executor for EngineExecutor<'_> {
     fn start(&mut self, run: Start<'_>) {
-        let Start { attempt, job, booking, cluster, admitted: Some(admitted), is_awaited } = run else {
+        let Start { attempt, job, booking, cluster, admitted: Some(admitted), is_awaited } = run
+        else {
             return;
         };
         let work = match &admitted.spec.adopted {
@@ -282,7 +283,8 @@ impl Executor for EngineExecutor<'_> {
         };
         let mut nodes = Vec::new();
         for node in cluster.nodes_of(&booking.units) {
-            let mut counts = cluster.amounts(&booking.units.within(cluster.node_units(node)).collect());
+            let mut counts =
+                cluster.amounts(&booking.units.within(cluster.node_units(node)).collect());
             counts.remove(OTHERS);
             let amounts = counts.into_iter().map(|(level, count)| (level.into(), count));
             nodes.push((cluster.node_name(node).into(), amounts.collect()));

@@ -80,7 +80,8 @@ impl DaemonHost<'_> {
                 refuse("no node is known yet; try again once it has answered")
             }
             Engine::Slurm(settings) => {
-                let request = fit_request(&request, &self.active.cluster).map_err(Problem::refused)?;
+                let request =
+                    fit_request(&request, &self.active.cluster).map_err(Problem::refused)?;
                 Ok(confine_request(&request, (&spec.queue, settings), &self.active.cluster))
             }
         }

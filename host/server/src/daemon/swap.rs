@@ -29,9 +29,7 @@ impl Daemon {
         let Some((active, policies)) = active_policies else { return Ok(()) };
         // The engine's nodes may have changed since the candidate was built.
         let active = match active.generation.config.engine {
-            Some(_) => {
-                Arc::new(active.on(self.outside.inventory()).map_err(Problem::internal)?)
-            }
+            Some(_) => Arc::new(active.on(self.outside.inventory()).map_err(Problem::internal)?),
             None => active,
         };
         let (old, new) = (&self.active.generation.config, &active.generation.config);

@@ -2,8 +2,8 @@
 
 use slotwise_controller::{PreparedUpdate, Reviews, Revision};
 use slotwise_core::{JobId, JobState};
-use slotwise_formats::engine::Engine;
 use slotwise_formats::amendment::Amendment;
+use slotwise_formats::engine::Engine;
 use slotwise_formats::spec::Spec;
 
 use super::Daemon;
@@ -47,7 +47,7 @@ impl Daemon {
         self.write_update(prepared)
     }
 
-    fn write_update(&mut self, update: PreparedUpdate) -> Result<Updated> {
+    pub(super) fn write_update(&mut self, update: PreparedUpdate) -> Result<Updated> {
         let written = self
             .store
             .transact(|store| update.revisions.iter().try_for_each(|it| store.revise(it)));

@@ -44,7 +44,9 @@ impl Fineness {
         let room = UNITS_MAX.saturating_sub(kept) / (new.len() as u64 + SPARE_NODES);
         let each = (0..16).map(|halvings| LATE_UNITS >> halvings).find(|&each| each <= room);
         let each = each.unwrap_or(0);
-        let ladder = Vec::from_iter(Self::ladder().filter(|it| matches!(it, Self::AtMost(most) if *most <= each)));
+        let ladder = Vec::from_iter(
+            Self::ladder().filter(|it| matches!(it, Self::AtMost(most) if *most <= each)),
+        );
         let late = |node| {
             let fitting = ladder.iter().find(|it| it.fits(std::slice::from_ref(node), each));
             fitting.copied().unwrap_or(Self::COARSEST)
@@ -54,7 +56,8 @@ impl Fineness {
 
     fn fits(self, nodes: &[Levels<'_>], room: u64) -> bool {
         let mut levels = nodes.iter().flatten();
-        let left = levels.try_fold(room, |room, &(level, amount)| room.checked_sub(self.units(level, amount)));
+        let left = levels
+            .try_fold(room, |room, &(level, amount)| room.checked_sub(self.units(level, amount)));
         left.is_some()
     }
 
@@ -74,7 +77,9 @@ impl Fineness {
 /// The next number from `least` that the usual requests of a level divide by.
 fn round_number(level: &str, least: u64) -> u64 {
     let decimal = [1, 2, 5, 10, 25, 50, 100, 250, 500, 1000].into_iter().find(|&it| it >= least);
-    decimal.filter(|_| level == "millicore").unwrap_or(least.checked_next_power_of_two().unwrap_or(least))
+    decimal
+        .filter(|_| level == "millicore")
+        .unwrap_or(least.checked_next_power_of_two().unwrap_or(least))
 }
 
 #[cfg(test)]

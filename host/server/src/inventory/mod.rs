@@ -89,7 +89,8 @@ impl Inventory {
         }
         let all = Vec::from_iter(reports.iter().map(|it| amounts_of(&it.node)));
         let new = Vec::from_iter(last.iter().map(|node| amounts_of(node)));
-        let finenesses = Fineness::of(&all, &new, kept.iter().map(|it| u64::from(it.unit_count())).sum());
+        let finenesses =
+            Fineness::of(&all, &new, kept.iter().map(|it| u64::from(it.unit_count())).sum());
         places.extend(last.into_iter().zip(finenesses).map(|(node, it)| Place::new(node, it)));
         Some(places)
     }
@@ -183,7 +184,8 @@ impl Inventory {
                 continue;
             };
             let mut start = cluster.node_units(id).start;
-            for Leaf { level, amount, units } in place.leaves().filter(|_| !report.loads.is_empty()) {
+            for Leaf { level, amount, units } in place.leaves().filter(|_| !report.loads.is_empty())
+            {
                 let all = Span::new(start, start + units);
                 let scale = Scale::new(amount, units);
                 let fresh = || Vec::from_iter(booked.within(all).chain(booked.gaps(all)));
@@ -207,7 +209,8 @@ impl Inventory {
             }
         }
         // Only what is down has no dates at all, and so shrinks a quota of `ALL`.
-        let windows = loaded.into_iter().map(|((start, end), spans)| (Window { start, end }, spans));
+        let windows =
+            loaded.into_iter().map(|((start, end), spans)| (Window { start, end }, spans));
         let windows = windows.chain([(Window { start: -FOREVER, end: FOREVER }, down)]);
         let outages =
             windows.map(|(window, spans)| Outage { units: spans.into_iter().collect(), window });

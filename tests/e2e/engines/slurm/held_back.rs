@@ -46,7 +46,8 @@ fn a_job_that_can_never_start_is_refused_as_it_was_and_can_be_mended() {
     let daemon = serve(PLACE);
     let long = sbatch(&daemon, "-q short -t 600", "sleep 600");
     let wide = sbatch(&daemon, "-q small -N 2-3 -t 5", "sleep 600");
-    for (id, reason) in [(&long, "QOSMaxWallDurationPerJobLimit"), (&wide, "QOSMaxNodePerJobLimit")] {
+    for (id, reason) in [(&long, "QOSMaxWallDurationPerJobLimit"), (&wide, "QOSMaxNodePerJobLimit")]
+    {
         let job = waits_because(&daemon, id, &format!("is refused by Slurm ({reason})"));
         daemon.explained(&job["id"].to_string(), "refused");
         assert_eq!((&job["attempts"], &job["started"]), (&0.into(), &Value::Null));
@@ -72,13 +73,16 @@ fn a_job_that_can_never_start_is_refused_as_it_was_and_can_be_mended() {
 #[ignore = "needs Slurm"]
 fn a_walltime_from_a_policy_lifts_no_limit_and_is_undone() {
     with_qos(&[("short", "MaxWall=10")]);
-    let mut daemon = Daemon::stopped(&format!("{PLACE}policy.admit = {{ use = 'job-submit', script = 'cap.lua' }}"));
+    let mut daemon = Daemon::stopped(&format!(
+        "{PLACE}policy.admit = {{ use = 'job-submit', script = 'cap.lua' }}"
+    ));
     let cap = "function slurm_job_submit(job) job.time_limit = job.time_limit / 2 return 0 end\n\
         function slurm_job_modify() return 0 end";
     daemon.write("cap.lua", cap);
     sh(&format!("chmod 777 {}", daemon.path("").display()));
     daemon.start();
-    let [long, short] = [600, 16].map(|it| sbatch(&daemon, &format!("-q short -t {it}"), "sleep 600"));
+    let [long, short] =
+        [600, 16].map(|it| sbatch(&daemon, &format!("-q short -t {it}"), "sleep 600"));
     waits_because(&daemon, &long, "is refused by Slurm");
     slurm_says(&long, "%T %P %l", "PENDING gate 10:00:00");
     slurm_says(&short, "%T %P %l", "RUNNING main 8:00");
@@ -94,7 +98,9 @@ fn a_user_over_a_limit_keeps_no_node_idle_and_floods_nobody() {
     daemon.explained(&last["id"].to_string(), "held-back");
     let folder = daemon.path("").display().to_string();
     let as_bob = AS_ALICE.replace("alice", "bob");
-    let bobs = sh(&format!("cd {folder}; {as_bob} sbatch --parsable -N3 --exclusive -t 5 --wrap 'sleep 600'"));
+    let bobs = sh(&format!(
+        "cd {folder}; {as_bob} sbatch --parsable -N3 --exclusive -t 5 --wrap 'sleep 600'"
+    ));
     eventually("bob has the other nodes", || adopted(&daemon, &bobs)["state"] == "running");
     assert_eq!(list(&daemon.json(&["jobs", "--only", "running"])).len(), 2);
 
@@ -167,14 +173,17 @@ fn a_job_runs_from_slurms_start_and_for_slurms_time_limit() {
     daemon.start();
     sh(&format!("scontrol update JobId={id} TimeLimit=20"));
     sh("scontrol update JobId=$(squeue -h -n slotwise-2 -o %i) TimeLimit=7");
-    eventually("the walltimes follow", || column(&daemon.json(&["jobs"]), "walltime") == "1200 420");
+    eventually("the walltimes follow", || {
+        column(&daemon.json(&["jobs"]), "walltime") == "1200 420"
+    });
     assert_eq!(sh("squeue -h -t all -n wrap,slotwise-2 -o %T | xargs"), "RUNNING RUNNING");
 }
 
 #[test]
 #[ignore = "needs Slurm"]
 fn a_node_that_slurm_keeps_for_another_job_pauses() {
-    let partitions = format!("{}\nPartitionName=first Nodes=n[1-2] PriorityTier=9", GATED.partitions);
+    let partitions =
+        format!("{}\nPartitionName=first Nodes=n[1-2] PriorityTier=9", GATED.partitions);
     let settings = format!("{}\nSchedulerType=sched/builtin", GATED.settings);
     Site { settings: &settings, partitions: &partitions, ..GATED }.boot();
     // The second waits for n2, and Slurm keeps n1 for it.

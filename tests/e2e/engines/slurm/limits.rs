@@ -82,7 +82,8 @@ fn no_job_is_planned_into_maintenance() {
 #[ignore = "needs Slurm"]
 fn a_reservation_keeps_its_nodes_or_cores_for_its_own_jobs() {
     THREADED.boot();
-    let reserve = |terms| sh(&format!("scontrol create reservation Duration=60 Users=alice {terms}"));
+    let reserve =
+        |terms| sh(&format!("scontrol create reservation Duration=60 Users=alice {terms}"));
     reserve("ReservationName=whole StartTime=now Nodes=n1");
     reserve("ReservationName=cores StartTime=now Nodes=n2 CoreCnt=3");
     reserve("ReservationName=later StartTime=now+300minutes Nodes=n1");
@@ -94,7 +95,10 @@ fn a_reservation_keeps_its_nodes_or_cores_for_its_own_jobs() {
 
     let inside = sbatch(&daemon, "-t 10 --reservation=whole", STAY);
     slurm_says(&inside, "%T %N %P", "RUNNING n1 main");
-    is_told(&sbatch(&daemon, "-t 10 --reservation=later", STAY), "waits for the reservation `later`");
+    is_told(
+        &sbatch(&daemon, "-t 10 --reservation=later", STAY),
+        "waits for the reservation `later`",
+    );
 }
 
 #[test]
@@ -147,7 +151,10 @@ fn ordinary_requests_run() {
         slurm_says(&id, "%T %P %D", &format!("COMPLETED main {nodes}"));
         assert_eq!(in_state(&daemon, &id, "succeeded")["attempts"], 1, "{flags}");
     }
-    assert_eq!(sh(&format!("{AS_ALICE} timeout 100 srun -t 1 printenv SLURM_JOB_PARTITION")), "main");
+    assert_eq!(
+        sh(&format!("{AS_ALICE} timeout 100 srun -t 1 printenv SLURM_JOB_PARTITION")),
+        "main"
+    );
 }
 
 #[test]
@@ -166,7 +173,9 @@ fn uneven_tasks_get_no_more_than_was_booked() {
 
     // Slurm 22.05 gives such a job 8 tasks by itself, and 24.11 after any careless update.
     let flags = "-t 10 -n5 --ntasks-per-node=4";
-    let plain = sh(&format!("sbatch --parsable -o /dev/null -p main {flags} --wrap 'echo $SLURM_NTASKS >tasks'"));
+    let plain = sh(&format!(
+        "sbatch --parsable -o /dev/null -p main {flags} --wrap 'echo $SLURM_NTASKS >tasks'"
+    ));
     slurm_says(&plain, "%T", "COMPLETED");
     in_state(&daemon, &sbatch(&daemon, flags, "echo $SLURM_NTASKS >tasks"), "succeeded");
     assert_eq!(daemon.read("tasks").trim(), sh("cat tasks"));
@@ -266,7 +275,10 @@ fn placing_a_job_lifts_no_limit_on_its_cpus_or_nodes() {
     Site { settings: &settings, ..THREADED }.boot();
     sh("sacctmgr -i modify user alice set GrpTRES=cpu=4");
     sh("sacctmgr -i modify user bob set GrpTRES=node=1");
-    prints("scontrol show assoc_mgr flags=assoc | grep -cE 'GrpTRES=.*(cpu=4|node=1)' || true", "2");
+    prints(
+        "scontrol show assoc_mgr flags=assoc | grep -cE 'GrpTRES=.*(cpu=4|node=1)' || true",
+        "2",
+    );
     let daemon = serve(PLACE);
     let many_cpus = sbatch(&daemon, "-t 10 -n10", STAY);
     is_told_in_its_gate(&many_cpus, "AssocGrpCpuLimit");

@@ -45,7 +45,8 @@ fn as_admin(daemon: &Daemon, commands: &str) -> String {
 
 /// One run of the watchdog's unit.
 fn watchdog(daemon: &Daemon, patience: u32) -> String {
-    let unit = std::fs::read_to_string(workspace("deploy/slurm/slotwise-watchdog.service")).unwrap();
+    let unit =
+        std::fs::read_to_string(workspace("deploy/slurm/slotwise-watchdog.service")).unwrap();
     let setting = |key| unit.lines().find_map(|line| line.strip_prefix(key)).unwrap();
     let (file, start) = (setting("EnvironmentFile="), setting("ExecStart="));
     as_admin(daemon, &format!(". {file}; PATIENCE={patience} STATE_DIRECTORY=watchdog {start}"))
@@ -69,7 +70,9 @@ fn a_site_installs_it_loses_it_for_a_while_and_backs_out_with_no_job_harmed() {
     let placed = sbatch(&daemon, "-w n1 --exclusive", UNTIL_GO);
     daemon.reaches("running");
     slurm_says(&placed, "%T %P", "RUNNING main");
-    assert!(sh(&format!("! {AS_ALICE} sbatch -p main --wrap true 2>&1")).contains("submit to a gate"));
+    assert!(
+        sh(&format!("! {AS_ALICE} sbatch -p main --wrap true 2>&1")).contains("submit to a gate")
+    );
     assert_eq!(watchdog(&daemon, 0), "");
 
     as_admin(&daemon, "systemctl stop slotwise");
@@ -98,7 +101,8 @@ fn a_gate_that_is_open_or_missing_is_refused_and_its_jobs_are_left_alone() {
     sh(r#"sed -i 's/{ "main" }/{ "gpu", "main" }/' job_submit.lua"#);
     Site { partitions: &partitions, ..GATED }.boot();
     let gates = "gates = { gate = 'default', live = 'default', gone = 'default' }";
-    let daemon = Daemon::with(&format!("[engine]\nuse = 'slurm'\npartition = 'main'\npoll = 1\n{gates}"));
+    let daemon =
+        Daemon::with(&format!("[engine]\nuse = 'slurm'\npartition = 'main'\npoll = 1\n{gates}"));
     sh(&format!("chmod 777 {}", daemon.path("").display()));
     let status = daemon.status_when("it says so", |status| status["troubles"]["gate"].is_string());
     for fix in ["PartitionName=live State=DOWN", "add `PartitionName=gone"] {
@@ -111,7 +115,9 @@ fn a_gate_that_is_open_or_missing_is_refused_and_its_jobs_are_left_alone() {
     daemon.reaches("running");
 
     sh("scontrol update PartitionName=gate State=UP");
-    daemon.status_when("it sees that", |status| status["troubles"].to_string().contains("`gate` is UP"));
+    daemon.status_when("it sees that", |status| {
+        status["troubles"].to_string().contains("`gate` is UP")
+    });
     daemon.write("go", "");
     daemon.reaches("failed");
     slurm_says(&second, "%T %P [%n]", "PENDING live []");

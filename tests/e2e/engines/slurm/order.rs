@@ -81,7 +81,9 @@ fn slurm_takes_jobs_in_the_policys_order_within_its_limits_and_without_the_daemo
     let job = |daemon: &Daemon, flags: &str| {
         sbatch(daemon, &format!("-c7 {flags}"), "echo $SLURM_JOB_NAME >> ran")
     };
-    for flags in ["-J d -t 40", "-J c -t 30 -a 1-3:2", "-J a -t 10", "-J held -t 1 -H", "-J admin -t 1"] {
+    for flags in
+        ["-J d -t 40", "-J c -t 30 -a 1-3:2", "-J a -t 10", "-J held -t 1 -H", "-J admin -t 1"]
+    {
         job(&daemon, flags);
     }
     slurm_says(&submit("-c1 -L seat", "sleep 600"), "%T", "RUNNING");
@@ -107,7 +109,10 @@ fn slurm_takes_jobs_in_the_policys_order_within_its_limits_and_without_the_daemo
     job(&daemon, "-J e -t 5");
     sh("scancel 1");
     settles("the jobs that ran", "a b c c d e", || daemon.read("ran").trim().replace('\n', " "));
-    prints("squeue -h -t PD -S i -o %j:%r | xargs", "held:JobHeldUser admin:JobHeldAdmin limited:Licenses");
+    prints(
+        "squeue -h -t PD -S i -o %j:%r | xargs",
+        "held:JobHeldUser admin:JobHeldAdmin limited:Licenses",
+    );
 }
 
 #[test]
@@ -173,7 +178,8 @@ fn what_an_admin_has_set_is_left_alone_and_a_policy_that_fails_changes_nothing()
     sh("scontrol update JobId=4 SiteFactor=5000; scontrol update JobId=5,6 SiteFactor=70");
     sh("scontrol update JobId=5 Priority=7");
     let mut alices = serve_as_alice(&in_order("sjf"));
-    alices.status_when("it is denied", |it| it["troubles"]["order"].to_string().contains("Operator"));
+    alices
+        .status_when("it is denied", |it| it["troubles"]["order"].to_string().contains("Operator"));
     alices.has_health(503);
     alices.stop_with(Signal::SIGTERM);
 
@@ -185,7 +191,8 @@ fn what_an_admin_has_set_is_left_alone_and_a_policy_that_fails_changes_nothing()
     assert!(order["exceptions"].to_string().contains("Slurm's job 4 and 1 more"), "{order}");
     let before = priorities();
     daemon.ok(&["fact", "set", "broken", "1"]);
-    daemon.status_when("it fails", |it| it["troubles"]["order"].to_string().contains("order policy"));
+    daemon
+        .status_when("it fails", |it| it["troubles"]["order"].to_string().contains("order policy"));
     let_it_look(2);
     assert_eq!(priorities(), before);
 
@@ -204,7 +211,8 @@ fn slurms_order_and_expected_starts_stand_beside_the_policys() {
     for flags in ["-t 50", "-t 30", "-t 10", "-t 5 -H"] {
         submit(flags, "true");
     }
-    let config = "engine = { use = 'slurm', poll = 1 }\npolicy.order = 'sjf'\nshadow.order = 'fifo'";
+    let config =
+        "engine = { use = 'slurm', poll = 1 }\npolicy.order = 'sjf'\nshadow.order = 'fifo'";
     let daemon = serve(config);
     let in_slurm = |jobs: &Value| Value::from_iter(list(jobs).iter().map(|it| it["slurm"].clone()));
     let expected = "SLURM_TIME_FORMAT=%s squeue -h -j 2,3,4 -S i -o %S | xargs";
@@ -217,18 +225,32 @@ fn slurms_order_and_expected_starts_stand_beside_the_policys() {
     assert_eq!(standings[4]["reason"], "JobHeldUser");
     assert!(daemon.ok(&["jobs"]).contains("SLURM RANK  SLURM START"));
     let explained = daemon.ok(&["explain", "4"]);
-    assert!(explained.contains("1 of 3, with a score") && explained.contains("3 of 3, with a priority"));
+    assert!(
+        explained.contains("1 of 3, with a score") && explained.contains("3 of 3, with a priority")
+    );
 
     // Slurm takes the shortest last, and the longest first.
     let tried = daemon.json(&["policy", "try"]);
     assert_eq!((&tried["same"], &tried["slurm"]["later"]), (&json!(4), &json!(1)), "{tried}");
-    assert_eq!((&tried["slurm"]["earlier"], &tried["moves"][0]["slurm"]["id"]), (&json!(2), &json!("4")));
-    assert!(daemon.ok(&["policy", "try"]).contains("Against what Slurm expects: 2 earlier, 1 later"));
-    let status = daemon.status_when("the shadow has it", |it| it["shadow"]["slurm"]["unknown"] == 0);
-    assert_eq!(list(&status["shadow"]["moves"]).iter().filter(|it| it["slurm"]["rank"].is_u64()).count(), 3);
+    assert_eq!(
+        (&tried["slurm"]["earlier"], &tried["moves"][0]["slurm"]["id"]),
+        (&json!(2), &json!("4"))
+    );
+    assert!(
+        daemon.ok(&["policy", "try"]).contains("Against what Slurm expects: 2 earlier, 1 later")
+    );
+    let status =
+        daemon.status_when("the shadow has it", |it| it["shadow"]["slurm"]["unknown"] == 0);
+    assert_eq!(
+        list(&status["shadow"]["moves"]).iter().filter(|it| it["slurm"]["rank"].is_u64()).count(),
+        3
+    );
 
     let capture = daemon.ok(&["capture"]);
-    assert_eq!(column(&serde_json::from_str::<Value>(&capture).unwrap()["slurm"], "rank"), "1 2 3 null");
+    assert_eq!(
+        column(&serde_json::from_str::<Value>(&capture).unwrap()["slurm"], "rank"),
+        "1 2 3 null"
+    );
     daemon.write("now.json", capture);
     assert!(daemon.ok(&["plan", "now.json"]).contains("SLURM RANK  SLURM START"));
     assert_eq!(updates(), 0);

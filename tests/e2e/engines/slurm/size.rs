@@ -25,7 +25,8 @@ fn resources_of_any_size_and_name_are_shared_out() {
     assert_eq!(nodes[1]["total"]["gres/core"], 3);
 
     let until_go = "until [ -e go ]; do sleep 0.1; done";
-    let halves = ["--gres bandwidth:2G", "--gres bandwidth:2048m"].map(|flags| sbatch(&daemon, flags, until_go));
+    let halves = ["--gres bandwidth:2G", "--gres bandwidth:2048m"]
+        .map(|flags| sbatch(&daemon, flags, until_go));
     let all = sbatch(&daemon, "--gres bandwidth:4G", "true");
     let odd = sbatch(&daemon, "--gres node:1,slot:1,core:2", "true");
     for half in &halves {

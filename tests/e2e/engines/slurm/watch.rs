@@ -11,7 +11,8 @@ use super::{GATED, Site, engine, engine_path, prints, sbatch, serve, sh, slurm_s
 use crate::daemon::{Daemon, UNTIL_GO};
 use crate::support::{column, eventually, list, settles};
 
-const WATCH: &str = "engine = { use = 'slurm', queues.debug = 'short', poll = 1 }\n[queues.short]\n";
+const WATCH: &str =
+    "engine = { use = 'slurm', queues.debug = 'short', poll = 1 }\n[queues.short]\n";
 const ALICE: u32 = 61_001;
 
 /// A site that has never heard of slotwise. Two jobs may have one core of `debug`.
@@ -94,19 +95,27 @@ fn an_ordinary_user_sees_what_a_policy_would_do_and_slurm_counts_no_write() {
     slurm_says(&running, "%T", "RUNNING");
     slurm_says(&hidden, "%T", "RUNNING");
     let [long, short] = ["-t 50", "-t 5"].map(|it| bobs(&format!("-N2 --exclusive {it}"), "true"));
-    let held = [("-H -p debug", "JobHeldUser"), ("-d afterok:1", "Dependency"), ("-b now+1hour", "BeginTime")];
+    let held = [
+        ("-H -p debug", "JobHeldUser"),
+        ("-d afterok:1", "Dependency"),
+        ("-b now+1hour", "BeginTime"),
+    ];
     let held = held.map(|(flags, reason)| (bobs(flags, "true"), reason));
     let array = bobs("-a 1-3%2", "true");
     bobs("--contiguous", "true");
     sh("setpriv --reuid=4242 --regid=4242 --clear-groups sbatch -H -o /dev/null --wrap true");
     sh("sdiag --reset");
 
-    let refuse_all = "max_user_jobs = 1\npolicy.admit = { use = 'job-submit', script = 'no.lua' }\n";
-    let script = "function slurm_job_submit() return slurm.ERROR end\nfunction slurm_job_modify() end";
+    let refuse_all =
+        "max_user_jobs = 1\npolicy.admit = { use = 'job-submit', script = 'no.lua' }\n";
+    let script =
+        "function slurm_job_submit() return slurm.ERROR end\nfunction slurm_job_modify() end";
     std::fs::write(engine_path("no.lua"), script).unwrap();
     let refuse_all = refuse_all.replace("no.lua", engine_path("no.lua").to_str().unwrap());
     let daemon = serve_as_alice(&format!("{refuse_all}{WATCH}"));
-    daemon.reaches("running running waiting waiting held held held waiting waiting held waiting held");
+    daemon.reaches(
+        "running running waiting waiting held held held waiting waiting held waiting held",
+    );
     let jobs = daemon.json(&["jobs"]);
     assert_eq!(column(&jobs, "user"), format!("bob root {}4242", "bob ".repeat(9)));
     assert_eq!(jobs[0]["started"], slurms_time(&running, "StartTime"));
@@ -124,7 +133,9 @@ fn an_ordinary_user_sees_what_a_policy_would_do_and_slurm_counts_no_write() {
     let free_at = jobs[0]["started"].as_i64().unwrap() + 3600;
     shows(&daemon, &long, "predicted_start", &free_at.to_string());
     shows(&daemon, &short, "predicted_start", &(free_at + 3000).to_string());
-    assert!(mirrors(&daemon, &format!("{array}_1"))[0]["predicted_start"].as_i64() >= Some(free_at));
+    assert!(
+        mirrors(&daemon, &format!("{array}_1"))[0]["predicted_start"].as_i64() >= Some(free_at)
+    );
     assert!(daemon.json(&["policy", "try", "--order", "sjf"])["earlier"].as_u64() > Some(0));
     daemon.write("now.json", daemon.ok(&["capture"]));
     assert_eq!(list(&daemon.json(&["plan", "now.json"])["placements"]).len(), 5);
@@ -267,7 +278,9 @@ fn enter(daemon: &mut Daemon, mode: &str) {
 }
 
 fn in_mode(mode: &str) -> String {
-    format!("[engine]\nuse = 'slurm'\nmode = '{mode}'\npartition = 'main'\ngates.gate = 'default'\npoll = 1")
+    format!(
+        "[engine]\nuse = 'slurm'\nmode = '{mode}'\npartition = 'main'\ngates.gate = 'default'\npoll = 1"
+    )
 }
 
 #[test]
@@ -289,7 +302,8 @@ fn going_from_any_mode_to_any_other_harms_no_job() {
     for mode in ["watch", "order", "place", "order", "watch"] {
         enter(&mut daemon, mode);
         let mirrored = if mode == "place" { String::new() } else { format!(" {foreign}") };
-        let expected = BTreeSet::from_iter(format!("{placed} null{mirrored}").split(' ').map(String::from));
+        let expected =
+            BTreeSet::from_iter(format!("{placed} null{mirrored}").split(' ').map(String::from));
         settles("the running jobs", &format!("{expected:?}"), || {
             let running = column(&daemon.json(&["jobs", "--state", "running"]), "adopted");
             format!("{:?}", BTreeSet::from_iter(running.split(' ')))

@@ -8,7 +8,9 @@ use slotwise_formats::config::Config;
 use slotwise_formats::policy::PolicyConfig;
 use slotwise_formats::syntax::format_seconds;
 use slotwise_formats::text::{excerpt, printable};
-use slotwise_server::wire::{Comparison, Move, PolicyStatus, Rollback, SlurmComparison, Swap, TryBody, TryQuery};
+use slotwise_server::wire::{
+    Comparison, Move, PolicyStatus, Rollback, SlurmComparison, Swap, TryBody, TryQuery,
+};
 
 use super::{Json, standings};
 use crate::Status;

@@ -26,7 +26,10 @@ pub(super) fn rows(standing: &SlurmStanding) -> [(&'static str, Option<String>);
         None => rank.map(|_| "none yet".to_owned()),
     };
     [
-        ("Slurm's rank", rank.map(|rank| format!("{rank} of {ranked}, with a priority of {priority}"))),
+        (
+            "Slurm's rank",
+            rank.map(|rank| format!("{rank} of {ranked}, with a priority of {priority}")),
+        ),
         ("Slurm's reason", Some(reason.clone())),
         ("Slurm's start", start),
     ]

@@ -67,7 +67,8 @@ impl<'a> Compiler<'a> {
     ) -> Demand {
         self.pool_idle_cells();
         let Self { cluster, probes, idle_cells, fewest_amounts } = self;
-        let units = |(&amount, level): (&u64, u8)| cluster.level(LevelId(level)).fewest_units(amount);
+        let units =
+            |(&amount, level): (&u64, u8)| cluster.level(LevelId(level)).fewest_units(amount);
         let fewest_units = fewest_amounts.iter().zip(0..).map(units).collect();
         let (id, chain, idle_match, fits_idle) = (DemandId(0), None, UnitSet::default(), false);
         Demand {
@@ -242,7 +243,10 @@ impl<'a> Compiler<'a> {
             *total = total.saturating_add(each.saturating_mul(blocks));
             // Powers of two keep the number of bitmaps, and so the size of a slot, small.
             bitmaps.extend(
-                self.cluster.level(LevelId(level)).fewest_units(each).checked_ilog2()
+                self.cluster
+                    .level(LevelId(level))
+                    .fewest_units(each)
+                    .checked_ilog2()
                     .map(|log| AvailabilityBitmap::AtLeast(LevelId(level), 1 << log)),
             );
         }

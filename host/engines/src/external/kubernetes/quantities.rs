@@ -21,14 +21,16 @@ fn level(resource: &str) -> (String, u128) {
         "ephemeral-storage" => (STORAGE_MIB.into(), MIB),
         PODS => ("pod".into(), 1000),
         // A node may list anything, and these names are taken.
-        "millicore" | MEMORY_MIB | STORAGE_MIB | "pod" | NODE => (format!("resource/{resource}"), 1000),
+        "millicore" | MEMORY_MIB | STORAGE_MIB | "pod" | NODE => {
+            (format!("resource/{resource}"), 1000)
+        }
         _ if resource.starts_with("hugepages-") => (format!("{resource}_mib"), MIB),
         _ => (resource.into(), 1000),
     }
 }
 
 /// The API server has checked the text. What cannot be read all the same is more than any node has.
-fn thousandths(text: &str) -> Option<u128> {
+pub(super) fn thousandths(text: &str) -> Option<u128> {
     let end = text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len());
     let (number, suffix) = text.split_at(end);
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));

@@ -239,7 +239,10 @@ mod tests {
         assert_eq!(find(Mark::SubmittedAt(200), Source::Database), failed);
         assert_eq!(find(Mark::SubmittedAt(190), Source::Log(None)), failed);
         assert_eq!(find(Mark::RunningAt(211), Source::Database), failed);
-        assert_eq!(find(Mark::SubmittedAt(300), Source::Database), Some(("CANCELLED", None, false)));
+        assert_eq!(
+            find(Mark::SubmittedAt(300), Source::Database),
+            Some(("CANCELLED", None, false))
+        );
         assert_eq!(find(Mark::SubmittedAt(190), Source::Database), None);
         assert_eq!(find(Mark::SubmittedAt(400), Source::Database), None);
     }

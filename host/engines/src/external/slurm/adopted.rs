@@ -91,8 +91,11 @@ pub(super) fn begin(
         let fields = fields.iter().map(|(key, value)| (*key, value.as_str()));
         as_owner(id, job, &Vec::from_iter(fields))
     };
-    let mut fields =
-        vec![("AdminComment", stamp.as_str()), ("ReqNodeList", names.as_str()), ("Partition", partition.as_str())];
+    let mut fields = vec![
+        ("AdminComment", stamp.as_str()),
+        ("ReqNodeList", names.as_str()),
+        ("Partition", partition.as_str()),
+    ];
     // This changes no count that the job has, so it lifts no limit.
     fields.extend(may_spread.then_some(("NumNodes", "1-1")));
     let moved = set(limit.as_slice()).and_then(|()| set(size));

@@ -113,7 +113,8 @@ pub(super) fn update(id: &str, fields: &[(&str, &str)]) -> Result<(), Error> {
     let words = Vec::from_iter(["update".into(), format!("JobId={id}")].into_iter().chain(fields));
     for _ in 1..UPDATE_TRIES {
         match run("scontrol", &words) {
-            Err(Error::Failed { complaint, .. }) if complaint.contains("temporarily unavailable") => {}
+            Err(Error::Failed { complaint, .. })
+                if complaint.contains("temporarily unavailable") => {}
             result => return result.map(drop),
         }
     }
@@ -143,7 +144,12 @@ mod tests {
     #[test]
     fn once_writing_is_renounced_only_queries_are_run() {
         renounce_writing();
-        let refused = [update("1", &[]), cancel("1", &[]), run("sbatch", &["show"]).map(drop), script("show config".into()).map(drop)];
+        let refused = [
+            update("1", &[]),
+            cancel("1", &[]),
+            run("sbatch", &["show"]).map(drop),
+            script("show config".into()).map(drop),
+        ];
         assert!(refused.iter().all(|it| matches!(it, Err(Error::NoQuery(_)))));
         assert!(is_query("scontrol", &["--all", "--oneliner", "show", "partition"]));
         assert!(!is_query("scontrol", &["--uid=1", "release", "show"]));

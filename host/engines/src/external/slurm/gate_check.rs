@@ -6,7 +6,10 @@ use super::error::Error;
 use super::listing::Listing;
 
 /// The settings without the gates that are refused, and why those are.
-pub(super) fn served(settings: &Slurm, listing: &Listing) -> Result<(Slurm, Option<String>), Error> {
+pub(super) fn served(
+    settings: &Slurm,
+    listing: &Listing,
+) -> Result<(Slurm, Option<String>), Error> {
     let (mut served, mut problems) = (settings.clone(), Vec::new());
     for (gate, entry) in &settings.gates {
         let behind = settings.partition_behind(entry);

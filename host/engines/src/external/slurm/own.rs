@@ -152,7 +152,9 @@ fn size_flags(tracked: &TrackedRun, nodes: &[NodeRecord], tasks: Option<u32>) ->
         None => !levels().any(|it| it.starts_with(&format!("{level}:")) && least(it) > Some(0)),
     };
     let gres = levels().filter(is_named).filter_map(|level| {
-        least(level).filter(|&count| count > 0).map(|count| format!("{}:{count}", level.trim_start_matches("gres/")))
+        least(level)
+            .filter(|&count| count > 0)
+            .map(|count| format!("{}:{count}", level.trim_start_matches("gres/")))
     });
     let gres = Vec::from_iter(gres).join(",");
     if !gres.is_empty() {

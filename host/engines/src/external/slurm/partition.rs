@@ -159,9 +159,11 @@ impl<'a> Partition<'a> {
     pub(super) fn minutes(&self, job: &JobRecord, lookups: &Lookups) -> Result<Option<u32>, Bar> {
         match (job.time_limit.filter(|&it| it > 0), self.max_time) {
             (None, most) => Ok(self.default_time.filter(|&it| it > 0).or(most)),
-            (Some(asked), Some(most)) if asked > most && !lookups.lifts(job, "TimeLimit") => {
-                (1..=most).contains(&job.time_minimum).then_some(Some(most)).ok_or(Bar::MaxTime(most))
-            }
+            (Some(asked), Some(most)) if asked > most && !lookups.lifts(job, "TimeLimit") => (1
+                ..=most)
+                .contains(&job.time_minimum)
+                .then_some(Some(most))
+                .ok_or(Bar::MaxTime(most)),
             (asked, _) => Ok(asked),
         }
     }

@@ -173,7 +173,8 @@ impl Driver {
         if runs.is_empty() || !(is_rested || has_new) {
             return Vec::new();
         }
-        let (endings, mut ended) = (accounting::endings(&mut runs, &listing.config, now), Vec::new());
+        let (endings, mut ended) =
+            (accounting::endings(&mut runs, &listing.config, now), Vec::new());
         self.accounting_asked = Some(Instant::now());
         for (tracked, ending) in runs.into_iter().zip(endings) {
             self.steps.tell_of_start(tracked);

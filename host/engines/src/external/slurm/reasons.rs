@@ -71,8 +71,12 @@ impl Cause {
         match reason.split([',', ' ']).next().unwrap_or_default() {
             "Resources" | "ReqNodeNotAvail" | "Nodes" | "NodeDown" | "PartitionDown"
             | "PartitionInactive" => Self::Nodes,
-            "JobHeldUser" | "JobHeldAdmin" | "Dependency" | "DependencyNeverSatisfied"
-            | "BeginTime" | "JobArrayTaskLimit" => Self::Withdrawn,
+            "JobHeldUser"
+            | "JobHeldAdmin"
+            | "Dependency"
+            | "DependencyNeverSatisfied"
+            | "BeginTime"
+            | "JobArrayTaskLimit" => Self::Withdrawn,
             "BadConstraints" | "Constraints" | "PartitionConfig" | "PartitionNodeLimit"
             | "PartitionTimeLimit" | "MaxMemPerLimit" | "InvalidAccount" | "InvalidQOS"
             | "AccountNotAllowed" | "QOSNotAllowed" => Self::Never(Measure::Terms),

@@ -39,7 +39,8 @@ impl<'a> Reservation<'a> {
             };
             nodes.insert(node.into(), Some(cores as u32));
         }
-        let mut start: Time = pairs.text("StartTime")?.parse().map_err(|_| pairs.odd("StartTime"))?;
+        let mut start: Time =
+            pairs.text("StartTime")?.parse().map_err(|_| pairs.odd("StartTime"))?;
         let mut end: Option<Time> = pairs.text("EndTime")?.parse().ok();
         // It moves with the clock, and each move of it would be a reason to plan afresh.
         if pairs.text("Flags")?.contains("TIME_FLOAT") {
@@ -62,6 +63,10 @@ impl<'a> Reservation<'a> {
             Some(cores) if cores < node.cores() => cores_and_memory(cores.saturating_sub(used), 0),
             _ => node.to_node().amounts.clone(),
         };
-        (!amounts.is_empty()).then(|| Load { amounts, from: Some(self.start - LEAD), until: self.end })
+        (!amounts.is_empty()).then(|| Load {
+            amounts,
+            from: Some(self.start - LEAD),
+            until: self.end,
+        })
     }
 }

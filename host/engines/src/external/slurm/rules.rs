@@ -107,7 +107,11 @@ impl<'a> Rules<'a> {
         let is_now = |it: &Reservation<'_>| it.start <= self.now && it.has_node(&node.name);
         // `PrivateData` can hide a reservation, but not the state of its nodes.
         if node.is_reserved() && !self.reservations.iter().any(is_now) {
-            loads.push(Load { amounts: node.to_node().amounts.clone(), from: Some(0), until: None });
+            loads.push(Load {
+                amounts: node.to_node().amounts.clone(),
+                from: Some(0),
+                until: None,
+            });
         }
         loads
     }

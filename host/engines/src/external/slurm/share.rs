@@ -202,7 +202,8 @@ impl<'a> Ask<'a> {
             let greedy = it.count.saturating_sub(u64::from(nodes) - 1);
             greedy.min(there.copied().unwrap_or(0)).max(it.count.div_ceil(nodes.into()))
         });
-        let per_task = counted(&self.job.tres_per_task, &|it| it.count.saturating_mul(tasks.into()));
+        let per_task =
+            counted(&self.job.tres_per_task, &|it| it.count.saturating_mul(tasks.into()));
         amounts.extend(per_task);
         amounts.extend(counted(&self.job.tres_per_node, &|it| it.count));
         amounts

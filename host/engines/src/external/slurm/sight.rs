@@ -95,9 +95,8 @@ impl<'a> Tagged<'a> {
     /// in its place, so a run that an earlier daemon saw start is the latest try at its attempt.
     pub(super) fn claim(&mut self, run: &Run, own_tag: &str) -> Option<&'a JobRecord> {
         let copies = self.0.get_mut(stem(own_tag))?;
-        let rank = |&(tag, job): &(&'a str, &'a JobRecord)| {
-            (tag == own_tag, job.outcome().is_none(), tag)
-        };
+        let rank =
+            |&(tag, job): &(&'a str, &'a JobRecord)| (tag == own_tag, job.outcome().is_none(), tag);
         let candidates = copies.iter().copied().filter(|&(tag, job)| {
             is_of(job, run) && (tag == own_tag || job.outcome().is_none() || !run.is_awaited)
         });

@@ -149,7 +149,12 @@ impl Steps {
     }
 
     /// `None` if Slurm has forgotten the job.
-    fn without_tag(&mut self, tracked: &mut TrackedRun, sight: &Sight<'_>, now: Time) -> Option<Step> {
+    fn without_tag(
+        &mut self,
+        tracked: &mut TrackedRun,
+        sight: &Sight<'_>,
+        now: Time,
+    ) -> Option<Step> {
         let tag = tag(&self.prefix, &tracked.run);
         match tracked.run.work.clone() {
             Work::Own(launch, _) if Receipt::of(&launch).is_some() => None,
@@ -189,8 +194,8 @@ impl Steps {
         sight: &Sight<'_>,
         now: Time,
     ) -> Option<Step> {
-        let is_placed = !tracked.run.is_awaited
-            || (tracked.progress.is_moved && !tracked.progress.is_recalled);
+        let is_placed =
+            !tracked.run.is_awaited || (tracked.progress.is_moved && !tracked.progress.is_recalled);
         match sight.record(key) {
             // It has ended where it waited, or an admin has written over its stamp.
             Some(job) if job.outcome().is_some() || (is_placed && job.has_started()) => {

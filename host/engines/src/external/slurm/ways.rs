@@ -69,10 +69,8 @@ impl Wishes {
         filters.extend((!self.excluded.0.is_empty()).then(|| outside(&self.excluded.1)));
         let (names, list) = &self.required;
         let named = nodes.min(names.len() as u32);
-        let groups = [
-            (named, Some(among(list))),
-            (nodes - named, (named > 0).then(|| outside(list))),
-        ];
+        let groups =
+            [(named, Some(among(list))), (nodes - named, (named > 0).then(|| outside(list)))];
         let mut parts = Vec::new();
         for (count, filter) in groups.into_iter().filter(|&(count, _)| count > 0) {
             let filters = filters.iter().cloned().chain(filter).collect();
@@ -171,7 +169,8 @@ fn share_on(nodes: u32, ask: &Ask<'_>, stocks: &[Stock<'_>]) -> Option<Share> {
             let has = &stock.model.node.amounts;
             share.amounts.iter().all(|(level, count)| has.get(level) >= Some(count))
         };
-        let sum = |of: fn(&Stock<'_>) -> u32| stocks.iter().filter(holds).map(|it| of(it)).sum::<u32>();
+        let sum =
+            |of: fn(&Stock<'_>) -> u32| stocks.iter().filter(holds).map(|it| of(it)).sum::<u32>();
         nodes <= sum(|it| it.count) && nodes.min(named) <= sum(|it| it.required)
     };
     shares.sort_by_cached_key(|it| (it.amounts.get(CORE).copied(), it.amounts.clone()));

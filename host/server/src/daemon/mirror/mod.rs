@@ -69,7 +69,8 @@ impl Daemon {
         let now = self.shared.now();
         let mut departed = Vec::new();
         for (name, id) in self.mirrored.iter() {
-            let Some(adopted) = self.controller.admitted(id).and_then(|it| it.spec.adopted.as_ref())
+            let Some(adopted) =
+                self.controller.admitted(id).and_then(|it| it.spec.adopted.as_ref())
             else {
                 continue;
             };
@@ -194,7 +195,11 @@ fn add_loads(nodes: &mut [NodeReport], crowded: &[&MirroredJob]) {
         let Stage::Running(run) = &job.stage else { continue };
         for (node, amounts) in &run.nodes {
             let until = Some(run.start + Time::from(run.walltime));
-            loads.entry(node).or_default().push(Load { amounts: amounts.clone(), from: None, until });
+            loads.entry(node).or_default().push(Load {
+                amounts: amounts.clone(),
+                from: None,
+                until,
+            });
         }
     }
     for report in nodes {

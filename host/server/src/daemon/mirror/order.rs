@@ -45,7 +45,9 @@ impl Daemon {
         let spoils_all = |it: &&Fault| it.hook == Hook::Order && it.offenders.is_empty();
         let ranking = match forecast.cycle.faults.iter().find(spoils_all).map(FaultEntry::from) {
             // There may have been no engine to tell when the admin asked.
-            _ if self.shared.status().order.as_ref().is_some_and(|it| it.stopped) => Ranking::Stopped,
+            _ if self.shared.status().order.as_ref().is_some_and(|it| it.stopped) => {
+                Ranking::Stopped
+            }
             Some(FaultEntry { policy, message, .. }) => {
                 Ranking::Unknown(format!("the order policy `{policy}` {message}"))
             }

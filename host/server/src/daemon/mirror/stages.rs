@@ -113,7 +113,8 @@ impl Daemon {
         }
         if (1..held.len()).contains(&run.nodes.len()) {
             let names = held.iter().map(|&node| cluster.node_name(node).to_owned());
-            let left = Vec::from_iter(names.filter(|it| run.nodes.iter().all(|(its, _)| its != it)));
+            let left =
+                Vec::from_iter(names.filter(|it| run.nodes.iter().all(|(its, _)| its != it)));
             if left.len() < held.len()
                 && let Err(cause) = self.controller.shrink(id, &left, now)
             {

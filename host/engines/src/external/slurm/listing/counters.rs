@@ -36,7 +36,8 @@ pub(super) fn add_to(Listing { jobs, nodes, partitions, .. }: &mut Listing) -> R
         let mut counters = by_type(&node.gres);
         for name in &node.partitions {
             let cores = caps.get(name.as_str()).map_or(0, |cpus| cpus / node.cpus_per_core());
-            counters.extend((cores > 0).then(|| (capped_level(name), cores.min(node.cores()).into())));
+            counters
+                .extend((cores > 0).then(|| (capped_level(name), cores.min(node.cores()).into())));
         }
         node.counters = counters;
     }

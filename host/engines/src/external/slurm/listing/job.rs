@@ -194,7 +194,9 @@ impl JobRecord {
 
     /// A job that was cancelled while it waited has a start too, but no nodes.
     pub fn has_started(&self) -> bool {
-        !self.is_pending() && self.start_time > 0 && (!self.nodes.is_empty() || self.is_completing())
+        !self.is_pending()
+            && self.start_time > 0
+            && (!self.nodes.is_empty() || self.is_completing())
     }
 
     pub fn is_completing(&self) -> bool {

@@ -55,7 +55,8 @@ impl Lookups {
 
     fn parent(&self, account: &str) -> Option<String> {
         let cluster = format!("cluster={}", self.cluster.as_ref()?);
-        let lines = sacctmgr(&["assoc", &cluster, &format!("account={account}"), "format=parentname"])?;
+        let lines =
+            sacctmgr(&["assoc", &cluster, &format!("account={account}"), "format=parentname"])?;
         // The lines of its users are empty.
         Some(lines.lines().find(|line| !line.is_empty()).unwrap_or_default().into())
     }

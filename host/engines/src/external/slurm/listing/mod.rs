@@ -99,7 +99,9 @@ impl Reader {
         let jobs = &mut self.listing.jobs;
         let changes_unseen = |job: &JobRecord| {
             !job.array_task_string.is_empty()
-                || (dialect == Dialect::Of2205 && job.is_pending() && !job.excluded_nodes.is_empty())
+                || (dialect == Dialect::Of2205
+                    && job.is_pending()
+                    && !job.excluded_nodes.is_empty())
         };
         let is_stale = |id: &u32| {
             self.digests.get(id) != Some(&summaries[id].digest)

@@ -114,7 +114,8 @@ impl NodeRecord {
         let memory = memory.saturating_sub(self.specialized_memory);
         add(&mut amounts, &cores_and_memory(self.cores(), memory));
         add(&mut amounts, &self.counters);
-        let names = self.features.iter().cloned().chain(gres(&self.gres).filter_map(|it| it.typed()));
+        let names =
+            self.features.iter().cloned().chain(gres(&self.gres).filter_map(|it| it.typed()));
         let names = names.chain(self.uncounted().map(String::from));
         let names = names.chain(self.partitions.iter().map(|name| partition_property(name)));
         let properties = names.map(|name| (name, 1.into()));
@@ -137,7 +138,8 @@ impl NodeRecord {
 
     pub fn down(&self) -> Option<String> {
         let states = self.state.iter().map(String::as_str);
-        let states = states.filter(|it| !HARMLESS_STATES.contains(it) && !RESERVED_STATES.contains(it));
+        let states =
+            states.filter(|it| !HARMLESS_STATES.contains(it) && !RESERVED_STATES.contains(it));
         let states = Vec::from_iter(states.map(str::to_lowercase)).join(", ");
         let reason =
             if self.reason.is_empty() { String::new() } else { format!(": {}", self.reason) };

@@ -64,7 +64,8 @@ fn totals(list: &str) -> Amounts {
             _ => name.strip_prefix("gres/").filter(|it| !it.contains(':'))?,
         };
         let digits = count.trim_end_matches(char::is_alphabetic);
-        let power = ["", "K", "M", "G", "T", "P"].iter().position(|it| *it == &count[digits.len()..])?;
+        let power =
+            ["", "K", "M", "G", "T", "P"].iter().position(|it| *it == &count[digits.len()..])?;
         let power = power as i32 - if level == MEMORY_MIB { 2 } else { 0 };
         Some((level.into(), (digits.parse::<f64>().ok()? * 1024_f64.powi(power)).round() as u64))
     };
@@ -91,7 +92,11 @@ pub(super) fn rough_request(job: &JobRecord) -> String {
 }
 
 /// Every node. Its loads are what no running job accounts for, and its reservations.
-pub(super) fn nodes(listing: &Listing, rules: &Rules<'_>, hardware: &Hardware<'_>) -> Vec<NodeReport> {
+pub(super) fn nodes(
+    listing: &Listing,
+    rules: &Rules<'_>,
+    hardware: &Hardware<'_>,
+) -> Vec<NodeReport> {
     let (mut known, mut kept) = (HashMap::<_, Amounts>::new(), HashMap::<_, Amounts>::new());
     for job in listing.jobs.values().filter(|it| !it.is_pending() && it.outcome().is_none()) {
         for (node, mut held) in hardware.held_by(job) {

@@ -55,7 +55,18 @@ impl<'a> Builder<'a> {
         }
         let (jobs, identities, unsupported) = Default::default();
         let (tasks, tasks_left_out) = (0, 0);
-        Self { settings, rules, hardware, now, jobs, identities, begun, unsupported, tasks, tasks_left_out }
+        Self {
+            settings,
+            rules,
+            hardware,
+            now,
+            jobs,
+            identities,
+            begun,
+            unsupported,
+            tasks,
+            tasks_left_out,
+        }
     }
 
     /// Of two records of one job, the first counts.
@@ -100,7 +111,9 @@ impl<'a> Builder<'a> {
                 let terms = self.terms(job, need.request.to_string(), need.walltime);
                 (ExternalJob { or: need.alternatives(), ..terms }, None)
             }
-            Err(obstacle) => (self.terms(job, rough_request(job), walltime_of(job)), Some(obstacle)),
+            Err(obstacle) => {
+                (self.terms(job, rough_request(job), walltime_of(job)), Some(obstacle))
+            }
         };
         let room = ALL_TASKS_MAX.saturating_sub(self.tasks).clamp(1, TASKS_MAX).min(count);
         self.tasks += room - 1;
@@ -120,15 +133,23 @@ impl<'a> Builder<'a> {
 
     /// Slurm starts a job whose options `place` does not support, so it is planned without them.
     fn need_of(&mut self, job: &JobRecord, tasks: usize) -> Result<Need, Obstacle> {
-        let gated = behind_gates(job, self.settings).filter(|_| !self.settings.partition.is_empty());
-        let partitions = gated.map_or_else(|| job.partition.split(',').collect(), |(_, behind)| behind);
+        let gated =
+            behind_gates(job, self.settings).filter(|_| !self.settings.partition.is_empty());
+        let partitions =
+            gated.map_or_else(|| job.partition.split(',').collect(), |(_, behind)| behind);
         let option = match need(job, &partitions, self.rules) {
             Err(Obstacle::Unsupported(option)) => option,
             understood => return understood,
         };
         self.unsupported.entry(option).or_insert((0, job.job_id)).0 += tasks;
         let (licenses, tres_per_socket) = Default::default();
-        let plain = JobRecord { het_job_id: 0, contiguous: false, licenses, tres_per_socket, ..job.clone() };
+        let plain = JobRecord {
+            het_job_id: 0,
+            contiguous: false,
+            licenses,
+            tres_per_socket,
+            ..job.clone()
+        };
         match need(&plain, &partitions, self.rules) {
             Err(Obstacle::Unsupported(_)) => {
                 need(&JobRecord { features: String::new(), ..plain }, &partitions, self.rules)
@@ -195,7 +216,10 @@ impl<'a> Builder<'a> {
         }
         let suspended = self.jobs.iter().filter(|it| it.stage == Stage::Suspended).count();
         let counts = [
-            ("tasks of large arrays that are mirrored only as earlier ones start", self.tasks_left_out),
+            (
+                "tasks of large arrays that are mirrored only as earlier ones start",
+                self.tasks_left_out,
+            ),
             ("suspended jobs show as held, and what they keep counts as load", suspended),
         ];
         let counts = counts.into_iter().filter(|&(_, count)| count > 0);
@@ -227,6 +251,7 @@ fn end_of(job: &JobRecord, outcome: Outcome) -> MirroredEnd {
     MirroredEnd {
         ending: Ending { outcome, exit_code: job.status() },
         at: job.end_time,
-        why: (!is_plain).then(|| format!("Slurm ended its job {} as {}", job.job_id, job.job_state)),
+        why: (!is_plain)
+            .then(|| format!("Slurm ended its job {} as {}", job.job_id, job.job_state)),
     }
 }

@@ -48,7 +48,13 @@ pub(super) fn drive(settings: Slurm, origin: Time, batches: &Batches, hear: Hear
     }
     let poll = Duration::from_secs(settings.poll.0.max(1).into());
     let (placed, history) = (Placed::new(origin), History::default());
-    let mut driver = Driver { settings, run_table: RunTable::new(hear), placed, history, order: Writer::default() };
+    let mut driver = Driver {
+        settings,
+        run_table: RunTable::new(hear),
+        placed,
+        history,
+        order: Writer::default(),
+    };
     while !driver.run_table.is_caught_up {
         let Ok(batch) = batches.recv() else { return };
         driver.take(batch);
@@ -92,7 +98,9 @@ impl Driver {
     fn take(&mut self, batch: Vec<EngineCommand>) {
         for command in batch {
             match command {
-                EngineCommand::Run(_) | EngineCommand::CaughtUp => self.run_table.take(vec![command]),
+                EngineCommand::Run(_) | EngineCommand::CaughtUp => {
+                    self.run_table.take(vec![command])
+                }
                 EngineCommand::MirrorSince(time) => self.history.want_since(time),
                 EngineCommand::Rank(ranking) => self.order.rank(ranking),
                 EngineCommand::Stop(_)
@@ -142,8 +150,9 @@ impl Driver {
 
 /// Only mode `place` takes jobs out of a gate that is closed.
 fn gate_warning(settings: &Slurm, listing: &Listing) -> Option<String> {
-    let is_closed =
-        |gate: &&String| matches!(gate_check::state_of(gate, listing), Ok(Some("DOWN" | "INACTIVE")));
+    let is_closed = |gate: &&String| {
+        matches!(gate_check::state_of(gate, listing), Ok(Some("DOWN" | "INACTIVE")))
+    };
     let gate = settings.gates.keys().find(is_closed)?;
     Some(format!(
         "the gate `{gate}` is closed, so none of its jobs starts in mode `{}`; open it with `scontrol update PartitionName={gate} State=UP`",

@@ -12,7 +12,9 @@ pub enum OrderError {
         "Slurm does not let this user change priorities; run slotwise as root, or as a user with AdminLevel=Operator"
     )]
     Denied,
-    #[error("Slurm has PriorityType={0}, and slotwise knows only priority/multifactor and priority/basic")]
+    #[error(
+        "Slurm has PriorityType={0}, and slotwise knows only priority/multifactor and priority/basic"
+    )]
     UnknownType(String),
     #[error(
         "Slurm's PrioritySiteFactorPlugin={0} would overwrite the site factors; remove it, or set `engine.mode` to \"watch\""

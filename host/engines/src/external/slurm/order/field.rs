@@ -150,7 +150,10 @@ fn parse_line(line: &str) -> Option<(u32, Makeup)> {
         _ if site % GRAIN == MARK && base + site > FAR_UP => Setter::Slotwise,
         _ => Setter::Site,
     };
-    Some((id.trim().parse().ok()?, Makeup { setter, level: base + site, base, real: (priority, priority) }))
+    Some((
+        id.trim().parse().ok()?,
+        Makeup { setter, level: base + site, base, real: (priority, priority) },
+    ))
 }
 
 #[cfg(test)]

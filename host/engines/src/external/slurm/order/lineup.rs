@@ -97,7 +97,9 @@ pub(super) fn line_up<'a>(
         false
     });
     let (ranked, unranked) = by_rank(entries, ids, exceptions);
-    let mut positions = Vec::from_iter(ranked.into_iter().enumerate().map(|(at, it)| ((at + 1, None::<Seniority>), it)));
+    let mut positions = Vec::from_iter(
+        ranked.into_iter().enumerate().map(|(at, it)| ((at + 1, None::<Seniority>), it)),
+    );
     // Without a priority, such a job would wait for as long as any other does.
     let mut by_age = Vec::from_iter(positions.iter().map(|((at, _), it)| (seniority(it.job), *at)));
     by_age.sort_unstable();
@@ -158,7 +160,11 @@ fn by_rank<'a>(
 }
 
 /// Notes where Slurm departs from the `settled` jobs' order, though their priorities are as planned.
-pub(super) fn note_departures(listing: &Listing, settled: &[Entry<'_>], exceptions: &mut Exceptions) {
+pub(super) fn note_departures(
+    listing: &Listing,
+    settled: &[Entry<'_>],
+    exceptions: &mut Exceptions,
+) {
     let Some(first) = settled.first() else { return };
     let tiers = Tiers::of(listing);
     let is_by_qos = listing.config.text("PreemptType").is_ok_and(|it| it == "preempt/qos");
@@ -183,14 +189,16 @@ mod tests {
 
     #[test]
     fn a_job_with_no_rank_goes_behind_the_older_jobs_and_an_array_goes_whole() {
-        let job = |job_id, eligible_time| JobRecord { job_id, eligible_time, ..JobRecord::default() };
+        let job =
+            |job_id, eligible_time| JobRecord { job_id, eligible_time, ..JobRecord::default() };
         let array = JobRecord { array_job_id: 4, array_task_string: "1-2".into(), ..job(4, 0) };
         let jobs = [job(1, 0), job(2, 0), job(3, 0), array, job(5, 100), job(6, 0)];
         let entries = jobs.iter().map(|job| {
             let setter = if job.job_id == 6 { Setter::Site } else { Setter::Nobody };
             Entry { job, makeup: Makeup { setter, level: 1, base: 0, real: (1, 1) } }
         });
-        let (ids, mut exceptions) = (["4_1", "1", "6", "4_2", "3"].map(String::from), Exceptions::default());
+        let (ids, mut exceptions) =
+            (["4_1", "1", "6", "4_2", "3"].map(String::from), Exceptions::default());
         let lineup = line_up(entries.collect(), &ids, 100, &mut exceptions);
         assert_eq!(Vec::from_iter(lineup.iter().map(|it| it.job.job_id)), [4, 1, 2, 3]);
         let noted = exceptions.0.into_iter().map(|(why, (_, id))| format!("{why:?} {id}"));

@@ -52,9 +52,10 @@ pub(super) fn renumber(places: &[Place], span: Span) -> Option<Vec<Move>> {
         urgency[index] = index.min(position);
     }
     let changed = (0..places.len()).filter(|&index| levels[index] != was_kept[index]);
-    let mut moves = Vec::from_iter(changed.filter_map(|index| {
-        Some(Move { index, level: levels[index]?, urgency: urgency[index] })
-    }));
+    let mut moves =
+        Vec::from_iter(changed.filter_map(|index| {
+            Some(Move { index, level: levels[index]?, urgency: urgency[index] })
+        }));
     moves.sort_by_key(|it| it.urgency);
     Some(moves)
 }
