@@ -41,7 +41,7 @@ pub enum RequestsError {
 }
 
 /// One way to run a job.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AlternativeEntry {
     /// In `-l` syntax.

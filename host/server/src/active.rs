@@ -64,6 +64,10 @@ impl Active {
         Ok(Self { cluster, groups, node_warnings, ..self.clone() })
     }
 
+    pub(crate) fn on_nodes_of(self, other: &Self) -> Self {
+        Self { groups: other.groups.clone(), cluster: other.cluster.clone(), ..self }
+    }
+
     pub(crate) fn site(&self) -> Site {
         Site {
             queues: self.generation.config.policy_config.queues.clone(),

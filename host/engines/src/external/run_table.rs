@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use slotwise_core::{Outcome, Time};
 
-use super::{Amounts, ClusterSnapshot, EngineCommand, News, OrderReport, Run, UNLIMITED};
+use super::{Amounts, ClusterSnapshot, EngineCommand, News, Run, UNLIMITED};
 use crate::Attempt;
 
 /// A run that has not started this long after it was decided on is taken back, and planned afresh.

@@ -123,7 +123,7 @@ impl Daemon {
             let state = self.controller.state();
             let ways = state.booked().chain(state.queued()).flat_map(|it| it.alternatives.iter());
             let waiting = external_jobs.iter().map(|it| it.request.as_str());
-            levels_in(ways.map(|it| it.request.text()).chain(waiting))
+            levels_in(ways.map(|it| &**it.request.text()).chain(waiting))
         };
         let inventory = self.outside.inventory().following(reports, &booked, asked);
         let is_reshaped = inventory.is_some();

@@ -182,7 +182,7 @@ impl Reloader {
                 return Err(SwapError::LiveJobs);
             }
         } else if config.engine.is_some() {
-            active = active.on(old.groups.clone()).map_err(SwapError::Invalid)?;
+            active = active.on_nodes_of(&old);
         }
         let live = || Ok(self.shared.ask_urgently(Message::Snapshot)?.state);
         trial::try_changes(&old, &active, live, &self.cancellation)?;

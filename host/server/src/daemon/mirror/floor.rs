@@ -12,7 +12,7 @@ const CORE: &str = "core";
 
 /// Why a job that runs in Slurm cannot be a running job here. The words complete "job 7 ...".
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
-pub(super) enum NoRoom {
+pub(in crate::daemon) enum NoRoom {
     #[error("runs in Slurm, on cores that another job has too")]
     Crowded,
     #[error("runs in Slurm, on nodes that slotwise cannot see")]
@@ -21,19 +21,19 @@ pub(super) enum NoRoom {
 
 /// The units that running jobs hold.
 #[derive(Default)]
-pub(super) struct Floor {
+pub(in crate::daemon) struct Floor {
     booked: UnitSet,
     /// What has been taken since. One set for the whole cluster would be copied for each job.
     taken: HashMap<NodeId, UnitSet>,
 }
 
 impl Floor {
-    pub(super) fn new(booked: UnitSet) -> Self {
+    pub(in crate::daemon) fn new(booked: UnitSet) -> Self {
         Self { booked, taken: HashMap::new() }
     }
 
     /// Amounts are rounded up to units, so the last job on a full node may get fewer than its share.
-    pub(super) fn take(
+    pub(in crate::daemon) fn take(
         &mut self,
         run: &MirroredRun,
         inventory: &Inventory,

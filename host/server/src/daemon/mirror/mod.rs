@@ -13,7 +13,7 @@ mod stages;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use floor::Floor;
+pub(super) use floor::Floor;
 pub(super) use jobs::MirroredJobs;
 use jobs::{idempotency_key, record_of, requests_of, spec_of};
 pub(super) use order::Currency;

@@ -28,7 +28,7 @@ use super::precedence::standings;
 use super::progress::Progress;
 use super::rules::Rules;
 use crate::external::run_table::{Hear, RunTable};
-use crate::external::{ClusterSnapshot, EngineCommand, Mirror, pause_after};
+use crate::external::{ClusterSnapshot, EngineCommand, Mirror, News, pause_after};
 
 type Batches = Receiver<Vec<EngineCommand>>;
 
@@ -42,7 +42,7 @@ struct Driver {
     order: Writer,
 }
 
-pub(super) fn drive(settings: Slurm, origin: Time, batches: &Batches, hear: Hear) {
+pub fn drive(settings: Slurm, origin: Time, batches: &Batches, hear: Hear) {
     if settings.mode() == Mode::Watch {
         renounce_writing();
     }
