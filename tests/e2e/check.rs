@@ -259,7 +259,7 @@ fn a_fact_that_is_read_is_also_missing_unless_it_is_given() {
         let flags = [flag, "price=7", "--scenarios=3", "--calls=50"];
         check_script(&Folder::new(), &script, &flags).exits(0);
     }
-    check_script(&Folder::new(), "", &["--fact", "a b=1"]).complains(2, "no spaces");
+    check_script(&Folder::new(), "", &["--fact", "fact.a=1"]).complains(2, "leave that out");
 }
 
 #[test]

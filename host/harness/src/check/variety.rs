@@ -40,7 +40,7 @@ impl Variety {
     pub(super) fn learn(&mut self, player: &Player<'_>, check: &Check) -> bool {
         let can_be_set = |key: &str| {
             let id = FactId { key: key.into(), node: None };
-            id.check(&Fact { value: "".into(), expires: None }).is_ok()
+            id.check(&Fact { value: "1".into(), expires: None }).is_ok()
         };
         let is_open = |lookup: &Lookup| match lookup {
             Lookup::Fact(key) => can_be_set(key) && !check.facts.contains_key(key),
