@@ -13,6 +13,7 @@ use nix::libc::{O_NOCTTY, O_NOFOLLOW, O_NONBLOCK};
 use nix::unistd::geteuid;
 use serde::Deserialize;
 use slotwise_core::{JobId, Outcome};
+use slotwise_formats::engine::Mode;
 use slotwise_formats::spec::SpecError;
 use slotwise_formats::tasks::{GROUPS_MAX, LayoutError};
 use slotwise_formats::text::{excerpt, suggest};
@@ -49,7 +50,8 @@ pub(super) async fn submit(
     headers: HeaderMap,
     Body(submission): Body<Submission>,
 ) -> Result<impl IntoResponse> {
-    if !geteuid().is_root() && caller.owner.uid != geteuid().as_raw() {
+    let is_mirror = shared.active().mode().is_some_and(Mode::mirrors);
+    if !is_mirror && !geteuid().is_root() && caller.owner.uid != geteuid().as_raw() {
         return Err(Problem::forbidden(
             "this daemon is not root, so it could run a job only as its own user; only that user may submit",
         ));

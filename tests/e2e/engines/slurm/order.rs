@@ -86,7 +86,9 @@ fn slurm_takes_jobs_in_the_policys_order_within_its_limits_and_without_the_daemo
     {
         job(&daemon, flags);
     }
-    slurm_says(&submit("-c1 -L seat", "sleep 600"), "%T", "RUNNING");
+    let seated = submit("-c1 -L seat", "sleep 600");
+    sh(&format!("scontrol update JobId={seated} Priority=1000000"));
+    slurm_says(&seated, "%T", "RUNNING");
     job(&daemon, "-J limited -t 2 -L seat");
     sh("scontrol hold 6; sdiag --reset");
     daemon.start();

@@ -305,7 +305,7 @@ fn going_from_any_mode_to_any_other_harms_no_job() {
         let expected =
             BTreeSet::from_iter(format!("{placed} null{mirrored}").split(' ').map(String::from));
         settles("the running jobs", &format!("{expected:?}"), || {
-            let running = column(&daemon.json(&["jobs", "--state", "running"]), "adopted");
+            let running = column(&daemon.json(&["jobs", "--only", "running"]), "adopted");
             format!("{:?}", BTreeSet::from_iter(running.split(' ')))
         });
         prints("squeue -h -t all -S i -o %T | xargs", "RUNNING RUNNING PENDING RUNNING");

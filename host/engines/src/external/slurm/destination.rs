@@ -49,18 +49,20 @@ impl Destination {
     /// An `admit` policy may have changed the request, so the way that is most like the run counts.
     pub(super) fn of(job: &JobRecord, run: &Run, settings: &Slurm, rules: &Rules<'_>) -> Self {
         let partitions = behind_gates(job, settings).map(|(_, them)| them).unwrap_or_default();
-        let ways = need(job, &partitions, rules).map(|need| need.ways).unwrap_or_default();
+        let need = need(job, &partitions, rules).ok();
+        let is_as_asked = need.as_ref().is_some_and(|need| need.walltime == run.walltime);
+        let ways = need.map(|need| need.ways).unwrap_or_default();
         let likeness = |way: &&Way| {
             let is_covered = run.nodes.iter().all(|(_, held)| beyond(&way.each, held).is_empty());
             let is_as_wide = way.nodes as usize == run.nodes.len();
-            let is_as_long = way.walltime == run.walltime;
-            (has_nodes_of(&way.partition, run, rules), is_as_wide, is_covered, is_as_long)
+            (has_nodes_of(&way.partition, run, rules), is_as_wide, is_covered)
         };
         let way = ways.iter().rev().max_by_key(likeness);
         let partition = way.map_or(&settings.partition, |way| &way.partition).clone();
 
         let (size, mut originals) = size(job, run, rules);
-        let limit = limit(job, run, way, rules);
+        let walltime = way.filter(|_| is_as_asked).map_or(run.walltime, |way| way.walltime);
+        let limit = limit(job, (run, walltime), way, rules);
         // A job that has named no limit cannot be given none again, and so keeps its default.
         let asked = job.time_limit.or_else(|| minutes(way?.walltime));
         if limit.is_some() && limit != asked {
@@ -79,12 +81,17 @@ fn minutes(walltime: Seconds) -> Option<u32> {
 
 /// The time limit that a job must be given. One that has named none is listed just like one that has
 /// asked for no limit, and only Slurm can tell them apart. So Slurm applies its default, if it can.
-fn limit(job: &JobRecord, run: &Run, way: Option<&Way>, rules: &Rules<'_>) -> Option<u32> {
-    let wanted = minutes(run.walltime);
+fn limit(
+    job: &JobRecord,
+    (run, walltime): (&Run, Seconds),
+    way: Option<&Way>,
+    rules: &Rules<'_>,
+) -> Option<u32> {
+    let wanted = minutes(walltime);
     let is_left_to_slurm = |way: &Way| {
         // Beside a reservation, Slurm reckons with `MaxTime` until the job has a limit of its own.
         let is_most = rules.partition(&way.partition).is_ok_and(|(it, _)| it.max_time == wanted);
-        way.walltime == run.walltime
+        way.walltime == walltime
             && (is_most || !run.nodes.iter().any(|(name, _)| rules.has_reservation_on(name)))
     };
     let is_default = job.time_limit.is_none() && way.is_some_and(is_left_to_slurm);

@@ -27,7 +27,8 @@ pub struct UnevenRequest;
 pub(super) struct Need {
     /// Of the first way.
     pub(super) request: Request,
-    /// Of the first way.
+    /// The longest of any way. The planner takes the alternative that ends first, and a job is no
+    /// shorter in a partition whose default limit is.
     pub(super) walltime: Seconds,
     /// All the ways in which it can run.
     pub(super) ways: Vec<Way>,
@@ -38,7 +39,7 @@ impl Need {
     pub(super) fn alternatives(&self) -> Vec<AlternativeEntry> {
         let entry = |way: &Way| AlternativeEntry {
             request: way.request.to_string(),
-            walltime: Length(way.walltime),
+            walltime: Length(self.walltime),
         };
         self.ways.iter().skip(1).map(entry).collect()
     }
@@ -116,8 +117,9 @@ pub(super) fn need(
             Err(bar) => bars.push((name.to_owned(), bar)),
         }
     }
-    let Way { request, walltime, .. } = all.first().ok_or(Obstacle::Barred(bars))?;
-    Ok(Need { request: request.clone(), walltime: *walltime, ways: all })
+    let first = all.first().ok_or(Obstacle::Barred(bars))?;
+    let walltime = all.iter().map(|way| way.walltime).fold(first.walltime, Seconds::max);
+    Ok(Need { request: first.request.clone(), walltime, ways: all })
 }
 
 /// Those of `partitions` that would take a job which Slurm is to place itself.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer};
 use slotwise_core::{Outcome, Time};
 
 use super::allocation::{self, Allocation};
-use super::values::{Number, number, optional, text, words};
+use super::values::{Number, number, optional, text, texts, words};
 use crate::external::Amounts;
 use crate::external::slurm::gres::{cores_and_memory, gres_amounts};
 use crate::external::snapshot::add;
@@ -131,6 +131,8 @@ pub struct JobRecord {
     /// As a shell reports it.
     #[serde(deserialize_with = "exit_status")]
     pub exit_code: Option<i32>,
+    /// One for each of its nodes.
+    #[serde(deserialize_with = "texts")]
     pub gres_detail: Vec<String>,
     /// 22.05 leaves it out until the job starts.
     #[serde(default, rename = "job_resources", deserialize_with = "allocation::read")]

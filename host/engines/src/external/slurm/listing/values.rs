@@ -41,6 +41,11 @@ pub(super) fn text<'de, D: Deserializer<'de>>(value: D) -> Result<String, D::Err
     Option::deserialize(value).map(Option::unwrap_or_default)
 }
 
+pub(super) fn texts<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {
+    let texts = Vec::<Option<String>>::deserialize(value)?;
+    Ok(texts.into_iter().map(Option::unwrap_or_default).collect())
+}
+
 pub(super) fn words<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "a list of texts, or one text with commas")]

@@ -98,8 +98,11 @@ fn ask(seconds: Time, prefix: &str) -> Result<Vec<JobRecord>, Error> {
     ];
     let text = run("sacct", &[&flags[..], &values.each_ref().map(String::as_str)].concat())?;
     let (fields, own) = (Vec::from_iter(text.split(&end)), format!("--comment={prefix}"));
-    let records =
-        fields.as_chunks().0.iter().filter(|[.., line]: &&[&str; FIELDS.len()]| !line.contains(&own));
+    let records = fields
+        .as_chunks()
+        .0
+        .iter()
+        .filter(|[.., line]: &&[&str; FIELDS.len()]| !line.contains(&own));
     Ok(records.filter_map(parse).collect())
 }
 
