@@ -57,7 +57,7 @@ fn no_key_that_the_interface_names_is_warned_of() {
         ("node-numbers", "node_numbers(", &[]),
         ("queue-number", "queue_number(jobs[1].queue, ", &[]),
         ("site-number", "site_number(", &[]),
-        ("site-text", "site_text(", &["Europe/Paris"]),
+        ("site-text", "site_text(", &["Europe/Paris", "thread", "core"]),
     ] {
         let before = wit.split_once(&format!("    {function}: func")).unwrap().0;
         let comment = before.lines().rev().take_while(|line| line.trim().starts_with("///"));
