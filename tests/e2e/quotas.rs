@@ -52,7 +52,7 @@ fn a_mistake_is_named_with_its_place_and_fix() {
     ] {
         plan_under(file.to_string(), "UTC").complains(2, words);
     }
-    plan_under("{}", "Europe/Pariss").complains(2, "such as \"Europe/Paris\"");
+    plan_under("{}", "Europe/Pariss").complains(2, "did you mean \"Europe/Paris\"");
 }
 
 #[test]
