@@ -7,7 +7,10 @@ use crate::support::eventually;
 /// A daemon for which all that `squeue` prints goes through `sed` with this script.
 fn misinformed(script: &str) -> Daemon {
     let mut daemon = Daemon::stopped(PLACE);
-    let line = format!("#!/bin/sh\n{} \"$@\" 2>&1 | sed '{script}'", sh("command -v squeue"));
+    let squeue = sh("command -v squeue");
+    // The list of parsers is printed as an error.
+    let merge = r#"[ "$1" != --json=list ] || exec 2>&1"#;
+    let line = format!("#!/bin/sh\n{{ {merge}; {squeue} \"$@\"; }} | sed '{script}'");
     let folder = daemon.write("squeue", line).path("").display().to_string();
     sh(&format!("chmod 777 {folder} {folder}/squeue"));
     let mut command = daemon.serve();
