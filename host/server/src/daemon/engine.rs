@@ -29,11 +29,14 @@ impl Daemon {
         if matches!(self.engine(), Some(Engine::Slurm(_))) {
             self.controller.await_starts();
         }
-        // Every start passes through this, so it is not worth a line in the log.
-        let silence = self.engine().map(|engine| format!("{} has not answered yet", engine.name()));
-        self.shared.status().troubles.set(Trouble::Engine, silence);
+        self.shared.status().troubles.set(Trouble::Engine, self.silence());
         self.shared.advance();
         self.write();
+    }
+
+    /// Every start passes through this trouble, so it is not worth a line in the log.
+    fn silence(&self) -> Option<String> {
+        self.engine().map(|engine| format!("{} has not answered yet", engine.name()))
     }
 
     pub(super) fn on_news(&mut self, news: News) {
@@ -84,7 +87,13 @@ impl Daemon {
         let is_current = problem.is_none();
         self.outside.set_current(is_current);
         self.shared.set_trouble(Trouble::Standby, None);
-        if self.shared.set_trouble(Trouble::Engine, problem) && is_current {
+        let was_silent =
+            self.shared.status().troubles.get(Trouble::Engine) == self.silence().as_ref();
+        if was_silent && is_current {
+            self.shared.status().troubles.set(Trouble::Engine, None);
+            self.shared.advance();
+        }
+        if (self.shared.set_trouble(Trouble::Engine, problem) || was_silent) && is_current {
             self.pace.hasten();
         }
     }

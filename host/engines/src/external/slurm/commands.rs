@@ -19,6 +19,8 @@ const STEERING: [&str; 8] =
 
 /// Slurm's commands give up on their controller long before this, unless they hang themselves.
 const PATIENCE: Duration = Duration::from_secs(120);
+/// `squeue` takes over a millisecond to turn a job into JSON.
+const PATIENCE_PER_JOB: Duration = Duration::from_millis(10);
 
 /// Without accounting, 24.11 turns down about every second change of partition as "temporarily
 /// unavailable", before it has changed anything. The next try is as likely to pass as the first.
@@ -55,14 +57,11 @@ fn output_within(command: &mut Command, patience: Duration) -> io::Result<Output
     })
 }
 
-fn output<T: AsRef<OsStr>>(program: &'static str, arguments: &[T]) -> Result<Output, Error> {
-    output_from(program, arguments, Stdio::null())
-}
-
 fn output_from<T: AsRef<OsStr>>(
     program: &'static str,
     arguments: &[T],
     input: Stdio,
+    patience: Duration,
 ) -> Result<Output, Error> {
     if ONLY_QUERIES.load(Ordering::SeqCst) && !is_query(program, arguments) {
         return Err(Error::NoQuery(program));
@@ -75,7 +74,7 @@ fn output_from<T: AsRef<OsStr>>(
     }
     // Otherwise the list of an array's tasks is cut short, and times are local.
     command.env("SLURM_BITSTR_LEN", "0").env("SLURM_TIME_FORMAT", "%s");
-    output_within(command.args(arguments).stdin(input), PATIENCE)
+    output_within(command.args(arguments).stdin(input), patience)
         .map_err(|cause| Error::CannotRun { program, cause })
 }
 
@@ -84,7 +83,17 @@ pub(super) fn run<T: AsRef<OsStr>>(
     program: &'static str,
     arguments: &[T],
 ) -> Result<String, Error> {
-    let output = output(program, arguments)?;
+    run_over(0, program, arguments)
+}
+
+/// As [`run`], for a command that prints the JSON of so many jobs.
+pub(super) fn run_over<T: AsRef<OsStr>>(
+    jobs: usize,
+    program: &'static str,
+    arguments: &[T],
+) -> Result<String, Error> {
+    let patience = PATIENCE + PATIENCE_PER_JOB.mul_f64(jobs as f64);
+    let output = output_from(program, arguments, Stdio::null(), patience)?;
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).into());
     }
@@ -94,7 +103,7 @@ pub(super) fn run<T: AsRef<OsStr>>(
 
 /// Both streams, however the program ended.
 pub(super) fn all_that_it_says(program: &'static str, arguments: &[&str]) -> Result<String, Error> {
-    let Output { stdout, stderr, .. } = output(program, arguments)?;
+    let Output { stdout, stderr, .. } = output_from(program, arguments, Stdio::null(), PATIENCE)?;
     Ok(String::from_utf8_lossy(&[stdout, stderr].concat()).into())
 }
 
@@ -104,7 +113,7 @@ pub(super) fn script(script: String) -> Result<String, Error> {
     let (input, mut feed) = io::pipe().map_err(cannot_run)?;
     let feeder = move || feed.write_all(script.as_bytes());
     std::thread::Builder::new().spawn(feeder).map_err(cannot_run)?;
-    let Output { stderr, .. } = output_from::<&str>("scontrol", &[], input.into())?;
+    let Output { stderr, .. } = output_from::<&str>("scontrol", &[], input.into(), PATIENCE)?;
     Ok(String::from_utf8_lossy(&stderr).into())
 }
 

@@ -52,15 +52,16 @@ impl Dialect {
         parser.map(Self::Pinned).ok_or_else(|| Error::UnknownVersion(excerpt(version, 40)))
     }
 
-    /// The jobs with these ids, or with none given all. Versions before 24.05 may give all anyway.
-    pub(super) fn jobs(self, ids: &[u32]) -> Result<Vec<JobRecord>, Error> {
+    /// The jobs with these ids, or with none given all, of which there are about `total`.
+    /// Versions before 24.05 may give all anyway.
+    pub(super) fn jobs(self, ids: &[u32], total: usize) -> Result<Vec<JobRecord>, Error> {
         let mut arguments = vec!["--json".to_owned()];
         if let Self::Pinned(parser) = self {
             arguments = vec![format!("--json={parser}"), "--states=all".into(), "--all".into()];
             let ids = Vec::from_iter(ids.iter().map(u32::to_string));
             arguments.extend((!ids.is_empty()).then(|| format!("--jobs={}", ids.join(","))));
         }
-        Ok(read::<Jobs>("squeue", &run("squeue", &arguments)?)?.jobs)
+        Ok(read::<Jobs>("squeue", &commands::run_over(total, "squeue", &arguments)?)?.jobs)
     }
 
     pub(super) fn nodes(self) -> Result<Vec<NodeRecord>, Error> {

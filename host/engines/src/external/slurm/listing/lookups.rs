@@ -11,13 +11,15 @@ use crate::external::slurm::commands::run;
 /// A longer chain of parents is taken for a loop.
 const DEPTH_MAX: usize = 64;
 
+type Groups = Option<Vec<String>>;
+
 /// `None` is the answer where a lookup has failed.
 #[derive(Debug, Default)]
 pub struct Lookups {
     /// Its name in the accounting database, if there is one.
     cluster: Option<String>,
     /// By user and group at submission.
-    groups: RefCell<HashMap<(u32, u32), Option<Vec<String>>>>,
+    groups: RefCell<HashMap<(u32, u32), Groups>>,
     /// By account. The root's is empty.
     parents: RefCell<HashMap<String, Option<String>>>,
     /// A line of `NAME|FLAG,FLAG` for each QOS.

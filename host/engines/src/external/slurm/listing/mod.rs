@@ -108,11 +108,12 @@ impl Reader {
                 || jobs.get(id).is_none_or(|job| is_refresh && changes_unseen(job))
         };
         let stale = Vec::from_iter(summaries.keys().copied().filter(is_stale));
+        let read = |ids| dialect.jobs(ids, summaries.len());
         let records = match stale.len() {
             0 => Vec::new(),
             // Asking for one job is an error if Slurm has just forgotten it.
-            1..=IDS_MAX => dialect.jobs(&stale).or_else(|_| dialect.jobs(&[]))?,
-            _ => dialect.jobs(&[])?,
+            1..=IDS_MAX => read(&stale).or_else(|_| read(&[]))?,
+            _ => read(&[])?,
         };
         for id in &stale {
             jobs.remove(id);
