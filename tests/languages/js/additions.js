@@ -99,7 +99,8 @@ function review(submission) {
 }
 
 /**
- * Has these functions answer in place of the hooks' own, wherever the fact `probe` is set.
+ * Has these functions answer in place of the hooks' own, wherever the fact `probe` is "é".
+ * `plugin check` gives it other values.
  * @param {Record<string, any>} hooks
  */
 export function probe({ defer, select, admit }) {
@@ -110,6 +111,6 @@ export function probe({ defer, select, admit }) {
   ]) {
     const own = hook[probing.name];
     hook[probing.name] = (/** @type {unknown[]} */ ...values) =>
-      (cluster.siteText("fact.probe") ? probing : own)(...values);
+      (cluster.siteText("fact.probe") === "é" ? probing : own)(...values);
   }
 }
