@@ -266,3 +266,13 @@ impl Board {
         counters.breach(account, size, Window::lasting(hold.window.start - 1, 1))
     }
 }
+
+#[cfg(test)]
+impl Board {
+    /// The slots that a plain job sees.
+    pub(crate) fn slots(&mut self) -> Vec<String> {
+        let Planner { bookings, workspace, .. } = &mut self.planner;
+        let (view, _) = workspace.view(bookings, crate::jobs::role::Role::plain(), Sight::Usual);
+        view.slots.outline()
+    }
+}

@@ -1,5 +1,6 @@
 //! The slot set as a `place` policy sees it. Every booking is checked here.
 
+mod base;
 mod bookings;
 mod fit;
 mod host;

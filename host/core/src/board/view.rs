@@ -9,12 +9,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::base::{self, Base};
 use super::bookings::{Bookings, Hold};
 use crate::jobs::role::{Role, SharingRule};
 use crate::quota::AccountId;
 use crate::slots::{ResumePoints, Search, SlotSet};
-use crate::state::entry::Entry;
-use crate::{FOREVER, JobId, JobState, Time, UnitSet, Window};
+use crate::{FOREVER, JobId, Time, UnitSet, Window};
 
 /// What jobs compete for: the cluster, or the containers of one name.
 #[derive(Debug, Default)]
@@ -55,34 +55,20 @@ impl Arena {
 
     fn rebuild(&mut self, index: usize, bookings: &Bookings) {
         let (state, view) = (&*bookings.state, &mut self.views[index]);
-        view.slots.reset(state.now);
         view.forget();
         view.has_overlaps = false;
         view.edges_seen = None;
         let holds =
             |jobs: &[JobId]| jobs.iter().filter_map(|&job| bookings.hold(job)).collect::<Vec<_>>();
-        let mut contested = Vec::new();
-        if self.name.is_some() {
+        let mut contested = if self.name.is_some() {
+            view.slots.reset(state.now);
             view.close_outside(&holds(&self.containers), state.cluster.units().into(), state.now);
-            contested = holds(&self.fixed);
+            holds(&self.fixed)
         } else {
+            view.base.lay(&mut view.slots, state);
             view.slots.reserve(if index == 0 { state.indexes.queued().len() } else { 0 });
-            let plain = bookings.fixed().rev().filter_map(|hold| {
-                let Entry { job, role, .. } = hold.entry;
-                // An eviction brings a job's end forward, and so out of order.
-                if role.is_none()
-                    && matches!(job.state, JobState::Running(_))
-                    && !state.evictions.is_leaving(&job.id)
-                {
-                    return Some((&hold.booking.units, hold.window.end));
-                }
-                if hold.entry.role().inner.is_none() {
-                    contested.push(hold);
-                }
-                None
-            });
-            view.slots.hold_until(plain);
-        }
+            base::others(bookings)
+        };
         contested.retain(|hold| view.sees(hold.entry.role()));
         let outages =
             state.outages.iter().map(|outage| (&outage.units, outage.window.since(state.now)));
@@ -120,6 +106,7 @@ pub(super) struct View {
     /// The sharing rules under which held units count as free.
     pub(super) borrowed: Vec<SharingRule>,
     pub(super) slots: SlotSet,
+    base: Base,
     pub(super) search: Search,
     /// Like the search's own, but for starts that also keep within an account's quotas.
     pub(super) within_quota: HashMap<AccountId, ResumePoints>,
@@ -133,10 +120,11 @@ pub(super) struct View {
 }
 
 impl View {
-    pub(super) fn new(borrowed: Vec<SharingRule>, slots: SlotSet) -> Self {
+    pub(super) fn new(slots: SlotSet) -> Self {
         Self {
-            borrowed,
+            borrowed: Vec::new(),
             slots,
+            base: Base::default(),
             search: Search::default(),
             within_quota: HashMap::default(),
             applied: None,
@@ -144,6 +132,11 @@ impl View {
             edges_seen: None,
             last_used: 0,
         }
+    }
+
+    /// A view that nobody needs any more, for other jobs or another cycle.
+    pub(super) fn reused(self, borrowed: Vec<SharingRule>) -> Self {
+        Self { borrowed, applied: None, ..self }
     }
 
     fn forget(&mut self) {

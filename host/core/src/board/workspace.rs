@@ -17,6 +17,8 @@ use crate::state::entry::Entry;
 const VIEW_CELLS_MAX: usize = 1 << 20;
 const VIEWS_MIN: usize = 8;
 const VIEWS_MAX: usize = 1024;
+/// In bookings.
+const SHORT_PLAN: usize = 8;
 
 /// Whether a job sees the running besteffort jobs, which it could otherwise have evicted.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,7 +31,7 @@ pub(super) enum Sight {
 pub(crate) struct Workspace {
     outside: Arena,
     containers: HashMap<Arc<str>, Arena>,
-    /// Views of earlier cycles, for their memory alone.
+    /// Views of earlier cycles, for their memory and their bases.
     spare: Vec<View>,
     view_count: usize,
     uses: u64,
@@ -61,7 +63,7 @@ impl Workspace {
             Some(index) => index,
             None => {
                 let borrowed = borrowed().cloned().collect();
-                let view = View::new(borrowed, self.unused_slots(bookings));
+                let view = self.unused_view(bookings).reused(borrowed);
                 let views = &mut arena(&mut self.outside, &mut self.containers, &role.inner).views;
                 views.push(view);
                 views.len() - 1
@@ -91,10 +93,13 @@ impl Workspace {
         self.note(hold.entry);
         let Arena { planned, sharing_rules, views, .. } =
             arena(&mut self.outside, &mut self.containers, &hold.entry.role().inner);
-        // The view that found the booking is likely to be asked for next, too.
+        // In a long plan, the view that found the booking is likely to be asked for next, too. The last
+        // booking of a short one is much of its cost, and no view need ever hold it.
         let is_in_use =
             |view: &&mut View| view.last_used == self.uses && view.applied == Some(planned.len());
-        if let Some(view) = views.iter_mut().find(is_in_use) {
+        if planned.len() >= SHORT_PLAN
+            && let Some(view) = views.iter_mut().find(is_in_use)
+        {
             view.add(hold, sharing_rules);
             view.applied = Some(planned.len() + 1);
         }
@@ -190,7 +195,7 @@ impl Workspace {
         }
     }
 
-    fn unused_slots(&mut self, bookings: &Bookings) -> SlotSet {
+    fn unused_view(&mut self, bookings: &Bookings) -> View {
         let state = &bookings.state;
         let most =
             (VIEW_CELLS_MAX / state.cluster.all_cells().len() as usize).clamp(VIEWS_MIN, VIEWS_MAX);
@@ -199,7 +204,7 @@ impl Workspace {
         }
         self.view_count += 1;
         let new = || SlotSet::new(Arc::clone(&state.cluster), state.now, state.demands.bitmaps());
-        self.spare.pop().map_or_else(new, |view| view.slots)
+        self.spare.pop().unwrap_or_else(|| View::new(new()))
     }
 
     /// Half of them go at once, since finding them takes a walk through all arenas.

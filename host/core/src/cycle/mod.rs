@@ -163,7 +163,7 @@ impl Draft {
 }
 
 impl Scheduler {
-    /// Plans the waiting jobs afresh. Nothing starts, is paused or is noted until the cycle is
+    /// Plans all the waiting jobs again. Nothing starts, is paused or is noted until the cycle is
     /// [committed](Self::commit); but jobs whose dependencies can never be met are cancelled,
     /// placeholders are released, and reservations that have lost units get others.
     pub fn cycle(&mut self, now: Time, policies: &mut Policies, scope: Scope) -> Cycle {

@@ -213,7 +213,7 @@ pub struct Scheduler {
     pub(crate) unobserved: Vec<Observation>,
     /// What an interruption has kept from an observer, by its policy set and its name.
     pub(crate) unheard: BTreeMap<(usize, Arc<str>), Vec<Observation>>,
-    /// The last cycle's slot set, for its memory alone.
+    /// The last cycle's slot set, which the next one carries over.
     pub(crate) workspace: Option<Workspace>,
     pub(crate) wake_ups: WakeUps,
 }

@@ -30,9 +30,7 @@ impl Scheduler {
             return Ok(());
         }
         self.charge(id, units, Window { start, end: at }, part);
-        if let JobState::Running(booking) = &mut self.state_mut().entry_mut(id).job.state {
-            booking.units = kept.clone();
-        }
+        self.state_mut().rebook(id, |booking| booking.units = kept.clone());
         self.effects.push(Effect::Shrunk(id, kept));
         Ok(())
     }

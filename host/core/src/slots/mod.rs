@@ -7,6 +7,7 @@
 //! before any bit is read.
 
 mod cell_bits;
+mod journal;
 mod pages;
 mod resume;
 mod search;
@@ -17,6 +18,7 @@ mod timeline;
 
 use std::sync::Arc;
 
+pub(crate) use journal::Journal;
 pub(crate) use resume::ResumePoints;
 pub(crate) use search::Search;
 
@@ -60,6 +62,7 @@ pub(crate) struct SlotSet {
     partly_held: Vec<u32>,
     /// Room for the words that a change touches, and their bits.
     whole_words: Vec<(usize, u64)>,
+    journal: Journal,
 }
 
 impl SlotSet {
@@ -99,6 +102,7 @@ impl SlotSet {
             timelines: vec![Timeline::default(); cells.len() as usize],
             partly_held: Vec::new(),
             whole_words: Vec::new(),
+            journal: Journal::default(),
             cluster,
             bitmaps,
             tallied,
@@ -109,10 +113,41 @@ impl SlotSet {
 
     /// Frees everything and starts at `now`, keeping the memory.
     pub(crate) fn reset(&mut self, now: Time) {
+        self.journal.give_up();
         self.pages.reset(now, &self.idle_row, self.idle_tally);
         for cell in self.partly_held.drain(..) {
             self.timelines[cell as usize].clear();
         }
+    }
+
+    pub(crate) fn now(&self) -> Time {
+        self.pages.now()
+    }
+
+    /// Drops what is before `now`.
+    pub(crate) fn advance(&mut self, now: Time) {
+        self.pages.advance(now);
+    }
+
+    /// Joins the slots on both sides of an instant, at which no hold begins or ends.
+    pub(crate) fn merge(&mut self, edge: Time) {
+        self.pages.merge(edge);
+    }
+
+    /// From here on it notes what is done to it, up to so many windows.
+    pub(crate) fn begin_journal(&mut self, room: usize) {
+        self.journal.begin(room);
+    }
+
+    /// Ends the journal, and returns it if it is whole.
+    pub(crate) fn take_journal(&mut self) -> Option<Journal> {
+        self.journal.is_whole().then(|| std::mem::take(&mut self.journal))
+    }
+
+    /// Hands a journal back, for its memory alone.
+    pub(crate) fn put_journal(&mut self, journal: Journal) {
+        self.journal = journal;
+        self.journal.give_up();
     }
 
     /// Makes room for about this many more slots.
@@ -130,6 +165,7 @@ impl SlotSet {
 
     /// Holds units that are free throughout the window.
     pub(crate) fn hold(&mut self, units: &UnitSet, window: Window) {
+        self.journal.on_hold(units, window);
         self.change(Change::Hold, units, window);
     }
 
@@ -173,6 +209,7 @@ impl SlotSet {
 
     /// Undoes one [`Self::hold`].
     pub(crate) fn release(&mut self, units: &UnitSet, window: Window) {
+        self.journal.on_release(units, window);
         self.change(Change::Release, units, window);
     }
 
@@ -194,6 +231,7 @@ impl SlotSet {
 
     /// Makes a slot start at each end of the window.
     pub(crate) fn split(&mut self, window: Window) {
+        self.journal.on_cut(window);
         self.pages.cut(window);
     }
 
@@ -288,11 +326,15 @@ impl SlotSet {
                     if timeline.is_unused() {
                         partly_held.push(cell);
                     }
+                    timeline.advance(pages.now());
                     let mut cell_bits = CellBits { cluster, bitmaps, pages, cell, change };
                     timeline.update(window, |during, held| {
                         let slots = if during == window { Some(slots) } else { None };
                         cell_bits.update(during, slots, held, &portion);
                     });
+                    if change == Change::Release {
+                        timeline.merge(pages.now());
+                    }
                 }
             }
         });

@@ -113,6 +113,8 @@ pub(super) struct Pages {
     #[expect(clippy::vec_box, reason = "a new page moves all later ones, which must be cheap")]
     pages: Vec<Box<Page>>,
     bits: Vec<u64>,
+    /// Those of slots and pages that are gone.
+    spare_rows: Vec<usize>,
     row_words: usize,
     slot_count: usize,
 }
@@ -128,6 +130,7 @@ impl Pages {
     /// Leaves one endless slot.
     pub(super) fn reset(&mut self, now: Time, row: &[u64], tally: Tally) {
         self.bits.clear();
+        self.spare_rows.clear();
         (0..3).for_each(|_| self.bits.extend_from_slice(row));
         self.starts.clear();
         self.starts.push(now);
@@ -184,6 +187,46 @@ impl Pages {
 
     pub(super) fn slot_count(&self) -> usize {
         self.slot_count
+    }
+
+    /// Drops the slots that are over at `now`, and makes the first begin then.
+    pub(super) fn advance(&mut self, now: Time) {
+        let Position { page, index } = self.locate(now);
+        for _ in 0..page {
+            self.remove(0, 0..self.pages[0].len);
+        }
+        if index > 0 {
+            self.remove(0, 0..index);
+        }
+        (self.starts[0], self.pages[0].starts[0]) = (now, now);
+    }
+
+    /// Drops the slot that starts at `edge`, if one does. It is not the first, and is like the one before.
+    pub(super) fn merge(&mut self, edge: Time) {
+        let slot = self.locate(edge);
+        if self.start(slot) == edge {
+            self.remove(slot.page, slot.index..slot.index + 1);
+        }
+    }
+
+    fn remove(&mut self, number: usize, indexes: Range<usize>) {
+        let page = &mut *self.pages[number];
+        self.spare_rows.extend(&page.rows[indexes.clone()]);
+        self.slot_count -= indexes.len();
+        if indexes.len() == page.len {
+            self.spare_rows.extend([page.summary, page.veil]);
+            self.starts.remove(number);
+            self.pages.remove(number);
+            return;
+        }
+        page.starts.copy_within(indexes.end..page.len, indexes.start);
+        page.tallies.copy_within(indexes.end..page.len, indexes.start);
+        page.rows.copy_within(indexes.end..page.len, indexes.start);
+        page.truncate(page.len - indexes.len());
+        if indexes.start == 0 {
+            self.starts[number] = page.starts[0];
+            self.summarise(number);
+        }
     }
 
     /// The slot that holds an instant, which is not before the first slot.
@@ -311,6 +354,10 @@ impl Pages {
                     column[page.summary] &= !mask;
                     let rows = if changed.len() == all.len() { &[page.veil] } else { changed };
                     rows.iter().for_each(|&row| column[row] &= !mask);
+                } else if changed.len() == all.len() {
+                    all.iter()
+                        .chain([&page.veil, &page.summary])
+                        .for_each(|&row| column[row] |= mask);
                 } else {
                     let veil = std::mem::replace(&mut column[page.veil], u64::MAX);
                     all.iter().for_each(|&row| column[row] &= veil);
@@ -376,18 +423,25 @@ impl Pages {
         self.pages[number].truncate(HALF);
         self.starts.insert(number + 1, upper.starts[0]);
         self.pages.insert(number + 1, upper);
-        for page in &self.pages[number..number + 2] {
-            let row = |start: usize| start..start + self.row_words;
-            self.bits.copy_within(row(page.veil), page.summary);
-            for &slot in &page.rows[..HALF] {
-                let rows = self.bits.get_disjoint_mut([row(page.summary), row(slot)]);
-                let [summary, slot] = rows.expect("rows never overlap");
-                bits::intersect(summary, slot);
-            }
+        self.summarise(number);
+        self.summarise(number + 1);
+    }
+
+    fn summarise(&mut self, number: usize) {
+        let (page, row) = (&*self.pages[number], |start: usize| start..start + self.row_words);
+        self.bits.copy_within(row(page.veil), page.summary);
+        for &slot in &page.rows[..page.len] {
+            let rows = self.bits.get_disjoint_mut([row(page.summary), row(slot)]);
+            let [summary, slot] = rows.expect("rows never overlap");
+            bits::intersect(summary, slot);
         }
     }
 
     fn copy_row(&mut self, row: usize) -> usize {
+        if let Some(spare) = self.spare_rows.pop() {
+            self.bits.copy_within(row..row + self.row_words, spare);
+            return spare;
+        }
         self.bits.extend_from_within(row..row + self.row_words);
         self.bits.len() - self.row_words
     }

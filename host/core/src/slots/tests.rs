@@ -275,3 +275,17 @@ proptest! {
         check(groups, requests, running, outages, steps);
     }
 }
+
+impl SlotSet {
+    /// A line for each slot: its start, its tally, its bits and its free units.
+    pub(crate) fn outline(&self) -> Vec<String> {
+        let line = |(start, tally): (Time, super::Tally)| {
+            let window = Window::lasting(start, 1);
+            let stretch = self.pages.stretches(self.pages.slots_of(window)).next().unwrap();
+            let mut row = self.idle_row.clone();
+            self.pages.intersect(&stretch, 0, &mut row);
+            format!("{start}: {tally:?} {row:x?} {}", self.free(window))
+        };
+        self.pages.tallies().map(line).collect()
+    }
+}

@@ -29,6 +29,34 @@ impl Timeline {
         self.held.clear();
     }
 
+    /// Drops the steps that are over at `now`.
+    #[inline]
+    pub(super) fn advance(&mut self, now: Time) {
+        if self.starts.get(1).is_some_and(|&second| second <= now) {
+            let over = self.begun_by(now) - 1;
+            self.starts.drain(..over);
+            self.held.drain(..over);
+        }
+    }
+
+    /// Joins the steps that hold the same. A step may begin only where a slot does, and the slots may be merged too.
+    pub(super) fn merge(&mut self, now: Time) {
+        let mut kept = 1;
+        for step in 1..self.starts.len() {
+            if self.held[step] != self.held[kept - 1] {
+                self.starts[kept] = self.starts[step];
+                self.held.swap(kept, step);
+                kept += 1;
+            }
+        }
+        self.starts.truncate(kept);
+        self.held.truncate(kept);
+        if self.held[0].is_empty() {
+            // The first step stays, to show that the timeline is in use.
+            self.starts[0] = self.starts[0].min(now);
+        }
+    }
+
     /// The units held at any time in the window.
     #[inline]
     pub(super) fn held(&self, window: Window) -> Portion {

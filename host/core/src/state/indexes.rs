@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::entries::Entries;
 use super::entry::Entry;
+use super::run_log::RunLog;
 use super::validate::{ensure, ensure_same};
 use crate::jobs::tasks::Arrival;
 use crate::{Broken, Invariant, Job, JobId, JobState, Symbol, Time};
@@ -21,6 +22,7 @@ pub(crate) struct Indexes {
     waiting_reservations: usize,
     /// By the user's symbol.
     live_by_user: Vec<u32>,
+    run_log: RunLog,
 }
 
 impl Indexes {
@@ -69,6 +71,10 @@ impl Indexes {
         self.live_by_user.get(user.0 as usize).copied().unwrap_or(0)
     }
 
+    pub(crate) fn run_log(&self) -> &RunLog {
+        &self.run_log
+    }
+
     /// Lists a job as it now stands, or takes it off.
     pub(super) fn update(&mut self, entry: &Entry, is_listed: bool) {
         if let Some(key) = queue_key(&entry.job) {
@@ -82,7 +88,10 @@ impl Indexes {
         let Job { id, state, .. } = &entry.job;
         match state {
             JobState::Waiting | JobState::Held => {}
-            JobState::Running(booking) => list(&mut self.booked, (booking.end(), *id), is_listed),
+            JobState::Running(booking) => {
+                list(&mut self.booked, (booking.end(), *id), is_listed);
+                self.run_log.record(entry, is_listed);
+            }
             JobState::Reserved(booking) => {
                 list(&mut self.booked, (booking.end(), *id), is_listed);
                 list(&mut self.reserved, (booking.end(), *id), is_listed);

@@ -10,6 +10,7 @@ mod indexes;
 pub(crate) mod paused;
 mod restore;
 pub(crate) mod retry_pauses;
+pub(crate) mod run_log;
 mod sizings;
 mod submission;
 pub(crate) mod symbols;
@@ -359,7 +360,7 @@ impl State {
         self.evictions.postpone(id, shift);
     }
 
-    /// Changes the times of a running job's booking.
+    /// Changes a running job's booking.
     pub(crate) fn rebook(&mut self, id: JobId, change: impl FnOnce(&mut Booking)) {
         let entry = self.entries.get_mut(&id).expect("the job was looked up first");
         self.indexes.update(entry, false);

@@ -1,5 +1,6 @@
 //! Tests of the whole state machine, with small native policies. Every step is validated.
 
+mod carrying;
 mod containment;
 mod damage;
 mod dependencies;

@@ -21,16 +21,16 @@ const TYPES: [(&str, &str); 7] = [
 ];
 
 /// Hands out small numbers from one large one.
-struct Dice(u64);
+pub(super) struct Dice(pub(super) u64);
 
 impl Dice {
-    fn below(&mut self, limit: u64) -> u64 {
+    pub(super) fn below(&mut self, limit: u64) -> u64 {
         let number = self.0 % limit;
         self.0 /= limit;
         number
     }
 
-    fn one_of<T: Clone>(&mut self, items: &[T]) -> T {
+    pub(super) fn one_of<T: Clone>(&mut self, items: &[T]) -> T {
         items[self.below(items.len() as u64) as usize].clone()
     }
 }
@@ -71,8 +71,7 @@ fn step(it: &mut Fixture, next_id: u64, mut dice: Dice) {
     let (unit, later) = (dice.below(4) as u32, now + dice.one_of(&[0, 1, 10, 60]));
     let event = match dice.below(40) {
         0..10 => {
-            it.cycle_for(later, dice.one_of(&[Scope::Starts, Scope::Forecast]));
-            return;
+            return it.cycle_as_from_scratch(later, dice.one_of(&[Scope::Starts, Scope::Forecast]));
         }
         10..19 => {
             let queue = dice.one_of(&["default", "default", "owner"]);
