@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::process::Command;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -189,62 +188,4 @@ fn retries_are_capped_and_a_job_that_fails_at_once_pauses_between_them() {
     daemon.explained("1", "retry-pause");
     daemon.ok(&["wait", &daemon.submit(&[], &["true"])]);
     assert!(daemon.json(&["jobs"])[0]["attempts"].as_u64().unwrap() < 12);
-}
-
-/// Stands in for all of Slurm's commands, with one node and one job. It hangs while `hang` exists.
-const SLURM: &str = r#"#!/bin/sh
-while test -e hang; do mkdir -p hanging; sleep 0.05; done
-case ${0##*/} in
-sinfo) echo '{"nodes": [{"name": "n1", "partitions": ["main"], "state": "idle", "cpus": 2, "sockets": 1, "cores": 2}]}' ;;
-sbatch) for flag; do case $flag in --comment=*) echo "${flag#*=}" > tag ;; esac; done ;;
-scancel) mkdir -p cancelled ;;
-squeue)
-    test -s tag || exec echo '{}'
-    state=RUNNING; test -e cancelled && state=CANCELLED
-    printf '{"jobs": [{"job_id": 7, "job_state": "%s", "partition": "main", "user_id": %s, "comment": "%s", "start_time": %s}]}' \
-        $state "$(id -u)" "$(cat tag)" "$(date +%s)" ;;
-esac
-"#;
-
-/// A daemon whose first job runs on that Slurm.
-fn with_a_job_on_slurm() -> Daemon {
-    let mut daemon = Daemon::stopped("engine = { use = 'slurm', partition = 'main', poll = 1 }");
-    daemon.write("slurm", SLURM);
-    fs::set_permissions(daemon.path("slurm"), fs::Permissions::from_mode(0o755)).unwrap();
-    for name in ["sinfo", "squeue", "sbatch", "scancel", "scontrol"] {
-        symlink("slurm", daemon.path(name)).unwrap();
-    }
-    let mut serve = daemon.serve();
-    serve.env("PATH", format!("{}:/usr/bin:/bin", daemon.path("").display()));
-    daemon.start_as(serve);
-    eventually("Slurm answers", || daemon.http("GET /health", "").0 == 200);
-    daemon.submit(&[], &["true"]);
-    eventually("it is submitted", || daemon.read("tag").ends_with('\n'));
-    daemon
-}
-
-#[test]
-fn an_engine_that_hangs_holds_up_no_client() {
-    let mut daemon = with_a_job_on_slurm();
-    daemon.write("hang", "");
-    eventually("it hangs", || daemon.path("hanging").exists());
-    daemon.submit(&["--hold"], &["true"]);
-    daemon.ok(&["cancel", "1", "2"]);
-    assert_eq!(daemon.states(), "running cancelled");
-    daemon.stop_with(Signal::SIGTERM);
-}
-
-/// A limit on the size of the daemon's files fails its writes as a full disk does.
-#[test]
-fn with_a_full_disk_cancel_reaches_the_engine() {
-    let daemon = with_a_job_on_slurm();
-    let limit = |bytes: &str| {
-        let flags = [format!("--pid={}", daemon.pid()), format!("--fsize={bytes}:")];
-        assert!(Command::new("prlimit").args(flags).status().unwrap().success());
-    };
-    limit("0");
-    daemon.run(&["cancel", "1"]).complains(1, "The change is made");
-    eventually("Slurm is told", || daemon.path("cancelled").exists());
-    limit("unlimited");
-    daemon.reaches("cancelled");
 }

@@ -155,10 +155,12 @@ impl Check {
         if self.hooks.contains(&Hook::Defer) && !survey.has_started_a_job {
             findings.extend(shrink::first(histories, |scenario| prober.deferral(scenario))?);
         }
-        findings.extend(match shrink::first(histories, |scenario| prober.stall(scenario))? {
-            None => prober.overtaking(&generate::stream())?,
-            stall => stall,
-        });
+        if let Some(stall) = shrink::first(histories, |scenario| prober.stall(scenario))? {
+            // Such a history has thousands of cycles, and each would get a new instance below.
+            findings.push(stall);
+            return Ok(());
+        }
+        findings.extend(prober.overtaking(&generate::stream())?);
         prober.reporter.begin("comparing with new instances", 2 * count);
         findings.extend(shrink::first(histories, |scenario| prober.forgetfulness(scenario))?);
         Ok(())

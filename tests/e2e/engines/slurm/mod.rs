@@ -7,6 +7,7 @@ mod manual;
 mod order;
 mod place;
 mod size;
+mod trouble;
 mod versions;
 mod watch;
 
@@ -59,6 +60,18 @@ fn serve(config: &str) -> Daemon {
     let daemon = Daemon::with(config);
     sh(&format!("chmod 777 {}", daemon.path("").display()));
     daemon.has_health(200);
+    daemon
+}
+
+/// A daemon in `place` whose `squeue` is this script, in which `$real` is Slurm's.
+fn serve_with_squeue(script: &str) -> Daemon {
+    let mut daemon = Daemon::stopped(PLACE);
+    let script = format!("#!/bin/sh\nreal={}\n{script}", sh("command -v squeue"));
+    let folder = daemon.write("squeue", script).path("").display().to_string();
+    sh(&format!("chmod 777 {folder} {folder}/squeue"));
+    let mut command = daemon.serve();
+    command.env("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap()));
+    daemon.start_as(command);
     daemon
 }
 

@@ -1,22 +1,14 @@
 //! Other versions than the one that runs, played by a `squeue` that alters what the real one says.
 
-use super::{GATED, PLACE, sbatch, sh};
+use super::{GATED, sbatch, serve_with_squeue, sh};
 use crate::daemon::Daemon;
 use crate::support::eventually;
 
 /// A daemon for which all that `squeue` prints goes through `sed` with this script.
 fn misinformed(script: &str) -> Daemon {
-    let mut daemon = Daemon::stopped(PLACE);
-    let squeue = sh("command -v squeue");
     // The list of parsers is printed as an error.
     let merge = r#"[ "$1" != --json=list ] || exec 2>&1"#;
-    let line = format!("#!/bin/sh\n{{ {merge}; {squeue} \"$@\"; }} | sed '{script}'");
-    let folder = daemon.write("squeue", line).path("").display().to_string();
-    sh(&format!("chmod 777 {folder} {folder}/squeue"));
-    let mut command = daemon.serve();
-    command.env("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap()));
-    daemon.start_as(command);
-    daemon
+    serve_with_squeue(&format!("{{ {merge}; $real \"$@\"; }} | sed '{script}'"))
 }
 
 #[test]
