@@ -91,6 +91,7 @@ fn a_swap_and_a_try_warn_of_an_unknown_key_until_it_is_mended() {
 fn a_check_warns_once_of_an_unknown_key() {
     let folder = Folder::new();
     folder.write("p.lua", script("cluster.site_number('carbon')"));
-    let said = folder.run(&["plugin", "check", "p.lua", "--scenarios=1"]).exits(0).stderr;
+    let said =
+        folder.run(&["plugin", "check", "p.lua", "--scenarios=1", "--calls=50"]).exits(0).stderr;
     assert_eq!(said.matches("did you mean `fact.carbon`?").count(), 1, "{said}");
 }

@@ -168,6 +168,7 @@ fn a_copy_of_a_script_keeps_its_name_and_so_its_notes() {
         &copy,
         "--json",
         "--scenarios=1",
+        "--calls=50",
     ]);
     assert_eq!(column(&json!([report.json()]), "name"), "mine");
 }

@@ -276,7 +276,8 @@ fn a_layer_on_a_layer_costs_their_sum_whatever_the_links() {
 #[test]
 fn a_capture_has_what_tasks_share_once_and_plans_as_if_each_had_it() {
     let daemon = Daemon::with("[[cluster]]\nshape = 'node=1/core=3'");
-    daemon.submit(&[], &UNTIL_GO);
+    // The tasks that are planned behind it must leave room for those that start a second after it.
+    daemon.submit(&["-t", "10d"], &UNTIL_GO);
     let (label, frames) = ("x".repeat(16_000), json!({"group": "a", "link": "frame-by-frame"}));
     let job = json!({
         "command": &UNTIL_GO[1..], "folder": daemon.path(""), "labels": {"long": label},
