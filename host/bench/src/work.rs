@@ -1,5 +1,5 @@
-//! A guard against regressions that no busy machine can trip: the instructions of one cycle, as
-//! callgrind counts them.
+//! A guard against regressions that no busy machine can trip: the instructions of one cycle and of a
+//! replay, as callgrind counts them.
 
 use std::fs;
 use std::process::Command;
@@ -12,6 +12,11 @@ use crate::workload::Kind;
 const QUEUES: [u32; 2] = [1000, 10_000];
 /// Ten times the jobs may cost this many times the instructions. A quadratic path would cost 100.
 const GROWTH_MAX: f64 = 25.0;
+/// How many jobs run at once, in two replays that are otherwise the same.
+const RUNNING: [u32; 2] = [50, 1000];
+const REPLAYED: u32 = 3000;
+/// A slot set that is built anew in each cycle makes the second replay cost over ten times the first.
+const REPLAY_GROWTH_MAX: f64 = 3.0;
 
 /// Instructions for each job of the longer queue: what it takes, and about a quarter more.
 fn budget(kind: Kind) -> u64 {
@@ -45,22 +50,46 @@ pub(crate) fn run(lab: &Lab) -> Result<()> {
             excesses.push(kind.name());
         }
     }
+    let [few, many] = RUNNING.map(|running| replay_instructions(lab, running));
+    let growth = many? as f64 / few? as f64;
+    println!("replay: twenty times the running jobs take {growth:.1} times the instructions");
+    excesses.extend((growth > REPLAY_GROWTH_MAX).then_some("replay".into()));
     ensure!(excesses.is_empty(), "planning has become more work: {}", excesses.join(", "));
     Ok(())
 }
 
 fn instructions(lab: &Lab, kind: Kind, jobs: u32) -> Result<u64> {
     let scenario = lab.write("scenario.json", kind.scenario(jobs))?;
+    let (plan, total) = count(lab, &["plan", &scenario, "--on-failure=pause"])?;
+    ensure!(plan["unplanned"][0].is_null(), "{}: {}", kind.name(), plan["unplanned"][0]);
+    Ok(total)
+}
+
+/// A job comes every ten seconds, finds room at once, and ends well before its walltime.
+fn replay_instructions(lab: &Lab, running: u32) -> Result<u64> {
+    let row = |job: u32| {
+        let (submitted, runtime, cores) = (10 * job, 10 * running + job % 7, 1 + job % 11);
+        let walltime = 2 * runtime;
+        format!(
+            "{job} {submitted} 0 {runtime} {cores} -1 -1 {cores} {walltime} -1 1 1 1 1 1 1 -1 -1\n"
+        )
+    };
+    let rows = String::from_iter((1..=REPLAYED).map(row));
+    let log = lab.write("log.swf", format!("; MaxProcs: 8192\n{rows}"))?;
+    Ok(count(lab, &["simulate", &log, "--place=easy"])?.1)
+}
+
+/// What a command prints, and the instructions of its events and cycles.
+fn count(lab: &Lab, words: &[&str]) -> Result<(serde_json::Value, u64)> {
     let mut callgrind = Command::new("valgrind");
     callgrind
         .args(["--quiet", "--tool=callgrind", "--callgrind-out-file=counts"])
         .args(["--toggle-collect=*Scheduler::apply", "--toggle-collect=*Scheduler>::cycle"])
         .arg(&lab.binary)
-        .args(["plan", &scenario, "--json", "--limit=time=3600", "--on-failure=pause"]);
-    let plan: serde_json::Value =
-        serde_json::from_slice(&output(callgrind.current_dir(&lab.folder))?)?;
-    ensure!(plan["unplanned"][0].is_null(), "{}: {}", kind.name(), plan["unplanned"][0]);
+        .args(words)
+        .args(["--json", "--limit=time=3600"]);
+    let printed = serde_json::from_slice(&output(callgrind.current_dir(&lab.folder))?)?;
     let counts = fs::read_to_string(lab.folder.path().join("counts"))?;
     let total = counts.lines().find_map(|line| line.strip_prefix("totals: ")?.parse().ok());
-    total.filter(|&total| total > 0).context("callgrind saw no cycle")
+    Ok((printed, total.filter(|&total| total > 0).context("callgrind saw no cycle")?))
 }

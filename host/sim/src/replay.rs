@@ -101,7 +101,7 @@ impl Replay {
     pub fn of(
         setup: &ReplaySetup,
         policies: Policies,
-        on_start: impl FnMut(),
+        on_start: &mut dyn FnMut(),
     ) -> Result<Self, Stalled> {
         Self::audited(setup, policies, None, on_start)
     }
@@ -111,7 +111,7 @@ impl Replay {
         setup: &ReplaySetup,
         policies: Policies,
         auditor: Option<LogAuditor<'_>>,
-        on_start: impl FnMut(),
+        on_start: &mut dyn FnMut(),
     ) -> Result<Self, Stalled> {
         let mut log = Log { auditor, ..Log::new(setup, on_start) };
         let start = log.next_arrival().unwrap_or(setup.idle.origin());
@@ -168,7 +168,7 @@ impl Replay {
 }
 
 /// A log that is being replayed.
-struct Log<'a, F> {
+struct Log<'a> {
     records: &'a [Record],
     setup: &'a ReplaySetup,
     /// Indexes of the records still to come, the next one last.
@@ -178,11 +178,12 @@ struct Log<'a, F> {
     undated: Vec<Job>,
     replay: Replay,
     auditor: Option<LogAuditor<'a>>,
-    on_start: F,
+    /// With a type parameter, the whole replay would be compiled in its caller's crate, which is less optimised.
+    on_start: &'a mut dyn FnMut(),
 }
 
-impl<'a, F: FnMut()> Log<'a, F> {
-    fn new(setup: &'a ReplaySetup, on_start: F) -> Self {
+impl<'a> Log<'a> {
+    fn new(setup: &'a ReplaySetup, on_start: &'a mut dyn FnMut()) -> Self {
         let records = &setup.workload().records;
         let mut pending: Vec<usize> = (0..records.len()).collect();
         pending.sort_by_key(|&index| Reverse((records[index].submitted, index)));
@@ -213,7 +214,7 @@ impl<'a, F: FnMut()> Log<'a, F> {
     }
 }
 
-impl<F: FnMut()> Workload for Log<'_, F> {
+impl Workload for Log<'_> {
     type Error = Stalled;
 
     fn runtime(&self, job: &Job) -> Option<Seconds> {

@@ -122,8 +122,13 @@ impl Board {
         // The host found these units itself, so there is nothing of the policy's to check.
         let entry = self.call.unbooked(&self.state, &self.planner.bookings, job)?;
         self.state.entries.look_ahead(job);
-        self.offered = None;
-        let found = self.planner.earliest(entry, Sight::Usual, not_before, latest(not_after));
+        let is_asked_for = |&(offered_to, Offer { start, .. }, _): &(JobId, Offer, UnitSet)| {
+            (offered_to, start, Some(start)) == (job, not_before, not_after)
+        };
+        let offered =
+            self.offered.take().filter(is_asked_for).map(|(_, offer, units)| (offer, units));
+        let found = offered
+            .or_else(|| self.planner.earliest(entry, Sight::Usual, not_before, latest(not_after)));
         Ok(found.map(|(offer, units)| {
             self.planner.place(entry, offer, units);
             offer

@@ -96,7 +96,8 @@ pub(crate) fn saturated(amount: u64) -> u32 {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Cell {
     pub(crate) units: Span,
-    layout: u32,
+    /// Equal cells have the same.
+    pub(crate) layout: u32,
     group: u32,
     pub(crate) node: Option<NodeId>,
 }

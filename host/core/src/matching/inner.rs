@@ -2,9 +2,9 @@
 
 use super::vacancy::insert_locally;
 use super::{InnerBlocks, InnerNeed, InnerSource, Matcher, Vacancy};
-use crate::Span;
 use crate::cluster::{Cell, LevelId, saturated};
 use crate::resources::portion::Portion;
+use crate::{Cluster, Span};
 
 /// Where in a cell to look.
 #[derive(Clone, Copy)]
@@ -23,6 +23,16 @@ impl<'a> Room<'a> {
 
     fn within(self, scope: Span) -> Self {
         Self { scope, parent: None, ..self }
+    }
+}
+
+impl InnerSource {
+    /// Whether every unit of the cell is one of its blocks, and counts as one.
+    pub(super) fn is_each_unit_of(&self, cluster: &Cluster, cell: &Cell) -> bool {
+        let Self::Blocks(InnerBlocks { level, inside, .. }) = self else { return false };
+        let [run] = &cluster.layout(cell).runs[level.index()][..] else { return false };
+        let is_plain = inside.is_empty() && run.block_size == 1 && run.scale.is_none();
+        is_plain && run.units.len() == cell.units.len()
     }
 }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::inner::Room;
 use super::vacancy::insert_locally;
-use super::{Demand, Need, Quantity, Source, Vacancy};
+use super::{Demand, InnerSource, Need, Quantity, Source, Vacancy};
 use crate::cluster::saturated;
 use crate::resources::bits;
 use crate::resources::portion::Portion;
@@ -157,10 +157,7 @@ impl<'a, V: Vacancy> Matcher<'a, V> {
                 })
             }
             Source::Gathered { probe, source, .. } => {
-                self.each_cell(*probe, scope, most, |this, number, left| {
-                    let (cell, held) = (cluster.cell(number), this.held(number, taken));
-                    this.take_inside(source, left, Room::all_of(cell), &held)
-                })
+                self.gather_inside((*probe, source), most, scope, taken)
             }
             Source::Slots { parent: None, inside } => self.fill_slots(inside, most, scope, taken),
             Source::Slots { parent: Some(parent), inside } => {
@@ -171,6 +168,32 @@ impl<'a, V: Vacancy> Matcher<'a, V> {
                 gather(sources, most, |source, left| self.take(source, left, scope, taken))
             }
         }
+    }
+
+    /// A large request for cores takes most cells whole, and that needs no look inside.
+    fn gather_inside(
+        &mut self,
+        (probe, source): (usize, &InnerSource),
+        most: u64,
+        scope: Span,
+        taken: &UnitSet,
+    ) -> u64 {
+        let (cluster, picked_before, mut uniform) = (self.cluster, self.picks.len(), None);
+        self.each_cell(probe, scope, most, |this, number, left| {
+            let (cell, held) = (cluster.cell(number), this.held(number, taken));
+            let is_whole = held.is_empty()
+                && u64::from(cell.units.len()) <= left
+                && (uniform == Some(cell.layout) || source.is_each_unit_of(cluster, cell));
+            if !is_whole {
+                return this.take_inside(source, left, Room::all_of(cell), &held);
+            }
+            uniform = Some(cell.layout);
+            match this.picks[picked_before..].last_mut() {
+                Some(last) if last.end == cell.units.start => last.end = cell.units.end,
+                _ => this.picks.push(cell.units),
+            }
+            cell.units.len().into()
+        })
     }
 
     fn pick_whole(&mut self, cells: Span, taken: &UnitSet) -> bool {

@@ -60,6 +60,9 @@ impl Timeline {
     /// The units held at any time in the window.
     #[inline]
     pub(super) fn held(&self, window: Window) -> Portion {
+        if self.starts.last().is_none_or(|&last| last <= window.start) {
+            return Portion::default();
+        }
         let first = self.begun_by(window.start).saturating_sub(1);
         let steps = self.starts[first..].iter().zip(&self.held[first..]);
         let mut union = Portion::default();

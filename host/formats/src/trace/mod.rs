@@ -70,7 +70,7 @@ impl Format {
         if self == Self::Swf { 32 << 20 } else { 8 << 20 }
     }
 
-    fn parse(self, input: impl Read, pass: Pass) -> Result<Workload, TraceError> {
+    fn parse(self, input: &mut dyn Read, pass: Pass) -> Result<Workload, TraceError> {
         let input: &mut dyn BufRead = &mut Bounded::buffered(input, self.is_json());
         let workload = match self {
             Self::Swf => swf::parse(input, pass),
@@ -79,6 +79,11 @@ impl Format {
             Self::Jobs => history::parse(input, pass),
         };
         with_jobs(workload?, self.expectation())
+    }
+
+    /// How many bytes it has, unless it is past a limit.
+    fn measure(self, input: &mut dyn Read) -> io::Result<u64> {
+        io::copy(&mut Bounded::buffered(input, self.is_json()), &mut io::sink())
     }
 
     fn expectation(self) -> &'static str {
@@ -148,13 +153,12 @@ pub fn read_checked<E: From<Error>>(
     };
     // A pipe can be read only once.
     if path.is_file() {
-        let mut whole = Bounded::buffered(open()?, format.is_json());
-        let bytes = io::copy(&mut whole, &mut io::sink()).map_err(unreadable)?;
+        let bytes = format.measure(&mut open()?).map_err(unreadable)?;
         if bytes > format.unchecked_bytes_max() {
-            check(&format.parse(open()?, Pass::Check).map_err(bad)?)?;
+            check(&format.parse(&mut open()?, Pass::Check).map_err(bad)?)?;
         }
     }
-    Ok(format.parse(head.as_slice().chain(rest), Pass::Keep).map_err(bad)?)
+    Ok(format.parse(&mut head.as_slice().chain(rest), Pass::Keep).map_err(bad)?)
 }
 
 /// `sacct --json` and `squeue --json` have a list of `jobs`, as Batsim does.
@@ -188,7 +192,7 @@ mod tests {
             (Format::Sacct, widths.map(sacct).concat()),
             (Format::Batsim, format!(r#"{{"jobs": [{jobs}], "profiles": {profiles}}}"#)),
         ] {
-            let kept = format.parse(text.as_bytes(), Pass::Check).unwrap().records;
+            let kept = format.parse(&mut text.as_bytes(), Pass::Check).unwrap().records;
             assert_eq!(Vec::from_iter(kept.iter().map(|job| job.size.processors())), [Some(2)]);
         }
     }

@@ -98,9 +98,9 @@ pub(super) fn run(setup: &ReplaySetup, entrants: Vec<Entrant>) -> Result<Vec<Out
 fn replay(
     setup: &ReplaySetup,
     Entrant { label, active_policies }: Entrant,
-    on_start: impl FnMut(),
+    mut on_start: impl FnMut(),
 ) -> Outcome {
-    let replay = Replay::of(setup, active_policies.policies, on_start);
+    let replay = Replay::of(setup, active_policies.policies, &mut on_start);
     let policies =
         active_policies.loaded.iter().map(Cost::from).filter(|cost| cost.calls > 0).collect();
     match replay {
