@@ -38,7 +38,6 @@ pub(super) struct Move {
 /// order that is wanted. `None` if the span is too small for the queue.
 pub(super) fn renumber(places: &[Place], span: Span) -> Option<Vec<Move>> {
     let mut levels = kept(places, span);
-    let was_kept = levels.clone();
     let even = (span.high - span.low) / (SLACK * places.len().max(LENGTH_MIN) as i64);
     let step = even.max(2 * span.grain);
     let mut next = 0;
@@ -51,7 +50,12 @@ pub(super) fn renumber(places: &[Place], span: Span) -> Option<Vec<Move>> {
     for (position, index) in present.into_iter().enumerate() {
         urgency[index] = index.min(position);
     }
-    let changed = (0..places.len()).filter(|&index| levels[index] != was_kept[index]);
+    // One that is not kept may be there already, from a pass that ran out of updates.
+    let is_there = |index: usize| {
+        let both = places[index].zip(levels[index]);
+        both.is_some_and(|((present, _), level)| (0..span.grain).contains(&(level - present)))
+    };
+    let changed = (0..places.len()).filter(|&index| !is_there(index));
     let mut moves =
         Vec::from_iter(changed.filter_map(|index| {
             Some(Move { index, level: levels[index]?, urgency: urgency[index] })
@@ -117,8 +121,12 @@ fn spacing(
         (None, None) => (widest >= step).then(|| ((low + high + step * count) / 2, step)),
         (Some(_), None) => (widest >= step).then_some((ceiling - step, step)),
         (None, Some(below)) => (widest >= step).then_some((below + step * count, step)),
-        // A larger window must be left with more room, or it would soon be spread out again.
-        _ => (widest >= 2 * grain * count.isqrt()).then_some((ceiling - widest, widest)),
+        _ => {
+            // A window that is spread out must be left with more room, or it would soon be so again.
+            let is_gap = levels[window.clone()].iter().all(Option::is_none);
+            let least = 2 * grain * if is_gap { 1 } else { count.isqrt() };
+            (widest >= least).then_some((ceiling - widest, widest))
+        }
     }
 }
 
@@ -165,7 +173,7 @@ mod tests {
     fn a_steady_flow_costs_few_updates_for_each_job_wherever_it_enters() {
         type Entrance = fn(usize) -> usize;
         let entries: [(Entrance, usize); 4] =
-            [(|_| 299, 2), (|_| 0, 2), (|turn| turn * 7919 % 300, 3), (|_| 150, 8)];
+            [(|_| 299, 2), (|_| 0, 2), (|turn| turn * 7919 % 300, 3), (|_| 150, 10)];
         for (span, (entry, most)) in [WIDE, NARROW].iter().flat_map(|it| entries.map(|e| (it, e))) {
             let (mut places, mut updates) = (vec![None; 300], 0);
             for turn in 0..2000 {
@@ -187,7 +195,11 @@ mod tests {
             places.reverse();
             let moves = renumber(&places, span).unwrap();
             assert!(moves[..4].iter().all(|it| !(4..4996).contains(&it.index)));
-            assert!((0..20).any(|_| apply(&mut places, span, 600) == 0));
+            assert!((0..12).any(|_| apply(&mut places, span, 600) == 0));
+            for moved in [500, 2500, 4000] {
+                places.rotate_left(moved);
+                assert!((0..12).any(|_| apply(&mut places, span, 600) == 0), "{moved}");
+            }
         }
         assert_eq!(renumber(&[None; 9], Span { low: 5, high: 9, grain: 1 }), None);
     }
