@@ -17,7 +17,7 @@ fn published<T: DeserializeOwned>(name: &str) -> T {
 #[test]
 #[ignore = "needs ../shared"]
 fn published_listings_are_read() {
-    for version in ["24.05-v0.0.41", "25.11-v0.0.44"] {
+    for (version, has_h100) in [("24.05-v0.0.41", false), ("25.11-v0.0.44", true)] {
         let Jobs { jobs } = published(&format!("{version}-jobs"));
         assert!(jobs.iter().any(|job| job.is_pending() && job.time_limit.is_some()));
         assert!(matches!(jobs[0].outcome(), Some(Outcome::TimedOut | Outcome::Cancelled)));
@@ -29,6 +29,7 @@ fn published_listings_are_read() {
 
         let Nodes::<NodeRecord> { nodes } = published(&format!("{version}-nodes"));
         assert!(nodes.iter().any(|node| node.down().is_none()));
-        assert!(nodes.iter().any(|node| node.to_node().properties.contains_key("gpu:h100")));
+        let is_h100 = |node: &NodeRecord| node.to_node().properties.contains_key("gpu:h100");
+        assert_eq!(nodes.iter().any(is_h100), has_h100);
     }
 }
