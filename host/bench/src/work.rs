@@ -15,7 +15,7 @@ const GROWTH_MAX: f64 = 25.0;
 /// How many jobs run at once, in two replays that are otherwise the same.
 const RUNNING: [u32; 2] = [50, 1000];
 const REPLAYED: u32 = 3000;
-/// A slot set that is built anew in each cycle makes the second replay cost over ten times the first.
+/// A slot set that is built anew in each cycle makes the second replay cost eight times the first.
 const REPLAY_GROWTH_MAX: f64 = 3.0;
 
 /// Instructions for each job of the longer queue: what it takes, and about a quarter more.
