@@ -200,3 +200,19 @@ fn a_node_that_slurm_keeps_for_another_job_pauses() {
     daemon.reaches("running");
     assert_eq!(adopted(&daemon, &id)["attempts"], 1);
 }
+
+/// Slurm gives every other task a record of its own as soon as it is changed.
+#[test]
+#[ignore = "needs Slurm"]
+fn the_last_task_of_an_array_is_followed_while_slurm_takes_its_time() {
+    let slow = "SchedulerParameters=defer,sched_interval=4,sched_min_interval=4000000";
+    Site { settings: &format!("{}\n{slow}", GATED.settings), ..GATED }.boot();
+    let daemon = serve(PLACE);
+    let mut states = Vec::new();
+    for (tasks, count) in [("7", 1), ("1-2", 2), ("3-4%1", 2)] {
+        sbatch(&daemon, &format!("-a {tasks}"), "true");
+        states.extend(vec!["succeeded"; count]);
+        daemon.reaches(&states.join(" "));
+    }
+    prints("squeue -h -t all -o %T | sort -u", "COMPLETED");
+}

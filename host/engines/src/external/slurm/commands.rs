@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 const PATIENCE_PER_JOB: Duration = Duration::from_millis(10);
 
 /// Without accounting, 24.11 turns down about every second change of partition as "temporarily
-/// unavailable", before it has changed anything. The next try is as likely to pass as the first.
+/// unavailable" or "interrupted", before it has changed anything. The next try is as likely to pass as the first.
 const UPDATE_TRIES: u32 = 12;
 
 /// A daemon has one mode for as long as it runs, so nothing clears this.
@@ -123,7 +123,9 @@ pub(super) fn update(id: &str, fields: &[(&str, &str)]) -> Result<(), Error> {
     for _ in 1..UPDATE_TRIES {
         match run("scontrol", &words) {
             Err(Error::Failed { complaint, .. })
-                if complaint.contains("temporarily unavailable") => {}
+                if ["temporarily unavailable", "Interrupted"]
+                    .iter()
+                    .any(|it| complaint.contains(it)) => {}
             result => return result.map(drop),
         }
     }

@@ -39,7 +39,8 @@ impl Error {
     /// Slurm's words, if it has understood a command and turned it down.
     pub(super) fn objection(&self) -> Option<&str> {
         let Self::Failed { complaint, .. } = self else { return None };
-        let is_passing = ["timed out", "temporarily", "Unable to contact", "Zero Bytes"];
+        let is_passing =
+            ["timed out", "temporarily", "Interrupted", "Unable to contact", "Zero Bytes"];
         (!is_passing.iter().any(|words| complaint.contains(words))).then_some(complaint)
     }
 

@@ -33,6 +33,7 @@ mod sight;
 mod snapshot;
 mod steps;
 mod task_list;
+mod throttles;
 mod ways;
 
 pub use confine::confine_request;

@@ -165,7 +165,7 @@ pub(super) fn external_jobs(
         part: Part::Alone,
     };
     if job.array_task_string.is_empty() {
-        return Ok(vec![external_job]);
+        return Ok(Vec::from_iter((room > 0).then_some(external_job)));
     }
     let tasks = job.array_task_string.split('%').next().unwrap_or_default();
     let tasks = parse_indexes(tasks)?.into_iter().take(room);

@@ -13,6 +13,7 @@ use super::obstacle::Obstacle;
 use super::progress::TrackedRun;
 use super::requests::{external_jobs, is_eligible, need, open_to};
 use super::rules::Rules;
+use super::throttles::Throttles;
 use crate::Attempt;
 use crate::external::snapshot::{add, beyond};
 use crate::external::{Amounts, ExternalJob, Load, NodeReport};
@@ -34,21 +35,16 @@ pub(super) struct Gates<'a> {
 
 impl<'a> Gates<'a> {
     pub(super) fn of(listing: &'a Listing, settings: &Slurm, now: Time) -> Result<Self, Error> {
-        let mut begun = HashMap::<u32, usize>::new();
-        for job in
-            listing.jobs.values().filter(|it| it.array_task_id.is_some() && it.outcome().is_none())
-        {
-            *begun.entry(job.array_job_id).or_default() += 1;
-        }
+        let live = listing.jobs.values().filter(|job| job.outcome().is_none());
+        let is_gated = |job: &&JobRecord| job.is_pending() && behind_gates(job, settings).is_some();
+        let (gated, placed): (Vec<_>, Vec<_>) = live.partition(is_gated);
+        let eligible = gated.iter().copied().filter(|job| is_eligible(job, now));
+        let throttles = Throttles::of(eligible, placed.into_iter());
         let (mut rules, mut reserved) = (Rules::of(listing, now)?, Vec::new());
         rules.await_closed(&settings.partitions());
         let (mut waiting, mut jobs, mut unsupported) = (Vec::new(), HashMap::new(), Vec::new());
-        for job in listing.jobs.values().filter(|job| job.is_pending()) {
+        for job in gated {
             let Some((queue, partitions)) = behind_gates(job, settings) else { continue };
-            let room = match job.array_max_tasks as usize {
-                0 => usize::MAX,
-                most => most.saturating_sub(begun.get(&job.array_job_id).copied().unwrap_or(0)),
-            };
             // In a gate, Slurm never finds the job of a reservation eligible.
             if rules.has_open_reservation(job) {
                 match open_to(job, &partitions, &rules) {
@@ -57,7 +53,7 @@ impl<'a> Gates<'a> {
                 }
             } else if is_eligible(job, now) || !job.resv_name.is_empty() {
                 let need = need(job, &partitions, &rules);
-                match need.and_then(|need| external_jobs(job, &need, queue, room)) {
+                match need.and_then(|need| external_jobs(job, &need, queue, throttles.room(job))) {
                     Ok(external_jobs) => {
                         jobs.extend(external_jobs.iter().map(|it| (it.key.clone(), job)));
                         waiting.extend(external_jobs.into_iter().map(Arc::new));

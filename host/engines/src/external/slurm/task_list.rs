@@ -32,6 +32,12 @@ impl TaskList {
         first..=self.0.iter().map(|(range, _)| *range.end()).max().unwrap_or(0)
     }
 
+    /// Its task, if it has no other.
+    pub(super) fn only(&self) -> Option<u32> {
+        let (first, last) = self.bounds().into_inner();
+        (first == last).then_some(first)
+    }
+
     /// Each number or range, with no steps, which `scontrol` does not take.
     pub(super) fn parts(&self) -> impl Iterator<Item = String> {
         self.0.iter().flat_map(|(range, step)| {

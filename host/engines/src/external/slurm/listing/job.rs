@@ -7,6 +7,7 @@ use super::allocation::{self, Allocation};
 use super::values::{Number, number, optional, text, texts, words};
 use crate::external::Amounts;
 use crate::external::slurm::gres::{cores_and_memory, gres_amounts};
+use crate::external::slurm::task_list::TaskList;
 use crate::external::snapshot::add;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -261,7 +262,9 @@ impl JobRecord {
     /// The key of this job as an external job, or of one of its array's tasks. Ids come round again,
     /// and a job that is requeued is another external job.
     pub fn key(&self, task: Option<u32>) -> String {
-        let id = match task.or(self.array_task_id) {
+        // An array's last task keeps the array's record until it starts, wherever it is moved.
+        let only_task = || TaskList::of(self)?.only();
+        let id = match task.or(self.array_task_id).or_else(only_task) {
             Some(task) => format!("{}_{task}", self.array_job_id),
             None => self.job_id.to_string(),
         };
