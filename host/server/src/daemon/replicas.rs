@@ -44,8 +44,7 @@ impl Daemon {
         if waiting.is_empty() {
             return;
         }
-        let bookings = self.controller.state().booked().filter_map(|job| job.state.booking());
-        let mut floor = Floor::new(bookings.flat_map(|it| it.units.spans()).copied().collect());
+        let mut floor = Floor::new(self.booked_units());
         for (job, run) in waiting {
             let Ok(units) = floor.take(&run, self.outside.inventory(), &self.active.cluster) else {
                 continue;

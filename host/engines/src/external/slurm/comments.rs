@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use slotwise_formats::syntax::parse_indexes;
-
 use super::adopted::{SPEAKER, Stamp, comment};
 use super::amend::as_root;
 use super::backoff::Backoff;
@@ -12,6 +10,7 @@ use super::listing::{JobRecord, id_of};
 use super::reasons::REFUSED;
 use super::snapshot::Gates;
 use super::steps::excuse;
+use super::task_list::TaskList;
 
 /// Each is a request to the controller, so a round writes no more than this many.
 const COMMENTS_MAX: usize = 50;
@@ -51,13 +50,10 @@ pub(super) fn write(
 
 /// An array's own id would also reach the tasks that run, and write over their stamps.
 pub(super) fn id_of_record(job: &JobRecord) -> String {
-    match job.array_task_string.split('%').next().unwrap_or_default() {
-        "" => id_of(&job.key(None)).into(),
-        // Slurm prints ranges with a step, but does not read them here.
-        tasks if let Some(tasks) = parse_indexes(tasks).ok().filter(|_| tasks.contains(':')) => {
-            let tasks = Vec::from_iter(tasks.into_iter().map(|task| task.to_string()));
-            format!("{}_[{}]", job.array_job_id, tasks.join(","))
+    match TaskList::of(job) {
+        Some(tasks) => {
+            format!("{}_[{}]", job.array_job_id, Vec::from_iter(tasks.parts()).join(","))
         }
-        tasks => format!("{}_[{tasks}]", job.array_job_id),
+        None => id_of(&job.key(None)).into(),
     }
 }

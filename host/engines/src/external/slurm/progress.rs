@@ -130,9 +130,7 @@ impl TrackedRun {
 
     /// Its end, as Slurm's record has it.
     pub(super) fn ending(&self, job: &JobRecord, outcome: Outcome) -> News {
-        let is_plain = ["COMPLETED", "FAILED"].contains(&job.job_state.as_str());
-        let why = format!("Slurm ended its job {} as {}", job.job_id, job.job_state);
-        dated(self.exit(outcome, job.status(), (!is_plain).then_some(why)), job.end_time)
+        dated(self.exit(outcome, job.status(), job.why_ended()), job.end_time)
     }
 
     /// Its end, as the exit status of its command has it.

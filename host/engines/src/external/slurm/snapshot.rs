@@ -35,16 +35,19 @@ pub(super) struct Gates<'a> {
 
 impl<'a> Gates<'a> {
     pub(super) fn of(listing: &'a Listing, settings: &Slurm, now: Time) -> Result<Self, Error> {
-        let live = listing.jobs.values().filter(|job| job.outcome().is_none());
-        let is_gated = |job: &&JobRecord| job.is_pending() && behind_gates(job, settings).is_some();
-        let (gated, placed): (Vec<_>, Vec<_>) = live.partition(is_gated);
-        let eligible = gated.iter().copied().filter(|job| is_eligible(job, now));
+        let (mut gated, mut placed) = (Vec::new(), Vec::new());
+        for job in listing.jobs.values().filter(|job| job.outcome().is_none()) {
+            match behind_gates(job, settings).filter(|_| job.is_pending()) {
+                Some(behind) => gated.push((job, behind)),
+                None => placed.push(job),
+            }
+        }
+        let eligible = gated.iter().map(|&(job, _)| job).filter(|job| is_eligible(job, now));
         let throttles = Throttles::of(eligible, placed.into_iter());
         let (mut rules, mut reserved) = (Rules::of(listing, now)?, Vec::new());
         rules.await_closed(&settings.partitions());
         let (mut waiting, mut jobs, mut unsupported) = (Vec::new(), HashMap::new(), Vec::new());
-        for job in gated {
-            let Some((queue, partitions)) = behind_gates(job, settings) else { continue };
+        for (job, (queue, partitions)) in gated {
             // In a gate, Slurm never finds the job of a reservation eligible.
             if rules.has_open_reservation(job) {
                 match open_to(job, &partitions, &rules) {

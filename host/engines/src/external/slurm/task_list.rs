@@ -32,6 +32,14 @@ impl TaskList {
         first..=self.0.iter().map(|(range, _)| *range.end()).max().unwrap_or(0)
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.0.iter().map(|(range, step)| range.clone().step_by(*step).size_hint().0).sum()
+    }
+
+    pub(super) fn tasks(&self) -> impl Iterator<Item = u32> {
+        self.0.iter().flat_map(|(range, step)| range.clone().step_by(*step))
+    }
+
     /// Its task, if it has no other.
     pub(super) fn only(&self) -> Option<u32> {
         let (first, last) = self.bounds().into_inner();

@@ -233,6 +233,12 @@ impl JobRecord {
         self.exit_code.filter(|&status| status != 0 || self.job_state == "COMPLETED")
     }
 
+    /// For a job that has ended, unless its exit status says it all.
+    pub fn why_ended(&self) -> Option<String> {
+        let is_plain = ["COMPLETED", "FAILED"].contains(&self.job_state.as_str());
+        (!is_plain).then(|| format!("Slurm ended its job {} as {}", self.job_id, self.job_state))
+    }
+
     /// Whether its owner gave an amount of memory, which may be 0 for all of it.
     pub fn names_memory(&self) -> bool {
         self.flags.iter().any(|flag| flag == "EXACT_MEMORY_REQUESTED" || flag == "JOB_MEM_SET")

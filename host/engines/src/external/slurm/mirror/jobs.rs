@@ -1,8 +1,6 @@
 //! All of Slurm's jobs, as a mirror.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::iter::StepBy;
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use slotwise_core::{DEFAULT_QUEUE, Ending, Outcome, Seconds, Time};
@@ -15,6 +13,7 @@ use crate::external::slurm::listing::JobRecord;
 use crate::external::slurm::obstacle::Obstacle;
 use crate::external::slurm::requests::{Need, is_eligible, need};
 use crate::external::slurm::rules::Rules;
+use crate::external::slurm::task_list::TaskList;
 use crate::external::{
     ExternalJob, Mirror, MirroredEnd, MirroredJob, MirroredRun, Part, Stage, UNLIMITED, identity,
 };
@@ -102,10 +101,10 @@ impl<'a> Builder<'a> {
 
     fn add_pending(&mut self, job: &JobRecord) {
         // A list that cannot be read leaves the array as one job.
-        let ranges = ranges_of(job).unwrap_or_default();
-        let count = ranges.iter().map(|range| range.size_hint().0).sum::<usize>().max(1);
-        let itself = ranges.is_empty().then_some(None);
-        let tasks = ranges.into_iter().flatten().map(Some).chain(itself);
+        let list = TaskList::of(job);
+        let count = list.as_ref().map_or(1, TaskList::count);
+        let itself = list.is_none().then_some(None);
+        let tasks = list.iter().flat_map(TaskList::tasks).map(Some).chain(itself);
         let (terms, obstacle) = match self.need_of(job, count) {
             Ok(need) => {
                 let terms = self.terms(job, need.request.to_string(), need.walltime);
@@ -234,24 +233,10 @@ fn walltime_of(job: &JobRecord) -> Seconds {
     limit.filter(|it| (1..UNLIMITED).contains(it)).unwrap_or(UNLIMITED)
 }
 
-/// The numbers of the tasks that a pending job's record stands for. There may be millions.
-fn ranges_of(job: &JobRecord) -> Option<Vec<StepBy<RangeInclusive<u32>>>> {
-    let list = job.array_task_string.split('%').next().unwrap_or_default();
-    let range = |part: &str| {
-        let (range, step) = part.split_once(':').unwrap_or((part, "1"));
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let step = step.parse().ok().filter(|&step| step > 0)?;
-        Some((first.parse::<u32>().ok()?..=last.parse().ok()?).step_by(step))
-    };
-    list.split_terminator(',').map(range).collect()
-}
-
 fn end_of(job: &JobRecord, outcome: Outcome) -> MirroredEnd {
-    let is_plain = ["COMPLETED", "FAILED"].contains(&job.job_state.as_str());
     MirroredEnd {
         ending: Ending { outcome, exit_code: job.status() },
         at: job.end_time,
-        why: (!is_plain)
-            .then(|| format!("Slurm ended its job {} as {}", job.job_id, job.job_state)),
+        why: job.why_ended(),
     }
 }
