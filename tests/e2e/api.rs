@@ -182,7 +182,7 @@ fn events_and_metrics_follow_a_job() {
     let (_, metrics) = daemon.http("GET /metrics", "");
     for sample in [
         "jobs_ended_total{state=\"succeeded\"} 1\n",
-        "plugin_calls_total{queue=\"default\",hook=\"order\",plugin=\"fifo\"} 1\n",
+        "plugin_calls_total{queue=\"default\",hook=\"place\",plugin=\"conservative\"} 1\n",
         "cycle_seconds_bucket{le=\"+Inf\"}",
     ] {
         assert!(metrics.contains(&format!("\nslotwise_{sample}")), "{metrics}");

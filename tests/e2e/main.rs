@@ -56,6 +56,7 @@ mod scripts;
 mod selection;
 mod sharing;
 mod shell;
+mod shortcuts;
 mod simulate;
 mod site_edits;
 mod support;

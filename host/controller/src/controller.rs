@@ -64,7 +64,7 @@ impl Controller {
         }
     }
 
-    /// The cluster with its jobs. While a clone of it is kept, the next change copies it.
+    /// The cluster with its jobs. A clone of it may be kept as a snapshot.
     pub fn state(&self) -> &Arc<State> {
         self.scheduler.state()
     }

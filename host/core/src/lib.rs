@@ -8,6 +8,7 @@
 mod accounts;
 mod board;
 mod cluster;
+mod collections;
 mod cycle;
 mod dependencies;
 mod elastic;
@@ -15,6 +16,7 @@ mod filter;
 mod gang;
 mod jobs;
 mod ledger;
+mod line;
 mod matching;
 mod policy;
 mod quota;
@@ -61,6 +63,7 @@ pub use policy::interrupt::Interrupt;
 pub use policy::notes::{Note, NoteStore, Notes};
 pub use policy::select::{Candidate, Candidates, Preference, Select};
 pub use policy::share::{Decision, ElasticJob, Grant, Phase, Process, Room, Share};
+pub use policy::shortcuts::{Scoring, Shortcuts};
 pub use policy::watchdog::Watchdog;
 pub use policy::{
     Admission, Admit, Answer, Cause, Defer, Deferral, Depend, Edge, Failure, Hook, JobSummary,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use slotwise_core::{Booking, FOREVER, Fault, Job, JobId, Part, Scope, Time, Unplanned};
+use slotwise_core::{Booking, FOREVER, Fault, Job, JobId, Part, Time, Unplanned};
 use slotwise_formats::audit::Audit;
 use slotwise_formats::policy::PolicyConfig;
 use slotwise_formats::scenario::Scenario;
@@ -53,9 +53,8 @@ pub fn replay(
     }
     scenario.steps = steps.into_iter().chain(arrivals.into_values()).collect();
 
-    let mut player =
-        Player::open(&scenario, file, policy_config, policy_loader, PlayOptions::default())?;
-    player.simulation.scope = Scope::Starts;
+    let options = PlayOptions { takes_shortcuts: true, ..PlayOptions::default() };
+    let mut player = Player::open(&scenario, file, policy_config, policy_loader, options)?;
     for step in &scenario.steps {
         player.play(step).map_err(|cause| PlayError::At {
             time: player.local(player.now()),

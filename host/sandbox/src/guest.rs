@@ -4,7 +4,9 @@ use std::fmt::Write;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use slotwise_core::{Answer, Board, Cause, Failure, Hook, Interrupt, Policy, Purpose, State};
+use slotwise_core::{
+    Answer, Board, Cause, Failure, Hook, Interrupt, Policy, Purpose, Shortcuts, State,
+};
 use slotwise_formats::text::excerpt;
 use wasmtime::component::{ComponentExportIndex, ComponentNamedList, Instance, Lift, Lower};
 use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
@@ -99,6 +101,7 @@ impl<E: Export> Runner<E> {
 pub(crate) struct Guest<E> {
     runner: Arc<Runner<E>>,
     name: Arc<str>,
+    shortcuts: Shortcuts,
     pub(crate) usage: Arc<Usage>,
     purpose: Purpose,
     /// The cycle that the budget is for. A new instance does not renew it.
@@ -110,7 +113,8 @@ impl<E: Export> Guest<E> {
     pub(crate) fn new(runner: Arc<Runner<E>>) -> Self {
         let name = runner.plugin.description().name.as_str().into();
         let (usage, purpose, cycle, budget) = Default::default();
-        Self { runner, name, usage, purpose, cycle, budget }
+        let shortcuts = runner.plugin.description().promised();
+        Self { runner, name, shortcuts, usage, purpose, cycle, budget }
     }
 
     pub(crate) fn charge(&mut self, work: impl FnOnce()) {
@@ -207,6 +211,10 @@ impl<E: Export> Policy for Guest<E> {
         if self.purpose == Purpose::Decision && !self.runner.interrupt.is_raised() {
             self.usage.record_fault();
         }
+    }
+
+    fn shortcuts(&self) -> Shortcuts {
+        self.shortcuts
     }
 
     fn set_purpose(&mut self, purpose: Purpose) {

@@ -70,8 +70,8 @@ impl Place for Guest<Plan> {
         jobs: &[JobSummary],
         board: Box<Board>,
     ) -> (Box<Board>, Answer<()>) {
-        let mut lent = Some(board);
-        let call = Call { board: Some(&mut lent), ..Call::new(state, jobs.len()) };
+        let (call, mut lent) = (Call::new(state, board.job_count()), Some(board));
+        let call = Call { board: Some(&mut lent), ..call };
         let answer = self.call(call, |store, Plan(plan)| plan.call(store, (list(jobs),)));
         (lent.expect("a call hands the board back"), answer)
     }

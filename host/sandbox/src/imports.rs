@@ -353,6 +353,13 @@ impl cluster::Host for Host {
 }
 
 impl Host {
+    /// As the current call sees it.
+    fn note(&mut self, key: &str) -> Result<Option<&[u8]>> {
+        self.state()?;
+        let stored = || self.state.as_ref()?.notes().get(&self.name, key);
+        Ok(self.writes.get(key).map_or_else(stored, Option::as_deref))
+    }
+
     fn charge_note(&mut self, bytes: usize) -> Result<()> {
         self.output.note_bytes += bytes as u64 + ENTRY_BYTES;
         if self.output.note_bytes > self.limits.returned.as_u64() {
@@ -370,14 +377,12 @@ impl Host {
 
 impl notes::Host for Host {
     fn recall(&mut self, key: String) -> Result<Option<Vec<u8>>> {
-        self.state()?;
-        let stored = || self.state.as_ref()?.notes().get(&self.name, &key).map(Vec::from);
-        Ok(self.writes.get(&key).map_or_else(stored, Clone::clone))
+        Ok(self.note(&key)?.map(Vec::from))
     }
 
     fn remember(&mut self, key: String, value: Option<Vec<u8>>) -> Result<()> {
-        let (before, after) = (self.recall(key.clone())?, NoteStore::cost(&key, value.as_deref()));
-        let growth = after as i64 - NoteStore::cost(&key, before.as_deref()) as i64;
+        let (before, after) = (self.note(&key)?, NoteStore::cost(&key, value.as_deref()));
+        let growth = after as i64 - NoteStore::cost(&key, before) as i64;
         self.store_growth += growth;
         let stored = self.state.as_ref().map_or(0, |state| state.notes().bytes(&self.name));
         if growth > 0
@@ -434,6 +439,22 @@ impl board::Host for Host {
         let passed = found.unwrap_or(board.job_count()).saturating_sub(start);
         self.entries_built += passed as u64;
         Ok(found.map(|position| position as u32))
+    }
+
+    fn next_job(&mut self, after: Option<u64>, only_ready: bool) -> Result<Option<types::Job>> {
+        self.entries_built += 1;
+        Ok(self.board()?.next_job(after.map(JobId), only_ready)?.as_ref().map(types::Job::from))
+    }
+
+    fn next_startable_job(
+        &mut self,
+        after: Option<u64>,
+        beside: Option<(u64, i64)>,
+    ) -> Result<Option<types::Job>> {
+        self.entries_built += 1;
+        let beside = beside.map(|(job, time)| (JobId(job), time));
+        let found = self.board()?.next_startable_job(after.map(JobId), beside)?;
+        Ok(found.as_ref().map(types::Job::from))
     }
 
     fn book(&mut self, job: u64, offer: Offer) -> Result<()> {

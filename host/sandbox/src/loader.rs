@@ -132,7 +132,12 @@ impl PolicyLoader {
         }
         let interrupt = Interrupt::default();
         let mut active_policies = ActivePolicies {
-            policies: Policies { sets: Vec::new(), queues, tree, interrupt: interrupt.clone() },
+            policies: Policies {
+                queues,
+                tree,
+                interrupt: interrupt.clone(),
+                ..Policies::default()
+            },
             loaded: Vec::new(),
         };
         let (mut runners, defer_calls) = (Runners::new(), defer_calls(&tables)?);

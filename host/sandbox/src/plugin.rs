@@ -17,6 +17,7 @@ use crate::bindings::{Everything, PACKAGE, VERSION};
 use crate::bundled::INTERPRETER;
 use crate::code::{Code, compile_here};
 use crate::compiler::{self, CompileError};
+use crate::description::Description;
 use crate::host::Host;
 use crate::script::{SCRIPT_BYTES_MAX, Script};
 use crate::{BUNDLED, Sandbox, guest, script, wasi};
@@ -130,41 +131,6 @@ impl fmt::Display for Digest {
     }
 }
 
-/// What a plugin says about itself.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Description {
-    /// Its name in reports.
-    pub name: String,
-    /// Its own version.
-    #[serde(default)]
-    pub version: String,
-    /// One line on what it does.
-    #[serde(default)]
-    pub summary: String,
-    /// The default of each setting.
-    #[serde(default)]
-    pub settings: Map<String, Value>,
-}
-
-impl Description {
-    fn parse(json: &str) -> Result<Self, LoadError> {
-        let description: Self = serde_json::from_str(json).map_err(bad_description)?;
-        let name = &description.name;
-        if !(1..=64).contains(&name.len())
-            || !name.chars().all(|c| c.is_alphanumeric() || "-_. ".contains(c))
-        {
-            return Err(LoadError::BadDescription(
-                "a name is 1 to 64 letters, digits, spaces, dots and dashes".into(),
-            ));
-        }
-        Ok(description)
-    }
-}
-
-fn bad_description(error: serde_json::Error) -> LoadError {
-    LoadError::BadDescription(excerpt(&error.to_string(), 200))
-}
-
 /// A compiled component, of which any number of instances can be made.
 pub struct Plugin {
     pub(crate) sandbox: Sandbox,
@@ -205,12 +171,13 @@ impl Plugin {
             }
             described => described,
         }?;
-        let Hooks { hooks } = serde_json::from_str(&described).map_err(bad_description)?;
+        let Hooks { hooks } = serde_json::from_str(&described)
+            .map_err(|error| LoadError::BadDescription(excerpt(&error.to_string(), 200)))?;
         Ok(Arc::new(Self {
             sandbox: sandbox.clone(),
             prepared: interpreter.prepared.clone(),
             digest: Digest::of(if choice.path().is_some() { bytes } else { INTERPRETER }),
-            description: Description::parse(&described)?,
+            description: Description::parse(&described).map_err(LoadError::BadDescription)?,
             scripted: Some(Scripted { script, hooks, _interpreter: interpreter }),
         }))
     }
@@ -245,7 +212,8 @@ impl Plugin {
         let description = Description { name: "plugin".into(), ..Description::default() };
         let mut plugin =
             Self { sandbox: sandbox.clone(), prepared, digest, description, scripted: None };
-        plugin.description = Description::parse(&guest::describe(&plugin)?)?;
+        plugin.description =
+            Description::parse(&guest::describe(&plugin)?).map_err(LoadError::BadDescription)?;
         Ok(plugin)
     }
 

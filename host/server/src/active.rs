@@ -9,16 +9,19 @@ use slotwise_formats::admission::Identity;
 use slotwise_formats::cluster::{self, GroupEntry};
 use slotwise_formats::engine::Mode;
 use slotwise_formats::outage::OutageEntry;
+use slotwise_formats::policy::PolicyConfig;
 use slotwise_formats::policy::queue_tree;
 use slotwise_formats::quota::{Rulebook, check_quota_levels};
 use slotwise_formats::text::{excerpt, suggest};
-use slotwise_sandbox::{LoadError, LoadedPolicy, PolicyLoader};
+use slotwise_sandbox::{ActivePolicies, LoadError, LoadedPolicy, PolicyLoader};
 
 use crate::error::Cause;
 use crate::groups::Groups;
 use crate::inventory::Inventory;
 use crate::problem::{Problem, Result};
 use crate::store::Generation;
+
+pub(crate) const FORECAST_DEPTH: u32 = 100_000;
 
 /// Root and the daemon's own user are admins in every generation.
 pub(crate) fn is_always_admin(uid: u32) -> bool {
@@ -102,6 +105,16 @@ impl Active {
 
     /// More instances of the same policies, for plans that decide nothing.
     pub(crate) fn shadow_instances(&self) -> std::result::Result<Policies, LoadError> {
-        Ok(self.policy_loader.clone().instantiate(&self.generation.config.policy_config)?.policies)
+        Ok(for_forecasts(&self.policy_loader, &self.generation.config.policy_config)?.policies)
     }
+}
+
+/// Instances that plan a snapshot. A plan takes up to 2 KB for each job, so it has only so many.
+pub(crate) fn for_forecasts(
+    policy_loader: &PolicyLoader,
+    policy_config: &PolicyConfig,
+) -> std::result::Result<ActivePolicies, LoadError> {
+    let mut instances = policy_loader.clone().instantiate(policy_config)?;
+    instances.policies.forecast_depth = Some(FORECAST_DEPTH);
+    Ok(instances)
 }

@@ -175,7 +175,7 @@ fn forecast(
         let (mentions, cost) = (mentions(&cycle), began.elapsed());
         let can_defer = policies.can_defer();
         let is_unbooked = cycle.unplanned.iter().any(|unplanned| {
-            !matches!(unplanned.reason, Reason::Held | Reason::Spare(_))
+            !matches!(unplanned.reason, Reason::Held | Reason::Spare(_) | Reason::BeyondForecast(_))
                 && !blocked.contains_key(&unplanned.job)
         });
         let wants_estimates = is_unbooked || (can_defer && !cycle.placements.is_empty());

@@ -11,6 +11,7 @@ use slotwise_core::{Policies, State, Time};
 use slotwise_formats::policy::PolicyConfig;
 use tracing::subscriber::{NoSubscriber, with_default};
 
+use crate::active::for_forecasts;
 use crate::compare::compare;
 use crate::forecast::Estimates;
 use crate::message::Snapshot;
@@ -34,7 +35,7 @@ pub(crate) fn play<const N: usize>(
 }
 
 fn instantiate(snapshot: &Snapshot, policy_config: &PolicyConfig) -> Option<Policies> {
-    match snapshot.active.policy_loader.clone().instantiate(policy_config) {
+    match for_forecasts(&snapshot.active.policy_loader, policy_config) {
         Ok(instances) => Some(instances.policies),
         Err(error) => {
             tracing::warn!("the queue cannot be played forward: {error}");

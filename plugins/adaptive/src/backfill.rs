@@ -3,7 +3,9 @@
 //! Delays are found by booking the job and asking the board again, so they hold for any shape of
 //! cluster and request. As in `easy`, those that wait are promised a time, but no particular units.
 
-use slotwise_sdk::{Job, Offer, board, notes};
+use std::collections::BTreeSet;
+
+use slotwise_sdk::{Job, JobId, Offer, board, notes};
 
 use crate::outlook::Outlook;
 
@@ -28,15 +30,15 @@ impl Waiter<'_> {
 }
 
 struct Pass<'a> {
-    outlook: Outlook,
+    outlook: Outlook<'a>,
     /// The oldest overdue job that must wait.
     guarded: Option<Waiter<'a>>,
     /// The first jobs in the queue that must wait.
     waiters: Vec<Waiter<'a>>,
 }
 
-pub fn plan(jobs: &[Job], mut outlook: Outlook, depth: usize) {
-    let now = outlook.now;
+pub fn plan(jobs: &[Job], mut outlook: Outlook<'_>, depth: usize) {
+    let (now, is_forecast) = (outlook.now, board::is_forecast());
     let (mut overdue, others): (Vec<&Job>, Vec<&Job>) =
         jobs.iter().filter(|job| job.ready).partition(|job| outlook.is_overdue(job));
 
@@ -56,27 +58,72 @@ pub fn plan(jobs: &[Job], mut outlook: Outlook, depth: usize) {
     let overdue = guarded.map(|guarded| guarded.job).into_iter().chain(overdue);
     let queue = merge(overdue, others, |job| outlook.rank(job));
 
-    let mut pass = Pass { outlook, guarded, waiters: Vec::new() };
-    let is_forecast = board::is_forecast();
-    for job in queue {
+    let (mut pass, mut hopes) = (Pass { outlook, guarded, waiters: Vec::new() }, Hopes::default());
+    for (position, job) in queue.iter().enumerate() {
+        let has_all_waiters = pass.waiters.len() >= depth;
+        if has_all_waiters {
+            hopes.list(&queue[position..]);
+        }
+        if hopes.are_spent() && (has_all_waiters || !is_forecast) {
+            break;
+        }
         if let Some(guarded) = pass.guarded.filter(|guarded| guarded.job.id == job.id) {
-            pass.waiters.extend((pass.waiters.len() < depth).then_some(guarded));
+            pass.waiters.extend((!has_all_waiters).then_some(guarded));
             continue;
         }
-        let not_after = (pass.waiters.len() >= depth).then_some(now);
-        let Some(offer) = board::earliest(job.id, now, not_after) else { continue };
+        if !hopes.take(job) && has_all_waiters {
+            continue;
+        }
+        let Some(offer) = board::earliest(job.id, now, has_all_waiters.then_some(now)) else {
+            continue;
+        };
         if offer.start > now {
             pass.waiters.push(Waiter { job, offer });
-        } else if let Err(remark) = pass.try_start(job, offer)
-            && is_forecast
-        {
-            notes::explain(job.id, remark);
+            continue;
+        }
+        match pass.try_start(job, offer) {
+            Ok(()) => hopes.check(),
+            Err(remark) if is_forecast => notes::explain(job.id, remark),
+            Err(_) => hopes.list(&queue[position + 1..]),
         }
     }
 
     // The booking gives it a predicted start, and keeps queues of lower priority off that.
-    if let Some(first) = pass.guarded.as_ref().or(pass.waiters.first()) {
+    if let Some(first) = pass.guarded.as_ref().or(pass.waiters.first())
+        && board::is_forecast()
+    {
         board::book_earliest(first.job.id, first.offer.start, None);
+    }
+}
+
+/// The jobs still to come that could start now, once it is worth knowing. Bookings only take away.
+#[derive(Default)]
+struct Hopes(Option<BTreeSet<JobId>>);
+
+impl Hopes {
+    fn list(&mut self, rest: &[&Job]) {
+        self.0.get_or_insert_with(|| {
+            let next = |job: &Job| board::next_startable_job(Some(job.id), None);
+            let all = std::iter::successors(board::next_startable_job(None, None), next);
+            let all = BTreeSet::from_iter(all.map(|job| job.id));
+            rest.iter().map(|job| job.id).filter(|job| all.contains(job)).collect()
+        });
+    }
+
+    /// Notices if a start has left room for no other.
+    fn check(&mut self) {
+        if !self.are_spent() && board::next_startable_job(None, None).is_none() {
+            self.0 = Some(BTreeSet::new());
+        }
+    }
+
+    fn are_spent(&self) -> bool {
+        self.0.as_ref().is_some_and(BTreeSet::is_empty)
+    }
+
+    /// Returns whether the job may be one of them.
+    fn take(&mut self, job: &Job) -> bool {
+        self.0.as_mut().is_none_or(|jobs| jobs.remove(&job.id))
     }
 }
 

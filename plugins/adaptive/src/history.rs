@@ -31,8 +31,12 @@ impl History {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let words = self.0.iter().flat_map(|run| [run.walltime, run.units, run.runtime]);
-        [VERSION].into_iter().chain(words.flat_map(u32::to_le_bytes)).collect()
+        let mut bytes = Vec::with_capacity(1 + 12 * self.0.len());
+        bytes.push(VERSION);
+        for &Run { walltime, units, runtime } in &self.0 {
+            bytes.extend([walltime, units, runtime].map(u32::to_le_bytes).as_flattened());
+        }
+        bytes
     }
 
     pub fn decode(bytes: &[u8]) -> Self {

@@ -8,12 +8,14 @@ mod forecast;
 mod history;
 mod outlook;
 mod store;
+mod users;
 
 use serde::{Deserialize, Serialize};
 use slotwise_sdk::{Job, Observation, Observe, Order, Outcome, Place, Result, cluster, plugin};
 
 use history::Run;
 use outlook::Outlook;
+use users::Users;
 
 #[derive(Deserialize, Serialize)]
 struct Adaptive {
@@ -23,11 +25,13 @@ struct Adaptive {
     ageing: Factor,
     /// How many waiting jobs are considered before another may pass them.
     depth: u8,
+    #[serde(skip)]
+    users: Users,
 }
 
 impl Default for Adaptive {
     fn default() -> Self {
-        Self { patience: Factor(2.0), ageing: Factor(3.0), depth: 16 }
+        Self { patience: Factor(2.0), ageing: Factor(3.0), depth: 16, users: Users::default() }
     }
 }
 
@@ -62,7 +66,8 @@ impl Order for Adaptive {
 impl Place for Adaptive {
     fn plan(&mut self, jobs: &[Job]) -> Result {
         if !jobs.is_empty() {
-            backfill::plan(jobs, Outlook::new(self, jobs), self.depth.max(1).into());
+            let depth = self.depth.max(1).into();
+            backfill::plan(jobs, Outlook::new(self, jobs), depth);
         }
         Ok(())
     }
@@ -85,4 +90,4 @@ impl Observe for Adaptive {
     }
 }
 
-plugin!(Adaptive: order, place, observe);
+plugin!(Adaptive: order, place, observe; SkipWhenFull);

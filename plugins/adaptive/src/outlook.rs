@@ -1,36 +1,29 @@
 //! One call's view of the waiting jobs: how each ranks, and which have waited too long.
 
-use std::collections::BTreeMap;
-
-use slotwise_sdk::{Job, Symbol, Time, cluster};
+use slotwise_sdk::{Job, Time, cluster};
 
 use crate::forecast::Forecast;
-use crate::history::{History, Pace, Run};
+use crate::history::{Pace, Run};
+use crate::users::Users;
 use crate::{Adaptive, store};
 
-pub struct Outlook {
+pub struct Outlook<'a> {
     pub now: Time,
     /// The wait, in seconds, after which a job is overdue.
     pub patience: f64,
     ageing_per_second: f64,
-    users: BTreeMap<Symbol, User>,
+    users: &'a mut Users,
 }
 
-struct User {
-    history: History,
-    /// By walltime and units, since queues are full of jobs that ask for the same.
-    forecasts: BTreeMap<(u32, u32), Forecast>,
-}
-
-impl Outlook {
-    pub fn new(settings: &Adaptive, jobs: &[Job]) -> Self {
+impl<'a> Outlook<'a> {
+    pub fn new(policy: &'a mut Adaptive, jobs: &[Job]) -> Self {
         let typical = store::pace().typical_runtime().or_else(|| typical_walltime(jobs));
         let typical = typical.unwrap_or(1.0);
         Self {
             now: cluster::now(),
-            patience: settings.patience.0 * typical,
-            ageing_per_second: settings.ageing.0 / typical,
-            users: BTreeMap::new(),
+            patience: policy.patience.0 * typical,
+            ageing_per_second: policy.ageing.0 / typical,
+            users: policy.users.for_another_call(),
         }
     }
 
@@ -41,33 +34,31 @@ impl Outlook {
     /// Smith's rule: what waiting costs, over what running takes. Units count only by their root,
     /// since wide jobs that are always passed over must in the end be drained for.
     pub fn rank(&mut self, job: &Job) -> f64 {
-        self.claim(job) / (self.forecast(job).mean * f64::from(job.units.max(1)).sqrt())
+        let &Forecast { urgency, mean, .. } = self.forecast(job);
+        urgency * self.ageing(job) / (mean * f64::from(job.units.max(1)).sqrt())
     }
 
     /// The job's urgency, raised by the time that it has waited.
     pub fn claim(&mut self, job: &Job) -> f64 {
-        self.forecast(job).urgency * (1.0 + self.waited(job) * self.ageing_per_second)
+        self.forecast(job).urgency * self.ageing(job)
     }
 
     pub fn forecast(&mut self, job: &Job) -> &Forecast {
-        self.look_up(job).1
+        self.users.look_up(job).1
     }
 
     /// See [`Forecast::overrun`].
     pub fn overrun(&mut self, job: &Job, gap: f64, at_most: f64) -> f64 {
-        let (history, forecast) = self.look_up(job);
+        let (history, forecast) = self.users.look_up(job);
         forecast.overrun(history, gap, at_most)
+    }
+
+    fn ageing(&self, job: &Job) -> f64 {
+        1.0 + self.waited(job) * self.ageing_per_second
     }
 
     fn waited(&self, job: &Job) -> f64 {
         (self.now - job.submitted).max(0) as f64
-    }
-
-    fn look_up(&mut self, job: &Job) -> (&History, &Forecast) {
-        let recall = || User { history: store::history(job.user), forecasts: BTreeMap::new() };
-        let User { history, forecasts } = self.users.entry(job.user).or_insert_with(recall);
-        let forecast = || Forecast::new(history, job.walltime, job.units);
-        (history, forecasts.entry((job.walltime, job.units)).or_insert_with(forecast))
     }
 }
 

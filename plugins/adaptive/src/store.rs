@@ -1,5 +1,4 @@
-//! Where things are in the notes. Nothing is kept between calls, so a fresh instance knows as much
-//! as a warm one.
+//! Where things are in the notes.
 
 use std::collections::BTreeMap;
 
@@ -18,11 +17,7 @@ pub fn pace() -> Pace {
     Pace::decode(&notes::recall(PACE).unwrap_or_default())
 }
 
-pub fn history(user: Symbol) -> History {
-    History::decode(&notes::recall(&key_of(user)).unwrap_or_default())
-}
-
-fn key_of(user: Symbol) -> String {
+pub fn key_of(user: Symbol) -> String {
     let name = cluster::text(user);
     [USER_PREFIX, &name[..name.floor_char_boundary(NAME_BYTES)]].concat()
 }
@@ -30,7 +25,8 @@ fn key_of(user: Symbol) -> String {
 /// Gathers a call's endings, so that each note is written once however many there are.
 pub struct Ledger {
     pace: Pace,
-    histories: BTreeMap<String, History>,
+    /// Each with whether its user has a note yet.
+    histories: BTreeMap<String, (History, bool)>,
 }
 
 impl Ledger {
@@ -40,13 +36,19 @@ impl Ledger {
 
     pub fn record(&mut self, user: Symbol, run: Run, total_units: u32) {
         self.pace.record(run, total_units);
-        self.histories.entry(key_of(user)).or_insert_with(|| history(user)).record(run);
+        let recall = |key: &String| match notes::recall(key) {
+            Some(note) => (History::decode(&note), true),
+            None => Default::default(),
+        };
+        self.histories.entry(key_of(user)).or_insert_with_key(recall).0.record(run);
     }
 
     pub fn close(self) {
         notes::remember(PACE, Some(&self.pace.encode()));
-        for (key, history) in self.histories {
-            if notes::recall(&key).is_none() {
+        let mut has_unseated = false;
+        for (key, (history, is_known)) in self.histories {
+            if !is_known || (has_unseated && notes::recall(&key).is_none()) {
+                has_unseated = true;
                 seat(&key);
             }
             notes::remember(&key, Some(&history.encode()));

@@ -1,7 +1,7 @@
 //! Conservative backfilling, and with `depth` the hybrid between it and EASY.
 
 use serde::{Deserialize, Serialize};
-use slotwise_sdk::{Job, Place, Result, board, cluster, plugin};
+use slotwise_sdk::{Job, JobId, Place, Result, Time, all_jobs, board, cluster, plugin};
 
 #[derive(Default, Deserialize, Serialize)]
 struct Conservative {
@@ -11,23 +11,60 @@ struct Conservative {
 
 impl Place for Conservative {
     fn plan(&mut self, jobs: &[Job]) -> Result {
-        let (now, is_forecast) = (cluster::now(), board::is_forecast());
-        let (mut bookings_left, mut startable) = (self.depth.unwrap_or(u32::MAX), 0);
-        for (position, job) in (0..).zip(jobs) {
-            if !is_forecast {
-                // Bookings only take away, so once no job could start now, the rest do not matter.
-                let Some(next) = board::next_startable(position.max(startable), None) else {
-                    break;
-                };
-                startable = next;
-            }
-            let not_after = (bookings_left == 0).then_some(now);
-            if board::book_earliest(job.id, now, not_after).is_some_and(|offer| offer.start > now) {
+        let (now, mut bookings_left) = (cluster::now(), self.depth.unwrap_or(u32::MAX));
+        let (mut queue, mut progress) = (all_jobs(jobs), Progress::default());
+        while bookings_left > 0
+            && progress.is_worth_going_on(now)
+            && let Some(job) = queue.next()
+        {
+            if board::book_earliest(job.id, now, None).is_some_and(|offer| offer.start > now) {
                 bookings_left -= 1;
             }
+            progress.pass(job.id);
+        }
+        let mut last = progress.last;
+        while bookings_left == 0
+            && let Some(job) = board::next_startable_job(last, None)
+        {
+            board::book_earliest(job.id, now, Some(now));
+            last = Some(job.id);
         }
         Ok(())
     }
 }
 
-plugin!(Conservative: place);
+/// Bookings only take away. So outside a forecast, once no job could start now, the rest do not matter.
+#[derive(Default)]
+struct Progress {
+    last: Option<JobId>,
+    passed: u32,
+    /// Until so many jobs are passed, the board is not asked again whether it wants a forecast.
+    forecast_until: u32,
+    is_forecast_over: bool,
+    /// A job still to come that could start when it was last looked at. None before it could.
+    startable: Option<JobId>,
+}
+
+impl Progress {
+    fn pass(&mut self, job: JobId) {
+        (self.last, self.passed) = (Some(job), self.passed + 1);
+        self.startable.take_if(|startable| *startable == job);
+    }
+
+    fn is_worth_going_on(&mut self, now: Time) -> bool {
+        if !self.is_forecast_over && self.passed == self.forecast_until {
+            (self.is_forecast_over, self.forecast_until) =
+                (!board::is_forecast(), 2 * self.passed + 1);
+        }
+        if !self.is_forecast_over
+            || self.startable.is_some_and(|job| board::earliest(job, now, Some(now)).is_some())
+        {
+            return true;
+        }
+        self.startable =
+            board::next_startable_job(self.startable.or(self.last), None).map(|it| it.id);
+        self.startable.is_some()
+    }
+}
+
+plugin!(Conservative: place; PullsJobs);

@@ -68,4 +68,4 @@ impl Order for Drf {
     }
 }
 
-plugin!(Drf: order);
+plugin!(Drf: order; SkipWhenFull);

@@ -4,7 +4,7 @@
 //! lowest ones would block backfills that leave it enough others.
 
 use serde::{Deserialize, Serialize};
-use slotwise_sdk::{Job, Offer, Place, Result, Time, board, cluster, plugin};
+use slotwise_sdk::{Job, JobId, Offer, Place, Result, Time, board, cluster, plugin, ready_jobs};
 
 #[derive(Default, Deserialize, Serialize)]
 struct Easy {
@@ -23,55 +23,52 @@ enum Backfill {
 impl Place for Easy {
     fn plan(&mut self, jobs: &[Job]) -> Result {
         let now = cluster::now();
-        let Some((position, promise)) = start_until_one_waits(jobs, now) else { return Ok(()) };
-        let head = &jobs[position as usize];
+        let Some((head, promise)) = start_until_one_waits(jobs, now) else { return Ok(()) };
         let head_offer = || {
-            board::earliest(head.id, promise.start, Some(promise.start))
+            board::earliest(head, promise.start, Some(promise.start))
                 .filter(|offer| offer.end <= promise.end)
         };
-        let backfill = |job: &Job| {
+        let backfill = |job: Job| {
             let offer = board::book_earliest(job.id, now, Some(now));
             if offer.is_some_and(|offer| offer.end > promise.start && head_offer().is_none()) {
                 board::unbook(job.id);
             }
         };
 
-        let after = |last: u32| board::next_startable(last + 1, Some((head.id, promise.start)));
+        let mut last = head;
+        let startable = std::iter::from_fn(|| {
+            let next = board::next_startable_job(Some(last), Some((head, promise.start)));
+            next.inspect(|job| last = job.id)
+        });
         match self.backfill {
-            Backfill::Queue => {
-                let mut last = position;
-                while let Some(next) = after(last) {
-                    backfill(&jobs[next as usize]);
-                    last = next;
-                }
+            Backfill::Queue => startable.for_each(backfill),
+            Backfill::Shortest => {
+                let mut startable = Vec::from_iter(startable);
+                startable.sort_by_key(|job| job.walltime);
+                startable.into_iter().for_each(backfill);
             }
-            Backfill::Shortest if after(position).is_some() => {
-                let rest = jobs[position as usize + 1..].iter().filter(|job| job.ready);
-                let mut rest: Vec<&Job> = rest.collect();
-                rest.sort_by_key(|job| job.walltime);
-                rest.into_iter().for_each(backfill);
-            }
-            Backfill::Shortest => {}
         }
-        // The booking keeps queues of lower priority off the promise too.
-        board::book_earliest(head.id, promise.start, Some(promise.start));
+        if board::is_forecast() {
+            // The booking keeps queues of lower priority off the promise too.
+            board::book_earliest(head, promise.start, Some(promise.start));
+        }
         Ok(())
     }
 }
 
-/// Returns the position of that one, and when it could start.
-fn start_until_one_waits(jobs: &[Job], now: Time) -> Option<(u32, Offer)> {
-    (0..).zip(jobs).filter(|(_, job)| job.ready).find_map(|(position, job)| {
+/// Returns that one, and when it could start.
+fn start_until_one_waits(jobs: &[Job], now: Time) -> Option<(JobId, Offer)> {
+    ready_jobs(jobs).find_map(|job| {
         let offer = board::earliest(job.id, now, None)?;
         if offer.start > now {
-            return Some((position, offer));
+            return Some((job.id, offer));
         }
         board::book(job.id, offer);
         None
     })
 }
 
-plugin!(Easy: place);
+plugin!(Easy: place; PullsJobs);
 
 #[cfg(test)]
 mod tests {

@@ -29,4 +29,4 @@ impl Order for F1 {
     }
 }
 
-plugin!(F1: order);
+plugin!(F1: order; LastingScores);

@@ -75,4 +75,4 @@ impl Order for FairTree {
     }
 }
 
-plugin!(FairTree: order);
+plugin!(FairTree: order; ScoresByOwner);

@@ -12,7 +12,7 @@ impl Order for Karma {
     }
 }
 
-plugin!(Karma: order);
+plugin!(Karma: order; ScoresByOwner);
 
 #[cfg(test)]
 mod tests {

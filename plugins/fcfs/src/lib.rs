@@ -1,7 +1,7 @@
 //! First come, first served, with no backfilling.
 
 use serde::{Deserialize, Serialize};
-use slotwise_sdk::{Job, Place, Result, board, cluster, plugin};
+use slotwise_sdk::{Job, Place, Result, board, cluster, plugin, ready_jobs};
 
 #[derive(Default, Deserialize, Serialize)]
 struct Fcfs {}
@@ -10,7 +10,7 @@ impl Place for Fcfs {
     fn plan(&mut self, jobs: &[Job]) -> Result {
         let now = cluster::now();
         // A job that waits for another job, or that never fits, must not hold up the queue.
-        for job in jobs.iter().filter(|job| job.ready) {
+        for job in ready_jobs(jobs) {
             match board::earliest(job.id, now, None) {
                 Some(offer) if offer.start == now => board::book(job.id, offer),
                 Some(_) => break,
@@ -21,4 +21,4 @@ impl Place for Fcfs {
     }
 }
 
-plugin!(Fcfs: place);
+plugin!(Fcfs: place; PullsJobs);

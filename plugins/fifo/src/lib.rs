@@ -12,4 +12,4 @@ impl Order for Fifo {
     }
 }
 
-plugin!(Fifo: order);
+plugin!(Fifo: order; LastingScores);

@@ -38,7 +38,7 @@ end
 
 -- The script's `policy`. It checks each assignment, so that a misspelt hook is not passed over.
 local function policy_table(fields)
-  local types = {}
+  local types = { shortcuts = "table" }
   for _, key in ipairs(TEXTS) do
     types[key] = "string"
   end
@@ -49,7 +49,7 @@ local function policy_table(fields)
     if key == "settings" then
       error("`policy.settings` is a function; write `local settings = policy.settings { ... }`", 0)
     elseif not types[key] then
-      local known = table.concat(TEXTS, ", ") .. ", " .. table.concat(host.hooks, ", ")
+      local known = table.concat(TEXTS, ", ") .. ", shortcuts, " .. table.concat(host.hooks, ", ")
       error(("`policy` has no `%s`; expected one of %s"):format(key, known), 0)
     elseif type(value) ~= types[key] then
       error(("`policy.%s` must be a %s, not %s"):format(key, types[key], type(value)), 0)
@@ -99,6 +99,7 @@ local function load_script(script, chosen)
   for _, key in ipairs(TEXTS) do
     description[key] = fields[key]
   end
+  description.shortcuts = fields.shortcuts and next(fields.shortcuts) and fields.shortcuts
   return description, hooks
 end
 

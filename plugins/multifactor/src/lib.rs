@@ -69,4 +69,4 @@ impl Order for Multifactor {
     }
 }
 
-plugin!(Multifactor: order);
+plugin!(Multifactor: order; SkipWhenFull);

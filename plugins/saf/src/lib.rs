@@ -12,4 +12,4 @@ impl Order for Saf {
     }
 }
 
-plugin!(Saf: order);
+plugin!(Saf: order; LastingScores);

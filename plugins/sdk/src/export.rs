@@ -4,15 +4,16 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use crate::bindings::admit::exports::slotwise::policy::admit::Admission;
-use crate::notes;
+use crate::{Shortcut, notes};
 
 /// Exports a type as a plugin with the given hooks: `plugin!(MyPolicy: order, place)`.
 ///
 /// The type implements `Default`, `Serialize`, `Deserialize` and each hook's trait. The plugin's
-/// name, version and summary are those of its Cargo package.
+/// name, version and summary are those of its Cargo package. Any [`Shortcut`]s follow a semicolon:
+/// `plugin!(MyPolicy: order; LastingScores)`.
 #[macro_export]
 macro_rules! plugin {
-    ($policy:ty: $($hook:ident),+ $(,)?) => {
+    ($policy:ty: $($hook:ident),+ $(,)? $(; $($shortcut:ident),+ $(,)?)?) => {
         #[allow(unsafe_code, dead_code, reason = "exports are generated, and exist only in WebAssembly")]
         const _: () = {
             struct Exported;
@@ -21,7 +22,7 @@ macro_rules! plugin {
 
             impl $crate::bindings::base::exports::slotwise::policy::plugin::Guest for Exported {
                 fn describe() -> String {
-                    $crate::export::describe::<$policy>(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"), env!("CARGO_PKG_DESCRIPTION"))
+                    $crate::export::describe::<$policy>(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"), env!("CARGO_PKG_DESCRIPTION"), &[$($($crate::Shortcut::$shortcut),+)?])
                 }
 
                 fn configure(settings: String) -> ::std::result::Result<(), String> {
@@ -102,11 +103,17 @@ struct Description<'a, P> {
     version: &'a str,
     summary: &'a str,
     settings: P,
+    shortcuts: &'a [Shortcut],
 }
 
 /// The JSON that `plugin.describe` returns.
-pub fn describe<P: Default + Serialize>(name: &str, version: &str, summary: &str) -> String {
-    let description = Description { name, version, summary, settings: P::default() };
+pub fn describe<P: Default + Serialize>(
+    name: &str,
+    version: &str,
+    summary: &str,
+    shortcuts: &[Shortcut],
+) -> String {
+    let description = Description { name, version, summary, settings: P::default(), shortcuts };
     serde_json::to_string(&description).expect("settings must be expressible in JSON")
 }
 

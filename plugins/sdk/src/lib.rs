@@ -33,6 +33,7 @@ pub mod bindings;
 #[doc(hidden)]
 pub mod export;
 mod node_sizes;
+mod shortcuts;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 
@@ -41,6 +42,7 @@ pub use admission::{
 };
 pub use bindings::observe::exports::slotwise::policy::observe::Observation;
 pub use node_sizes::NodeSizes;
+pub use shortcuts::{Shortcut, all_jobs, ready_jobs};
 
 pub use bindings::base::slotwise::policy::board::Offer;
 pub use bindings::base::slotwise::policy::types::{Job, JobId, Outcome, Span, Symbol, Time};

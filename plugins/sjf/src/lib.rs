@@ -12,4 +12,4 @@ impl Order for Sjf {
     }
 }
 
-plugin!(Sjf: order);
+plugin!(Sjf: order; LastingScores);

@@ -39,6 +39,12 @@ impl Base {
 pub(super) fn others(bookings: &Bookings) -> Vec<Hold<'_>> {
     let (state, indexes) = (&*bookings.state, &bookings.state.indexes);
     let is_overdue = |&&(end, _): &&(Time, JobId)| end + Time::from(state.guard) <= state.now;
+    if indexes.booked().first().is_none_or(|first| !is_overdue(&first))
+        && indexes.reserved().len() + indexes.booked_with_roles().len() == 0
+        && state.evictions.under_way().is_empty()
+    {
+        return Vec::new();
+    }
     let timed = indexes.booked().iter().take_while(is_overdue).chain(indexes.reserved());
     let jobs = timed.map(|(_, job)| job).chain(indexes.booked_with_roles());
     let jobs = jobs.chain(state.evictions.under_way().keys());

@@ -62,7 +62,7 @@ impl Bookings {
 
     pub(super) fn reserve(&mut self, placements: usize) {
         self.placements.reserve(placements);
-        self.positions.expect(self.state.indexes.queued().len());
+        self.positions.expect(placements);
     }
 
     pub(super) fn position(&self, job: JobId) -> Option<usize> {

@@ -7,6 +7,7 @@ use super::bookings::Bookings;
 use super::view::View;
 use crate::matching::Demand;
 use crate::quota::{AccountId, Counters, Size};
+use crate::state::entry::Entry;
 use crate::{FOREVER, Time, UnitSet};
 
 /// The quotas of one job.
@@ -16,7 +17,13 @@ pub(super) struct Allowance<'a> {
     pub(super) account: AccountId,
 }
 
-impl Allowance<'_> {
+impl<'a> Allowance<'a> {
+    /// `None` if nothing limits the job.
+    #[inline]
+    pub(super) fn of(counters: Option<&'a mut Counters>, entry: &Entry) -> Option<Self> {
+        counters.and_then(|counters| Some(Self { account: counters.limited(entry)?, counters }))
+    }
+
     fn next_start(self, size: Size, from: Time, latest: Time) -> Option<Time> {
         self.counters.next_start(self.account, size, from, latest)
     }
@@ -89,7 +96,7 @@ impl View {
     }
 
     /// The first start at which the demand fits, and at which its smallest match would be allowed.
-    fn first_of_least_size(
+    pub(super) fn first_of_least_size(
         &mut self,
         allowance: Allowance<'_>,
         demand: &Arc<Demand>,

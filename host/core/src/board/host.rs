@@ -2,22 +2,25 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::bookings::Bookings;
+use super::offered::not_given;
 use super::planner::Planner;
 use super::readiness::Readiness;
 use super::workspace::Sight;
-use super::{Board, Offer, Selection, Workspace, refuse};
+use super::{Board, Offer, Offered, Selection, Workspace, refuse};
 use crate::quota::Size;
 use crate::state::entry::Entry;
 use crate::{
-    Breach, Cause, FOREVER, Failure, JobId, JobState, JobSummary, Placement, Reason, State, Symbol,
-    Time, UnitSet, Unreserved, Window,
+    Breach, FOREVER, Failure, JobId, JobState, Placement, Reason, State, Symbol, Time, UnitSet,
+    Unreserved, Window,
 };
 
 /// The jobs that one call of a `place` policy is for.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Call {
-    pub(crate) queues: Vec<Symbol>,
+    pub(crate) queues: SmallVec<[Symbol; 4]>,
     pub(crate) is_besteffort: bool,
 }
 
@@ -36,16 +39,13 @@ impl Call {
                 && !entry.is_reservation
                 && entry.elastic.is_none()
                 && !state.is_backing_off(job)
-                && state.deferrals.reason(job).is_none()
+                && state.deferral(entry).is_none()
                 && state.gathering(entry).is_none()
                 && state.throttling(entry).is_none()
                 && state.dependencies.obstacle(entry).is_none()
         };
         match state.entries.get(&job).filter(is_in_call) {
-            None => Err(Failure::new(
-                Cause::BadAnswer,
-                format!("named job {job}, which is not one of the jobs it was given"),
-            )),
+            None => Err(not_given(job)),
             Some(_) if bookings.position(job).is_some() => {
                 Err(refuse(format!("asked for job {job} again after booking it")))
             }
@@ -55,7 +55,11 @@ impl Call {
 }
 
 impl Board {
-    pub(crate) fn new(state: Arc<State>, is_forecast: bool, mut workspace: Workspace) -> Box<Self> {
+    pub(crate) fn new(
+        state: Arc<State>,
+        is_forecast: bool,
+        mut workspace: Box<Workspace>,
+    ) -> Box<Self> {
         workspace.invalidate();
         let bookings = Bookings::new(Arc::clone(&state));
         Box::new(Self {
@@ -63,10 +67,11 @@ impl Board {
             is_forecast,
             planner: Planner { bookings, workspace, readiness: Readiness::default() },
             call: Call::default(),
-            jobs: Vec::new(),
+            jobs: Offered::default(),
+            later: Vec::new(),
             settled: 0,
             selection: None,
-            offered: None,
+            last_offer: None,
         })
     }
 
@@ -80,15 +85,40 @@ impl Board {
         self.call.clone_from(call);
         self.settled = self.planner.bookings.placements.len();
         self.selection = selection;
-        self.offered = None;
+        self.last_offer = None;
     }
 
     /// Says which jobs the policy is about to be given.
-    pub(crate) fn offer_jobs(&mut self, jobs: &[JobSummary]) {
-        self.jobs = jobs.iter().map(|job| job.id).collect();
+    pub(crate) fn offer_jobs(&mut self, jobs: Offered) {
         if self.is_forecast {
             self.planner.bookings.reserve(jobs.len());
         }
+        self.jobs = jobs;
+    }
+
+    /// Says which jobs each group has, in the order that they are planned.
+    pub(crate) fn expect_groups(&mut self, groups: impl DoubleEndedIterator<Item = Offered>) {
+        self.later.extend(groups.rev());
+    }
+
+    /// Moves on to the next group. Returns whether that `may_skip` its turn and can, since none of
+    /// its bookings would matter.
+    pub(crate) fn begin_group(&mut self, may_skip: bool) -> bool {
+        let Some(own) = self.later.pop().filter(|_| may_skip && !self.is_forecast) else {
+            return false;
+        };
+        if self.planner.has_startable(&self.state, &own) {
+            return false;
+        }
+        // Only a container gives room, so most groups that have nothing to start need not be asked again.
+        let is_final = self.state.indexes.live_with_roles() == 0;
+        self.later.iter_mut().rev().all(|jobs| {
+            let has_none = !self.planner.has_startable(&self.state, jobs);
+            if has_none && is_final {
+                *jobs = Offered::default();
+            }
+            has_none
+        })
     }
 
     pub(crate) fn take_selection(&mut self) -> Option<Selection> {
@@ -117,10 +147,10 @@ impl Board {
         if let Some(selection) = &mut self.selection {
             selection.roll_back();
         }
-        self.offered = None;
+        self.last_offer = None;
     }
 
-    pub(crate) fn finish(self) -> (Vec<Placement>, Workspace) {
+    pub(crate) fn finish(self: Box<Self>) -> (Vec<Placement>, Box<Workspace>) {
         (self.planner.bookings.placements, self.planner.workspace)
     }
 

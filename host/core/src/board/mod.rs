@@ -4,6 +4,7 @@ mod base;
 mod bookings;
 mod fit;
 mod host;
+mod offered;
 mod planner;
 mod positions;
 mod processes;
@@ -16,6 +17,7 @@ mod workspace;
 use std::sync::Arc;
 
 pub(crate) use host::Call;
+pub(crate) use offered::Offered;
 pub(crate) use selection::Selection;
 pub(crate) use workspace::Workspace;
 
@@ -46,13 +48,15 @@ pub struct Board {
     planner: Planner,
     /// Which jobs the current call is for.
     call: Call,
-    /// Those jobs, as the policy was given them.
-    jobs: Vec<JobId>,
+    /// Those jobs, in their order.
+    jobs: Offered,
+    /// The jobs of the groups that are still to be planned, the next one last.
+    later: Vec<Offered>,
     /// How many placements were made before the current call.
     settled: usize,
     selection: Option<Selection>,
-    /// The last offer with its units, for as long as nothing changes.
-    offered: Option<(JobId, Offer, UnitSet)>,
+    /// The last offer whose units are known, for as long as nothing changes.
+    last_offer: Option<(JobId, Offer, UnitSet)>,
 }
 
 fn refuse(message: String) -> Failure {
@@ -64,9 +68,15 @@ fn latest(not_after: Option<Time>) -> Time {
 }
 
 impl Board {
-    /// Whether anyone will read the plan. If not, only the jobs that start now matter.
-    pub fn is_forecast(&self) -> bool {
+    /// Whether bookings for later matter: someone will read the plan, they may decide which of several
+    /// gangs has its turn, or a job of a lower queue could take their units now.
+    pub fn is_forecast(&mut self) -> bool {
+        let (state, booked) = (&self.state, &self.planner.bookings.placements[self.settled..]);
+        let has_placeholder =
+            || booked.iter().any(|it| state.entries[&it.job].job.is_placeholder());
         self.is_forecast
+            || (state.gangs.len() > 1 && has_placeholder())
+            || self.later.iter().any(|jobs| self.planner.has_startable(state, jobs))
     }
 
     /// The offer that ends first, among those that start within the bounds.
@@ -77,9 +87,10 @@ impl Board {
         not_after: Option<Time>,
     ) -> Result<Option<Offer>, Failure> {
         let entry = self.call.unbooked(&self.state, &self.planner.bookings, job)?;
-        let found = self.planner.earliest(entry, Sight::Usual, not_before, latest(not_after));
-        self.offered = found.map(|(offer, units)| (job, offer, units));
-        Ok(self.offered.as_ref().map(|&(_, offer, _)| offer))
+        let found = self.planner.offer(entry, not_before, latest(not_after));
+        let Some((offer, units)) = found else { return Ok(None) };
+        self.last_offer = units.map(|units| (job, offer, units));
+        Ok(Some(offer))
     }
 
     /// Books an offer, on units chosen by the `select` policy.
@@ -87,7 +98,7 @@ impl Board {
         let entry = self.call.unbooked(&self.state, &self.planner.bookings, job)?;
         let planner = &mut self.planner;
         let (demand, window) = planner.terms(entry, offer)?;
-        let mut units = match self.offered.take() {
+        let mut units = match self.last_offer.take() {
             Some((offered_to, offered, units)) if (offered_to, offered) == (job, offer) => units,
             _ => planner.lowest(entry, demand, window)?,
         };
@@ -121,12 +132,11 @@ impl Board {
         }
         // The host found these units itself, so there is nothing of the policy's to check.
         let entry = self.call.unbooked(&self.state, &self.planner.bookings, job)?;
-        self.state.entries.look_ahead(job);
         let is_asked_for = |&(offered_to, Offer { start, .. }, _): &(JobId, Offer, UnitSet)| {
             (offered_to, start, Some(start)) == (job, not_before, not_after)
         };
         let offered =
-            self.offered.take().filter(is_asked_for).map(|(_, offer, units)| (offer, units));
+            self.last_offer.take().filter(is_asked_for).map(|(_, offer, units)| (offer, units));
         let found = offered
             .or_else(|| self.planner.earliest(entry, Sight::Usual, not_before, latest(not_after)));
         Ok(found.map(|(offer, units)| {
@@ -140,7 +150,7 @@ impl Board {
         let entry = self.call.unbooked(&self.state, &self.planner.bookings, job)?;
         self.planner.check_on(entry, offer, &units)?;
         self.planner.place(entry, offer, units);
-        self.offered = None;
+        self.last_offer = None;
         Ok(())
     }
 
@@ -174,7 +184,7 @@ impl Board {
         if let Some(selection) = &mut self.selection {
             selection.on_unbooked(job);
         }
-        self.offered = None;
+        self.last_offer = None;
         Ok(())
     }
 

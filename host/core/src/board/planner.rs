@@ -14,7 +14,7 @@ use crate::{Booking, Breach, Failure, JobId, Placement, State, Time, UnitSet, Wi
 
 pub(super) struct Planner {
     pub(super) bookings: Bookings,
-    pub(super) workspace: Workspace,
+    pub(super) workspace: Box<Workspace>,
     pub(super) readiness: Readiness,
 }
 
@@ -32,6 +32,40 @@ impl Planner {
         self.earliest_from(entry, sight, from, latest)
     }
 
+    /// As [`Self::earliest`], but the units are chosen only if that is the way to tell that they fit.
+    #[inline]
+    pub(super) fn offer(
+        &mut self,
+        entry: &Entry,
+        from: Time,
+        latest: Time,
+    ) -> Option<(Offer, Option<UnitSet>)> {
+        let from = self.readiness.of(entry, &self.bookings).ok()?.max(from);
+        if let [Ok(demand)] = &entry.demands[..]
+            && from <= latest.min(HORIZON)
+            && let (view, None) = self.workspace.view(&self.bookings, entry.role(), Sight::Usual)
+            && view.slots.counts_tell(demand, from)
+        {
+            let start = view.slots.first_with_room(demand, from, latest.min(HORIZON))?;
+            let end = start + self.bookings.state.length(entry, 0);
+            return Some((Offer { start, end, alternative: 0 }, None));
+        }
+        let (offer, units) = self.earliest_from(entry, Sight::Usual, from, latest)?;
+        Some((offer, Some(units)))
+    }
+
+    /// Of a ready job that cannot start now: whether it follows that no longer one like it can.
+    pub(super) fn rules_out_longer(&mut self, entry: &Entry) -> bool {
+        let [Ok(demand)] = &entry.demands[..] else { return false };
+        let (view, counters) = self.workspace.view(&self.bookings, entry.role(), Sight::Usual);
+        let (state, now) = (&self.bookings.state, self.bookings.state.now);
+        !demand.competes
+            && Allowance::of(counters, entry).is_none_or(|allowance| {
+                let least = Size::least(state, demand, state.length(entry, 0));
+                view.first_of_least_size(allowance, demand, least, now, now).is_none()
+            })
+    }
+
     /// As [`Self::earliest`], whatever the job depends on.
     #[inline]
     pub(super) fn earliest_from(
@@ -45,9 +79,7 @@ impl Planner {
             return None;
         }
         let (view, counters) = self.workspace.view(&self.bookings, entry.role(), sight);
-        let allowance = counters
-            .and_then(|counters| Some(Allowance { account: counters.limited(entry)?, counters }));
-        let state = &self.bookings.state;
+        let (allowance, state) = (Allowance::of(counters, entry), &self.bookings.state);
         if allowance.is_some_and(|it| it.counters.crowding(state, it.account, entry).is_some()) {
             return None;
         }

@@ -44,7 +44,7 @@ impl Selection {
             notes: Notes::default(),
             has_chosen: false,
             withheld: Withheld::default(),
-            queues: call.queues.clone(),
+            queues: call.queues.to_vec(),
             overruled: (scope == Scope::Forecast).then(BTreeMap::new),
             ranks: Vec::new(),
         }

@@ -1,64 +1,143 @@
 //! Finding the next job that could start now, without a call from the policy for each that cannot.
 
+use super::offered::Rest;
+use super::planner::Planner;
 use super::workspace::Sight;
-use super::{Board, HORIZON};
+use super::{Board, HORIZON, Offered};
 use crate::jobs::role::Role;
+use crate::line::{Lane, Trial};
+use crate::matching::Demand;
+use crate::slots::Room;
 use crate::state::entry::Entry;
-use crate::{Failure, JobId, Time};
+use crate::{Failure, JobId, JobSummary, Seconds, State, Time};
+
+/// With more unscored jobs than these, scoring them is quicker than trying each in every cycle.
+const UNSCORED_MAX: usize = 16;
+
+/// Rules out jobs by their size alone. Those with a role see more than it does, and all pass.
+struct Sieve {
+    room: Room,
+    /// What another job leaves at its time, and the longest walltime that is over by then.
+    spare: Option<(Room, Option<Seconds>)>,
+}
+
+impl Sieve {
+    /// The longest walltime with which the demand passes.
+    #[inline]
+    fn longest(&self, demand: &Demand) -> Option<Seconds> {
+        match &self.spare {
+            _ if !self.room.could_hold(demand) => None,
+            Some((spare, longest)) if !spare.could_hold(demand) => *longest,
+            _ => Some(Seconds::MAX),
+        }
+    }
+
+    #[inline]
+    fn passes(&self, entry: &Entry) -> bool {
+        entry.role.is_some()
+            || (0..).zip(&entry.demands).any(|(alternative, demand)| {
+                let longest = demand.as_ref().ok().and_then(|demand| self.longest(demand));
+                longest.is_some_and(|longest| entry.walltime(alternative) <= longest)
+            })
+    }
+
+    /// A lane goes by the walltime of the first alternative, which says nothing of the others.
+    fn longest_in(&self, lane: &Lane) -> Option<Seconds> {
+        match lane.plain_demands() {
+            None => Some(Seconds::MAX),
+            Some([Ok(only)]) => self.longest(only),
+            Some(all) => {
+                all.iter().flatten().find_map(|it| self.longest(it)).and(Some(Seconds::MAX))
+            }
+        }
+    }
+}
+
+impl Planner {
+    fn sieve(&mut self, state: &State, beside: Option<(&Entry, Time)>) -> Sieve {
+        let slots = &self.workspace.view(&self.bookings, Role::plain(), Sight::Usual).0.slots;
+        let spare = beside.filter(|(other, _)| other.role.is_none()).map(|(other, time)| {
+            let time = time.clamp(state.now, HORIZON);
+            let longest = (time - state.now - Time::from(state.guard)).min(Seconds::MAX.into());
+            let demands = other.demands.iter().flatten().map(AsRef::as_ref);
+            (slots.room_at(time).beside(demands), longest.try_into().ok())
+        });
+        Sieve { room: slots.room_at(state.now), spare }
+    }
+
+    fn could_start(&mut self, sieve: &Sieve, entry: &Entry) -> bool {
+        let now = self.bookings.state.now;
+        sieve.passes(entry)
+            && self.bookings.position(entry.job.id).is_none()
+            && self.offer(entry, now, now).is_some()
+    }
+
+    fn trial(&mut self, sieve: &Sieve, entry: &Entry) -> Trial {
+        if self.could_start(sieve, entry) {
+            Trial::Yes
+        } else if self.bookings.position(entry.job.id).is_none() && self.rules_out_longer(entry) {
+            Trial::NorLonger
+        } else {
+            Trial::No
+        }
+    }
+
+    /// False only if none of the jobs could start now.
+    pub(super) fn has_startable(&mut self, state: &State, jobs: &Offered) -> bool {
+        let (sieve, entry) = (self.sieve(state, None), |job| &state.entries[&job]);
+        match jobs.all() {
+            Rest::Listed(jobs) => jobs.iter().any(|&it| self.could_start(&sieve, entry(it))),
+            Rest::Lined(line) => {
+                line.unscored().len() > UNSCORED_MAX
+                    || line.unscored().any(|job| self.could_start(&sieve, entry(job)))
+                    || line.has_startable(
+                        |it| sieve.longest_in(it),
+                        |it| self.trial(&sieve, entry(it)),
+                    )
+            }
+        }
+    }
+}
 
 impl Board {
-    /// The position of the first job of this call, from `from` on, that has no booking and could
-    /// start now. It may pass over jobs whose size alone would leave `beside` no room at its time.
+    /// The position, among the jobs that the policy was given, of the first from `from` on that has
+    /// no booking and could start now. It may pass over jobs whose size alone would leave `beside`
+    /// no room at its time.
     pub fn next_startable(
-        &mut self,
-        mut from: usize,
-        beside: Option<(JobId, Time)>,
-    ) -> Result<Option<usize>, Failure> {
-        while let Some(position) = self.next_small_enough(from, beside)? {
-            let (job, now) = (self.jobs[position], self.state.now);
-            if !self.is_booked(job) && self.earliest(job, now, Some(now))?.is_some() {
-                return Ok(Some(position));
-            }
-            from = position + 1;
-        }
-        Ok(None)
-    }
-
-    /// How many jobs the current call is for.
-    pub fn job_count(&self) -> usize {
-        self.jobs.len()
-    }
-
-    /// Jobs with a role see more than the plain view has, so their size says nothing.
-    fn next_small_enough(
         &mut self,
         from: usize,
         beside: Option<(JobId, Time)>,
     ) -> Result<Option<usize>, Failure> {
-        let (state, planner) = (&*self.state, &mut self.planner);
-        let other = beside.map(|(job, _)| self.call.unbooked(state, &planner.bookings, job));
-        let other = other.transpose()?.filter(|other| other.role.is_none());
-        let Some(jobs) = self.jobs.get(from..).filter(|jobs| !jobs.is_empty()) else {
-            return Ok(None);
+        let sieve = self.sieve(beside)?;
+        let mut rest = self.jobs.given().get(from..).unwrap_or_default().iter();
+        let found = rest.position(|job| self.planner.could_start(&sieve, &self.state.entries[job]));
+        Ok(found.map(|found| from + found))
+    }
+
+    /// The same among all jobs of the call, from the first or from the one that follows `after`.
+    pub fn next_startable_job(
+        &mut self,
+        after: Option<JobId>,
+        beside: Option<(JobId, Time)>,
+    ) -> Result<Option<JobSummary>, Failure> {
+        let sieve = self.sieve(beside)?;
+        let (planner, entry) = (&mut self.planner, |job| &self.state.entries[&job]);
+        let found = match self.jobs.behind(after)? {
+            Rest::Listed(jobs) => {
+                jobs.iter().copied().find(|&it| planner.could_start(&sieve, entry(it)))
+            }
+            Rest::Lined(line) => {
+                let trial = |job| planner.trial(&sieve, entry(job));
+                line.next_startable(after, |lane| sieve.longest_in(lane), trial)
+            }
         };
-        let slots = &planner.workspace.view(&planner.bookings, Role::plain(), Sight::Usual).0.slots;
-        let room = slots.room_at(state.now);
-        let spare = other.zip(beside).map(|(other, (_, time))| {
-            let time = time.clamp(state.now, HORIZON);
-            let demands = other.demands.iter().flatten().map(AsRef::as_ref);
-            (time, slots.room_beside(slots.room_at(time), demands))
-        });
-        let could_start = |entry: &Entry| {
-            entry.role.is_some()
-                || (0..).zip(&entry.demands).any(|(alternative, demand)| {
-                    let Ok(demand) = demand else { return false };
-                    slots.could_hold(room, demand)
-                        && spare.is_none_or(|(time, spare)| {
-                            slots.could_hold(spare, demand)
-                                || state.now + state.length(entry, alternative) <= time
-                        })
-                })
-        };
-        Ok(jobs.iter().position(|job| could_start(&state.entries[job])).map(|found| from + found))
+        Ok(found.map(|job| self.state.summary_of(entry(job))))
+    }
+
+    fn sieve(&mut self, beside: Option<(JobId, Time)>) -> Result<Sieve, Failure> {
+        let other =
+            beside.map(|(job, _)| self.call.unbooked(&self.state, &self.planner.bookings, job));
+        let beside = other.transpose()?.zip(beside.map(|(_, time)| time));
+        Ok(self.planner.sieve(&self.state, beside))
     }
 }

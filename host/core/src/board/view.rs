@@ -28,7 +28,8 @@ pub(super) struct Arena {
     pub(super) planned: Vec<JobId>,
     /// Every sharing rule under which any of its bookings lends units.
     pub(super) sharing_rules: foldhash::HashSet<SharingRule>,
-    pub(super) views: Vec<View>,
+    #[expect(clippy::vec_box, reason = "each cycle moves them to the spare ones and back")]
+    pub(super) views: Vec<Box<View>>,
 }
 
 impl Arena {
@@ -66,7 +67,7 @@ impl Arena {
             holds(&self.fixed)
         } else {
             view.base.lay(&mut view.slots, state);
-            view.slots.reserve(if index == 0 { state.indexes.queued().len() } else { 0 });
+            view.slots.reserve(if index == 0 { bookings.placements.capacity() } else { 0 });
             base::others(bookings)
         };
         contested.retain(|hold| view.sees(hold.entry.role()));
@@ -135,8 +136,9 @@ impl View {
     }
 
     /// A view that nobody needs any more, for other jobs or another cycle.
-    pub(super) fn reused(self, borrowed: Vec<SharingRule>) -> Self {
-        Self { borrowed, applied: None, ..self }
+    pub(super) fn reused(mut self: Box<Self>, borrowed: Vec<SharingRule>) -> Box<Self> {
+        (self.borrowed, self.applied) = (borrowed, None);
+        self
     }
 
     fn forget(&mut self) {

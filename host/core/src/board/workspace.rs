@@ -32,7 +32,8 @@ pub(crate) struct Workspace {
     outside: Arena,
     containers: HashMap<Arc<str>, Arena>,
     /// Views of earlier cycles, for their memory and their bases.
-    spare: Vec<View>,
+    #[expect(clippy::vec_box, reason = "each cycle moves them to the arenas and back")]
+    spare: Vec<Box<View>>,
     view_count: usize,
     uses: u64,
     /// `None` if there are no quotas, and no queue has a limit.
@@ -95,8 +96,9 @@ impl Workspace {
             arena(&mut self.outside, &mut self.containers, &hold.entry.role().inner);
         // In a long plan, the view that found the booking is likely to be asked for next, too. The last
         // booking of a short one is much of its cost, and no view need ever hold it.
-        let is_in_use =
-            |view: &&mut View| view.last_used == self.uses && view.applied == Some(planned.len());
+        let is_in_use = |view: &&mut Box<View>| {
+            view.last_used == self.uses && view.applied == Some(planned.len())
+        };
         if planned.len() >= SHORT_PLAN
             && let Some(view) = views.iter_mut().find(is_in_use)
         {
@@ -150,7 +152,9 @@ impl Workspace {
 
     fn rebuild(&mut self, bookings: &Bookings) {
         let state = &*bookings.state;
-        self.spare.extend(self.containers.drain().flat_map(|(_, arena)| arena.views));
+        for (_, arena) in self.containers.drain() {
+            self.spare.extend(arena.views);
+        }
         self.spare.append(&mut self.outside.views);
         self.spare.retain(|view| view.slots.has_bitmaps(state.demands.bitmaps()));
         self.spare.drain(..self.spare.len().saturating_sub(VIEWS_MIN));
@@ -195,7 +199,7 @@ impl Workspace {
         }
     }
 
-    fn unused_view(&mut self, bookings: &Bookings) -> View {
+    fn unused_view(&mut self, bookings: &Bookings) -> Box<View> {
         let state = &bookings.state;
         let most =
             (VIEW_CELLS_MAX / state.cluster.all_cells().len() as usize).clamp(VIEWS_MIN, VIEWS_MAX);
@@ -204,7 +208,7 @@ impl Workspace {
         }
         self.view_count += 1;
         let new = || SlotSet::new(Arc::clone(&state.cluster), state.now, state.demands.bitmaps());
-        self.spare.pop().unwrap_or_else(|| View::new(new()))
+        self.spare.pop().unwrap_or_else(|| Box::new(View::new(new())))
     }
 
     /// Half of them go at once, since finding them takes a walk through all arenas.

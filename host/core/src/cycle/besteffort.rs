@@ -7,6 +7,9 @@ use crate::{Board, Booking, Placement, State, Time, UnitSet};
 
 pub(super) fn make_room(evictor: &mut Evictor<'_>, board: &mut Board) {
     let state = evictor.state;
+    if state.indexes.live_besteffort() == 0 {
+        return;
+    }
     let running = state.running_with_roles().filter(|(entry, _)| entry.is_besteffort());
     let holders: Vec<_> = running.map(|(entry, units)| Holder { entry, units }).collect();
     let held = victims::units_of(&holders);

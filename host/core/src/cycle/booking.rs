@@ -1,14 +1,20 @@
 //! One call of a `place` policy. If it fails, it leaves no booking behind.
 
+use std::borrow::Cow;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
+use crate::board::Offered;
+use crate::line::Line;
 use crate::policy::instance::Partial;
 use crate::policy::withheld::Withheld;
 use crate::{
     Board, Cause, Failure, JobSummary, Notes, OnFailure, Place, PolicySet, Purpose, State, Symbol,
     Watchdog,
 };
+
+/// A policy that pulls its jobs is given so many, since most calls look at no more.
+const FRONT: usize = 2;
 
 const HANDED_BACK: &str = "a policy always hands the board back";
 
@@ -30,7 +36,16 @@ impl Lent {
         policy: &mut dyn Place,
         jobs: &[JobSummary],
     ) -> Result<Notes, Failure> {
-        self.offer_jobs(jobs);
+        self.offer_jobs(Offered::listed(jobs));
+        self.call(state, policy, jobs)
+    }
+
+    fn call(
+        &mut self,
+        state: &Arc<State>,
+        policy: &mut dyn Place,
+        jobs: &[JobSummary],
+    ) -> Result<Notes, Failure> {
         let (board, answer) = policy.plan(state, jobs, self.0.take().expect(HANDED_BACK));
         self.0 = Some(board);
         answer.map(|((), notes)| notes).inspect_err(|_| self.roll_back())
@@ -65,14 +80,21 @@ impl DerefMut for Lent {
     }
 }
 
+/// The jobs of a call, or else the line that has them.
+pub(super) type Given<'a> = (&'a [JobSummary], Option<&'a Arc<Line>>);
+
+fn listed<'a>(state: &State, (jobs, line): Given<'a>) -> Cow<'a, [JobSummary]> {
+    line.map_or(jobs.into(), |line| line.front(state, usize::MAX).into())
+}
+
 pub(super) fn by_fallback(
     state: &Arc<State>,
     set: &mut PolicySet,
     queues: &[Symbol],
-    jobs: &[JobSummary],
+    given: Given<'_>,
     board: &mut Lent,
 ) -> Result<Notes, Failure> {
-    set.place_fallback.ask(state, queues, |policy| board.book(state, policy, jobs))
+    set.place_fallback.ask(state, queues, |policy| board.book(state, policy, &listed(state, given)))
 }
 
 /// The jobs that break the policy get what it leaves, from the fallback.
@@ -80,21 +102,39 @@ pub(super) fn by_policy(
     state: &Arc<State>,
     set: &mut PolicySet,
     queues: &[Symbol],
-    all: &[JobSummary],
+    given @ (_, line): Given<'_>,
     board: &mut Lent,
 ) -> Result<(Notes, Withheld), Failure> {
     let PolicySet { place, watchdog, .. } = set;
-    let mut partial = place.decide(state, queues, all, |policy, jobs, purpose| {
-        if purpose != Purpose::Decision {
-            return board.probe(state, policy, jobs);
-        }
-        // Only a whole plan shows what the policy means to keep free, and whether it means anything.
-        if jobs.len() < all.len() || watchdog.is_due(state) {
-            board.need_forecast();
-        }
-        let notes = board.book(state, policy, jobs)?;
-        watch(state, watchdog, &notes, board).map(|()| notes)
-    })?;
+    // Only a whole plan shows whether the policy means to start anything.
+    if watchdog.is_due(state) {
+        board.need_forecast();
+    }
+    let pulled = line.ok_or(None).and_then(|line| {
+        place.decide_unlisted(state, queues, |policy| {
+            let front = line.front(state, FRONT);
+            board.offer_jobs(Offered::lined(line, &front));
+            let notes = board.call(state, policy, &front)?;
+            watch(state, watchdog, &notes, board).map(|()| notes)
+        })
+    });
+    let (failure, all) = match pulled {
+        Ok(notes) => return Ok((notes, Withheld::default())),
+        Err(failure) => (failure, listed(state, given)),
+    };
+    let all = &*all;
+    let mut partial =
+        place.decide_after(failure, state, queues, all, |policy, jobs, purpose| {
+            if purpose != Purpose::Decision {
+                return board.probe(state, policy, jobs);
+            }
+            // Nor does any other show what it means to keep free from the withheld jobs.
+            if jobs.len() < all.len() {
+                board.need_forecast();
+            }
+            let notes = board.book(state, policy, jobs)?;
+            watch(state, watchdog, &notes, board).map(|()| notes)
+        })?;
     let mut notes = partial.answer.unwrap_or_default();
     if !partial.withheld.is_empty() && set.on_failure == OnFailure::Fallback {
         let (jobs, settled) = (partial.withheld.among(all), board.settle());
@@ -126,7 +166,7 @@ fn watch(
         return Ok(());
     }
     let is_cluster_idle = booked == 0 && state.booked().len() == 0;
-    if watchdog.cares(is_cluster_idle) && board.next_startable(0, None)?.is_some() {
+    if watchdog.cares(is_cluster_idle) && board.next_startable_job(None, None)?.is_some() {
         watchdog.note_silence(state, is_cluster_idle)?;
     }
     Ok(())

@@ -1,6 +1,5 @@
 //! Acting on a cycle: what is reserved, evicted and started, and when the next cycle is due.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::faults::pause_cause;
@@ -78,16 +77,23 @@ impl Scheduler {
         let new_rules = state.quotas.period(now).until;
         let rejudging = state.dependencies.due_at().filter(|_| has_queue);
         let asked = cycle.notes.wake_at.into_iter().chain(rejudging).min();
-        let wishes = starts.chain(outage_ends).chain(retry.then_some(now + 1)).chain([new_rules]);
-        let wishes = wishes
-            .chain(state.facts.next_expiry().map(|&(expiry, _)| expiry))
-            .filter(|_| has_queue)
-            .chain(next_reservation)
-            .chain(state.next_gang_deadline())
-            .chain(state.next_retry_pause_end())
-            .chain(cycle.wake_at)
-            .chain(self.wake_ups.grant(asked, now, has_started));
-        wishes.filter(|&time| now < time && time < FOREVER).min()
+        let is_to_come = |time: &Time| now < *time && *time < FOREVER;
+        let first =
+            |times: &[Option<Time>]| times.iter().flatten().copied().filter(is_to_come).min();
+        let for_the_queue = [
+            starts.chain(outage_ends).filter(is_to_come).min(),
+            retry.then_some(now + 1),
+            Some(new_rules),
+            state.facts.next_expiry().map(|&(expiry, _)| expiry),
+        ];
+        first(&[
+            first(&for_the_queue).filter(|_| has_queue),
+            next_reservation,
+            state.next_gang_deadline(),
+            state.next_retry_pause_end(),
+            cycle.wake_at,
+            self.wake_ups.grant(asked, now, has_started),
+        ])
     }
 
     /// Keeps what the cycle noted, paused, reserved and rejected.
@@ -102,7 +108,10 @@ impl Scheduler {
             }
         }
         let needy = cycle.evictions.values().filter_map(|eviction| eviction.by.job());
-        for job in BTreeSet::from_iter(needy.filter(|&job| self.state.job(job).is_some())) {
+        let mut needy = Vec::from_iter(needy.filter(|&job| self.state.job(job).is_some()));
+        needy.sort();
+        needy.dedup();
+        for job in needy {
             self.state_mut().evictions.count_round(job);
         }
         for job in &cycle.lapsed_claims {
@@ -143,6 +152,9 @@ impl Scheduler {
 
     fn evict_strays(&mut self) {
         let state = &self.state;
+        if state.indexes.booked_with_roles().is_empty() {
+            return;
+        }
         let strays = state.strays().into_iter().map(|(entry, _)| &entry.job);
         let strays = strays.filter(|job| !state.evictions.is_leaving(&job.id));
         for job in strays.map(|job| job.id).collect::<Vec<_>>() {

@@ -17,11 +17,10 @@ use crate::{
 impl Scheduler {
     /// Notes which jobs may not start in this cycle, and takes their replacements out of it.
     pub(super) fn defer(&mut self, policies: &mut Policies, draft: &mut Draft) {
-        self.state_mut().deferrals.clear();
-        if self.state.deferrals.may_have_begin_after(self.state.now) {
-            let early = before_their_begin(&self.state, draft);
-            self.state_mut().deferrals.add(early);
+        if !self.state.deferrals.is_empty() {
+            self.state_mut().deferrals.clear();
         }
+        self.state.next_begin().into_iter().for_each(|begin| draft.wake_at(begin));
         if !policies.can_defer() {
             return;
         }
@@ -31,10 +30,13 @@ impl Scheduler {
         self.state_mut().deferrals.hide(BTreeSet::new());
 
         let state = &self.state;
-        draft.cycle.replacements.retain(|it| state.deferrals.reason(it.task.job).is_none());
+        draft
+            .cycle
+            .replacements
+            .retain(|it| state.deferral(&state.entries[&it.task.job]).is_none());
         if draft.scope == Scope::Forecast {
-            for job in state.due_reservations().map(|entry| entry.job.id) {
-                let reason = state.deferrals.reason(job).cloned();
+            for entry in state.due_reservations() {
+                let (job, reason) = (entry.job.id, state.deferral(entry));
                 draft.cycle.delays.extend(reason.map(|reason| Unplanned { job, reason }));
             }
         }
@@ -52,7 +54,8 @@ impl Scheduler {
         let candidates = candidates(&self.state, policies, draft);
         for (call, sets) in calls {
             let is_asked = |(turn, job): &&(Turn, JobSummary)| {
-                sets.contains(&turn.policy_set) && self.state.deferrals.reason(job.id).is_none()
+                sets.contains(&turn.policy_set)
+                    && self.state.deferral(&self.state.entries[&job.id]).is_none()
             };
             let jobs = Vec::from_iter(candidates.iter().filter(is_asked).map(|&(_, job)| job));
             if !jobs.is_empty() && !draft.cycle.is_interrupted {
@@ -61,17 +64,6 @@ impl Scheduler {
             }
         }
     }
-}
-
-fn before_their_begin(state: &State, draft: &mut Draft) -> Vec<(JobId, Reason)> {
-    let mut early = Vec::new();
-    for entry in state.queued_entries(false) {
-        if let Some(begin) = entry.job.attributes.begin.filter(|&begin| begin > state.now) {
-            draft.wake_at(begin);
-            early.push((entry.job.id, Reason::BeforeBegin(state.zone.local(begin))));
-        }
-    }
-    early
 }
 
 /// The jobs that nothing else holds back. Those whose units are kept for them come first, and then

@@ -6,6 +6,7 @@ use crate::state::entry::Entry;
 use crate::{State, UnitSet};
 
 /// What really runs where, as far as the slot set does not show it.
+#[derive(Default)]
 pub(super) struct Floor<'a> {
     rooms: BTreeMap<&'a str, UnitSet>,
     besteffort: Vec<(&'a Entry, &'a UnitSet)>,
@@ -16,6 +17,9 @@ pub(super) struct Floor<'a> {
 
 impl<'a> Floor<'a> {
     pub(super) fn of(state: &'a State) -> Self {
+        if state.indexes.booked_with_roles().is_empty() {
+            return Self::default();
+        }
         let besteffort: Vec<_> =
             state.running_with_roles().filter(|(entry, _)| entry.is_besteffort()).collect();
         let strays = state.strays();

@@ -6,15 +6,16 @@ use std::sync::Arc;
 
 use super::faults::pause_cause;
 use super::{Draft, Scope};
-use crate::board::Call;
+use crate::board::{Call, Offered};
+use crate::line::Line;
 use crate::state::entry::Entry;
 use crate::state::paused::PausedQueues;
 use crate::{Board, JobId, JobState, JobSummary, Policies, Queue, Reason, State, Symbol};
 
 /// Groups are planned in this order: besteffort jobs last, and otherwise by priority.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Turn {
-    is_besteffort: bool,
+    pub(super) is_besteffort: bool,
     priority: Reverse<i32>,
     pub(super) policy_set: usize,
 }
@@ -32,17 +33,44 @@ impl Turn {
 
 /// Queues that are ordered together, and those of their jobs that could be planned.
 #[derive(Default)]
-pub(super) struct QueueGroup {
+pub(super) struct QueueGroup<'a> {
     pub(super) call: Call,
     pub(super) jobs: Vec<JobSummary>,
+    /// Stands in for `jobs` until something needs them listed.
+    pub(super) line: Option<&'a mut Arc<Line>>,
     /// New advance reservations, which policies do not see.
     pub(super) reservations: Vec<JobId>,
+}
+
+impl QueueGroup<'_> {
+    pub(super) fn job_count(&self) -> usize {
+        self.line.as_ref().map_or(self.jobs.len(), |line| line.len())
+    }
+
+    /// Lists the jobs of its line, if it has one.
+    pub(super) fn list_by_arrival(&mut self, state: &State) {
+        if let Some(line) = self.line.take() {
+            self.jobs = line.by_arrival(state);
+        }
+    }
+
+    pub(super) fn offered(&self) -> Offered {
+        match &self.line {
+            Some(line) => Offered::lined(line, &[]),
+            None => Offered::listed(&self.jobs),
+        }
+    }
 }
 
 /// The queues that are paused, by an earlier cycle or by this one.
 pub(super) struct Pauses(PausedQueues);
 
 impl Pauses {
+    /// Those of earlier cycles alone.
+    pub(super) fn standing(state: &State) -> Self {
+        Self(state.paused.clone())
+    }
+
     pub(super) fn of(state: &State, draft: &Draft) -> Self {
         let mut paused = state.paused.clone();
         for (fault, cause) in
@@ -77,10 +105,10 @@ impl Pauses {
             return Some(Reason::RetryPause(retry_pause));
         }
         // A new reservation is accepted or rejected all the same, and only its start is deferred.
-        if let Some(reason) = state.deferrals.reason(entry.job.id)
+        if let Some(reason) = state.deferral(entry)
             && !entry.is_reservation
         {
-            return Some(reason.clone());
+            return Some(reason);
         }
         let by_others = state.dependencies.obstacle(entry).or_else(|| state.gathering(entry));
         by_others.or_else(|| state.throttling(entry).map(Reason::Throttled))
@@ -93,10 +121,10 @@ pub(super) fn groups(
     policies: &Policies,
     (pauses, board): (&Pauses, &Board),
     draft: &mut Draft,
-) -> BTreeMap<Turn, QueueGroup> {
-    let (mut groups, mut turns) = (BTreeMap::<_, QueueGroup>::new(), BTreeMap::new());
+) -> Vec<(Turn, QueueGroup<'static>)> {
+    let (mut groups, mut turns) = (BTreeMap::<_, QueueGroup<'_>>::new(), BTreeMap::new());
     // Neighbours are mostly of one queue, so its group is kept at hand.
-    let mut current: Option<(_, &mut QueueGroup)> = None;
+    let mut current: Option<(_, &mut QueueGroup<'_>)> = None;
     let mut expected = state.indexes.queued().len();
     for entry in state.queued_entries(draft.scope == Scope::Forecast) {
         if let Some(reason) = pauses.obstacle(state, entry) {
@@ -125,7 +153,7 @@ pub(super) fn groups(
         }
         current = Some((key, group));
     }
-    groups
+    groups.into_iter().collect()
 }
 
 /// Adds a queue's besteffort jobs, or its others, to the group whose turn they have.
@@ -133,7 +161,7 @@ fn enrol(
     state: &State,
     policies: &Policies,
     (queue, is_besteffort): (Symbol, bool),
-    groups: &mut BTreeMap<Turn, QueueGroup>,
+    groups: &mut BTreeMap<Turn, QueueGroup<'_>>,
 ) -> Turn {
     let turn = Turn::of(policies.queue(state.queue_name(queue)), is_besteffort);
     let call = &mut groups.entry(turn).or_default().call;

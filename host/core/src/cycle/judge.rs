@@ -18,6 +18,9 @@ use crate::{
 impl Scheduler {
     /// Goes on until no verdict is missing, since each cancellation changes the links behind it.
     pub(super) fn judge(&mut self, policies: &mut Policies, draft: &mut Draft) {
+        if self.state.dependencies.unjudged().len() == 0 {
+            return;
+        }
         let (mut failed, mut withheld) = (BTreeSet::new(), HashSet::default());
         while !draft.cycle.is_interrupted {
             let (state, mut by_set) = (&self.state, BTreeMap::<usize, Vec<LinkId>>::new());

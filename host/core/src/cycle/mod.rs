@@ -13,6 +13,7 @@ mod gang_turns;
 mod groups;
 mod guarantee;
 mod judge;
+pub(crate) mod lineup;
 mod observe;
 mod order;
 mod place;
@@ -31,12 +32,13 @@ use std::sync::Arc;
 
 use crate::gang::Replacement;
 use crate::{
-    Board, Booking, Eviction, Fault, Hook, JobId, Notes, Policies, PolicySet, Reason, Scheduler,
-    State, Time,
+    Board, Booking, Eviction, Fault, Hook, JobId, Notes, Policies, PolicySet, Reason, Recovery,
+    Scheduler, State, Time,
 };
 pub use blockage::Blockage;
 use evictor::Evictor;
 use groups::{Pauses, QueueGroup, Turn};
+use lineup::Lineup;
 pub use share::ElasticStatus;
 
 /// How much of a plan is wanted.
@@ -178,7 +180,9 @@ impl Scheduler {
         for Unplanned { job, reason } in self.expire_gangs() {
             draft.leave_out(job, || reason);
         }
-        self.state_mut().dependencies.reopen_if_due(now);
+        if self.state.dependencies.due_at().is_some_and(|due_at| due_at <= now) {
+            self.state_mut().dependencies.reopen_all();
+        }
         self.judge(policies, &mut draft);
         draft.cycle.replacements = self.pair_gangs();
         self.prepare_gangs();
@@ -191,9 +195,16 @@ impl Scheduler {
         if !state.indexes.queued().is_empty()
             || state.indexes.live_besteffort() + state.elastic.records().len() > 0
         {
+            let has_lines = scope == Scope::Starts
+                && draft.cycle.faults.iter().all(|fault| fault.recovery != Recovery::Paused)
+                && Lineup::will_do(state, policies);
+            if has_lines {
+                self.lineup = Some(Lineup::follow(self.lineup.take(), self.state_mut(), policies));
+            }
+            let (state, lineup) = (&self.state, self.lineup.as_deref_mut().filter(|_| has_lines));
             let workspace = self.workspace.take().unwrap_or_default();
             let board = Board::new(Arc::clone(state), scope == Scope::Forecast, workspace);
-            let (placements, workspace) = plan(state, policies, board, &mut draft).finish();
+            let (placements, workspace) = plan(state, policies, lineup, board, &mut draft).finish();
             draft.cycle.placements = placements;
             self.workspace = Some(workspace);
         }
@@ -228,6 +239,7 @@ impl Scheduler {
 fn plan(
     state: &Arc<State>,
     policies: &mut Policies,
+    lineup: Option<&mut Lineup>,
     mut board: Box<Board>,
     draft: &mut Draft,
 ) -> Box<Board> {
@@ -247,9 +259,15 @@ fn plan(
         }
     }
     let hopeful = guarantee::reclaim(&mut Evictor { state, policies, draft }, &pauses, &mut board);
-    let groups = groups::groups(state, policies, (&pauses, &board), draft);
-    let (besteffort, others): (Vec<_>, Vec<_>) =
-        groups.into_iter().partition(|(_, group)| group.call.is_besteffort);
+    let mut groups = match lineup {
+        Some(lineup) => lineup.groups(),
+        None => groups::groups(state, policies, (&pauses, &board), draft),
+    };
+    if draft.scope == Scope::Starts {
+        board.expect_groups(groups.iter().map(|(_, group)| group.offered()));
+    }
+    let first_besteffort = groups.partition_point(|(turn, _)| !turn.is_besteffort);
+    let (others, besteffort) = groups.split_at_mut(first_besteffort);
     board = plan_groups(state, policies, others, board, draft);
     guarantee::look_again(&mut Evictor { state, policies, draft }, &board, &hopeful);
     // Besteffort jobs get what is left once the others have moved out of their way.
@@ -261,16 +279,17 @@ fn plan(
 fn plan_groups(
     state: &Arc<State>,
     policies: &mut Policies,
-    groups: Vec<(Turn, QueueGroup)>,
+    groups: &mut [(Turn, QueueGroup<'_>)],
     mut board: Box<Board>,
     draft: &mut Draft,
 ) -> Box<Board> {
-    for (turn, mut group) in groups {
-        if !group.jobs.is_empty() && !draft.cycle.is_interrupted {
-            board =
-                plan_group(state, &mut policies.sets[turn.policy_set], &mut group, board, draft);
+    for (turn, group) in groups {
+        let set = &mut policies.sets[turn.policy_set];
+        let is_skipped = board.begin_group(set.skips_when_full());
+        if group.job_count() > 0 && !is_skipped && !draft.cycle.is_interrupted {
+            board = plan_group(state, (set, policies.forecast_depth), group, board, draft);
         }
-        for job in group.reservations {
+        for &job in &group.reservations {
             let entry = &state.entries[&job];
             let date = entry.job.attributes.start_at.unwrap_or(state.now);
             let may_evict = policies.sets[turn.policy_set].eviction.at_once > 0;
@@ -285,8 +304,8 @@ fn plan_groups(
 
 fn plan_group(
     state: &Arc<State>,
-    set: &mut PolicySet,
-    group: &mut QueueGroup,
+    (set, forecast_depth): (&mut PolicySet, Option<u32>),
+    group: &mut QueueGroup<'_>,
     board: Box<Board>,
     draft: &mut Draft,
 ) -> Box<Board> {
@@ -300,9 +319,14 @@ fn plan_group(
         }
         return board;
     }
-    if group.jobs.is_empty() {
+    if group.job_count() == 0 {
         return board;
     }
     gang_turns::put_gathering_first(state, &mut group.jobs);
+    if let Some(depth) = forecast_depth.filter(|_| draft.scope == Scope::Forecast) {
+        for job in group.jobs.drain(group.jobs.len().min(depth as usize)..) {
+            draft.leave_out(job.id, || Reason::BeyondForecast(depth));
+        }
+    }
     place::plan(state, set, group, board, draft)
 }

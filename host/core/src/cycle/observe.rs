@@ -11,6 +11,9 @@ use crate::{Cause, Hook, Observation, Observe, Policies, PolicyInstance, Recover
 impl Scheduler {
     /// Their notes are stored at once, so that the rest of the cycle can use them.
     pub(super) fn observe(&mut self, policies: &mut Policies, draft: &mut Draft) {
+        if self.unheard.is_empty() && policies.sets.iter().all(|set| set.observers.is_empty()) {
+            return self.unobserved.clear();
+        }
         let mut unheard = std::mem::take(&mut self.unheard);
         let mut by_set = BTreeMap::<usize, Vec<Observation>>::from_iter(
             unheard.keys().map(|&(set, _)| (set, Vec::new())),

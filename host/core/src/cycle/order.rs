@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::fallback::{Choice, Question};
-use super::{Draft, QueueGroup};
+use super::lineup::own;
+use super::{Draft, QueueGroup, Scope};
+use crate::line::Line;
 use crate::policy::withheld::Withheld;
 use crate::policy::{by_score, check_scores};
 use crate::{
@@ -26,13 +28,29 @@ struct Scored {
 pub(super) fn sort(
     state: &Arc<State>,
     set: &mut PolicySet,
-    group: &mut QueueGroup,
+    group: &mut QueueGroup<'_>,
     draft: &mut Draft,
 ) -> Option<()> {
+    let may_skip = set.order.iter().all(|(_, order)| order.shortcuts().skips_when_full);
+    if may_skip && draft.scope == Scope::Starts && group.job_count() == 1 {
+        group.list_by_arrival(state);
+        return Some(());
+    }
+    let mut failure = None;
+    if let Some(line) = &mut group.line {
+        match score_line(state, &group.call.queues, &mut set.order[0].1, own(line)) {
+            Ok(notes) => {
+                draft.cycle.notes.append(notes);
+                return Some(());
+            }
+            Err(cause) => failure = cause,
+        }
+        group.list_by_arrival(state);
+    }
     let queues = &group.call.queues;
     let question = Question::new(Hook::Order, queues, set.on_failure, set.order_fallback.name());
     let (scored, choice) = draft.ask(state, question, |choice| match choice {
-        Choice::Configured => blend(state, queues, &mut set.order, &group.jobs),
+        Choice::Configured => blend(failure.take(), state, queues, &mut set.order, &group.jobs),
         Choice::Fallback => {
             let fallback = &mut set.order_fallback;
             let answer = fallback.ask(state, queues, |policy| score(state, policy, &group.jobs));
@@ -70,12 +88,29 @@ pub(super) fn sort(
     Some(())
 }
 
+/// Asks only about the jobs that the line needs a score for. An error means that all must be listed.
+fn score_line(
+    state: &Arc<State>,
+    queues: &[Symbol],
+    instance: &mut PolicyInstance<dyn Order>,
+    line: &mut Line,
+) -> Result<Notes, Option<Failure>> {
+    let jobs = line.questions(state);
+    let (scores, notes) = if jobs.is_empty() && !instance.has_offenders() {
+        Default::default()
+    } else {
+        instance.decide_unlisted(state, queues, |policy| score(state, policy, &jobs))?
+    };
+    line.score(state, &jobs, &scores);
+    Ok(notes)
+}
+
 /// Puts the jobs that break a policy behind all others, in the fallback's order. So nobody gains by
 /// breaking it.
 fn append(
     state: &Arc<State>,
     set: &mut PolicySet,
-    group: &mut QueueGroup,
+    group: &mut QueueGroup<'_>,
     jobs: Vec<JobSummary>,
     draft: &mut Draft,
 ) {
@@ -121,7 +156,9 @@ fn score(state: &Arc<State>, policy: &mut dyn Order, jobs: &[JobSummary]) -> Ans
 }
 
 /// Scores of different policies have no common scale, so a blend weighs their ranks instead.
+/// The first of them may have had its `failure` already.
 fn blend(
+    mut failure: Option<Failure>,
     state: &Arc<State>,
     queues: &[Symbol],
     instances: &mut [(f64, PolicyInstance<dyn Order>)],
@@ -137,7 +174,9 @@ fn blend(
             break;
         }
         let name = Arc::clone(instance.name());
-        let partial = instance.decide(state, queues, jobs, |it, jobs, _| score(state, it, jobs));
+        let partial = instance.decide_after(failure.take(), state, queues, jobs, |it, jobs, _| {
+            score(state, it, jobs)
+        });
         let partial = partial.map_err(|failure| (Arc::clone(&name), failure))?;
         if !partial.withheld.is_empty() {
             let (given, others) = (jobs.to_vec(), partial.withheld.others(jobs).into_owned());

@@ -30,12 +30,13 @@ struct Attempt {
 pub(super) fn plan(
     state: &Arc<State>,
     set: &mut PolicySet,
-    group: &mut QueueGroup,
+    group: &mut QueueGroup<'_>,
     board: Box<Board>,
     draft: &mut Draft,
 ) -> Box<Board> {
     let (pauses, mut board) = (set.on_failure == OnFailure::Pause, Lent::new(board));
     for round in 1.. {
+        list_unless_pulled(state, set, group, &mut board);
         if pauses {
             hold_back_offenders(state, set, &mut group.jobs, draft);
         }
@@ -80,6 +81,29 @@ pub(super) fn plan(
         draft.wake_at(deadline);
     }
     board.into_inner()
+}
+
+/// Lists as much of the group's line as the policy may be given, unless that can do without.
+fn list_unless_pulled(
+    state: &State,
+    set: &PolicySet,
+    group: &mut QueueGroup<'_>,
+    board: &mut Board,
+) {
+    let has_offenders = set.place.has_offenders() || set.select.iter().any(|it| it.has_offenders());
+    let pauses = set.on_failure == OnFailure::Pause;
+    let pulls = set.place.shortcuts().pulls_jobs && set.queue_depth.is_none();
+    let Some(line) = group.line.take_if(|_| !pulls || (pauses && has_offenders)) else { return };
+    // Offenders that are held back make room for the jobs behind them.
+    let depth = set.queue_depth.filter(|_| !pauses);
+    let mut most = depth.map_or(usize::MAX, |depth| depth as usize + 1);
+    group.jobs = line.front(state, most);
+    while group.jobs.len() == most
+        && Shortlist::new(state, &group.jobs, depth, board).beyond_depth().is_empty()
+    {
+        most *= 2;
+        group.jobs = line.front(state, most);
+    }
 }
 
 fn hold_back_offenders(
@@ -129,7 +153,7 @@ fn report_withheld(
 fn close_selection(
     state: &State,
     set: &mut PolicySet,
-    group: &QueueGroup,
+    group: &QueueGroup<'_>,
     attempt: &mut Attempt,
     board: &mut Board,
     draft: &mut Draft,
@@ -157,12 +181,12 @@ fn close_selection(
 fn ask_or_fall_back(
     state: &Arc<State>,
     set: &mut PolicySet,
-    group: &QueueGroup,
+    group: &QueueGroup<'_>,
     shortlist: &mut Shortlist<'_>,
     board: &mut Lent,
     draft: &mut Draft,
 ) -> Attempt {
-    let queues = &group.call.queues;
+    let (queues, line) = (&group.call.queues, group.line.as_deref());
     let question = Question::new(Hook::Place, queues, set.on_failure, set.place_fallback.name());
     let (mut decider, mut withheld) = (Arc::clone(set.place.name()), Withheld::default());
     let answer = draft.ask(state, question, |choice| {
@@ -171,11 +195,11 @@ fn ask_or_fall_back(
         }
         let planned = with_gangs_in_turn(state, shortlist, board, |jobs, board| match choice {
             Choice::Configured => {
-                let (notes, its) = booking::by_policy(state, set, queues, jobs, board)?;
+                let (notes, its) = booking::by_policy(state, set, queues, (jobs, line), board)?;
                 withheld.absorb(its);
                 Ok(notes)
             }
-            Choice::Fallback => booking::by_fallback(state, set, queues, jobs, board),
+            Choice::Fallback => booking::by_fallback(state, set, queues, (jobs, line), board),
         });
         planned.map_err(|failure| (Arc::clone(&decider), failure))
     });

@@ -129,6 +129,8 @@ pub enum Reason {
     },
     /// Only this many jobs from the front of the order are planned.
     BeyondDepth(u32),
+    /// The forecast has planned only this many. A real cycle may start the job all the same.
+    BeyondForecast(u32),
     /// The `place` policy left it for later.
     PassedOver {
         /// The policy's name.
@@ -190,6 +192,7 @@ impl Reason {
             Self::NoRoom => "no-room",
             Self::OverGrant { .. } => "over-grant",
             Self::BeyondDepth(_) => "beyond-depth",
+            Self::BeyondForecast(_) => "beyond-forecast",
             Self::PassedOver { .. } => "passed-over",
             Self::BreaksPolicy { .. } => "breaks-policy",
             Self::NoPolicy => "no-policy",
@@ -256,6 +259,9 @@ impl fmt::Display for Reason {
             Self::OverGrant { until: None } => f.write_str(OVER_GRANT),
             Self::BeyondDepth(depth) => {
                 write!(f, "is behind the first {depth} jobs, which are all that are planned")
+            }
+            Self::BeyondForecast(depth) => {
+                write!(f, "waits its turn: only the first {depth} jobs get a predicted start")
             }
             Self::PassedOver { policy } => {
                 write!(f, "waits its turn: `{policy}` did not plan it yet")

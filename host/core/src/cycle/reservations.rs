@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::floor::Floor;
-use crate::board::Workspace;
 use crate::state::entry::Entry;
 use crate::{
     Board, Booking, Effect, JobId, JobState, Outcome, Reason, Scheduler, State, Time, UnitSet,
@@ -19,7 +18,7 @@ impl Scheduler {
     pub(super) fn rebook_reservations(&mut self) {
         for job in Vec::from_iter(self.state.indexes.short_reservations().iter().copied()) {
             let entry = &self.state.entries[&job];
-            let mut board = Board::new(Arc::clone(&self.state), false, Workspace::default());
+            let mut board = Board::new(Arc::clone(&self.state), false, Box::default());
             let found = board.units_for_reserved(entry).zip(entry.job.state.booking().cloned());
             drop(board);
             if let Some((units, old)) = found {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::ElasticJobs;
-use crate::state::entries::Entries;
+use crate::state::entry::Entries;
 use crate::state::validate::{ensure, ensure_same};
 use crate::{Broken, Cluster, Invariant, JobState};
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use crate::collections::{Id, Item};
 use crate::{Dependency, Elastic, PendingAction, Request, Seconds, TaskGroup, Time, UnitSet};
 
 /// The queue of a job that names none.
@@ -12,6 +13,15 @@ pub const DEFAULT_QUEUE: &str = "default";
 /// Names a job for good.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JobId(pub u64);
+
+impl Id for JobId {
+    #[inline]
+    fn number(self) -> u64 {
+        self.0
+    }
+}
+
+impl Item for JobId {}
 
 impl fmt::Display for JobId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -49,7 +49,7 @@ pub(crate) enum SharingRule {
     Timesharing { user: Option<Arc<str>>, name: Option<Arc<str>> },
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Role {
     pub(crate) container: Option<Arc<str>>,
     pub(crate) inner: Option<Arc<str>>,

@@ -113,6 +113,10 @@ pub(crate) struct Arrival {
 }
 
 impl Arrival {
+    pub(crate) fn submitted(self) -> Time {
+        self.submitted
+    }
+
     /// A place behind all tasks of the same job, and before the next job.
     pub(crate) fn after_its_job(self) -> Self {
         Self { position: usize::MAX, ..self }

@@ -116,10 +116,8 @@ impl Charge {
             let [from, until] =
                 [day, day + DAY].map(|time| u128::from(time.clamp(start, end).abs_diff(start)));
             // As a difference of running totals, so that rounding loses nothing.
-            let asked = asked
-                .saturating_mul(until)
-                .checked_div(length)
-                .map_or(asked, |sum| sum - asked.saturating_mul(from) / length);
+            let up_to = |part: u128| asked.saturating_mul(part) / length;
+            let asked = if until - from == length { asked } else { up_to(until) - up_to(from) };
             let [held, asked] = [units * (until - from), asked]
                 .map(|amount| amount.min(UNIT_SECONDS_MAX.into()) as u64);
             let [used, preempted, placeholder] =

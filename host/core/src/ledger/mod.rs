@@ -113,7 +113,8 @@ impl Ledger {
         if self.newest_day < Some(day) {
             self.newest_day = Some(day);
             rows.retain(|_, days| {
-                let expired = days.partition_point(|&(old, _)| old < day - USAGE_RETENTION);
+                let expired =
+                    days.iter().take_while(|(old, _)| *old < day - USAGE_RETENTION).count();
                 if expired > 0 {
                     Arc::make_mut(days).drain(..expired);
                 }
@@ -122,11 +123,15 @@ impl Ledger {
         }
         self.queues.insert(payer.queue);
         let days = Arc::make_mut(rows.entry((payer, level)).or_default());
-        let index = days.binary_search_by_key(&day, |&(day, _)| day).unwrap_or_else(|index| {
-            days.insert(index, (day, Totals::default()));
-            index
-        });
-        days[index].1.add(totals);
+        // Nearly all charges are for the last day or two, and a year's row is not in the cache.
+        match days.iter().rposition(|&(its, _)| its <= day) {
+            Some(index) if days[index].0 == day => days[index].1.add(totals),
+            before => {
+                let mut first = Totals::default();
+                first.add(totals);
+                days.insert(before.map_or(0, |index| index + 1), (day, first));
+            }
+        }
     }
 
     /// Notes which queues are ordered together.

@@ -128,6 +128,14 @@ struct InnerNeed {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct DemandId(pub(crate) u64);
 
+/// What a demand takes, if any so many of them will do.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Counted {
+    IdleCells,
+    /// Those of this leaf level.
+    Units(LevelId),
+}
+
 /// A request, compiled for one cluster.
 #[derive(Debug)]
 pub(crate) struct Demand {
@@ -143,6 +151,7 @@ pub(crate) struct Demand {
     /// Whether two siblings can want the same unit. Since earlier choices are not revisited, such
     /// a request can fail where it would succeed with fewer units free.
     pub(crate) competes: bool,
+    pub(crate) counts: Option<Counted>,
     /// Whether a count is a range. Its smallest number alone decides whether the request fits.
     has_ranges: bool,
     chain: Option<chain::Chain>,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::{
     Admit, Defer, Depend, EvictionRules, Fault, Health, Hook, Interrupt, Observe, Order, Place,
-    Policy, PolicyInstance, Preempt, QueueTree, Seconds, Select, Share, State, Watchdog,
+    Policy, PolicyInstance, Preempt, QueueTree, Scoring, Seconds, Select, Share, State, Watchdog,
 };
 
 /// What a queue does when one of its policies fails.
@@ -60,6 +60,17 @@ pub struct PolicySet {
 }
 
 impl PolicySet {
+    /// How its jobs can be kept in order. A blend goes by ranks, which any new job changes.
+    pub(crate) fn scoring(&self) -> Option<Scoring> {
+        if let [(_, only)] = &self.order[..] { only.shortcuts().scoring } else { None }
+    }
+
+    /// Whether its jobs need be neither ordered nor placed while none could start.
+    pub(crate) fn skips_when_full(&self) -> bool {
+        let orders = self.order.iter().map(|(_, order)| order.shortcuts());
+        orders.chain([self.place.shortcuts()]).all(|shortcuts| shortcuts.skips_when_full)
+    }
+
     /// The hook, name and record of each policy, but not of the fallbacks or of `admit`.
     pub fn health(&self) -> impl Iterator<Item = (Hook, &Arc<str>, &Health)> {
         fn of<P: Policy + ?Sized>(
@@ -98,6 +109,8 @@ pub struct Policies {
     pub queues: BTreeMap<String, Queue>,
     /// How the queues nest, and what each may hold.
     pub tree: Arc<QueueTree>,
+    /// How many jobs of each group a [forecast](crate::Scope::Forecast) plans at most.
+    pub forecast_depth: Option<u32>,
     /// Stops the calls of all these policies.
     pub interrupt: Interrupt,
 }

@@ -7,7 +7,7 @@ use super::offenders::Offenders;
 use super::search::{Finding, Halt, Search};
 use super::subject::Subject;
 use super::withheld::{Offence, Withheld};
-use crate::{Backoff, Cause, Failure, Health, Policy, Purpose, State, Symbol};
+use crate::{Backoff, Cause, Failure, Health, Policy, Purpose, Shortcuts, State, Symbol};
 
 /// The most probes of one policy in one cycle.
 const PROBES_MAX: u32 = 512;
@@ -24,8 +24,19 @@ pub(crate) struct Partial<T> {
     pub(crate) withheld: Withheld,
 }
 
+/// Equal only to its clones.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Identity(Arc<()>);
+
+impl PartialEq for Identity {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
 /// A policy and its record.
 pub struct PolicyInstance<P: ?Sized> {
+    identity: Identity,
     policy: Box<P>,
     backoff: Backoff,
     health: Health,
@@ -41,8 +52,21 @@ pub struct PolicyInstance<P: ?Sized> {
 impl<P: Policy + ?Sized> PolicyInstance<P> {
     /// An instance of a policy, with a clean record.
     pub fn new(policy: Box<P>, backoff: Backoff) -> Self {
-        let (health, offenders, suspects) = Default::default();
-        Self { policy, backoff, health, offenders, unreported: None, suspects, probes: (0, 0) }
+        let (identity, health, offenders, unreported, suspects, probes) = Default::default();
+        Self { identity, policy, backoff, health, offenders, unreported, suspects, probes }
+    }
+
+    pub(crate) fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    pub(crate) fn shortcuts(&self) -> Shortcuts {
+        self.policy.shortcuts()
+    }
+
+    /// Whether it knows of jobs or users that break it.
+    pub(crate) fn has_offenders(&self) -> bool {
+        !self.offenders.is_empty()
     }
 
     /// The policy's name.
@@ -82,11 +106,40 @@ impl<P: Policy + ?Sized> PolicyInstance<P> {
         state: &State,
         queues: &[Symbol],
         items: &[I],
+        call: impl FnMut(&mut P, &[I], Purpose) -> Result<T, Failure>,
+    ) -> Result<Partial<T>, Failure> {
+        self.decide_after(None, state, queues, items, call)
+    }
+
+    /// Makes a call for which the items need not be listed. If it fails, or if any item may have to be
+    /// withheld, they must be: pass the error on to [`Self::decide_after`].
+    pub(crate) fn decide_unlisted<T>(
+        &mut self,
+        state: &State,
+        queues: &[Symbol],
+        call: impl FnOnce(&mut P) -> Result<T, Failure>,
+    ) -> Result<T, Option<Failure>> {
+        if self.has_offenders() || self.health.check(state, queues).is_err() {
+            return Err(None);
+        }
+        let answer = self.call(call)?;
+        self.suspects.clear();
+        self.record(state, queues, None);
+        Ok(answer)
+    }
+
+    /// As [`Self::decide`], where the first call may have failed already.
+    pub(crate) fn decide_after<I: Subject, T>(
+        &mut self,
+        failure: Option<Failure>,
+        state: &State,
+        queues: &[Symbol],
+        items: &[I],
         mut call: impl FnMut(&mut P, &[I], Purpose) -> Result<T, Failure>,
     ) -> Result<Partial<T>, Failure> {
         self.health.check(state, queues)?;
-        let mut decided = self
-            .try_offenders_again(state, items, &mut call)
+        let mut decided = failure
+            .map_or_else(|| self.try_offenders_again(state, items, &mut call), Err)
             .and_then(|()| self.ask_about_others(state, items, &mut call))
             .or_else(|failure| self.isolate(state, items, failure, &mut call));
         if let Ok(partial) = &mut decided {

@@ -10,6 +10,7 @@ mod offenders;
 mod search;
 pub(crate) mod select;
 pub(crate) mod share;
+pub(crate) mod shortcuts;
 pub(crate) mod subject;
 pub(crate) mod watchdog;
 pub(crate) mod withheld;
@@ -17,7 +18,7 @@ pub(crate) mod withheld;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Board, JobId, Notes, Outcome, Progress, Seconds, State, Symbol, Time};
+use crate::{Board, JobId, Notes, Outcome, Progress, Seconds, Shortcuts, State, Symbol, Time};
 
 /// A decision that a policy can make.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -250,6 +251,11 @@ pub trait Policy: Send {
     /// Throws away whatever the policy holds in memory. Called after every failure.
     fn discard(&mut self);
 
+    /// What it has promised.
+    fn shortcuts(&self) -> Shortcuts {
+        Shortcuts::default()
+    }
+
     /// Says what the calls from now on are for.
     fn set_purpose(&mut self, _: Purpose) {}
 
@@ -267,7 +273,8 @@ pub trait Order: Policy {
 
 /// Decides when jobs run.
 pub trait Place: Policy {
-    /// Books any of `jobs`, and hands the board back whatever happens.
+    /// Books any of `jobs`, and hands the board back whatever happens. A policy that
+    /// [pulls its jobs](Shortcuts::pulls_jobs) may be given none, and finds them on the board.
     fn plan(
         &mut self,
         state: &Arc<State>,

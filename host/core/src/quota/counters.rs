@@ -65,7 +65,7 @@ pub(crate) struct Counters {
 impl Counters {
     /// `None` if nothing is limited.
     pub(crate) fn of(state: &State) -> Option<Self> {
-        (!state.quotas.is_empty() || state.tree.has_limits).then(|| Self {
+        state.has_limits().then(|| Self {
             quotas: Arc::clone(&state.quotas),
             levels: Arc::clone(&state.quota_levels),
             has_besteffort: state.indexes.live_besteffort() > 0,
@@ -228,7 +228,7 @@ impl Counters {
     }
 
     fn account(&mut self, entry: &Entry) -> AccountId {
-        let traits = [entry.queue, entry.project, entry.type_names, entry.user];
+        let traits = entry.account();
         if let Some(&known) = self.by_traits.get(&traits) {
             return known;
         }

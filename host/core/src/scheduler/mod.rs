@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use crate::accounts::AccountTree;
 use crate::board::Workspace;
+use crate::cycle::lineup::Lineup;
 use crate::cycle::wake_ups::WakeUps;
 use crate::ledger::{Charge, Usage, Weights, Zones};
 use crate::{
@@ -214,7 +215,9 @@ pub struct Scheduler {
     /// What an interruption has kept from an observer, by its policy set and its name.
     pub(crate) unheard: BTreeMap<(usize, Arc<str>), Vec<Observation>>,
     /// The last cycle's slot set, which the next one carries over.
-    pub(crate) workspace: Option<Workspace>,
+    pub(crate) workspace: Option<Box<Workspace>>,
+    /// Its queues, likewise.
+    pub(crate) lineup: Option<Box<Lineup>>,
     pub(crate) wake_ups: WakeUps,
 }
 
@@ -227,11 +230,12 @@ impl Scheduler {
             unobserved: Vec::new(),
             unheard: BTreeMap::new(),
             workspace: None,
+            lineup: None,
             wake_ups: WakeUps::default(),
         }
     }
 
-    /// The state. While a clone of it is kept, the next change copies it.
+    /// The state. A clone of it may be kept as a snapshot.
     pub fn state(&self) -> &Arc<State> {
         &self.state
     }
@@ -341,7 +345,7 @@ impl Scheduler {
             Event::Rejudge => self.state_mut().dependencies.reopen_all(),
             Event::Reshape(cluster, guard) => {
                 self.state_mut().reshape(cluster, guard);
-                self.workspace = None;
+                (self.workspace, self.lineup) = (None, None);
             }
             Event::ClearNotes(plugin, key) => {
                 self.store(self.state.notes.removals(&plugin, key.as_deref()));

@@ -93,6 +93,7 @@ impl State {
             {
                 entry.job.alternatives = Arc::clone(&alternatives);
                 entry.demands = smallvec![demand.clone()];
+                self.indexes.note_change(entry);
             }
         }
         if let Some(known) = self.sizings.get_mut(group.first) {

@@ -10,6 +10,7 @@ mod cell_bits;
 mod journal;
 mod pages;
 mod resume;
+mod room;
 mod search;
 mod tally;
 #[cfg(test)]
@@ -20,6 +21,7 @@ use std::sync::Arc;
 
 pub(crate) use journal::Journal;
 pub(crate) use resume::ResumePoints;
+pub(crate) use room::Room;
 pub(crate) use search::Search;
 
 use crate::cluster::{LevelId, Piece};
@@ -29,7 +31,7 @@ use crate::resources::portion::Portion;
 use crate::{Cluster, Span, Time, UnitSet, Window};
 use cell_bits::CellBits;
 use pages::{Pages, Slots};
-use tally::{TALLIED_LEVELS, Tally, suffices};
+use tally::{Tallied, Tally};
 use timeline::Timeline;
 
 /// The bitmaps that every slot set has, by plane.
@@ -42,17 +44,12 @@ enum Change {
     Release,
 }
 
-/// An upper bound on what is free.
-#[derive(Clone, Copy)]
-pub(crate) struct Room(Tally);
-
 #[derive(Debug)]
 pub(crate) struct SlotSet {
     cluster: Arc<Cluster>,
     /// Which availability bitmap each plane of bits is, sorted.
     bitmaps: Vec<AvailabilityBitmap>,
-    /// The leaf levels whose free units each slot tallies, after its idle cells.
-    tallied: Vec<LevelId>,
+    tallied: Tallied,
     /// A slot of the idle cluster.
     idle_row: Vec<u64>,
     idle_tally: Tally,
@@ -63,6 +60,8 @@ pub(crate) struct SlotSet {
     /// Room for the words that a change touches, and their bits.
     whole_words: Vec<(usize, u64)>,
     journal: Journal,
+    /// No hold begins after this. So from then on, what is free at an instant stays free.
+    last_hold: Time,
 }
 
 impl SlotSet {
@@ -81,7 +80,7 @@ impl SlotSet {
         };
         let mut tallied: Vec<LevelId> = bitmaps.iter().filter_map(level).collect();
         tallied.dedup();
-        tallied.truncate(TALLIED_LEVELS);
+        let tallied = Tallied::first_of(&tallied);
 
         let cells = cluster.all_cells();
         let mut idle_row = vec![0; bitmaps.len() * cluster.words()];
@@ -96,13 +95,14 @@ impl SlotSet {
                 bits::insert(plane, Span::new(cell, cell + 1));
             }
         }
-        let idle_tally = tally_of(&cluster, &tallied, &Piece::Whole(cells));
+        let idle_tally = tallied.of_piece(&cluster, &Piece::Whole(cells));
         Self {
             pages: Pages::new(now, &idle_row, idle_tally),
             timelines: vec![Timeline::default(); cells.len() as usize],
             partly_held: Vec::new(),
             whole_words: Vec::new(),
             journal: Journal::default(),
+            last_hold: now,
             cluster,
             bitmaps,
             tallied,
@@ -114,6 +114,7 @@ impl SlotSet {
     /// Frees everything and starts at `now`, keeping the memory.
     pub(crate) fn reset(&mut self, now: Time) {
         self.journal.give_up();
+        self.last_hold = now;
         self.pages.reset(now, &self.idle_row, self.idle_tally);
         for cell in self.partly_held.drain(..) {
             self.timelines[cell as usize].clear();
@@ -144,8 +145,9 @@ impl SlotSet {
         self.journal.is_whole().then(|| std::mem::take(&mut self.journal))
     }
 
-    /// Hands a journal back, for its memory alone.
+    /// Hands a journal back, for its memory alone. Its holds for later have been released.
     pub(crate) fn put_journal(&mut self, journal: Journal) {
+        self.last_hold = self.now();
         self.journal = journal;
         self.journal.give_up();
     }
@@ -166,6 +168,7 @@ impl SlotSet {
     /// Holds units that are free throughout the window.
     pub(crate) fn hold(&mut self, units: &UnitSet, window: Window) {
         self.journal.on_hold(units, window);
+        self.last_hold = self.last_hold.max(window.start);
         self.change(Change::Hold, units, window);
     }
 
@@ -187,24 +190,25 @@ impl SlotSet {
 
     /// What is free at an instant, in the terms that demands are first judged by.
     pub(crate) fn room_at(&self, time: Time) -> Room {
-        Room(self.pages.tally(self.pages.locate(time)))
+        Room::new(self.pages.tally(self.pages.locate(time)), self.tallied)
     }
 
-    /// What is left of the room, at most, once one of these demands is met.
-    pub(crate) fn room_beside<'a>(
-        &self,
-        room: Room,
-        demands: impl Iterator<Item = &'a Demand>,
-    ) -> Room {
-        Room(demands.map(|demand| self.tally_for(demand)).fold(Tally::default(), |most, taken| {
-            std::array::from_fn(|index| most[index].max(room.0[index].saturating_sub(taken[index])))
-        }))
-    }
-
-    /// False only if the demand cannot be met from the room.
+    /// Whether the tallies alone say when the demand fits from this instant on, however long it lasts.
     #[inline]
-    pub(crate) fn could_hold(&self, room: Room, demand: &Demand) -> bool {
-        suffices(room.0, self.tally_for(demand))
+    pub(crate) fn counts_tell(&self, demand: &Demand, from: Time) -> bool {
+        self.last_hold <= from && demand.counts.is_some_and(|counted| self.tallied.has(counted))
+    }
+
+    /// The first start from `from` up to `latest` at which the tallies suffice.
+    pub(crate) fn first_with_room(
+        &self,
+        demand: &Demand,
+        from: Time,
+        latest: Time,
+    ) -> Option<Time> {
+        let wanted = self.tallied.of_demand(demand);
+        let slot = self.pages.first_with_room(self.pages.locate(from), latest, wanted)?;
+        Some(self.pages.start(slot).max(from)).filter(|&start| start <= latest)
     }
 
     /// Undoes one [`Self::hold`].
@@ -279,15 +283,6 @@ impl SlotSet {
         plane * self.cluster.words()..(plane + 1) * self.cluster.words()
     }
 
-    #[inline]
-    fn tally_for(&self, demand: &Demand) -> Tally {
-        let mut tally = [demand.idle_cells, 0, 0, 0];
-        for (count, level) in tally[1..].iter_mut().zip(&self.tallied) {
-            *count = demand.fewest_units[level.index()];
-        }
-        tally
-    }
-
     fn change(&mut self, change: Change, units: &UnitSet, window: Window) {
         let slots = self.pages.cut(window);
         self.change_slots(change, units, window, slots);
@@ -310,7 +305,7 @@ impl SlotSet {
         cluster.cut(units, |piece| {
             total
                 .iter_mut()
-                .zip(tally_of(cluster, tallied, &piece))
+                .zip(tallied.of_piece(cluster, &piece))
                 .for_each(|(total, n)| *total += n);
             match piece {
                 Piece::Whole(cells) => {
@@ -352,15 +347,4 @@ impl SlotSet {
         }
         pages.change_tallies(change, slots, total);
     }
-}
-
-fn tally_of(cluster: &Cluster, tallied: &[LevelId], piece: &Piece) -> Tally {
-    let mut tally = Tally::default();
-    if let Piece::Whole(cells) = piece {
-        tally[0] = cells.len();
-    }
-    for (count, &level) in tally[1..].iter_mut().zip(tallied) {
-        *count = cluster.count_in(piece, level);
-    }
-    tally
 }

@@ -312,7 +312,12 @@ impl Pages {
 
     /// It looks no further than the page in which `latest` is.
     #[inline]
-    fn first_with_room(&self, from: Position, latest: Time, wanted: Tally) -> Option<Position> {
+    pub(super) fn first_with_room(
+        &self,
+        from: Position,
+        latest: Time,
+        wanted: Tally,
+    ) -> Option<Position> {
         let Position { mut page, mut index } = from;
         loop {
             let Page { tallies, len, .. } = &*self.pages[page];

@@ -157,7 +157,7 @@ impl Search {
         if from >= FOREVER {
             return None;
         }
-        let (pages, wanted) = (&slots.pages, slots.tally_for(demand));
+        let (pages, wanted) = (&slots.pages, slots.tallied.of_demand(demand));
         let mut from = (pages.locate(from), from);
         loop {
             let (start, covered) =

@@ -127,7 +127,7 @@ fn check_summaries(slots: &SlotSet, model: &Model) {
         let is_idle = |cell: &u32| free_in(*cell).len() == cluster.cell(*cell).units.len();
         let cells = 0..cluster.all_cells().end;
         assert_eq!(tally[0] as usize, cells.clone().filter(is_idle).count());
-        for (&level, &tallied) in slots.tallied.iter().zip(&tally[1..]) {
+        for (level, &tallied) in slots.tallied.levels().zip(&tally[1..]) {
             assert_eq!(tallied, count(&free, level));
         }
         for (plane, bitmap) in slots.bitmaps.iter().enumerate() {

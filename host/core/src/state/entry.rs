@@ -5,10 +5,13 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use crate::collections::IdMap;
 use crate::dependencies::sets::DependencySetId;
 use crate::jobs::role::Role;
 use crate::matching::demands::Compiled;
 use crate::{Job, JobId, Misfit, Seconds, Symbol, UnitSet};
+
+pub(crate) type Entries = IdMap<JobId, Entry>;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
@@ -50,6 +53,11 @@ impl Entry {
     #[inline]
     pub(crate) fn walltime(&self, alternative: u32) -> Seconds {
         if alternative == 0 { self.first_walltime } else { self.job.walltime(alternative) }
+    }
+
+    /// What quotas tell jobs apart by.
+    pub(crate) fn account(&self) -> [Symbol; 4] {
+        [self.queue, self.project, self.type_names, self.user]
     }
 
     pub(crate) fn is_besteffort(&self) -> bool {

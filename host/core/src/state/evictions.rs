@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::entries::Entries;
+use super::entry::Entries;
 use super::validate::ensure;
 use crate::{Broken, Eviction, Invariant, Job, JobId, JobState, Time};
 

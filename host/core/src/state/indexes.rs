@@ -2,17 +2,32 @@
 
 use std::collections::BTreeSet;
 
-use super::entries::Entries;
-use super::entry::Entry;
+use super::entry::{Entries, Entry};
 use super::run_log::RunLog;
 use super::validate::{ensure, ensure_same};
+use crate::collections::{ChangeLog, SortedList};
 use crate::jobs::tasks::Arrival;
 use crate::{Broken, Invariant, Job, JobId, JobState, Symbol, Time};
+
+/// A job that may have joined the line of its queue, or left it, or moved in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct QueueChange {
+    pub(crate) job: JobId,
+    pub(crate) queue: Symbol,
+    pub(crate) is_besteffort: bool,
+}
+
+impl QueueChange {
+    pub(crate) fn of(entry: &Entry) -> Self {
+        Self { job: entry.job.id, queue: entry.queue, is_besteffort: entry.is_besteffort() }
+    }
+}
 
 /// A job is taken off before its state or its booked time changes, and listed again afterwards.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Indexes {
-    queued: BTreeSet<(Arrival, JobId)>,
+    queued: SortedList<(Arrival, JobId)>,
+    begins: SortedList<(Time, JobId)>,
     booked: BTreeSet<(Time, JobId)>,
     reserved: BTreeSet<(Time, JobId)>,
     short_reservations: BTreeSet<JobId>,
@@ -23,12 +38,18 @@ pub(crate) struct Indexes {
     /// By the user's symbol.
     live_by_user: Vec<u32>,
     run_log: RunLog,
+    queue_log: ChangeLog<QueueChange>,
 }
 
 impl Indexes {
     /// The waiting and held jobs, in order of submission.
-    pub(crate) fn queued(&self) -> &BTreeSet<(Arrival, JobId)> {
+    pub(crate) fn queued(&self) -> &SortedList<(Arrival, JobId)> {
         &self.queued
+    }
+
+    /// Those of them that have a `begin`, by that.
+    pub(crate) fn begins(&self) -> &SortedList<(Time, JobId)> {
+        &self.begins
     }
 
     /// The running and reserved jobs, by the end of their walltime.
@@ -77,17 +98,15 @@ impl Indexes {
 
     /// Lists a job as it now stands, or takes it off.
     pub(super) fn update(&mut self, entry: &Entry, is_listed: bool) {
-        if let Some(key) = queue_key(&entry.job) {
-            list(&mut self.queued, key, is_listed);
-        }
-        self.update_beside_queue(entry, is_listed);
-    }
-
-    /// As [`Self::update`], for a new job that is [queued with others](Self::enqueue) afterwards.
-    pub(super) fn update_beside_queue(&mut self, entry: &Entry, is_listed: bool) {
-        let Job { id, state, .. } = &entry.job;
+        let Job { id, state, attributes, .. } = &entry.job;
         match state {
-            JobState::Waiting | JobState::Held => {}
+            JobState::Waiting | JobState::Held => {
+                self.queued.list((entry.job.arrival(), *id), is_listed);
+                if let Some(begin) = attributes.begin {
+                    self.begins.list((begin, *id), is_listed);
+                }
+                self.note_change(entry);
+            }
             JobState::Running(booking) => {
                 list(&mut self.booked, (booking.end(), *id), is_listed);
                 self.run_log.record(entry, is_listed);
@@ -119,14 +138,14 @@ impl Indexes {
         }
     }
 
-    /// Adds the [keys](queue_key) of new jobs to the queue.
-    pub(super) fn enqueue(&mut self, arrivals: Vec<(Arrival, JobId)>) {
-        // Building a tree anew is several times as fast as inserting into it, for each key.
-        if arrivals.len() > self.queued.len() {
-            self.queued.append(&mut arrivals.into_iter().collect());
-        } else {
-            self.queued.extend(arrivals);
-        }
+    /// Notes that what keeps a job from being planned, or what it asks for, may have changed.
+    pub(crate) fn note_change(&mut self, entry: &Entry) {
+        self.queue_log.record(self.queued.len(), || QueueChange::of(entry));
+    }
+
+    /// As [`ChangeLog::take`].
+    pub(super) fn take_changes(&mut self, changes: &mut Vec<QueueChange>) -> bool {
+        self.queue_log.take(changes)
     }
 
     /// Each of these reserved jobs counts as short until it gets another state or booking.
@@ -140,8 +159,14 @@ impl Indexes {
         let end = |entry: &Entry| Some((entry.job.state.booking()?.end(), entry.job.id));
         let is_reserved = |entry: &&Entry| matches!(entry.job.state, JobState::Reserved(_));
 
-        let queued = all().filter_map(|entry| queue_key(&entry.job));
-        ensure_same(Invariant::Queued, &self.queued, queued, |key| key.1)?;
+        let jobs = || all().map(|entry| &entry.job);
+        let queued = || jobs().filter(|it| matches!(it.state, JobState::Waiting | JobState::Held));
+        let arrivals = queued().map(|job| (job.arrival(), job.id));
+        ensure_same(Invariant::Queued, &self.queued.iter().copied().collect(), arrivals, |it| {
+            it.1
+        })?;
+        let begins = queued().filter_map(|job| Some((job.attributes.begin?, job.id)));
+        ensure_same(Invariant::Queued, &self.begins.iter().copied().collect(), begins, |it| it.1)?;
         ensure_same(Invariant::Booked, &self.booked, all().filter_map(end), |key| key.1)?;
         let reserved = all().filter(is_reserved).filter_map(end);
         ensure_same(Invariant::Reserved, &self.reserved, reserved, |key| key.1)?;
@@ -167,11 +192,6 @@ impl Indexes {
         }
         ensure(self.live_by_user == by_user, Invariant::UserCounts, None)
     }
-}
-
-/// Where a waiting or held job is in the queue.
-pub(super) fn queue_key(job: &Job) -> Option<(Arrival, JobId)> {
-    matches!(job.state, JobState::Waiting | JobState::Held).then(|| (job.arrival(), job.id))
 }
 
 fn list<K: Ord>(index: &mut BTreeSet<K>, key: K, is_listed: bool) {

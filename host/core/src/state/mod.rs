@@ -1,12 +1,11 @@
 //! Everything that a scheduler knows, and that policies may read.
 
 mod deferrals;
-pub(crate) mod entries;
 pub(crate) mod entry;
 mod evictions;
 pub(crate) mod facts;
 pub(crate) mod hindrances;
-mod indexes;
+pub(crate) mod indexes;
 pub(crate) mod paused;
 mod restore;
 pub(crate) mod retry_pauses;
@@ -24,7 +23,7 @@ use deferrals::Deferrals;
 use evictions::Evictions;
 use facts::Facts;
 use hindrances::Hindrance;
-use indexes::Indexes;
+use indexes::{Indexes, QueueChange};
 use paused::PausedQueues;
 use retry_pauses::{RetryPause, RetryPauses};
 use sizings::Sizings;
@@ -36,8 +35,7 @@ use crate::gang::{self, Gang};
 
 use crate::ledger::Ledger;
 use crate::matching::demands::Demands;
-use crate::state::entries::Entries;
-use crate::state::entry::Entry;
+use crate::state::entry::{Entries, Entry};
 use crate::state::symbols::Symbols;
 use crate::{
     AccountTree, Booking, Cluster, Job, JobId, JobState, JobSummary, NodeId, NoteStore, Progress,
@@ -61,7 +59,7 @@ impl Outage {
     }
 }
 
-/// A cluster with its jobs. Only a [`Scheduler`](crate::Scheduler) changes it.
+/// A cluster with its jobs. Only a [`Scheduler`](crate::Scheduler) changes it. A clone shares the jobs.
 #[derive(Clone, Debug)]
 pub struct State {
     pub(crate) cluster: Arc<Cluster>,
@@ -166,6 +164,11 @@ impl State {
         &self.quotas
     }
 
+    /// Whether any quota or queue limits what jobs may hold.
+    pub(crate) fn has_limits(&self) -> bool {
+        !self.quotas.is_empty() || self.tree.has_limits
+    }
+
     /// The paused queues, each with the cause.
     pub fn paused_queues(&self) -> impl Iterator<Item = (&str, &str)> {
         self.paused.iter().filter_map(|(queue, cause)| Some((self.text(queue)?, cause)))
@@ -214,12 +217,17 @@ impl State {
     /// Whether the last cycle deferred a job, or a verdict on a dependency, until a known time.
     pub fn awaits_a_time(&self) -> bool {
         self.deferrals.has_times()
+            || self.next_begin().is_some()
             || (self.dependencies.due_at().is_some() && self.queued().len() > 0)
     }
 
     /// The waiting and held jobs, in order of submission.
     pub fn queued(&self) -> impl ExactSizeIterator<Item = &Job> {
-        self.indexes.queued().iter().map(|(_, id)| &self.entries[id].job)
+        let mut keys = self.indexes.queued().iter();
+        (0..self.indexes.queued().len()).map(move |_| {
+            let (_, id) = keys.next().expect("the list knows its length");
+            &self.entries[id].job
+        })
     }
 
     /// The running and reserved jobs, by the end of their walltime.
@@ -402,6 +410,16 @@ impl State {
             }
         }
         self.find_short_reservations();
+    }
+
+    /// Moves the jobs whose place in line may have changed since the last call to the end of
+    /// `changes`. Returns whether they are all, but for those that time or a hindrance has moved.
+    pub(crate) fn take_queue_changes(&mut self, changes: &mut Vec<QueueChange>) -> bool {
+        let is_whole = self.indexes.take_changes(changes);
+        let Some(moved) = self.dependencies.take_moved() else { return false };
+        let jobs = moved.iter().flat_map(|&set| &self.dependencies.get(set).jobs);
+        changes.extend(jobs.map(|job| QueueChange::of(&self.entries[job])));
+        is_whole
     }
 
     pub(crate) fn entry_mut(&mut self, id: JobId) -> &mut Entry {

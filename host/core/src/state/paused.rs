@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::Symbol;
 
 /// Each paused queue, with the cause.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct PausedQueues(BTreeMap<Symbol, Arc<str>>);
 
 impl PausedQueues {

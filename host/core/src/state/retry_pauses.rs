@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::entries::Entries;
+use super::entry::Entries;
 use super::validate::ensure;
 use crate::{Broken, Invariant, JobId, Time};
 
@@ -43,6 +43,11 @@ impl RetryPauses {
     #[inline]
     pub(crate) fn lasting(&self, job: JobId, now: Time) -> Option<RetryPause> {
         if self.0.is_empty() { None } else { self.get(job).filter(|it| it.end(now).is_some()) }
+    }
+
+    /// The jobs whose pause lasts at `now`, by id.
+    pub(crate) fn pausing(&self, now: Time) -> impl Iterator<Item = JobId> {
+        self.0.iter().filter(move |(_, pause)| pause.end(now).is_some()).map(|(&job, _)| job)
     }
 
     pub(crate) fn next_end(&self, now: Time) -> Option<Time> {

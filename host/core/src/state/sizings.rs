@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::entries::Entries;
+use super::entry::Entries;
 use super::validate::ensure;
 use crate::scheduler::sizing::fitted_group;
 use crate::{Broken, Invariant, Job, JobId, Sizing};

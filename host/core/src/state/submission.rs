@@ -10,7 +10,6 @@ use crate::jobs::flaw::Flaw;
 use crate::jobs::role::{self, Role};
 use crate::matching::demands::Compiled;
 use crate::state::entry::Entry;
-use crate::state::indexes::queue_key;
 use crate::{
     Alternative, Dependency, Job, JobId, JobState, Misfit, Refusal, SECONDS_MAX, State, Symbol,
     TIME_MAX, UnitSet, Window,
@@ -43,9 +42,7 @@ impl State {
     }
 
     pub(crate) fn insert(&mut self, jobs: Vec<Job>) {
-        self.entries.reserve(jobs.len());
         let (mut dependents, unnamed) = (Vec::new(), self.symbols.intern(""));
-        let mut arrivals = Vec::with_capacity(jobs.len());
         for job in jobs {
             let (id, attributes) = (job.id, &job.attributes);
             let compile = |alternative: &Alternative| -> Compiled {
@@ -59,7 +56,6 @@ impl State {
             }
             self.dependencies.update(&job);
             self.sizings.add(&job);
-            self.deferrals.note_begin(attributes.begin);
             let type_names = match attributes.types.is_empty() {
                 true => unnamed,
                 false => self.symbols.intern(
@@ -68,9 +64,6 @@ impl State {
             };
             let (role, is_reservation) =
                 (Role::of(&job).map(Arc::new), attributes.start_at.is_some());
-            if let Some(key) = queue_key(&job) {
-                arrivals.push(key);
-            }
             let entry = Entry {
                 priority: attributes.priority,
                 first_walltime: job.alternatives.first().map_or(0, |_| job.walltime(0)),
@@ -89,11 +82,10 @@ impl State {
             };
             self.elastic.track(&entry);
             self.throttles.update(&entry, true);
-            self.indexes.update_beside_queue(&entry, true);
+            self.indexes.update(&entry, true);
             crate::gang::index(&mut self.gangs, &entry, true);
             self.entries.insert(id, entry);
         }
-        self.indexes.enqueue(arrivals);
         self.join_dependency_sets(&dependents);
     }
 

@@ -3,12 +3,11 @@
 //! A cycle plans only as many of an array's waiting tasks as it has room for. No policy is given the
 //! others or may book them, and a cycle that gives no reasons steps over them all at once.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound::{Excluded, Unbounded};
+use std::collections::BTreeMap;
 
-use super::entries::Entries;
-use super::entry::Entry;
+use super::entry::{Entries, Entry};
 use super::validate::ensure;
+use crate::collections::SortedList;
 use crate::{Broken, Invariant, JobId, JobState, State};
 
 /// By the first task of each throttled array that has tasks waiting or booked.
@@ -17,7 +16,7 @@ pub(crate) struct Throttles(BTreeMap<JobId, Throttle>);
 
 #[derive(Clone, Debug, Default)]
 struct Throttle {
-    waiting: BTreeSet<JobId>,
+    waiting: SortedList<JobId>,
     booked: u32,
     /// The last task that the current cycle may plan.
     last_open: Option<JobId>,
@@ -29,8 +28,7 @@ impl Throttles {
         let Some(group) = entry.job.group().filter(|_| entry.throttle.is_some()) else { return };
         let throttle = self.0.entry(group.first).or_default();
         match (&entry.job.state, is_listed) {
-            (JobState::Waiting, true) => drop(throttle.waiting.insert(entry.job.id)),
-            (JobState::Waiting, false) => drop(throttle.waiting.remove(&entry.job.id)),
+            (JobState::Waiting, _) => throttle.waiting.list(entry.job.id, is_listed),
             (JobState::Running(_) | JobState::Reserved(_), true) => throttle.booked += 1,
             (JobState::Running(_) | JobState::Reserved(_), false) => throttle.booked -= 1,
             (JobState::Held | JobState::Ended(_), _) => {}
@@ -46,8 +44,9 @@ impl Throttles {
             expected.update(entry, true);
         }
         for array in self.0.keys().chain(expected.0.keys()) {
-            let [kept, expected] =
-                [self, &expected].map(|all| all.0.get(array).map(|it| (&it.waiting, it.booked)));
+            let [kept, expected] = [self, &expected].map(|all| {
+                all.0.get(array).map(|it| (Vec::from_iter(it.waiting.iter()), it.booked))
+            });
             ensure(kept == expected, Invariant::Throttles, *array)?;
         }
         Ok(())
@@ -64,7 +63,12 @@ impl State {
                 !self.hindrances.contains_key(task)
                     && self.retry_pauses.lasting(*task, self.now).is_none()
             });
-            *last_open = ready.take(room as usize).last().copied();
+            let before = std::mem::replace(last_open, ready.take(room as usize).last().copied());
+            let (from, through) = (before.min(*last_open), before.max(*last_open));
+            let between = waiting.past(|&task| Some(task) <= from);
+            for task in between.take_while(|&&task| Some(task) <= through) {
+                self.indexes.note_change(&self.entries[task]);
+            }
         }
     }
 
@@ -78,7 +82,7 @@ impl State {
 
     /// The waiting and held jobs, in order of submission, with or without the throttled tasks.
     pub(crate) fn queued_entries(&self, with_throttled: bool) -> impl Iterator<Item = &Entry> {
-        let mut rest = self.indexes.queued().range(..);
+        let mut rest = self.indexes.queued().iter();
         std::iter::from_fn(move || {
             loop {
                 let (arrival, id) = rest.next()?;
@@ -87,7 +91,7 @@ impl State {
                     return Some(entry);
                 }
                 let end_of_array = (arrival.after_its_job(), *id);
-                rest = self.indexes.queued().range((Excluded(end_of_array), Unbounded));
+                rest = self.indexes.queued().past(|key| *key <= end_of_array);
             }
         })
     }

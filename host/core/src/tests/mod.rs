@@ -8,6 +8,7 @@ mod evictions;
 mod fixture;
 mod gangs;
 mod life;
+mod lines;
 mod poisoned;
 mod policies;
 mod quotas;

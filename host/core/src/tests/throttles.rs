@@ -2,10 +2,10 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use super::fixture::*;
-use crate::board::{Call, Workspace};
+use crate::board::Call;
 use crate::{Board, Event, Job, JobId, Outcome, RetryPause, Scope, TaskGroup};
 
-fn array(first: u64, tasks: i64, most: u32) -> Vec<Job> {
+pub(super) fn array(first: u64, tasks: i64, most: u32) -> Vec<Job> {
     let id = JobId(first);
     let mut group = TaskGroup::new(id, id, String::new(), (0..tasks).collect(), 1);
     group.throttle = NonZeroU32::new(most);
@@ -42,8 +42,8 @@ fn a_task_that_is_held_or_pauses_takes_no_turn() {
 fn no_policy_can_book_a_task_past_the_throttle() {
     let mut it = Fixture::new(4, array(1, 3, 2));
     it.scheduler.state_mut().open_throttles();
-    let queues = vec![it.state().entries[&JobId(1)].queue];
-    let mut board = Board::new(Arc::clone(it.scheduler.state()), false, Workspace::default());
+    let queues = smallvec::smallvec![it.state().entries[&JobId(1)].queue];
+    let mut board = Board::new(Arc::clone(it.scheduler.state()), false, Box::default());
     board.open(&Call { queues, is_besteffort: false }, None);
     assert!(board.book_earliest(JobId(2), 0, None).unwrap().is_some());
     let refusal = board.book_earliest(JobId(3), 0, None).unwrap_err();

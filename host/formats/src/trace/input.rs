@@ -42,7 +42,7 @@ impl<R: Read> Bounded<R> {
 impl<R: Read> Read for Bounded<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.input.read(buffer)?;
-        let count = |byte: u8| buffer[..length].iter().filter(|&&other| other == byte).count();
+        let count = |byte: u8| memchr::memchr_iter(byte, &buffer[..length]).count();
         // In JSON, a table is to a job what a line is in a text.
         let (bytes_max, counted, noun) = match self.is_json {
             true => (JSON_BYTES_MAX, b'{', "tables"),

@@ -150,7 +150,11 @@ impl Fields {
         for field in &mut fields {
             let word = words.next().ok_or(Skip::FewerThan18Fields)?;
             let decimal = || word.parse::<f64>().ok().filter(|number| number.is_finite());
-            let number = word.parse::<i32>().ok().map(f64::from).or_else(decimal);
+            // A third of most logs' fields are unknown.
+            let number = match word {
+                "-1" => Some(-1.0),
+                _ => word.parse::<i32>().ok().map(f64::from).or_else(decimal),
+            };
             *field = number.ok_or(Skip::NotANumber)?;
         }
         let [
@@ -177,15 +181,16 @@ impl Fields {
     }
 
     fn row(&self, jobs: &mut Collector) -> Row {
-        let [user, project, queue] =
-            self.owner.map(|number| if number < 0 { String::new() } else { number.to_string() });
+        let [user, project, queue, id] = &mut [itoa::Buffer::new(); 4];
+        let [user, project, queue] = [(user, 0), (project, 1), (queue, 2)]
+            .map(|(text, at)| if self.owner[at] < 0 { "" } else { text.format(self.owner[at]) });
         Row {
-            id: self.id.to_string().into(),
+            id: id.format(self.id).into(),
             submitted: whole(self.submitted),
             size: Size::of_processors(whole(self.processors)),
             limit: whole(self.limit),
             runtime: whole(self.runtime),
-            attributes: jobs.attributes(["", &user, &project, &queue]),
+            attributes: jobs.attributes(["", user, project, queue]),
         }
     }
 }

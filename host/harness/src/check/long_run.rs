@@ -87,7 +87,8 @@ pub(super) fn of(
     let (mut traffic, scenario) = Traffic::new(hook, check.seed)?;
     let mut run = Run { hook, check, scenario, samples: Vec::new() };
     let mut policy_loader = prober.policy_loader.clone();
-    let mut player = probes::open(&check.cast(&run.scenario)?, &mut policy_loader, false)?;
+    let mut player =
+        probes::open(&check.cast(&run.scenario)?, &mut policy_loader, Default::default())?;
     let mut goal = check.calls.unwrap_or(CALLS);
     let mut fuel_max = check.calls.is_none().then_some(fuel_max);
     prober.reporter.begin(format!("calling one instance of `{hook}`"), goal);
@@ -190,7 +191,7 @@ impl Run<'_> {
         let mut policy_loader = policy_loader.clone();
         let shrunk = shrink::first([&tail], |scenario| {
             let scenario = self.check.cast(scenario)?;
-            let mut player = probes::open(&scenario, &mut policy_loader, false)?;
+            let mut player = probes::open(&scenario, &mut policy_loader, Default::default())?;
             probes::play_steps(&mut player, &scenario)?;
             Ok(probes::fault_in(&player, &scenario))
         })?;

@@ -145,7 +145,7 @@ impl Check {
         &self,
         prober: &mut Prober<'_>,
         survey: &Survey,
-        Report { findings, submissions, .. }: &mut Report,
+        Report { findings, submissions, description, .. }: &mut Report,
     ) -> Result<(), PlayError> {
         let (histories, count) = (&survey.histories, survey.histories.len() as u64);
         prober.reporter.begin("looking for jobs that never start", count);
@@ -163,6 +163,10 @@ impl Check {
         findings.extend(prober.overtaking(&generate::stream())?);
         prober.reporter.begin("comparing with new instances", 2 * count);
         findings.extend(shrink::first(histories, |scenario| prober.forgetfulness(scenario))?);
+        if !description.shortcuts.is_empty() {
+            prober.reporter.begin("comparing with its shortcuts", 2 * count);
+            findings.extend(shrink::first(histories, |scenario| prober.false_promise(scenario))?);
+        }
         Ok(())
     }
 

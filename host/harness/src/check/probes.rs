@@ -54,9 +54,9 @@ fn expecting_state(scenario: &Scenario, job: JobId, state: &str) -> Scenario {
 pub(super) fn open<'a>(
     scenario: &Scenario,
     policy_loader: &'a mut PolicyLoader,
-    is_always_fresh: bool,
+    options: PlayOptions,
 ) -> Result<Player<'a>, PlayError> {
-    let (file, options) = (Path::new(""), PlayOptions { is_always_fresh, stops_at_a_fault: true });
+    let (file, options) = (Path::new(""), PlayOptions { stops_at_a_fault: true, ..options });
     Player::open(scenario, file, scenario.policy_config(file), policy_loader, options)
 }
 
@@ -129,26 +129,30 @@ pub(super) fn stall_in(player: &Player<'_>, scenario: &Scenario) -> Option<Findi
 }
 
 impl Prober<'_> {
-    fn play(
+    fn play(&mut self, scenario: &Scenario) -> Result<Player<'_>, PlayError> {
+        self.play_with(scenario, PlayOptions::default())
+    }
+
+    fn play_with(
         &mut self,
         scenario: &Scenario,
-        is_always_fresh: bool,
+        options: PlayOptions,
     ) -> Result<Player<'_>, PlayError> {
         self.reporter.advance();
-        let mut player = open(scenario, &mut self.policy_loader, is_always_fresh)?;
+        let mut player = open(scenario, &mut self.policy_loader, options)?;
         play_steps(&mut player, scenario)?;
         Ok(player)
     }
 
     pub(super) fn fault(&mut self, scenario: &Scenario) -> Probed {
         let scenario = &self.check.cast(scenario)?;
-        Ok(fault_in(&self.play(scenario, false)?, scenario))
+        Ok(fault_in(&self.play(scenario)?, scenario))
     }
 
     /// A job that is refused, as an example of all.
     pub(super) fn refusal(&mut self, scenario: &Scenario) -> Probed {
         let scenario = &self.check.cast(scenario)?;
-        let player = self.play(scenario, false)?;
+        let player = self.play(scenario)?;
         Ok(player.history().refused.first_key_value().map(|(&job, _)| {
             let message = "every generated submission was refused, so nothing shows that `admit` accepts any job; give it the settings or facts that let some in";
             let scenario = expecting_state(scenario, job, Outcome::Succeeded.name());
@@ -159,7 +163,7 @@ impl Prober<'_> {
     /// A job that is deferred to the end, as an example of all.
     pub(super) fn deferral(&mut self, scenario: &Scenario) -> Probed {
         let scenario = &self.check.cast(scenario)?;
-        let player = self.play(scenario, false)?;
+        let player = self.play(scenario)?;
         let deferred = player.state().queued().find_map(|job| match player.reason(job.id)? {
             reason @ Reason::DeferredBy { .. } => Some((job.id, reason)),
             _ => None,
@@ -176,7 +180,7 @@ impl Prober<'_> {
     /// A job that is still waiting on an idle cluster, with nothing else in its way.
     pub(super) fn stall(&mut self, scenario: &Scenario) -> Probed {
         let scenario = &self.check.cast(scenario)?;
-        let player = self.play(scenario, false)?;
+        let player = self.play(scenario)?;
         if let Some(stall) = stall_in(&player, scenario) {
             return Ok(Some(stall));
         }
@@ -231,7 +235,7 @@ impl Prober<'_> {
             ),
         ];
         for (scenario, kind, fix) in cases {
-            let player = self.play(scenario, false)?;
+            let player = self.play(scenario)?;
             // A job that `defer` holds back is not being passed.
             let is_deferred = matches!(player.reason(VICTIM), Some(Reason::DeferredBy { .. }));
             let victim = player.state().job(VICTIM);
@@ -254,27 +258,48 @@ impl Prober<'_> {
     }
 
     pub(super) fn forgetfulness(&mut self, scenario: &Scenario) -> Probed {
-        let scenario = &self.check.cast(scenario)?;
-        let warm = self.play(scenario, false)?.script.history.runs;
-        let fresh = self.play(scenario, true)?;
-        let runs = &fresh.history().runs;
+        let options = PlayOptions { is_always_fresh: true, ..PlayOptions::default() };
+        Ok(self.difference(scenario, options)?.map(|(job, scenario)| {
+            let message = format!(
+                "job {job} runs otherwise if the instance is new, as it is after a swap, a restart or a fault; keep in `notes` whatever must last"
+            );
+            Finding::new(Kind::Forgetful, message, scenario)
+        }))
+    }
+
+    pub(super) fn false_promise(&mut self, scenario: &Scenario) -> Probed {
+        let options = PlayOptions { takes_shortcuts: true, ..PlayOptions::default() };
+        Ok(self.difference(scenario, options)?.map(|(job, scenario)| {
+            let message = format!(
+                "job {job} runs otherwise in a daemon or a replay, which take the plugin's `shortcuts`, than in a forecast; list only those that hold"
+            );
+            Finding::new(Kind::FalseShortcut, message, scenario)
+        }))
+    }
+
+    /// A job that runs otherwise under these options, and the scenario that expects it to run so.
+    fn difference(
+        &mut self,
+        scenario: &Scenario,
+        options: PlayOptions,
+    ) -> Result<Option<(JobId, Scenario)>, PlayError> {
+        let mut scenario = self.check.cast(scenario)?;
+        let usual = self.play(&scenario)?.script.history.runs;
+        let other = self.play_with(&scenario, options)?;
+        let runs = &other.history().runs;
         let differs =
-            |run: &&Run| !warm.iter().any(|it| (it.job, &it.booking) == (run.job, &run.booking));
-        let Some(Run { job, .. }) =
-            runs.iter().find(differs).or_else(|| warm.iter().find(|run| !runs.contains(run)))
+            |run: &&Run| !usual.iter().any(|it| (it.job, &it.booking) == (run.job, &run.booking));
+        let Some(&Run { job, .. }) =
+            runs.iter().find(differs).or_else(|| usual.iter().find(|run| !runs.contains(run)))
         else {
             return Ok(None);
         };
-        let mut scenario = scenario.clone();
-        *last_expectations(&mut scenario) = fresh.describe(&[*job].into());
-        let message = format!(
-            "job {job} runs otherwise if the instance is new, as it is after a swap, a restart or a fault; keep in `notes` whatever must last"
-        );
-        Ok(Some(Finding::new(Kind::Forgetful, message, scenario)))
+        *last_expectations(&mut scenario) = other.describe(&[job].into());
+        Ok(Some((job, scenario)))
     }
 
     pub(super) fn fuel(&mut self, scenario: &Scenario, hook: Hook) -> Result<u64, PlayError> {
-        let player = self.play(&self.check.cast(scenario)?, false)?;
+        let player = self.play(&self.check.cast(scenario)?)?;
         let loaded = player.loaded.iter().rfind(|loaded| loaded.hook == hook);
         Ok(loaded.map_or(0, |loaded| loaded.usage.fuel()))
     }

@@ -20,6 +20,8 @@ pub enum Kind {
     NeedsWaitLimit,
     /// An instance that has run before answers otherwise than a new one.
     Forgetful,
+    /// It starts other jobs if the host takes the shortcuts that it lists.
+    FalseShortcut,
     /// The cost grows much faster than the queue.
     Growth,
     /// Its memory or its notes grow with every call, and will reach their limit.

@@ -45,7 +45,8 @@ impl Survey {
             let mut has_learned = true;
             while has_learned {
                 let history = survey.variety.vary(history.clone(), &mut dice)?;
-                let mut player = open(&check.cast(&history)?, &mut prober.policy_loader, false)?;
+                let mut player =
+                    open(&check.cast(&history)?, &mut prober.policy_loader, Default::default())?;
                 player.script.history.auditor = auditor;
                 play_steps(&mut player, &history)?;
                 auditor = std::mem::take(&mut player.script.history.auditor);

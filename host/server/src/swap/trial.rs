@@ -13,7 +13,7 @@ use super::SwapError;
 use super::cancellation::Cancellation;
 use super::probes::Probes;
 use super::selection::Selection;
-use crate::active::Active;
+use crate::active::{Active, for_forecasts};
 
 /// Fails if any call of any policy does.
 pub(crate) fn try_on_idle_cluster(candidate: &Active) -> Result<(), SwapError> {
@@ -104,7 +104,7 @@ impl Trial<'_> {
     fn faults(&self, loader: &PolicyLoader, state: &Arc<State>) -> Result<Vec<Fault>, SwapError> {
         with_default(NoSubscriber::new(), || {
             let ActivePolicies { mut policies, loaded } =
-                loader.clone().instantiate(self.selection.policy_config())?;
+                for_forecasts(loader, self.selection.policy_config())?;
             self.cancellation.cover(&policies)?;
             let probes = Probes::on(state, self.candidate)?;
             let mut faults = probes.call_every_hook(&mut policies, &self.selection)?;

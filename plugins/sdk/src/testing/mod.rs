@@ -317,7 +317,7 @@ pub mod notes {
 #[doc(hidden)]
 pub mod board {
     use super::{Hold, with_world};
-    use crate::{JobId, Offer, Span, Time};
+    use crate::{Job, JobId, Offer, Span, Time};
 
     fn units_of(spans: &[Span]) -> Vec<u32> {
         spans.iter().flat_map(|span| span.first..=span.last).collect()
@@ -352,6 +352,22 @@ pub mod board {
                 && with_world(|world| !world.bookings.contains_key(&job.id))
                 && earliest(job.id, now, Some(now)).is_some()
         })
+    }
+
+    fn position_after(after: Option<JobId>) -> usize {
+        let Some(id) = after else { return 0 };
+        let position = with_world(|world| world.waiting.iter().position(|job| job.id == id));
+        position.unwrap_or_else(|| panic!("job {id} is not in this call")) + 1
+    }
+
+    pub fn next_job(after: Option<JobId>, only_ready: bool) -> Option<Job> {
+        let from = position_after(after);
+        with_world(|world| world.waiting[from..].iter().copied().find(|it| it.ready || !only_ready))
+    }
+
+    pub fn next_startable_job(after: Option<JobId>, beside: Option<(JobId, Time)>) -> Option<Job> {
+        let position = next_startable(position_after(after) as u32, beside)?;
+        Some(with_world(|world| world.waiting[position as usize]))
     }
 
     pub fn book(job: JobId, offer: Offer) {

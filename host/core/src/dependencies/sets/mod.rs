@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use crate::collections::{ChangeLog, Id, IdMap, SortedList};
 use crate::dependencies::dependency::UpstreamStatus;
 use crate::state::entry::Entry;
 use crate::{
@@ -21,6 +22,13 @@ use crate::{
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct DependencySetId(u64);
+
+impl Id for DependencySetId {
+    #[inline]
+    fn number(self) -> u64 {
+        self.0
+    }
+}
 
 /// A whole job, the queue of its tasks, and the run of tasks that they wait for.
 type SpanKey = (JobId, Symbol, Dependency);
@@ -86,6 +94,13 @@ enum Form {
     AnyAtTheEnd,
 }
 
+/// All that a set means for its jobs' places in line.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Standing {
+    is_blocked: bool,
+    is_open: bool,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct DependencySet {
     pub(crate) queue: Symbol,
@@ -124,6 +139,10 @@ impl DependencySet {
 
     fn is_open(&self) -> bool {
         !self.is_blocked() && self.behind.is_empty()
+    }
+
+    fn standing(&self) -> Standing {
+        Standing { is_blocked: self.is_blocked(), is_open: self.is_open() }
     }
 
     /// Whether the verdicts say that it will never open.
@@ -210,11 +229,13 @@ impl DependencySet {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct DependencySets {
-    by_id: HashMap<DependencySetId, DependencySet>,
+    by_id: IdMap<DependencySetId, Arc<DependencySet>>,
     spans: HashMap<SpanKey, DependencySetId>,
     /// The links that lead to each upstream job.
-    watchers: HashMap<JobId, BTreeSet<LinkId>>,
+    watchers: IdMap<JobId, SortedList<LinkId>>,
     unjudged: BTreeSet<LinkId>,
+    /// Each set that was changed, with how it stood before.
+    log: ChangeLog<(DependencySetId, Standing)>,
     next_id: u64,
     link_count: usize,
     verdict_count: u64,
@@ -242,7 +263,19 @@ impl DependencySets {
     }
 
     fn get_mut(&mut self, set: DependencySetId) -> &mut DependencySet {
-        self.by_id.get_mut(&set).expect("a set lives as long as its jobs")
+        let own = self.by_id.get_mut(&set).expect("a set lives as long as its jobs");
+        self.log.record(2 * self.link_count, || (set, own.standing()));
+        Arc::make_mut(own)
+    }
+
+    /// The sets that hold their jobs back otherwise than at the last call, unless that is not known.
+    pub(crate) fn take_moved(&mut self) -> Option<Vec<DependencySetId>> {
+        let mut changes = Vec::new();
+        self.log.take(&mut changes).then_some(())?;
+        changes.sort_by_key(|&(set, _)| set);
+        changes.dedup_by_key(|&mut (set, _)| set);
+        changes.retain(|(set, was)| self.by_id.get(set).is_some_and(|it| it.standing() != *was));
+        Some(changes.into_iter().map(|(set, _)| set).collect())
     }
 
     /// Whether all dependencies of a job are met.
@@ -333,14 +366,21 @@ impl DependencySets {
         };
         for index in 0..set.links.len() {
             let on = set.links[index].on;
-            self.watchers.entry(on).or_default().insert((id, index));
+            if !self.watchers.contains_key(&on) {
+                self.watchers.insert(on, SortedList::default());
+            }
+            self.watchers_of(on).insert((id, index));
             if let Some(upstream) = find(on) {
                 set.show(index, UpstreamStatus::of(upstream));
                 self.unjudged.insert((id, index));
             }
         }
-        self.by_id.insert(id, set);
+        self.by_id.insert(id, Arc::new(set));
         id
+    }
+
+    fn watchers_of(&mut self, job: JobId) -> &mut SortedList<LinkId> {
+        self.watchers.get_mut(&job).expect("every link is listed under its upstream job")
     }
 
     pub(crate) fn join(&mut self, set: DependencySetId, job: JobId) {
@@ -358,12 +398,11 @@ impl DependencySets {
         if let Some(span) = set.span.take() {
             self.spans.remove(&span);
         }
-        for (index, link) in
-            self.by_id.remove(&id).into_iter().flat_map(|set| set.links).enumerate()
-        {
+        let set = self.by_id.remove(&id);
+        for (index, link) in set.iter().flat_map(|set| &set.links).enumerate() {
             self.link_count -= 1;
             self.unjudged.remove(&(id, index));
-            let watchers = self.watchers.entry(link.on).or_default();
+            let watchers = self.watchers_of(link.on);
             watchers.remove(&(id, index));
             if watchers.is_empty() {
                 self.watchers.remove(&link.on);
@@ -372,7 +411,11 @@ impl DependencySets {
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &DependencySet> {
-        self.by_id.values()
+        self.by_id.values().map(Arc::as_ref)
+    }
+
+    fn sets(&self) -> impl Iterator<Item = (DependencySetId, &DependencySet)> {
+        self.by_id.numbered().map(|(id, set)| (DependencySetId(id), &**set))
     }
 
     pub(crate) fn links(&self) -> impl Iterator<Item = &Link> {
@@ -381,11 +424,14 @@ impl DependencySets {
 
     /// The links that lead to a job.
     pub(crate) fn watching(&self, job: JobId) -> impl Iterator<Item = LinkId> + '_ {
-        self.watchers.get(&job).into_iter().flatten().copied()
+        self.watchers.get(&job).into_iter().flat_map(SortedList::iter).copied()
     }
 
     /// Takes back every verdict that was given on other progress of this job.
     pub(crate) fn update(&mut self, job: &Job) {
+        if !self.is_watched(job.id) {
+            return;
+        }
         for (id, index) in self.watching(job.id).collect::<Vec<_>>() {
             if self.get_mut(id).show(index, UpstreamStatus::of(job)) {
                 self.reopen((id, index));
@@ -426,12 +472,6 @@ impl DependencySets {
         self.rests_on_facts |= rests_on_facts;
     }
 
-    pub(crate) fn reopen_if_due(&mut self, now: Time) {
-        if self.due_at.is_some_and(|due_at| due_at <= now) {
-            self.reopen_all();
-        }
-    }
-
     /// A link that is satisfied is judged again too, as it would be after a restart or in a capture.
     pub(crate) fn on_new_facts(&mut self) {
         if self.rests_on_facts {
@@ -442,7 +482,7 @@ impl DependencySets {
     /// Takes back every verdict.
     pub(crate) fn reopen_all(&mut self) {
         (self.due_at, self.rests_on_facts) = (None, false);
-        for id in Vec::from_iter(self.by_id.keys().copied()) {
+        for id in Vec::from_iter(self.sets().map(|(id, _)| id)) {
             for index in 0..self.get(id).links.len() {
                 self.reopen((id, index));
             }

@@ -4,16 +4,15 @@ use std::collections::BTreeSet;
 
 use super::{DependencySet, DependencySetId, DependencySets, Form, Link};
 use crate::dependencies::dependency::UpstreamStatus;
-use crate::state::entries::Entries;
-use crate::state::entry::Entry;
+use crate::state::entry::{Entries, Entry};
 use crate::state::validate::{ensure, ensure_same};
-use crate::{Broken, Dependency, Invariant, OnRetry, PendingAction, Verdict};
+use crate::{Broken, Dependency, Invariant, JobId, OnRetry, PendingAction, Verdict};
 
 impl DependencySets {
     pub(crate) fn validate(&self, entries: &Entries) -> Result<(), Broken> {
         self.validate_members(entries)?;
         let (mut links, mut unjudged) = (Vec::new(), BTreeSet::new());
-        for (&id, set) in &self.by_id {
+        for (id, set) in self.sets() {
             let job = set.jobs.first().copied();
             ensure(set.follows_verdicts(), Invariant::DependencyVerdicts, job)?;
             for (index, link) in set.links.iter().enumerate() {
@@ -27,7 +26,7 @@ impl DependencySets {
         ensure(self.unjudged == unjudged, Invariant::DependencyVerdicts, None)?;
         ensure(self.link_count == links.len(), Invariant::DependencyLinks, None)?;
         let mut watched = BTreeSet::new();
-        for (&on, watchers) in &self.watchers {
+        for (on, watchers) in self.watchers.numbered().map(|(on, its)| (JobId(on), its)) {
             ensure(!watchers.is_empty(), Invariant::DependencyLinks, on)?;
             watched.extend(watchers.iter().map(|&link| (on, link)));
         }
@@ -37,7 +36,7 @@ impl DependencySets {
     fn validate_members(&self, entries: &Entries) -> Result<(), Broken> {
         const MEMBERS: Invariant = Invariant::DependencyMembers;
         let (mut kept, mut spans) = (BTreeSet::new(), 0);
-        for (&id, set) in &self.by_id {
+        for (id, set) in self.sets() {
             ensure(!set.jobs.is_empty(), MEMBERS, None)?;
             kept.extend(set.jobs.iter().map(|&job| (job, id)));
             if let Some(key) = &set.span {

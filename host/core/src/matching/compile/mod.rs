@@ -5,8 +5,8 @@ mod slots;
 use super::chain::Chain;
 use super::check::{RequestFacts, simplify};
 use super::{
-    AvailabilityBitmap, Demand, DemandId, InnerBlocks, InnerNeed, InnerSource, Matcher, Misfit,
-    Need, Only, Probe, Quantity, Source,
+    AvailabilityBitmap, Counted, Demand, DemandId, InnerBlocks, InnerNeed, InnerSource, Matcher,
+    Misfit, Need, Only, Probe, Quantity, Source,
 };
 use crate::cluster::{LevelId, saturated};
 use crate::filter::resolve_names;
@@ -39,7 +39,25 @@ impl Demand {
         if demand.idle_match.is_empty() {
             return Err(Misfit::Arrangement(request.to_string()));
         }
+        demand.counts = demand.counted(cluster);
         Ok(demand)
+    }
+
+    fn counted(&self, cluster: &Cluster) -> Option<Counted> {
+        let (&[(level, count)], [need]) = (self.steps()?, &self.needs[..]) else { return None };
+        let may_use = |probe: usize, cells| bits::is_subset(cells, &self.probes[probe].cells);
+        match need.source {
+            Source::IdleCells { probe } => {
+                bits::covers(&self.probes[probe].cells, cluster.all_cells())
+                    .then_some(Counted::IdleCells)
+            }
+            Source::Gathered { probe, .. } => {
+                let is_leaf = u64::from(self.fewest_units[level.index()]) == count;
+                (is_leaf && !cluster.is_coarse() && may_use(probe, &cluster.level(level).cells))
+                    .then_some(Counted::Units(level))
+            }
+            _ => None,
+        }
     }
 }
 
@@ -79,6 +97,7 @@ impl<'a> Compiler<'a> {
             fewest_units,
             fewest_amounts,
             competes,
+            counts: None,
             has_ranges,
             chain,
             idle_match,

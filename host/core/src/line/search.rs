@@ -1,0 +1,128 @@
+//! Reading a line that has been scored, from any job on.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use smallvec::SmallVec;
+
+use super::ticket::{Rank, Ticket};
+use super::{Lane, Line, Section};
+use crate::{JobId, JobSummary, Seconds, State};
+
+/// Whether a job could start now.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Trial {
+    Yes,
+    No,
+    /// And neither could a job of its lane that is as long or longer.
+    NorLonger,
+}
+
+/// Sections of one rank, and the ticket after which they are read.
+struct Tier<'a> {
+    line: &'a Line,
+    sections: &'a [usize],
+    after: Option<&'a Ticket>,
+}
+
+impl<'a> Tier<'a> {
+    fn sections(&self) -> impl Iterator<Item = &'a Section> + use<'a> {
+        let line = self.line;
+        self.sections.iter().map(move |&section| &line.sections[section])
+    }
+
+    /// The first job that passes the trial. No lane is tried on a walltime above its `longest`.
+    fn first_startable(
+        &self,
+        longest: &impl Fn(&Lane) -> Option<Seconds>,
+        trial: &mut impl FnMut(JobId) -> Trial,
+    ) -> Option<JobId> {
+        let lanes = &self.line.lanes;
+        let next = |lane: usize, after, most| {
+            Some(Reverse((lanes[lane].tickets.first_within(after, most)?, lane, most)))
+        };
+        let all = self.sections().flat_map(|section| &section.lanes);
+        let firsts = all.filter_map(|&lane| next(lane, self.after, longest(&lanes[lane])?));
+        let mut heads = BinaryHeap::from_iter(firsts);
+        loop {
+            let Reverse((ticket, lane, most)) = heads.pop()?;
+            heads.extend(match trial(ticket.job) {
+                Trial::Yes => return Some(ticket.job),
+                Trial::No => next(lane, Some(ticket), most),
+                Trial::NorLonger => next(lane, Some(ticket), ticket.walltime.saturating_sub(1)),
+            });
+        }
+    }
+}
+
+impl Line {
+    pub(crate) fn contains(&self, job: JobId) -> bool {
+        self.places.contains_key(&job)
+    }
+
+    /// The first `most` jobs.
+    pub(crate) fn front(&self, state: &State, most: usize) -> Vec<JobSummary> {
+        let mut jobs = Vec::with_capacity(most.min(self.len()));
+        for tier in self.tiers(None) {
+            let left @ 1.. = most - jobs.len() else { break };
+            let each = tier.sections().flat_map(|section| section.tickets.iter().take(left));
+            let mut tickets = SmallVec::<[_; 4]>::from_iter(each);
+            tickets.sort();
+            let entries = tickets.iter().take(left).map(|ticket| &state.entries[&ticket.job]);
+            jobs.extend(entries.map(|entry| state.summary_of(entry)));
+        }
+        jobs
+    }
+
+    /// The job that follows `after`, which is in the line.
+    pub(crate) fn next(&self, after: Option<JobId>, only_ready: bool) -> Option<JobId> {
+        self.tiers(after).find_map(|tier| {
+            let sections = tier.sections().filter(|it| it.kind.is_ready || !only_ready);
+            let firsts = sections.filter_map(|it| it.tickets.first_within(tier.after, u32::MAX));
+            Some(firsts.min()?.job)
+        })
+    }
+
+    /// The first job behind `after` that passes the trial. `longest` is the longest walltime with
+    /// which a lane's jobs might.
+    pub(crate) fn next_startable(
+        &self,
+        after: Option<JobId>,
+        longest: impl Fn(&Lane) -> Option<Seconds>,
+        mut trial: impl FnMut(JobId) -> Trial,
+    ) -> Option<JobId> {
+        self.tiers(after).find_map(|tier| tier.first_startable(&longest, &mut trial))
+    }
+
+    /// Whether any job with a place passes the trial. The sections need not be ranked.
+    pub(crate) fn has_startable(
+        &self,
+        longest: impl Fn(&Lane) -> Option<Seconds>,
+        mut trial: impl FnMut(JobId) -> Trial,
+    ) -> bool {
+        let mut lanes = self.ranked.iter().flat_map(|&section| &self.sections[section].lanes);
+        lanes.any(|&lane| {
+            let (lane, mut after) = (&self.lanes[lane], None);
+            let Some(mut most) = longest(lane) else { return false };
+            while let Some(ticket) = lane.tickets.first_within(after, most) {
+                match trial(ticket.job) {
+                    Trial::Yes => return true,
+                    Trial::No => {}
+                    Trial::NorLonger => most = ticket.walltime.saturating_sub(1),
+                }
+                after = Some(ticket);
+            }
+            false
+        })
+    }
+
+    fn tiers(&self, after: Option<JobId>) -> impl Iterator<Item = Tier<'_>> {
+        let (place, rank) =
+            (after.map(|job| &self.places[&job]), |it: usize| self.sections[it].rank);
+        let from = place.map_or(Rank::OVERDUE, |place| rank(place.section as usize));
+        let rest = &self.ranked[self.ranked.partition_point(|&section| rank(section) < from)..];
+        let mut after = place.map(|place| &place.ticket);
+        let tiers = rest.chunk_by(move |&a, &b| rank(a) == rank(b));
+        tiers.map(move |sections| Tier { line: self, sections, after: after.take() })
+    }
+}

@@ -1,0 +1,35 @@
+//! Promises that spare a cycle from handing over the whole queue.
+
+use serde::Serialize;
+
+use crate::{Job, board};
+
+/// What a plugin may promise in [`plugin!`](crate::plugin). `slotwise plugin check` puts it to the test.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Shortcut {
+    /// `order` and `place` need not be called while no job could start, nor `order` for a single job.
+    /// The others imply this one.
+    SkipWhenFull,
+    /// A score depends on that job alone, and does not change while it waits.
+    LastingScores,
+    /// Jobs with the same user, project and queue have the same score, however many of them wait.
+    ScoresByOwner,
+    /// `plan` may be given only the first few jobs, or none. [`all_jobs`] has the rest.
+    PullsJobs,
+}
+
+/// The jobs that `plan` was given, and then those that the board has behind them.
+pub fn all_jobs(given: &[Job]) -> impl Iterator<Item = Job> {
+    given.iter().copied().chain(pulled(given, false))
+}
+
+/// Those of [`all_jobs`] that are ready.
+pub fn ready_jobs(given: &[Job]) -> impl Iterator<Item = Job> {
+    given.iter().copied().filter(|job| job.ready).chain(pulled(given, true))
+}
+
+fn pulled(given: &[Job], only_ready: bool) -> impl Iterator<Item = Job> {
+    let mut last = given.last().map(|job| job.id);
+    std::iter::from_fn(move || board::next_job(last, only_ready).inspect(|job| last = Some(job.id)))
+}
