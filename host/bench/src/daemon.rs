@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
+use std::iter::repeat_n;
 use std::process::Command;
 use std::thread;
 use std::time::Duration;
@@ -14,17 +15,20 @@ use crate::served::{BLOCKED, Daemon};
 use crate::workload::Dice;
 
 const SMALL: &str = "node=1/core=8";
+const LARGE: &str = "switch=32/node=32/core=32";
 const TASKS: u32 = 2000;
 const ROUNDS: usize = 7;
 const CLIENTS: u32 = 16;
 const SUBMISSIONS_EACH: u32 = 1000;
 const QUERIES: usize = 100;
+const IDLE: Duration = Duration::from_secs(10);
+const REST_MAX: Duration = Duration::from_secs(60);
 
 pub(crate) fn run(lab: &Lab) -> Result<()> {
     array_throughput(&Daemon::start(lab, SMALL)?)?;
     submission_rate(&Daemon::start(lab, SMALL)?)?;
     query_latency(&Daemon::start(lab, SMALL)?)?;
-    refill_latency(&Daemon::start(lab, "switch=32/node=32/core=32")?)
+    deep_queues(lab)
 }
 
 fn array_throughput(daemon: &Daemon) -> Result<()> {
@@ -115,8 +119,33 @@ fn query_latency(daemon: &Daemon) -> Result<()> {
     Ok(())
 }
 
-/// Frees one node at a time, in a full cluster with 100,000 jobs of all shapes waiting.
-fn refill_latency(daemon: &Daemon) -> Result<()> {
+fn deep_queues(lab: &Lab) -> Result<()> {
+    let short = refill_latency(&Daemon::start(lab, LARGE)?, 0)?;
+    let daemon = Daemon::start(lab, LARGE)?;
+    let long = refill_latency(&daemon, 988)?;
+    println!(
+        "from `cancel` to the next start: median {short:.1?} with 10,000 jobs waiting, and {long:.1?} with a million, {:.2} times that; the daemon has had {} MB at most",
+        long.div_duration_f64(short),
+        daemon.peak_megabytes()?
+    );
+
+    // The last forecast is yet to come.
+    let mut rest = Duration::ZERO;
+    while rest < REST_MAX && ticks_in(&daemon, IDLE)? > 2 {
+        rest += IDLE;
+    }
+    println!("then idle for {IDLE:?}: {} ticks of CPU time", ticks_in(&daemon, IDLE)?);
+    Ok(())
+}
+
+fn ticks_in(daemon: &Daemon, time: Duration) -> Result<u64> {
+    let before = daemon.cpu_ticks()?;
+    thread::sleep(time);
+    Ok(daemon.cpu_ticks()? - before)
+}
+
+/// Frees one node at a time in a full cluster. 10,000 jobs of all shapes wait, and so many thousands behind them.
+fn refill_latency(daemon: &Daemon, thousands: u32) -> Result<Duration> {
     let submit = |request: &str, walltime: u32, tasks: u32| {
         let job = json!({
             "command": BLOCKED, "folder": daemon.lab.folder.path(), "request": request,
@@ -126,11 +155,10 @@ fn refill_latency(daemon: &Daemon) -> Result<()> {
     };
     submit("node=1", 86_400, 1024)?;
     let mut dice = Dice(1);
-    for _ in 0..10_000 {
-        submit(&dice.request(), dice.walltime(), 10)?;
+    for tasks in repeat_n(10, 1000).chain(repeat_n(1000, thousands as usize)) {
+        submit(&dice.request(), dice.walltime(), tasks)?;
     }
-    let capture = daemon.lab.write("capture.json", daemon.http("GET /v1/capture", "")?)?;
-    let replan = daemon.lab.cycle(&capture)?;
+    thread::sleep(Duration::from_secs(2));
 
     let mut times = Vec::new();
     for task in 1..=QUERIES / 5 {
@@ -145,16 +173,10 @@ fn refill_latency(daemon: &Daemon) -> Result<()> {
         })?);
     }
     times.sort();
-    let (median, longest) = (times[times.len() / 2], times[times.len() - 1]);
     println!(
-        "from `cancel` to the next start: median {median:.1?}, longest {longest:.1?}; the median is {:.3} of a full plan's {replan:.2?}",
-        median.div_duration_f64(replan)
+        "with {} thousand waiting, the longest refill took {:.1?}",
+        10 + thousands,
+        times[times.len() - 1]
     );
-
-    // The last forecast is yet to come.
-    thread::sleep(12 * replan + Duration::from_secs(1));
-    let before = daemon.cpu_ticks()?;
-    thread::sleep(Duration::from_secs(10));
-    println!("idle for 10 s: {} ticks of CPU time", daemon.cpu_ticks()? - before);
-    Ok(())
+    Ok(times[times.len() / 2])
 }

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::Result;
 use nix::sys::resource::{UsageWho, getrusage};
@@ -16,16 +17,23 @@ easy.simulate(machine, jobs, easy.POLICIES['EASY'])";
 
 pub(crate) fn run(lab: &Lab) -> Result<()> {
     let easy = |log: &str| timed(|| succeed(&mut lab.slotwise(&["simulate", log, "--place=easy"])));
-    if let Some((tools, log)) = outside("tools").zip(outside("traces/HPC2N-2002-2.2-cln.swf.gz")) {
-        let mut python = Command::new("python3");
-        python.args(["-B", "-c", PLAIN_EASY]).arg(&log).current_dir(tools);
-        let [ours, theirs] = best_of(5, [true, false], |&is_ours| match is_ours {
-            true => easy(&log.display().to_string()),
-            false => timed(|| succeed(&mut python)),
+    for name in ["HPC2N-2002-2.2-cln", "CEA-Curie-2011-2.1-cln"] {
+        let Some((tools, log)) = outside("tools").zip(outside(&format!("traces/{name}.swf.gz")))
+        else {
+            continue;
+        };
+        let log = log.display().to_string();
+        let [easy, adaptive, plain] = best_of(3, [0, 1, 2], |contestant| {
+            let mut python = Command::new("python3");
+            python.args(["-B", "-c", PLAIN_EASY, &log]).current_dir(&tools);
+            let adaptive = ["simulate", &log, "--order=adaptive", "--place=adaptive"];
+            let easy = lab.slotwise(&["simulate", &log, "--place=easy"]);
+            cpu_time(&mut [easy, lab.slotwise(&adaptive), python][*contestant])
         })?;
-        let ratio = theirs.div_duration_f64(ours);
         println!(
-            "HPC2N under EASY: {ours:.2?}, {ratio:.2} times as fast as easy.py's {theirs:.2?}"
+            "{name} under EASY: {easy:.2?}, {:.2} times as fast as easy.py's {plain:.2?}; under adaptive {adaptive:.2?}, {:.2} times as long",
+            plain.div_duration_f64(easy),
+            adaptive.div_duration_f64(easy)
         );
     }
 
@@ -39,6 +47,12 @@ pub(crate) fn run(lab: &Lab) -> Result<()> {
     let cores = (children_seconds()? - before) / time.as_secs_f64();
     println!("compare on the shorter one: {time:.2?}, with {cores:.2} cores busy");
     Ok(())
+}
+
+fn cpu_time(command: &mut Command) -> Result<Duration> {
+    let before = children_seconds()?;
+    succeed(command)?;
+    Ok(Duration::from_secs_f64(children_seconds()? - before))
 }
 
 fn children_seconds() -> Result<f64> {

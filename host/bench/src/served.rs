@@ -70,6 +70,13 @@ impl Daemon {
         Ok([resident.context("no VmRSS")?.parse()?, count("fd")?, count("task")?])
     }
 
+    /// The most memory that it has had, in MB.
+    pub(crate) fn peak_megabytes(&self) -> Result<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
+        let peak = status.split_whitespace().skip_while(|&word| word != "VmHWM:").nth(1);
+        Ok(peak.context("no VmHWM")?.parse::<u64>()? * 1024 / 1_000_000)
+    }
+
     pub(crate) fn cpu_ticks(&self) -> Result<u64> {
         let status = fs::read_to_string(format!("/proc/{}/stat", self.process.id()))?;
         let user_and_system = status.split(' ').skip(13).take(2);

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use crate::lab::{Lab, output};
-use crate::workload::Kind;
+use crate::workload::{Dice, Kind};
 
 const QUEUES: [u32; 2] = [1000, 10_000];
 /// Ten times the jobs may cost this many times the instructions. A quadratic path would cost 100.
@@ -17,6 +17,12 @@ const RUNNING: [u32; 2] = [50, 1000];
 const REPLAYED: u32 = 3000;
 /// A slot set that is built anew in each cycle makes the second replay cost eight times the first.
 const REPLAY_GROWTH_MAX: f64 = 3.0;
+
+/// Ten times the jobs of a log that overloads its machine may cost this many times the instructions.
+const BACKLOG_GROWTH_MAX: f64 = 13.0;
+/// The policies of such a replay, and its instructions for each job: what it takes, and about a quarter more.
+const BACKLOG_BUDGETS: [(&str, &str, u64); 3] =
+    [("fifo", "easy", 52_000), ("sjf", "fcfs", 58_000), ("fairshare", "easy", 117_000)];
 
 /// Instructions for each job of the longer queue: what it takes, and about a quarter more.
 fn budget(kind: Kind) -> u64 {
@@ -28,7 +34,7 @@ fn budget(kind: Kind) -> u64 {
         Kind::Large => 305_000,
         Kind::Gpus => 73_000,
         Kind::Memory => 185_000,
-        Kind::Filters => 320_000,
+        Kind::Filters => 210_000,
         Kind::Dependencies => 108_000,
         Kind::Containers => 22_000,
         Kind::Select => 107_000,
@@ -54,6 +60,17 @@ pub(crate) fn run(lab: &Lab) -> Result<()> {
     let growth = many? as f64 / few? as f64;
     println!("replay: twenty times the running jobs take {growth:.1} times the instructions");
     excesses.extend((growth > REPLAY_GROWTH_MAX).then_some("replay".into()));
+    for (order, place, budget) in BACKLOG_BUDGETS {
+        let [short, long] = QUEUES.map(|jobs| backlog_instructions(lab, jobs, [order, place]));
+        let (short, long) = (short?, long?);
+        let (each, growth) = (long / u64::from(QUEUES[1]), long as f64 / short as f64);
+        println!(
+            "backlog under {order} and {place}: {each} instructions a job, of {budget} allowed; ten times the jobs take {growth:.1} times as many"
+        );
+        excesses.extend(
+            (each > budget || growth > BACKLOG_GROWTH_MAX).then(|| format!("{order} and {place}")),
+        );
+    }
     ensure!(excesses.is_empty(), "planning has become more work: {}", excesses.join(", "));
     Ok(())
 }
@@ -77,6 +94,21 @@ fn replay_instructions(lab: &Lab, running: u32) -> Result<u64> {
     let rows = String::from_iter((1..=REPLAYED).map(row));
     let log = lab.write("log.swf", format!("; MaxProcs: 8192\n{rows}"))?;
     Ok(count(lab, &["simulate", &log, "--place=easy"])?.1)
+}
+
+/// Jobs of four users come twice as fast as they can run, all on one day.
+fn backlog_instructions(lab: &Lab, jobs: u32, [order, place]: [&str; 2]) -> Result<u64> {
+    let mut dice = Dice(1);
+    let row = |job: u32| {
+        let (cores, runtime, user) = (1 << dice.below(6), 1 + dice.below(24), dice.below(4));
+        let walltime = runtime + dice.below(100);
+        format!(
+            "{job} {job} 0 {runtime} {cores} -1 -1 {cores} {walltime} -1 1 {user} 1 1 1 1 -1 -1\n"
+        )
+    };
+    let log = lab
+        .write("log.swf", format!("; MaxProcs: 64\n{}", String::from_iter((1..=jobs).map(row))))?;
+    Ok(count(lab, &["simulate", &log, "--order", order, "--place", place])?.1)
 }
 
 /// What a command prints, and the instructions of its events and cycles.

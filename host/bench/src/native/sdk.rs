@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use slotwise_core::{self as core, Answer, Board, Cause, Failure, Notes, State};
-pub(crate) use slotwise_core::{JobSummary as Job, Time};
+pub(crate) use slotwise_core::{JobId, JobSummary as Job, Time};
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -17,10 +17,10 @@ pub(crate) trait Place {
 }
 
 macro_rules! plugin {
-    ($policy:ident: order) => {
+    ($policy:ident: order; $shortcut:ident) => {
         $crate::plugin!($policy as Order);
     };
-    ($policy:ident: place) => {
+    ($policy:ident: place; $shortcut:ident) => {
         $crate::plugin!($policy as Place);
     };
     ($policy:ident as $hook:ident) => {
@@ -34,6 +34,11 @@ pub(crate) use plugin;
 thread_local! {
     static NOW: Cell<Time> = const { Cell::new(0) };
     static BOARD: RefCell<Option<Box<Board>>> = const { RefCell::new(None) };
+}
+
+/// It promises no shortcuts, so a policy is given all its jobs.
+pub(crate) fn all_jobs(given: &[Job]) -> impl Iterator<Item = Job> {
+    given.iter().copied()
 }
 
 pub(crate) mod cluster {
@@ -54,8 +59,15 @@ pub(crate) mod board {
         with(|board| Ok(board.is_forecast()))
     }
 
-    pub(crate) fn next_startable(start: u32, beside: Option<(JobId, Time)>) -> Option<u32> {
-        with(|board| board.next_startable(start as usize, beside)).map(|position| position as u32)
+    pub(crate) fn next_startable_job(
+        after: Option<JobId>,
+        beside: Option<(JobId, Time)>,
+    ) -> Option<super::Job> {
+        with(|board| board.next_startable_job(after, beside))
+    }
+
+    pub(crate) fn earliest(job: JobId, from: Time, latest: Option<Time>) -> Option<Offer> {
+        with(|board| board.earliest(job, from, latest))
     }
 
     pub(crate) fn book_earliest(job: JobId, from: Time, latest: Option<Time>) -> Option<Offer> {
