@@ -59,14 +59,22 @@ fn a_rollback_brings_back_the_time_zone_and_the_weights_and_says_what_it_keeps()
     let keys = format!("time_zone = 'Asia/Tokyo'\naccounting.weights.core = 2\n{ACCOUNTS}");
     daemon.replace("config.toml", config(&keys));
     daemon.status_when("it is swapped in", |status| status["generation"] == 2);
-    assert_eq!(last_changes(&daemon), json!(["accounting", "accounts", "time_zone"]));
+    let changes = last_changes(&daemon);
+    assert_eq!(changes[0], "accounting.weights.core unset -> 2.0");
+    assert!(changes[1].as_str().unwrap().starts_with("accounts."), "{changes}");
+    assert_eq!(list(&changes).last().unwrap(), r#"time_zone "UTC" -> "Asia/Tokyo""#);
     is_held("109");
 
     let said = daemon.ok(&["policy", "rollback"]);
     assert!(said.contains("a rollback does not undo the edit of accounts"), "{said}");
     assert_eq!(
         last_changes(&daemon),
-        json!(["accounting", "time_zone", "not rolled back: accounts"])
+        json!([
+            "back to generation 1",
+            "accounting.weights.core 2.0 -> unset",
+            r#"time_zone "Asia/Tokyo" -> "UTC""#,
+            "not rolled back: accounts"
+        ])
     );
     is_held("100");
 }

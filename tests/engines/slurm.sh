@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Slurm, and the users alice and bob. `up` writes a slurm.conf with no nodes or partitions, for a test to complete.
+# Slurm, and the users alice, bob, carol and dan. `up` writes a slurm.conf with no nodes or partitions, for a test to complete.
 # `boot` then starts all that it names. `kill` and `start` are for the controller.
 set -euo pipefail
 guard=$(realpath "$(dirname "$0")/../../deploy/slurm/job_submit.lua")
@@ -20,7 +20,7 @@ kill() { builtin kill -KILL "$(<slurmctld.pid)"; }
 add_users() {
     local id=61000 user
     cp /etc/passwd /etc/group .
-    for user in alice bob; do
+    for user in alice bob carol dan; do
         echo "$user:x:$((++id)):$id::$PWD:/bin/sh" >>passwd
         echo "$user:x:$id:" >>group
     done

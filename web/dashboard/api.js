@@ -3,6 +3,9 @@
 const PAUSE_MS = 1000;
 // A slow answer earns a longer pause, so that a page left open costs the daemon little.
 const PAUSE_FACTOR = 5;
+const PAUSE_MAX_MS = 10_000;
+// After this, the page says that it is waiting.
+const PATIENCE_MS = 3000;
 
 /** The response, or an error in the daemon's own words. Parameters that are empty are left out. */
 export async function request(path, parameters, signal) {
@@ -31,17 +34,23 @@ export class Poll {
     this.stop();
     this.#controller = new AbortController();
     const { signal } = this.#controller;
-    while (!signal.aborted) {
+    for (let tookBefore = 0; !signal.aborted; ) {
       const began = performance.now();
-      const error = document.hidden
-        ? null
-        : await this.update(signal).then(
-            () => null,
-            (error) => error,
-          );
-      if (!signal.aborted) this.report(error);
-      await new Promise((wake) => setTimeout(wake, Math.max(PAUSE_MS, (performance.now() - began) * PAUSE_FACTOR)));
+      if (!document.hidden) await this.#round(signal);
+      // One slow answer is a daemon that was stopped, and the page must not stay stale for that.
+      const took = performance.now() - began;
+      const pause = Math.min(PAUSE_MAX_MS, Math.min(took, tookBefore) * PAUSE_FACTOR);
+      tookBefore = took;
+      await new Promise((wake) => setTimeout(wake, Math.max(PAUSE_MS, pause)));
     }
+  }
+
+  async #round(signal) {
+    const report = (error) => signal.aborted || this.report(error);
+    const silence = new Error(`the daemon has not answered since ${new Date().toLocaleTimeString("sv")}`);
+    const timer = setTimeout(report, PATIENCE_MS, silence);
+    await this.update(signal).then(() => report(null), report);
+    clearTimeout(timer);
   }
 
   stop() {

@@ -1,12 +1,14 @@
 // One job: its explanation, and the end of its output.
 
 import { spellSeconds } from "../common/charts.js";
-import { byId, element } from "../common/page.js";
-import { get, Poll, request } from "./api.js";
+import { byId } from "../common/page.js";
+import { get, Poll } from "./api.js";
+import * as output from "./output.js";
 import { reference, spellStart } from "./queue.js";
-import { jobLinks, show, showTable, spellTime } from "./table.js";
+import { jobLinks, showTable, spellTime } from "./table.js";
 
-const LOG_BYTES = 64 * 1024;
+// The daemon names no more of the jobs that one waits for.
+const WAITS_FOR_MAX = 10;
 
 const pairs = (table) =>
   Object.entries(table ?? {})
@@ -45,7 +47,10 @@ function facts(job) {
   return [
     ["State", `${job.state} in queue ${job.queue}`],
     ["Because it", job.reason],
-    ["Waits for", jobLinks(job.waits_for)],
+    [
+      "Waits for",
+      jobLinks(job.waits_for_names).concat(job.waits_for.length < WAITS_FOR_MAX ? [] : "and perhaps others"),
+    ],
     [
       "Rank",
       job.rank &&
@@ -58,12 +63,15 @@ function facts(job) {
     ["Owner", [job.user, job.project].filter(Boolean).join(", in project ")],
     ["Adopted from", job.adopted],
     ["Request", job.elastic ? job.request : `${job.request} for ${spellSeconds(job.walltime)}`],
+    ["Alternatives", job.or.map(({ request, walltime }) => `${request} for ${spellSeconds(walltime)}`).join("\n")],
     ["Types", pairs(job.types)],
     ["Labels", pairs(job.labels)],
     ["Command", job.command?.map((word) => (/^[\w./=:-]+$/.test(word) ? word : JSON.stringify(word))).join(" ")],
     ["Submitted", spellTime(job.submitted)],
     ["Start", spellStart(job)],
     ...(job.slurm ? slurmFacts(job.slurm) : []),
+    ["Attempts", job.attempts > 0 && String(job.attempts)],
+    [job.units ? "Nodes" : "Planned nodes", job.nodes.join(", ")],
     ["Units", job.units ?? job.predicted_units],
     ["Ended", spellTime(job.ended)],
     ["Exit code", job.exit_code?.toString()],
@@ -72,41 +80,30 @@ function facts(job) {
   ].filter(([, value]) => value?.length);
 }
 
-async function showLog(path, signal) {
-  const log = byId("log");
-  try {
-    const bytes = await (await request(`${path}/log`, { last: LOG_BYTES }, signal)).arrayBuffer();
-    const [text, isAtEnd] = [new TextDecoder().decode(bytes), log.scrollTop + log.clientHeight >= log.scrollHeight - 4];
-    byId("log-note").textContent = bytes.byteLength === LOG_BYTES ? "its last 64 KiB" : text ? "" : "none so far";
-    if (log.textContent !== text) log.textContent = text;
-    if (isAtEnd) log.scrollTop = log.scrollHeight;
-  } catch (error) {
-    if (!signal.aborted) byId("log-note").textContent = error.message;
-  }
-}
+const COLUMNS = [
+  ["Fact", ([name]) => name],
+  ["Value", ([, value]) => value, "prose"],
+];
 
-let path = "";
+let wanted = "";
 const poll = new Poll(
   async (signal) => {
-    const job = await get(path, {}, signal);
-    byId("job-title").textContent = `Job ${reference(job)} ${job.name}`;
-    showTable(
-      "facts",
-      [
-        ["Fact", ([name]) => name],
-        ["Value", ([, value]) => value, "prose"],
-      ],
-      facts(job),
-    );
-    await showLog(`v1/jobs/${encodeURIComponent(reference(job))}`, signal);
+    const job = await get(`v1/jobs/${encodeURIComponent(wanted)}`, {}, signal);
+    // A whole array stands for its first live task, which must not become another while it is shown.
+    wanted = reference(job);
+    byId("job-title").textContent = `Job ${wanted} ${job.name}`;
+    showTable("facts", COLUMNS, facts(job));
+    await output.update(wanted, signal);
   },
-  (error) => error && show("facts", element("p", { className: "loss" }, error.message)),
+  (error) => Object.assign(byId("job-trouble"), { hidden: !error, textContent: error?.message ?? "" }),
 );
 
 export function open(job) {
-  path = `v1/jobs/${encodeURIComponent(job)}`;
+  wanted = job;
   byId("job-title").textContent = `Job ${job}`;
-  for (const id of ["facts", "log", "log-note"]) byId(id).replaceChildren();
+  byId("job-trouble").hidden = true;
+  byId("facts").replaceChildren();
+  output.clear();
   if (!byId("job").open) byId("job").showModal();
   poll.restart();
 }

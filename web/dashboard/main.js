@@ -4,6 +4,7 @@ import { byId } from "../common/page.js";
 import { Poll } from "./api.js";
 import * as gantt from "./gantt.js";
 import * as job from "./job.js";
+import { keep, recall, restore } from "./kept.js";
 import * as nodes from "./nodes.js";
 import * as policies from "./policies.js";
 import * as queue from "./queue.js";
@@ -26,6 +27,10 @@ function pollOf(part) {
       hidden: !message,
       textContent: message ? `This may be out of date: ${message}` : "",
     });
+    document.body.classList.toggle(
+      "stale",
+      [...troubles].some(([part, message]) => message && part !== health),
+    );
   });
   part.listen?.(() => poll.restart());
   return poll;
@@ -50,12 +55,13 @@ let current = null;
 
 function route() {
   const [name, id] = location.hash.slice(1).split("/");
-  if (name === "job" && id) job.open(id);
+  if (name === "job" && id) job.open(new URLSearchParams(`job=${id}`).get("job"));
   else job.close();
-  const wanted = VIEWS.has(name) ? name : (current ?? "jobs");
-  if (wanted === current) return;
+  const wanted = [name, recall("view")].find((view) => VIEWS.has(view)) ?? "jobs";
+  keep({ view: wanted === "jobs" ? null : wanted });
+  restore();
+  if (wanted !== current) troubles.clear();
   current = wanted;
-  troubles.clear();
   for (const [name, polls] of VIEWS) {
     byId(`${name}-view`).hidden = name !== current;
     for (const poll of polls) name === current ? poll.restart() : poll.stop();
@@ -94,6 +100,6 @@ byId("job").addEventListener("close", () => {
   job.close();
   focusLink(hash);
 });
-addEventListener("hashchange", route);
+addEventListener("popstate", route);
 pollOf(health).restart();
 route();

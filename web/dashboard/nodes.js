@@ -2,10 +2,15 @@
 
 import { byId, element } from "../common/page.js";
 import { get } from "./api.js";
-import { count, jobLinks, showTable } from "./table.js";
+import { bind } from "./kept.js";
+import { Pager } from "./pager.js";
+import { count, jobLinks, spellOutage } from "./table.js";
 
-const NODES_SHOWN = 200;
 const JOBS_SHOWN = 8;
+
+const pager = new Pager("nodes", 200);
+// The names of the nodes that show all their jobs.
+const expanded = new Set();
 
 function fullness(level) {
   const cell = ({ total, used, foreign }) => {
@@ -15,31 +20,42 @@ function fullness(level) {
   return [level, cell];
 }
 
+function jobsOf({ name, job_names: jobs }) {
+  if (jobs.length <= JOBS_SHOWN) return jobLinks(jobs);
+  const isExpanded = expanded.has(name);
+  const text = isExpanded ? "fewer" : `and ${count(jobs.length - JOBS_SHOWN)} more`;
+  const toggle = element("button", { type: "button", value: name, ariaExpanded: isExpanded }, text);
+  return [...jobLinks(isExpanded ? jobs : jobs.slice(0, JOBS_SHOWN)), toggle];
+}
+
+const drainsOf = ({ outages }) => outages.map(spellOutage).join("\n");
+
 export async function update(signal) {
   const [all, search] = [await get("v1/nodes", {}, signal), byId("node-search").value.trim().toLowerCase()];
-  const found = all.filter(({ name, state, reason }) =>
-    [name, state, reason].join("\n").toLowerCase().includes(search),
-  );
-  const shown = found.slice(0, NODES_SHOWN);
+  const mentions = (node) => [node.name, node.state, drainsOf(node)].join("\n").toLowerCase().includes(search);
+  const found = all.filter((node) => mentions(node) || node.job_names.includes(search));
   const states = [...Map.groupBy(all, (node) => node.state)].map(([state, nodes]) => `${count(nodes.length)} ${state}`);
-  const cut = shown.length < found.length ? `; search to see beyond the first ${NODES_SHOWN}` : "";
-  byId("node-counts").textContent = states.join(", ") + cut;
+  const due = all.filter(({ reason, outages }) => reason === null && outages.length).length;
+  byId("node-counts").textContent =
+    states.join(", ") + (due ? `; ${count(due)} with a drain to come, or of a part` : "");
   const columns = [
     ["Node", (node) => node.name],
     ["State", (node) => node.state],
-    ...[...new Set(shown.flatMap((node) => Object.keys(node.total)))].map(fullness),
-    [
-      "Jobs",
-      ({ jobs }) => [
-        ...jobLinks(jobs.slice(0, JOBS_SHOWN)),
-        jobs.length > JOBS_SHOWN ? `and ${jobs.length - JOBS_SHOWN} more` : "",
-      ],
-    ],
-    ["Reason", (node) => node.reason],
+    ...[...new Set(found.flatMap((node) => Object.keys(node.total)))].map(fullness),
+    ["Jobs", jobsOf, "prose"],
+    ["Drains", drainsOf, "prose"],
   ];
-  showTable("nodes", columns, shown, "No node matches.");
+  pager.show(columns, found, "No node matches.");
 }
 
 export function listen(refresh) {
-  byId("node-search").addEventListener("input", refresh);
+  bind("node-search", () => {
+    pager.rewind();
+    refresh();
+  });
+  byId("nodes").addEventListener("click", ({ target }) => {
+    if (!target.matches("button")) return;
+    if (!expanded.delete(target.value)) expanded.add(target.value);
+    refresh();
+  });
 }

@@ -3,10 +3,22 @@
 import { spellSeconds } from "../common/charts.js";
 import { byId, element } from "../common/page.js";
 import { get } from "./api.js";
+import { Pager } from "./pager.js";
 import { SLURM_COLUMNS } from "./queue.js";
 import { count, jobLink, show, showTable, spellTime } from "./table.js";
 
-const ROWS_SHOWN = 50;
+// The daemon lists no more.
+const SWAPS_MAX = 1000;
+
+const [moves, trail] = [new Pager("shadow", 50), new Pager("swaps", 50)];
+
+const spellShift = (seconds) => `${spellSeconds(seconds)} ${seconds > 0 ? "later" : "earlier"}`;
+
+function spellMove({ start, candidate_start: other }) {
+  if (start === other) return "none";
+  if (start === null || other === null) return start === null ? "now planned" : "no longer planned";
+  return element("span", { className: other > start ? "loss" : "gain" }, spellShift(other - start));
+}
 
 const ACTIVE = [
   ["Queue", (policy) => policy.queue],
@@ -16,6 +28,9 @@ const ACTIVE = [
     ({ name, set_aside_until: until }) =>
       until === null ? name : element("span", { className: "loss" }, `${name}, set aside until ${spellTime(until)}`),
   ],
+  ["File", ({ source }) => (/[./]/.test(source) ? source : "bundled"), "prose"],
+  ["Weight", ({ weight }) => weight?.toString(), "number"],
+  ["On failure", (policy) => policy.on_failure],
   ["Digest", ({ digest }) => element("code", { title: digest }, digest.slice(0, 12))],
   [
     "Settings",
@@ -23,6 +38,7 @@ const ACTIVE = [
       Object.entries(settings)
         .map(([key, value]) => `${key}=${JSON.stringify(value)}`)
         .join(" "),
+    "prose",
   ],
   ["Calls", ({ calls }) => count(calls), "number"],
   ["Time", ({ seconds }) => `${(seconds * 1000).toFixed(1)} ms`, "number"],
@@ -30,11 +46,12 @@ const ACTIVE = [
   ["Faults", ({ faults }) => element("span", { className: faults ? "loss" : "" }, count(faults)), "number"],
 ];
 const MOVES = [
-  ["Job", ({ id }) => jobLink(id)],
+  ["Job", ({ job }) => jobLink(job)],
   ["Name", (move) => move.name],
   ["User", (move) => move.user],
   ["Active policies", ({ start }) => spellTime(start) || "not planned"],
   ["In the shadow", ({ candidate_start }) => spellTime(candidate_start) || "not planned"],
+  ["Change", spellMove],
 ];
 const SWAPS = [
   ["When", ({ at }) => spellTime(at)],
@@ -74,13 +91,24 @@ function ordering({ field, waiting, ordered, updates, exceptions, stopped }) {
 const againstSlurm = ({ earlier, later, same, unknown }) =>
   `Against what Slurm expects, ${count(earlier)} would start earlier, ${count(later)} later and ${count(same)} the same, with ${count(unknown)} unknown`;
 
-function verdict({ earlier, later, same, beyond, newly_planned, no_longer_planned, mean_shift, slurm, faults }) {
+function verdict({ earlier, later, same, beyond, newly_planned, no_longer_planned, mean_shift, slurm }) {
   const shifts = `Of the waiting jobs, ${count(earlier)} would start earlier, ${count(later)} later and ${count(same)} as they do`;
-  const mean = `${spellSeconds(mean_shift)} ${mean_shift > 0 ? "later" : "earlier"} on average`;
+  const mean = Math.round(mean_shift) ? `${spellShift(mean_shift)} on average` : "no change on average";
   const others = `${count(newly_planned)} more would be planned, and ${count(no_longer_planned)} no longer`;
   const unknown = beyond > 0 ? [`${count(beyond)} would start too far ahead to compare`] : [];
-  const failures = faults.map((fault) => `In the shadow, ${spellFault(fault)}`);
-  return [`${shifts}: ${mean}`, others, ...unknown, ...(slurm ? [againstSlurm(slurm)] : []), ...failures].join(". ");
+  return [`${shifts}: ${mean}`, others, ...unknown, ...(slurm ? [againstSlurm(slurm)] : [])].join(". ");
+}
+
+/** A failure comes first, since the figures are then not the shadow's own. */
+function aboutShadow({ shadow, shadow_changes: changes }) {
+  const line = (text, className = "") => element("p", { className }, text);
+  if (!changes)
+    return [line("There is no shadow. A [shadow] table in the configuration names other policies to compare with.")];
+  const name = line(changes.length ? `The shadow has ${changes.join("; ")}.` : "The shadow has the active policies.");
+  if (!shadow) return [name, line("It has not been compared yet.")];
+  const failures = shadow.faults.map((fault) => line(`The shadow failed: ${spellFault(fault)}.`, "loss"));
+  const caveat = failures.length ? ", with that failure" : "";
+  return [...failures, name, line(`Compared at ${spellTime(shadow.at)}${caveat}. ${verdict(shadow)}.`)];
 }
 
 export async function update(signal) {
@@ -90,9 +118,9 @@ export async function update(signal) {
   const order = status.order ? ordering(status.order) : [];
   show("order", element("div", {}, ...order.map((line) => element("p", {}, line))));
   showTable("active", ACTIVE, status.active);
-  const unset = "There is no comparison. A [shadow] table in the configuration names other policies to compare with.";
-  show("shadow-verdict", new Text(status.shadow ? `${verdict(status.shadow)}.` : unset));
+  show("shadow-verdict", element("div", {}, ...aboutShadow(status)));
   const columns = status.shadow?.slurm ? [...MOVES, ...SLURM_COLUMNS] : MOVES;
-  showTable("shadow", columns, status.shadow?.moves.slice(0, ROWS_SHOWN) ?? []);
-  showTable("swaps", SWAPS, swaps.slice(-ROWS_SHOWN).reverse());
+  moves.show(columns, status.shadow?.moves ?? [], "", status.shadow?.moved);
+  byId("swaps-note").textContent = swaps.length < SWAPS_MAX ? "" : `the last ${count(SWAPS_MAX)}`;
+  trail.show(SWAPS, swaps.toReversed());
 }

@@ -3,10 +3,13 @@
 import { spellSeconds } from "../common/charts.js";
 import { byId } from "../common/page.js";
 import { get } from "./api.js";
-import { jobLink, showTable, spellTime } from "./table.js";
+import { bind, keep, recall } from "./kept.js";
+import { count, jobLink, showTable, spellTime } from "./table.js";
 
 const PAGE = 50;
 const TYPING_MS = 150;
+// A search also finds the jobs that have ended in so many seconds.
+const JUST_ENDED = 3600;
 
 /** How commands name this job alone. */
 export function reference({ id, array, group, task }) {
@@ -37,34 +40,49 @@ const RANK = ["Rank", (job) => job.overall_rank?.toString(), "number"];
 const START = ["Start", spellStart];
 const WHY = ["Why", (job) => job.reason];
 
-// The `after` of each page up to the one that is shown.
-let pages = [0];
 let next = null;
 
+/** The `after` of each page from the second to the one that is shown. */
+const pages = () => recall("after").match(/\d+/g) ?? [];
+
+function filterOf(search, state) {
+  const namesOneJob = /^\d+([._]\S+)?$/.test(search);
+  if (state === "all" || (!state && namesOneJob)) return { all: true };
+  return { state, ended_within: search && JUST_ENDED };
+}
+
 export async function update(signal) {
-  const [search, state] = [byId("search").value.trim(), byId("state").value];
-  const filter = state === "all" ? { all: true } : { state };
+  const [search, state, before] = [byId("search").value.trim(), byId("state").value, pages()];
   // One more than is shown tells whether there is a next page.
-  const page = await get("v1/jobs", { ...filter, search, after: pages.at(-1), limit: PAGE + 1 }, signal);
+  const query = { ...filterOf(search, state), search, after: before.at(-1), limit: PAGE + 1 };
+  const page = await get("v1/jobs", query, signal);
   const jobs = page.jobs.slice(0, PAGE);
+  if (!jobs.length && before.length) {
+    keep({ after: before.slice(0, -1).join(".") });
+    return update(signal);
+  }
   next = page.next === null ? null : jobs.at(-1).id;
-  byId("previous").ariaDisabled = pages.length === 1;
+  byId("previous").ariaDisabled = !before.length;
   byId("next").ariaDisabled = next === null;
+  const shown = `${count(jobs.length)} ${jobs.length === 1 ? "job" : "jobs"}${before.length ? ` on page ${before.length + 1}` : ""}`;
+  const ended = query.ended_within && !state ? ", with those that ended in the last hour" : "";
+  byId("queue-counts").textContent = jobs.length ? `${shown}${ended}${next === null ? "" : "; more follow"}` : "";
   const standing = jobs.some((job) => job.slurm) ? [RANK, START, ...SLURM_COLUMNS] : [START];
   showTable("queue", [...ASKED, ...standing, WHY], jobs, search || state ? "No job matches." : "No job is live.");
 }
 
 export function listen(refresh) {
   const turnTo = (wanted) => {
-    [pages, next] = [wanted, null];
+    keep({ after: wanted.join(".") });
+    next = null;
     refresh();
   };
   let typing;
-  byId("search").addEventListener("input", () => {
+  bind("search", () => {
     clearTimeout(typing);
-    typing = setTimeout(() => turnTo([0]), TYPING_MS);
+    typing = setTimeout(() => turnTo([]), TYPING_MS);
   });
-  byId("state").addEventListener("change", () => turnTo([0]));
-  byId("next").addEventListener("click", () => next !== null && turnTo([...pages, next]));
-  byId("previous").addEventListener("click", () => pages.length > 1 && turnTo(pages.slice(0, -1)));
+  bind("state", () => turnTo([]));
+  byId("next").addEventListener("click", () => next !== null && turnTo([...pages(), next]));
+  byId("previous").addEventListener("click", () => turnTo(pages().slice(0, -1)));
 }

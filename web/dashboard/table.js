@@ -12,12 +12,19 @@ export function spellTime(time) {
   return Number.isNaN(date.getTime()) ? "far off" : day + date.toLocaleTimeString("sv");
 }
 
-export function jobLink(id, text = id) {
-  return element("a", { href: `#job/${id}` }, String(text));
+/** `now until 18:00: a new disk`. */
+export function spellOutage({ from, until, reason }) {
+  const start = from !== null && from > Date.now() / 1000 ? `from ${spellTime(from)}` : "now";
+  return `${start}${until === null ? "" : ` until ${spellTime(until)}`}: ${reason}`;
 }
 
-export function jobLinks(ids) {
-  return ids.flatMap((id) => [jobLink(id), " "]);
+/** `job` is its name, since the id of an array's first task also stands for the whole array. */
+export function jobLink(job) {
+  return element("a", { href: `#job/${encodeURIComponent(job)}` }, job);
+}
+
+export function jobLinks(jobs) {
+  return jobs.flatMap((job) => [jobLink(job), " "]);
 }
 
 export function focusLink(hash) {
@@ -42,6 +49,6 @@ export function show(id, content) {
   if (place.firstChild?.isEqualNode(content)) return;
   const hadFocus = place.contains(focused);
   place.replaceChildren(content);
-  if (hadFocus)
-    [...place.querySelectorAll("a")].find((link) => link.hash === focused.hash)?.focus({ preventScroll: true });
+  const isSame = (other) => other.hash === focused.hash && other.value === focused.value;
+  if (hadFocus) [...place.querySelectorAll("a, button")].find(isSame)?.focus({ preventScroll: true });
 }

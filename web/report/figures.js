@@ -20,22 +20,28 @@ export async function unpack(base64) {
     set.wait.forEach((wait, job) => {
       set.offset[job + 1] = set.offset[job] + 2 * set.ranges[job];
       for (let at = set.offset[job]; at < set.offset[job + 1]; at += 2) set.size[job] += set.bounds[at + 1];
-      log.last = Math.max(log.last, log.submitted[job] + wait + log.runtime[job]);
+      log.last = Math.max(log.last, log.submitted[job] + wait + (set.cut[job] ?? log.runtime[job]));
     });
     set.sorted = Float64Array.from(set.wait).sort();
   }
   return log;
 }
 
-/** Calls `visit(job, start, end, low, high)` for each range of processors held within a view. */
+/** Calls `visit(job, start, end, low, high)` for each range of processors held within a view, by any run. */
 export function eachRange(log, set, { from, to }, visit) {
   for (let job = 0; job < set.wait.length; job++) {
     const start = log.submitted[job] + set.wait[job];
-    const end = start + log.runtime[job];
+    const end = start + (set.cut[job] ?? log.runtime[job]);
     if (end < from || start > to) continue;
     for (let at = set.offset[job]; at < set.offset[job + 1]; at += 2) {
       visit(job, start, end, set.bounds[at], set.bounds[at] + set.bounds[at + 1]);
     }
+  }
+  for (const [job, wait, runtime, bounds] of set.earlier) {
+    const start = log.submitted[job] + wait;
+    if (start + runtime < from || start > to) continue;
+    for (let at = 0; at < bounds.length; at += 2)
+      visit(job, start, start + runtime, bounds[at], bounds[at] + bounds[at + 1]);
   }
 }
 
@@ -68,6 +74,8 @@ export function utilisation(log, set, view, bins) {
 export function queueLength(log, set, view, bins) {
   return means(view, bins, (lay) => {
     for (let job = 0; job < set.wait.length; job++) lay(log.submitted[job], log.submitted[job] + set.wait[job], 1);
+    for (const [job, wait, runtime] of set.earlier)
+      lay(log.submitted[job] + wait, log.submitted[job] + wait + runtime, -1);
   });
 }
 

@@ -63,18 +63,14 @@ function gainsTable(id, title, groups) {
   byId(id).replaceChildren(element("table", {}, head, element("tbody", {}, ...groups.map(row))));
 }
 
-/** The users whose total wait changes most, from gain to loss, and then the rest as one. */
+/** A list that is too long for the page keeps both its ends, and the rest as one. */
 function foremost(users) {
-  const weight = ({ before, after }) => Math.abs(after - before);
-  const ranked = users.toSorted((a, b) => weight(b) - weight(a));
-  if (users.length <= USERS_SHOWN + 1) return ranked.sort((a, b) => changeOf(a) - changeOf(b));
-  // The worst off must be seen, however few jobs they have.
-  const worst = users.toSorted((a, b) => changeOf(b) - changeOf(a)).slice(0, 3);
-  const shown = [...new Set([...worst, ...ranked])].slice(0, USERS_SHOWN);
-  const rest = users.filter((user) => !shown.includes(user));
+  if (users.length <= USERS_SHOWN + 1) return users;
+  const half = USERS_SHOWN / 2;
+  const rest = users.slice(half, -half);
   const sum = (key) => rest.reduce((total, user) => total + user[key], 0);
   const others = { name: `${rest.length} others`, jobs: sum("jobs"), before: sum("before"), after: sum("after") };
-  return [...shown.sort((a, b) => changeOf(a) - changeOf(b)), others];
+  return [...users.slice(0, half), others, ...users.slice(-half)];
 }
 
 function sizeName(key, processors) {
@@ -111,12 +107,14 @@ class Report {
     return /^\d+$/.test(name) ? `user ${name}` : name || "(no user)";
   }
 
-  // The first challenger is the one that has the lowest mean wait.
+  // The first challenger is the one that has the lowest mean wait, of those whose policies did not fail.
   fillChoices() {
     const { sets, users } = this.log;
     for (const id of ["baseline", "challenger"]) byId(id).append(...sets.map(({ label }) => new Option(label)));
-    const totals = sets.map(({ wait }, index) => (index ? wait.reduce((a, b) => a + b) : Infinity));
-    byId("challenger").selectedIndex = totals.indexOf(Math.min(...totals));
+    const totals = sets.map(({ wait, has_failed }, index) =>
+      index && !has_failed ? wait.reduce((a, b) => a + b) : Infinity,
+    );
+    byId("challenger").selectedIndex = Math.min(sets.length - 1, totals.indexOf(Math.min(...totals)) || 1);
     if (users.length === 1) byId("colouring").value = "wait";
   }
 
@@ -141,6 +139,7 @@ class Report {
   listen() {
     for (const id of ["baseline", "challenger"]) byId(id).addEventListener("change", () => this.drawGains());
     for (const select of document.querySelectorAll("select")) select.addEventListener("change", () => this.drawTime());
+    for (const id of ["user-search", "user-choice"]) byId(id).addEventListener("input", () => this.drawUsers());
     byId("whole").addEventListener("click", () => this.zoom(this.whole()));
     byId("busiest").addEventListener("click", () => this.zoom(this.busiest()));
     for (const canvas of document.querySelectorAll("canvas.timed")) {
@@ -175,12 +174,13 @@ class Report {
     const { log, pair } = this;
     const [time, processor] = this.at(`gantt-${side}`, event);
     let lines = [];
-    eachRange(log, pair[side], { from: time, to: time }, (job, _start, _end, low, high) => {
+    eachRange(log, pair[side], { from: time, to: time }, (job, start, end, low, high) => {
       if (processor < low || processor >= high) return;
       lines = [
         `Job ${log.id[job]} of ${this.userName(log.user[job])}`,
         `Submitted at ${spellInstant(log.submitted[job])}`,
-        `Ran ${spellSeconds(log.runtime[job])} on ${pair[side].size[job]} of ${log.processors} processors`,
+        `Ran ${spellSeconds(end - start)} on ${pair[side].size[job]} of ${log.processors} processors`,
+        ...(end - start < log.runtime[job] ? [`Cut short of its ${spellSeconds(log.runtime[job])}`] : []),
         ...pair.map((set) => `Waited ${spellSeconds(set.wait[job])}: ${set.label}`),
       ];
     });
@@ -204,6 +204,18 @@ class Report {
     );
   }
 
+  drawUsers() {
+    const [search, choice] = [byId("user-search").value.trim().toLowerCase(), byId("user-choice").value];
+    const sign = { gain: -1, lose: 1 }[choice];
+    const isWanted = (user) =>
+      user.name.toLowerCase().includes(search) && (!sign || Math.sign(changeOf(user)) === sign);
+    const found = this.users.filter(isWanted);
+    const shown = choice === "foremost" && !search ? foremost(found) : found;
+    gainsTable("by-user", "By user", shown);
+    const named = shown.length < found.length ? USERS_SHOWN : shown.length;
+    byId("user-counts").textContent = `${named} of ${this.users.length} users`;
+  }
+
   drawGains() {
     const { log } = this;
     const [before, after] = this.pair;
@@ -214,7 +226,8 @@ class Report {
       (user) => this.userName(user),
     );
     const sizeKey = (job) => Math.max(-1, Math.ceil(Math.log2(before.size[job]) / 2));
-    gainsTable("by-user", "By user", foremost(users));
+    this.users = users.sort((a, b) => changeOf(a) - changeOf(b));
+    this.drawUsers();
     gainsTable(
       "by-size",
       "By processors",
@@ -231,7 +244,11 @@ class Report {
     const signs = tally(before, after, (job) => Math.sign(after.wait[job] - before.wait[job]));
     const share = (sign) => percent((signs.find(({ key }) => key === sign)?.jobs ?? 0) / log.id.length);
     const count = (sign) => users.filter((user) => Math.sign(changeOf(user)) === sign).length;
+    const failed = [...new Set([before, after])].filter((set) => set.has_failed);
+    const warning = ({ label }) => `A policy failed under ${label}, so these figures are in part its fallback's.`;
+    byId("gains").classList.toggle("failed", failed.length > 0);
     byId("verdict").replaceChildren(
+      ...failed.map((set) => element("p", { className: "warning" }, warning(set))),
       element("b", { className: "gain" }, `${share(-1)} of jobs start earlier`),
       " and ",
       element("b", { className: "loss" }, `${share(1)} later`),

@@ -4,6 +4,7 @@ mod allocator;
 mod audit;
 mod client;
 mod commands;
+mod figures;
 mod gantt;
 mod output;
 mod policy_flags;
@@ -43,6 +44,11 @@ enum Command {
     Simulate(commands::simulate::Simulate),
     /// Replay a workload log under several sets of policies, side by side
     Compare(commands::compare::Compare),
+    /// Search for the settings with which a policy does best on a workload log
+    Tune(commands::tune::Tune),
+    /// Describe another scheduler's cluster as a configuration
+    #[command(subcommand)]
+    Import(commands::import::Import),
     /// Run a file of commands, or a batch script, on this machine, to the end
     Run(commands::run::Run),
     /// Run scenarios and check their expectations
@@ -113,6 +119,8 @@ impl Command {
             Self::Plan(plan) => plan.execute(),
             Self::Simulate(simulate) => simulate.execute(),
             Self::Compare(compare) => compare.execute(),
+            Self::Tune(tune) => tune.execute(),
+            Self::Import(import) => import.execute(),
             Self::Run(run) => run.execute(),
             Self::Test(test) => test.execute(),
             Self::Plugin(plugin) => plugin.execute(),

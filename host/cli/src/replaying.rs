@@ -1,15 +1,18 @@
-//! What `simulate` and `compare` both show and write.
+//! What the commands that replay logs have in common.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+use std::thread;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use slotwise_formats::Error;
 use slotwise_formats::workload::{Skipped, Workload};
+use slotwise_sandbox::THREAD_STACK_BYTES;
 use slotwise_sim::{FaultCount, ReplaySetup};
 
 use crate::output::{self, counted};
@@ -38,6 +41,30 @@ pub(crate) fn progress(jobs: usize) -> Result<ProgressBar> {
     let style =
         ProgressStyle::with_template("{wide_bar} {human_pos} of {human_len} jobs, {eta} left")?;
     Ok(ProgressBar::new(jobs as u64).with_style(style).with_finish(ProgressFinish::AndClear))
+}
+
+/// The results, in the order of the items. The threads can run policies.
+pub(crate) fn on_all_cores<T: Send, R: Send>(
+    items: Vec<T>,
+    work: impl Fn(T) -> R + Sync,
+) -> Result<Vec<R>> {
+    let workers = thread::available_parallelism().map_or(1, usize::from).min(items.len());
+    let waiting = Mutex::new(items.into_iter().enumerate());
+    let work = || {
+        let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).next();
+        Vec::from_iter(std::iter::from_fn(next).map(|(index, item)| (index, work(item))))
+    };
+    let mut results = thread::scope(|scope| -> Result<Vec<_>> {
+        let spawn =
+            |_| thread::Builder::new().stack_size(THREAD_STACK_BYTES).spawn_scoped(scope, work);
+        let threads = (0..workers).map(spawn).collect::<Result<Vec<_>, _>>()?;
+        let ended = threads.into_iter().map(|thread| thread.join());
+        Ok(ended
+            .flat_map(|ended| ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect())
+    })?;
+    results.sort_by_key(|&(index, _)| index);
+    Ok(results.into_iter().map(|(_, result)| result).collect())
 }
 
 pub(crate) fn report_fault(FaultCount { first, first_at, count }: &FaultCount) {

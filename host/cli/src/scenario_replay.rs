@@ -70,6 +70,9 @@ pub(crate) fn replay(
             walltime: booking.walltime,
             runtime,
             is_cut: false,
+            is_unlimited: false,
+            wait: None,
+            needs: None,
             attributes: job.attributes,
         });
         replay.runs.push(Run {

@@ -195,10 +195,10 @@ impl TraceFlags {
         for note in &workload.notes {
             output::note(format_args!("note: {note}"));
         }
-        if workload.unlimited > 0 {
+        if workload.unlimited() > 0 {
             output::note(format_args!(
                 "note: the real runtime stands in for the missing time limit of {}, which flatters backfilling",
-                counted(workload.unlimited as usize, "job")
+                counted(workload.unlimited(), "job")
             ));
         }
         Ok(setup)

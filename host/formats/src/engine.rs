@@ -11,6 +11,14 @@ use slotwise_core::DEFAULT_QUEUE;
 
 use crate::syntax::Length;
 
+/// A node has a property that begins so for each of its partitions in Slurm.
+pub const PARTITION_PREFIX: &str = "partition:";
+
+/// The property of a partition's nodes.
+pub fn partition_property(name: &str) -> String {
+    format!("{PARTITION_PREFIX}{name}")
+}
+
 /// The `engine` table.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(tag = "use", rename_all = "lowercase")]

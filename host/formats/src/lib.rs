@@ -45,7 +45,9 @@ pub mod types;
 pub mod usage;
 pub mod workload;
 
-pub use document::{Error, ParseError, Position, from_json, read_plain};
+pub use document::{
+    Error, ParseError, Position, from_json, read_long_plain, read_plain, to_toml, toml_key,
+};
 pub use expansion::TooLarge;
 pub use scenario::{directory, steps};
 pub use tasks::gang;

@@ -60,6 +60,11 @@ pub fn parse_type(text: &str) -> (String, String) {
     (name.into(), value)
 }
 
+/// The type of the jobs that have this QOS in Slurm, unless they have none.
+pub fn qos_type(qos: &str) -> Option<String> {
+    (!qos.is_empty()).then(|| format!("qos:{qos}"))
+}
+
 /// `besteffort, inner=work`.
 pub fn format_types(types: &Types) -> String {
     let one = |(name, value): (&String, &String)| match value.as_str() {

@@ -30,6 +30,17 @@ pub struct Counts {
     pub nodes: u32,
     /// How many GPUs in all.
     pub gpus: u32,
+    /// How much memory in all.
+    pub memory_mib: u32,
+}
+
+/// What a job of Slurm's needs of its nodes. Either may be empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Needs {
+    /// Its `--constraint`.
+    pub features: Box<str>,
+    /// Such as `a100`.
+    pub gpu_type: Box<str>,
 }
 
 impl Size {
@@ -57,6 +68,9 @@ pub(crate) struct Row {
     /// Not positive if there was none.
     pub(crate) limit: i64,
     pub(crate) runtime: i64,
+    /// Negative if the log does not say.
+    pub(crate) wait: i64,
+    pub(crate) needs: Option<Arc<Needs>>,
     pub(crate) attributes: Arc<JobAttributes>,
 }
 
@@ -77,6 +91,12 @@ pub struct Record {
     pub runtime: Seconds,
     /// Whether it ran longer than its walltime in the log.
     pub is_cut: bool,
+    /// Whether the log gives no time limit, so that the walltime is the runtime.
+    pub is_unlimited: bool,
+    /// How long it really waited, if the log says.
+    pub wait: Option<Seconds>,
+    /// Which nodes suit it, if not all.
+    pub needs: Option<Arc<Needs>>,
     /// Its owner, project and queue.
     pub attributes: Arc<JobAttributes>,
 }
@@ -149,8 +169,6 @@ pub struct Workload {
     pub records: Vec<Record>,
     /// By id, for those of them that have any.
     pub ties: BTreeMap<u64, Ties>,
-    /// How many jobs had no time limit, and so ask for exactly their runtime.
-    pub unlimited: u64,
     /// The rows that cannot be replayed, by reason.
     pub skipped: BTreeMap<&'static str, Skipped>,
     /// What the numbers of rows count.
@@ -172,8 +190,7 @@ impl Workload {
         }
         match row.and_then(check) {
             Err(skip) => self.skip(line, skip.reason()),
-            Ok(Row { id, submitted, size, limit, runtime, attributes }) => {
-                self.unlimited += u64::from(limit <= 0);
+            Ok(Row { id, submitted, size, limit, runtime, wait, needs, attributes }) => {
                 let walltime = if limit > 0 { limit } else { runtime };
                 self.records.push(Record {
                     line,
@@ -183,6 +200,9 @@ impl Workload {
                     walltime: walltime as Seconds,
                     runtime: runtime.min(walltime) as Seconds,
                     is_cut: runtime > walltime,
+                    is_unlimited: limit <= 0,
+                    wait: wait.try_into().ok(),
+                    needs,
                     attributes,
                 });
             }
@@ -193,6 +213,11 @@ impl Workload {
     /// Counts a row that cannot be replayed.
     pub fn skip(&mut self, line: u64, reason: &'static str) {
         self.skipped.entry(reason).or_insert(Skipped { rows: 0, first_line: line }).rows += 1;
+    }
+
+    /// How many jobs have no time limit, and so ask for exactly their runtime.
+    pub fn unlimited(&self) -> usize {
+        self.records.iter().filter(|record| record.is_unlimited).count()
     }
 
     pub(crate) fn begin_at_first_submission(&mut self) {

@@ -17,6 +17,7 @@ pub const BUNDLED: &[(&str, &[u8])] = bundle![
     "fairshare",
     "fair-tree",
     "multifactor",
+    "slurm-priority",
     "drf",
     "conservative",
     "easy",

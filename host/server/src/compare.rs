@@ -5,6 +5,7 @@ use std::cmp::{Ordering, Reverse};
 use slotwise_controller::Lookahead;
 use slotwise_core::{JobId, State, Time};
 use slotwise_formats::plan::FaultEntry;
+use slotwise_formats::tasks::JobRef;
 
 use crate::standings::Standings;
 use crate::wire::{Comparison, Move, SlurmComparison};
@@ -62,10 +63,12 @@ pub(crate) fn compare(
     }
     let total: f64 = shifts.iter().fold(0.0, |total, &shift| total + shift as f64);
     comparison.mean_shift = total / shifts.len().max(1) as f64;
+    comparison.moved = moves.len();
     moves.sort_by_key(|&(distance, ..)| Reverse(distance));
     for (_, job, start, candidate_start) in moves.into_iter().take(MOVES_MAX) {
         comparison.moves.push(Move {
             id: job.id.0,
+            job: JobRef::from(job).to_string(),
             name: job.attributes.name.clone(),
             user: job.attributes.user.clone(),
             start,

@@ -125,6 +125,7 @@ pub(crate) fn of_external_job(external_job: &ExternalJob) -> String {
         queue,
         priority,
         labels,
+        types,
         submitted,
         request,
         walltime,
@@ -143,6 +144,7 @@ pub(crate) fn of_external_job(external_job: &ExternalJob) -> String {
         .with("submitted", submitted)
         .with("request", request)
         .with("walltime", walltime)
+        .unless_default("types", types)
         .unless_default("or", &Vec::from_iter(or.iter().map(|it| (&it.request, it.walltime.0))));
     let part = match part {
         Part::Alone => return known.with("part", "Alone").digest(),
@@ -292,6 +294,7 @@ mod tests {
                 queue: "q".into(),
                 priority: 3,
                 labels: [("a".into(), "b".into())].into(),
+                types: Default::default(),
                 submitted: 5,
                 request: "core=1".into(),
                 walltime: 60,

@@ -10,6 +10,7 @@ mod api;
 mod attention;
 mod audit;
 mod capture;
+mod changes;
 mod check;
 mod clock;
 mod compare;

@@ -9,11 +9,14 @@ use std::time::Duration;
 use slotwise_core::{Hook, JobId, Time};
 use slotwise_engines::external::Amounts;
 use slotwise_engines::local::Hardware;
+use slotwise_formats::config::Config;
+use slotwise_formats::policy::OnFailure;
 use slotwise_sandbox::LoadedPolicy;
 use tokio::sync::{broadcast, watch};
 
 use crate::active::Active;
 use crate::attention::Attention;
+use crate::changes;
 use crate::clock::Clock;
 use crate::folder::StateFolder;
 use crate::forecast::{Estimates, Forecast, Nudge};
@@ -228,7 +231,11 @@ impl Shared {
         let status = self.status();
         let Active { generation, loaded, policy_sets, .. } = &*status.active;
         let mut active = Vec::new();
+        let Config { policy_config, shadow, .. } = &generation.config;
         for (queue, &set) in policy_sets {
+            let table =
+                policy_config.queues.get(queue).map_or(&policy_config.policy, |it| &it.policy);
+            let pauses = table.on_failure == Some(OnFailure::Pause);
             for LoadedPolicy { hook, choice, plugin, usage, .. } in
                 loaded.iter().filter(|loaded| loaded.policy_set == set)
             {
@@ -240,6 +247,8 @@ impl Shared {
                     digest: plugin.digest().to_string(),
                     source: choice.plugin.clone(),
                     settings: choice.settings.clone(),
+                    weight: choice.weight,
+                    on_failure: if pauses { "pause" } else { "fallback" }.into(),
                     calls: usage.calls(),
                     faults: usage.faults(),
                     seconds: usage.time().as_secs_f64(),
@@ -270,8 +279,9 @@ impl Shared {
             paused: status.paused.clone(),
             last_fault: status.last_fault.clone(),
             shadow: status.shadow.clone(),
+            shadow_changes: shadow.as_ref().map(|it| changes::of_policies(policy_config, it)),
             order: status.order.clone(),
-            policy_config: generation.config.policy_config.clone(),
+            policy_config: policy_config.clone(),
         }
     }
 }

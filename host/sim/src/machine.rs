@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use slotwise_core::{Cluster, NODE, Request, Seconds, Span, Term, UnitSet};
+use slotwise_core::{Cluster, NODE, Seconds, Span, UnitSet};
 use slotwise_formats::cluster::{self, ClusterError, GroupEntry};
-use slotwise_formats::workload::Counts;
 
 /// A slot has a bit for each node, so more processors than this are grouped into nodes.
 const NODES_MAX: u32 = 1024;
@@ -12,8 +11,7 @@ const CORES_PER_NODE: u32 = 64;
 /// Past this many such nodes, the nodes grow instead.
 const GROUPED_NODES_MAX: u32 = 16_384;
 const PROCESSORS_MAX: u32 = 1 << 24;
-const CORE: &str = "core";
-const GPU: &str = "gpu";
+pub(crate) const CORE: &str = "core";
 
 /// Why a cluster cannot run a replay.
 #[derive(Debug, thiserror::Error)]
@@ -99,21 +97,14 @@ impl Machine {
         numbers.filter(|span| !span.is_empty()).collect()
     }
 
-    /// A job keeps its number of nodes if it divides evenly among them, and its GPUs if there are any.
-    pub(crate) fn request(&self, Counts { processors, nodes, gpus }: Counts) -> Request {
-        let gpus = if self.level == CORE && self.cluster.capacity(GPU) > 0 { gpus } else { 0 };
-        let share = |among: u32| {
-            let amounts = [(self.level, processors / among), (GPU, gpus / among)];
-            let amounts = amounts.into_iter().filter(|&(_, count)| count > 0);
-            amounts.map(|(level, count)| Term::whole(level, count)).collect()
-        };
-        let has_nodes =
-            self.has_real_nodes && self.level == CORE && self.cluster.capacity(NODE) > 0;
-        if has_nodes && nodes > 0 && processors % nodes == 0 && gpus % nodes == 0 {
-            Request::new(vec![Term { inside: share(nodes), ..Term::whole(NODE, nodes) }])
-        } else {
-            Request::new(share(1))
-        }
+    /// The level whose blocks are its processors.
+    pub(crate) fn level(&self) -> &'static str {
+        self.level
+    }
+
+    /// Whether it has nodes among which a job's cores can be divided.
+    pub(crate) fn has_cores_in_nodes(&self) -> bool {
+        self.has_real_nodes && self.level == CORE && self.cluster.capacity(NODE) > 0
     }
 }
 
@@ -130,15 +121,6 @@ mod tests {
 
     fn machine() -> Machine {
         Machine::of_groups(&[GroupEntry::of_shape("node=2/(core=4+gpu=2)".into())], 0).unwrap()
-    }
-
-    #[test]
-    fn nodes_and_gpus_are_kept_only_where_the_machine_has_them() {
-        let counts = Counts { processors: 4, nodes: 2, gpus: 2 };
-        let text = |machine: Machine, counts| machine.request(counts).to_string();
-        assert_eq!(text(machine(), counts), "node=2/(core=2+gpu=1)");
-        assert_eq!(text(machine(), Counts { processors: 5, ..counts }), "core=5+gpu=2");
-        assert_eq!(text(Machine::of_processors(2048, 0).unwrap(), counts), "core=4");
     }
 
     #[test]

@@ -1,9 +1,10 @@
 //! The figures by which schedules are judged.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::Serialize;
-use slotwise_core::{Time, types};
+use slotwise_core::{Seconds, Time, types};
 use slotwise_formats::workload::Record;
 
 use crate::Run;
@@ -33,42 +34,80 @@ pub struct Metrics {
     pub fairness: Option<f64>,
 }
 
+/// A job, and how it ran.
+#[derive(Clone, Copy)]
+pub(crate) struct Served<'a> {
+    pub(crate) record: &'a Record,
+    pub(crate) wait: Time,
+    pub(crate) runtime: Seconds,
+    pub(crate) processors: u32,
+}
+
+impl<'a> Served<'a> {
+    pub(crate) fn new(record: &'a Record, run: &Run) -> Self {
+        let (wait, processors) = (run.start - record.submitted, run.processors.len());
+        Self { record, wait, runtime: run.runtime, processors }
+    }
+
+    fn slowdown(self) -> f64 {
+        let runtime = f64::from(self.record.runtime);
+        ((self.wait as f64 + runtime) / runtime.max(SLOWDOWN_THRESHOLD)).max(1.0)
+    }
+
+    fn work(self) -> f64 {
+        // These only hold units for the jobs that do the work.
+        let holders = [types::CONTAINER, types::PLACEHOLDER];
+        let is_holder = holders.iter().any(|&key| self.record.attributes.types.contains_key(key));
+        if is_holder { 0.0 } else { f64::from(self.processors) * f64::from(self.runtime) }
+    }
+}
+
 impl Metrics {
     /// Measures the runs of at least one record.
     pub fn of(records: &[Record], runs: &[Run], processors: u32) -> Self {
-        let jobs = || records.iter().zip(runs);
-        let waits = || jobs().map(|(record, run)| run.start - record.submitted);
-        let total_wait = waits().map(i128::from).sum();
-        let slowdowns = || {
-            records.iter().zip(waits()).map(|(record, wait)| {
-                let runtime = f64::from(record.runtime);
-                ((wait as f64 + runtime) / runtime.max(SLOWDOWN_THRESHOLD)).max(1.0)
-            })
-        };
-        let users = records.iter().map(|record| record.attributes.user.as_str());
-        let first = records.iter().map(|record| record.submitted).min().unwrap_or(0);
-        let last = runs.iter().map(Run::end).max().unwrap_or(0);
-        // These only hold units for the jobs that do the work.
-        let is_holder = |record: &Record| {
-            [types::CONTAINER, types::PLACEHOLDER]
-                .iter()
-                .any(|&key| record.attributes.types.contains_key(key))
-        };
-        let work: f64 = jobs()
-            .filter(|(record, _)| !is_holder(record))
-            .map(|(_, run)| f64::from(run.processors.len()) * f64::from(run.runtime))
-            .sum();
+        Self::among(records.iter().zip(runs).map(|(job, run)| Served::new(job, run)), processors)
+    }
+
+    /// Measures the jobs that were submitted at these times, if any were.
+    pub fn within(
+        times: &Range<Time>,
+        records: &[Record],
+        runs: &[Run],
+        processors: u32,
+    ) -> Option<Self> {
+        let jobs = records.iter().zip(runs).filter(|(job, _)| times.contains(&job.submitted));
+        let metrics = Self::among(jobs.map(|(job, run)| Served::new(job, run)), processors);
+        (metrics.jobs > 0).then_some(metrics)
+    }
+
+    pub(crate) fn among<'a>(
+        jobs: impl Iterator<Item = Served<'a>> + Clone,
+        processors: u32,
+    ) -> Self {
+        let jobs = || jobs.clone();
+        let waits = Vec::from_iter(jobs().map(|job| job.wait));
+        let (count, total_wait) = (waits.len(), waits.iter().copied().map(i128::from).sum());
+        let first = jobs().map(|job| job.record.submitted).min().unwrap_or(0);
+        let ends = jobs().map(|job| job.record.submitted + job.wait + Time::from(job.runtime));
+        let capacity = f64::from(processors) * (ends.max().unwrap_or(0) - first) as f64;
         Self {
-            jobs: records.len(),
+            jobs: count,
             total_wait,
-            mean_wait: total_wait as f64 / records.len() as f64,
-            p95_wait: percentile(waits().collect(), 95),
-            max_wait: waits().max().unwrap_or(0),
-            mean_bounded_slowdown: slowdowns().sum::<f64>() / records.len() as f64,
-            utilisation: work / (f64::from(processors) * (last - first) as f64),
-            fairness: fairness(users.zip(slowdowns())),
+            mean_wait: total_wait as f64 / count as f64,
+            max_wait: waits.iter().copied().max().unwrap_or(0),
+            p95_wait: percentile(waits, 95),
+            mean_bounded_slowdown: jobs().map(Served::slowdown).sum::<f64>() / count as f64,
+            utilisation: jobs().map(Served::work).sum::<f64>() / capacity,
+            fairness: fairness(jobs().map(|job| (&*job.record.attributes.user, job.slowdown()))),
         }
     }
+}
+
+/// The time before which about this share of the jobs were submitted.
+pub fn submission_at(records: &[Record], share: f64) -> Time {
+    let mut times = Vec::from_iter(records.iter().map(|record| record.submitted));
+    let rank = (times.len() as f64 * share) as usize;
+    if rank < times.len() { *times.select_nth_unstable(rank).1 } else { Time::MAX }
 }
 
 /// By nearest rank, so that it is a wait that some job really had.

@@ -77,6 +77,8 @@ impl Stalled {
 pub struct Replay {
     /// One for each record, in the same order.
     pub runs: Vec<Run>,
+    /// The runs that were followed by another, each with the index of its record.
+    pub earlier_runs: Vec<(usize, Run)>,
     /// How many runs were cut short to make room.
     pub evictions: u64,
     /// How many reservations were turned down.
@@ -106,6 +108,18 @@ impl Replay {
         Self::audited(setup, policies, None, on_start)
     }
 
+    /// As [`Self::of`], but the jobs that were submitted from `end` on never come.
+    pub fn before(
+        end: Time,
+        setup: &ReplaySetup,
+        policies: Policies,
+        on_start: &mut dyn FnMut(),
+    ) -> Result<Self, Stalled> {
+        let mut log = Log::new(setup, on_start);
+        log.pending.retain(|&index| log.records[index].submitted < end);
+        log.play(policies)
+    }
+
     /// As [`Self::of`]. With an auditor, each job is put to the `admit` policies when it arrives.
     pub fn audited(
         setup: &ReplaySetup,
@@ -113,13 +127,7 @@ impl Replay {
         auditor: Option<LogAuditor<'_>>,
         on_start: &mut dyn FnMut(),
     ) -> Result<Self, Stalled> {
-        let mut log = Log { auditor, ..Log::new(setup, on_start) };
-        let start = log.next_arrival().unwrap_or(setup.idle.origin());
-        let controller = Controller::new(Arc::clone(&setup.idle), policies, Site::default());
-        let mut simulation = Simulation::new(controller, start, &log);
-        simulation.run_until(FOREVER, &mut log)?;
-        log.replay.audit = log.auditor.map(LogAuditor::finish);
-        log.replay.check_finished(&mut simulation.controller, log.records)
+        Log { auditor, ..Log::new(setup, on_start) }.play(policies)
     }
 
     fn cut_short(&mut self, job: JobId, now: Time) {
@@ -191,6 +199,15 @@ impl<'a> Log<'a> {
         Self { records, setup, pending, undated: Vec::new(), replay, auditor: None, on_start }
     }
 
+    fn play(mut self, policies: Policies) -> Result<Replay, Stalled> {
+        let start = self.next_arrival().unwrap_or(self.setup.idle.origin());
+        let controller = Controller::new(Arc::clone(&self.setup.idle), policies, Site::default());
+        let mut simulation = Simulation::new(controller, start, &self);
+        simulation.run_until(FOREVER, &mut self)?;
+        self.replay.audit = self.auditor.map(LogAuditor::finish);
+        self.replay.check_finished(&mut simulation.controller, self.records)
+    }
+
     fn next_arrival(&self) -> Option<Time> {
         self.pending.last().map(|&index| self.records[index].submitted)
     }
@@ -252,6 +269,8 @@ impl Workload for Log<'_> {
                 let run = &mut self.replay.runs[index_of(job)];
                 if run.runtime == 0 {
                     (self.on_start)();
+                } else {
+                    self.replay.earlier_runs.push((index_of(job), run.clone()));
                 }
                 // A reservation that starts late has less than it asked for.
                 let runtime = self.records[index_of(job)].runtime.min(booking.walltime);

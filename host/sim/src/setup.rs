@@ -6,14 +6,15 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use slotwise_core::{
     Alternative, Dependency, Event, FOREVER, Job, JobAttributes, JobId, Load, Outage, QueueTree,
-    Quotas, Request, Scheduler, State, Time, UnitSet, Window,
+    Quotas, Scheduler, State, Time, UnitSet, Window,
 };
 use slotwise_formats::accounts::Accounts;
 use slotwise_formats::policy::{QueueTable, give_types};
 use slotwise_formats::quota::Rulebook;
 use slotwise_formats::usage::Accounting;
-use slotwise_formats::workload::{Counts, Record, Size, Workload};
+use slotwise_formats::workload::{Record, Size, Workload};
 
+use crate::requests::Requests;
 use crate::{Machine, ties};
 
 /// What holds on a machine whatever the policies. Its dates are Unix times.
@@ -53,16 +54,21 @@ impl ReplaySetup {
         for event in site.accounting.events(&site.accounts) {
             idle.apply(event).expect("accounting is never refused");
         }
-        let mut requests = HashMap::<Counts, Request>::default();
+        let mut requests = Requests::new(&machine, &workload);
         let mut known = HashMap::default();
         let mut alternatives = Vec::with_capacity(workload.records.len());
         ties::sort(&mut workload);
         for mut record in std::mem::take(&mut workload.records) {
             give_types(&site.queues, &mut record.attributes);
+            if let Some(most) = site.tree.max_walltime(&record.attributes.queue)
+                && record.is_unlimited
+            {
+                (record.walltime, record.is_unlimited) = (most.max(record.runtime), false);
+            }
             let request = match &record.size {
                 Size::Requested(request) => request,
                 &Size::Counted(counts) if counts.processors <= machine.processors() => {
-                    &*requests.entry(counts).or_insert_with(|| machine.request(counts))
+                    requests.of(&record, counts, &mut idle)
                 }
                 Size::Counted(_) => {
                     workload.skip(record.line, "the job is wider than the machine");
@@ -88,7 +94,7 @@ impl ReplaySetup {
                 Some((_, units))
                     if site
                         .tree
-                        .obstacle(&record.attributes.queue, &machine.cluster, units)
+                        .refusal(&record.attributes.queue, &machine.cluster, units, walltime)
                         .is_some() =>
                 {
                     workload.skip(record.line, "the job could never start in its queue");
@@ -100,6 +106,7 @@ impl ReplaySetup {
                 None => workload.skip(record.line, "the job does not fit the cluster's shape"),
             }
         }
+        workload.notes.extend(requests.notes());
         let after = ties::tie(&mut workload);
         Self { workload, machine, idle: Arc::clone(idle.state()), alternatives, after }
     }

@@ -7,34 +7,37 @@ use std::collections::BTreeSet;
 
 use slotwise_sdk::{Job, JobId, Offer, board, notes};
 
+use crate::guard::{Guard, Waiter};
+use crate::headroom::{self, Headroom};
 use crate::outlook::Outlook;
-
-/// An overdue job's start may be put off until it has waited this many times the patience.
-const GRACE: f64 = 2.0;
-
-/// A job that cannot start now, and when it could.
-#[derive(Clone, Copy)]
-struct Waiter<'a> {
-    job: &'a Job,
-    offer: Offer,
-}
-
-impl Waiter<'_> {
-    /// The same job once `booked` is on the board, or `None` if that leaves it no time at all.
-    fn after(self, booked: Offer) -> Option<Self> {
-        if booked.end <= self.offer.start {
-            return Some(self);
-        }
-        Some(Self { offer: board::earliest(self.job.id, self.offer.start, None)?, ..self })
-    }
-}
 
 struct Pass<'a> {
     outlook: Outlook<'a>,
-    /// The oldest overdue job that must wait.
-    guarded: Option<Waiter<'a>>,
+    guard: Guard<'a>,
+    headroom: Headroom,
     /// The first jobs in the queue that must wait.
     waiters: Vec<Waiter<'a>>,
+}
+
+/// Starts them in order up to the first that must wait, and returns that one.
+fn start_overdue<'a>(
+    overdue: &mut impl Iterator<Item = &'a Job>,
+    headroom: &mut Headroom,
+    outlook: &mut Outlook<'_>,
+) -> Option<Waiter<'a>> {
+    overdue.find_map(|job| {
+        let offer = board::earliest(job.id, outlook.now, None)?;
+        if offer.start > outlook.now {
+            return Some(Waiter { job, offer });
+        }
+        if !headroom.holds_back(job, outlook) {
+            board::book(job.id, offer);
+            headroom.note_start(job);
+        } else if board::is_forecast() {
+            notes::explain(job.id, headroom::REMARK);
+        }
+        None
+    })
 }
 
 pub fn plan(jobs: &[Job], mut outlook: Outlook<'_>, depth: usize) {
@@ -43,22 +46,17 @@ pub fn plan(jobs: &[Job], mut outlook: Outlook<'_>, depth: usize) {
         jobs.iter().filter(|job| job.ready).partition(|job| outlook.is_overdue(job));
 
     overdue.sort_by_key(|job| (job.submitted, job.id));
-    let mut overdue = overdue.into_iter();
-    let guarded = overdue.find_map(|job| {
-        let offer = board::earliest(job.id, now, None)?;
-        if offer.start > now {
-            return Some(Waiter { job, offer });
-        }
-        board::book(job.id, offer);
-        None
-    });
+    let (mut overdue, mut headroom) = (overdue.into_iter(), Headroom::default());
+    let guarded = start_overdue(&mut overdue, &mut headroom, &mut outlook);
+    let guard = Guard::new(guarded, &others);
 
     // Behind the guarded job, being overdue gives no privilege: a long queue would otherwise be
     // served in order of submission, just when order matters most.
     let overdue = guarded.map(|guarded| guarded.job).into_iter().chain(overdue);
     let queue = merge(overdue, others, |job| outlook.rank(job));
 
-    let (mut pass, mut hopes) = (Pass { outlook, guarded, waiters: Vec::new() }, Hopes::default());
+    let (mut pass, mut hopes) =
+        (Pass { outlook, guard, headroom, waiters: Vec::new() }, Hopes::default());
     for (position, job) in queue.iter().enumerate() {
         let has_all_waiters = pass.waiters.len() >= depth;
         if has_all_waiters {
@@ -67,7 +65,7 @@ pub fn plan(jobs: &[Job], mut outlook: Outlook<'_>, depth: usize) {
         if hopes.are_spent() && (has_all_waiters || !is_forecast) {
             break;
         }
-        if let Some(guarded) = pass.guarded.filter(|guarded| guarded.job.id == job.id) {
+        if let Some(guarded) = pass.guard.overdue().filter(|guarded| guarded.job.id == job.id) {
             pass.waiters.extend((!has_all_waiters).then_some(guarded));
             continue;
         }
@@ -89,7 +87,7 @@ pub fn plan(jobs: &[Job], mut outlook: Outlook<'_>, depth: usize) {
     }
 
     // The booking gives it a predicted start, and keeps queues of lower priority off that.
-    if let Some(first) = pass.guarded.as_ref().or(pass.waiters.first())
+    if let Some(first) = pass.guard.overdue().or(pass.waiters.first().copied())
         && board::is_forecast()
     {
         board::book_earliest(first.job.id, first.offer.start, None);
@@ -130,32 +128,20 @@ impl Hopes {
 impl<'a> Pass<'a> {
     /// Books the job, or says why not.
     fn try_start(&mut self, job: &Job, offer: Offer) -> Result<(), &'static str> {
+        if self.headroom.holds_back(job, &mut self.outlook) {
+            return Err(headroom::REMARK);
+        }
+        self.guard.prepare(offer.start);
         board::book(job.id, offer);
-        let verdict = self.guarded_after(job, offer).and_then(|guarded| {
+        let verdict = self.guard.after(job, offer, &mut self.outlook).and_then(|guarded| {
             let waiters = self.waiters_after(job, offer);
             Ok((guarded, waiters.ok_or("fits now, but would delay more urgent jobs")?))
         });
-        (self.guarded, self.waiters) = verdict.inspect_err(|_| board::unbook(job.id))?;
+        let (guarded, waiters) = verdict.inspect_err(|_| board::unbook(job.id))?;
+        self.waiters = waiters;
+        self.guard.note_start(job, guarded);
+        self.headroom.note_start(job);
         Ok(())
-    }
-
-    /// A job that should end in time may risk delaying the guarded one, but only within the grace.
-    /// That is reckoned by walltimes, so wrong forecasts starve nobody.
-    fn guarded_after(
-        &mut self,
-        job: &Job,
-        offer: Offer,
-    ) -> Result<Option<Waiter<'a>>, &'static str> {
-        let Some(before) = self.guarded else { return Ok(None) };
-        let gap = (before.offer.start - offer.start) as f64;
-        let should_end_in_time = self.outlook.forecast(job).mean <= gap;
-        let is_acceptable = |after: &Waiter| {
-            let wait = (after.offer.start - after.job.submitted) as f64;
-            after.offer.end <= before.offer.end
-                || should_end_in_time && wait <= GRACE * self.outlook.patience
-        };
-        let after = before.after(offer).filter(is_acceptable);
-        after.map(Some).ok_or("fits now, but would delay an overdue job")
     }
 
     /// Weighs the slowdown that the waiters can expect from the job against what it would suffer

@@ -11,9 +11,9 @@ const BRIEF: f64 = 10.0;
 const RECENCY: f64 = 0.85;
 /// The most that a run counts for if it asked for another walltime, and for other units.
 const OTHER_WALLTIME: f64 = 0.3;
-const OTHER_UNITS: f64 = 0.5;
+const OTHER_UNITS: f64 = 0.25;
 /// The weight of each guess that is made without evidence; the newest matching run has 1.
-const GUESS: f64 = 0.1;
+const GUESS: f64 = 0.04;
 
 /// What is expected of the jobs of one user that ask for the same.
 pub struct Forecast {

@@ -76,18 +76,22 @@ impl Pace {
     }
 
     pub fn encode(self) -> Vec<u8> {
-        [&[VERSION][..], &self.work.to_le_bytes(), &self.runtime.to_le_bytes()].concat()
+        encode_pair([self.work, self.runtime])
     }
 
     pub fn decode(bytes: &[u8]) -> Self {
-        let Some((&[work, runtime], [])) = bytes.strip_prefix(&[VERSION]).map(<[u8]>::as_chunks)
-        else {
-            return Self::default();
-        };
-        let [work, runtime] = [work, runtime].map(f64::from_le_bytes);
-        let is_sane = |seconds| (0.0..=f64::from(u32::MAX)).contains(&seconds);
-        if is_sane(work) && is_sane(runtime) { Self { work, runtime } } else { Self::default() }
+        decode_pair(bytes).map_or_else(Self::default, |[work, runtime]| Self { work, runtime })
     }
+}
+
+pub fn encode_pair([first, second]: [f64; 2]) -> Vec<u8> {
+    [&[VERSION][..], &first.to_le_bytes(), &second.to_le_bytes()].concat()
+}
+
+pub fn decode_pair(bytes: &[u8]) -> Option<[f64; 2]> {
+    let (&[first, second], []) = bytes.strip_prefix(&[VERSION])?.as_chunks() else { return None };
+    let is_sane = |seconds: &f64| (0.0..=f64::from(u32::MAX)).contains(seconds);
+    Some([first, second].map(f64::from_le_bytes)).filter(|pair| pair.iter().all(is_sane))
 }
 
 #[cfg(test)]

@@ -1,14 +1,17 @@
 //! Learns how long jobs really run, and lets the short ones through. `docs/adaptive.md` has the rule.
 //!
-//! [`history`] is what is learnt, and [`store`] keeps it. [`forecast`] turns it into a job's likely
-//! runtimes, [`outlook`] into its rank, and [`backfill`] decides who starts.
+//! [`history`] and [`waits`] are what is learnt, and [`store`] keeps them. [`forecast`] turns that into a job's
+//! likely runtimes, and [`outlook`] into its rank. [`backfill`] decides who starts, within [`guard`] and [`headroom`].
 
 mod backfill;
 mod forecast;
+mod guard;
+mod headroom;
 mod history;
 mod outlook;
 mod store;
 mod users;
+mod waits;
 
 use serde::{Deserialize, Serialize};
 use slotwise_sdk::{Job, Observation, Observe, Order, Outcome, Place, Result, cluster, plugin};
@@ -25,13 +28,21 @@ struct Adaptive {
     ageing: Factor,
     /// How many waiting jobs are considered before another may pass them.
     depth: u8,
+    /// The share of the units that is kept for brief jobs.
+    headroom: Factor,
     #[serde(skip)]
     users: Users,
 }
 
 impl Default for Adaptive {
     fn default() -> Self {
-        Self { patience: Factor(2.0), ageing: Factor(3.0), depth: 16, users: Users::default() }
+        Self {
+            patience: Factor(2.0),
+            ageing: Factor(3.0),
+            depth: 16,
+            headroom: Factor(0.04),
+            users: Users::default(),
+        }
     }
 }
 
@@ -83,7 +94,8 @@ impl Observe for Adaptive {
             }
             let runtime = (ended - started).clamp(0, job.walltime.into()) as u32;
             let run = Run { walltime: job.walltime, units: job.units, runtime };
-            ledger.record(job.user, run, cluster::total_units());
+            let wait = (started - job.submitted).clamp(0, u32::MAX.into()) as f64;
+            ledger.record(job.user, run, wait, cluster::total_units());
         }
         ledger.close();
         Ok(())

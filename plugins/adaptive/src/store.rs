@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use slotwise_sdk::{Symbol, cluster, notes};
 
 use crate::history::{History, Pace, Run};
+use crate::waits::Waits;
 
 const PACE: &str = "pace";
+const WAITS: &str = "waits";
 const NEXT_SEAT: &str = "next-seat";
 const USER_PREFIX: &str = "user/";
 /// With [`NAME_BYTES`], this keeps the notes under half of their default limit.
@@ -17,6 +19,10 @@ pub fn pace() -> Pace {
     Pace::decode(&notes::recall(PACE).unwrap_or_default())
 }
 
+pub fn waits() -> Waits {
+    Waits::decode(&notes::recall(WAITS).unwrap_or_default())
+}
+
 pub fn key_of(user: Symbol) -> String {
     let name = cluster::text(user);
     [USER_PREFIX, &name[..name.floor_char_boundary(NAME_BYTES)]].concat()
@@ -25,16 +31,18 @@ pub fn key_of(user: Symbol) -> String {
 /// Gathers a call's endings, so that each note is written once however many there are.
 pub struct Ledger {
     pace: Pace,
+    waits: Waits,
     /// Each with whether its user has a note yet.
     histories: BTreeMap<String, (History, bool)>,
 }
 
 impl Ledger {
     pub fn open() -> Self {
-        Self { pace: pace(), histories: BTreeMap::new() }
+        Self { pace: pace(), waits: waits(), histories: BTreeMap::new() }
     }
 
-    pub fn record(&mut self, user: Symbol, run: Run, total_units: u32) {
+    pub fn record(&mut self, user: Symbol, run: Run, wait: f64, total_units: u32) {
+        self.waits.record(wait);
         self.pace.record(run, total_units);
         let recall = |key: &String| match notes::recall(key) {
             Some(note) => (History::decode(&note), true),
@@ -45,6 +53,7 @@ impl Ledger {
 
     pub fn close(self) {
         notes::remember(PACE, Some(&self.pace.encode()));
+        notes::remember(WAITS, Some(&self.waits.encode()));
         let mut has_unseated = false;
         for (key, (history, is_known)) in self.histories {
             if !is_known || (has_unseated && notes::recall(&key).is_none()) {

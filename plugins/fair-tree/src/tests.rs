@@ -1,3 +1,4 @@
+use slotwise_sdk::Time;
 use slotwise_sdk::cluster::{Account, Membership};
 use slotwise_sdk::testing::{self, Usage, symbol, with_world};
 

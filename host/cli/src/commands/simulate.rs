@@ -9,7 +9,7 @@ use slotwise_core::Seconds;
 use slotwise_formats::audit::Audit;
 use slotwise_formats::syntax::{format_seconds, parse_seconds};
 use slotwise_formats::workload::Workload;
-use slotwise_sim::{FaultCount, LogAuditor, Machine, Metrics, Replay, write_jobs_csv};
+use slotwise_sim::{FaultCount, LogAuditor, Machine, Metrics, Recorded, Replay, write_jobs_csv};
 
 use crate::Status;
 use crate::audit::{self, AdmitFlag};
@@ -17,7 +17,7 @@ use crate::policy_flags::{self, PolicyFlags};
 use crate::replaying::{Coverage, Destination, progress, report_fault};
 use crate::table::Table;
 use crate::trace_flags::{TraceFlags, for_replay};
-use crate::{output, scenario_replay};
+use crate::{figures, output, scenario_replay};
 
 #[derive(Args)]
 pub(crate) struct Simulate {
@@ -40,6 +40,7 @@ pub(crate) struct Simulate {
 
 #[derive(Serialize)]
 struct Report<'a> {
+    recorded: Option<Recorded>,
     #[serde(flatten)]
     metrics: Metrics,
     #[serde(flatten)]
@@ -99,37 +100,33 @@ impl Simulate {
         let Replay { evictions, reservations_rejected, .. } = *replay;
         let (faults, admit) = (&replay.faults, replay.audit.as_ref());
         let admit = admit.filter(|_| self.admit.is_given());
-        let report = Report { metrics, coverage, evictions, reservations_rejected, faults, admit };
+        let recorded = Recorded::of(&workload.records, &replay.runs, processors);
+        let report =
+            Report { recorded, metrics, coverage, evictions, reservations_rejected, faults, admit };
         if !self.json {
             for fault in report.faults {
                 report_fault(fault);
             }
         }
-        output::either(self.json, &report, |report| match admit {
-            Some(admit) => format!("{}\n\n{}", render(report, workload), audit::render(admit)),
-            None => render(report, workload).to_string(),
+        output::either(self.json, &report, |report| {
+            let distance =
+                recorded.map(|recorded| figures::distance(&recorded, metrics.jobs, "this replay"));
+            let notes = distance.into_iter().chain(admit.map(|it| audit::render(it).to_string()));
+            Vec::from_iter([render(report, workload)].into_iter().chain(notes)).join("\n\n")
         })?;
         Ok(Status::Success)
     }
 }
 
-fn render(
-    Report { metrics, coverage, evictions, reservations_rejected, .. }: &Report<'_>,
-    workload: &Workload,
-) -> Table {
-    let mut table = Table::new(["", ""]);
-    let mut row = |name: &str, value: String| table.row([name.into(), value]);
-    let wait = |seconds: i64| format!("{} ({seconds} s)", format_seconds(seconds));
+fn render(report: &Report<'_>, workload: &Workload) -> String {
+    let Report { recorded, metrics, coverage, evictions, reservations_rejected, .. } = report;
+    let mut counts = Table::new(["", ""]);
+    let mut row = |name: &str, value: String| counts.row([name.into(), value]);
     row("jobs", format!("{} on {} processors", metrics.jobs, coverage.processors));
     row("rows skipped", coverage.skipped.to_string());
     for reason in workload.reasons() {
         row("", reason);
     }
-    row("mean wait", wait(metrics.mean_wait.round() as i64));
-    row("95th percentile wait", wait(metrics.p95_wait));
-    row("longest wait", wait(metrics.max_wait));
-    row("mean bounded slowdown", format!("{:.2}", metrics.mean_bounded_slowdown));
-    row("utilisation", format!("{:.1}%", metrics.utilisation * 100.0));
     for (name, count) in
         [("evictions", evictions), ("reservations rejected", reservations_rejected)]
     {
@@ -137,8 +134,25 @@ fn render(
             row(name, count.to_string());
         }
     }
-    if let Some(fairness) = metrics.fairness {
-        row("fairness among users", format!("{fairness:.2}"));
+    let headings = if recorded.is_some() { ["", "RECORDED", "REPLAYED"] } else { [""; 3] };
+    let mut figures = Table::new(headings);
+    let before = recorded.map(|recorded| spell(&recorded.metrics)).unwrap_or_default();
+    for ((_, before), (name, after)) in before.into_iter().zip(spell(metrics)) {
+        if !after.is_empty() {
+            figures.row([name.into(), before, after]);
+        }
     }
-    table
+    format!("{counts}\n\n{figures}")
+}
+
+fn spell(metrics: &Metrics) -> [(&'static str, String); 6] {
+    let wait = |seconds: i64| format!("{} ({seconds} s)", format_seconds(seconds));
+    [
+        ("mean wait", wait(metrics.mean_wait.round() as i64)),
+        ("95th percentile wait", wait(metrics.p95_wait)),
+        ("longest wait", wait(metrics.max_wait)),
+        ("mean bounded slowdown", format!("{:.2}", metrics.mean_bounded_slowdown)),
+        ("utilisation", format!("{:.1}%", metrics.utilisation * 100.0)),
+        ("fairness among users", output::or_blank(metrics.fairness.map(|it| format!("{it:.2}")))),
+    ]
 }

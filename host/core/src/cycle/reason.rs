@@ -176,9 +176,10 @@ impl Reason {
             Self::ContainerFull(_) => "container-full",
             Self::Gang(reason) => reason.code(),
             Self::NotALeaf(_) => "not-a-leaf",
-            Self::Quota(Breach { measure: Measure::Level(_) | Measure::Running, .. }) => {
-                "queue-max"
-            }
+            Self::Quota(Breach {
+                measure: Measure::Level(_) | Measure::Running | Measure::Walltime | Measure::Nodes,
+                ..
+            }) => "queue-max",
             Self::Quota(_) => "quota",
             Self::Unreserved(_) => "unreserved",
             Self::Evicting(_) => "evicting",

@@ -38,8 +38,10 @@ impl Peers {
 /// Jobs that no quota can tell apart.
 #[derive(Debug)]
 struct Account {
-    /// One for each rule set.
-    limits: Vec<Option<Limits>>,
+    /// For each rule set, those of the rules that apply.
+    limits: Vec<Vec<Limits>>,
+    /// The most rules that apply in any set, but at least 1.
+    layers: usize,
     /// The tallies that their bookings add to.
     counted_in: SmallVec<[usize; 2]>,
     /// The queues whose limits hold for them.
@@ -81,7 +83,7 @@ impl Counters {
     pub(crate) fn limited(&mut self, entry: &Entry) -> Option<AccountId> {
         let id = self.account(entry);
         let Account { limits, queues, .. } = &self.accounts[id.0];
-        (limits.iter().any(Option::is_some) || !queues.is_empty()).then_some(id)
+        (limits.iter().any(|limits| !limits.is_empty()) || !queues.is_empty()).then_some(id)
     }
 
     /// Whether what one of the jobs holds leaves less room for the other.
@@ -137,8 +139,11 @@ impl Counters {
         latest: Time,
     ) -> Option<Time> {
         loop {
-            let start = self.next_start_by_rules(account, size, from, latest)?;
-            from = self.caps.not_before(&self.accounts[account.0].queues, size, start);
+            let Account { layers, ref queues, .. } = self.accounts[account.0];
+            let by_layer =
+                |from, layer| self.next_start_by_rule(account, layer, size, from, latest);
+            let start = by_layer(from, 0)?;
+            from = self.caps.not_before(queues, size, (1..layers).try_fold(start, by_layer)?);
             if from == start {
                 return Some(start);
             }
@@ -148,9 +153,10 @@ impl Counters {
         }
     }
 
-    fn next_start_by_rules(
+    fn next_start_by_rule(
         &self,
         account: AccountId,
+        layer: usize,
         size: Size,
         from: Time,
         latest: Time,
@@ -158,7 +164,7 @@ impl Counters {
         let (mut start, mut time, mut hopeless) = (from, from, (from, 0));
         while time < (start + size.length).min(FOREVER) {
             let period = self.quotas.period(time);
-            let Some(limits) = self.limits(account, period.rule_set) else {
+            let Some(limits) = self.limits(account, period.rule_set).get(layer) else {
                 time = period.until;
                 continue;
             };
@@ -207,7 +213,7 @@ impl Counters {
         let mut time = window.start;
         while time < window.end {
             let period = self.quotas.period(time);
-            if let Some(limits) = self.limits(account, period.rule_set) {
+            for limits in self.limits(account, period.rule_set) {
                 let alone = limits.exceeded_alone(size);
                 for (excess, until) in self.tallies[limits.tally].excesses(limits, size, time) {
                     if let Some(excess) = alone.or(excess) {
@@ -223,8 +229,8 @@ impl Counters {
         None
     }
 
-    fn limits(&self, account: AccountId, rule_set: usize) -> Option<&Limits> {
-        self.accounts[account.0].limits.get(rule_set)?.as_ref()
+    fn limits(&self, account: AccountId, rule_set: usize) -> &[Limits] {
+        self.accounts[account.0].limits.get(rule_set).map_or(&[], Vec::as_slice)
     }
 
     fn account(&mut self, entry: &Entry) -> AccountId {
@@ -243,17 +249,22 @@ impl Counters {
             (Arc::clone(&self.quotas), &*entry.job.attributes, entry.role());
         let is_exempt = attributes.types.contains_key(types::NO_QUOTAS);
         let limits = quotas.rule_sets.iter().map(|set| {
-            let rule = set.rule_for(attributes).filter(|_| !is_exempt)?;
-            let tally = self.tally(Peers::of(rule, attributes, role.is_besteffort));
-            Some(Limits::new(set.label(rule), rule, &self.levels, tally))
+            let rules = set.rules_for(attributes).into_iter().filter(|_| !is_exempt);
+            Vec::from_iter(rules.map(|rule| {
+                let tally = self.tally(Peers::of(rule, attributes, role.is_besteffort));
+                Limits::new(set.label(rule), rule, &self.levels, tally)
+            }))
         });
-        let limits = limits.collect();
+        let limits = Vec::from_iter(limits);
+        let layers = limits.iter().map(Vec::len).fold(1, usize::max);
 
         // A container is checked like any job, but then its inner jobs are what counts.
-        let values = Trait::ALL.map(|by| (by, by.of(attributes)));
-        let rules = quotas.rule_sets.iter().flat_map(|set| &set.rules).filter(|rule| {
-            role.container.is_none() && values.iter().all(|(by, values)| rule.covers(*by, values))
-        });
+        let values = Trait::ALL.map(|by| by.of(attributes));
+        let rules = quotas
+            .rule_sets
+            .iter()
+            .flat_map(|set| &set.rules)
+            .filter(|rule| role.container.is_none() && rule.speaks_of(&values));
         let seen_by = [(!role.is_besteffort).then_some(false), self.has_besteffort.then_some(true)];
         let mut counted_in = SmallVec::<[usize; 2]>::new();
         for rule in rules {
@@ -263,7 +274,7 @@ impl Counters {
         }
         counted_in.sort_unstable();
         counted_in.dedup();
-        Account { limits, counted_in, queues: self.caps.over(entry) }
+        Account { limits, layers, counted_in, queues: self.caps.over(entry) }
     }
 
     fn tally(&mut self, peers: Peers) -> usize {

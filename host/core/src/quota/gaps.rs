@@ -23,7 +23,7 @@ pub struct Gap {
 impl RuleSet {
     /// The first few kinds of job that are left with no limit by accident.
     pub fn gaps(&self) -> Vec<Gap> {
-        let (all, mut gaps) = (self.rules.iter().collect::<Vec<_>>(), Vec::new());
+        let (all, mut gaps) = (self.rivals(), Vec::new());
         explore(&all, &all, &mut Vec::new(), &mut gaps);
         gaps
     }

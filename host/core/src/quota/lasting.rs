@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Breach, Measure, Quotas, RuleSet};
+use super::{Breach, Measure, Quotas, Rule, RuleSet};
 use crate::{FOREVER, JobAttributes, Time, types};
 
 const YEAR: Time = 366 * 86_400;
@@ -83,7 +83,10 @@ impl Quotas {
 
 impl RuleSet {
     fn breach_alone(&self, attributes: &JobAttributes, load: &Load<'_>) -> Option<Breach> {
-        let rule = self.rule_for(attributes)?;
+        self.rules_for(attributes).into_iter().find_map(|rule| self.breach_of(rule, load))
+    }
+
+    fn breach_of(&self, rule: &Rule, load: &Load<'_>) -> Option<Breach> {
         let limits = [
             (Measure::Units, rule.max_units, load.units),
             (Measure::Jobs, rule.max_jobs, load.jobs),

@@ -86,6 +86,8 @@ pub struct Rule {
     pub project: Selector,
     pub r#type: Selector,
     pub user: Selector,
+    /// Whether it holds for all the jobs that it speaks of, whatever other rules apply to them.
+    pub stacks: bool,
     /// The units that they hold, shared ones once for each job.
     pub max_units: Option<u64>,
     /// The same for the units of each of these leaf levels.
@@ -109,6 +111,10 @@ impl Rule {
             Selector::Named(name) => values.contains(&name.as_str()),
         }
     }
+
+    fn speaks_of(&self, values: &[Vec<&str>; 4]) -> bool {
+        Trait::ALL.iter().zip(values).all(|(&by, values)| self.covers(by, values))
+    }
 }
 
 /// The selectors as OAR writes them: `queue,project,type,user`.
@@ -118,7 +124,7 @@ impl fmt::Display for Rule {
     }
 }
 
-/// The rules that are in force together. At most one of them applies to a job.
+/// The rules that are in force together. Of those that do not stack, at most one applies to a job.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RuleSet {
     /// What a calendar calls it; empty without one.
@@ -128,13 +134,18 @@ pub struct RuleSet {
 }
 
 impl RuleSet {
-    /// The rule that applies to a job, if any does.
-    pub fn rule_for(&self, attributes: &JobAttributes) -> Option<&Rule> {
-        let all = self.rules.iter().collect();
-        Trait::ALL
-            .into_iter()
-            .fold(all, |rules: Vec<_>, by| narrow(&rules, by, &by.of(attributes)))
-            .pop()
+    /// The rules that apply to a job.
+    pub fn rules_for(&self, attributes: &JobAttributes) -> Vec<&Rule> {
+        let values = Trait::ALL.map(|by| by.of(attributes));
+        let steps = Trait::ALL.into_iter().zip(&values);
+        let closest = steps.fold(self.rivals(), |rules, (by, values)| narrow(&rules, by, values));
+        let stacked = self.rules.iter().filter(|rule| rule.stacks && rule.speaks_of(&values));
+        closest.last().copied().into_iter().chain(stacked).collect()
+    }
+
+    /// Those that replace one another.
+    fn rivals(&self) -> Vec<&Rule> {
+        self.rules.iter().filter(|rule| !rule.stacks).collect()
     }
 
     /// What a message calls one of its rules.
@@ -225,6 +236,10 @@ pub enum Measure {
     Level(Arc<str>),
     /// A queue's `max_running`.
     Running,
+    /// A queue's `max_walltime`.
+    Walltime,
+    /// A queue's `max_nodes`.
+    Nodes,
 }
 
 /// A limit that a job would exceed.
@@ -249,6 +264,8 @@ impl fmt::Display for Breach {
             Measure::Jobs => write!(f, "max_jobs = {limit} of the quota {rule}"),
             Measure::UnitSeconds => write!(f, "max_unit_seconds = {limit} of the quota {rule}"),
             Measure::Level(level) => write!(f, "max.{level} = {limit} of the queue `{rule}`"),
+            Measure::Walltime => write!(f, "max_walltime = {limit} s of the queue `{rule}`"),
+            Measure::Nodes => write!(f, "max_nodes = {limit} of the queue `{rule}`"),
             Measure::Running => write!(f, "max_running = {limit} of the queue `{rule}`"),
         }
     }

@@ -88,11 +88,11 @@ impl State {
             Ok(demand) => demand,
             Err(misfit) => return Some(Reason::NeverFits(misfit)),
         };
-        let queue = &job.attributes.queue;
-        if let Some(reason) = tree.obstacle(queue, &self.cluster, &demand.idle_match) {
+        let (queue, walltime) = (&job.attributes.queue, job.walltime(alternative));
+        if let Some(reason) = tree.refusal(queue, &self.cluster, &demand.idle_match, walltime) {
             return Some(reason);
         }
-        let length = Time::from(job.walltime(alternative)) + Time::from(self.guard);
+        let length = Time::from(walltime) + Time::from(self.guard);
         let load = Load::of_job(self.fewest_by_level(&demand), length);
         let from = job.attributes.start_at.map_or(now, |date| date.max(now));
         self.quotas.lasting_breach(&job.attributes, &load, from).map(Reason::Quota)

@@ -9,7 +9,9 @@ pub use build::TreeError;
 
 use crate::matching::Demand;
 use crate::state::entry::Entry;
-use crate::{Breach, Cluster, JobState, Measure, Policies, Reason, State, Symbol, UnitSet};
+use crate::{
+    Breach, Cluster, JobState, Measure, Policies, Reason, Seconds, State, Symbol, UnitSet,
+};
 
 /// How many levels the queues of one tree may name.
 pub(crate) const LEVELS_MAX: usize = 8;
@@ -43,6 +45,10 @@ pub struct QueueRules {
     pub max: BTreeMap<String, u64>,
     /// How many jobs may run in it, the tasks of one counting once.
     pub max_running: Option<u32>,
+    /// The longest walltime of a job that is submitted to it.
+    pub max_walltime: Option<Seconds>,
+    /// The most nodes that such a job may need.
+    pub max_nodes: Option<u32>,
     /// Whether what is in it should be sorted by share and not by age. By default only queues are.
     pub is_fair: Option<bool>,
     /// Added to the priority of its jobs, as seen from outside it.
@@ -105,8 +111,33 @@ impl QueueTree {
         self.find(queue).is_some_and(|branch| branch.terms.is_fair.unwrap_or(!branch.is_leaf))
     }
 
+    /// The longest walltime that a job of this queue may have.
+    pub fn max_walltime(&self, queue: &str) -> Option<Seconds> {
+        self.path(queue).iter().filter_map(|&id| self[id].terms.max_walltime).min()
+    }
+
+    /// Why this queue does not take a job that needs these units for so long.
+    pub fn refusal(
+        &self,
+        queue: &str,
+        cluster: &Cluster,
+        units: &UnitSet,
+        walltime: Seconds,
+    ) -> Option<Reason> {
+        let breach = self.path(queue).iter().find_map(|&id| {
+            let Branch { name, terms, .. } = &self[id];
+            let too_long = terms.max_walltime.filter(|&most| walltime > most);
+            let too_wide =
+                terms.max_nodes.filter(|&most| cluster.nodes_of(units).len() > most as usize);
+            let (measure, limit) = (too_long.map(|most| (Measure::Walltime, most)))
+                .or(too_wide.map(|most| (Measure::Nodes, most)))?;
+            Some(Breach { rule: Arc::clone(name), measure, limit: limit.into(), is_alone: true })
+        });
+        self.obstacle(queue, cluster, units).or(breach.map(Reason::Quota))
+    }
+
     /// Why a job that needs these units could never start in this queue.
-    pub fn obstacle(&self, queue: &str, cluster: &Cluster, units: &UnitSet) -> Option<Reason> {
+    fn obstacle(&self, queue: &str, cluster: &Cluster, units: &UnitSet) -> Option<Reason> {
         if !self.is_leaf(queue) {
             return Some(Reason::NotALeaf(queue.into()));
         }

@@ -23,7 +23,10 @@ pub use ranking::{OrderReport, Ranking};
 use slotwise_controller::Admitted;
 use slotwise_core::{Seconds, Time};
 use slotwise_formats::engine::Engine;
-pub use slurm::{OrderError, Undone, UnevenRequest, confine_request, fit_request, undo_order};
+pub use slurm::{
+    Import, ImportError, OrderError, Purpose, SlurmSite, Undone, UnevenRequest, confine_request,
+    fit_request, undo_order,
+};
 pub use snapshot::{
     Amounts, ClusterSnapshot, ExternalJob, FoundRun, Load, Node, NodeReport, Part, add,
 };

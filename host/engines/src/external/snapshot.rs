@@ -9,6 +9,7 @@ use slotwise_formats::cluster::PropertyTable;
 use slotwise_formats::gang::GangEntry;
 use slotwise_formats::job::AlternativeEntry;
 use slotwise_formats::tasks::TaskGroupEntry;
+use slotwise_formats::types::Types;
 
 use super::mirror::Mirror;
 use crate::Owner;
@@ -73,6 +74,7 @@ pub struct ExternalJob {
     pub queue: String,
     pub priority: i32,
     pub labels: BTreeMap<String, String>,
+    pub types: Types,
     pub submitted: Time,
     pub request: String,
     pub walltime: Seconds,

@@ -210,6 +210,21 @@ pub fn read_plain(path: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&read_bytes(path, SMALL_BYTES_MAX)?).into_owned())
 }
 
+/// As [`read_plain`], for a file as large as a configuration may be.
+pub fn read_long_plain(path: &Path) -> io::Result<String> {
+    Ok(String::from_utf8_lossy(&read_bytes(path, BYTES_MAX)?).into_owned())
+}
+
+/// A key of TOML, in quotes if it needs them.
+pub fn toml_key(name: &str) -> String {
+    toml_edit::Key::new(name).to_string()
+}
+
+/// A value as it stands after `=` in TOML. There is no such form of a null, or of a number from 2⁶³.
+pub fn to_toml(value: &impl serde::Serialize) -> Result<String, toml_edit::ser::Error> {
+    Ok(value.serialize(toml_edit::ser::ValueSerializer::new())?.to_string())
+}
+
 pub(crate) fn read_text(path: &Path, bytes_max: u64) -> Result<String, Error> {
     let bytes = read_bytes(path, bytes_max)
         .map_err(|error| Error::new(path, format_args!("cannot be read: {error}")))?;

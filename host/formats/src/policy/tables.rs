@@ -157,6 +157,12 @@ pub struct QueueTable {
     /// How many jobs may run in it.
     #[serde(skip_serializing_if = "is_default")]
     pub max_running: Option<u32>,
+    /// The longest walltime of one job.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_walltime: Option<Length>,
+    /// The most nodes of one job.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_nodes: Option<u32>,
     /// For `order` policies to go by.
     #[serde(skip_serializing_if = "is_default")]
     pub sort: Option<Sort>,

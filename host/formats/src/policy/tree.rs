@@ -14,6 +14,8 @@ impl From<&QueueTable> for QueueRules {
             guaranteed: table.guaranteed.clone(),
             max: table.max.clone(),
             max_running: table.max_running,
+            max_walltime: table.max_walltime.map(|length| length.0),
+            max_nodes: table.max_nodes,
             is_fair: table.sort.map(|sort| sort == Sort::Fair),
             priority_offset: table.priority_offset,
             has_priority_fence: table.priority_fence,

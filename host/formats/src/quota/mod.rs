@@ -42,6 +42,8 @@ pub struct RuleEntry {
     pub max_jobs: Option<u64>,
     #[serde(skip_serializing_if = "is_default")]
     pub max_unit_seconds: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub stacks: bool,
 }
 
 impl From<&RuleEntry> for Rule {
@@ -49,9 +51,9 @@ impl From<&RuleEntry> for Rule {
         let [queue, project, r#type, user] =
             [&entry.queue, &entry.project, &entry.r#type, &entry.user]
                 .map(|text| text.as_deref().map_or(Selector::Together, Selector::from));
-        let RuleEntry { max_units, max_jobs, max_unit_seconds, .. } = *entry;
+        let RuleEntry { max_units, max_jobs, max_unit_seconds, stacks, .. } = *entry;
         let max = entry.max.clone();
-        Self { queue, project, r#type, user, max_units, max, max_jobs, max_unit_seconds }
+        Self { queue, project, r#type, user, stacks, max_units, max, max_jobs, max_unit_seconds }
     }
 }
 

@@ -102,8 +102,8 @@ impl Rulebook {
             warnings.push(format!("the rule set `{name}` is never in force; no period names it"));
         }
         let mut seen = BTreeSet::new();
-        let repeated =
-            self.listed.iter().map(Rule::to_string).filter(|it| !seen.insert(it.clone()));
+        let rivals = self.listed.iter().filter(|rule| !rule.stacks);
+        let repeated = rivals.map(Rule::to_string).filter(|it| !seen.insert(it.clone()));
         warnings.extend(BTreeSet::from_iter(repeated).into_iter().map(|rule| {
             format!("only the last quota {rule} counts; put all its limits in one entry")
         }));

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use slotwise_core::Frame;
+use slotwise_core::{Frame, Job};
 
 use super::layout::check_name;
 use crate::job::JobName;
@@ -32,6 +32,14 @@ pub struct BadJobRef(String);
 impl From<u64> for JobRef {
     fn from(id: u64) -> Self {
         Self { id, group: None, task: None }
+    }
+}
+
+impl From<&Job> for JobRef {
+    fn from(job: &Job) -> Self {
+        let group = job.attributes.group.as_deref();
+        let name = group.map(|group| group.name.clone()).filter(|name| !name.is_empty());
+        Self { id: job.whole().0, group: name, task: group.map(|group| group.number(job.id)) }
     }
 }
 

@@ -150,7 +150,9 @@ fn row(job: JobEntry, runtime: f64, jobs: &mut Collector) -> Result<Row, Skip> {
         size: Size::of_processors(job.res as i64),
         limit: job.walltime.map_or(0, whole),
         runtime: whole(runtime),
-        attributes: jobs.attributes([&job.profile.0, user, "", ""]),
+        wait: -1,
+        needs: None,
+        attributes: jobs.attributes([&job.profile.0, user, "", "", ""]),
         id: job.id.0,
     })
 }
@@ -256,7 +258,7 @@ mod tests {
         .unwrap();
         let jobs = workload.records.iter().map(|r| (&*r.id, r.submitted, r.runtime, r.walltime));
         assert_eq!(Vec::from_iter(jobs), [("1", 1, 1, 1), ("w!2", 3, 10, 10), ("3", 3, 41, 41)]);
-        assert_eq!((workload.hardware, workload.unlimited), (Hardware::Processors(4), 2));
+        assert_eq!((workload.unlimited(), workload.hardware), (2, Hardware::Processors(4)));
     }
 
     #[test]

@@ -7,6 +7,7 @@ use slotwise_core::{DEFAULT_QUEUE, JobAttributes};
 
 use super::error::TraceError;
 use crate::skip::Skip;
+use crate::types::qos_type;
 use crate::workload::{Row, Workload};
 
 /// Why a log is being read.
@@ -44,9 +45,9 @@ impl Collector {
         Ok(())
     }
 
-    /// The attributes that all jobs with this name, user, project and queue share.
-    pub(super) fn attributes(&mut self, names: [&str; 4]) -> Arc<JobAttributes> {
-        let names = if self.pass == Pass::Check { [""; 4] } else { names };
+    /// The attributes that all jobs with this name, user, project, queue and QOS share.
+    pub(super) fn attributes(&mut self, names: [&str; 5]) -> Arc<JobAttributes> {
+        let names = if self.pass == Pass::Check { [""; 5] } else { names };
         self.key.clear();
         for name in names {
             self.key.extend(name.as_bytes());
@@ -55,10 +56,17 @@ impl Collector {
         if let Some(known) = self.known_attributes.get(self.key.as_slice()) {
             return Arc::clone(known);
         }
-        let [name, user, project, queue] = names.map(String::from);
+        let [name, user, project, queue, qos] = names.map(String::from);
         let queue = if queue.is_empty() { DEFAULT_QUEUE.into() } else { queue };
-        let attributes =
-            Arc::new(JobAttributes { name, user, project, queue, ..JobAttributes::default() });
+        let types = qos_type(&qos).map(|name| (name, String::new())).into_iter().collect();
+        let attributes = Arc::new(JobAttributes {
+            name,
+            user,
+            project,
+            queue,
+            types,
+            ..JobAttributes::default()
+        });
         self.known_attributes.insert(self.key.as_slice().into(), Arc::clone(&attributes));
         attributes
     }

@@ -117,6 +117,8 @@ impl History {
             limit: walltime.into(),
             // A job that began and ended within one second did run.
             runtime: ended.saturating_sub(started).max(1),
+            wait: started.saturating_sub(entry.submitted).max(0),
+            needs: None,
             attributes: Arc::new(attributes),
         })
     }

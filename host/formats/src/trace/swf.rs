@@ -21,6 +21,7 @@ const PARTIAL: [f64; 3] = [CONTINUED, 3.0, 4.0];
 struct Fields {
     id: i64,
     submitted: f64,
+    wait: f64,
     runtime: f64,
     processors: f64,
     limit: f64,
@@ -160,7 +161,7 @@ impl Fields {
         let [
             id,
             submitted,
-            _,
+            wait,
             runtime,
             allocated,
             _,
@@ -177,7 +178,7 @@ impl Fields {
         ] = fields;
         let processors = if asked > 0.0 { asked } else { allocated };
         let owner = [user, group, queue].map(|number| number as i64);
-        Ok(Self { id: id as i64, submitted, runtime, processors, limit, status, owner })
+        Ok(Self { id: id as i64, submitted, wait, runtime, processors, limit, status, owner })
     }
 
     fn row(&self, jobs: &mut Collector) -> Row {
@@ -190,7 +191,9 @@ impl Fields {
             size: Size::of_processors(whole(self.processors)),
             limit: whole(self.limit),
             runtime: whole(self.runtime),
-            attributes: jobs.attributes(["", user, project, queue]),
+            wait: whole(self.wait),
+            needs: None,
+            attributes: jobs.attributes(["", user, project, queue, ""]),
         }
     }
 }

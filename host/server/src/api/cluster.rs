@@ -12,8 +12,8 @@ use slotwise_formats::syntax::Instant;
 use slotwise_formats::text::excerpt;
 
 use super::access::Admin;
+use super::outages::{NodeStates, REMOVED, lasting};
 use super::{App, Body, Given, blocking};
-use crate::active::Active;
 use crate::message::{Message, Snapshot};
 use crate::problem::{Problem, Result};
 use crate::reply::ask;
@@ -25,16 +25,10 @@ use crate::wire::{Drain, NodeView};
 #[utoipa::path(get, path = "/v1/nodes", operation_id = "list_nodes",
     responses((status = 200, description = "The nodes", body = Vec<NodeView>)))]
 pub(super) async fn nodes(State(shared): App) -> Result<Response> {
-    let (active, statuses) = {
-        let status = shared.status();
-        (std::sync::Arc::clone(&status.active), status.nodes.clone())
-    };
-    let (now, pauses) = (shared.now(), std::sync::Arc::clone(&shared.status().node_pauses));
+    let (states, now) = (NodeStates::of(&shared), shared.now());
     let nodes = move |store: &Store| {
-        let (cluster, mut drains) = (&active.cluster, store.drains()?);
-        for (node, pause) in &*pauses {
-            drains.entry(node.clone()).or_default().push(pause.into());
-        }
+        let (cluster, mut drains) = (&states.active.cluster, states.drains(store)?);
+        let configured = states.configured();
         let (mut jobs, mut spans) = (BTreeMap::<NodeId, Vec<u64>>::new(), Vec::new());
         for running in store.running()? {
             let units = running.units.intersection(&cluster.units().into());
@@ -43,6 +37,7 @@ pub(super) async fn nodes(State(shared): App) -> Result<Response> {
             }
             spans.extend_from_slice(units.spans());
         }
+        let references = store.references(jobs.values().flatten().copied())?;
         let held: UnitSet = spans.into_iter().collect();
         let counts = |units: &UnitSet| {
             cluster.amounts(units).into_iter().map(|(level, count)| (level.into(), count)).collect()
@@ -51,22 +46,18 @@ pub(super) async fn nodes(State(shared): App) -> Result<Response> {
             let (name, units) = (cluster.node_name(node), UnitSet::from(cluster.node_units(node)));
             let (jobs, mut outages) =
                 (jobs.remove(&node).unwrap_or_default(), drains.remove(name).unwrap_or_default());
-            outages.extend(configured(&active, &units, true));
-            let NodeStatus { down, foreign } = match statuses.as_ref().map(|it| it.get(name)) {
-                Some(None) if jobs.is_empty() => return None,
-                Some(None) => {
-                    NodeStatus { down: Some("it has been removed".into()), ..Default::default() }
-                }
-                status => status.flatten().cloned().unwrap_or_default(),
+            outages.extend(covering(&configured, &units, true));
+            let NodeStatus { down, foreign } = match states.status(node) {
+                None if jobs.is_empty() => return None,
+                None => NodeStatus { down: Some(REMOVED.into()), ..Default::default() },
+                Some(status) => status,
             };
             let is_down = down.is_some();
-            if let Some(reason) = down {
-                outages.insert(0, store::Drain { reason, from: None, until: None });
-            }
+            outages.splice(..0, down.map(lasting));
             let current =
                 outages.iter().find(|outage| outage.window().overlaps(Window::lasting(now, 1)));
             let reason = current.map(|outage| outage.reason.clone());
-            outages.extend(configured(&active, &units, false));
+            outages.extend(covering(&configured, &units, false));
             outages.retain(|outage| now < outage.window().end);
             outages.sort_by_key(|outage| outage.from);
             let state = [["busy", "idle"], ["draining", "drained"]][usize::from(reason.is_some())]
@@ -79,6 +70,7 @@ pub(super) async fn nodes(State(shared): App) -> Result<Response> {
                 units: units.to_string(),
                 total,
                 used,
+                job_names: jobs.iter().map(|&job| references.of(job)).collect(),
                 jobs,
                 reason,
                 outages: outages.into_iter().map(Drain::from).collect(),
@@ -89,30 +81,17 @@ pub(super) async fn nodes(State(shared): App) -> Result<Response> {
     shared.answer(nodes).await
 }
 
-/// The configured outages that have all of these units, or else only some.
-fn configured(
-    active: &Active,
+/// The outages that have all of these units, or else only some.
+fn covering(
+    outages: &[(store::Drain, UnitSet)],
     units: &UnitSet,
     has_all: bool,
 ) -> impl Iterator<Item = store::Drain> {
-    let entries = active.unavailable.iter().zip(&active.outages);
-    let entries = entries.map(|(entry, outage)| (entry, outage.units.intersection(units)));
-    let entries = entries.map(|(entry, out)| (&*entry.reason, entry.from, entry.until, out));
-    let down = (
-        "down in the cluster's description",
-        None,
-        None,
-        active.cluster.down().intersection(units),
-    );
-    entries.chain([down]).filter(move |(.., out)| !out.is_empty() && (out == units) == has_all).map(
-        move |(reason, from, until, out)| {
+    let outages = outages.iter().map(|(drain, out)| (drain, out.intersection(units)));
+    outages.filter(move |(_, out)| !out.is_empty() && (out == units) == has_all).map(
+        move |(drain, out)| {
             let part = if has_all { String::new() } else { format!("units {out}: ") };
-            let reason = if reason.is_empty() { "configured as unavailable" } else { reason };
-            store::Drain {
-                reason: part + reason,
-                from: from.map(|from| from.0),
-                until: until.map(|until| until.0),
-            }
+            store::Drain { reason: part + &drain.reason, ..*drain }
         },
     )
 }

@@ -71,7 +71,7 @@ impl From<GroupProgress> for GroupView {
 impl From<StretchState> for Phase {
     fn from(state: StretchState) -> Self {
         match state {
-            StretchState::Ended => Self::Ended,
+            StretchState::Ended(_) => Self::Ended,
             StretchState::Running => Self::Running,
             StretchState::Reserved => Self::Reserved,
         }

@@ -20,11 +20,15 @@ const FILES: &[(&str, &str)] = web!(
     "dashboard/gantt.js",
     "dashboard/index.html",
     "dashboard/job.js",
+    "dashboard/kept.js",
     "dashboard/main.js",
     "dashboard/nodes.js",
+    "dashboard/output.js",
+    "dashboard/pager.js",
     "dashboard/policies.js",
     "dashboard/queue.js",
     "dashboard/table.js",
+    "dashboard/terminal.js",
     "dashboard/usage.js"
 );
 

@@ -1,11 +1,14 @@
 //! A stored job together with what the last forecast says of it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Path, State};
 use axum::response::Response;
-use slotwise_core::{Booking, EvictedBy, Hook, JobId, PendingAction, Reason, Window};
+use slotwise_core::{
+    Booking, Cluster, EvictedBy, Hook, JobId, PendingAction, Ranking, Reason, Window,
+};
 use slotwise_engines::now;
 use slotwise_formats::flux::ResourceSet;
 use slotwise_formats::job::AfterEntry;
@@ -205,20 +208,9 @@ pub(super) async fn explain(
         let (cycle, booking) = (&forecast.cycle, booking(&row, &forecast));
         let ranking =
             mention(&row, &forecast).rank.map(|(group, index)| (&cycle.rankings[group], index));
-        let mut decided_by = std::collections::BTreeMap::<String, String>::new();
-        if let Some((ranking, _)) = ranking {
-            for (hook, policy) in &ranking.deciders {
-                decided_by
-                    .entry(hook.name().into())
-                    .and_modify(|blend| *blend += &format!(" + {policy}"))
-                    .or_insert_with(|| policy.to_string());
-            }
-        }
         let status = elastic::status(&row, &forecast);
         let sharer = status.and_then(|status| status.policy.as_deref());
-        if let Some(policy) = sharer {
-            decided_by.insert(Hook::Share.name().into(), policy.into());
-        }
+        let decided_by = deciders(ranking.map(|(ranking, _)| ranking), sharer);
         let is_about = |job| {
             status.is_some_and(|status| status.job == job)
                 || row.state == "waiting"
@@ -227,6 +219,8 @@ pub(super) async fn explain(
         let remarks = cycle.notes.remarks.iter().filter(|(job, _)| is_about(*job));
         let mut remarks = Vec::from_iter(remarks.map(|(_, remark)| remark.clone()));
         add_offences(&app, &row, &mut remarks);
+        let waits_for = waits_for(store, &row, &forecast)?;
+        let references = store.references(waits_for.clone())?;
         Ok(Json(Explanation {
             code: reason(&row, &forecast)
                 .map(Reason::code)
@@ -241,7 +235,9 @@ pub(super) async fn explain(
             generation: (!decided_by.is_empty()).then_some(forecast.generation),
             share: status.map(|it| elastic::view(store, &row, it)).transpose()?,
             decided_by,
-            waits_for: waits_for(store, &row, &forecast)?,
+            waits_for_names: waits_for.iter().map(|&job| references.of(job)).collect(),
+            waits_for,
+            nodes: node_names(&row, booking, &app.active().cluster),
             predicted_units: booking.map(|booking| booking.units.to_string()),
             remarks,
             amendments: row.submission.amendments.clone(),
@@ -250,6 +246,27 @@ pub(super) async fn explain(
         }))
     };
     shared.answer(explain).await
+}
+
+/// By hook.
+fn deciders(ranking: Option<&Ranking>, sharer: Option<&str>) -> BTreeMap<String, String> {
+    let mut deciders = BTreeMap::<String, String>::new();
+    for (hook, policy) in ranking.iter().flat_map(|ranking| &ranking.deciders) {
+        deciders
+            .entry(hook.name().into())
+            .and_modify(|blend| *blend += &format!(" + {policy}"))
+            .or_insert_with(|| policy.to_string());
+    }
+    deciders.extend(sharer.map(|policy| (Hook::Share.name().into(), policy.into())));
+    deciders
+}
+
+fn node_names(row: &JobRow, booking: Option<&Booking>, cluster: &Cluster) -> Vec<String> {
+    let held = row.units.as_deref().and_then(|units| parse_units(units).ok());
+    let units = held.or_else(|| Some(booking?.units.clone())).unwrap_or_default();
+    // The cluster may have shrunk since the job started.
+    let nodes = cluster.nodes_of(&units.intersection(&cluster.units().into()));
+    nodes.into_iter().map(|node| cluster.node_name(node).into()).collect()
 }
 
 /// A job that breaks a policy may start, or end, before any forecast has seen it.

@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use nix::libc::{O_NOCTTY, O_NOFOLLOW, O_NONBLOCK};
 use nix::unistd::geteuid;
 use serde::Deserialize;
-use slotwise_core::{JobId, Outcome};
+use slotwise_core::{Cluster, JobId, Outcome, Time};
 use slotwise_formats::engine::Mode;
 use slotwise_formats::spec::SpecError;
 use slotwise_formats::tasks::{GROUPS_MAX, LayoutError};
@@ -25,7 +25,7 @@ use crate::message::{Intake, Message};
 use crate::problem::{Kind, Problem, Result};
 use crate::reply::ask;
 use crate::shared::Shared;
-use crate::store::{Ids, JobFilter, JobRow, Store};
+use crate::store::{Ids, JobFilter, JobRow, Search, Store};
 use crate::wire::stand_ins::Binary;
 use crate::wire::{
     Acted, Action, IDEMPOTENCY_KEY, JOB_ENDED, JobPage, JobQuery, JobRef, Shrink, Shrunk,
@@ -121,9 +121,10 @@ pub(super) async fn list(
     }
     let (limit, forecast) =
         (query.limit.unwrap_or(PAGE_DEFAULT).clamp(1, PAGE_MAX), shared.current_forecast().await);
+    let (active, now) = (shared.active(), shared.now());
     let page = move |store: &Store| {
         let (mut rows, mut bytes, mut is_full) = (Vec::new(), 0, false);
-        store.offer(&filter(store, &query)?, |row| {
+        store.offer(filter(store, &query, &active.cluster, now)?, |row| {
             // The tasks of an array share one command here, but each has its own copy in the answer.
             bytes += shown_bytes(&row);
             if bytes <= PAGE_BYTES_MAX || rows.is_empty() {
@@ -146,7 +147,12 @@ fn shown_bytes(row: &JobRow) -> usize {
     row.submission.spec.shown_bytes() + after.sum::<usize>()
 }
 
-fn filter<'a>(store: &Store, query: &'a JobQuery) -> Result<JobFilter<'a>> {
+fn filter<'a>(
+    store: &Store,
+    query: &'a JobQuery,
+    cluster: &Cluster,
+    now: Time,
+) -> Result<JobFilter<'a>> {
     let ids = match &query.job {
         Some(job) => store.resolve(job)?.0,
         None => 0..=u64::MAX,
@@ -154,10 +160,11 @@ fn filter<'a>(store: &Store, query: &'a JobQuery) -> Result<JobFilter<'a>> {
     Ok(JobFilter {
         ids: query.after.saturating_add(1).max(*ids.start())..=*ids.end(),
         is_live_only: !query.all && query.job.is_none() && query.state.is_none(),
+        ended_since: query.ended_within.map(|seconds| now - Time::from(seconds)),
         user: query.user.as_deref(),
         queue: query.queue.as_deref(),
         state: query.state.as_deref(),
-        search: query.search.as_deref(),
+        search: query.search.as_deref().map(|text| Search::new(text, cluster)),
     })
 }
 

@@ -13,6 +13,7 @@ mod facts;
 mod jobs;
 mod notes;
 mod openapi;
+mod outages;
 mod policy;
 mod prune;
 mod scripts;

@@ -5,13 +5,14 @@ use std::collections::HashSet;
 use axum::Json;
 use axum::extract::{Query, State};
 use axum::response::Response;
-use slotwise_core::{Cluster, JobId, Time, UnitSet, Window};
+use slotwise_core::{Cluster, JobId, Outcome, Time, UnitSet, Window};
 
+use super::outages::NodeStates;
 use super::{App, Given};
 use crate::forecast::Forecast;
 use crate::problem::{Problem, Result};
-use crate::store::{Store, Stretch, StretchState};
-use crate::wire::{Bar, Phase, Timeline, TimelineQuery};
+use crate::store::{Drain, Store, Stretch, StretchState};
+use crate::wire::{Band, Bar, Phase, Timeline, TimelineQuery};
 
 const BARS_MAX: usize = 200_000;
 const NODES_NAMED: usize = 16;
@@ -28,10 +29,11 @@ pub(super) async fn timeline(
     if window.is_empty() {
         return Err(Problem::bad("`until` must be after `from`"));
     }
-    let (forecast, active, now) = (shared.current_forecast().await, shared.active(), shared.now());
+    let (forecast, states, now) =
+        (shared.current_forecast().await, NodeStates::of(&shared), shared.now());
     let counters = shared.status().counters.clone();
     let draw = move |store: &Store| {
-        let cluster = &active.cluster;
+        let cluster = &states.active.cluster;
         let counts = cluster.amounts(&cluster.units().into());
         let preferred = [level.as_deref(), Some("core"), Some("millicore")];
         let chosen = preferred.into_iter().find_map(|level| counts.get_key_value(level?));
@@ -49,6 +51,9 @@ pub(super) async fn timeline(
             levels: counts.keys().map(|&level| level.into()).collect(),
             capacity,
             nodes: named_nodes(cluster, &row),
+            names: store.references(bars.iter().map(|bar| bar.0))?.into_tasks(),
+            outcomes: stretches.iter().filter_map(unsuccessful).collect(),
+            outages: bands(&states.outages(store)?, window, &row),
             bars,
             complete,
         }))
@@ -63,7 +68,7 @@ fn bars(
     shown: Window,
     row: &impl Fn(u32) -> u64,
 ) -> Vec<Bar> {
-    let live = stretches.iter().filter(|it| it.state != StretchState::Ended);
+    let live = stretches.iter().filter(|it| !matches!(it.state, StretchState::Ended(_)));
     // A forecast may be older than a job's start.
     let booked: HashSet<JobId> = live.map(|it| it.job).collect();
     let planned =
@@ -76,16 +81,38 @@ fn bars(
         .map(|it| (it.job, Phase::from(it.state), it.window, &it.units))
         .chain(planned);
     let of_job = |(job, phase, window, units): (JobId, Phase, Window, &UnitSet)| {
-        let rows = units.spans().iter().map(|span| (row(span.start), row(span.end)));
-        let rows = rows.filter(|(low, high)| low < high);
         Vec::from_iter(
-            rows.map(|(low, high)| Bar(job.0, phase, window.start, window.end, low, high)),
+            rows(units, row)
+                .map(|(low, high)| Bar(job.0, phase, window.start, window.end, low, high)),
         )
     };
     all.filter(|(_, _, window, _)| window.overlaps(shown))
         .flat_map(of_job)
         .take(BARS_MAX + 1)
         .collect()
+}
+
+fn rows(units: &UnitSet, row: &impl Fn(u32) -> u64) -> impl Iterator<Item = (u64, u64)> {
+    units
+        .spans()
+        .iter()
+        .map(|span| (row(span.start), row(span.end)))
+        .filter(|(low, high)| low < high)
+}
+
+fn unsuccessful(stretch: &Stretch) -> Option<(u64, &'static str)> {
+    let StretchState::Ended(Some(outcome)) = stretch.state else { return None };
+    (outcome != Outcome::Succeeded).then(|| (stretch.job.0, outcome.name()))
+}
+
+fn bands(outages: &[(Drain, UnitSet)], shown: Window, row: &impl Fn(u32) -> u64) -> Vec<Band> {
+    let mut bands = Vec::new();
+    for (drain, units) in outages.iter().filter(|(drain, _)| drain.window().overlaps(shown)) {
+        let (from, until) = (drain.from, drain.until);
+        let band = |(low, high)| Band { reason: drain.reason.clone(), from, until, low, high };
+        bands.extend(rows(units, row).map(band));
+    }
+    bands
 }
 
 fn named_nodes(cluster: &Cluster, row: &impl Fn(u32) -> u64) -> Vec<(String, u64, u64)> {

@@ -18,7 +18,7 @@ use super::amendments::{read_amendments, write_amendments};
 use super::spec::{read_spec, write_spec};
 use super::tasks::{read_dependencies, rerun_bounds, write_dependencies};
 use super::updates::read_asked;
-use super::{Store, StoreError, from_json, optional_unsigned, signed, to_json, unsigned};
+use super::{Search, Store, StoreError, from_json, optional_unsigned, signed, to_json, unsigned};
 
 const COLUMNS: &str = "j.id AS id, task, state, attempts, is_stopping, started, units, ended,
     exit_code, reason, submission, tasks, submitted, uid, gid, user, alternative, walltime,
@@ -151,35 +151,12 @@ impl JobRow {
 pub(crate) struct JobFilter<'a> {
     pub(crate) ids: Ids,
     pub(crate) is_live_only: bool,
+    /// Jobs that ended then or later count as live.
+    pub(crate) ended_since: Option<Time>,
     pub(crate) user: Option<&'a str>,
     pub(crate) queue: Option<&'a str>,
     pub(crate) state: Option<&'a str>,
-    /// An id, or a part of the name, user, project or queue.
-    pub(crate) search: Option<&'a str>,
-}
-
-/// What [`JobFilter::search`] asks for.
-struct Search {
-    id: Option<u64>,
-    lowercase: String,
-    /// The last group that was looked at, and whether it was found.
-    last: Option<(JobId, bool)>,
-}
-
-impl Search {
-    fn new(text: &str) -> Self {
-        Self { id: text.parse().ok(), lowercase: text.to_ascii_lowercase(), last: None }
-    }
-
-    fn finds(&mut self, row: &JobRow) -> bool {
-        let Admitted { id, whole, user, spec, .. } = &*row.submission;
-        self.last.take_if(|(last, _)| last != id);
-        let (_, is_in_group) = *self.last.get_or_insert_with(|| {
-            let texts = [&spec.name, user, &spec.project, &spec.queue];
-            (*id, texts.iter().any(|text| text.to_ascii_lowercase().contains(&self.lowercase)))
-        });
-        is_in_group || self.id.is_some_and(|id| [row.id.0, *whole.start()].contains(&id))
-    }
+    pub(crate) search: Option<Search>,
 }
 
 /// A job that was submitted with an idempotency key.
@@ -315,17 +292,22 @@ impl Store {
     /// Offers `take` the jobs that pass the filter, by id, until it returns false.
     pub(crate) fn offer(
         &self,
-        filter: &JobFilter<'_>,
+        filter: JobFilter<'_>,
         mut take: impl FnMut(JobRow) -> bool,
     ) -> Result<()> {
-        let JobFilter { ids, is_live_only, user, queue, state, search } = filter;
+        let JobFilter { ids, is_live_only, ended_since, user, queue, state, mut search } = filter;
+        let live = match (is_live_only, ended_since) {
+            (false, _) => String::new(),
+            (true, None) => "AND ended IS NULL".into(),
+            (true, Some(since)) => format!(
+                "AND j.id IN (SELECT id FROM jobs WHERE ended IS NULL UNION ALL SELECT id FROM jobs WHERE ended >= {since})"
+            ),
+        };
         let condition = format!(
-            "j.id BETWEEN ?1 AND ?2 {} AND (?3 IS NULL OR user = ?3) AND (?4 IS NULL OR queue = ?4) AND (?5 IS NULL OR state = ?5)
-            ORDER BY j.id",
-            if *is_live_only { "AND ended IS NULL" } else { "" }
+            "j.id BETWEEN ?1 AND ?2 {live} AND (?3 IS NULL OR user = ?3) AND (?4 IS NULL OR queue = ?4) AND (?5 IS NULL OR state = ?5)
+            ORDER BY j.id"
         );
-        let ([first, last], mut search) =
-            ([*ids.start(), *ids.end()].map(signed), search.map(Search::new));
+        let [first, last] = [*ids.start(), *ids.end()].map(signed);
         self.read_jobs(&condition, params![first, last, user, queue, state], |rows| {
             for row in rows {
                 let row = row?;

@@ -1,14 +1,14 @@
 //! When jobs held units.
 
 use rusqlite::{Result, Row, params};
-use slotwise_core::{JobId, Time, UnitSet, Window};
+use slotwise_core::{JobId, Outcome, Time, UnitSet, Window};
 use slotwise_formats::syntax::parse_units;
 
 use super::{Store, unsigned};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum StretchState {
-    Ended,
+    Ended(Option<Outcome>),
     Running,
     Reserved,
 }
@@ -47,7 +47,7 @@ fn read_stretch(row: &Row<'_>) -> Result<Stretch> {
     let state = match row.get_ref("state")?.as_str()? {
         "running" => StretchState::Running,
         "reserved" => StretchState::Reserved,
-        _ => StretchState::Ended,
+        ended => StretchState::Ended(Outcome::named(ended)),
     };
     Ok(Stretch {
         job: JobId(unsigned(row, "id")?),

@@ -8,9 +8,9 @@ use slotwise_formats::text::excerpt;
 use slotwise_sandbox::{ActivePolicies, Sandbox};
 
 use super::candidate::Candidate;
-use super::changes::changes;
 use super::{ConfigBuilder, SwapError};
 use crate::active::Active;
+use crate::changes::changes;
 use crate::message::{Clearing, Message};
 use crate::problem::Problem;
 use crate::request::Trigger;
@@ -71,6 +71,12 @@ impl Installer {
     }
 }
 
+/// The generation that a rollback returns to, and the keys that stay though they were different there.
+pub(super) struct RolledBack {
+    pub(super) to: u64,
+    pub(super) kept: Vec<&'static str>,
+}
+
 impl Turn<'_> {
     /// If it can be, one that has the plugins of this generation or of the last. It compiles until
     /// `interrupt` is raised, whatever became of the one that those were compiled under.
@@ -88,18 +94,18 @@ impl Turn<'_> {
         })
     }
 
-    /// A rollback has `kept` these keys, though they were different in the generation that it returns to.
     pub(super) fn activate(
         &mut self,
         trigger: &Trigger,
         candidate: &Candidate,
         (mut active, policies): (Active, Policies),
-        kept: &[&str],
+        rolled_back: Option<&RolledBack>,
     ) -> Result<(), SwapError> {
         self.builder.store_components(candidate)?;
         let (old, number) = (self.shared.active(), active.generation.number);
         let mut changes = changes(&old.generation.config, &active.generation.config);
-        if !kept.is_empty() {
+        changes.splice(..0, rolled_back.map(|it| format!("back to generation {}", it.to)));
+        if let Some(RolledBack { kept, .. }) = rolled_back.filter(|it| !it.kept.is_empty()) {
             let kept = kept.join(", ");
             changes.push(format!("not rolled back: {kept}"));
             active.warnings.push(format!(

@@ -6,7 +6,6 @@
 
 mod cancellation;
 mod candidate;
-mod changes;
 mod error;
 mod installer;
 mod probes;
@@ -26,11 +25,13 @@ use cancellation::Cancellation;
 pub(crate) use candidate::{ConfigBuilder, Sources};
 use error::SwapError;
 use installer::Installer;
+use installer::RolledBack;
 use reloader::{Reloader, Task};
 use slotwise_formats::config::Config;
 pub(crate) use start::take_up_edits;
 pub(crate) use trial::try_on_idle_cluster;
 
+use crate::changes;
 use crate::problem::{Problem, Result};
 use crate::reply::answer;
 use crate::request::{Request, Trigger};
@@ -109,7 +110,7 @@ impl Loader {
     /// These policies have been in use, so they get no trial.
     fn roll_back(&mut self, user: String, to: Option<u64>) -> Result<()> {
         let mut turn = self.installer.turn();
-        let (generation, kept) = self.generation_after_rollback(to)?;
+        let (generation, rolled_back) = self.generation_after_rollback(to)?;
         // A swap that was asked for earlier would undo the rollback when it ended.
         std::mem::take(&mut self.cancellation).cancel();
         let (trigger, builder) = (Trigger::Rollback(user), self.installer.builder());
@@ -118,16 +119,12 @@ impl Loader {
             let sandbox = turn.sandbox(&candidate.config, self.cancellation.interrupt())?;
             let generation = Generation { config: candidate.config.clone(), ..generation };
             let built = builder.build_in(sandbox, generation, &candidate)?;
-            turn.activate(&trigger, &candidate, built, &kept)
+            turn.activate(&trigger, &candidate, built, Some(&rolled_back))
         };
         swap().map_err(|error| self.installer.refuse(&trigger, &error).problem)
     }
 
-    /// Also gives the keys that it does not bring back.
-    fn generation_after_rollback(
-        &self,
-        to: Option<u64>,
-    ) -> Result<(Generation, Vec<&'static str>)> {
+    fn generation_after_rollback(&self, to: Option<u64>) -> Result<(Generation, RolledBack)> {
         let (active, generations) =
             (self.shared.active(), self.shared.readers.read(Store::generations)?);
         let current = &active.generation;
@@ -146,7 +143,11 @@ impl Loader {
         config.shadow.clone_from(&earlier.shadow);
         config.quotas.time_zone.clone_from(&earlier.quotas.time_zone);
         config.accounting.weights.clone_from(&earlier.accounting.weights);
-        let (kept, number) = (changes::other_keys(earlier, &config), current.number + 1);
-        Ok((Generation { number, replaced: target.replaced, is_rollback: true, config }, kept))
+        let rolled_back = RolledBack { to: number, kept: changes::other_keys(earlier, &config) };
+        let number = current.number + 1;
+        Ok((
+            Generation { number, replaced: target.replaced, is_rollback: true, config },
+            rolled_back,
+        ))
     }
 }

@@ -147,7 +147,7 @@ impl Reloader {
             let mut turn = self.installer.turn();
             // This comes first, since being cancelled is also what makes the other steps fail.
             self.cancellation.check()?;
-            turn.activate(trigger, &candidate, prepared?, &[])
+            turn.activate(trigger, &candidate, prepared?, None)
         });
         swapped.map_err(|error| {
             let refusal = self.installer.refuse(trigger, &error);

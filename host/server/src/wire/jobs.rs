@@ -282,8 +282,11 @@ pub struct JobQuery {
     pub queue: Option<String>,
     /// Only jobs in this state, even if it is an end.
     pub state: Option<String>,
-    /// Only the job with this id, and those with this text in their name, user, project or queue.
+    /// Only the job, group or task of this name, the jobs on the node of this name, and those with
+    /// this text in their name, user, project, queue or engine's id.
     pub search: Option<String>,
+    /// Beside the live jobs, those that have ended in the last so many seconds.
+    pub ended_within: Option<u32>,
     /// Only ids above this one: the `next` of the page before.
     pub after: u64,
     /// At most 10,000; by default 1,000.
@@ -388,6 +391,12 @@ pub struct Explanation {
     pub generation: Option<u64>,
     /// Some of the jobs that are on its planned units until it starts.
     pub waits_for: Vec<u64>,
+    /// The same jobs as commands name them, such as `5.17` for a task.
+    #[serde(default)]
+    pub waits_for_names: Vec<String>,
+    /// Those that it holds, held last or is planned on.
+    #[serde(default)]
+    pub nodes: Vec<String>,
     pub predicted_units: Option<String>,
     /// What the policies said about it.
     pub remarks: Vec<String>,

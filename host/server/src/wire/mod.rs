@@ -74,6 +74,9 @@ pub struct NodeView {
     /// How many are held by work that slotwise did not place.
     pub foreign: std::collections::BTreeMap<String, u64>,
     pub jobs: Vec<u64>,
+    /// The same jobs as commands name them, such as `5.17` for a task.
+    #[serde(default)]
+    pub job_names: Vec<String>,
     /// Why it is drained now.
     pub reason: Option<String>,
     /// Its drains and configured outages that have not ended, by their beginning.

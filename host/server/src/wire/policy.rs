@@ -29,6 +29,9 @@ pub struct PolicyStatus {
     pub last_fault: Option<LastFault>,
     /// How the shadow policies would differ, if there are any.
     pub shadow: Option<Comparison>,
+    /// In what they differ from the active ones, such as `order fifo -> sjf`.
+    #[serde(default)]
+    pub shadow_changes: Option<Vec<String>>,
     /// In mode `order`, once the policies have ranked Slurm's jobs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub order: Option<OrderStatus>,
@@ -51,6 +54,12 @@ pub struct ActivePolicy {
     pub source: String,
     #[schema(value_type = Object)]
     pub settings: serde_json::Map<String, serde_json::Value>,
+    /// Its share in a blend, if one is given.
+    #[serde(default)]
+    pub weight: Option<f64>,
+    /// What its queue does when it fails: `fallback` or `pause`.
+    #[serde(default)]
+    pub on_failure: String,
     pub calls: u64,
     pub faults: u64,
     pub seconds: f64,
@@ -120,6 +129,9 @@ pub struct Comparison {
     pub slurm: Option<SlurmComparison>,
     /// The jobs that move furthest, and then those that only Slurm expects at another time: 1,000 at most.
     pub moves: Vec<Move>,
+    /// How many such jobs there are.
+    #[serde(default)]
+    pub moved: usize,
     /// The other policies' faults.
     #[schema(value_type = Vec<super::stand_ins::FaultEntry>)]
     pub faults: Vec<FaultEntry>,
@@ -154,6 +166,9 @@ pub struct TryQuery {
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 pub struct Move {
     pub id: u64,
+    /// As commands name it, such as `5.17` for a task.
+    #[serde(default)]
+    pub job: String,
     pub name: String,
     pub user: String,
     pub start: Option<i64>,

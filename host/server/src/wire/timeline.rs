@@ -1,5 +1,7 @@
 //! What a Gantt chart is drawn from.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -48,4 +50,23 @@ pub struct Timeline {
     pub bars: Vec<Bar>,
     /// Whether these are all the bars; there are 200,000 at most.
     pub complete: bool,
+    /// By id, what commands call those of the jobs that are tasks, such as `5.17`.
+    #[schema(value_type = BTreeMap<String, String>)]
+    pub names: BTreeMap<u64, String>,
+    /// By id, the states of those that have ended without success.
+    #[schema(value_type = BTreeMap<String, String>)]
+    pub outcomes: BTreeMap<u64, &'static str>,
+    /// The drains and other outages of that time.
+    pub outages: Vec<Band>,
+}
+
+/// Rows on which no job starts for a time.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Band {
+    pub reason: String,
+    pub from: Option<i64>,
+    pub until: Option<i64>,
+    pub low: u64,
+    /// The row after its last.
+    pub high: u64,
 }

@@ -14,7 +14,6 @@ use crate::trace_flags::for_replay;
 
 /// Each is loaded before any runs, and keeps a result for every job.
 const CONTENDERS_MAX: usize = 64;
-const LABEL_CHARS_MAX: usize = 80;
 
 /// Pairs of order and place. EASY is first, since it is the usual yardstick.
 const USUAL: [[&str; 2]; 6] = [
@@ -48,7 +47,7 @@ pub(super) fn all(
     let as_it_is = |flags: &PolicyFlags| -> Result<Contender> {
         let mut policy_config = flags.apply(for_replay(base.clone()))?;
         let label = match configured {
-            Some((path, _)) => excerpt(&path.to_string_lossy(), LABEL_CHARS_MAX),
+            Some((path, _)) => path.to_string_lossy().into(),
             None => describe(&mut policy_config),
         };
         Ok(Contender { label, policy_config })
@@ -81,7 +80,7 @@ fn parse(set: &str, mut flags: PolicyFlags, base: &PolicyConfig) -> Result<Conte
     }
     let mut policy_config = flags.apply(for_replay(policy_config))?;
     let typed = || if words.is_empty() { describe(&mut policy_config) } else { words.join(" ") };
-    Ok(Contender { label: excerpt(&label.unwrap_or_else(typed), LABEL_CHARS_MAX), policy_config })
+    Ok(Contender { label: label.unwrap_or_else(typed), policy_config })
 }
 
 /// The words that would choose the configuration's main policies.

@@ -1,8 +1,10 @@
 //! `slotwise compare`.
 
 mod contender;
+mod labels;
 mod race;
 mod report;
+mod stretches;
 mod summary;
 
 use std::path::PathBuf;
@@ -10,12 +12,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
+use slotwise_sim::Recorded;
 
-use crate::Status;
 use crate::output::{self, counted};
 use crate::policy_flags::PolicyFlags;
 use crate::replaying::{Coverage, report_fault};
 use crate::trace_flags::TraceFlags;
+use crate::{Status, figures};
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -43,17 +46,44 @@ pub(crate) struct Compare {
 
 #[derive(Serialize)]
 struct Comparison<'a> {
+    recorded: Option<Recorded>,
     jobs: usize,
     #[serde(flatten)]
     coverage: Coverage<'a>,
     results: &'a [race::Outcome],
 }
 
+impl Comparison<'_> {
+    fn distance(&self) -> Option<String> {
+        self.recorded
+            .map(|recorded| figures::distance(&recorded, self.jobs, "the baseline's replay"))
+    }
+
+    fn render(&self, caption: &[String]) -> String {
+        let mut parts = vec![
+            caption.join("\n  "),
+            summary::table(self.recorded.as_ref(), self.results).to_string(),
+        ];
+        parts.extend(self.distance());
+        let varied =
+            self.results.iter().filter_map(|it| Some((&*it.label, it.variation.as_ref()?)));
+        let stretches = self.results[0].stretches.len();
+        if stretches > 1 && varied.clone().next().is_some() {
+            parts.push(format!(
+                "Against the baseline, in {stretches} stretches of the log:\n{}",
+                stretches::table(varied)
+            ));
+        }
+        parts.join("\n\n")
+    }
+}
+
 impl Compare {
     pub(crate) fn execute(self) -> Result<Status> {
         let config = self.trace.config()?;
         let configured = self.trace.config.as_deref().map(|path| (path, &config.policy_config));
-        let contenders = contender::all(&self.with, &self.policies, configured)?;
+        let mut contenders = contender::all(&self.with, &self.policies, configured)?;
+        labels::shorten(contenders.iter_mut().map(|it| &mut it.label).collect());
         let setup = self.trace.setup(&config)?;
         let jobs = setup.workload().records.len();
         let entrants = race::instance(contenders)?;
@@ -72,22 +102,23 @@ impl Compare {
             counted(coverage.skipped as usize, "row")
         )];
         caption.extend(setup.workload().reasons());
+        let recorded =
+            Recorded::of(&setup.workload().records, &results[0].runs, coverage.processors);
+        let comparison = Comparison { recorded, jobs, coverage, results: &results };
         if let Some(destination) = destination {
             let name = self.trace.name();
-            destination.fill(|out| report::write(out, &name, &caption, &setup, &results))?;
+            destination.fill(|out| report::write(out, &name, &caption, &setup, &comparison))?;
         }
         for result in &results {
             report_trouble(result);
         }
-        output::either(self.json, &Comparison { jobs, coverage, results: &results }, |_| {
-            format!("{}\n\n{}", caption.join("\n  "), summary::table(&results))
-        })?;
+        output::either(self.json, &comparison, |it| it.render(&caption))?;
         Ok(Status::success_if(results.iter().all(|outcome| outcome.error.is_none())))
     }
 }
 
 fn report_trouble(outcome: &race::Outcome) {
-    if !outcome.faults.is_empty() || outcome.error.is_some() {
+    if outcome.has_failed() {
         output::note(format_args!("under {}:", outcome.label));
     }
     for fault in &outcome.faults {

@@ -1,17 +1,18 @@
 //! Replaying one workload under several sets of policies, on all cores.
 
-use std::sync::{Mutex, PoisonError};
-use std::thread;
+use std::ops::Range;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
+use slotwise_core::Time;
 use slotwise_formats::policy::Limits;
-use slotwise_sandbox::{ActivePolicies, LoadedPolicy, PolicyLoader, THREAD_STACK_BYTES};
+use slotwise_sandbox::{ActivePolicies, LoadedPolicy, PolicyLoader};
 use slotwise_sim::{FaultCount, Metrics, Replay, ReplaySetup, Run};
 
 use super::contender::Contender;
+use super::stretches::{self, Variation};
 use crate::policy_flags::policy_loader;
-use crate::replaying::progress;
+use crate::replaying::{on_all_cores, progress};
 
 /// A contender with its own instances of its policies.
 pub(super) struct Entrant {
@@ -20,7 +21,7 @@ pub(super) struct Entrant {
 }
 
 /// What came of one set of policies. It has either metrics and runs, or an error.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub(super) struct Outcome {
     pub(super) label: String,
     #[serde(flatten)]
@@ -28,8 +29,20 @@ pub(super) struct Outcome {
     pub(super) error: Option<String>,
     pub(super) faults: Vec<FaultCount>,
     pub(super) policies: Vec<Cost>,
+    pub(super) stretches: Vec<Metrics>,
+    /// Against the baseline.
+    pub(super) variation: Option<Variation>,
     #[serde(skip)]
     pub(super) runs: Vec<Run>,
+    #[serde(skip)]
+    pub(super) earlier_runs: Vec<(usize, Run)>,
+}
+
+impl Outcome {
+    /// If so, its figures are in part those of a fallback.
+    pub(super) fn has_failed(&self) -> bool {
+        !self.faults.is_empty() || self.error.is_some()
+    }
 }
 
 /// What one policy cost over a whole replay.
@@ -72,53 +85,43 @@ pub(super) fn instance(contenders: Vec<Contender>) -> Result<Vec<Entrant>> {
     contenders.into_iter().map(instance).collect()
 }
 
-/// The outcomes, in the order of the entrants.
+/// The outcomes, in the order of the entrants. The first is the baseline.
 pub(super) fn run(setup: &ReplaySetup, entrants: Vec<Entrant>) -> Result<Vec<Outcome>> {
-    let progress = progress(setup.workload().records.len() * entrants.len())?;
-    let workers = thread::available_parallelism().map_or(1, usize::from).min(entrants.len());
-    let waiting = Mutex::new(entrants.into_iter().enumerate());
-    let work = || {
-        let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).next();
-        let replay = |(index, entrant)| (index, replay(setup, entrant, || progress.inc(1)));
-        std::iter::from_fn(next).map(replay).collect::<Vec<_>>()
-    };
-    let mut outcomes = thread::scope(|scope| -> Result<Vec<_>> {
-        let spawn =
-            |_| thread::Builder::new().stack_size(THREAD_STACK_BYTES).spawn_scoped(scope, work);
-        let threads = (0..workers).map(spawn).collect::<Result<Vec<_>, _>>()?;
-        let ended = threads.into_iter().map(|thread| thread.join());
-        Ok(ended
-            .flat_map(|ended| ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect())
-    })?;
-    outcomes.sort_by_key(|&(index, _)| index);
-    Ok(outcomes.into_iter().map(|(_, outcome)| outcome).collect())
+    let records = &setup.workload().records;
+    let (progress, stretches) = (progress(records.len() * entrants.len())?, stretches::of(records));
+    let replay = |entrant| replay(setup, &stretches, entrant, || progress.inc(1));
+    let mut outcomes = on_all_cores(entrants, replay)?;
+    if let [baseline, others @ ..] = &mut outcomes[..] {
+        for outcome in others.iter_mut().filter(|it| it.error.is_none() && baseline.error.is_none())
+        {
+            let has_failed = outcome.has_failed() || baseline.has_failed();
+            outcome.variation =
+                Some(Variation::of(&outcome.stretches, &baseline.stretches, has_failed));
+        }
+    }
+    Ok(outcomes)
 }
 
 fn replay(
     setup: &ReplaySetup,
+    stretches: &[Range<Time>],
     Entrant { label, active_policies }: Entrant,
     mut on_start: impl FnMut(),
 ) -> Outcome {
     let replay = Replay::of(setup, active_policies.policies, &mut on_start);
     let policies =
         active_policies.loaded.iter().map(Cost::from).filter(|cost| cost.calls > 0).collect();
+    let outcome = Outcome { label, policies, ..Outcome::default() };
+    let (records, processors) = (&setup.workload().records, setup.machine().processors());
     match replay {
-        Ok(Replay { runs, faults, .. }) => {
-            let metrics =
-                Metrics::of(&setup.workload().records, &runs, setup.machine().processors());
-            Outcome { label, metrics: Some(metrics), error: None, faults, policies, runs }
+        Ok(Replay { runs, earlier_runs, faults, .. }) => {
+            let metrics = Some(Metrics::of(records, &runs, processors));
+            let within = |times| Metrics::within(times, records, &runs, processors);
+            let stretches = stretches.iter().filter_map(within).collect();
+            Outcome { metrics, stretches, faults, runs, earlier_runs, ..outcome }
         }
         Err(stalled) => {
-            let error = Some(stalled.to_string());
-            Outcome {
-                label,
-                metrics: None,
-                error,
-                faults: stalled.faults,
-                policies,
-                runs: Vec::new(),
-            }
+            Outcome { error: Some(stalled.to_string()), faults: stalled.faults, ..outcome }
         }
     }
 }

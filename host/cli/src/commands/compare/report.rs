@@ -11,10 +11,12 @@ use minijinja::{Environment, Value, context};
 use serde::Serialize;
 use slotwise_core::{Seconds, Time};
 use slotwise_formats::text::{excerpt, printable};
-use slotwise_sim::ReplaySetup;
+use slotwise_sim::{ReplaySetup, Run};
 
 use super::race::Outcome;
-use super::summary::{self, MEASURES, Measure};
+use super::stretches::Spread;
+use super::{Comparison, summary};
+use crate::figures::{self, MEASURES, Measure};
 
 macro_rules! web {
     ($($path:literal),*) => { concat!($(include_str!(concat!("../../../../../web/", $path))),*) };
@@ -53,6 +55,11 @@ struct Set<'a> {
     ranges: Vec<usize>,
     /// The first processor and the length of each of those ranges.
     bounds: Vec<u32>,
+    /// By job, the runtimes that differ from the log's.
+    cut: BTreeMap<usize, Seconds>,
+    /// The runs that were evicted and begun anew: the job, its wait, its runtime and its bounds.
+    earlier: Vec<(usize, Time, Seconds, Vec<u32>)>,
+    has_failed: bool,
 }
 
 pub(super) fn check_size(jobs: usize, sets: usize) -> Result<()> {
@@ -68,14 +75,21 @@ pub(super) fn write(
     name: &str,
     caption: &[String],
     setup: &ReplaySetup,
-    outcomes: &[Outcome],
+    comparison: &Comparison<'_>,
 ) -> Result<()> {
+    let outcomes = comparison.results;
+    let recorded = comparison
+        .recorded
+        .map(|it| Vec::from_iter(figures::row(summary::RECORDED, Some(&it.metrics))));
     let mut packed = BufWriter::new(GzEncoder::new(Vec::new(), Compression::new(4)));
     serde_json::to_writer(&mut packed, &data(setup, outcomes))?;
     let packed = packed.into_inner().map_err(|error| error.into_error())?.finish()?;
     let values = context! {
         name => printable(name),
         caption,
+        recorded,
+        distance => comparison.distance(),
+        stretches => outcomes[0].stretches.len(),
         titles => MEASURES.map(|measure| measure.title),
         rows => outcomes.iter().map(|outcome| row(outcome, outcomes)).collect::<Vec<_>>(),
         version => env!("CARGO_PKG_VERSION"),
@@ -100,8 +114,13 @@ fn row(outcome: &Outcome, all: &[Outcome]) -> Value {
         }
     });
     let faults = outcome.faults.iter().map(|fault| printable(&fault.first.to_string()));
+    let spread = |spread: &Spread| context! { cells => spread.cells(), verdict => spread.verdict };
+    let spreads =
+        outcome.variation.as_ref().map(|it| [&it.mean_wait, &it.mean_bounded_slowdown].map(spread));
     context! {
         label => outcome.label,
+        spreads,
+        has_failed => outcome.has_failed(),
         cells => MEASURES.map(|measure| cell(&measure, outcome, all)),
         faults => summary::faults(outcome),
         cost => summary::cost(outcome),
@@ -110,17 +129,20 @@ fn row(outcome: &Outcome, all: &[Outcome]) -> Value {
     }
 }
 
-/// A figure, and how it differs from the baseline's.
+/// A figure, and how it differs from the baseline's. What a fallback achieved is no policy's gain.
 fn cell(measure: &Measure, outcome: &Outcome, all: &[Outcome]) -> Value {
-    let Some(value) = measure.of(outcome) else { return context! { text => "–" } };
-    let ratio = measure.of(&all[0]).filter(|&base| base > 0.0).map_or(1.0, |base| value / base);
-    let change = match ratio {
-        10.0.. => format!("×{ratio:.0}"),
-        _ if (ratio - 1.0).abs() < 0.005 => String::new(),
-        _ => format!("{:+.0}%", (ratio - 1.0) * 100.0).replace('-', "−"),
-    };
-    let verdict = if (ratio > 1.0) == measure.is_more_better { "gain" } else { "loss" };
+    let [value, base] = [outcome, &all[0]].map(|it| measure.of(it.metrics.as_ref()));
+    let Some(value) = value else { return context! { text => "–" } };
+    let base = base.filter(|&base| base > 0.0 && !outcome.has_failed() && !all[0].has_failed());
+    let ratio = base.map_or(1.0, |base| value / base);
+    let change = Some(figures::change(ratio).replace('-', "−")).filter(|it| it != "0%");
+    let is_gain = (ratio > 1.0) == measure.is_more_better;
+    let verdict = change.as_ref().map(|_| if is_gain { "gain" } else { "loss" });
     context! { text => (measure.spell)(value), change, verdict }
+}
+
+fn bounds(run: &Run) -> impl Iterator<Item = u32> {
+    run.processors.spans().iter().flat_map(|span| [span.start, span.len()])
 }
 
 fn data<'a>(setup: &ReplaySetup, outcomes: &'a [Outcome]) -> Data<'a> {
@@ -139,15 +161,21 @@ fn data<'a>(setup: &ReplaySetup, outcomes: &'a [Outcome]) -> Data<'a> {
         previous = record.submitted;
     }
     let finished = outcomes.iter().enumerate().filter(|(_, outcome)| outcome.error.is_none());
-    for (row, Outcome { label, runs, .. }) in finished {
-        let waits = runs.iter().zip(&workload.records).map(|(run, job)| run.start - job.submitted);
-        let spans = || runs.iter().map(|run| run.processors.spans());
+    for (row, outcome @ Outcome { label, runs, earlier_runs, .. }) in finished {
+        let jobs = || runs.iter().zip(&workload.records);
+        let cut = jobs().enumerate().filter(|(_, (run, job))| run.runtime != job.runtime);
+        let earlier = |(job, run): &(usize, Run)| {
+            (*job, run.start - workload.records[*job].submitted, run.runtime, bounds(run).collect())
+        };
         data.sets.push(Set {
             label,
             row,
-            wait: waits.collect(),
-            ranges: spans().map(<[_]>::len).collect(),
-            bounds: spans().flatten().flat_map(|span| [span.start, span.len()]).collect(),
+            wait: jobs().map(|(run, job)| run.start - job.submitted).collect(),
+            ranges: runs.iter().map(|run| run.processors.spans().len()).collect(),
+            bounds: runs.iter().flat_map(bounds).collect(),
+            cut: cut.map(|(index, (run, _))| (index, run.runtime)).collect(),
+            earlier: earlier_runs.iter().map(earlier).collect(),
+            has_failed: outcome.has_failed(),
         });
     }
     data

@@ -192,7 +192,7 @@ fn progress(GroupView { name, states, complete, peak_mib }: &GroupView) -> Strin
 
 fn explain(explanation: &Explanation) -> Table {
     let Explanation { job, rank, ranked, score, overdue, decided_by, generation, .. } = explanation;
-    let Explanation { waits_for, predicted_units, remarks, .. } = explanation;
+    let Explanation { waits_for_names, predicted_units, remarks, .. } = explanation;
     let list = |items: Vec<String>| (!items.is_empty()).then(|| items.join(", "));
     let rank = rank.zip(*ranked).zip(*score).map(|((rank, ranked), score)| {
         format!(
@@ -216,7 +216,7 @@ fn explain(explanation: &Explanation) -> Table {
     ];
     let standing = [
         ("because it", job.reason.clone().or(pending)),
-        ("waits for", list(waits_for.iter().map(|job| format!("job {job}")).collect())),
+        ("waits for", list(waits_for_names.iter().map(|job| format!("job {job}")).collect())),
         ("rank", rank),
         (
             "decided by",

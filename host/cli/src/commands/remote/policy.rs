@@ -117,11 +117,13 @@ fn try_out(
 fn render_moves(moves: &[Move]) -> Table {
     let headings = [">JOB", "NAME", "USER", "START", "WOULD START", ">CHANGE"];
     let mut table = Table::new(headings.into_iter().chain(standings::HEADINGS));
-    for Move { id, name, user, start, candidate_start, slurm } in moves.iter().take(MOVES_SHOWN) {
+    for Move { job, name, user, start, candidate_start, slurm, .. } in
+        moves.iter().take(MOVES_SHOWN)
+    {
         let time = |time: &Option<i64>| time.map_or_else(|| "unplanned".into(), time_of_day);
         let change = start.zip(*candidate_start).map(|(start, other)| signed(other - start));
         let cells = [
-            id.to_string(),
+            job.clone(),
             excerpt(name, 24),
             user.clone(),
             time(start),

@@ -297,6 +297,7 @@ impl Terms {
             queue: setting("queue").unwrap_or_else(|| DEFAULT_QUEUE.into()),
             priority: self.priority,
             labels: self.labels.clone(),
+            types: Default::default(),
             submitted: self.created,
             request: on_nodes(vec![filter], 1, amounts).to_string(),
             walltime: walltime.map_or(UNLIMITED, |walltime| walltime.min(UNLIMITED)),

@@ -1,10 +1,9 @@
 //! Holding a job that was submitted to slotwise to the partition of its queue.
 
 use slotwise_core::{Cluster, Filter, Request, Term};
-use slotwise_formats::engine::Slurm;
+use slotwise_formats::engine::{PARTITION_PREFIX, Slurm, partition_property};
 
 use super::gres::{CORE, capped_level};
-use super::listing::{PARTITION_PREFIX, partition_property};
 
 /// `request` has been [fitted](super::fit_request). The result keeps to the nodes of the queue's
 /// partition, and also asks for the levels that count its cores and its types of GPU a second time.

@@ -69,7 +69,7 @@ fn level_of(name: &str) -> &str {
 }
 
 /// A job's count is listed as its owner wrote it: `2k` and `2KiB` are 2,048, and `2KB` is 2,000.
-fn scaled(text: &str) -> Option<u64> {
+pub(super) fn scaled(text: &str) -> Option<u64> {
     let digits = text.trim_end_matches(char::is_alphabetic);
     let (count, suffix) = (digits.parse::<u64>().ok()?, text[digits.len()..].to_lowercase());
     let mut letters = suffix.chars();

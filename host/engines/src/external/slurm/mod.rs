@@ -12,6 +12,7 @@ mod error;
 mod gate_check;
 mod gres;
 mod hosts;
+mod import;
 mod limit;
 mod listing;
 mod mirror;
@@ -37,6 +38,7 @@ mod throttles;
 mod ways;
 
 pub use confine::confine_request;
+pub use import::{Import, ImportError, Purpose, SlurmSite};
 pub(super) use mirror::drive as mirror;
 pub use order::{OrderError, Undone, undo_order};
 pub(super) use place::drive;

@@ -142,14 +142,14 @@ pub(super) fn open_to<'a>(
     if open.is_empty() { Err(Obstacle::Barred(bars)) } else { Ok(open) }
 }
 
-/// The external jobs that a pending job stands for. `room` is how many more tasks its array may have.
-pub(super) fn external_jobs(
+/// A job, or the whole of an array, with one way to run.
+pub(super) fn terms_of(
     job: &JobRecord,
-    need: &Need,
     queue: &str,
-    room: usize,
-) -> Result<Vec<ExternalJob>, Obstacle> {
-    let external_job = ExternalJob {
+    request: String,
+    walltime: u32,
+) -> ExternalJob {
+    ExternalJob {
         key: job.key(None),
         name: job.name.clone(),
         owner: Owner { uid: job.user_id, gid: job.group_id },
@@ -158,12 +158,24 @@ pub(super) fn external_jobs(
         queue: queue.into(),
         priority: 0,
         labels: BTreeMap::new(),
+        types: BTreeMap::new(),
         submitted: job.submit_time,
-        request: need.request.to_string(),
-        walltime: need.walltime,
-        or: need.alternatives(),
+        request,
+        walltime,
+        or: Vec::new(),
         part: Part::Alone,
-    };
+    }
+}
+
+/// The external jobs that a pending job stands for. `room` is how many more tasks its array may have.
+pub(super) fn external_jobs(
+    job: &JobRecord,
+    need: &Need,
+    queue: &str,
+    room: usize,
+) -> Result<Vec<ExternalJob>, Obstacle> {
+    let terms = terms_of(job, queue, need.request.to_string(), need.walltime);
+    let external_job = ExternalJob { or: need.alternatives(), ..terms };
     if job.array_task_string.is_empty() {
         return Ok(Vec::from_iter((room > 0).then_some(external_job)));
     }

@@ -1,11 +1,12 @@
 //! The ways in which a job can run in one partition: on how many nodes, on which, and for how long.
 
 use slotwise_core::{Comparison, Filter, HOST, Hostlist, Request, Seconds, Value};
+use slotwise_formats::engine::partition_property;
 use slotwise_formats::syntax::parse_hostlist;
 
 use super::gres::{CORE, gres};
 use super::hosts;
-use super::listing::{JobRecord, REAL_MEMORY, partition_property};
+use super::listing::{JobRecord, REAL_MEMORY};
 use super::obstacle::{Bar, Obstacle};
 use super::rules::{Model, Rules};
 use super::share::{Ask, Share};
@@ -44,7 +45,14 @@ impl Wishes {
         properties.dedup();
         let read = |list: &str| match list {
             "" => Ok::<_, Obstacle>(Default::default()),
-            list => Ok((hosts::names(list)?, parse_hostlist(list)?)),
+            list => {
+                let parsed = parse_hostlist(list)?;
+                Ok((
+                    hosts::names(list)
+                        .map_err(|_| Obstacle::Unsupported("so long a list of nodes"))?,
+                    parsed,
+                ))
+            }
         };
         let (required, excluded) = (read(&job.required_nodes)?, read(&job.excluded_nodes)?);
         Ok(Self { properties, required, excluded })

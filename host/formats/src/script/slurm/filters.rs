@@ -19,7 +19,7 @@ fn feature(name: &str, offer: &Offer) -> Vec<Filter> {
 }
 
 /// Reads `a&b` or `a|b`.
-pub(super) fn constraint(text: &str, offer: &Offer) -> Result<Filter, Flaw> {
+pub fn constraint(text: &str, offer: &Offer) -> Result<Filter, Flaw> {
     if text.contains(['[', '(', '*']) || text.contains('|') && text.contains(['&', ',']) {
         return Err(Flaw::Unsupported("join features with either & or |, or give -l"));
     }

@@ -8,6 +8,7 @@ mod sbatch;
 mod tests;
 mod values;
 
+pub use filters::constraint;
 pub use options::{Given, OptionError, read_options};
 pub use sbatch::translate_slurm;
-pub use values::{Resource, count, parse_begin, resources};
+pub use values::{Resource, count, mebibytes, parse_begin, resources, time_limit};

@@ -17,7 +17,7 @@ pub fn count(text: &str) -> Result<u32, Flaw> {
 }
 
 /// A time limit in seconds, or `None` for no limit. A bare number is minutes.
-pub(super) fn time_limit(text: &str) -> Result<Option<u64>, Flaw> {
+pub fn time_limit(text: &str) -> Result<Option<u64>, Flaw> {
     if ["unlimited", "infinite", "-1"].contains(&&*text.to_lowercase()) {
         return Ok(None);
     }
@@ -37,7 +37,7 @@ pub(super) fn time_limit(text: &str) -> Result<Option<u64>, Flaw> {
 }
 
 /// A size in MiB, which a bare number is.
-pub(super) fn mebibytes(text: &str) -> Result<u64, Flaw> {
+pub fn mebibytes(text: &str) -> Result<u64, Flaw> {
     let size = text.parse().ok().or_else(|| parse_mib(text));
     size.ok_or(Flaw::Expected("a number of MiB, or a size such as 8G"))
 }

@@ -12,6 +12,8 @@ use crate::workload::Counts;
 
 pub(super) struct Job<'a> {
     pub(super) name: Cow<'a, str>,
+    /// Like the name, it may hold the delimiter, which must not make the row ambiguous.
+    pub(super) features: Cow<'a, str>,
     pub(super) facts: Facts<'a>,
 }
 
@@ -22,6 +24,7 @@ pub(super) struct Facts<'a> {
     pub(super) cluster: &'a str,
     /// The user, account and partition.
     pub(super) owner: [&'a str; 3],
+    pub(super) qos: &'a str,
     pub(super) submitted: Option<Time>,
     /// When it began to compete for the machine.
     pub(super) arrived: Option<Time>,
@@ -29,6 +32,7 @@ pub(super) struct Facts<'a> {
     pub(super) runtime: i64,
     pub(super) limit: i64,
     pub(super) counts: Counts,
+    pub(super) gpu_type: &'a str,
     /// Why it is not replayed, though it is well formed.
     pub(super) obstacle: Option<Skip>,
     /// Whether it is from `sacct --completion`, and does not say when it arrived.
@@ -43,8 +47,9 @@ struct Cells<'h, 'a> {
 
 impl<'a> Job<'a> {
     pub(super) fn read(header: &Header, cells: &[Field<'a>]) -> Result<Self, Skip> {
-        let name = header.position("jobname").map(|column| cells[column].unescaped());
-        Ok(Self { name: name.unwrap_or_default(), facts: Cells { header, cells }.facts()? })
+        let text = |name| header.position(name).map(|column| cells[column].unescaped());
+        let [name, features] = ["jobname", "constraints"].map(|it| text(it).unwrap_or_default());
+        Ok(Self { name, features, facts: Cells { header, cells }.facts()? })
     }
 }
 
@@ -107,12 +112,15 @@ impl<'a> Cells<'_, 'a> {
             id,
             cluster: self.first_of(&["cluster"]),
             owner: [user_name, account, self.first_of(&["partition"])],
+            qos: self.first_of(&["qos"]),
             submitted,
             arrived,
             started,
             runtime: runtime.unwrap_or(0),
             limit: limit.unwrap_or(0),
             counts: self.counts()?,
+            // A job that named no type could have had another than it was given.
+            gpu_type: values::gpu_type(self.first_of(&["reqtres", "alloctres"])),
             obstacle,
             arrives_at_start: is_completion && eligible.is_none(),
         })
@@ -132,9 +140,14 @@ impl<'a> Cells<'_, 'a> {
             first_positive(texts.filter(|text| !values::is_absent(text)).map(values::count))
         };
         let gres = |column| values::gpus_in_gres(self.get(column).unwrap_or(""));
+        let processors = amount("cpu", ["alloccpus", "ncpus", "reqcpus"])?;
+        let nodes = amount("node", ["allocnodes", "nnodes", "reqnodes"])?;
+        let listed = [given, asked].into_iter().filter_map(|it| values::resource(it, "mem"));
+        let requested = values::requested_mib(self.first_of(&["reqmem"]), processors, nodes);
         Ok(Counts {
-            processors: amount("cpu", ["alloccpus", "ncpus", "reqcpus"])?,
-            nodes: amount("node", ["allocnodes", "nnodes", "reqnodes"])?,
+            processors,
+            nodes,
+            memory_mib: first_positive(listed.map(values::mib).chain([Some(requested)]))?,
             gpus: first_positive([
                 values::gpus_in_resources(given),
                 gres("allocgres"),

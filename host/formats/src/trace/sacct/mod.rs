@@ -11,6 +11,7 @@ mod values;
 
 use std::collections::BTreeMap;
 use std::io::BufRead;
+use std::sync::Arc;
 
 pub(super) use header::ADVICE;
 use header::Header;
@@ -23,7 +24,7 @@ use super::collector::{Collector, Pass};
 use super::input::{self, Line};
 use crate::skip::Skip;
 use crate::trace::error::TraceError;
-use crate::workload::{Hardware, Row, Size, Workload};
+use crate::workload::{Hardware, Needs, Row, Size, Workload};
 
 const NO_ELIGIBLE: &str = "the export has no Eligible column, so jobs arrive at Submit, and time spent held or behind a dependency counts as waiting; add Eligible to sacct's --format";
 const NO_ARRIVAL: &str = "`sacct --completion` prints Start in place of Submit, so jobs with no Eligible time arrive when they really started, which hides their waits";
@@ -101,7 +102,7 @@ struct Reader {
 }
 
 impl Reader {
-    fn row(&mut self, Job { name, facts }: Job<'_>) -> Result<Row, Skip> {
+    fn row(&mut self, Job { name, features, facts }: Job<'_>) -> Result<Row, Skip> {
         if let Some(obstacle) = facts.obstacle {
             return Err(obstacle);
         }
@@ -132,14 +133,18 @@ impl Reader {
             self.jobs.workload.notes.insert(NO_ARRIVAL);
         }
         let [user, project, queue] = facts.owner;
+        // A job cannot wait for its next run while it is still running.
+        let submitted = facts.arrived.max(previous_end).unwrap_or(-1);
+        let needs = Needs { features: features.into(), gpu_type: facts.gpu_type.into() };
         Ok(Row {
             id: id.into(),
-            // A job cannot wait for its next run while it is still running.
-            submitted: facts.arrived.max(previous_end).unwrap_or(-1),
+            submitted,
+            wait: started.filter(|_| !facts.arrives_at_start).map_or(-1, |it| it - submitted),
+            needs: (needs != Needs::default()).then(|| Arc::new(needs)),
             size: Size::Counted(counts),
             limit,
             runtime,
-            attributes: self.jobs.attributes([&name, user, project, queue]),
+            attributes: self.jobs.attributes([&name, user, project, queue, facts.qos]),
         })
     }
 }

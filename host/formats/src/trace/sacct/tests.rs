@@ -31,7 +31,7 @@ fn columns_are_found_by_name_in_any_order_and_spelling() {
     let workload = parse(text.as_bytes()).unwrap();
     let job = &workload.records[0];
     assert_eq!((&*job.id, job.walltime, job.runtime), ("9", 120, 120));
-    assert_eq!(job.size, Size::Counted(Counts { processors: 8, nodes: 2, gpus: 2 }));
+    assert_eq!(job.size, Size::Counted(Counts { processors: 8, nodes: 2, gpus: 2, memory_mib: 0 }));
     assert_eq!((job.is_cut, job.attributes.queue.as_str(),), (true, "gpu"));
     assert_eq!([job.submitted, workload.origin], [1_000_000_000; 2]);
 }
@@ -82,7 +82,7 @@ fn the_machine_is_at_least_what_was_busy_at_once() {
     let beside = ROW.replace("7_1", "8").replace("1-00:00:00", "Partition_Limit");
     let after = ROW.replace("7_1", "9").replace("00:02:00", "00:12:00");
     let workload = export(&[ROW, &beside, &after]);
-    assert_eq!((workload.hardware, workload.unlimited), (Hardware::AtLeast(8), 1));
+    assert_eq!((workload.unlimited(), workload.hardware), (1, Hardware::AtLeast(8)));
 }
 
 #[test]
@@ -148,7 +148,7 @@ fn gpus_that_were_given_come_before_those_asked_for() {
         let workload = parse(format!("{header}\n1|1000000000|5|{cells}").as_bytes()).unwrap();
         assert_eq!(
             workload.records[0].size,
-            Size::Counted(Counts { processors: 1, nodes: 0, gpus })
+            Size::Counted(Counts { processors: 1, nodes: 0, gpus, memory_mib: 0 })
         );
     }
 }
@@ -181,7 +181,11 @@ fn assert_is_the_wide_row(text: &str, name: &str) {
         (name, "ann", 60),
         "{text}"
     );
-    assert_eq!(job.size, Size::Counted(Counts { processors: 4, nodes: 2, gpus: 1 }), "{text}");
+    assert_eq!(
+        job.size,
+        Size::Counted(Counts { processors: 4, nodes: 2, gpus: 1, memory_mib: 0 }),
+        "{text}"
+    );
 }
 
 #[test]

@@ -6,6 +6,8 @@ use jiff::Timestamp;
 use jiff::civil::{DateTime, datetime};
 use slotwise_core::Time;
 
+use crate::syntax::parse_mib;
+
 /// From 1973 to 2286. Less is rather a spreadsheet's count of days, and more a date without dashes.
 const UNIX_TIMES: Range<Time> = 100_000_000..10_000_000_000;
 /// Values of `SLURM_TIME_FORMAT`, and spreadsheets' forms, that cannot be taken for another date.
@@ -94,6 +96,21 @@ pub(super) fn count(text: &str) -> Option<u32> {
     (0.0..=f64::from(u32::MAX)).contains(&count).then(|| count.round() as u32)
 }
 
+/// `500M` or `1.50G`. A bare number is MiB.
+pub(super) fn mib(text: &str) -> Option<u32> {
+    let mib = whole(text).map(i64::unsigned_abs).or_else(|| parse_mib(text))?;
+    Some(mib.try_into().unwrap_or(u32::MAX))
+}
+
+/// A whole job's `ReqMem`, which before 21.08 was for each CPU or node, as in `2Gc` and `8Gn`.
+/// Where Slurm does not know it, it prints the like of `0?`.
+pub(super) fn requested_mib(text: &str, processors: u32, nodes: u32) -> u32 {
+    let per_cpu = text.strip_suffix('c').map(|each| (each, processors));
+    let per_node = text.strip_suffix('n').map(|each| (each, nodes.max(1)));
+    let (each, times) = per_cpu.or(per_node).unwrap_or((text, 1));
+    mib(each).unwrap_or(0).saturating_mul(times)
+}
+
 /// `ann`, of the completion log's `ann(1001)`.
 pub(super) fn without_number(name: &str) -> &str {
     let parts = name.strip_suffix(')').and_then(|rest| rest.rsplit_once('('));
@@ -148,6 +165,13 @@ pub(super) fn gpus_in_resources(list: &str) -> Option<u32> {
         }
     }
     Some(gpus.total())
+}
+
+/// The type of the GPUs in such a list, or nothing unless there is exactly one.
+pub(super) fn gpu_type(list: &str) -> &str {
+    let typed = list.split(',').filter_map(|pair| pair.trim_start().strip_prefix("gres/gpu:"));
+    let mut types = typed.filter_map(|pair| pair.split('=').next());
+    types.next().filter(|_| types.next().is_none()).unwrap_or("")
 }
 
 /// The GPUs in `AllocGRES` or `ReqGRES`, such as `gpu:tesla:2,mic:1`. They are for the whole job.
@@ -233,6 +257,12 @@ mod tests {
         ] {
             assert_eq!(time(text), None, "{text}");
         }
+    }
+
+    #[test]
+    fn memory_is_that_of_the_whole_job() {
+        let asked = ["1.50G", "500", "2Gc", "8000Mn", "0?", ""].map(|it| requested_mib(it, 4, 2));
+        assert_eq!(asked, [1536, 500, 8192, 16_000, 0, 0]);
     }
 
     #[test]

@@ -80,6 +80,7 @@ pub(super) fn spec_of(job: &ExternalJob) -> Spec {
         queue: job.queue.clone(),
         priority: job.priority,
         labels: job.labels.clone(),
+        types: job.types.clone(),
         request: job.request.clone(),
         walltime: Length(job.walltime),
         or: job.or.clone(),
@@ -91,7 +92,7 @@ pub(super) fn spec_of(job: &ExternalJob) -> Spec {
 
 pub(super) fn has_terms_of(spec: &Spec, job: &ExternalJob) -> bool {
     (&spec.name, &spec.project, &spec.queue) == (&job.name, &job.project, &job.queue)
-        && (spec.priority, &spec.labels) == (job.priority, &job.labels)
+        && (spec.priority, &spec.labels, &spec.types) == (job.priority, &job.labels, &job.types)
         && (&spec.request, spec.walltime.0, &spec.or) == (&job.request, job.walltime, &job.or)
 }
 

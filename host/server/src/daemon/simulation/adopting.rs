@@ -49,6 +49,7 @@ fn external_job() -> Arc<ExternalJob> {
         queue: "default".into(),
         priority: 0,
         labels: Default::default(),
+        types: Default::default(),
         submitted: BEGINNING,
         request: "core=1".into(),
         walltime: 60,

@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 use dialect::Dialect;
 pub(super) use job::{JobRecord, id_of};
 pub(super) use lookups::Lookups;
-pub(super) use node::{NodeRecord, PARTITION_PREFIX, REAL_MEMORY, partition_property};
+pub(super) use node::{NodeRecord, REAL_MEMORY};
 pub(super) use pairs::Pairs;
 use summary::{Summary, summaries};
 

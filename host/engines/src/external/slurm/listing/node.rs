@@ -4,6 +4,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use serde::Deserialize;
+use slotwise_formats::engine::partition_property;
 
 use super::pairs::Pairs;
 use super::values::{text, words};
@@ -12,8 +13,6 @@ use crate::external::slurm::gres::{cores_and_memory, gres, gres_amounts};
 use crate::external::snapshot::add;
 use crate::external::{Amounts, Node};
 
-/// A node has a property that begins so for each of its partitions.
-pub const PARTITION_PREFIX: &str = "partition:";
 /// The property with the MiB that a node has for jobs.
 pub const REAL_MEMORY: &str = "real_memory";
 
@@ -59,10 +58,6 @@ pub struct NodeRecord {
     /// See [`counters`](super::counters).
     #[serde(skip)]
     pub(super) counters: Amounts,
-}
-
-pub fn partition_property(name: &str) -> String {
-    format!("{PARTITION_PREFIX}{name}")
 }
 
 impl NodeRecord {

@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use slotwise_core::{DEFAULT_QUEUE, Ending, Outcome, Seconds, Time};
 use slotwise_formats::engine::Slurm;
+use slotwise_formats::types::qos_type;
 
 use super::holdings::{Hardware, request_for, rough_request};
-use crate::Owner;
 use crate::external::slurm::destination::behind_gates;
 use crate::external::slurm::listing::JobRecord;
 use crate::external::slurm::obstacle::Obstacle;
-use crate::external::slurm::requests::{Need, is_eligible, need};
+use crate::external::slurm::requests::{Need, is_eligible, need, terms_of};
 use crate::external::slurm::rules::Rules;
 use crate::external::slurm::task_list::TaskList;
 use crate::external::{
-    ExternalJob, Mirror, MirroredEnd, MirroredJob, MirroredRun, Part, Stage, UNLIMITED, identity,
+    ExternalJob, Mirror, MirroredEnd, MirroredJob, MirroredRun, Stage, UNLIMITED, identity,
 };
 
 /// How many waiting tasks of one array are mirrored. The next come in as these start.
@@ -190,21 +190,11 @@ impl<'a> Builder<'a> {
             "" | "nobody" => job.user_id.to_string(),
             name => name.into(),
         };
-        ExternalJob {
-            key: job.key(None),
-            name: job.name.clone(),
-            owner: Owner { uid: job.user_id, gid: job.group_id },
-            user,
-            project: job.account.clone(),
-            queue: queue.map_or(DEFAULT_QUEUE, String::as_str).into(),
-            priority: 0,
-            labels: BTreeMap::new(),
-            submitted: job.submit_time,
-            request,
-            walltime,
-            or: Vec::new(),
-            part: Part::Alone,
-        }
+        // A job may list several, and has the first unless another starts it sooner.
+        let qos = job.qos.split(',').next().and_then(qos_type);
+        let types = qos.map(|name| (name, String::new())).into_iter().collect();
+        let queue = queue.map_or(DEFAULT_QUEUE, String::as_str);
+        ExternalJob { user, types, ..terms_of(job, queue, request, walltime) }
     }
 
     pub(super) fn finish(mut self, mut warnings: Vec<String>) -> Mirror {

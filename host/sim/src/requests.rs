@@ -1,0 +1,167 @@
+//! From the amounts in a log to requests in a machine's own terms.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use slotwise_core::{
+    Alternative, Filter, MEMORY_GIB, MEMORY_MIB, MIB_IN_GIB, NODE, Request, SLOT, Scheduler, Term,
+};
+use slotwise_formats::engine::{PARTITION_PREFIX, partition_property};
+use slotwise_formats::script::{Offer, slurm};
+use slotwise_formats::workload::{Counts, Hardware, Needs, Record, Workload};
+
+use crate::Machine;
+use crate::machine::CORE;
+
+const GPU: &str = "gpu";
+
+const POOLED: &str = "all partitions share all nodes in this replay; to keep them apart, pass --config with the output of `slotwise import slurm`";
+const NO_PARTITION: &str = "some jobs are of a partition that no node is in, so they may run on any node; give its nodes the property `partition:NAME`";
+const NO_FEATURE: &str = "some jobs' constraints are left out, since they name a feature that no node has, or are more than a list with & or |";
+const NO_GPU_TYPE: &str =
+    "some jobs may get any type of GPU, since no node has a property such as `gpu:a100` for theirs";
+
+/// Makes each distinct request once.
+pub(crate) struct Requests<'a> {
+    machine: &'a Machine,
+    /// What its nodes have, if any of them has a property.
+    offer: Option<Offer>,
+    has_partitions: bool,
+    /// By queue and needs, an index into `filters`.
+    kinds: HashMap<(String, Option<Arc<Needs>>), usize>,
+    filters: Vec<Filter>,
+    known: HashMap<(Counts, Option<usize>), Request>,
+    notes: BTreeSet<&'static str>,
+}
+
+impl<'a> Requests<'a> {
+    pub(crate) fn new(machine: &'a Machine, workload: &Workload) -> Self {
+        let cluster = machine.cluster();
+        let has_properties = cluster.nodes().any(|node| !cluster.node_properties(node).is_empty());
+        let offer = has_properties.then(|| Offer::of(cluster, []));
+        let mut properties = offer.iter().flat_map(|offer| offer.properties.keys());
+        let has_partitions = properties.any(|name| name.starts_with(PARTITION_PREFIX));
+        let differ = |pair: &[Record]| pair[0].attributes.queue != pair[1].attributes.queue;
+        let is_pooled = matches!(workload.hardware, Hardware::AtLeast(_))
+            && !has_partitions
+            && workload.records.windows(2).any(differ);
+        let (kinds, filters, known) = Default::default();
+        let notes = BTreeSet::from_iter(is_pooled.then_some(POOLED));
+        Self { machine, offer, has_partitions, kinds, filters, known, notes }
+    }
+
+    /// What the machine could not tell of the jobs so far.
+    pub(crate) fn notes(self) -> BTreeSet<&'static str> {
+        self.notes
+    }
+
+    /// A job keeps its number of nodes if it divides evenly among them, and such nodes exist.
+    pub(crate) fn of(&mut self, record: &Record, counts: Counts, idle: &mut Scheduler) -> &Request {
+        let kind = self.kind_of(record);
+        let (machine, filters) = (self.machine, &self.filters);
+        self.known.entry((counts, kind)).or_insert_with(|| {
+            let filter = kind.map(|kind| &filters[kind]).filter(|it| **it != Filter::All(vec![]));
+            let filtered = |term| Term { filter: filter.cloned(), ..term };
+            let request =
+                |terms: Vec<Term>| Request::new(terms.into_iter().map(filtered).collect());
+            let fits = |request: &Request| {
+                let only = [Alternative { request: request.clone(), walltime: 1 }];
+                counts.nodes == 1 || idle.footprint(&Arc::from(only)).is_ok()
+            };
+            let on_nodes = on_its_nodes(machine, counts).map(request).filter(fits);
+            on_nodes.unwrap_or_else(|| request(anywhere(machine, counts)))
+        })
+    }
+
+    fn kind_of(&mut self, record: &Record) -> Option<usize> {
+        let offer = self.offer.as_ref()?;
+        let queue = &record.attributes.queue;
+        Some(*self.kinds.entry((queue.clone(), record.needs.clone())).or_insert_with(|| {
+            let has =
+                |name: String| offer.properties.contains_key(&name).then_some(Filter::Has(name));
+            let Needs { features, gpu_type } = record.needs.as_deref().cloned().unwrap_or_default();
+            let partitions =
+                Vec::from_iter(queue.split(',').map(partition_property).filter_map(has));
+            let in_partition = (!partitions.is_empty()).then(|| Filter::any(partitions));
+            let conditions = [
+                (self.has_partitions, in_partition, NO_PARTITION),
+                (!features.is_empty(), slurm::constraint(&features, offer).ok(), NO_FEATURE),
+                (!gpu_type.is_empty(), has(format!("{GPU}:{gpu_type}")), NO_GPU_TYPE),
+            ];
+            let mut all = Vec::new();
+            for (_, filter, note) in conditions.into_iter().filter(|&(is_wanted, ..)| is_wanted) {
+                self.notes.extend(filter.is_none().then_some(note));
+                all.extend(filter);
+            }
+            self.filters.push(Filter::all(all));
+            self.filters.len() - 1
+        }))
+    }
+}
+
+/// One of `among` equal shares of a job, in the levels that the machine has.
+fn share(machine: &Machine, counts: Counts, among: u32) -> Vec<Term> {
+    let has = |level| machine.level() == CORE && machine.cluster().capacity(level) > 0;
+    let mib = counts.memory_mib / among;
+    let memory =
+        if has(MEMORY_MIB) { (MEMORY_MIB, mib) } else { (MEMORY_GIB, mib.div_ceil(MIB_IN_GIB)) };
+    let others = [(GPU, counts.gpus / among), memory].into_iter().filter(|&(level, _)| has(level));
+    let amounts = [(machine.level(), counts.processors / among)].into_iter().chain(others);
+    amounts
+        .filter(|&(_, count)| count > 0)
+        .map(|(level, count)| Term::whole(level, count))
+        .collect()
+}
+
+fn on_its_nodes(machine: &Machine, counts: Counts) -> Option<Vec<Term>> {
+    let Counts { processors, nodes, gpus, .. } = counts;
+    let gpus = if machine.cluster().capacity(GPU) > 0 { gpus } else { 0 };
+    let is_even = nodes > 0 && processors % nodes == 0 && gpus % nodes == 0;
+    (machine.has_cores_in_nodes() && is_even)
+        .then(|| vec![Term { inside: share(machine, counts, nodes), ..Term::whole(NODE, nodes) }])
+}
+
+/// Each core has its part of the memory on its own node, where that is counted finely enough.
+fn anywhere(machine: &Machine, counts: Counts) -> Vec<Term> {
+    let each = share(machine, Counts { gpus: 0, ..counts }, counts.processors);
+    if each.iter().all(|term| term.level != MEMORY_MIB) {
+        return share(machine, counts, 1);
+    }
+    let cores = Term { inside: each, ..Term::whole(SLOT, counts.processors) };
+    let gpus = share(machine, Counts { gpus: counts.gpus, ..Counts::default() }, 1);
+    [cores].into_iter().chain(gpus).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use slotwise_formats::cluster::GroupEntry;
+
+    use super::*;
+
+    fn request(shape: &str, counts: Counts) -> String {
+        let machine = Machine::of_groups(&[GroupEntry::of_shape(shape.into())], 0).unwrap();
+        let terms = on_its_nodes(&machine, counts).unwrap_or_else(|| anywhere(&machine, counts));
+        Request::new(terms).to_string()
+    }
+
+    #[test]
+    fn nodes_gpus_and_memory_are_kept_only_where_the_machine_has_them() {
+        let even = Counts { processors: 4, nodes: 2, gpus: 2, memory_mib: 3000 };
+        let uneven = Counts { processors: 5, ..even };
+        for (shape, counts, expected) in [
+            ("node=2/(core=4+gpu=2)", even, "node=2/(core=2+gpu=1)"),
+            ("node=2/(core=4+gpu=2)", uneven, "core=5+gpu=2"),
+            ("node=2/(core=4+memory=8)", even, "node=2/(core=2+memory=2)"),
+            ("node=2/(core=4+memory=8)", uneven, "core=5+memory=3"),
+            (
+                "node=2/(core=4+gpu=2+memory_mib=8000)",
+                uneven,
+                "slot=5/(core=1+memory_mib=600)+gpu=2",
+            ),
+            ("node=8", even, "node=4"),
+        ] {
+            assert_eq!(request(shape, counts), expected);
+        }
+    }
+}
