@@ -16,7 +16,7 @@ PriorityMaxAge=14-0
 PriorityWeightQOS=500000
 SchedulerParameters=bf_max_job_test=50,bf_continue
 NodeName=DEFAULT Sockets=1 CoresPerSocket=2 ThreadsPerCore=2 RealMemory=8000
-NodeName=big Weight=9 RealMemory=33000 MemSpecLimit=1000 Feature="fat,ib"
+NodeName=big Weight=0 RealMemory=33000 MemSpecLimit=1000 Feature="fat,ib"
 NodeName=r[1-2]n[08-09] \
     Feature=ib
 NodeName=g1 Gres=gpu:a100:2
@@ -71,8 +71,8 @@ fn the_files_become_a_configuration_that_loads_and_the_rest_is_listed() {
     let folder = site();
     let Finished { stdout, stderr, .. } = folder.run(&FLAGS).exits(0);
     for line in [
-        r#"shape = "switch=1/(node=2/(core=4+memory_mib=8000)+node=1/(core=4+memory_mib=32000))""#,
-        r#"names = ["r1n08", "r1n09", "big"]"#,
+        r#"shape = "switch=1/(node=1/(core=4+memory_mib=32000)+node=2/(core=4+memory_mib=8000))""#,
+        r#"names = ["big", "r1n08", "r1n09"]"#,
         r#""gpu:t4" = 1"#,
         r#""switch:top" = 1"#,
         "[queues.debug]\npriority = 5\nmax_walltime = \"30m\"\nmax_nodes = 1\n",
@@ -104,11 +104,21 @@ fn the_files_become_a_configuration_that_loads_and_the_rest_is_listed() {
 }
 
 #[test]
+fn heavy_nodes_come_last_whatever_their_switch() {
+    let folder = site();
+    let imported =
+        folder.write("slurm.conf", CONF.replace("Weight=0", "Weight=9")).run(&FLAGS).exits(0);
+    let last = imported.stdout.lines().rfind(|line| line.starts_with("names"));
+    assert_eq!(last, Some(r#"names = ["big"]"#));
+    assert!(imported.stderr.contains("the level `switch`"), "{imported:?}");
+}
+
+#[test]
 fn a_file_reads_the_same_however_it_was_saved() {
     let folder = site();
     let clean = folder.run(&FLAGS).exits(0).stdout;
     let from_windows =
-        format!("\u{feff}{}", CONF.replace('\n', " \r\n").replace("Weight=9 ", "Weight=9\t"));
+        format!("\u{feff}{}", CONF.replace('\n', " \r\n").replace("Weight=0 ", "Weight=0\t"));
     for text in [from_windows.into_bytes(), [b"# caf\xe9\n", CONF.as_bytes()].concat()] {
         assert_eq!(folder.write("slurm.conf", text).run(&FLAGS).exits(0).stdout, clean);
     }
@@ -123,6 +133,7 @@ fn a_mistake_is_refused_with_its_line() {
         ("PartitionName=p Nodes=nope", "slurm.conf:21: Nodes=nope: there is no node `nope`"),
         ("PartitionName=p MaxTime=soon", "MaxTime=soon"),
         ("{% if gpus %}", "slurm.conf:21: `{% if gpus %}` is not KEY=VALUE"),
+        (&format!("NodeName=x[1-200000] Feature={}", "f".repeat(9999)), "limit of 512 MiB"),
         ("Include gone.conf", "there is no gone.conf"),
         ("Include slurm.conf", "includes itself"),
     ] {

@@ -50,13 +50,6 @@ impl Controller {
     }
 }
 
-fn conditions(filter: Option<Filter>) -> Vec<Filter> {
-    match filter {
-        Some(Filter::All(conditions)) => conditions,
-        other => Vec::from_iter(other),
-    }
-}
-
 /// The request that was `admitted` in place of `old`, with the conditions of `new` for those of `old`.
 /// What an `admit` policy has added stays. `None` if it has taken any of them away.
 fn with_filter(admitted: &str, old: &str, new: &str) -> Option<String> {
@@ -66,7 +59,7 @@ fn with_filter(admitted: &str, old: &str, new: &str) -> Option<String> {
     };
     let (mut term, mut was, mut is) = (only_term(admitted)?, only_term(old)?, only_term(new)?);
     let [mut kept, old, new] =
-        [&mut term, &mut was, &mut is].map(|it| conditions(it.filter.take()));
+        [&mut term, &mut was, &mut is].map(|it| Filter::conditions(it.filter.take()));
     if was != is {
         return None;
     }

@@ -8,36 +8,13 @@ use std::collections::BTreeSet;
 use slotwise_sdk::{Job, JobId, Offer, board, notes};
 
 use crate::guard::{Guard, Waiter};
-use crate::headroom::{self, Headroom};
 use crate::outlook::Outlook;
 
 struct Pass<'a> {
     outlook: Outlook<'a>,
     guard: Guard<'a>,
-    headroom: Headroom,
     /// The first jobs in the queue that must wait.
     waiters: Vec<Waiter<'a>>,
-}
-
-/// Starts them in order up to the first that must wait, and returns that one.
-fn start_overdue<'a>(
-    overdue: &mut impl Iterator<Item = &'a Job>,
-    headroom: &mut Headroom,
-    outlook: &mut Outlook<'_>,
-) -> Option<Waiter<'a>> {
-    overdue.find_map(|job| {
-        let offer = board::earliest(job.id, outlook.now, None)?;
-        if offer.start > outlook.now {
-            return Some(Waiter { job, offer });
-        }
-        if !headroom.holds_back(job, outlook) {
-            board::book(job.id, offer);
-            headroom.note_start(job);
-        } else if board::is_forecast() {
-            notes::explain(job.id, headroom::REMARK);
-        }
-        None
-    })
 }
 
 pub fn plan(jobs: &[Job], mut outlook: Outlook<'_>, depth: usize) {
@@ -46,8 +23,15 @@ pub fn plan(jobs: &[Job], mut outlook: Outlook<'_>, depth: usize) {
         jobs.iter().filter(|job| job.ready).partition(|job| outlook.is_overdue(job));
 
     overdue.sort_by_key(|job| (job.submitted, job.id));
-    let (mut overdue, mut headroom) = (overdue.into_iter(), Headroom::default());
-    let guarded = start_overdue(&mut overdue, &mut headroom, &mut outlook);
+    let mut overdue = overdue.into_iter();
+    let guarded = overdue.find_map(|job| {
+        let offer = board::earliest(job.id, now, None)?;
+        if offer.start > now {
+            return Some(Waiter { job, offer });
+        }
+        board::book(job.id, offer);
+        None
+    });
     let guard = Guard::new(guarded, &others);
 
     // Behind the guarded job, being overdue gives no privilege: a long queue would otherwise be
@@ -55,8 +39,7 @@ pub fn plan(jobs: &[Job], mut outlook: Outlook<'_>, depth: usize) {
     let overdue = guarded.map(|guarded| guarded.job).into_iter().chain(overdue);
     let queue = merge(overdue, others, |job| outlook.rank(job));
 
-    let (mut pass, mut hopes) =
-        (Pass { outlook, guard, headroom, waiters: Vec::new() }, Hopes::default());
+    let (mut pass, mut hopes) = (Pass { outlook, guard, waiters: Vec::new() }, Hopes::default());
     for (position, job) in queue.iter().enumerate() {
         let has_all_waiters = pass.waiters.len() >= depth;
         if has_all_waiters {
@@ -128,9 +111,6 @@ impl Hopes {
 impl<'a> Pass<'a> {
     /// Books the job, or says why not.
     fn try_start(&mut self, job: &Job, offer: Offer) -> Result<(), &'static str> {
-        if self.headroom.holds_back(job, &mut self.outlook) {
-            return Err(headroom::REMARK);
-        }
         self.guard.prepare(offer.start);
         board::book(job.id, offer);
         let verdict = self.guard.after(job, offer, &mut self.outlook).and_then(|guarded| {
@@ -140,7 +120,6 @@ impl<'a> Pass<'a> {
         let (guarded, waiters) = verdict.inspect_err(|_| board::unbook(job.id))?;
         self.waiters = waiters;
         self.guard.note_start(job, guarded);
-        self.headroom.note_start(job);
         Ok(())
     }
 

@@ -1,12 +1,11 @@
 //! Learns how long jobs really run, and lets the short ones through. `docs/adaptive.md` has the rule.
 //!
 //! [`history`] and [`waits`] are what is learnt, and [`store`] keeps them. [`forecast`] turns that into a job's
-//! likely runtimes, and [`outlook`] into its rank. [`backfill`] decides who starts, within [`guard`] and [`headroom`].
+//! likely runtimes, and [`outlook`] into its rank. [`backfill`] decides who starts, within what [`guard`] allows.
 
 mod backfill;
 mod forecast;
 mod guard;
-mod headroom;
 mod history;
 mod outlook;
 mod store;
@@ -22,27 +21,19 @@ use users::Users;
 
 #[derive(Deserialize, Serialize)]
 struct Adaptive {
-    /// After how many of the site's typical runtimes a waiting job is overdue.
+    /// After how many of the site's typical runtimes a waiting job is overdue, on a busy site.
     patience: Factor,
     /// How much a job's claim grows with each typical runtime that it waits.
     ageing: Factor,
     /// How many waiting jobs are considered before another may pass them.
     depth: u8,
-    /// The share of the units that is kept for brief jobs.
-    headroom: Factor,
     #[serde(skip)]
     users: Users,
 }
 
 impl Default for Adaptive {
     fn default() -> Self {
-        Self {
-            patience: Factor(2.0),
-            ageing: Factor(3.0),
-            depth: 16,
-            headroom: Factor(0.04),
-            users: Users::default(),
-        }
+        Self { patience: Factor(2.0), ageing: Factor(4.0), depth: 16, users: Users::default() }
     }
 }
 

@@ -9,20 +9,13 @@ use crate::{Adaptive, store};
 
 /// A site is fully busy once its mean wait is this share of its typical runtime.
 const BUSY: f64 = 0.02;
-/// The share of the typical runtime up to which a job is brief.
-const BRIEF: f64 = 0.01;
-/// A job that has waited so many times the patience may take the headroom.
-const LONG_OVERDUE: f64 = 10.0;
-/// With more, a narrow job could be held back on an idle cluster.
-const HEADROOM_MAX: f64 = 0.5;
+/// So many mean waits are added to the patience, lest a backlog make every job overdue.
+const MEAN_WAITS: f64 = 3.0;
 
 pub struct Outlook<'a> {
     pub now: Time,
     /// The wait, in seconds, after which a job is overdue.
     pub patience: f64,
-    /// The share of the units that is kept for brief jobs.
-    pub headroom: f64,
-    typical: f64,
     ageing_per_second: f64,
     users: &'a mut Users,
 }
@@ -31,13 +24,12 @@ impl<'a> Outlook<'a> {
     pub fn new(policy: &'a mut Adaptive, jobs: &[Job]) -> Self {
         let typical = store::pace().typical_runtime().or_else(|| typical_walltime(jobs));
         let typical = typical.unwrap_or(1.0);
-        // Where jobs hardly wait, a wait of hours is out of line, and there is no need to keep units free.
-        let pressure = store::waits().pressure(BUSY * typical);
+        // Where jobs hardly wait, a wait of hours is out of line.
+        let waits = store::waits();
+        let pressure = waits.pressure(BUSY * typical);
         Self {
             now: cluster::now(),
-            patience: policy.patience.0 * typical * pressure,
-            headroom: policy.headroom.0.min(HEADROOM_MAX) * pressure,
-            typical,
+            patience: policy.patience.0 * typical * pressure + MEAN_WAITS * waits.mean(),
             ageing_per_second: policy.ageing.0 / typical,
             users: policy.users.for_another_call(),
         }
@@ -45,16 +37,6 @@ impl<'a> Outlook<'a> {
 
     pub fn is_overdue(&self, job: &Job) -> bool {
         self.waited(job) > self.patience
-    }
-
-    pub fn is_long_overdue(&self, job: &Job) -> bool {
-        self.waited(job) > LONG_OVERDUE * self.patience
-    }
-
-    /// By the geometric mean of two forecasts: the mean, and the runtime that would be as urgent.
-    pub fn is_brief(&mut self, job: &Job) -> bool {
-        let &Forecast { urgency, mean, .. } = self.forecast(job);
-        (mean / urgency).sqrt() <= BRIEF * self.typical
     }
 
     /// Smith's rule: what waiting costs, over what running takes. Units count only by their cube root,

@@ -26,10 +26,13 @@ impl Waits {
         self.unknown *= 1.0 - NEWEST;
     }
 
+    pub fn mean(self) -> f64 {
+        self.weighted / (1.0 - self.unknown).max(NEWEST)
+    }
+
     /// From 0, where no job waits, to 1 where the mean wait is `busy` or more.
     pub fn pressure(self, busy: f64) -> f64 {
-        let mean = self.weighted / (1.0 - self.unknown).max(NEWEST);
-        (mean / busy + self.unknown.powi(HASTE)).min(1.0)
+        (self.mean() / busy + self.unknown.powi(HASTE)).min(1.0)
     }
 
     pub fn encode(self) -> Vec<u8> {

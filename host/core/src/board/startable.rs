@@ -12,7 +12,7 @@ use crate::state::entry::Entry;
 use crate::{Failure, JobId, JobSummary, Seconds, State, Time};
 
 /// With more unscored jobs than these, scoring them is quicker than trying each in every cycle.
-const UNSCORED_MAX: usize = 16;
+const TRIED_SINGLY_MAX: usize = 16;
 
 /// Rules out jobs by their size alone. Those with a role see more than it does, and all pass.
 struct Sieve {
@@ -88,7 +88,7 @@ impl Planner {
         match jobs.all() {
             Rest::Listed(jobs) => jobs.iter().any(|&it| self.could_start(&sieve, entry(it))),
             Rest::Lined(line) => {
-                line.unscored().len() > UNSCORED_MAX
+                line.unscored().len() > TRIED_SINGLY_MAX
                     || line.unscored().any(|job| self.could_start(&sieve, entry(job)))
                     || line.has_startable(
                         |it| sieve.longest_in(it),

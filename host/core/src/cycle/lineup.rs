@@ -17,7 +17,7 @@ use crate::state::paused::PausedQueues;
 use crate::{Hindrance, JobId, JobState, Policies, Queue, QueueTree, Seconds, State, Symbol, Time};
 
 /// Finding one job among more unscored ones than these would be slower than adding them all again.
-const UNSCORED_MAX: usize = 64;
+const SINGLE_CHANGES_MAX: usize = 64;
 
 /// What all lines rest on. They are made anew if any of it changes.
 #[derive(Debug)]
@@ -102,7 +102,7 @@ impl Lineup {
         changes.dedup();
         lineup.apply(state, policies, &changes);
         changes.clear();
-        changes.shrink_to(UNSCORED_MAX);
+        changes.shrink_to(SINGLE_CHANGES_MAX);
         (lineup.now, lineup.changes) = (state.now, changes);
         lineup
     }
@@ -151,7 +151,8 @@ impl Lineup {
             let overdue = since.take_while(|(it, _)| it.submitted() < state.now - limit);
             overdue.for_each(|(_, job)| add(job));
         }
-        for (turn, line) in self.lines.iter_mut().filter(|it| it.1.unscored().len() > UNSCORED_MAX)
+        for (turn, line) in
+            self.lines.iter_mut().filter(|it| it.1.unscored().len() > SINGLE_CHANGES_MAX)
         {
             let (unscored, is_besteffort) = (own(line).take_unscored(), turn.is_besteffort);
             let change = |(job, queue)| QueueChange { job, queue, is_besteffort };

@@ -130,6 +130,14 @@ impl Filter {
         Self::only_or(filters.into_iter().flat_map(parts).collect(), Self::Any)
     }
 
+    /// The conditions that [`Self::all`] would join into this one.
+    pub fn conditions(filter: Option<Self>) -> Vec<Self> {
+        match filter {
+            Some(Self::All(conditions)) => conditions,
+            other => Vec::from_iter(other),
+        }
+    }
+
     fn only_or(mut filters: Vec<Self>, join: fn(Vec<Self>) -> Self) -> Self {
         if filters.len() == 1 { filters.remove(0) } else { join(filters) }
     }

@@ -93,7 +93,7 @@ impl Spread {
             Verdict::Loss => "steady loss",
             Verdict::Same => "the same",
             Verdict::MayBeLuck => "may be luck",
-            Verdict::PolicyFailed => "a policy failed",
+            Verdict::PolicyFailed => return ["a policy failed", "", ""].map(String::from),
         };
         let range = self.lowest_ratio.zip(self.highest_ratio);
         let range = range

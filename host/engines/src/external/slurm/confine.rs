@@ -15,10 +15,7 @@ pub fn confine_request(
     let (partition, mut parts) = (settings.partition_of(queue), request.parts().to_vec());
     let capped = Vec::from_iter(settings.partitions().into_iter().map(capped_level));
     for Term { filter, inside, .. } in &mut parts {
-        let mut filters = match filter.take() {
-            Some(Filter::All(filters)) => filters,
-            other => Vec::from_iter(other),
-        };
+        let mut filters = Filter::conditions(filter.take());
         // A job that changes its queue has these from its last partition.
         filters.retain(|it| !matches!(it, Filter::Has(name) if name.starts_with(PARTITION_PREFIX)));
         inside.retain(|term| !capped.contains(&term.level));

@@ -8,7 +8,7 @@ use super::fields::{self, Field, Quotes};
 use super::values;
 use crate::trace::error::TraceError;
 
-pub(in crate::trace) const ADVICE: &str = "export with `TZ=UTC SLURM_TIME_FORMAT=standard sacct --allusers --allocations --duplicates --parsable2 --starttime=DATE --format=JobID,User,Account,Partition,QOS,Constraints,Submit,Eligible,Start,Elapsed,Timelimit,AllocTRES,State`";
+pub(in crate::trace) const ADVICE: &str = "export with `TZ=UTC SLURM_TIME_FORMAT=standard sacct --allusers --allocations --duplicates --parsable2 --starttime=DATE --format=JobID,User,Account,Partition,QOS,Constraints,Submit,Eligible,Start,Elapsed,Timelimit,ReqTRES,AllocTRES,State`";
 
 /// What a replay cannot do without, each as its usual name and the sets of columns that give it.
 const NEEDED: [(&str, &[&[&str]]); 3] = [

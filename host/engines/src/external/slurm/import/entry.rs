@@ -75,6 +75,11 @@ impl Entry {
         self.pairs.extend(other.pairs);
     }
 
+    /// What a copy of it takes, roughly.
+    pub(super) fn bytes(&self) -> usize {
+        self.pairs.values().map(|pair| pair.key.len() + pair.value.len()).sum()
+    }
+
     pub(super) fn has(&self, key: &str) -> bool {
         self.pairs.contains_key(&normal(key))
     }

@@ -10,7 +10,7 @@ use super::live::ASSOCIATIONS;
 use super::{Entry, ImportError, Result, SlurmSite};
 
 const INCLUDE_DEPTH_MAX: usize = 16;
-/// In all files together, counting one each time that it is included.
+/// In all files together, counting an include or a default each time that it is used.
 const BYTES_MAX: usize = 16 << 20;
 const LINES_MAX: usize = 100_000;
 
@@ -137,6 +137,7 @@ impl Reader {
         if name.eq_ignore_ascii_case("DEFAULT") {
             return defaults.update(entry);
         }
+        self.bytes += defaults.bytes();
         let mut whole = defaults.clone();
         whole.update(entry);
         list.push(whole);

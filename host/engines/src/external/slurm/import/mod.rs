@@ -77,7 +77,7 @@ impl SlurmSite {
         let levels = nodes.levels(purpose);
         limits::write(&self, &partitions, &levels, &mut toml, &mut left_out)?;
         match purpose {
-            Purpose::Replay => groups::write(&nodes, &mut toml)?,
+            Purpose::Replay => groups::write(&nodes, &mut toml, &mut left_out)?,
             Purpose::Watch => partitions.write_engine(&mut toml)?,
         }
         partitions.write_queues(purpose, &mut toml)?;

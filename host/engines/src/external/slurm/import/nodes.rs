@@ -1,5 +1,6 @@
 //! A cluster's nodes: what each has, and where it is in the network.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use slotwise_formats::cluster::PropertyTable;
@@ -15,6 +16,10 @@ use crate::external::snapshot::add;
 pub(super) const DOWN: &str = "that these nodes are down or drained, since a log has their past";
 pub(super) const SWITCH: &str = "switch";
 const NODES_MAX: usize = 250_000;
+/// What all that is said of nodes may weigh once it is spelled out for each.
+const BYTES_MAX: usize = 512 << 20;
+/// What one thing that is said of one node weighs, beside its text.
+const MENTION_BYTES: usize = 64;
 /// In Slurm's trees, of which none is near so deep.
 const SWITCH_DEPTH_MAX: usize = 32;
 
@@ -73,6 +78,7 @@ pub(super) struct Nodes {
     indexes: HashMap<String, usize>,
     /// They are configured, but do not exist yet.
     future: BTreeSet<String>,
+    bytes: Cell<usize>,
 }
 
 impl Nodes {
@@ -80,6 +86,7 @@ impl Nodes {
         let mut nodes = Self::default();
         for entry in &site.nodes {
             let (like, names) = (Node::of(entry, site)?, entry.hosts("NodeName")?);
+            nodes.weigh(entry, names.len(), like.properties.keys().chain(like.amounts.keys()))?;
             let state = entry.name("State").to_uppercase();
             if nodes.all.len() + nodes.future.len() + names.len() > NODES_MAX {
                 return Err(entry.odd("NodeName", format_args!("the limit is {NODES_MAX} nodes")));
@@ -116,9 +123,12 @@ impl Nodes {
         for line in lines {
             let Some((name, kind)) = line.text("Name").zip(line.text("Type")) else { continue };
             let indexes = match line.has("NodeName") {
-                true => line.hosts("NodeName")?.iter().filter_map(|it| self.find(it)).collect(),
+                true => {
+                    self.listed(line, "NodeName")?.iter().filter_map(|it| self.find(it)).collect()
+                }
                 false => Vec::from_iter(0..self.all.len()),
             };
+            self.weigh(line, indexes.len(), [kind])?;
             let prefix = format!("{name}:");
             for node in indexes {
                 let Node { amounts, properties, .. } = &mut self.all[node];
@@ -138,7 +148,9 @@ impl Nodes {
             |it: &Entry| it.text("SwitchName").or(it.text("BlockName")).unwrap_or("").to_owned();
         let mut parents = HashMap::new();
         for switch in switches {
-            parents.extend(switch.hosts("Switches")?.into_iter().map(|it| (it, name_of(switch))));
+            parents.extend(
+                self.listed(switch, "Switches")?.into_iter().map(|it| (it, name_of(switch))),
+            );
         }
         for leaf in switches.iter().filter(|switch| switch.text("Switches").is_none()) {
             let own = name_of(leaf);
@@ -146,7 +158,9 @@ impl Nodes {
             let path =
                 path.take(SWITCH_DEPTH_MAX).map(|name| (format!("{SWITCH}:{name}"), 1.into()));
             let path = PropertyTable::from_iter(path);
-            for name in leaf.hosts("Nodes")? {
+            let names = self.listed(leaf, "Nodes")?;
+            self.weigh(leaf, names.len(), path.keys())?;
+            for name in names {
                 match self.find(&name).map(|index| &mut self.all[index]) {
                     Some(Node { switch: switch @ None, properties, .. }) => {
                         *switch = Some(own.clone());
@@ -158,6 +172,26 @@ impl Nodes {
             }
         }
         Ok(())
+    }
+
+    /// Counts that an entry says these things of so many nodes, and fails once too much has been said.
+    pub(super) fn weigh(
+        &self,
+        entry: &Entry,
+        nodes: usize,
+        texts: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<()> {
+        let each: usize = texts.into_iter().map(|text| MENTION_BYTES + text.as_ref().len()).sum();
+        self.bytes.set(self.bytes.get().saturating_add(nodes.saturating_mul(each)));
+        let problem = "the features, partitions and switches of all nodes are over the limit of 512 MiB; import a part of the cluster";
+        if self.bytes.get() > BYTES_MAX { Err(entry.odd("", problem)) } else { Ok(()) }
+    }
+
+    /// The names under a key, which count toward that limit.
+    pub(super) fn listed(&self, entry: &Entry, key: &str) -> Result<Vec<String>> {
+        let names = entry.hosts(key)?;
+        self.weigh(entry, names.len(), [""])?;
+        Ok(names)
     }
 
     pub(super) fn find(&self, name: &str) -> Option<usize> {

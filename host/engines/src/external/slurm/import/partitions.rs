@@ -68,6 +68,7 @@ impl<'a> Partitions<'a> {
     ) -> Result<Self> {
         let mut sets = HashMap::from([("ALL", Vec::from_iter(0..nodes.all().len()))]);
         for set in &site.node_sets {
+            nodes.weigh(set, nodes.all().len(), [""])?;
             let mut members = members(set, nodes, &sets)?;
             let has_feature =
                 |&it: &usize| nodes.all()[it].properties.contains_key(set.name("Feature"));
@@ -81,7 +82,9 @@ impl<'a> Partitions<'a> {
                 return Err(entry.odd("PartitionName", "it is defined twice; keep one"));
             }
             let property = partition_property(partition.name);
-            for node in members(entry, nodes, &sets)? {
+            let members = members(entry, nodes, &sets)?;
+            nodes.weigh(entry, members.len(), [&property])?;
+            for node in members {
                 nodes.mark(node, &property);
             }
             partitions.push(partition);
@@ -133,11 +136,14 @@ impl<'a> Partitions<'a> {
 /// The nodes that an entry lists, by their names or those of `sets`.
 fn members(entry: &Entry, nodes: &Nodes, sets: &HashMap<&str, Vec<usize>>) -> Result<Vec<usize>> {
     let (mut members, mut seen) = (Vec::new(), BTreeSet::new());
-    for name in entry.hosts("Nodes")?.into_iter().filter(|name| !nodes.is_future(name)) {
+    for name in nodes.listed(entry, "Nodes")?.into_iter().filter(|name| !nodes.is_future(name)) {
         let set = sets.get(if name.eq_ignore_ascii_case("ALL") { "ALL" } else { &name });
         match (nodes.find(&name), set) {
             (Some(node), _) => members.push(node),
-            (None, Some(set)) if seen.insert(name.clone()) => members.extend(set),
+            (None, Some(set)) if seen.insert(name.clone()) => {
+                nodes.weigh(entry, set.len(), [""])?;
+                members.extend(set);
+            }
             (None, Some(_)) => {}
             (None, None) => {
                 let problem =
