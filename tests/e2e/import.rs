@@ -152,6 +152,7 @@ fn a_replay_keeps_to_partitions_memory_features_and_types_of_gpu() {
         "main|||2|cpu=1,mem=20000M,node=1",
         "main||fat|2|cpu=4,node=1",
         "gpu|||2|cpu=1,gres/gpu:t4=2,gres/gpu=2,node=1",
+        "main|||2|cpu=5,mem=30000M,node=2",
         "main|||2|cpu=9,mem=45000M,node=4",
     ] {
         let (replayed, starts) = replay(&[&format!("ann|{job}"), &format!("bo|{job}")]);

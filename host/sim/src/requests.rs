@@ -56,7 +56,7 @@ impl<'a> Requests<'a> {
         self.notes
     }
 
-    /// A job keeps its number of nodes if it divides evenly among them, and such nodes exist.
+    /// The first of the job's forms that fits the idle machine, or else the last.
     pub(crate) fn of(&mut self, record: &Record, counts: Counts, idle: &mut Scheduler) -> &Request {
         let kind = self.kind_of(record);
         let (machine, filters) = (self.machine, &self.filters);
@@ -65,12 +65,14 @@ impl<'a> Requests<'a> {
             let filtered = |term| Term { filter: filter.cloned(), ..term };
             let request =
                 |terms: Vec<Term>| Request::new(terms.into_iter().map(filtered).collect());
+            let mut forms = Vec::from_iter(forms(machine, counts).map(request));
+            // A job of one node is never spread over several.
+            forms.truncate(if counts.nodes == 1 { 1 } else { forms.len() });
             let fits = |request: &Request| {
-                let only = [Alternative { request: request.clone(), walltime: 1 }];
-                counts.nodes == 1 || idle.footprint(&Arc::from(only)).is_ok()
+                idle.footprint(&[Alternative { request: request.clone(), walltime: 1 }]).is_ok()
             };
-            let on_nodes = on_its_nodes(machine, counts).map(request).filter(fits);
-            on_nodes.unwrap_or_else(|| request(anywhere(machine, counts)))
+            let fitting = forms[..forms.len() - 1].iter().position(fits);
+            forms.swap_remove(fitting.unwrap_or(forms.len() - 1))
         })
     }
 
@@ -114,6 +116,12 @@ fn share(machine: &Machine, counts: Counts, among: u32) -> Vec<Term> {
         .collect()
 }
 
+/// From the most like the run in the log to the least.
+fn forms(machine: &Machine, counts: Counts) -> impl Iterator<Item = Vec<Term>> {
+    let closer = [on_its_nodes(machine, counts), in_slots(machine, counts)];
+    closer.into_iter().flatten().chain([share(machine, counts, 1)])
+}
+
 fn on_its_nodes(machine: &Machine, counts: Counts) -> Option<Vec<Term>> {
     let Counts { processors, nodes, gpus, .. } = counts;
     let gpus = if machine.cluster().capacity(GPU) > 0 { gpus } else { 0 };
@@ -123,14 +131,14 @@ fn on_its_nodes(machine: &Machine, counts: Counts) -> Option<Vec<Term>> {
 }
 
 /// Each core has its part of the memory on its own node, where that is counted finely enough.
-fn anywhere(machine: &Machine, counts: Counts) -> Vec<Term> {
+fn in_slots(machine: &Machine, counts: Counts) -> Option<Vec<Term>> {
     let each = share(machine, Counts { gpus: 0, ..counts }, counts.processors);
     if each.iter().all(|term| term.level != MEMORY_MIB) {
-        return share(machine, counts, 1);
+        return None;
     }
     let cores = Term { inside: each, ..Term::whole(SLOT, counts.processors) };
     let gpus = share(machine, Counts { gpus: counts.gpus, ..Counts::default() }, 1);
-    [cores].into_iter().chain(gpus).collect()
+    Some([cores].into_iter().chain(gpus).collect())
 }
 
 #[cfg(test)]
@@ -141,8 +149,7 @@ mod tests {
 
     fn request(shape: &str, counts: Counts) -> String {
         let machine = Machine::of_groups(&[GroupEntry::of_shape(shape.into())], 0).unwrap();
-        let terms = on_its_nodes(&machine, counts).unwrap_or_else(|| anywhere(&machine, counts));
-        Request::new(terms).to_string()
+        Request::new(forms(&machine, counts).next().unwrap()).to_string()
     }
 
     #[test]

@@ -59,7 +59,7 @@ fn text_of(path: &Path) -> Result<String> {
     if text.contains('\0') {
         return Err(bad("is not plain text; save it as UTF-8".into()));
     }
-    Ok(text)
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 fn add_table(site: &mut SlurmSite, path: &Path) -> Result<()> {

@@ -39,7 +39,9 @@ pub(super) fn write(
         }
     }
     for qos in &site.qos {
-        rules.add_qos(qos, &RuleEntry { r#type: qos_type(qos.name("Name")), ..stacked.clone() })?;
+        let own =
+            qos_type(qos.name("Name")).ok_or_else(|| qos.odd("Name", "a QOS needs a name"))?;
+        rules.add_qos(qos, &RuleEntry { r#type: Some(own), ..stacked.clone() })?;
         if qos
             .list("Flags")
             .any(|flag| !["DenyOnLimit", "PartitionTimeLimit", "PartitionMaxNodes"].contains(&flag))
