@@ -56,6 +56,19 @@ fn wait_says_what_is_blocked_and_goes_on_waiting() {
 }
 
 #[test]
+fn a_reason_calls_a_task_what_commands_do() {
+    let daemon = Daemon::with(TWO_CORES);
+    daemon.submit(&["--array", "7-8"], &["sh", "-c", "test $SLOTWISE_TASK = 7"]);
+    daemon.submit(&["--array", "5-5", "--after", "1.8"], &["true"]);
+    daemon.reaches("succeeded failed waiting");
+    let reason = "depends on job 1.8 (after-success), which failed";
+    eventually("the list says so", || list(&daemon.json(&["jobs"]))[0]["reason"] == reason);
+    assert_eq!(daemon.json(&["explain", "3"])["reason"], reason);
+    let expected = format!(r#"{{"count":1,"jobs":[{{"id":3,"name":"3.5","reason":"{reason}"}}]}}"#);
+    assert_eq!(daemon.http("POST /v1/wait/blocked", "{}"), (200, expected));
+}
+
+#[test]
 fn a_job_that_only_waits_its_turn_is_not_blocked() {
     let daemon = Daemon::with(TWO_CORES);
     daemon.submit(&["-l", "core=2"], &UNTIL_GO);
@@ -63,7 +76,8 @@ fn a_job_that_only_waits_its_turn_is_not_blocked() {
     daemon.submit(&[], &["true"]);
     daemon.submit(&["--hold"], &["true"]);
     let (status, answer) = daemon.http("POST /v1/wait/blocked", "{}");
-    let expected = r#"{"count":1,"jobs":[{"id":4,"reason":"is held until it is released"}]}"#;
+    let expected =
+        r#"{"count":1,"jobs":[{"id":4,"name":"4","reason":"is held until it is released"}]}"#;
     assert_eq!((status, answer.as_str()), (200, expected));
 }
 

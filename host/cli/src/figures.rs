@@ -101,7 +101,7 @@ pub(crate) fn distance(recorded: &Recorded, jobs: usize, replay: &str) -> String
     };
     let advice = match (replayed - real).abs() > (CLOSE * real).max(1.0) {
         true => {
-            "\nThe site had other policies, limits or outages than that. Compare replays with each other, and not with the log."
+            "\nIt lacks something of the site, such as its policies, limits or outages. Compare replays with each other, and not with the log."
         }
         false => "",
     };

@@ -1,6 +1,6 @@
 //! Why a waiting job does not run.
 
-use std::fmt;
+use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use crate::{
@@ -159,6 +159,22 @@ impl Reason {
         reason
     }
 
+    /// The other jobs that its words name.
+    pub fn jobs(&self) -> Vec<JobId> {
+        match *self {
+            Self::Blocked { on, .. } | Self::Unjudged(on) | Self::UpstreamUnplanned(on) => vec![on],
+            Self::BlockedOnAny { on, through, .. } => vec![on, through],
+            Self::Protected { job, .. } => vec![job],
+            Self::Evicting(ref jobs) => jobs.iter().copied().take(1).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Completes "job 7 ...", and calls each of its [`jobs`](Self::jobs) by the name given.
+    pub fn words(&self, name: impl Fn(JobId) -> String) -> String {
+        fmt::from_fn(|f| self.write(&name, f)).to_string()
+    }
+
     /// A word for programs to tell reasons apart by.
     pub fn code(&self) -> &'static str {
         match self {
@@ -199,10 +215,8 @@ impl Reason {
             Self::NoPolicy => "no-policy",
         }
     }
-}
 
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn write(&self, name: &dyn Fn(JobId) -> String, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NeverFits(misfit) => misfit.fmt(f),
             Self::Unavailable => {
@@ -217,17 +231,21 @@ impl fmt::Display for Reason {
             Self::Throttled(most) => write!(f, "waits its turn: its array runs {most} at a time"),
             Self::Paused { cause } => write!(f, "is in a paused queue: {cause}"),
             Self::Blocked { on, kind, upstream } => {
-                write!(f, "depends on job {on} ({kind}), which {upstream}")
+                write!(f, "depends on job {} ({kind}), which {upstream}", name(*on))
             }
             Self::BlockedOnAny { on, through, kind } => {
-                write!(f, "depends on any one of jobs {on} to {through} ({kind})")
+                write!(f, "depends on any one of jobs {} to {} ({kind})", name(*on), name(*through))
             }
             Self::UnknownUpstream(on) => write!(f, "depends on job {on}, which does not exist"),
             Self::Unjudged(on) => {
-                write!(f, "depends on job {on}, and the depend policy failed to judge that")
+                write!(
+                    f,
+                    "depends on job {}, and the depend policy failed to judge that",
+                    name(*on)
+                )
             }
             Self::UpstreamUnplanned(on) => {
-                write!(f, "depends on job {on}, which is not planned before it")
+                write!(f, "depends on job {}, which is not planned before it", name(*on))
             }
             Self::NoContainer(name) => {
                 write!(f, "needs a container named `{name}`, and none is booked before it")
@@ -242,8 +260,8 @@ impl fmt::Display for Reason {
             Self::Quota(breach) if breach.is_alone => write!(f, "alone exceeds {breach}"),
             Self::Quota(breach) => write!(f, "waits for room under {breach}"),
             Self::Unreserved(cause) => write!(f, "has no reservation: {cause}"),
-            Self::Evicting(jobs) => awaited_evictions(jobs, f),
-            Self::Protected { job, until } => protection(*job, *until, f),
+            Self::Evicting(jobs) => awaited_evictions(jobs, name, f),
+            Self::Protected { job, until } => protection(&name(*job), *until, f),
             Self::EvictedInVain(rounds) => write!(
                 f,
                 "waits for its units to be free, since it has evicted others {rounds} times and not started"
@@ -275,6 +293,12 @@ impl fmt::Display for Reason {
     }
 }
 
+impl Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write(&|job| job.to_string(), f)
+    }
+}
+
 fn deferral(
     policy: &str,
     until: Option<LocalTime>,
@@ -288,7 +312,7 @@ fn deferral(
     if why.is_empty() { Ok(()) } else { write!(f, ": {why}") }
 }
 
-fn protection(job: JobId, until: Option<Time>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+fn protection(job: &str, until: Option<Time>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     if until.is_some() {
         write!(f, "waits until job {job} has run long enough to be evicted (eviction.min_run)")
     } else {
@@ -296,16 +320,22 @@ fn protection(job: JobId, until: Option<Time>, f: &mut fmt::Formatter<'_>) -> fm
     }
 }
 
-fn awaited_evictions(victims: &[JobId], f: &mut fmt::Formatter<'_>) -> fmt::Result {
+fn awaited_evictions(
+    victims: &[JobId],
+    name: &dyn Fn(JobId) -> String,
+    f: &mut fmt::Formatter<'_>,
+) -> fmt::Result {
     match victims {
         [] => f.write_str("waits for an eviction"),
-        [job] => write!(f, "waits for job {job} to be evicted"),
-        [job, rest @ ..] => write!(f, "waits for job {job} and {} more to be evicted", rest.len()),
+        [job] => write!(f, "waits for job {} to be evicted", name(*job)),
+        [job, rest @ ..] => {
+            write!(f, "waits for job {} and {} more to be evicted", name(*job), rest.len())
+        }
     }
 }
 
 /// Completes "job 7 ...".
-impl fmt::Display for RetryPause {
+impl Display for RetryPause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (pause, failures) = (self.seconds(), self.failures);
         write!(
@@ -316,7 +346,7 @@ impl fmt::Display for RetryPause {
 }
 
 /// Completes "job 7 ...".
-impl fmt::Display for Progress {
+impl Display for Progress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Waiting => f.write_str("has not started"),

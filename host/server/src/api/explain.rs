@@ -20,7 +20,7 @@ use crate::forecast::{Forecast, Mention};
 use crate::forecaster::Outlook;
 use crate::problem::{Problem, Result};
 use crate::shared::Shared;
-use crate::store::{JobRow, Store};
+use crate::store::{JobRow, References, Store};
 use crate::wire::{Explanation, GroupView, JobRef, JobView};
 
 const WAITS_FOR_MAX: usize = 10;
@@ -49,12 +49,27 @@ fn reason<'a>(row: &JobRow, forecast: &'a Forecast) -> Option<&'a Reason> {
     Some(&entry?.reason).filter(|&reason| *reason != Reason::Held)
 }
 
-fn evicted_for(row: &JobRow) -> EvictedBy {
-    EvictedBy::restored(row.evicted_by, row.submission.spec.elastic.is_some())
+fn evicted_for(row: &JobRow, references: &References) -> String {
+    match EvictedBy::restored(row.evicted_by, row.submission.spec.elastic.is_some()) {
+        EvictedBy::Job(job) => format!("for job {}", references.of(job.0)),
+        cause => cause.to_string(),
+    }
+}
+
+/// The other jobs that a job's reason may name.
+pub(super) fn named_jobs(row: &JobRow, forecast: &Forecast) -> impl Iterator<Item = u64> + use<> {
+    let jobs = reason(row, forecast).map(Reason::jobs).unwrap_or_default();
+    jobs.into_iter().chain(row.evicted_by).map(|job| job.0)
 }
 
 /// Why a job waits, or why it could not run.
-fn why(row: &JobRow, forecast: &Forecast, is_visible: bool) -> Option<String> {
+fn why(
+    row: &JobRow,
+    forecast: &Forecast,
+    references: &References,
+    is_visible: bool,
+) -> Option<String> {
+    let words = |reason: &Reason| reason.words(|job| references.of(job.0));
     match (reason(row, forecast), booking(row, forecast)) {
         _ if row.is_starting() && !row.is_stopping => {
             row.reason.clone().or_else(|| Some("is placed, and waits for Slurm to start it".into()))
@@ -68,8 +83,8 @@ fn why(row: &JobRow, forecast: &Forecast, is_visible: bool) -> Option<String> {
         {
             Some("would start now, but Slurm decides".into())
         }
-        (Some(reason), _) if !is_visible => Some(reason.for_others().to_string()),
-        (Some(reason), _) => Some(reason.to_string()),
+        (Some(reason), _) if !is_visible => Some(words(&reason.for_others())),
+        (Some(reason), _) => Some(words(reason)),
         (_, Some(_)) if !row.dependencies().is_empty() => {
             Some("waits for its dependencies, or for units".into())
         }
@@ -81,8 +96,12 @@ fn why(row: &JobRow, forecast: &Forecast, is_visible: bool) -> Option<String> {
             Some("is being stopped, to be waived".into())
         }
         _ if row.is_stopping => Some("is being stopped".into()),
-        _ if row.evicted_until.is_some() => Some(format!("is being evicted {}", evicted_for(row))),
-        _ if row.state == "preempted" => Some(format!("was evicted {}", evicted_for(row))),
+        _ if row.evicted_until.is_some() => {
+            Some(format!("is being evicted {}", evicted_for(row, references)))
+        }
+        _ if row.state == "preempted" => {
+            Some(format!("was evicted {}", evicted_for(row, references)))
+        }
         _ if row.reserved_for.is_some_and(|date| date < now()) && row.state == "reserved" => {
             Some("is past its date, and waits for its units or its dependencies".into())
         }
@@ -95,7 +114,12 @@ fn why(row: &JobRow, forecast: &Forecast, is_visible: bool) -> Option<String> {
     }
 }
 
-pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Outlook) -> JobView {
+pub(super) fn view(
+    row: JobRow,
+    caller: &Caller,
+    forecast: &Outlook,
+    references: &References,
+) -> JobView {
     let (submission, spec) = (&row.submission, &row.submission.spec);
     let is_visible = caller.may_touch(submission.owner.uid);
     let (is_starting, attempts) = (row.is_starting(), row.starts());
@@ -109,7 +133,7 @@ pub(super) fn view(row: JobRow, caller: &Caller, forecast: &Outlook) -> JobView 
     let others = spec.alternatives().zip(0..).filter(|&(_, index)| index != row.alternative);
     let or = others.map(|(other, _)| other).collect();
     let after: Vec<_> = row.dependencies().iter().map(AfterEntry::from).collect();
-    let why = why(&row, forecast, is_visible);
+    let why = why(&row, forecast, references, is_visible);
     let rank = mention(&row, forecast).rank.filter(|_| spec.is_mirrored());
     let is_queued = ["waiting", "held"].contains(&row.state.as_str());
     JobView {
@@ -220,7 +244,7 @@ pub(super) async fn explain(
         let mut remarks = Vec::from_iter(remarks.map(|(_, remark)| remark.clone()));
         add_offences(&app, &row, &mut remarks);
         let waits_for = waits_for(store, &row, &forecast)?;
-        let references = store.references(waits_for.clone())?;
+        let references = store.references(named_jobs(&row, &forecast).chain(waits_for.clone()))?;
         Ok(Json(Explanation {
             code: reason(&row, &forecast)
                 .map(Reason::code)
@@ -242,7 +266,7 @@ pub(super) async fn explain(
             remarks,
             amendments: row.submission.amendments.clone(),
             groups: store.groups(&ids)?.into_iter().map(GroupView::from).collect(),
-            job: view(row, &caller, &forecast),
+            job: view(row, &caller, &forecast, &references),
         }))
     };
     shared.answer(explain).await

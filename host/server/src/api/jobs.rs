@@ -134,10 +134,10 @@ pub(super) async fn list(
             !is_full
         })?;
         let next = rows.last().filter(|_| is_full).map(|last| last.id.0);
-        Ok(Json(JobPage {
-            jobs: rows.into_iter().map(|row| explain::view(row, &caller, &forecast)).collect(),
-            next,
-        }))
+        let references =
+            store.references(rows.iter().flat_map(|row| explain::named_jobs(row, &forecast)))?;
+        let view = |row| explain::view(row, &caller, &forecast, &references);
+        Ok(Json(JobPage { jobs: rows.into_iter().map(view).collect(), next }))
     };
     shared.answer(page).await
 }

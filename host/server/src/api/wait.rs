@@ -12,7 +12,7 @@ use super::access::Caller;
 use super::{App, Body};
 use crate::problem::{Problem, Result};
 use crate::shared::Shared;
-use crate::store::{Ids, Store, Waiter};
+use crate::store::{Ids, References, Store, Waiter};
 use crate::wire::{Blocked, BlockedJob, FailedJob, Wait, Waited};
 
 /// However fast jobs end, a waiter looks no more often than this.
@@ -126,7 +126,7 @@ pub(super) async fn blocked(
         if jobs.is_empty() {
             let all = forecast.blocked.iter();
             let own = all.filter(|(_, (job, _))| caller.is_admin || job.user == caller.name);
-            return Ok(Json(summarise(own.map(|(&job, (_, why))| (job, why)))));
+            return summarise(store, own.map(|(&job, (_, why))| (job, why))).map(Json);
         }
         let (asked, mut next) = (store.resolve_all(jobs)?, 0);
         // A job and one of its tasks may both be named.
@@ -136,21 +136,28 @@ pub(super) async fn blocked(
             JobId(first)..JobId(next)
         });
         let found = apart.flat_map(|ids| forecast.blocked.range(ids));
-        Ok(Json(summarise(found.map(|(&job, (_, why))| (job, why)))))
+        summarise(store, found.map(|(&job, (_, why))| (job, why))).map(Json)
     };
     shared.query(find).await
 }
 
-fn summarise<'a>(mut blocked: impl Iterator<Item = (JobId, &'a Blockage)>) -> Blocked {
-    let shown = blocked.by_ref().take(BLOCKED_SHOWN_MAX);
-    let jobs = Vec::from_iter(shown.map(|(job, why)| describe(job, why)));
-    Blocked { count: (jobs.len() + blocked.count()) as u64, jobs }
+fn summarise<'a>(
+    store: &Store,
+    mut blocked: impl Iterator<Item = (JobId, &'a Blockage)>,
+) -> Result<Blocked> {
+    let shown = Vec::from_iter(blocked.by_ref().take(BLOCKED_SHOWN_MAX));
+    let named =
+        shown.iter().flat_map(|&(job, why)| why.reason.jobs().into_iter().chain([job, why.job]));
+    let references = store.references(named.map(|job| job.0))?;
+    let jobs = Vec::from_iter(shown.into_iter().map(|(job, why)| describe(job, why, &references)));
+    Ok(Blocked { count: (jobs.len() + blocked.count()) as u64, jobs })
 }
 
-fn describe(job: JobId, Blockage { job: origin, reason }: &Blockage) -> BlockedJob {
-    let reason = match *origin == job {
-        true => reason.to_string(),
-        false => format!("waits for job {origin}, which {reason}"),
+fn describe(job: JobId, blockage: &Blockage, references: &References) -> BlockedJob {
+    let words = blockage.reason.words(|job| references.of(job.0));
+    let reason = match blockage.job == job {
+        true => words,
+        false => format!("waits for job {}, which {words}", references.of(blockage.job.0)),
     };
-    BlockedJob { id: job.0, reason }
+    BlockedJob { id: job.0, name: references.of(job.0), reason }
 }

@@ -39,6 +39,7 @@ pub use history::read_history;
 pub(crate) use jobs::{Ids, JobFilter, JobRow, KeyedSubmission, Waiter};
 pub(crate) use policy::{Generation, SwapRecord};
 pub(crate) use prune::{Piece, WholeJob};
+pub(crate) use references::References;
 use rusqlite::config::DbConfig;
 use rusqlite::types::Type;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Result, Row, RowIndex};

@@ -368,6 +368,8 @@ pub struct Blocked {
 #[derive(Debug, PartialEq, Deserialize, Serialize, ToSchema)]
 pub struct BlockedJob {
     pub id: u64,
+    /// What commands call it, such as `5.17` for a task.
+    pub name: String,
     /// It completes "job 7 ...".
     pub reason: String,
 }

@@ -70,7 +70,7 @@ fn report_blocked(folder: StateFolder, wait: &wire::Wait) -> Result<()> {
             for job in blocked.jobs.iter().filter(|job| !told.jobs.contains(job)) {
                 output::note(format_args!(
                     "job {} is blocked: it {}",
-                    job.id,
+                    printable(&job.name),
                     printable(&job.reason)
                 ));
             }
