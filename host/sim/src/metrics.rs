@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use foldhash::HashMap;
 use serde::Serialize;
 use slotwise_core::{Seconds, Time, types};
 use slotwise_formats::workload::Record;
@@ -80,25 +81,27 @@ impl Metrics {
         (metrics.jobs > 0).then_some(metrics)
     }
 
-    pub(crate) fn among<'a>(
-        jobs: impl Iterator<Item = Served<'a>> + Clone,
-        processors: u32,
-    ) -> Self {
-        let jobs = || jobs.clone();
-        let waits = Vec::from_iter(jobs().map(|job| job.wait));
+    pub(crate) fn among<'a>(jobs: impl Iterator<Item = Served<'a>>, processors: u32) -> Self {
+        let (mut waits, mut users) = (Vec::new(), UserSlowdowns::default());
+        let (mut first, mut last, mut slowdown, mut work) = (Time::MAX, Time::MIN, 0.0, 0.0);
+        for job in jobs {
+            waits.push(job.wait);
+            users.add(&job.record.attributes.user, job.slowdown());
+            first = first.min(job.record.submitted);
+            last = last.max(job.record.submitted + job.wait + Time::from(job.runtime));
+            slowdown += job.slowdown();
+            work += job.work();
+        }
         let (count, total_wait) = (waits.len(), waits.iter().copied().map(i128::from).sum());
-        let first = jobs().map(|job| job.record.submitted).min().unwrap_or(0);
-        let ends = jobs().map(|job| job.record.submitted + job.wait + Time::from(job.runtime));
-        let capacity = f64::from(processors) * (ends.max().unwrap_or(0) - first) as f64;
         Self {
             jobs: count,
             total_wait,
             mean_wait: total_wait as f64 / count as f64,
             max_wait: waits.iter().copied().max().unwrap_or(0),
             p95_wait: percentile(waits, 95),
-            mean_bounded_slowdown: jobs().map(Served::slowdown).sum::<f64>() / count as f64,
-            utilisation: jobs().map(Served::work).sum::<f64>() / capacity,
-            fairness: fairness(jobs().map(|job| (&*job.record.attributes.user, job.slowdown()))),
+            mean_bounded_slowdown: slowdown / count as f64,
+            utilisation: work / (f64::from(processors) * last.saturating_sub(first) as f64),
+            fairness: users.fairness(),
         }
     }
 }
@@ -116,16 +119,24 @@ fn percentile(mut waits: Vec<Time>, percent: usize) -> Time {
     rank.checked_sub(1).map_or(0, |index| *waits.select_nth_unstable(index).1)
 }
 
-fn fairness<'a>(slowdowns: impl Iterator<Item = (&'a str, f64)>) -> Option<f64> {
-    let mut users = BTreeMap::<&str, (f64, f64)>::new();
-    for (user, slowdown) in slowdowns {
-        let (sum, jobs) = users.entry(user).or_default();
+/// For each user, the sum of the slowdowns and the number of jobs.
+#[derive(Default)]
+struct UserSlowdowns<'a>(HashMap<&'a str, (f64, f64)>);
+
+impl<'a> UserSlowdowns<'a> {
+    fn add(&mut self, user: &'a str, slowdown: f64) {
+        let (sum, jobs) = self.0.entry(user).or_default();
         *sum += slowdown;
         *jobs += 1.0;
     }
-    let means = || users.values().map(|(sum, jobs)| sum / jobs);
-    let squares: f64 = means().map(|mean| mean * mean).sum();
-    (users.len() > 1).then(|| means().sum::<f64>().powi(2) / (users.len() as f64 * squares))
+
+    fn fairness(self) -> Option<f64> {
+        // Sorted, since the last digit of a sum depends on the order.
+        let users = BTreeMap::from_iter(self.0);
+        let means = || users.values().map(|(sum, jobs)| sum / jobs);
+        let squares: f64 = means().map(|mean| mean * mean).sum();
+        (users.len() > 1).then(|| means().sum::<f64>().powi(2) / (users.len() as f64 * squares))
+    }
 }
 
 #[cfg(test)]
@@ -140,8 +151,13 @@ mod tests {
 
     #[test]
     fn fairness_weighs_users_and_not_jobs() {
-        assert_eq!(fairness([("a", 1.0), ("a", 3.0), ("b", 2.0)].into_iter()), Some(1.0));
-        assert_eq!(fairness([("a", 1.0), ("a", 1.0), ("b", 3.0)].into_iter()), Some(0.8));
-        assert_eq!(fairness([("a", 1.0), ("a", 9.0)].into_iter()), None);
+        let fairness = |jobs: &[(&'static str, f64)]| {
+            let mut users = UserSlowdowns::default();
+            jobs.iter().for_each(|&(user, slowdown)| users.add(user, slowdown));
+            users.fairness()
+        };
+        assert_eq!(fairness(&[("a", 1.0), ("a", 3.0), ("b", 2.0)]), Some(1.0));
+        assert_eq!(fairness(&[("a", 1.0), ("a", 1.0), ("b", 3.0)]), Some(0.8));
+        assert_eq!(fairness(&[("a", 1.0), ("a", 9.0)]), None);
     }
 }

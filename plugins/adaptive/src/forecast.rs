@@ -3,6 +3,8 @@
 //! A job that either crashes at once or runs all day has a long mean, yet keeping it waiting is
 //! costly. One figure cannot say both.
 
+use std::cell::OnceCell;
+
 use crate::history::History;
 
 /// Bounded slowdown treats every shorter job as this many seconds long.
@@ -21,9 +23,14 @@ pub struct Forecast {
     pub mean: f64,
     /// The slowdown that each second of waiting is expected to add.
     pub urgency: f64,
+    /// What running takes. Units count only by their cube root, since wide jobs that are always passed
+    /// over must in the end be drained for.
+    pub cost: f64,
     walltime: u32,
     units: u32,
     total_weight: f64,
+    /// Kept only for the few jobs that try to pass others.
+    runtimes: OnceCell<Vec<(f64, f64)>>,
 }
 
 impl Forecast {
@@ -35,13 +42,17 @@ impl Forecast {
             urgency += weight / runtime.max(BRIEF);
         }
         let (mean, urgency) = (mean / total_weight, urgency / total_weight);
-        Self { mean, urgency, walltime, units, total_weight }
+        let cost = mean * f64::from(units.max(1)).cbrt();
+        Self { mean, urgency, cost, walltime, units, total_weight, runtimes: OnceCell::new() }
     }
 
     /// By how many seconds the job is expected to outlast `gap`, counting no more than `at_most`.
     pub fn overrun(&self, history: &History, gap: f64, at_most: f64) -> f64 {
-        let overruns = runtimes(history, self.walltime, self.units)
-            .map(|(weight, runtime)| weight * (runtime - gap).min(at_most).max(0.0));
+        let all = || runtimes(history, self.walltime, self.units).collect();
+        let longer = self.runtimes.get_or_init(all).iter().filter(|&&(_, runtime)| runtime > gap);
+        // `f64::min` looks out for NaN, which takes longer than all the rest.
+        let bounded = |overrun: f64| if overrun < at_most { overrun } else { at_most };
+        let overruns = longer.map(|(weight, runtime)| weight * bounded(runtime - gap));
         overruns.sum::<f64>() / self.total_weight
     }
 }

@@ -39,11 +39,10 @@ impl<'a> Outlook<'a> {
         self.waited(job) > self.patience
     }
 
-    /// Smith's rule: what waiting costs, over what running takes. Units count only by their cube root,
-    /// since wide jobs that are always passed over must in the end be drained for.
+    /// Smith's rule: what waiting costs, over what running takes.
     pub fn rank(&mut self, job: &Job) -> f64 {
-        let &Forecast { urgency, mean, .. } = self.forecast(job);
-        urgency * self.ageing(job) / (mean * f64::from(job.units.max(1)).cbrt())
+        let &Forecast { urgency, cost, .. } = self.forecast(job);
+        urgency * self.ageing(job) / cost
     }
 
     /// The job's urgency, raised by the time that it has waited.

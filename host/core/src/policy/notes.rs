@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use crate::{JobId, Time};
 
 /// What an entry of the store costs beyond its key and its value.
@@ -52,8 +54,14 @@ pub struct NoteStore(BTreeMap<Arc<str>, Shelf>);
 
 #[derive(Clone, Debug, Default)]
 struct Shelf {
-    values: BTreeMap<Arc<str>, Arc<[u8]>>,
+    values: HashMap<Arc<str>, Arc<[u8]>>,
     bytes: usize,
+}
+
+impl Shelf {
+    fn by_key(&self) -> BTreeMap<&Arc<str>, &Arc<[u8]>> {
+        self.values.iter().collect()
+    }
 }
 
 impl NoteStore {
@@ -75,14 +83,15 @@ impl NoteStore {
     /// Every plugin, key and value.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str, &[u8])> {
         self.0.iter().flat_map(|(plugin, shelf)| {
-            shelf.values.iter().map(move |(key, value)| (&**plugin, &**key, &**value))
+            shelf.by_key().into_iter().map(move |(key, value)| (&**plugin, &**key, &**value))
         })
     }
 
     /// The changes that remove a plugin's note with this key, or else all its notes.
     pub(crate) fn removals(&self, plugin: &str, key: Option<&str>) -> Vec<Note> {
         let Some((plugin, shelf)) = self.0.get_key_value(plugin) else { return Vec::new() };
-        let keys = shelf.values.keys().filter(|&known| key.is_none_or(|key| key == &**known));
+        let keys =
+            shelf.by_key().into_keys().filter(|&known| key.is_none_or(|key| key == &**known));
         keys.map(|key| Note { plugin: Arc::clone(plugin), key: Arc::clone(key), value: None })
             .collect()
     }
@@ -90,9 +99,10 @@ impl NoteStore {
     pub(crate) fn write(&mut self, Note { plugin, key, value }: Note) {
         let shelf = self.0.entry(plugin).or_default();
         shelf.bytes += Self::cost(&key, value.as_deref());
-        shelf.bytes -= Self::cost(&key, shelf.values.remove(&key).as_deref());
-        if let Some(value) = value {
-            shelf.values.insert(key, value);
-        }
+        let replaced = match value {
+            Some(value) => shelf.values.insert(Arc::clone(&key), value),
+            None => shelf.values.remove(&key),
+        };
+        shelf.bytes -= Self::cost(&key, replaced.as_deref());
     }
 }
