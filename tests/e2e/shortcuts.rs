@@ -38,6 +38,9 @@ fn a_false_promise_is_found_and_an_unknown_one_refused() {
     folder.write("false.lua", [LASTING, BY_WAIT_OVER_WALLTIME].concat());
     let report = folder.run(&["plugin", "check", "false.lua", "--json", "--calls=50"]).exits(1);
     assert_eq!(column(&report.json()["findings"], "kind"), "false-shortcut");
+    folder.run(&["test", "slotwise-output/check-false-1.toml"]).exits(1);
+    folder.write("false.lua", BY_WAIT_OVER_WALLTIME);
+    folder.run(&["test", "slotwise-output/check-false-1.toml"]).exits(0);
     folder.write("typo.lua", [&LASTING.replace("scores", "score"), SHORT_FIRST].concat());
     folder.run(&["plugin", "check", "typo.lua"]).complains(2, "lasting-scores");
 }
@@ -55,4 +58,58 @@ fn a_lower_queue_does_not_overtake_a_job_that_waits_in_a_higher_one() {
         let flags = ["simulate", "log.swf", "--config=site.toml", "--json", "--place", place];
         assert_eq!(folder.run(&flags).exits(0).json()["total_wait"], 100 + 200, "{place}");
     }
+}
+
+/// Tests the scenario under each policy, in whole plans and in cycles that decide only what starts.
+fn holds_either_way(folder: &Folder, scenario: &str) {
+    for only_starts in [false, true] {
+        folder.write("s.toml", format!("only_starts = {only_starts}\n{scenario}"));
+        for place in ["conservative", "easy", "adaptive"] {
+            folder.run(&["test", "s.toml", "--place", place]).exits(0);
+        }
+    }
+}
+
+#[test]
+fn a_job_that_moves_to_spare_a_besteffort_one_keeps_off_the_units_of_one_that_waits() {
+    let scenario = r#"cluster = [{ shape = "node=3/core=2" }]
+        jobs = [
+          { id = 1, state = "running", start = 0, walltime = 100, units = "3-5" },
+          { id = 2, state = "running", start = 0, walltime = 1000, units = "0", types = { besteffort = "" } },
+          { id = 3, state = "running", start = 0, walltime = 1000, units = "1" },
+          { id = 4, request = "node=2", walltime = 100 },
+          { id = 5, request = "core=1", walltime = 500 },
+        ]
+        steps = [{ at = 2000, expect = [{ job = 4, start = 100 }] }]"#;
+    holds_either_way(&Folder::new(), scenario);
+}
+
+#[test]
+fn a_container_that_is_booked_to_follow_another_lets_a_long_inner_job_start() {
+    let scenario = r#"cluster = [{ shape = "node=1/core=2" }]
+        queues.urgent.priority = 1
+        jobs = [{ id = 1, request = "node=1", walltime = 100, types = { container = "c" } }]
+        [[steps]]
+        at = 10
+        submit = [
+          { id = 2, request = "node=1", walltime = 100, types = { container = "c" }, queue = "urgent" },
+          { id = 3, request = "core=1", walltime = 95, types = { inner = "c" } },
+        ]
+        expect = [{ job = 3, state = "running" }]"#;
+    holds_either_way(&Folder::new(), scenario);
+}
+
+#[test]
+fn where_failures_pause_a_job_that_breaks_the_order_waits_even_alone() {
+    let folder = Folder::new();
+    folder.write(
+        "odd.lua",
+        [LASTING, &SHORT_FIRST.replace("-it.walltime", "1 // (it.id - 1)")].concat(),
+    );
+    let scenario = r#"cluster = [{ shape = "node=1/core=1" }]
+        policy = { order = "odd.lua", on_failure = "pause" }
+        jobs = [{ id = 1, request = "core=1", walltime = 10 }, { id = 2, request = "core=1", walltime = 10 }]
+        expect = [{ fault = "error" }]
+        steps = [{ at = 20, expect = [{ job = 1, state = "waiting" }, { job = 2, state = "succeeded" }] }]"#;
+    holds_either_way(&folder, scenario);
 }

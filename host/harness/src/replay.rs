@@ -52,8 +52,9 @@ pub fn replay(
         steps.push(step);
     }
     scenario.steps = steps.into_iter().chain(arrivals.into_values()).collect();
+    scenario.only_starts = true;
 
-    let options = PlayOptions { takes_shortcuts: true, ..PlayOptions::default() };
+    let options = PlayOptions::default();
     let mut player = Player::open(&scenario, file, policy_config, policy_loader, options)?;
     for step in &scenario.steps {
         player.play(step).map_err(|cause| PlayError::At {

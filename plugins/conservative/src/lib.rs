@@ -33,7 +33,7 @@ impl Place for Conservative {
     }
 }
 
-/// Bookings only take away. So outside a forecast, once no job could start now, the rest do not matter.
+/// Outside a forecast, bookings only take away. So once no job could start now, the rest do not matter.
 #[derive(Default)]
 struct Progress {
     last: Option<JobId>,
@@ -51,18 +51,25 @@ impl Progress {
         self.startable.take_if(|startable| *startable == job);
     }
 
+    /// A start may have made later bookings matter, so the board has the last word.
     fn is_worth_going_on(&mut self, now: Time) -> bool {
-        if !self.is_forecast_over && self.passed == self.forecast_until {
-            (self.is_forecast_over, self.forecast_until) =
-                (!board::is_forecast(), 2 * self.passed + 1);
+        self.passed < self.forecast_until
+            || (!self.is_forecast_over && self.ask_whether_forecast())
+            || self.could_start_another(now)
+            || self.ask_whether_forecast()
+    }
+
+    fn ask_whether_forecast(&mut self) -> bool {
+        self.is_forecast_over = !board::is_forecast();
+        self.forecast_until = if self.is_forecast_over { 0 } else { 2 * self.passed + 1 };
+        !self.is_forecast_over
+    }
+
+    fn could_start_another(&mut self, now: Time) -> bool {
+        if self.startable.is_none_or(|job| board::earliest(job, now, Some(now)).is_none()) {
+            let next = board::next_startable_job(self.startable.or(self.last), None);
+            self.startable = next.map(|job| job.id);
         }
-        if !self.is_forecast_over
-            || self.startable.is_some_and(|job| board::earliest(job, now, Some(now)).is_some())
-        {
-            return true;
-        }
-        self.startable =
-            board::next_startable_job(self.startable.or(self.last), None).map(|it| it.id);
         self.startable.is_some()
     }
 }

@@ -69,14 +69,29 @@ fn latest(not_after: Option<Time>) -> Time {
 
 impl Board {
     /// Whether bookings for later matter: someone will read the plan, they may decide which of several
-    /// gangs has its turn, or a job of a lower queue could take their units now.
+    /// gangs has its turn, a job of a lower queue could take their units now, or one that starts may be
+    /// moved onto them.
     pub fn is_forecast(&mut self) -> bool {
         let (state, booked) = (&self.state, &self.planner.bookings.placements[self.settled..]);
         let has_placeholder =
             || booked.iter().any(|it| state.entries[&it.job].job.is_placeholder());
         self.is_forecast
             || (state.gangs.len() > 1 && has_placeholder())
+            || self.may_move_a_start()
             || self.later.iter().any(|jobs| self.planner.has_startable(state, jobs))
+    }
+
+    /// Whether a job is to start where a besteffort job runs. It then gets other units if any are free.
+    fn may_move_a_start(&self) -> bool {
+        let (state, placements) = (&self.state, &self.planner.bookings.placements);
+        if state.indexes.live_besteffort() == 0 || placements.is_empty() {
+            return false;
+        }
+        let running = state.running_with_roles().filter(|(entry, _)| entry.is_besteffort());
+        let held = UnitSet::from_iter(running.flat_map(|(_, units)| units.spans()).copied());
+        placements
+            .iter()
+            .any(|it| it.booking.start <= state.now && held.overlaps(&it.booking.units))
     }
 
     /// The offer that ends first, among those that start within the bounds.

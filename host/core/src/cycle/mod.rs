@@ -243,12 +243,7 @@ fn plan(
     mut board: Box<Board>,
     draft: &mut Draft,
 ) -> Box<Board> {
-    // A new reservation or process must fit around the whole plan, and evictions with a lead look ahead.
-    if state.indexes.waiting_reservations() > 0
-        || !state.elastic.records().is_empty()
-        || (state.indexes.live_besteffort() > 0
-            && policies.sets.iter().any(|set| set.eviction.lead > 0))
-    {
+    if needs_whole_plan(state, policies) {
         board.need_forecast();
     }
     let pauses = Pauses::of(state, draft);
@@ -274,6 +269,19 @@ fn plan(
     besteffort::make_room(&mut Evictor { state, policies, draft }, &mut board);
     share::apportion(&mut Evictor { state, policies, draft }, &pauses, &mut board);
     plan_groups(state, policies, besteffort, board, draft)
+}
+
+/// Whether bookings for later may decide what happens now, whatever starts.
+fn needs_whole_plan(state: &State, policies: &Policies) -> bool {
+    let indexes = &state.indexes;
+    // A new reservation or process must fit around the whole plan.
+    let must_fit_around = indexes.waiting_reservations() > 0 || !state.elastic.records().is_empty();
+    let evicts_ahead =
+        indexes.live_besteffort() > 0 && policies.sets.iter().any(|set| set.eviction.lead > 0);
+    // A container that is booked to follow a running one lets a longer inner job start now.
+    let may_prolong_a_room = indexes.has_waiting_container_and_inner()
+        && state.running_with_roles().any(|(entry, _)| entry.role().container.is_some());
+    must_fit_around || evicts_ahead || may_prolong_a_room
 }
 
 fn plan_groups(

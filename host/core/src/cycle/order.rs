@@ -10,7 +10,7 @@ use crate::policy::withheld::Withheld;
 use crate::policy::{by_score, check_scores};
 use crate::{
     Answer, Failure, Hook, JobSummary, Notes, OnFailure, Order, PolicyInstance, PolicySet,
-    Recovery, State, Symbol, Time,
+    Recovery, State, Symbol,
 };
 
 /// What the policies of a blend have said, of the jobs that break none of them.
@@ -31,7 +31,9 @@ pub(super) fn sort(
     group: &mut QueueGroup<'_>,
     draft: &mut Draft,
 ) -> Option<()> {
-    let may_skip = set.order.iter().all(|(_, order)| order.shortcuts().skips_when_full);
+    // Where a failure pauses, even a job that has no rival must get past the policy.
+    let may_skip = set.on_failure == OnFailure::Fallback
+        && set.order.iter().all(|(_, order)| order.shortcuts().skips_when_full);
     if may_skip && draft.scope == Scope::Starts && group.job_count() == 1 {
         group.list_by_arrival(state);
         return Some(());
@@ -135,10 +137,7 @@ fn arrange(
     draft: &mut Draft,
 ) {
     // Jobs come in order of submission, so those past the limit are the first few.
-    let is_overdue = |job: &JobSummary| {
-        set.wait_limit.is_some_and(|limit| state.now - job.submitted > Time::from(limit))
-    };
-    let overdue = jobs.partition_point(is_overdue);
+    let overdue = jobs.partition_point(|job| state.is_overdue(job.submitted, set.wait_limit));
     let rest = by_score(&scores[overdue..]).into_iter().map(|index| index + overdue);
     let sorted = (0..overdue).chain(rest);
     if let Some(ranking) = draft.cycle.rankings.last_mut() {

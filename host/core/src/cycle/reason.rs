@@ -262,14 +262,8 @@ impl Reason {
             Self::Unreserved(cause) => write!(f, "has no reservation: {cause}"),
             Self::Evicting(jobs) => awaited_evictions(jobs, name, f),
             Self::Protected { job, until } => protection(&name(*job), *until, f),
-            Self::EvictedInVain(rounds) => write!(
-                f,
-                "waits for its units to be free, since it has evicted others {rounds} times and not started"
-            ),
-            Self::TooManyEvictions(most) => write!(
-                f,
-                "waits its turn to evict, since only {most} jobs may be leaving (eviction.at_once)"
-            ),
+            Self::EvictedInVain(rounds) => vain_evictions(*rounds, f),
+            Self::TooManyEvictions(most) => eviction_limit(*most, f),
             Self::Refused(why) => write!(f, "is refused: {why}"),
             Self::Ungranted(why) => write!(f, "is deferred: {why}"),
             Self::Spare(grant) => write!(f, "is spare while the grant is {grant}"),
@@ -318,6 +312,17 @@ fn protection(job: &str, until: Option<Time>, f: &mut fmt::Formatter<'_>) -> fmt
     } else {
         write!(f, "waits for job {job}, which has been evicted too often (eviction.per_job)")
     }
+}
+
+fn vain_evictions(rounds: u32, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    write!(
+        f,
+        "waits for its units to be free, since it has evicted others {rounds} times and not started"
+    )
+}
+
+fn eviction_limit(most: u32, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    write!(f, "waits its turn to evict, since only {most} jobs may be leaving (eviction.at_once)")
 }
 
 fn awaited_evictions(

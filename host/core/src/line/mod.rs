@@ -16,7 +16,7 @@ pub(crate) use search::Trial;
 
 use crate::collections::{IdMap, SortedList};
 use crate::state::entry::Entry;
-use crate::{JobId, JobSummary, Scoring, Seconds, State, Symbol, Time};
+use crate::{JobId, JobSummary, Scoring, Seconds, State, Symbol};
 use lane::Likeness;
 use ticket::{Rank, Ticket};
 
@@ -96,7 +96,9 @@ impl Line {
             Some((_, jobs)) => *jobs += 1,
             None => self.queues.push((entry.queue, 1)),
         }
-        if self.scoring == Scoring::Lasting && !self.is_overdue(state, entry) {
+        if self.scoring == Scoring::Lasting
+            && !state.is_overdue(entry.job.submitted, self.wait_limit)
+        {
             self.unscored.push((entry.job.id, entry.queue));
         } else {
             self.insert(state, entry, Rank::EVEN);
@@ -163,10 +165,6 @@ impl Line {
         by_arrival(state, self.places.values().map(|it| it.ticket.job).chain(self.unscored()))
     }
 
-    fn is_overdue(&self, state: &State, entry: &Entry) -> bool {
-        self.wait_limit.is_some_and(|limit| state.now - entry.job.submitted > Time::from(limit))
-    }
-
     fn count_out(&mut self, queue: Symbol) {
         self.queues.retain_mut(|(its, jobs)| {
             *jobs -= usize::from(*its == queue);
@@ -179,7 +177,7 @@ impl Line {
         let kind = Kind {
             owner: (self.scoring == Scoring::ByOwner).then_some([user, project, queue]),
             is_ready: state.dependencies.are_open(entry),
-            is_overdue: self.is_overdue(state, entry),
+            is_overdue: state.is_overdue(entry.job.submitted, self.wait_limit),
         };
         let number = *self.sections_by_kind.entry(kind).or_insert_with(|| {
             let rank = if kind.is_overdue { Rank::OVERDUE } else { Rank::EVEN };

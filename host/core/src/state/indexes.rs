@@ -35,6 +35,8 @@ pub(crate) struct Indexes {
     live_with_roles: usize,
     live_besteffort: usize,
     waiting_reservations: usize,
+    waiting_containers: usize,
+    waiting_inner: usize,
     /// By the user's symbol.
     live_by_user: Vec<u32>,
     run_log: RunLog,
@@ -87,6 +89,11 @@ impl Indexes {
         self.waiting_reservations
     }
 
+    /// Whether a container waits, and an inner job does.
+    pub(crate) fn has_waiting_container_and_inner(&self) -> bool {
+        self.waiting_containers > 0 && self.waiting_inner > 0
+    }
+
     /// How many jobs of a user have not ended.
     pub(crate) fn live_jobs_of(&self, user: Symbol) -> u32 {
         self.live_by_user.get(user.0 as usize).copied().unwrap_or(0)
@@ -128,6 +135,12 @@ impl Indexes {
             count(&mut self.live_with_roles, is_listed);
             if role.is_besteffort {
                 count(&mut self.live_besteffort, is_listed);
+            }
+            if *state == JobState::Waiting && role.container.is_some() {
+                count(&mut self.waiting_containers, is_listed);
+            }
+            if *state == JobState::Waiting && role.inner.is_some() {
+                count(&mut self.waiting_inner, is_listed);
             }
             if state.booking().is_some() {
                 list(&mut self.booked_with_roles, *id, is_listed);
@@ -181,6 +194,15 @@ impl Indexes {
         ensure(self.live_with_roles == with_roles().count(), Invariant::Roles, None)?;
         let besteffort = live().filter(|entry| entry.is_besteffort()).count();
         ensure(self.live_besteffort == besteffort, Invariant::Roles, None)?;
+        let waiting =
+            || with_roles().filter(|it| it.job.state == JobState::Waiting).map(Entry::role);
+        let containers = waiting().filter(|role| role.container.is_some()).count();
+        let inner = waiting().filter(|role| role.inner.is_some()).count();
+        ensure(
+            (self.waiting_containers, self.waiting_inner) == (containers, inner),
+            Invariant::Roles,
+            None,
+        )?;
         let dated = all().filter(|it| it.is_reservation && it.job.state == JobState::Waiting);
         ensure(self.waiting_reservations == dated.count(), Invariant::WaitingReservations, None)?;
 

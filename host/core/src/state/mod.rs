@@ -32,7 +32,6 @@ use throttles::Throttles;
 use crate::dependencies::sets::DependencySets;
 use crate::elastic::ElasticJobs;
 use crate::gang::{self, Gang};
-
 use crate::ledger::Ledger;
 use crate::matching::demands::Demands;
 use crate::state::entry::{Entries, Entry};
@@ -304,6 +303,11 @@ impl State {
     /// What policies are told about a job.
     pub fn summary(&self, id: JobId) -> Option<JobSummary> {
         self.entries.get(&id).map(|entry| self.summary_of(entry))
+    }
+
+    /// Whether a job that still waits is past the limit.
+    pub(crate) fn is_overdue(&self, submitted: Time, wait_limit: Option<Seconds>) -> bool {
+        wait_limit.is_some_and(|limit| self.now - submitted > Time::from(limit))
     }
 
     #[inline]

@@ -75,6 +75,8 @@ pub struct Scenario {
     pub expect: Vec<Expectation>,
     #[serde(skip_serializing_if = "is_default")]
     pub steps: Vec<Step>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub only_starts: bool,
     /// What the path of `quota_file` is relative to.
     #[serde(skip)]
     pub folder: PathBuf,

@@ -258,8 +258,12 @@ impl Prober<'_> {
     }
 
     pub(super) fn forgetfulness(&mut self, scenario: &Scenario) -> Probed {
+        let mut scenario = self.check.cast(scenario)?;
+        let usual = self.play(&scenario)?.script.history.runs;
         let options = PlayOptions { is_always_fresh: true, ..PlayOptions::default() };
-        Ok(self.difference(scenario, options)?.map(|(job, scenario)| {
+        let fresh = self.play_with(&scenario, options)?;
+        Ok(first_difference(&usual, &fresh.history().runs).map(|job| {
+            *last_expectations(&mut scenario) = fresh.describe(&[job].into());
             let message = format!(
                 "job {job} runs otherwise if the instance is new, as it is after a swap, a restart or a fault; keep in `notes` whatever must last"
             );
@@ -268,34 +272,17 @@ impl Prober<'_> {
     }
 
     pub(super) fn false_promise(&mut self, scenario: &Scenario) -> Probed {
-        let options = PlayOptions { takes_shortcuts: true, ..PlayOptions::default() };
-        Ok(self.difference(scenario, options)?.map(|(job, scenario)| {
+        let scenario = self.check.cast(scenario)?;
+        let mut hasty = Scenario { only_starts: true, ..scenario.clone() };
+        let runs = self.play(&hasty)?.script.history.runs;
+        let usual = self.play(&scenario)?;
+        Ok(first_difference(&runs, &usual.history().runs).map(|job| {
+            *last_expectations(&mut hasty) = usual.describe(&[job].into());
             let message = format!(
                 "job {job} runs otherwise in a daemon or a replay, which take the plugin's `shortcuts`, than in a forecast; list only those that hold"
             );
-            Finding::new(Kind::FalseShortcut, message, scenario)
+            Finding::new(Kind::FalseShortcut, message, hasty)
         }))
-    }
-
-    /// A job that runs otherwise under these options, and the scenario that expects it to run so.
-    fn difference(
-        &mut self,
-        scenario: &Scenario,
-        options: PlayOptions,
-    ) -> Result<Option<(JobId, Scenario)>, PlayError> {
-        let mut scenario = self.check.cast(scenario)?;
-        let usual = self.play(&scenario)?.script.history.runs;
-        let other = self.play_with(&scenario, options)?;
-        let runs = &other.history().runs;
-        let differs =
-            |run: &&Run| !usual.iter().any(|it| (it.job, &it.booking) == (run.job, &run.booking));
-        let Some(&Run { job, .. }) =
-            runs.iter().find(differs).or_else(|| usual.iter().find(|run| !runs.contains(run)))
-        else {
-            return Ok(None);
-        };
-        *last_expectations(&mut scenario) = other.describe(&[job].into());
-        Ok(Some((job, scenario)))
     }
 
     pub(super) fn fuel(&mut self, scenario: &Scenario, hook: Hook) -> Result<u64, PlayError> {
@@ -303,4 +290,12 @@ impl Prober<'_> {
         let loaded = player.loaded.iter().rfind(|loaded| loaded.hook == hook);
         Ok(loaded.map_or(0, |loaded| loaded.usage.fuel()))
     }
+}
+
+/// A job that did not run as it was expected to.
+fn first_difference(runs: &[Run], expected: &[Run]) -> Option<JobId> {
+    let is_among =
+        |run: &Run| runs.iter().any(|it| (it.job, &it.booking) == (run.job, &run.booking));
+    let missing = expected.iter().find(|run| !is_among(run));
+    Some(missing.or_else(|| runs.iter().find(|run| !expected.contains(run)))?.job)
 }

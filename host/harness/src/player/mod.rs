@@ -37,8 +37,6 @@ pub(crate) struct PlayOptions {
     pub(crate) is_always_fresh: bool,
     /// Nothing more is planned after the first fault.
     pub(crate) stops_at_a_fault: bool,
-    /// Cycles decide only what starts, as a daemon's do.
-    pub(crate) takes_shortcuts: bool,
 }
 
 pub(crate) struct Player<'a> {
@@ -92,7 +90,7 @@ impl<'a> Player<'a> {
         }
         let outages = controller.state().outages().to_vec();
         let mut simulation = Simulation::new(controller, now, &script);
-        simulation.scope = if options.takes_shortcuts { Scope::Starts } else { Scope::Forecast };
+        simulation.scope = if scenario.only_starts { Scope::Starts } else { Scope::Forecast };
         if options.stops_at_a_fault {
             simulation.idle_cycles_max = IDLE_CYCLES_OF_A_CHECK;
         }
