@@ -81,6 +81,24 @@ pub struct JobRecord {
 }
 
 impl JobRecord {
+    /// A job that is no task, and to which nothing has happened yet.
+    pub fn new(admitted: Arc<Admitted>, state: JobState) -> Self {
+        Self {
+            id: admitted.id,
+            admitted,
+            task: None,
+            after: Vec::new(),
+            state,
+            attempts: 0,
+            evictions: 0,
+            pending_action: None,
+            is_starting: false,
+            is_stopping: false,
+            eviction: None,
+            retry_pause: None,
+        }
+    }
+
     /// Whether the two are of one group.
     pub fn is_beside(&self, other: &Self) -> bool {
         self.admitted.id == other.admitted.id

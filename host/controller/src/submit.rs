@@ -251,16 +251,8 @@ fn first_records(
     let state = if admitted.spec.hold { JobState::Held } else { JobState::Waiting };
     (admitted.id.0..admitted.id.0 + admitted.tasks).map(JobId).map(move |id| JobRecord {
         id,
-        admitted: Arc::clone(&admitted),
         task: group.map(|group| group.number(id)),
         after: own.remove(&id).unwrap_or_default(),
-        state: state.clone(),
-        attempts: 0,
-        evictions: 0,
-        pending_action: None,
-        is_starting: false,
-        is_stopping: false,
-        eviction: None,
-        retry_pause: None,
+        ..JobRecord::new(Arc::clone(&admitted), state.clone())
     })
 }

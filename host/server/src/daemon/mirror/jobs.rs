@@ -1,10 +1,8 @@
 //! Which job here stands for which of Slurm's.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 
-use slotwise_controller::{Admitted, JobRecord};
-use slotwise_core::{JobId, JobState};
+use slotwise_core::JobId;
 use slotwise_engines::external::{ExternalJob, identity};
 use slotwise_formats::spec::{Adopted, Spec};
 use slotwise_formats::syntax::Length;
@@ -99,21 +97,4 @@ pub(super) fn has_terms_of(spec: &Spec, job: &ExternalJob) -> bool {
 /// One for each way in which it can run.
 pub(super) fn requests_of(job: &ExternalJob) -> impl Iterator<Item = &str> {
     job.or.iter().map(|it| it.request.as_str()).chain([job.request.as_str()])
-}
-
-pub(super) fn record_of(admitted: Arc<Admitted>, state: JobState, attempts: u32) -> JobRecord {
-    JobRecord {
-        id: admitted.id,
-        admitted,
-        task: None,
-        after: Vec::new(),
-        state,
-        attempts,
-        evictions: 0,
-        pending_action: None,
-        is_starting: false,
-        is_stopping: false,
-        eviction: None,
-        retry_pause: None,
-    }
 }

@@ -15,9 +15,9 @@ use std::sync::Arc;
 
 pub(super) use floor::Floor;
 pub(super) use jobs::MirroredJobs;
-use jobs::{idempotency_key, record_of, requests_of, spec_of};
+use jobs::{idempotency_key, requests_of, spec_of};
 pub(super) use order::Currency;
-use slotwise_controller::{Admitted, Attempt, Exit, Snapshot};
+use slotwise_controller::{Admitted, Attempt, Exit, JobRecord, Snapshot};
 use slotwise_core::{JobId, JobState, Outcome, Time};
 use slotwise_engines::external::{Load, Mirror, MirroredJob, NodeReport, Stage, identity};
 use slotwise_formats::syntax::parse_request;
@@ -153,7 +153,7 @@ impl Daemon {
                 asked: None,
                 amendments: Vec::new(),
             };
-            let record = record_of(admitted.into(), JobState::Waiting, 0);
+            let record = JobRecord::new(admitted.into(), JobState::Waiting);
             records.push((record, idempotency_key(&job.key)));
         }
         if !records.is_empty() {

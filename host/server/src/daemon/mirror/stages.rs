@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use slotwise_controller::{Admitted, Attempt, Exit, Snapshot};
+use slotwise_controller::{Admitted, Attempt, Exit, JobRecord, Snapshot};
 use slotwise_core::{Booking, Event, JobId, JobState, UnitSet};
 use slotwise_engines::external::{ExternalJob, MirroredEnd, MirroredJob, MirroredRun, Stage};
 use slotwise_formats::syntax::parse_request;
 
 use super::floor::{Floor, NoRoom};
-use super::jobs::{has_terms_of, record_of, requests_of, spec_of};
+use super::jobs::{has_terms_of, requests_of, spec_of};
 use crate::daemon::Daemon;
 use crate::store::Change;
 
@@ -92,7 +92,8 @@ impl Daemon {
             return;
         }
         let admitted = Arc::new(Admitted { spec: spec_of(job), ..Admitted::clone(known) });
-        let jobs = vec![record_of(Arc::clone(&admitted), live.state.clone(), live.attempts)];
+        let record = JobRecord::new(Arc::clone(&admitted), live.state.clone());
+        let jobs = vec![JobRecord { attempts: live.attempts, ..record }];
         self.describe(Event::TakeOut(vec![id]));
         let restored = self.controller.restore(Snapshot { jobs, ..Snapshot::default() });
         restored.expect("a job whose request can be read can be restored");
