@@ -178,15 +178,45 @@ fn a_job_gets_its_partitions_time_limit_and_is_skipped_beyond_it() {
         "ann|gone||nowhere|2|cpu=1,node=1",
     ]);
     let figures: Value = replayed.json();
-    let skipped = json!({"the job could never start in its queue": {"rows": 1, "first_line": 3}});
+    let why = "the job asks for more than its queue's max_walltime";
     assert_eq!(
         (&figures["skipped_because"], &figures["recorded"]["mean_wait"]),
-        (&skipped, &json!(60.0))
+        (&json!({why: {"rows": 1, "first_line": 3}}), &json!(60.0))
     );
-    let Finished { stderr, .. } = replayed;
-    assert!(
-        stderr.contains("partition that no node is in") && stderr.contains("constraints"),
-        "{stderr}"
-    );
-    assert!(!stderr.contains("missing time limit"), "{stderr}");
+    let notes = figures["notes"].to_string();
+    for note in [
+        "1 of 3 jobs, the first with `gone`, ask for a partition that no node is in",
+        "the first with `nowhere`, ask for a constraint",
+        "the recorded figures leave them out",
+    ] {
+        assert!(notes.contains(note) && replayed.stderr.contains(note), "{note} is not in {notes}");
+    }
+    assert!(!notes.contains("missing time limit"), "{notes}");
+}
+
+#[test]
+fn a_job_that_overran_its_partitions_limit_is_cut_there() {
+    let folder = site();
+    folder.write("site.toml", folder.run(&FLAGS).exits(0).stdout);
+    let jobs = "JobID|Eligible|Start|Elapsed|Partition|Timelimit|AllocTRES
+1|1700000000|1700000000|00:30:15|debug|Partition_Limit|cpu=4,node=1
+2|1700000000|1700001815|00:01:00|debug|5|cpu=4,node=1
+3|1700000000|1700000000|00:01:00|gone|5|cpu=1,node=1";
+    let flags =
+        ["compare", "jobs.txt", "--config=site.toml", "--with=", "--report=r.html", "--json"];
+    let compared = folder.write("jobs.txt", jobs).run(&flags).exits(0).json();
+    assert_eq!([&compared["skipped"], &compared["results"][0]["max_wait"]], [0, 1800]);
+    assert!(folder.read("r.html").contains("a partition that no node is in"));
+
+    let elsewhere = folder.run(&["simulate", "jobs.txt", "--config=site.toml", "--processors=64"]);
+    elsewhere.complains(2, "give --cluster a shape with that level");
+}
+
+#[test]
+fn a_key_of_a_node_or_a_scheduler_that_is_unknown_is_listed() {
+    let conf = CONF.replace("RealMemory=33000", "RealMemroy=33000") + "SchedulerType=sched/bakfill";
+    let Finished { stderr, .. } = site().write("slurm.conf", conf).run(&FLAGS).exits(0);
+    assert!(stderr.contains("RealMemroy of nodes, which is an unknown key: big"), "{stderr}");
+    assert!(stderr.contains("sched/bakfill"), "{stderr}");
+    site().run(&["import", "slurm", "--conf=gres.conf"]).complains(2, "error: gres.conf");
 }

@@ -67,6 +67,28 @@ fn what_it_prints_is_a_configuration_with_the_best_settings() {
 }
 
 #[test]
+fn its_lines_replace_a_queues_own_policy_and_work_from_another_folder() {
+    let folder = site([200, 20]);
+    folder.write("site.toml", "queues.1.policy.order = 'sjf'\nqueues.2.priority = 1");
+    let printed = tune(&folder, "--vary=tilt=-1..1 --config=site.toml").exits(0).stdout;
+    assert!(
+        printed.contains("[queues.1.policy]\norder = ") && !printed.contains("queues.2"),
+        "{printed}"
+    );
+    std::fs::create_dir(folder.path("etc")).unwrap();
+    let flags = ["simulate", "log.swf", "--config=etc/tuned.toml", "--json"];
+    assert_eq!(
+        folder.write("etc/tuned.toml", printed).run(&flags).exits(0).json()["mean_wait"],
+        7.5
+    );
+
+    folder.write("bare.toml", "policy.order = 'sjf'");
+    let compared =
+        folder.run(&["compare", "log.swf", "--config=site.toml", "--with=config=bare.toml"]);
+    assert!(compared.exits(0).stderr.contains("bare.toml lists no queues"));
+}
+
+#[test]
 fn a_trial_that_fails_or_waits_too_long_is_never_chosen() {
     let folder = site([200, 20]);
     let partly = tune(&folder, "--vary=tilt=0.5..16 --max-wait=15 --json").exits(0);

@@ -100,6 +100,9 @@ pub(crate) fn distance(recorded: &Recorded, jobs: usize, replay: &str) -> String
         _ => "against".into(),
     };
     let advice = match (replayed - real).abs() > (CLOSE * real).max(1.0) {
+        _ if recorded.metrics.utilisation > 1.0 => {
+            "\nThe log's jobs used more processors than this machine has, so they ran on a larger one."
+        }
         true => {
             "\nIt lacks something of the site, such as its policies, limits or outages. Compare replays with each other, and not with the log."
         }

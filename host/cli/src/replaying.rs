@@ -1,6 +1,6 @@
 //! What the commands that replay logs have in common.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
@@ -17,12 +17,13 @@ use slotwise_sim::{FaultCount, ReplaySetup};
 
 use crate::output::{self, counted};
 
-/// The machine, and the rows that were left out.
+/// The machine, the rows that were left out, and what else bends the replay.
 #[derive(Serialize)]
 pub(crate) struct Coverage<'a> {
     pub(crate) processors: u32,
     pub(crate) skipped: u64,
     skipped_because: &'a BTreeMap<&'static str, Skipped>,
+    pub(crate) notes: &'a BTreeSet<String>,
 }
 
 impl<'a> Coverage<'a> {
@@ -33,7 +34,7 @@ impl<'a> Coverage<'a> {
     pub(crate) fn new(workload: &'a Workload, processors: u32) -> Self {
         let skipped_because = &workload.skipped;
         let skipped = skipped_because.values().map(|skipped| skipped.rows).sum();
-        Self { processors, skipped, skipped_because }
+        Self { processors, skipped, skipped_because, notes: &workload.notes }
     }
 }
 

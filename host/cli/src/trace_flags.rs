@@ -1,5 +1,6 @@
 //! The flags that say what is replayed, and on which machine.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
@@ -195,12 +196,6 @@ impl TraceFlags {
         for note in &workload.notes {
             output::note(format_args!("note: {note}"));
         }
-        if workload.unlimited() > 0 {
-            output::note(format_args!(
-                "note: the real runtime stands in for the missing time limit of {}, which flatters backfilling",
-                counted(workload.unlimited(), "job")
-            ));
-        }
         Ok(setup)
     }
 
@@ -225,7 +220,9 @@ impl TraceFlags {
         let mut quotas = config.quotas.clone();
         quotas.file = self.quota_file.clone().map(QuotaFile::Path).or(quotas.file);
         quotas.time_zone = self.time_zone.clone().or(quotas.time_zone);
-        check_quota_levels(&quotas.listed, machine.cluster()).map_err(anyhow::Error::msg)?;
+        let lacks_level =
+            |problem: &dyn Display| anyhow!("{problem}{}", self.way_to_levels(config));
+        check_quota_levels(&quotas.listed, machine.cluster()).map_err(|it| lacks_level(&it))?;
         let rulebook = quotas.pin().map_err(anyhow::Error::msg)?;
         for warning in &rulebook.warnings() {
             output::warning(warning);
@@ -239,10 +236,21 @@ impl TraceFlags {
             _ => Vec::new(),
         };
         let queues = config.policy_config.queues.clone();
-        let tree = queue_tree(&queues, Some(machine.cluster())).map_err(anyhow::Error::msg)?;
+        let tree = queue_tree(&queues, Some(machine.cluster())).map_err(|it| lacks_level(&it))?;
         let (accounting, accounts) = (config.accounting.clone(), config.accounts.clone());
-        accounting.check_levels(machine.cluster(), &[])?;
+        accounting.check_levels(machine.cluster(), &[]).map_err(|it| lacks_level(&it))?;
         Ok(Site { rulebook, outages, queues, tree, accounting, accounts })
+    }
+
+    /// What to add when the configuration names a level that the machine lacks.
+    fn way_to_levels(&self, config: &Config) -> &'static str {
+        if self.processors.is_some() || !self.cluster.is_empty() {
+            ". Or give --cluster a shape with that level, such as 'node=8/(core=32+memory_mib=64000)'"
+        } else if config.cluster.is_empty() {
+            ". The configuration lists no nodes; pass --cluster, or use one from `slotwise import slurm` without --watch"
+        } else {
+            ""
+        }
     }
 
     fn machine(&self, workload: &Workload, config: &Config) -> Result<Machine> {
@@ -278,7 +286,7 @@ impl TraceFlags {
         machine.map_err(|error| self.bad(error))
     }
 
-    fn bad(&self, message: impl std::fmt::Display) -> anyhow::Error {
+    fn bad(&self, message: impl Display) -> anyhow::Error {
         Error::new(&self.trace, message).into()
     }
 }

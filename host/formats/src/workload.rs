@@ -101,6 +101,14 @@ pub struct Record {
     pub attributes: Arc<JobAttributes>,
 }
 
+impl Record {
+    /// Gives it a time limit, and cuts a longer run short.
+    pub fn limit_to(&mut self, walltime: Seconds) {
+        (self.is_cut, self.is_unlimited) = (self.runtime > walltime, false);
+        (self.walltime, self.runtime) = (walltime, self.runtime.min(walltime));
+    }
+}
+
 /// Rows that were left out for one reason.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Skipped {
@@ -174,7 +182,7 @@ pub struct Workload {
     /// What the numbers of rows count.
     pub numbering: Numbering,
     /// What the log lacks, and how that bends a replay of it.
-    pub notes: BTreeSet<&'static str>,
+    pub notes: BTreeSet<String>,
 }
 
 /// A workload is full.
@@ -218,6 +226,14 @@ impl Workload {
     /// How many jobs have no time limit, and so ask for exactly their runtime.
     pub fn unlimited(&self) -> usize {
         self.records.iter().filter(|record| record.is_unlimited).count()
+    }
+
+    /// Adds a note on those jobs, if there are any.
+    pub fn note_missing_limits(&mut self) {
+        let (unlimited, all) = (self.unlimited(), self.records.len());
+        self.notes.extend((unlimited > 0).then(|| format!(
+            "the real runtime stands in for the missing time limit of {unlimited} of {all} jobs, which flatters backfilling"
+        )));
     }
 
     pub(crate) fn begin_at_first_submission(&mut self) {

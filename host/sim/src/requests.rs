@@ -1,6 +1,6 @@
 //! From the amounts in a log to requests in a machine's own terms.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -9,6 +9,7 @@ use slotwise_core::{
 };
 use slotwise_formats::engine::{PARTITION_PREFIX, partition_property};
 use slotwise_formats::script::{Offer, slurm};
+use slotwise_formats::text::excerpt;
 use slotwise_formats::workload::{Counts, Hardware, Needs, Record, Workload};
 
 use crate::Machine;
@@ -17,10 +18,18 @@ use crate::machine::CORE;
 const GPU: &str = "gpu";
 
 const POOLED: &str = "all partitions share all nodes in this replay; to keep them apart, pass --config with the output of `slotwise import slurm`";
-const NO_PARTITION: &str = "some jobs are of a partition that no node is in, so they may run on any node; give its nodes the property `partition:NAME`";
-const NO_FEATURE: &str = "some jobs' constraints are left out, since they name a feature that no node has, or are more than a list with & or |";
+const NO_PARTITION: &str = "a partition that no node is in, so they may run on any node; give its nodes the property `partition:NAME`";
+const NO_FEATURE: &str = "a constraint that is left out, since it names a feature that no node has, or is more than a list with & or |";
 const NO_GPU_TYPE: &str =
-    "some jobs may get any type of GPU, since no node has a property such as `gpu:a100` for theirs";
+    "a type of GPU that no node has, so they may get any; give nodes a property such as `gpu:a100`";
+
+/// The jobs of one queue with the same needs.
+struct Kind {
+    filter: Filter,
+    /// What the filter leaves out: why, and the words in the log.
+    lacks: Vec<(&'static str, String)>,
+    jobs: usize,
+}
 
 /// Makes each distinct request once.
 pub(crate) struct Requests<'a> {
@@ -28,11 +37,11 @@ pub(crate) struct Requests<'a> {
     /// What its nodes have, if any of them has a property.
     offer: Option<Offer>,
     has_partitions: bool,
-    /// By queue and needs, an index into `filters`.
-    kinds: HashMap<(String, Option<Arc<Needs>>), usize>,
-    filters: Vec<Filter>,
+    /// By queue and needs, an index into `kinds`.
+    indexes: HashMap<(String, Option<Arc<Needs>>), usize>,
+    kinds: Vec<Kind>,
     known: HashMap<(Counts, Option<usize>), Request>,
-    notes: BTreeSet<&'static str>,
+    is_pooled: bool,
 }
 
 impl<'a> Requests<'a> {
@@ -46,22 +55,32 @@ impl<'a> Requests<'a> {
         let is_pooled = matches!(workload.hardware, Hardware::AtLeast(_))
             && !has_partitions
             && workload.records.windows(2).any(differ);
-        let (kinds, filters, known) = Default::default();
-        let notes = BTreeSet::from_iter(is_pooled.then_some(POOLED));
-        Self { machine, offer, has_partitions, kinds, filters, known, notes }
+        let (indexes, kinds, known) = Default::default();
+        Self { machine, offer, has_partitions, indexes, kinds, known, is_pooled }
     }
 
     /// What the machine could not tell of the jobs so far.
-    pub(crate) fn notes(self) -> BTreeSet<&'static str> {
-        self.notes
+    pub(crate) fn notes(&self) -> Vec<String> {
+        let mut lacks = BTreeMap::new();
+        for Kind { lacks: its, jobs, .. } in &self.kinds {
+            for (why, words) in its {
+                lacks.entry(why).or_insert((0, words)).0 += jobs;
+            }
+        }
+        let all: usize = self.kinds.iter().map(|kind| kind.jobs).sum();
+        let note = |(why, (jobs, first)): (_, (usize, &String))| {
+            format!("{jobs} of {all} jobs, the first with `{}`, ask for {why}", excerpt(first, 60))
+        };
+        lacks.into_iter().map(note).chain(self.is_pooled.then(|| POOLED.into())).collect()
     }
 
     /// The first of the job's forms that fits the idle machine, or else the last.
     pub(crate) fn of(&mut self, record: &Record, counts: Counts, idle: &mut Scheduler) -> &Request {
         let kind = self.kind_of(record);
-        let (machine, filters) = (self.machine, &self.filters);
+        let (machine, kinds) = (self.machine, &self.kinds);
         self.known.entry((counts, kind)).or_insert_with(|| {
-            let filter = kind.map(|kind| &filters[kind]).filter(|it| **it != Filter::All(vec![]));
+            let filter =
+                kind.map(|kind| &kinds[kind].filter).filter(|it| **it != Filter::All(vec![]));
             let filtered = |term| Term { filter: filter.cloned(), ..term };
             let request =
                 |terms: Vec<Term>| Request::new(terms.into_iter().map(filtered).collect());
@@ -79,26 +98,43 @@ impl<'a> Requests<'a> {
     fn kind_of(&mut self, record: &Record) -> Option<usize> {
         let offer = self.offer.as_ref()?;
         let queue = &record.attributes.queue;
-        Some(*self.kinds.entry((queue.clone(), record.needs.clone())).or_insert_with(|| {
-            let has =
-                |name: String| offer.properties.contains_key(&name).then_some(Filter::Has(name));
-            let Needs { features, gpu_type } = record.needs.as_deref().cloned().unwrap_or_default();
-            let partitions =
-                Vec::from_iter(queue.split(',').map(partition_property).filter_map(has));
-            let in_partition = (!partitions.is_empty()).then(|| Filter::any(partitions));
-            let conditions = [
-                (self.has_partitions, in_partition, NO_PARTITION),
-                (!features.is_empty(), slurm::constraint(&features, offer).ok(), NO_FEATURE),
-                (!gpu_type.is_empty(), has(format!("{GPU}:{gpu_type}")), NO_GPU_TYPE),
-            ];
-            let mut all = Vec::new();
-            for (_, filter, note) in conditions.into_iter().filter(|&(is_wanted, ..)| is_wanted) {
-                self.notes.extend(filter.is_none().then_some(note));
-                all.extend(filter);
-            }
-            self.filters.push(Filter::all(all));
-            self.filters.len() - 1
-        }))
+        let index =
+            *self.indexes.entry((queue.clone(), record.needs.clone())).or_insert_with(|| {
+                let has = |name: String| {
+                    offer.properties.contains_key(&name).then_some(Filter::Has(name))
+                };
+                let Needs { features, gpu_type } =
+                    record.needs.as_deref().cloned().unwrap_or_default();
+                let partitions =
+                    Vec::from_iter(queue.split(',').map(partition_property).filter_map(has));
+                let in_partition = (!partitions.is_empty()).then(|| Filter::any(partitions));
+                let conditions = [
+                    (self.has_partitions, in_partition, NO_PARTITION, &**queue),
+                    (
+                        !features.is_empty(),
+                        slurm::constraint(&features, offer).ok(),
+                        NO_FEATURE,
+                        &features,
+                    ),
+                    (
+                        !gpu_type.is_empty(),
+                        has(format!("{GPU}:{gpu_type}")),
+                        NO_GPU_TYPE,
+                        &gpu_type,
+                    ),
+                ];
+                let (mut all, mut lacks) = (Vec::new(), Vec::new());
+                for (_, filter, why, words) in
+                    conditions.into_iter().filter(|&(is_wanted, ..)| is_wanted)
+                {
+                    lacks.extend(filter.is_none().then(|| (why, words.to_owned())));
+                    all.extend(filter);
+                }
+                self.kinds.push(Kind { filter: Filter::all(all), lacks, jobs: 0 });
+                self.kinds.len() - 1
+            });
+        self.kinds[index].jobs += 1;
+        Some(index)
     }
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use slotwise_core::{
-    Alternative, Dependency, Event, FOREVER, Job, JobAttributes, JobId, Load, Outage, QueueTree,
-    Quotas, Scheduler, State, Time, UnitSet, Window,
+    Alternative, Breach, Dependency, Event, FOREVER, Job, JobAttributes, JobId, Load, Measure,
+    Outage, QueueTree, Quotas, Reason, Scheduler, Seconds, State, Time, UnitSet, Window,
 };
 use slotwise_formats::accounts::Accounts;
 use slotwise_formats::policy::{QueueTable, give_types};
@@ -16,6 +16,8 @@ use slotwise_formats::workload::{Record, Size, Workload};
 
 use crate::requests::Requests;
 use crate::{Machine, ties};
+
+const SKIPPED_RUNS: &str = "some skipped jobs really ran; the recorded figures leave them out, and the replay lacks their load";
 
 /// What holds on a machine whatever the policies. Its dates are Unix times.
 #[derive(Debug, Default)]
@@ -54,59 +56,29 @@ impl ReplaySetup {
         for event in site.accounting.events(&site.accounts) {
             idle.apply(event).expect("accounting is never refused");
         }
-        let mut requests = Requests::new(&machine, &workload);
-        let mut known = HashMap::default();
-        let mut alternatives = Vec::with_capacity(workload.records.len());
+        let requests = Requests::new(&machine, &workload);
+        let mut entrance = Entrance {
+            machine: &machine,
+            tree: &site.tree,
+            idle,
+            requests,
+            known: HashMap::default(),
+        };
         ties::sort(&mut workload);
-        for mut record in std::mem::take(&mut workload.records) {
+        let mut records = std::mem::take(&mut workload.records);
+        let mut alternatives = Vec::with_capacity(records.len());
+        let mut has_lost_a_wait = false;
+        records.retain_mut(|record| {
             give_types(&site.queues, &mut record.attributes);
-            if let Some(most) = site.tree.max_walltime(&record.attributes.queue)
-                && record.is_unlimited
-            {
-                (record.walltime, record.is_unlimited) = (most.max(record.runtime), false);
-            }
-            let request = match &record.size {
-                Size::Requested(request) => request,
-                &Size::Counted(counts) if counts.processors <= machine.processors() => {
-                    requests.of(&record, counts, &mut idle)
-                }
-                Size::Counted(_) => {
-                    workload.skip(record.line, "the job is wider than the machine");
-                    continue;
-                }
-            };
-            let walltime = record.walltime;
-            let fitting =
-                known.entry((Arc::clone(request.text()), walltime)).or_insert_with(|| {
-                    let only: Arc<[_]> =
-                        Arc::from([Alternative { request: request.clone(), walltime }]);
-                    let cluster = &machine.cluster;
-                    let is_up = cluster.down().is_empty() || cluster.serves_while_up(request);
-                    idle.footprint(&only).ok().filter(|_| is_up).map(|units| (only, units))
-                });
-            match fitting {
-                Some((only, _)) if is_malformed(idle.state(), &record.attributes, only) => {
-                    workload.skip(record.line, "the job's types or date are not valid");
-                }
-                Some((_, units)) if exceeds_its_quota(idle.state(), &record, units) => {
-                    workload.skip(record.line, "the job alone exceeds its quota");
-                }
-                Some((_, units))
-                    if site
-                        .tree
-                        .refusal(&record.attributes.queue, &machine.cluster, units, walltime)
-                        .is_some() =>
-                {
-                    workload.skip(record.line, "the job could never start in its queue");
-                }
-                Some((only, _)) => {
-                    alternatives.push(Arc::clone(only));
-                    workload.records.push(record);
-                }
-                None => workload.skip(record.line, "the job does not fit the cluster's shape"),
-            }
-        }
+            let only = entrance.admit(record).inspect_err(|why| workload.skip(record.line, why));
+            has_lost_a_wait |= only.is_err() && record.wait.is_some();
+            only.map(|only| alternatives.push(only)).is_ok()
+        });
+        let Entrance { idle, requests, .. } = entrance;
+        workload.records = records;
         workload.notes.extend(requests.notes());
+        workload.notes.extend(has_lost_a_wait.then(|| SKIPPED_RUNS.into()));
+        workload.note_missing_limits();
         let after = ties::tie(&mut workload);
         Self { workload, machine, idle: Arc::clone(idle.state()), alternatives, after }
     }
@@ -119,6 +91,65 @@ impl ReplaySetup {
     /// What they run on.
     pub fn machine(&self) -> &Machine {
         &self.machine
+    }
+}
+
+/// A job's only alternative, and the units that it would have on the idle machine.
+type Fit = (Arc<[Alternative]>, UnitSet);
+
+/// Turns away the jobs that could never start.
+struct Entrance<'a> {
+    machine: &'a Machine,
+    tree: &'a QueueTree,
+    idle: Scheduler,
+    requests: Requests<'a>,
+    /// By request and walltime.
+    known: HashMap<(Arc<str>, Seconds), Option<Fit>>,
+}
+
+impl Entrance<'_> {
+    /// What the job asks for, or why it is skipped.
+    fn admit(&mut self, record: &mut Record) -> Result<Arc<[Alternative]>, &'static str> {
+        let Self { machine, tree, idle, requests, known } = self;
+        let cluster = &machine.cluster;
+        if let Some(most) = tree.max_walltime(&record.attributes.queue)
+            && record.is_unlimited
+        {
+            record.limit_to(most);
+        }
+        let request = match &record.size {
+            Size::Requested(request) => request,
+            &Size::Counted(counts) if counts.processors <= machine.processors() => {
+                requests.of(record, counts, idle)
+            }
+            Size::Counted(_) => return Err("the job is wider than the machine"),
+        };
+        let walltime = record.walltime;
+        let fit = known.entry((Arc::clone(request.text()), walltime)).or_insert_with(|| {
+            let only: Arc<[_]> = Arc::from([Alternative { request: request.clone(), walltime }]);
+            let is_up = cluster.down().is_empty() || cluster.serves_while_up(request);
+            idle.footprint(&only).ok().filter(|_| is_up).map(|units| (only, units))
+        });
+        let (only, units) = fit.as_ref().ok_or("the job does not fit the cluster's shape")?;
+        if is_malformed(idle.state(), &record.attributes, only) {
+            Err("the job's types or date are not valid")
+        } else if exceeds_its_quota(idle.state(), record, units) {
+            Err("the job alone exceeds its quota")
+        } else if let Some(reason) =
+            tree.refusal(&record.attributes.queue, cluster, units, walltime)
+        {
+            Err(match reason {
+                Reason::Quota(Breach { measure: Measure::Walltime, .. }) => {
+                    "the job asks for more than its queue's max_walltime"
+                }
+                Reason::Quota(Breach { measure: Measure::Nodes, .. }) => {
+                    "the job asks for more than its queue's max_nodes"
+                }
+                _ => "the job could never start in its queue",
+            })
+        } else {
+            Ok(Arc::clone(only))
+        }
     }
 }
 

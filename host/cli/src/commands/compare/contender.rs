@@ -9,6 +9,7 @@ use slotwise_formats::policy::PolicyConfig;
 use slotwise_formats::text::{excerpt, suggest};
 use slotwise_sandbox::BUNDLED;
 
+use crate::output;
 use crate::policy_flags::PolicyFlags;
 use crate::trace_flags::for_replay;
 
@@ -70,7 +71,7 @@ fn parse(set: &str, mut flags: PolicyFlags, base: &PolicyConfig) -> Result<Conte
         };
         match key {
             "label" => label = Some(value.to_owned()),
-            "config" => policy_config = Config::read(Path::new(value))?.policy_config,
+            "config" => policy_config = read(value, base)?,
             _ if flags.take(key, value)? => {}
             _ => {
                 let keys = PolicyFlags::WORDS.into_iter().chain(["label", "config"]);
@@ -81,6 +82,17 @@ fn parse(set: &str, mut flags: PolicyFlags, base: &PolicyConfig) -> Result<Conte
     let mut policy_config = flags.apply(for_replay(policy_config))?;
     let typed = || if words.is_empty() { describe(&mut policy_config) } else { words.join(" ") };
     Ok(Contender { label: label.unwrap_or_else(typed), policy_config })
+}
+
+fn read(path: &str, base: &PolicyConfig) -> Result<PolicyConfig> {
+    let policy_config = Config::read(Path::new(path))?.policy_config;
+    if policy_config.queues.is_empty() && !base.queues.is_empty() {
+        output::warning(format_args!(
+            "{} lists no queues, so its set lacks the priorities and limits of those of --config; to try only its policies, paste them into a copy of that file",
+            excerpt(path, 200)
+        ));
+    }
+    Ok(policy_config)
 }
 
 /// The words that would choose the configuration's main policies.

@@ -87,6 +87,7 @@ pub(super) fn write(
     let values = context! {
         name => printable(name),
         caption,
+        notes => comparison.coverage.notes,
         recorded,
         distance => comparison.distance(),
         stretches => outcomes[0].stretches.len(),

@@ -48,39 +48,56 @@ pub(super) fn render(tuning: &Tuning<'_>, goal: Goal) -> String {
     format!("{}\n{lines}", String::from_iter(comments))
 }
 
-/// The site's policies where they are not the defaults, and each queue's where they are not the site's.
-pub(super) fn lines(mut config: PolicyConfig) -> Result<String> {
+/// The site's policies where they are not the defaults, and each queue's where it does not inherit them
+/// or did not as it was `configured`. Paths are absolute, since the lines may go into a file anywhere.
+pub(super) fn lines(mut tuned: PolicyConfig, configured: &PolicyConfig) -> Result<String> {
+    tuned.resolve_paths(&std::env::current_dir()?);
     let mut defaults = PolicyTable::default();
     for hook in Hook::ALL {
         *defaults.choices(hook) = vec![Choice::of(default_plugin(hook))];
     }
-    let mut tables = vec![format!("[policy]{}", differences(&mut config.policy, &mut defaults)?)];
-    for (name, queue) in &mut config.queues {
-        let own = differences(&mut queue.policy, &mut config.policy)?;
-        tables
-            .extend((!own.is_empty()).then(|| format!("[queues.{}.policy]{own}", toml_key(name))));
+    let mut text = table("policy", &tuned.policy, &differences(&tuned.policy, &defaults)?)?;
+    for (name, queue) in &tuned.queues {
+        let mut keys = own_keys(&tuned, name)?;
+        keys.extend(own_keys(configured, name)?);
+        if !keys.is_empty() {
+            text += "\n\n# In place of this queue's own policy lines:\n";
+            text += &table(&format!("queues.{}.policy", toml_key(name)), &queue.policy, &keys)?;
+        }
     }
-    Ok(tables.join("\n\n"))
+    Ok(text)
 }
 
-fn differences(own: &mut PolicyTable, inherited: &mut PolicyTable) -> Result<String> {
-    let mut lines = Vec::new();
+fn table(name: &str, policy: &PolicyTable, keys: &[String]) -> Result<String> {
+    let entries = entries(policy)?.into_iter().filter(|(key, _)| keys.contains(key));
+    Ok(format!("[{name}]{}", String::from_iter(entries.map(|(key, it)| format!("\n{key} = {it}")))))
+}
+
+/// Those that a queue does not get from its parent, or else from the site.
+fn own_keys(config: &PolicyConfig, queue: &str) -> Result<Vec<String>> {
+    let Some(queue) = config.queues.get(queue) else { return Ok(Vec::new()) };
+    let parent = queue.parent.as_ref().and_then(|parent| config.queues.get(parent));
+    differences(&queue.policy, parent.map_or(&config.policy, |parent| &parent.policy))
+}
+
+fn differences(own: &PolicyTable, inherited: &PolicyTable) -> Result<Vec<String>> {
+    let inherited = entries(inherited)?;
+    Ok(entries(own)?.into_iter().filter(|it| !inherited.contains(it)).map(|(key, _)| key).collect())
+}
+
+/// Each key with its value in TOML, which has no null. What is left out has its default.
+fn entries(table: &PolicyTable) -> Result<Vec<(String, String)>> {
+    let (mut table, mut entries) = (table.clone(), Vec::new());
     for hook in Hook::ALL {
-        if let Some(mut choices) =
-            own.entry(hook).clone().filter(|it| Some(it) != inherited.entry(hook).as_ref())
-        {
-            for choice in &mut choices.0 {
-                // TOML has no null, and a setting that is left out has its default.
-                choice.settings.retain(|_, value| !value.is_null());
-            }
-            lines.push((hook.name().to_owned(), to_toml(&choices)?));
+        let Some(mut choices) = table.entry(hook).take() else { continue };
+        for choice in &mut choices.0 {
+            choice.settings.retain(|_, value| !value.is_null());
         }
+        entries.push((hook.name().to_owned(), to_toml(&choices)?));
     }
-    let [own, inherited] = [own, inherited].map(|table| serde_json::json!(table));
-    for (key, value) in own.as_object().into_iter().flatten() {
-        if Hook::named(key).is_none() && inherited[key] != *value {
-            lines.push((key.clone(), to_toml(value)?));
-        }
+    let others = serde_json::json!(table);
+    for (key, value) in others.as_object().into_iter().flatten().filter(|it| !it.1.is_null()) {
+        entries.push((key.clone(), to_toml(value)?));
     }
-    Ok(lines.iter().map(|(key, value)| format!("\n{key} = {value}")).collect())
+    Ok(entries)
 }

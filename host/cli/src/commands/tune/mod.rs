@@ -116,7 +116,7 @@ impl Tune {
             train,
             test,
             baseline: Parts { train: last[2].metrics, test: last[1].metrics },
-            lines: advice::lines(subject.with(&best.settings))?,
+            lines: advice::lines(subject.with(&best.settings), &config.policy_config)?,
             seed: self.seed,
             coverage: Coverage::of(&setup),
             trials: &trials,

@@ -83,7 +83,7 @@ pub(super) fn parse(input: impl BufRead, pass: Pass) -> Result<Workload, TraceEr
     let hardware = peak(reader.changes).map_or(Hardware::Unknown, Hardware::AtLeast);
     let mut workload = Workload { hardware, ..reader.jobs.workload };
     if lacks_eligible && !workload.notes.contains(NO_ARRIVAL) {
-        workload.notes.insert(NO_ELIGIBLE);
+        workload.notes.insert(NO_ELIGIBLE.into());
     }
     workload.begin_at_first_submission();
     Ok(workload)
@@ -130,7 +130,7 @@ impl Reader {
             }
         }
         if facts.arrives_at_start {
-            self.jobs.workload.notes.insert(NO_ARRIVAL);
+            self.jobs.workload.notes.insert(NO_ARRIVAL.into());
         }
         let [user, project, queue] = facts.owner;
         // A job cannot wait for its next run while it is still running.

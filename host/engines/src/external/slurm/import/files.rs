@@ -13,6 +13,9 @@ const INCLUDE_DEPTH_MAX: usize = 16;
 /// In all files together, counting an include or a default each time that it is used.
 const BYTES_MAX: usize = 16 << 20;
 const LINES_MAX: usize = 100_000;
+const NODE_KEYS: &str = "BcastAddr Boards CoreSpecCount CoresPerSocket CpuBind CPUs CpuSpecList Feature \
+    Features Gres MemSpecLimit NodeAddr NodeHostname NodeName Parameters Port Procs RealMemory Reason \
+    RestrictedCoresPerGPU Sockets SocketsPerBoard State ThreadsPerCore TmpDisk Topology Weight";
 
 #[derive(Default)]
 struct Reader {
@@ -26,10 +29,18 @@ struct Reader {
 
 pub(super) fn read(conf: &Path, tables: &[PathBuf]) -> Result<SlurmSite> {
     let mut reader = Reader { folder: conf.with_file_name(""), ..Reader::default() };
+    reader.site.settings = Entry::new(&conf.display().to_string(), [].into_iter());
     reader.file(conf, false, 0)?;
     if reader.site.nodes.is_empty() {
         let problem = "no line begins with NodeName; name the cluster's slurm.conf, or leave --conf out to ask the controller";
         return Err(ImportError::at(conf.display(), problem));
+    }
+    for entry in &reader.site.nodes {
+        let is_known = |key: &str| NODE_KEYS.split(' ').any(|it| it.eq_ignore_ascii_case(key));
+        for (key, _) in entry.unread().filter(|(key, _)| !is_known(key)) {
+            let what = format!("{key} of nodes, which is an unknown key");
+            reader.site.left_out.add_for(&what, entry.name("NodeName"));
+        }
     }
     let [gres, topology, yaml] =
         ["gres.conf", "topology.conf", "topology.yaml"].map(|name| conf.with_file_name(name));

@@ -165,15 +165,18 @@ fn place(settings: &Entry, left_out: &mut LeftOut) -> Result<Choice> {
                     .parse()
                     .map_err(|_| settings.odd(KEY, "bf_max_job_test is a whole number"))?
             }
-            None => left_out.add_for(
-                "SchedulerParameters, since a cycle here follows every event and takes no time",
-                parameter,
-            ),
+            None => left_out.add_for(KEY, parameter),
         }
+    }
+    if settings.lists("SelectTypeParameters", "CR_LLN") {
+        left_out.add("CR_LLN; jobs get the lowest nodes that fit, unless `select` is `spread`");
     }
     if settings.lists("SchedulerType", "sched/builtin") {
         left_out.add("that under sched/builtin a waiting job holds up only its own partition");
         return Ok(Choice::of("fcfs"));
+    } else if settings.has("SchedulerType") && !settings.lists("SchedulerType", "sched/backfill") {
+        left_out
+            .add_for("SchedulerType, for which backfill stands in", settings.name("SchedulerType"));
     }
     let mut place = Choice::of("conservative");
     place.settings.insert("depth".into(), depth.into());
