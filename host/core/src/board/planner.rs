@@ -43,15 +43,44 @@ impl Planner {
         let from = self.readiness.of(entry, &self.bookings).ok()?.max(from);
         if let [Ok(demand)] = &entry.demands[..]
             && from <= latest.min(HORIZON)
-            && let (view, None) = self.workspace.view(&self.bookings, entry.role(), Sight::Usual)
-            && view.slots.counts_tell(demand, from)
+            && let Some(start) = self.start_by_counts(entry, demand, from, latest.min(HORIZON))
         {
-            let start = view.slots.first_with_room(demand, from, latest.min(HORIZON))?;
-            let end = start + self.bookings.state.length(entry, 0);
-            return Some((Offer { start, end, alternative: 0 }, None));
+            let (start, length) = (start?, self.bookings.state.length(entry, 0));
+            return Some((Offer { start, end: start + length, alternative: 0 }, None));
         }
         let (offer, units) = self.earliest_from(entry, Sight::Usual, from, latest)?;
         Some((offer, Some(units)))
+    }
+
+    /// The first start, if there is one. The outer `None` means that counts of units do not tell.
+    #[inline]
+    fn start_by_counts(
+        &mut self,
+        entry: &Entry,
+        demand: &Demand,
+        from: Time,
+        latest: Time,
+    ) -> Option<Option<Time>> {
+        // A policy that tries a booking often takes it back. Then the slots need never hold it.
+        if entry.role.is_none()
+            && demand.counts_units()
+            && let Some((slots, last)) = self.workspace.view_but_for_last()
+            && let Some(last) = self.bookings.hold(last).filter(|it| it.entry.role.is_none())
+            && let Ok(other) = &last.entry.demands[last.booking.alternative as usize]
+            && other.counts_units()
+            && last.window.start <= from
+            && slots.counts_tell(demand, from)
+        {
+            return Some(slots.first_with_room_beside(
+                demand,
+                (other, last.window.end),
+                from,
+                latest,
+            ));
+        }
+        let (view, counters) = self.workspace.view(&self.bookings, entry.role(), Sight::Usual);
+        (counters.is_none() && view.slots.counts_tell(demand, from))
+            .then(|| view.slots.first_with_room(demand, from, latest))
     }
 
     /// Of a ready job that cannot start now: whether it follows that no longer one like it can.

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 
 use super::bookings::{Bookings, Hold};
 use super::view::{Arena, View};
+use crate::JobId;
 use crate::jobs::role::{Role, SharingRule};
 use crate::quota::Counters;
 use crate::slots::SlotSet;
@@ -75,6 +76,17 @@ impl Workspace {
         self.uses += 1;
         view.last_used = self.uses;
         (view, self.counters.as_mut())
+    }
+
+    /// What a job with no role sees, if that lacks just one booking, with the job that has that.
+    #[inline]
+    pub(super) fn view_but_for_last(&self) -> Option<(&SlotSet, JobId)> {
+        let Arena { planned, sharing_rules, views, .. } = &self.outside;
+        let last = *planned.last().filter(|_| self.is_current && self.counters.is_none())?;
+        let is_plain =
+            |view: &&Box<View>| Arena::open_to(sharing_rules, Role::plain()).eq(&view.borrowed);
+        let view = views.iter().find(is_plain)?;
+        (view.applied? + 1 == planned.len()).then_some((&view.slots, last))
     }
 
     pub(super) fn counters(&mut self, bookings: &Bookings) -> Option<&mut Counters> {

@@ -162,6 +162,11 @@ pub(crate) struct Demand {
 }
 
 impl Demand {
+    /// Whether any so many units of one level will do.
+    pub(crate) fn counts_units(&self) -> bool {
+        matches!(self.counts, Some(Counted::Units(_)))
+    }
+
     /// False only if no choice of units in these cells can meet the request. Cheap.
     ///
     /// `found` holds the cells of each probe, one set after another.

@@ -206,7 +206,24 @@ impl SlotSet {
         from: Time,
         latest: Time,
     ) -> Option<Time> {
-        let wanted = self.tallied.of_demand(demand);
+        self.first_with_tally(self.tallied.of_demand(demand), from, latest)
+    }
+
+    /// The same, as if `other` were held until `end`. It is free until then, and is a count of units.
+    pub(crate) fn first_with_room_beside(
+        &self,
+        demand: &Demand,
+        (other, end): (&Demand, Time),
+        from: Time,
+        latest: Time,
+    ) -> Option<Time> {
+        let [own, others] = [demand, other].map(|demand| self.tallied.of_demand(demand));
+        let both = std::array::from_fn(|index| own[index] + others[index]);
+        let beside = self.first_with_tally(both, from, latest.min(end - 1));
+        beside.or_else(|| self.first_with_tally(own, from.max(end), latest))
+    }
+
+    fn first_with_tally(&self, wanted: Tally, from: Time, latest: Time) -> Option<Time> {
         let slot = self.pages.first_with_room(self.pages.locate(from), latest, wanted)?;
         Some(self.pages.start(slot).max(from)).filter(|&start| start <= latest)
     }

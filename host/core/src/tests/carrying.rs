@@ -8,6 +8,7 @@ use proptest::test_runner::{Config, RngSeed};
 use super::fixture::*;
 use super::policies::{instance, policies};
 use super::random::Dice;
+use crate::board::Call;
 use crate::{
     Alternative, Answer, Board, Cause, Event, EvictedBy, Eviction, Failure, Job, JobId, JobSummary,
     NODE, Notes, Outage, Outcome, Place, Policy, Request, Scheduler, Scope, Shape, State, Term,
@@ -131,5 +132,29 @@ proptest! {
         for (id, roll) in (1..).zip(rolls) {
             step(&mut it, id, Dice(roll));
         }
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 600, rng_seed: RngSeed::Fixed(18), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn an_offer_beside_a_booking_is_the_same_before_the_slots_hold_that_as_after(rolls: [u64; 6]) {
+        let inside = vec![Shape::new("core", 4, vec![]), Shape::new("memory", 100, vec![])];
+        let mut it = Fixture::on(cluster_of(vec![Shape::new(NODE, 3, inside)]));
+        let job = |id: u64| new_job(id, 0, &mut Dice(rolls[id as usize])).with(|it| it.start_at = None);
+        it.submit([1, 2, 3].map(job));
+        it.cycle_for(0, Scope::Starts);
+        it.submit([4, 5].map(job));
+
+        let state = Arc::clone(it.scheduler.state());
+        let queues = [state.summary(JobId(4)).unwrap().queue].into_iter().collect();
+        let (mut board, mut dice) = (Board::new(state, false, Box::default()), Dice(rolls[0]));
+        board.open(&Call { queues, is_besteffort: false }, None);
+        board.book_earliest(JobId(4), 0, None).unwrap();
+        let (from, latest) = (dice.one_of(&[0, 0, 50]), dice.one_of(&[None, Some(100)]));
+        let before = board.earliest(JobId(5), from, latest).unwrap();
+        board.free(None, Window::lasting(0, 1)).unwrap();
+        assert_eq!(before, board.earliest(JobId(5), from, latest).unwrap());
     }
 }
