@@ -83,9 +83,8 @@ impl Workspace {
     pub(super) fn view_but_for_last(&self) -> Option<(&SlotSet, JobId)> {
         let Arena { planned, sharing_rules, views, .. } = &self.outside;
         let last = *planned.last().filter(|_| self.is_current && self.counters.is_none())?;
-        let is_plain =
-            |view: &&Box<View>| Arena::open_to(sharing_rules, Role::plain()).eq(&view.borrowed);
-        let view = views.iter().find(is_plain)?;
+        let plain = || Arena::open_to(sharing_rules, Role::plain());
+        let view = views.iter().find(|view| plain().eq(&view.borrowed))?;
         (view.applied? + 1 == planned.len()).then_some((&view.slots, last))
     }
 
