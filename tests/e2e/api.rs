@@ -239,7 +239,7 @@ fn the_timeline_has_a_row_for_each_unit_of_a_level() {
         assert_eq!(Vec::from_iter(bars).join(", "), expected);
     }
     assert_eq!(daemon.http("GET /v1/timeline?from=2&until=1", "").0, 400);
-    for (search, ids) in [("premi", "1"), ("2", "2"), ("%25", "")] {
+    for (search, ids) in [("premi", "1"), ("2", "2"), ("%25", ""), ("NODE0", "1")] {
         assert_eq!(
             crate::support::column(&get(&format!("/v1/jobs?search={search}"))["jobs"], "id"),
             ids

@@ -7,12 +7,15 @@ const PAUSE_MAX_MS = 10_000;
 // After this, the page says that it is waiting.
 const PATIENCE_MS = 3000;
 
+let lastAnswer = Infinity;
+
 /** The response, or an error in the daemon's own words. Parameters that are empty are left out. */
 export async function request(path, parameters, signal) {
   const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => (value ?? "") !== ""));
   const response = await fetch(`../${path}?${query}`, { signal }).catch(() => {
     throw new Error("nothing answers; is `slotwise dashboard` still running?");
   });
+  lastAnswer = Date.now();
   if (!response.ok) throw new Error((await response.json().catch(() => ({}))).error ?? response.statusText);
   return response;
 }
@@ -47,8 +50,11 @@ export class Poll {
 
   async #round(signal) {
     const report = (error) => signal.aborted || this.report(error);
-    const silence = new Error(`the daemon has not answered since ${new Date().toLocaleTimeString("sv")}`);
-    const timer = setTimeout(report, PATIENCE_MS, silence);
+    const asked = Date.now();
+    const timer = setTimeout(() => {
+      const since = new Date(Math.min(asked, lastAnswer)).toLocaleTimeString("sv");
+      report(new Error(`the daemon has not answered since ${since}`));
+    }, PATIENCE_MS);
     await this.update(signal).then(() => report(null), report);
     clearTimeout(timer);
   }

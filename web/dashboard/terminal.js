@@ -1,18 +1,30 @@
-// A job's output as a terminal would have shown it. Colours, carriage returns and erasing count; other controls are dropped.
+// A job's output as a terminal would have shown it. Colours, moves from where the cursor is, and erasing count;
+// other controls are dropped.
 
 import { element } from "../common/page.js";
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: finding them is the point
 const TOKEN = /\x1b\[([0-?]*)[ -/]*([@-~])|\x1b\][^\x07\x1b\n]*\x07?|\x1b[ -/]*[0-~]?|[^\x1b]/gu;
-// Black, red, green, yellow, blue, magenta, cyan and white, each legible on a light and on a dark page.
-const COLOURS = ["#6b7280", "#d23b3b", "#1f9254", "#b7860b", "#3f7be0", "#b351c6", "#1596a6", "#8b93a1"];
+// Black, red, green, yellow, blue, magenta, cyan and white.
+const COLOURS = ["#000000", "#d23b3b", "#1f9254", "#b7860b", "#3f7be0", "#b351c6", "#1596a6", "#ffffff"];
 const PLAIN = {};
+const BLANK = [" ", PLAIN];
+// A move to the right stops here, or at the end of a longer line.
+const COLUMNS = 200;
 
 function fromPalette(index) {
   if (index < 16) return COLOURS[index % 8];
   if (index > 231) return `rgb(${Array(3).fill(8 + (index - 232) * 10)})`;
   const steps = [36, 6, 1].map((size) => Math.floor((index - 16) / size) % 6);
   return `rgb(${steps.map((step) => (step ? 55 + 40 * step : 0))})`;
+}
+
+/** Output is written for some terminal's own two colours, and the page may be light or dark. */
+function legible(style) {
+  const { color, backgroundColor } = style;
+  if (color && !backgroundColor) return { ...style, color: `oklch(from ${color} clamp(0.55, l, 0.66) c h)` };
+  if (color || !backgroundColor) return style;
+  return { ...style, color: `oklch(from ${backgroundColor} clamp(0, (0.6 - l) * 1000, 1) 0 0)` };
 }
 
 const EFFECTS = {
@@ -42,22 +54,67 @@ function restyled(before, parameters) {
   return style;
 }
 
-/** Each character that is left on the screen, with its style. */
+/** Lines that never wrap or scroll away, and a cursor. */
+class Screen {
+  #lines = [[]];
+  #row = 0;
+  #column = 0;
+
+  get #line() {
+    return this.#lines[this.#row];
+  }
+
+  #move(rows, column) {
+    this.#row = Math.max(0, Math.min(this.#row + rows, this.#lines.length - 1));
+    this.#column = Math.max(0, Math.min(column, Math.max(COLUMNS, this.#line.length)));
+  }
+
+  #erase(part) {
+    if (part === 1) this.#line.fill(BLANK, 0, this.#column + 1);
+    else this.#line.splice(part === 2 ? 0 : this.#column);
+  }
+
+  control(command, number) {
+    const count = number || 1;
+    if (command === "A") this.#move(-count, this.#column);
+    else if (command === "B") this.#move(count, this.#column);
+    else if (command === "C") this.#move(0, this.#column + count);
+    else if (command === "D") this.#move(0, this.#column - count);
+    else if (command === "E") this.#move(count, 0);
+    else if (command === "F") this.#move(-count, 0);
+    else if (command === "G") this.#move(0, count - 1);
+    else if (command === "K") this.#erase(number);
+    else if (command === "J" && !number) {
+      this.#erase(0);
+      this.#lines.splice(this.#row + 1);
+    }
+  }
+
+  write(character, style) {
+    if (character === "\r") this.#column = 0;
+    else if (character === "\b") this.#move(0, this.#column - 1);
+    else if (character === "\n") {
+      this.#lines[++this.#row] ??= [];
+      this.#column = 0;
+    } else if (character === "\t" || character >= " ") this.#line[this.#column++] = [character, style];
+  }
+
+  /** Each character that is left, with its style. */
+  cells() {
+    const filled = (line) => [["\n", PLAIN], ...Array.from(line, (cell) => cell ?? BLANK)];
+    return this.#lines.flatMap(filled).slice(1);
+  }
+}
+
 function cells(text) {
-  const done = [];
-  let [line, column, style] = [[], 0, PLAIN];
+  const screen = new Screen();
+  let style = PLAIN;
   for (const [token, parameters, command] of text.matchAll(TOKEN)) {
     if (command === "m") style = restyled(style, parameters);
-    else if (command === "K")
-      line = Number(parameters) === 2 ? [] : line.slice(0, Number(parameters) ? Infinity : column);
-    else if (token === "\r" || command === "G") column = 0;
-    else if (token === "\b") column = Math.max(0, column - 1);
-    else if (token === "\n") {
-      done.push(line, [["\n", style]]);
-      [line, column] = [[], 0];
-    } else if (token === "\t" || token >= " ") line[column++] = [token, style];
+    else if (command) screen.control(command, Math.trunc(parameters));
+    else screen.write(token, style);
   }
-  return [...done, line].flat();
+  return screen.cells();
 }
 
 export function render(text) {
@@ -69,7 +126,7 @@ export function render(text) {
   const fragment = new DocumentFragment();
   for (const { text, style } of runs) {
     const span = element("span", {}, text);
-    Object.assign(span.style, style);
+    Object.assign(span.style, legible(style));
     fragment.append(span);
   }
   return fragment;

@@ -161,6 +161,12 @@ test("a stopped daemon shows as stale, and the page is live again as soon as it 
   try {
     await shows("#trouble", "the daemon has not answered since");
     await page.clock.fastForward("01:00:00");
+    const banner = await page.textContent("#trouble");
+    await page.keyboard.press("2");
+    await page.locator("#nodes-view").waitFor();
+    await page.clock.runFor(5000);
+    assert.equal(await page.textContent("#trouble"), banner);
+    await page.keyboard.press("1");
   } finally {
     site.server.kill("SIGCONT");
   }
@@ -171,6 +177,37 @@ test("a stopped daemon shows as stale, and the page is live again as soon as it 
   await shows("#queue", "newcomer");
 });
 
+/** The text's and the background's red, green and blue, as they are painted. */
+function colours(span) {
+  const { color, backgroundColor } = getComputedStyle(span);
+  const behind = getComputedStyle(span.parentElement).backgroundColor;
+  const context = document.createElement("canvas").getContext("2d");
+  return [color, backgroundColor].map((colour) => {
+    for (const layer of [behind, colour]) Object.assign(context, { fillStyle: layer }).fillRect(0, 0, 1, 1);
+    return [...context.getImageData(0, 0, 1, 1).data.slice(0, 3)];
+  });
+}
+
+test("output that redraws itself shows its last frame, and any colour can be read", async (t) => {
+  const site = await daemon(t, `cluster = [{ shape = "node=1/core=1" }]`);
+  const styles = ["42;30", "41;37", "47;30", "47", "40", "30", "37", "38;5;231", "38;2;0;0;0"];
+  const badges = styles.map((style) => String.raw`\033[${style}mbadge\033[0m `).join("");
+  const frames = String.raw`a 1\nb 1\nc 1\n\033[3A\033[Ja 2\nb 2\nabc\033[3Gx\033[2Cy\033[999999999C\n`;
+  site.run("submit", "--", "printf", frames + badges);
+  const { page, shows } = await open(t, `${site.link}#job/1`);
+  await shows("#log", "badge");
+  assert.match(await page.textContent("#log"), /^a 2\nb 2\nabx {2}y\nbadge/);
+  const brightness = ([red, green, blue]) => 0.3 * red + 0.59 * green + 0.11 * blue;
+  for (const colorScheme of ["light", "dark"]) {
+    await page.emulateMedia({ colorScheme });
+    for (const [index, style] of styles.entries()) {
+      const badge = page.locator("#log span", { hasText: "badge" }).nth(index);
+      const [text, background] = (await badge.evaluate(colours)).map(brightness);
+      assert.ok(Math.abs(text - background) > 80, `${style} on a ${colorScheme} page: ${text}, ${background}`);
+    }
+  }
+});
+
 test("output has its colours and carriage returns, and stays where it is read", async (t) => {
   const site = await daemon(t, `cluster = [{ shape = "node=1/core=1" }]`);
   const start = String.raw`printf '10%%\r50%%\r\033[K\033[1;31mdone\033[0m\n\033]0;title\007'; seq 200`;
@@ -179,13 +216,8 @@ test("output has its colours and carriage returns, and stays where it is read", 
   const { page, shows } = await open(t, `${site.link}#job/1`);
   await shows("#log", "200");
   assert.match(await page.textContent("#log"), /^done\n1\n2\n/);
-  assert.equal(
-    await page
-      .locator("#log span")
-      .first()
-      .evaluate((span) => span.style.color),
-    "rgb(210, 59, 59)",
-  );
+  const [[red, green, blue]] = await page.locator("#log span").first().evaluate(colours);
+  assert.ok(red > 2 * green && red > 2 * blue);
   const scroll = (to) =>
     page.locator("#log").evaluate((log, to) => Object.assign(log, { scrollTop: to ?? log.scrollTop }).scrollTop, to);
   await scroll(300);

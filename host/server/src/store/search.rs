@@ -1,7 +1,7 @@
 //! Finding jobs by what people know of them.
 
 use slotwise_controller::Admitted;
-use slotwise_core::{Cluster, JobId, UnitSet};
+use slotwise_core::{Cluster, JobId, NodeId, UnitSet};
 use slotwise_formats::syntax::parse_units;
 use slotwise_formats::tasks::JobRef;
 
@@ -18,7 +18,9 @@ pub(crate) struct Search {
 
 impl Search {
     pub(crate) fn new(text: &str, cluster: &Cluster) -> Self {
-        let node = cluster.find_node(text).map(|node| cluster.node_units(node).into());
+        let is_named = |&node: &NodeId| cluster.node_name(node).eq_ignore_ascii_case(text);
+        let node = cluster.find_node(text).or_else(|| cluster.nodes().find(is_named));
+        let node = node.map(|node| cluster.node_units(node).into());
         Self { job: text.parse().ok(), node, lowercase: text.to_ascii_lowercase(), last: None }
     }
 
