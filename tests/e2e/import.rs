@@ -213,6 +213,32 @@ fn a_job_that_overran_its_partitions_limit_is_cut_there() {
 }
 
 #[test]
+fn an_imported_file_takes_an_outage_by_hostlist_or_another_machine() {
+    let folder = Folder::new();
+    let conf = "NodeName=n[01-04] CPUs=2 Gres=gpu:1\nPartitionName=main Nodes=ALL Default=YES";
+    let site = folder.write("slurm.conf", conf).run(&FLAGS[..3]).exits(0).stdout;
+    folder.write("jobs.txt", "JobID|Submit|ElapsedRaw|NCPUS\n1|1700000000|10|4");
+    let simulate = |nodes: &str, flags: &[&str]| {
+        let outage = format!("unavailable = [{{ nodes = [{nodes}], until = 1700000500 }}]\n");
+        folder.write("site.toml", outage + &site);
+        folder.run(&[&["simulate", "jobs.txt", "--config=site.toml", "--json"], flags].concat())
+    };
+    assert_eq!(simulate("'n[01-02]'", &[]).exits(0).json()["max_wait"], 0);
+    assert_eq!(simulate("'n[01-02]', 'n04'", &[]).exits(0).json()["max_wait"], 500);
+    simulate("'n[01-99999999999]'", &[]).complains(2, "there is no node `n05`");
+    simulate("'n[01'", &[]).complains(2, "a hostlist");
+    for machine in ["--processors=4", "--cluster=node=1/core=4"] {
+        let elsewhere = simulate("'n[01-04]'", &[machine]).exits(0);
+        assert_eq!(elsewhere.json()["max_wait"], 0);
+        assert!(
+            elsewhere.stderr.contains("levels that this machine lacks"),
+            "{}",
+            elsewhere.stderr
+        );
+    }
+}
+
+#[test]
 fn a_key_of_a_node_or_a_scheduler_that_is_unknown_is_listed() {
     let conf = CONF.replace("RealMemory=33000", "RealMemroy=33000") + "SchedulerType=sched/bakfill";
     let Finished { stderr, .. } = site().write("slurm.conf", conf).run(&FLAGS).exits(0);

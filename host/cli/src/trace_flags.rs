@@ -23,6 +23,7 @@ use slotwise_sim::{Machine, MachineError, ReplaySetup, Site};
 use crate::commands::remote::note_ignored;
 use crate::output::{self, counted};
 use crate::replaying::Destination;
+use crate::table::few;
 
 #[derive(Args)]
 pub(crate) struct TraceFlags {
@@ -178,8 +179,7 @@ impl TraceFlags {
             trace::read_checked(&self.trace, self.format, |sample| self.check(sample, config))?
         };
         let machine = refit(self.machine(&workload, config)?)?;
-        let is_given =
-            self.processors.is_some() || !self.cluster.is_empty() || !config.cluster.is_empty();
+        let is_given = self.replaces_machine() || !config.cluster.is_empty();
         if let (Hardware::AtLeast(count), false) = (&workload.hardware, is_given) {
             output::note(format_args!(
                 "note: replaying on {}, the most that were busy at once; pass --cluster or --processors for the real machine",
@@ -229,7 +229,7 @@ impl TraceFlags {
         }
         // Outages name the configuration's own units, which mean nothing on another machine.
         let outages = match &self.config {
-            Some(path) if self.processors.is_none() && self.cluster.is_empty() => {
+            Some(path) if !self.replaces_machine() => {
                 outage::build(&config.unavailable, machine.cluster())
                     .map_err(|error| Error::new(path, error))?
             }
@@ -237,14 +237,27 @@ impl TraceFlags {
         };
         let queues = config.policy_config.queues.clone();
         let tree = queue_tree(&queues, Some(machine.cluster())).map_err(|it| lacks_level(&it))?;
-        let (accounting, accounts) = (config.accounting.clone(), config.accounts.clone());
-        accounting.check_levels(machine.cluster(), &[]).map_err(|it| lacks_level(&it))?;
+        let accounting = config.accounting.clone().narrowed_to(machine.cluster(), &[]);
+        if let Err(problem) = config.accounting.check_levels(machine.cluster(), &[]) {
+            anyhow::ensure!(self.replaces_machine(), lacks_level(&problem));
+            let levels = config.accounting.weights.keys().map(String::as_str);
+            let absent = levels.filter(|level| !accounting.weights.contains_key(*level));
+            output::note(format_args!(
+                "note: `accounting.weights` names levels that this machine lacks: {}",
+                few(&Vec::from_iter(absent))
+            ));
+        }
+        let accounts = config.accounts.clone();
         Ok(Site { rulebook, outages, queues, tree, accounting, accounts })
+    }
+
+    fn replaces_machine(&self) -> bool {
+        self.processors.is_some() || !self.cluster.is_empty()
     }
 
     /// What to add when the configuration names a level that the machine lacks.
     fn way_to_levels(&self, config: &Config) -> &'static str {
-        if self.processors.is_some() || !self.cluster.is_empty() {
+        if self.replaces_machine() {
             ". Or give --cluster a shape with that level, such as 'node=8/(core=32+memory_mib=64000)'"
         } else if config.cluster.is_empty() {
             ". The configuration lists no nodes; pass --cluster, or use one from `slotwise import slurm` without --watch"

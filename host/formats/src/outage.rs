@@ -1,12 +1,14 @@
 //! The `unavailable` list of scenarios and configurations.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slotwise_core::{Cluster, FOREVER, Outage, TIME_MAX, UnitSet, Window};
 
 use crate::cluster::NoSuchNode;
 use crate::defaults::is_default;
-use crate::syntax::{Instant, Units};
+use crate::syntax::{Instant, SyntaxError, Units, parse_hostlist};
 
 /// What is wrong with an entry of `unavailable`.
 #[derive(Debug, thiserror::Error)]
@@ -14,6 +16,8 @@ use crate::syntax::{Instant, Units};
 pub enum OutageProblem {
     #[error(transparent)]
     Node(#[from] NoSuchNode),
+    #[error(transparent)]
+    Nodes(#[from] SyntaxError),
     #[error("`until` is before `from`; swap them")]
     EndsBeforeStart,
     #[error("needs `units` or `nodes`")]
@@ -61,12 +65,25 @@ impl OutageEntry {
         if self.units.is_none() && self.nodes.is_empty() {
             return Err(OutageProblem::NoUnits);
         }
-        let mut spans: Vec<_> =
-            self.units.iter().flat_map(|units| units.0.spans()).copied().collect();
-        for name in &self.nodes {
-            let node = cluster.find_node(name).ok_or_else(|| NoSuchNode::new(name, cluster))?;
-            spans.push(cluster.node_units(node));
+        let mut nodes = BTreeSet::new();
+        for text in &self.nodes {
+            // A node's own name may have any character.
+            if let Some(node) = cluster.find_node(text) {
+                nodes.insert(node);
+                continue;
+            }
+            let list = parse_hostlist(text)?;
+            if list.0.is_empty() {
+                return Err(NoSuchNode::new(text, cluster).into());
+            }
+            for name in list.names() {
+                nodes.insert(
+                    cluster.find_node(&name).ok_or_else(|| NoSuchNode::new(&name, cluster))?,
+                );
+            }
         }
+        let spans = self.units.iter().flat_map(|units| units.0.spans()).copied();
+        let spans = spans.chain(nodes.into_iter().map(|node| cluster.node_units(node)));
         let (units, limit) = (UnitSet::from_iter(spans), cluster.units().end);
         if units.end() > limit {
             let (unit, last) = (units.end() - 1, limit - 1);

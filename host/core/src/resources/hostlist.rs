@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use crate::requests::spelling::joined;
 
-/// A set of names. It is never spelled out, so its cost follows its text.
+/// A set of names. It is kept as ranges, so its cost follows its text.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Hostlist(pub Vec<Hosts>);
 
@@ -26,6 +26,15 @@ impl Hostlist {
     /// Whether the name is in the set.
     pub fn contains(&self, name: &str) -> bool {
         self.0.iter().any(|hosts| hosts.contains(name))
+    }
+
+    /// Its names, one at a time, since there may be billions.
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        self.0.iter().flat_map(|Hosts { prefix, numbers, width, suffix }| {
+            let numbered = numbers.iter().cloned().flatten();
+            let numbered = numbered.map(move |number| format!("{prefix}{number:0width$}{suffix}"));
+            numbered.chain(numbers.is_empty().then(|| prefix.clone()))
+        })
     }
 }
 
