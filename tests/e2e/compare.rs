@@ -43,6 +43,38 @@ fn a_set_takes_settings_a_label_and_a_configuration() {
 }
 
 #[test]
+fn a_set_gives_jobs_the_types_of_its_own_queues_and_names_what_it_cannot_take() {
+    let row =
+        |id, at, queue| format!("{id} {at} -1 100 -1 -1 -1 1 100 -1 1 1 1 1 {queue} 1 -1 -1\n");
+    let folder = Folder::new();
+    folder.write("log.swf", format!("; MaxProcs: 1\n{}{}", row(1, 0, 2), row(2, 10, 1)));
+    folder.write("plain.toml", "queues.2.priority = 0");
+    folder.write("lends.toml", "queues.2.types.besteffort = ''");
+    let flags =
+        ["compare", "log.swf", "--json", "--with=config=plain.toml", "--with=config=lends.toml"];
+    for site in [&[][..], &["--config=plain.toml"], &["--config=lends.toml"]] {
+        let compared = folder.run(&[&flags, site].concat()).exits(0);
+        assert_eq!(column(&compared.json()["results"], "total_wait"), "90 0", "{site:?}");
+        assert_eq!(compared.stderr, "");
+    }
+    folder.write("plain.toml", "quotas = [{ user = '/', max_jobs = 1 }]");
+    let warned = folder.run(&flags).exits(0).stderr;
+    assert!(warned.contains("from plain.toml, and not its `quotas`;"), "{warned}");
+}
+
+#[test]
+fn a_sound_set_is_not_blamed_for_the_baselines_failure() {
+    let folder = Folder::new();
+    folder.write("log.swf", log(4, &JOBS)).write("bad.lua", "function policy.order() error() end");
+    let verdict = |sets: [&str; 2]| {
+        let compared = folder.run(&["compare", "log.swf", "--json", sets[0], sets[1]]).json();
+        compared["results"][1]["variation"]["mean_wait"]["verdict"].clone()
+    };
+    assert_eq!(verdict(["--with=order=bad.lua", "--with=order=sjf"]), "baseline-failed");
+    assert_eq!(verdict(["--with=order=sjf", "--with=order=bad.lua"]), "policy-failed");
+}
+
+#[test]
 fn policy_flags_apply_to_every_set_or_alone_make_a_challenger() {
     let shared = compare(&["--place=fcfs", "--with=order=fifo", "--with=place=easy"]).json();
     assert_eq!(column(&shared["results"], "total_wait"), "220 160");

@@ -11,6 +11,7 @@ use slotwise_core::{
 };
 use slotwise_formats::audit::Audit;
 use slotwise_formats::plan::FaultEntry;
+use slotwise_formats::policy::Queues;
 use slotwise_formats::text::excerpt;
 use slotwise_formats::workload::Record;
 
@@ -99,13 +100,15 @@ fn index_of(job: JobId) -> usize {
 }
 
 impl Replay {
-    /// Replays the jobs of a setup. `on_start` is called for each job that starts.
-    pub fn of(
+    /// As [`Self::of`], but the jobs get their types from these queues, and not from the site's.
+    pub fn under(
+        queues: &Queues,
         setup: &ReplaySetup,
         policies: Policies,
         on_start: &mut dyn FnMut(),
     ) -> Result<Self, Stalled> {
-        Self::audited(setup, policies, None, on_start)
+        let other_queues = Some(queues).filter(|queues| !setup.has_types_of(queues));
+        Log { other_queues, ..Log::new(setup, on_start) }.play(policies)
     }
 
     /// As [`Self::of`], but the jobs that were submitted from `end` on never come.
@@ -120,8 +123,9 @@ impl Replay {
         log.play(policies)
     }
 
-    /// As [`Self::of`]. With an auditor, each job is put to the `admit` policies when it arrives.
-    pub fn audited(
+    /// Replays the jobs of a setup. With an auditor, each is put to the `admit` policies when it
+    /// arrives. `on_start` is called for each job that starts.
+    pub fn of(
         setup: &ReplaySetup,
         policies: Policies,
         auditor: Option<LogAuditor<'_>>,
@@ -179,6 +183,8 @@ impl Replay {
 struct Log<'a> {
     records: &'a [Record],
     setup: &'a ReplaySetup,
+    /// If they give other types than the setup's.
+    other_queues: Option<&'a Queues>,
     /// Indexes of the records still to come, the next one last.
     pending: Vec<usize>,
     /// Reservations that were turned down. They wait as ordinary jobs, so that all replays run the
@@ -196,7 +202,8 @@ impl<'a> Log<'a> {
         let mut pending: Vec<usize> = (0..records.len()).collect();
         pending.sort_by_key(|&index| Reverse((records[index].submitted, index)));
         let replay = Replay { runs: vec![Run::default(); records.len()], ..Replay::default() };
-        Self { records, setup, pending, undated: Vec::new(), replay, auditor: None, on_start }
+        let (other_queues, undated, auditor) = (None, Vec::new(), None);
+        Self { records, setup, other_queues, pending, undated, replay, auditor, on_start }
     }
 
     fn play(mut self, policies: Policies) -> Result<Replay, Stalled> {
@@ -218,7 +225,10 @@ impl<'a> Log<'a> {
             jobs.push(Job {
                 id: id_of(index),
                 submitted: now,
-                attributes: Arc::clone(&self.records[index].attributes),
+                attributes: match self.other_queues {
+                    Some(queues) => self.setup.attributes_under(queues, index),
+                    None => Arc::clone(&self.records[index].attributes),
+                },
                 alternatives: Arc::clone(&self.setup.alternatives[index]),
                 after: self.setup.after.get(index).cloned().unwrap_or_default(),
                 state: JobState::Waiting,

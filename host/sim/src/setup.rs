@@ -9,7 +9,7 @@ use slotwise_core::{
     Outage, QueueTree, Quotas, Reason, Scheduler, Seconds, State, Time, UnitSet, Window,
 };
 use slotwise_formats::accounts::Accounts;
-use slotwise_formats::policy::{QueueTable, give_types};
+use slotwise_formats::policy::{Queues, give_types};
 use slotwise_formats::quota::Rulebook;
 use slotwise_formats::usage::Accounting;
 use slotwise_formats::workload::{Record, Size, Workload};
@@ -27,7 +27,7 @@ pub struct Site {
     /// What is out of use, and when.
     pub outages: Vec<Outage>,
     /// For the types that they give.
-    pub queues: BTreeMap<String, QueueTable>,
+    pub queues: Queues,
     /// What those queues can never hold.
     pub tree: QueueTree,
     /// How usage is billed.
@@ -47,6 +47,10 @@ pub struct ReplaySetup {
     pub(crate) alternatives: Vec<Arc<[Alternative]>>,
     /// One for each record, unless the log has no ties.
     pub(crate) after: Vec<Arc<[Dependency]>>,
+    /// Those whose types the records have.
+    queues: Queues,
+    /// The types that each record had in the log, unless no queue gives any.
+    logged_types: Vec<BTreeMap<String, String>>,
 }
 
 impl ReplaySetup {
@@ -67,11 +71,14 @@ impl ReplaySetup {
         ties::sort(&mut workload);
         let mut records = std::mem::take(&mut workload.records);
         let mut alternatives = Vec::with_capacity(records.len());
-        let mut has_lost_a_wait = false;
+        let (mut has_lost_a_wait, mut logged_types) = (false, Vec::new());
+        let gives_types = given_types(&site.queues).next().is_some();
         records.retain_mut(|record| {
+            let logged = gives_types.then(|| record.attributes.types.clone());
             give_types(&site.queues, &mut record.attributes);
             let only = entrance.admit(record).inspect_err(|why| workload.skip(record.line, why));
             has_lost_a_wait |= only.is_err() && record.wait.is_some();
+            logged_types.extend(logged.filter(|_| only.is_ok()));
             only.map(|only| alternatives.push(only)).is_ok()
         });
         let Entrance { idle, requests, .. } = entrance;
@@ -80,7 +87,23 @@ impl ReplaySetup {
         workload.notes.extend(has_lost_a_wait.then(|| SKIPPED_RUNS.into()));
         workload.note_missing_limits();
         let after = ties::tie(&mut workload);
-        Self { workload, machine, idle: Arc::clone(idle.state()), alternatives, after }
+        let (idle, queues) = (Arc::clone(idle.state()), site.queues);
+        Self { workload, machine, idle, alternatives, after, queues, logged_types }
+    }
+
+    /// Whether these queues give the types that the site's do.
+    pub(crate) fn has_types_of(&self, queues: &Queues) -> bool {
+        given_types(&self.queues).eq(given_types(queues))
+    }
+
+    /// A record's attributes, with the types of these queues in place of those of the site's.
+    pub(crate) fn attributes_under(&self, queues: &Queues, index: usize) -> Arc<JobAttributes> {
+        let mut attributes = Arc::clone(&self.workload.records[index].attributes);
+        if let Some(logged) = self.logged_types.get(index).filter(|it| **it != attributes.types) {
+            Arc::make_mut(&mut attributes).types = logged.clone();
+        }
+        give_types(queues, &mut attributes);
+        attributes
     }
 
     /// The jobs that fit, and the rows that were skipped.
@@ -92,6 +115,10 @@ impl ReplaySetup {
     pub fn machine(&self) -> &Machine {
         &self.machine
     }
+}
+
+fn given_types(queues: &Queues) -> impl Iterator<Item = (&String, &BTreeMap<String, String>)> {
+    queues.iter().map(|(name, queue)| (name, &queue.types)).filter(|(_, types)| !types.is_empty())
 }
 
 /// A job's only alternative, and the units that it would have on the idle machine.

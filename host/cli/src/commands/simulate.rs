@@ -70,7 +70,7 @@ impl Simulate {
         let progress = progress(records.len())?;
         let look_up = |name: &str| audit::person(name, &config.admins);
         let auditor = self.admit.is_given().then(|| LogAuditor::new(&look_up));
-        let replay = Replay::audited(&setup, policies, auditor, &mut || progress.inc(1));
+        let replay = Replay::of(&setup, policies, auditor, &mut || progress.inc(1));
         drop(progress);
         let replay = match replay {
             Ok(replay) => replay,

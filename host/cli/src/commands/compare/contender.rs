@@ -31,24 +31,24 @@ pub(super) struct Contender {
     pub(super) policy_config: PolicyConfig,
 }
 
-/// `configured` is the file of `--config`, with its policies.
+/// `base` is from the file of `--config`, if that is given.
 pub(super) fn all(
     sets: &[String],
     flags: &PolicyFlags,
-    configured: Option<(&Path, &PolicyConfig)>,
+    file: Option<&Path>,
+    base: &Config,
 ) -> Result<Vec<Contender>> {
     ensure!(sets.len() <= CONTENDERS_MAX, "--with may be given at most {CONTENDERS_MAX} times");
-    let base = configured.map(|(_, policy_config)| policy_config.clone()).unwrap_or_default();
     let parse = |set: &String| {
-        parse(set, flags.clone(), &base).with_context(|| format!("--with `{}`", excerpt(set, 200)))
+        parse(set, flags.clone(), base).with_context(|| format!("--with `{}`", excerpt(set, 200)))
     };
     if !sets.is_empty() {
         return sets.iter().map(parse).collect();
     }
     let as_it_is = |flags: &PolicyFlags| -> Result<Contender> {
-        let mut policy_config = flags.apply(for_replay(base.clone()))?;
-        let label = match configured {
-            Some((path, _)) => path.to_string_lossy().into(),
+        let mut policy_config = flags.apply(for_replay(base.policy_config.clone()))?;
+        let label = match file {
+            Some(path) => path.to_string_lossy().into(),
             None => describe(&mut policy_config),
         };
         Ok(Contender { label, policy_config })
@@ -59,12 +59,12 @@ pub(super) fn all(
     let is_bundled = |name: &&str| BUNDLED.iter().any(|(bundled, _)| bundled == name);
     let usual = USUAL.iter().filter(|pair| pair.iter().all(is_bundled));
     let usual = usual.map(|[order, place]| parse(&format!("order={order} place={place}")));
-    configured.map(|_| as_it_is(flags)).into_iter().chain(usual).collect()
+    file.map(|_| as_it_is(flags)).into_iter().chain(usual).collect()
 }
 
-fn parse(set: &str, mut flags: PolicyFlags, base: &PolicyConfig) -> Result<Contender> {
+fn parse(set: &str, mut flags: PolicyFlags, base: &Config) -> Result<Contender> {
     let words = shlex::split(set).context("a quote is not closed")?;
-    let (mut label, mut policy_config) = (None, base.clone());
+    let (mut label, mut policy_config) = (None, base.policy_config.clone());
     for word in &words {
         let Some((key, value)) = word.split_once('=') else {
             bail!("`{}` has no `=`; write a set as 'order=sjf place=easy'", excerpt(word, 60));
@@ -84,15 +84,39 @@ fn parse(set: &str, mut flags: PolicyFlags, base: &PolicyConfig) -> Result<Conte
     Ok(Contender { label: label.unwrap_or_else(typed), policy_config })
 }
 
-fn read(path: &str, base: &PolicyConfig) -> Result<PolicyConfig> {
-    let policy_config = Config::read(Path::new(path))?.policy_config;
-    if policy_config.queues.is_empty() && !base.queues.is_empty() {
+fn read(path: &str, base: &Config) -> Result<PolicyConfig> {
+    let (own, path) = (Config::read(Path::new(path))?, excerpt(path, 200));
+    if own.policy_config.queues.is_empty() && !base.policy_config.queues.is_empty() {
         output::warning(format_args!(
-            "{} lists no queues, so its set lacks the priorities and limits of those of --config; to try only its policies, paste them into a copy of that file",
-            excerpt(path, 200)
+            "{path} lists no queues, so its set lacks the priorities, types and limits of those of --config; to try only its policies, paste them into a copy of that file"
         ));
     }
-    Ok(policy_config)
+    let unused = Vec::from_iter(unused_keys(&own, base));
+    if !unused.is_empty() {
+        output::warning(format_args!(
+            "a set takes only its policies and queues from {path}, and not its {}; all sets share those of --config and the flags. To see what they change, run `simulate --config` with each file",
+            unused.join(", ")
+        ));
+    }
+    Ok(own.policy_config)
+}
+
+/// What a set's file says of the site, and `--config` does not.
+fn unused_keys(own: &Config, base: &Config) -> impl Iterator<Item = &'static str> {
+    fn is_new<T: Default + PartialEq>(own: &T, base: &T) -> bool {
+        own != base && *own != T::default()
+    }
+    let keys = [
+        ("`cluster`", is_new(&own.cluster, &base.cluster)),
+        ("`guard`", own.guard != base.guard && own.guard != Config::default().guard),
+        ("`unavailable`", is_new(&own.unavailable, &base.unavailable)),
+        ("`quotas`", is_new(&own.quotas.listed, &base.quotas.listed)),
+        ("`quota_file`", is_new(&own.quotas.file, &base.quotas.file)),
+        ("`time_zone`", is_new(&own.quotas.time_zone, &base.quotas.time_zone)),
+        ("`accounts`", is_new(&own.accounts, &base.accounts)),
+        ("`accounting`", is_new(&own.accounting, &base.accounting)),
+    ];
+    keys.into_iter().filter_map(|(key, is_new)| is_new.then_some(key))
 }
 
 /// The words that would choose the configuration's main policies.

@@ -81,8 +81,8 @@ impl Comparison<'_> {
 impl Compare {
     pub(crate) fn execute(self) -> Result<Status> {
         let config = self.trace.config()?;
-        let configured = self.trace.config.as_deref().map(|path| (path, &config.policy_config));
-        let mut contenders = contender::all(&self.with, &self.policies, configured)?;
+        let file = self.trace.config.as_deref();
+        let mut contenders = contender::all(&self.with, &self.policies, file, &config)?;
         labels::shorten(contenders.iter_mut().map(|it| &mut it.label).collect());
         let setup = self.trace.setup(&config)?;
         let jobs = setup.workload().records.len();

@@ -5,18 +5,19 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 use serde::Serialize;
 use slotwise_core::Time;
-use slotwise_formats::policy::Limits;
+use slotwise_formats::policy::{Limits, Queues};
 use slotwise_sandbox::{ActivePolicies, LoadedPolicy, PolicyLoader};
 use slotwise_sim::{FaultCount, Metrics, Replay, ReplaySetup, Run};
 
 use super::contender::Contender;
-use super::stretches::{self, Variation};
+use super::stretches::{self, Variation, Verdict};
 use crate::policy_flags::policy_loader;
 use crate::replaying::{on_all_cores, progress};
 
 /// A contender with its own instances of its policies.
 pub(super) struct Entrant {
     label: String,
+    queues: Queues,
     active_policies: ActivePolicies,
 }
 
@@ -80,7 +81,7 @@ pub(super) fn instance(contenders: Vec<Contender>) -> Result<Vec<Entrant>> {
             .1
             .instantiate(&policy_config)
             .with_context(|| format!("in `{label}`"))?;
-        Ok(Entrant { label, active_policies })
+        Ok(Entrant { label, queues: policy_config.queues, active_policies })
     };
     contenders.into_iter().map(instance).collect()
 }
@@ -94,9 +95,10 @@ pub(super) fn run(setup: &ReplaySetup, entrants: Vec<Entrant>) -> Result<Vec<Out
     if let [baseline, others @ ..] = &mut outcomes[..] {
         for outcome in others.iter_mut().filter(|it| it.error.is_none() && baseline.error.is_none())
         {
-            let has_failed = outcome.has_failed() || baseline.has_failed();
+            let failure = (outcome.has_failed().then_some(Verdict::PolicyFailed))
+                .or(baseline.has_failed().then_some(Verdict::BaselineFailed));
             outcome.variation =
-                Some(Variation::of(&outcome.stretches, &baseline.stretches, has_failed));
+                Some(Variation::of(&outcome.stretches, &baseline.stretches, failure));
         }
     }
     Ok(outcomes)
@@ -105,10 +107,10 @@ pub(super) fn run(setup: &ReplaySetup, entrants: Vec<Entrant>) -> Result<Vec<Out
 fn replay(
     setup: &ReplaySetup,
     stretches: &[Range<Time>],
-    Entrant { label, active_policies }: Entrant,
+    Entrant { label, queues, active_policies }: Entrant,
     mut on_start: impl FnMut(),
 ) -> Outcome {
-    let replay = Replay::of(setup, active_policies.policies, &mut on_start);
+    let replay = Replay::under(&queues, setup, active_policies.policies, &mut on_start);
     let policies =
         active_policies.loaded.iter().map(Cost::from).filter(|cost| cost.calls > 0).collect();
     let outcome = Outcome { label, policies, ..Outcome::default() };

@@ -40,8 +40,9 @@ pub(super) enum Verdict {
     Loss,
     Same,
     MayBeLuck,
-    /// A fallback has decided in part, here or in the baseline.
+    /// A fallback has decided in part.
     PolicyFailed,
+    BaselineFailed,
 }
 
 #[derive(Serialize)]
@@ -51,14 +52,12 @@ pub(super) struct Variation {
 }
 
 impl Variation {
-    pub(super) fn of(set: &[Metrics], baseline: &[Metrics], has_failed: bool) -> Self {
+    /// A `failure` takes the place of any other verdict.
+    pub(super) fn of(set: &[Metrics], baseline: &[Metrics], failure: Option<Verdict>) -> Self {
         let spread = |figure: fn(&Metrics) -> f64| {
             let pairs = set.iter().map(figure).zip(baseline.iter().map(figure));
             let spread = Spread::of(&Vec::from_iter(pairs));
-            Spread {
-                verdict: if has_failed { Verdict::PolicyFailed } else { spread.verdict },
-                ..spread
-            }
+            Spread { verdict: failure.unwrap_or(spread.verdict), ..spread }
         };
         Self {
             mean_wait: spread(|metrics| metrics.mean_wait),
@@ -94,6 +93,7 @@ impl Spread {
             Verdict::Same => "the same",
             Verdict::MayBeLuck => "may be luck",
             Verdict::PolicyFailed => return ["a policy failed", "", ""].map(String::from),
+            Verdict::BaselineFailed => return ["the baseline failed", "", ""].map(String::from),
         };
         let range = self.lowest_ratio.zip(self.highest_ratio);
         let range = range
