@@ -22,7 +22,7 @@ const CLIENTS: u32 = 16;
 const SUBMISSIONS_EACH: u32 = 1000;
 const QUERIES: usize = 100;
 const IDLE: Duration = Duration::from_secs(10);
-const REST_MAX: Duration = Duration::from_secs(60);
+const REST: Duration = Duration::from_secs(60);
 
 pub(crate) fn run(lab: &Lab) -> Result<()> {
     array_throughput(&Daemon::start(lab, SMALL)?)?;
@@ -129,11 +129,8 @@ fn deep_queues(lab: &Lab) -> Result<()> {
         daemon.peak_megabytes()?
     );
 
-    // The last forecast is yet to come.
-    let mut rest = Duration::ZERO;
-    while rest < REST_MAX && ticks_in(&daemon, IDLE)? > 2 {
-        rest += IDLE;
-    }
+    // The last forecast is yet to come, after a pause that follows its cost.
+    thread::sleep(REST);
     println!("then idle for {IDLE:?}: {} ticks of CPU time", ticks_in(&daemon, IDLE)?);
     Ok(())
 }
