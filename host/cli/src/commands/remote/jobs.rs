@@ -65,7 +65,8 @@ impl Jobs {
 fn render(jobs: &[JobView], folds: bool) -> Table {
     let asked = [">ID", "NAME", "USER", "QUEUE", "STATE", "REQUEST", ">WALLTIME", ">RANK", "START"];
     let used = [">TIME", ">PEAK/MEM", ">CPU/CORES", ">EXIT", "NOTE"];
-    let mut table = Table::new(asked.into_iter().chain(standings::HEADINGS).chain(used));
+    let in_slurm = standings::HEADINGS.into_iter().filter(|_| !jobs.is_empty());
+    let mut table = Table::new(asked.into_iter().chain(in_slurm).chain(used));
     let are_alike = |a: &JobView, b: &JobView| {
         folds
             && a.array.is_some()

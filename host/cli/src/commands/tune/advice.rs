@@ -40,7 +40,7 @@ pub(super) fn render(tuning: &Tuning<'_>, goal: Goal) -> String {
                 100.0 * (1.0 - tuned / untuned)
             ),
             false => format!(
-                "\nOn the later part, tuning does not lower the {name}. Keep the settings as they were."
+                "\nOn the later part, tuning does not lower the {name}. Keep the settings as they were, and not those below."
             ),
         };
     }
