@@ -22,7 +22,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use lab::{Lab, succeed};
 // The source of a bundled policy, compiled into `native`, finds what it imports under this name.
 extern crate self as slotwise_sdk;
-use native::sdk::{Job, JobId, Order, Place, Result, Time, all_jobs, board, cluster, plugin};
+use native::sdk::{Job, JobId, Order, Place, Result, Time, board, bookable_jobs, cluster, plugin};
 
 // As in the product.
 #[global_allocator]

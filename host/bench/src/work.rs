@@ -71,6 +71,10 @@ pub(crate) fn run(lab: &Lab) -> Result<()> {
             (each > budget || growth > BACKLOG_GROWTH_MAX).then(|| format!("{order} and {place}")),
         );
     }
+    let [short, long] = QUEUES.map(|tasks| layer_instructions(lab, tasks));
+    let growth = long? as f64 / short? as f64;
+    println!("a group behind a group: ten times the tasks take {growth:.1} times the instructions");
+    excesses.extend((growth > BACKLOG_GROWTH_MAX).then_some("groups".into()));
     ensure!(excesses.is_empty(), "planning has become more work: {}", excesses.join(", "));
     Ok(())
 }
@@ -109,6 +113,19 @@ fn backlog_instructions(lab: &Lab, jobs: u32, [order, place]: [&str; 2]) -> Resu
     let log = lab
         .write("log.swf", format!("; MaxProcs: 64\n{}", String::from_iter((1..=jobs).map(row))))?;
     Ok(count(lab, &["simulate", &log, "--order", order, "--place", place])?.1)
+}
+
+/// The tasks of two groups take turns in the queue, and the second group waits for all of the first.
+fn layer_instructions(lab: &Lab, tasks: u32) -> Result<u64> {
+    let each = tasks / 2;
+    let scenario = serde_json::json!({
+        "cluster": [{ "shape": "node=4/core=8" }],
+        "jobs": [{ "id": 1, "request": "core=1", "walltime": 600, "groups": [
+            { "name": "a", "count": each, "runtime": 100 },
+            { "name": "b", "count": each, "runtime": 100, "after": [{ "group": "a", "link": "all" }] },
+        ] }],
+    });
+    Ok(count(lab, &["simulate", &lab.write("groups.json", scenario.to_string())?])?.1)
 }
 
 /// What a command prints, and the instructions of its events and cycles.

@@ -446,6 +446,11 @@ impl board::Host for Host {
         Ok(self.board()?.next_job(after.map(JobId), only_ready)?.as_ref().map(types::Job::from))
     }
 
+    fn next_bookable_job(&mut self, after: Option<u64>) -> Result<Option<types::Job>> {
+        self.entries_built += 1;
+        Ok(self.board()?.next_bookable_job(after.map(JobId))?.as_ref().map(types::Job::from))
+    }
+
     fn next_startable_job(
         &mut self,
         after: Option<u64>,

@@ -1,7 +1,7 @@
 //! Conservative backfilling, and with `depth` the hybrid between it and EASY.
 
 use serde::{Deserialize, Serialize};
-use slotwise_sdk::{Job, JobId, Place, Result, Time, all_jobs, board, cluster, plugin};
+use slotwise_sdk::{Job, JobId, Place, Result, Time, board, bookable_jobs, cluster, plugin};
 
 #[derive(Default, Deserialize, Serialize)]
 struct Conservative {
@@ -12,7 +12,7 @@ struct Conservative {
 impl Place for Conservative {
     fn plan(&mut self, jobs: &[Job]) -> Result {
         let (now, mut bookings_left) = (cluster::now(), self.depth.unwrap_or(u32::MAX));
-        let (mut queue, mut progress) = (all_jobs(jobs), Progress::default());
+        let (mut queue, mut progress) = (bookable_jobs(jobs), Progress::default());
         while bookings_left > 0
             && progress.is_worth_going_on(now)
             && let Some(job) = queue.next()

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{Job, board};
+use crate::{Job, JobId, board};
 
 /// What a plugin may promise in [`plugin!`](crate::plugin). `slotwise plugin check` puts it to the test.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -21,15 +21,24 @@ pub enum Shortcut {
 
 /// The jobs that `plan` was given, and then those that the board has behind them.
 pub fn all_jobs(given: &[Job]) -> impl Iterator<Item = Job> {
-    given.iter().copied().chain(pulled(given, false))
+    given.iter().copied().chain(pulled(given, |last| board::next_job(last, false)))
+}
+
+/// As [`all_jobs`], but it may pass over jobs that are behind an upstream job with no booking.
+pub fn bookable_jobs(given: &[Job]) -> impl Iterator<Item = Job> {
+    given.iter().copied().chain(pulled(given, board::next_bookable_job))
 }
 
 /// Those of [`all_jobs`] that are ready.
 pub fn ready_jobs(given: &[Job]) -> impl Iterator<Item = Job> {
-    given.iter().copied().filter(|job| job.ready).chain(pulled(given, true))
+    given
+        .iter()
+        .copied()
+        .filter(|job| job.ready)
+        .chain(pulled(given, |last| board::next_job(last, true)))
 }
 
-fn pulled(given: &[Job], only_ready: bool) -> impl Iterator<Item = Job> {
+fn pulled(given: &[Job], next: fn(Option<JobId>) -> Option<Job>) -> impl Iterator<Item = Job> {
     let mut last = given.last().map(|job| job.id);
-    std::iter::from_fn(move || board::next_job(last, only_ready).inspect(|job| last = Some(job.id)))
+    std::iter::from_fn(move || next(last).inspect(|job| last = Some(job.id)))
 }

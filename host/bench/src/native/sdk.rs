@@ -37,7 +37,7 @@ thread_local! {
 }
 
 /// It promises no shortcuts, so a policy is given all its jobs.
-pub(crate) fn all_jobs(given: &[Job]) -> impl Iterator<Item = Job> {
+pub(crate) fn bookable_jobs(given: &[Job]) -> impl Iterator<Item = Job> {
     given.iter().copied()
 }
 

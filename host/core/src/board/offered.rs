@@ -6,7 +6,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::Board;
-use crate::line::Line;
+use super::planner::Planner;
+use crate::line::{Line, Trial};
 use crate::{Cause, Failure, JobId, JobSummary};
 
 #[derive(Default)]
@@ -84,5 +85,25 @@ impl Board {
             }
             Rest::Lined(line) => line.next(after, only_ready).map(summary),
         })
+    }
+
+    /// The same among the jobs whose upstream jobs all run or are booked.
+    pub fn next_bookable_job(
+        &mut self,
+        after: Option<JobId>,
+    ) -> Result<Option<JobSummary>, Failure> {
+        let Planner { readiness, bookings, .. } = &mut self.planner;
+        let entry = |job| &self.state.entries[&job];
+        let found = match self.jobs.behind(after)? {
+            Rest::Listed(jobs) => {
+                jobs.iter().copied().find(|&job| readiness.of(entry(job), bookings).is_ok())
+            }
+            Rest::Lined(line) => line.next_bookable(after, |job, shared| match shared {
+                Some(set) if readiness.of_set(set, bookings).is_err() => Trial::NorOfItsLane,
+                _ if readiness.of(entry(job), bookings).is_err() => Trial::No,
+                _ => Trial::Yes,
+            }),
+        };
+        Ok(found.map(|job| self.state.summary_of(entry(job))))
     }
 }

@@ -19,20 +19,28 @@ impl Readiness {
     /// The earliest start that the job's dependencies allow, or an upstream job with no booking.
     #[inline]
     pub(super) fn of(&mut self, entry: &Entry, bookings: &Bookings) -> Result<Time, JobId> {
-        let state = &bookings.state;
-        let mut latest = state.now;
+        let mut latest = bookings.state.now;
         for &id in entry.dependency_sets() {
-            let set = state.dependencies.get(id);
-            let (next, ready) = self.progress.entry(id).or_insert((0, state.now));
-            for &link in set.behind.range(*next..) {
-                let on = set.links[link].on;
-                let hold = bookings.hold(on).filter(|hold| !hold.window.is_empty());
-                *ready = hold.ok_or(on)?.window.end.max(*ready);
-                *next = link + 1;
-            }
-            latest = latest.max(*ready);
+            latest = latest.max(self.of_set(id, bookings)?);
         }
         Ok(latest)
+    }
+
+    /// The same, as far as one dependency set goes.
+    pub(super) fn of_set(
+        &mut self,
+        id: DependencySetId,
+        bookings: &Bookings,
+    ) -> Result<Time, JobId> {
+        let set = bookings.state.dependencies.get(id);
+        let (next, ready) = self.progress.entry(id).or_insert((0, bookings.state.now));
+        for &link in set.behind.range(*next..) {
+            let on = set.links[link].on;
+            let hold = bookings.hold(on).filter(|hold| !hold.window.is_empty());
+            *ready = hold.ok_or(on)?.window.end.max(*ready);
+            *next = link + 1;
+        }
+        Ok(*ready)
     }
 
     pub(super) fn on_booked(&mut self, entry: &Entry) {

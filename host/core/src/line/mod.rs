@@ -2,7 +2,7 @@
 //!
 //! A line has *sections*, whose jobs are alike in what may move them all at once: being overdue, and
 //! under [`Scoring::ByOwner`] their owner. The sections are ranked, and those that tie are read as one.
-//! Each job also stands in a [`Lane`], by which a search passes over what cannot start.
+//! Each job also stands in a [`Lane`], by which a search passes over what cannot start or be booked.
 
 mod lane;
 mod search;
@@ -33,7 +33,6 @@ struct Section {
     kind: Kind,
     rank: Rank,
     tickets: SortedList<Ticket>,
-    /// Empty unless its jobs are ready.
     lanes: Vec<usize>,
 }
 
@@ -41,7 +40,7 @@ struct Section {
 struct Place {
     ticket: Ticket,
     section: u32,
-    lane: Option<u32>,
+    lane: u32,
     queue: Symbol,
 }
 
@@ -116,12 +115,11 @@ impl Line {
         };
         self.count_out(queue);
         let (number, section) = (section as usize, &mut self.sections[section as usize]);
-        if let Some(lane) = lane.map(|lane| lane as usize) {
-            self.lanes[lane].tickets.remove(&ticket);
-            if self.lanes[lane].tickets.is_empty() {
-                self.lanes_by_likeness.remove(&(number, self.lanes.remove(lane).likeness));
-                section.lanes.retain(|&other| other != lane);
-            }
+        let lane = lane as usize;
+        self.lanes[lane].tickets.remove(&ticket);
+        if self.lanes[lane].tickets.is_empty() {
+            self.lanes_by_likeness.remove(&(number, self.lanes.remove(lane).likeness));
+            section.lanes.retain(|&other| other != lane);
         }
         section.tickets.remove(&ticket);
         if section.tickets.is_empty() {
@@ -187,16 +185,18 @@ impl Line {
         });
         let (ticket, section) = (Ticket::of(entry, rank), &mut self.sections[number]);
         section.tickets.insert(ticket);
-        let lane = kind.is_ready.then(|| {
-            let key = (number, Likeness::of(state, entry));
-            let lane = *self.lanes_by_likeness.entry(key).or_insert_with_key(|(_, likeness)| {
-                section.lanes.push(self.lanes.insert(Lane::of(entry, likeness.clone())));
+        let likeness = match kind.is_ready {
+            true => Likeness::of_ready(state, entry),
+            false => Likeness::of_unready(state, entry),
+        };
+        let lane =
+            *self.lanes_by_likeness.entry((number, likeness)).or_insert_with_key(|(_, it)| {
+                section.lanes.push(self.lanes.insert(Lane::of(entry, it.clone())));
                 section.lanes[section.lanes.len() - 1]
             });
-            self.lanes[lane].tickets.insert(ticket);
-            lane as u32
-        });
-        self.places.insert(ticket.job, Place { ticket, section: number as u32, lane, queue });
+        self.lanes[lane].tickets.insert(ticket);
+        let (section, lane) = (number as u32, lane as u32);
+        self.places.insert(ticket.job, Place { ticket, section, lane, queue });
     }
 }
 

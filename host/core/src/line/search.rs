@@ -7,15 +7,31 @@ use smallvec::SmallVec;
 
 use super::ticket::{Rank, Ticket};
 use super::{Lane, Line, Section};
+use crate::dependencies::sets::DependencySetId;
 use crate::{JobId, JobSummary, Seconds, State};
 
-/// Whether a job could start now.
+/// A step to the next job costs about as much as a look at so many lanes.
+const LANES_PER_STEP: usize = if cfg!(test) { 64 } else { 2 };
+
+/// Whether a job is what a search looks for, such as one that could start now.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Trial {
     Yes,
     No,
-    /// And neither could a job of its lane that is as long or longer.
+    /// And neither is a job of its lane that is as long or longer.
     NorLonger,
+    NorOfItsLane,
+}
+
+impl Trial {
+    /// The longest walltime that is still worth trying in the job's lane, where that was `most`.
+    fn longest_left(self, ticket: &Ticket, most: Seconds) -> Option<Seconds> {
+        match self {
+            Self::Yes | Self::No => Some(most),
+            Self::NorLonger => Some(ticket.walltime.saturating_sub(1)),
+            Self::NorOfItsLane => None,
+        }
+    }
 }
 
 /// Sections of one rank, and the ticket after which they are read.
@@ -32,25 +48,29 @@ impl<'a> Tier<'a> {
     }
 
     /// The first job that passes the trial. No lane is tried on a walltime above its `longest`.
-    fn first_startable(
+    fn first_passing(
         &self,
+        only_ready: bool,
         longest: &impl Fn(&Lane) -> Option<Seconds>,
-        trial: &mut impl FnMut(JobId) -> Trial,
+        trial: &mut impl FnMut(JobId, &Lane) -> Trial,
     ) -> Option<JobId> {
         let lanes = &self.line.lanes;
         let next = |lane: usize, after, most| {
             Some(Reverse((lanes[lane].tickets.first_within(after, most)?, lane, most)))
         };
-        let all = self.sections().flat_map(|section| &section.lanes);
+        let sections = self.sections().filter(|it| it.kind.is_ready || !only_ready);
+        let all = sections.flat_map(|section| &section.lanes);
         let firsts = all.filter_map(|&lane| next(lane, self.after, longest(&lanes[lane])?));
         let mut heads = BinaryHeap::from_iter(firsts);
         loop {
             let Reverse((ticket, lane, most)) = heads.pop()?;
-            heads.extend(match trial(ticket.job) {
-                Trial::Yes => return Some(ticket.job),
-                Trial::No => next(lane, Some(ticket), most),
-                Trial::NorLonger => next(lane, Some(ticket), ticket.walltime.saturating_sub(1)),
-            });
+            let trial = trial(ticket.job, &lanes[lane]);
+            if trial == Trial::Yes {
+                return Some(ticket.job);
+            }
+            heads.extend(
+                trial.longest_left(ticket, most).and_then(|it| next(lane, Some(ticket), it)),
+            );
         }
     }
 }
@@ -91,7 +111,28 @@ impl Line {
         longest: impl Fn(&Lane) -> Option<Seconds>,
         mut trial: impl FnMut(JobId) -> Trial,
     ) -> Option<JobId> {
-        self.tiers(after).find_map(|tier| tier.first_startable(&longest, &mut trial))
+        self.tiers(after)
+            .find_map(|tier| tier.first_passing(true, &longest, &mut |it, _| trial(it)))
+    }
+
+    /// The first job behind `after` that passes the trial, ready or not. The trial is also given a
+    /// dependency set that the job shares with its whole lane, if that is known.
+    pub(crate) fn next_bookable(
+        &self,
+        mut after: Option<JobId>,
+        mut trial: impl FnMut(JobId, Option<DependencySetId>) -> Trial,
+    ) -> Option<JobId> {
+        // A search looks at every lane, so it pays only where it passes over many jobs.
+        for _ in 0..self.lanes.len().div_ceil(LANES_PER_STEP) {
+            let job = self.next(after, false)?;
+            if trial(job, None) == Trial::Yes {
+                return Some(job);
+            }
+            after = Some(job);
+        }
+        let (any, mut trial) =
+            (|_: &Lane| Some(Seconds::MAX), |job, lane: &Lane| trial(job, lane.awaited()));
+        self.tiers(after).find_map(|tier| tier.first_passing(false, &any, &mut trial))
     }
 
     /// Whether any job with a place passes the trial. The sections need not be ranked.
@@ -100,17 +141,17 @@ impl Line {
         longest: impl Fn(&Lane) -> Option<Seconds>,
         mut trial: impl FnMut(JobId) -> Trial,
     ) -> bool {
-        let mut lanes = self.ranked.iter().flat_map(|&section| &self.sections[section].lanes);
-        lanes.any(|&lane| {
+        let sections = self.ranked.iter().map(|&section| &self.sections[section]);
+        sections.filter(|it| it.kind.is_ready).flat_map(|it| &it.lanes).any(|&lane| {
             let (lane, mut after) = (&self.lanes[lane], None);
-            let Some(mut most) = longest(lane) else { return false };
-            while let Some(ticket) = lane.tickets.first_within(after, most) {
+            let mut longest = longest(lane);
+            while let Some(most) = longest
+                && let Some(ticket) = lane.tickets.first_within(after, most)
+            {
                 match trial(ticket.job) {
                     Trial::Yes => return true,
-                    Trial::No => {}
-                    Trial::NorLonger => most = ticket.walltime.saturating_sub(1),
+                    trial => (after, longest) = (Some(ticket), trial.longest_left(ticket, most)),
                 }
-                after = Some(ticket);
             }
             false
         })

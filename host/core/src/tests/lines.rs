@@ -104,6 +104,7 @@ impl Place for Witness {
         };
         let (mut last, mut head) = (None, None);
         while let Some(job) = note(board.next_job(last, false)) {
+            note(board.next_bookable_job(last));
             note(board.next_job(last.replace(job), true));
             let later = board.earliest(job, now, None).unwrap().filter(|it| it.start > now);
             head = head.or(later.map(|offer| (job, offer.start)));
@@ -114,6 +115,7 @@ impl Place for Witness {
             head.take_if(|(head, _)| *head == job);
             board.book_earliest(job, now, Some(now)).unwrap().unwrap();
             note(board.next_startable_job(None, None));
+            note(board.next_bookable_job(last));
             if (job.0 + now.unsigned_abs()) % 5 == 0 {
                 board.unbook(job).unwrap();
             }
@@ -137,6 +139,11 @@ fn new_jobs(id: u64, now: i64, other: JobId, dice: &mut Dice) -> Vec<Job> {
         4 => vec![one.with_type(types::BESTEFFORT, "")],
         5 => vec![one.with_type(types::TIMESHARING, "*,*")],
         6 if dice.below(6) == 0 => vec![one.dated(now + 30)],
+        7 | 8 => {
+            let shared: Arc<[_]> = Arc::from([after(other.0)]);
+            let behind = |task| Job { after: Arc::clone(&shared), ..task };
+            array(id, 4, 4).into_iter().map(behind).collect()
+        }
         _ => vec![one],
     };
     let owned =

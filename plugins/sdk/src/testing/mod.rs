@@ -365,6 +365,11 @@ pub mod board {
         with_world(|world| world.waiting[from..].iter().copied().find(|it| it.ready || !only_ready))
     }
 
+    /// This board knows of no upstream jobs, and so can book any job.
+    pub fn next_bookable_job(after: Option<JobId>) -> Option<Job> {
+        next_job(after, false)
+    }
+
     pub fn next_startable_job(after: Option<JobId>, beside: Option<(JobId, Time)>) -> Option<Job> {
         let position = next_startable(position_after(after) as u32, beside)?;
         Some(with_world(|world| world.waiting[position as usize]))
