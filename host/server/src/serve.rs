@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::Arc;
 use std::sync::mpsc::Receiver;
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -172,10 +172,15 @@ fn connect(shared: &Arc<Shared>, keeper: Command, origin: Time) -> std::io::Resu
     let envs: EnvSource =
         Arc::new(move |job| theirs.readers.read(|it| it.env(job)).map_err(std::io::Error::other));
     let what = if let Some(engine) = &config.engine {
+        // The link begins with the engine's silence, which must not cover news that was quicker.
+        let linked = Arc::new(OnceLock::new());
+        let awaited = Arc::clone(&linked);
         let link = external::connect(engine, origin, shared.folder.path(), envs, move |news| {
+            awaited.wait();
             drop(daemon.send(Message::Engine(news)))
         })?;
         let _stopped = shared.daemon.send(Message::Linked(link));
+        linked.get_or_init(|| ());
         engine.name().into()
     } else {
         keeper::connect(shared.folder.keeper(), keeper, envs, move |news| {
