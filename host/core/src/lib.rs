@@ -11,6 +11,7 @@ mod cluster;
 mod collections;
 mod cycle;
 mod dependencies;
+mod dice;
 mod elastic;
 mod filter;
 mod gang;
@@ -41,6 +42,7 @@ pub use cycle::{Blockage, Cycle, ElasticStatus, Placement, Ranking, Scope, Unpla
 pub use dependencies::dependency::{
     AFTER_FAILURE, AFTER_SUCCESS, Dependency, OnRetry, PendingAction,
 };
+pub use dice::split_mix;
 pub use elastic::{Churn, Effort, Elastic, Report, Work};
 pub use filter::{Comparison, Filter, HOST, Operand, Operator, Pattern, Properties, RANK, Value};
 pub use gang::{GangReason, GangTimeout, Member};

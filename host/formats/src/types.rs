@@ -65,6 +65,11 @@ pub fn qos_type(qos: &str) -> Option<String> {
     (!qos.is_empty()).then(|| format!("qos:{qos}"))
 }
 
+/// The types of a job that has only that one.
+pub fn qos_types(qos: &str) -> Types {
+    qos_type(qos).map(|name| (name, String::new())).into_iter().collect()
+}
+
 /// `besteffort, inner=work`.
 pub fn format_types(types: &Types) -> String {
     let one = |(name, value): (&String, &String)| match value.as_str() {

@@ -4,7 +4,7 @@
 //! is seeded, and output goes to the log. Nothing blocks. Any other function, which includes all
 //! of the network, fails the call.
 
-use slotwise_core::Cause;
+use slotwise_core::{Cause, split_mix};
 use wasmtime::component::types::{ComponentInstance, ComponentItem};
 use wasmtime::component::{ComponentType, Linker, LinkerInstance, Lower, Resource, ResourceType};
 use wasmtime::{Engine, Result, StoreContextMut};
@@ -130,7 +130,7 @@ fn define(instance: &mut LinkerInstance<'_, Host>, interface: &str, name: &str) 
             ))
         }
         (_, "get-random-u64" | "get-insecure-random-u64") => {
-            answer!(|mut store: Store<'_>, ()| Ok((roll(store.data_mut()),)))
+            answer!(|mut store: Store<'_>, ()| Ok((split_mix(&mut store.data_mut().dice),)))
         }
         (_, "get-random-bytes" | "get-insecure-random-bytes") => answer!(random_bytes),
         // It seeds hash tables once for each instance, so it must not depend on when that began.
@@ -175,21 +175,13 @@ fn poll(pollables: &[Handle]) -> Result<Vec<u32>> {
     }
 }
 
-/// SplitMix64.
-fn roll(host: &mut Host) -> u64 {
-    host.dice = host.dice.wrapping_add(0x9e37_79b9_7f4a_7c15);
-    let mixed = (host.dice ^ host.dice >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    mixed ^ mixed >> 31
-}
-
 fn random_bytes(mut store: Store<'_>, (length,): (u64,)) -> Result<(Vec<u8>,)> {
     let host = store.data_mut();
     host.check_answer(length)?;
     let mut bytes = vec![0; length as usize];
     for chunk in bytes.chunks_mut(8) {
         host.meter.check_if_ticked()?;
-        chunk.copy_from_slice(&roll(host).to_le_bytes()[..chunk.len()]);
+        chunk.copy_from_slice(&split_mix(&mut host.dice).to_le_bytes()[..chunk.len()]);
     }
     Ok((bytes,))
 }

@@ -85,11 +85,12 @@ impl Metrics {
         let (mut waits, mut users) = (Vec::new(), UserSlowdowns::default());
         let (mut first, mut last, mut slowdown, mut work) = (Time::MAX, Time::MIN, 0.0, 0.0);
         for job in jobs {
+            let own_slowdown = job.slowdown();
             waits.push(job.wait);
-            users.add(&job.record.attributes.user, job.slowdown());
+            users.add(&job.record.attributes.user, own_slowdown);
             first = first.min(job.record.submitted);
             last = last.max(job.record.submitted + job.wait + Time::from(job.runtime));
-            slowdown += job.slowdown();
+            slowdown += own_slowdown;
             work += job.work();
         }
         let (count, total_wait) = (waits.len(), waits.iter().copied().map(i128::from).sum());

@@ -1,6 +1,5 @@
 //! A workload on a machine: what every replay of it shares.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -11,6 +10,7 @@ use slotwise_core::{
 use slotwise_formats::accounts::Accounts;
 use slotwise_formats::policy::{Queues, give_types};
 use slotwise_formats::quota::Rulebook;
+use slotwise_formats::types::Types;
 use slotwise_formats::usage::Accounting;
 use slotwise_formats::workload::{Record, Size, Workload};
 
@@ -50,7 +50,7 @@ pub struct ReplaySetup {
     /// Those whose types the records have.
     queues: Queues,
     /// The types that each record had in the log, unless no queue gives any.
-    logged_types: Vec<BTreeMap<String, String>>,
+    logged_types: Vec<Types>,
 }
 
 impl ReplaySetup {
@@ -117,7 +117,7 @@ impl ReplaySetup {
     }
 }
 
-fn given_types(queues: &Queues) -> impl Iterator<Item = (&String, &BTreeMap<String, String>)> {
+fn given_types(queues: &Queues) -> impl Iterator<Item = (&String, &Types)> {
     queues.iter().map(|(name, queue)| (name, &queue.types)).filter(|(_, types)| !types.is_empty())
 }
 

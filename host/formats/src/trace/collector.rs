@@ -7,7 +7,7 @@ use slotwise_core::{DEFAULT_QUEUE, JobAttributes};
 
 use super::error::TraceError;
 use crate::skip::Skip;
-use crate::types::qos_type;
+use crate::types::qos_types;
 use crate::workload::{Row, Workload};
 
 /// Why a log is being read.
@@ -58,7 +58,7 @@ impl Collector {
         }
         let [name, user, project, queue, qos] = names.map(String::from);
         let queue = if queue.is_empty() { DEFAULT_QUEUE.into() } else { queue };
-        let types = qos_type(&qos).map(|name| (name, String::new())).into_iter().collect();
+        let types = qos_types(&qos);
         let attributes = Arc::new(JobAttributes {
             name,
             user,

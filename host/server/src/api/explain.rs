@@ -12,7 +12,6 @@ use slotwise_core::{
 use slotwise_engines::now;
 use slotwise_formats::flux::ResourceSet;
 use slotwise_formats::job::AfterEntry;
-use slotwise_formats::syntax::parse_units;
 
 use super::access::Caller;
 use super::{App, Given, elastic, jobs};
@@ -194,13 +193,7 @@ pub(super) async fn resource_set(
     let active = shared.active();
     let describe = move |store: &Store| {
         let row = store.foremost(&ids)?.ok_or_else(Problem::stopping)?;
-        let held = || {
-            Some((
-                parse_units(row.units.as_ref()?).ok()?,
-                row.started.or(row.reserved_for)?,
-                row.walltime?,
-            ))
-        };
+        let held = || Some((row.unit_set()?, row.started.or(row.reserved_for)?, row.walltime?));
         let planned =
             || booking(&row, &forecast).map(|its| (its.units.clone(), its.start, its.walltime));
         let (units, start, walltime) = held().or_else(planned).ok_or_else(|| {
@@ -286,8 +279,7 @@ fn deciders(ranking: Option<&Ranking>, sharer: Option<&str>) -> BTreeMap<String,
 }
 
 fn node_names(row: &JobRow, booking: Option<&Booking>, cluster: &Cluster) -> Vec<String> {
-    let held = row.units.as_deref().and_then(|units| parse_units(units).ok());
-    let units = held.or_else(|| Some(booking?.units.clone())).unwrap_or_default();
+    let units = row.unit_set().or_else(|| Some(booking?.units.clone())).unwrap_or_default();
     // The cluster may have shrunk since the job started.
     let nodes = cluster.nodes_of(&units.intersection(&cluster.units().into()));
     nodes.into_iter().map(|node| cluster.node_name(node).into()).collect()

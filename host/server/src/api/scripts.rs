@@ -10,7 +10,6 @@ use slotwise_core::JobId;
 use slotwise_engines::local::{Streams, host_name};
 use slotwise_formats::script::{Offer, text_in};
 use slotwise_formats::streams::Fields;
-use slotwise_formats::syntax::parse_units;
 
 use super::access::Caller;
 use super::{App, Given, blocking};
@@ -80,7 +79,7 @@ pub(super) async fn files(
 pub(super) fn files_of(row: &JobRow, active: &Active) -> JobFiles {
     let (group, cluster) = (&row.submission, &active.cluster);
     let first_node = || {
-        let units = parse_units(row.units.as_deref()?).ok()?;
+        let units = row.unit_set()?;
         let nodes = cluster.nodes_of(&units.intersection(&cluster.units().into()));
         Some(cluster.node_name(*nodes.first()?))
     };

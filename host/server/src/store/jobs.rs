@@ -7,7 +7,7 @@ use rusqlite::{Result, Row, Statement, params};
 use slotwise_controller::{Admitted, JobRecord, Owner};
 use slotwise_core::{
     Booking, Dependency, Ending, EvictedBy, Eviction, Frame, JobId, JobState, Outcome,
-    PendingAction, RetryPause, Seconds, Time,
+    PendingAction, RetryPause, Seconds, Time, UnitSet,
 };
 use slotwise_formats::job::AlternativeEntry;
 use slotwise_formats::measured::Measured;
@@ -109,12 +109,17 @@ impl JobRow {
         self.attempts.saturating_sub(self.is_starting().into())
     }
 
+    /// The units that it holds, or held last.
+    pub(crate) fn unit_set(&self) -> Option<UnitSet> {
+        parse_units(self.units.as_deref()?).ok()
+    }
+
     fn job_state(&self) -> Option<JobState> {
         let booking = || {
             Some(Booking {
                 start: self.started.or(self.reserved_for)?,
                 walltime: self.walltime?,
-                units: parse_units(self.units.as_deref()?).ok()?,
+                units: self.unit_set()?,
                 alternative: self.alternative,
             })
         };

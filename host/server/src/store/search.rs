@@ -2,7 +2,6 @@
 
 use slotwise_controller::Admitted;
 use slotwise_core::{Cluster, JobId, NodeId, UnitSet};
-use slotwise_formats::syntax::parse_units;
 use slotwise_formats::tasks::JobRef;
 
 use super::JobRow;
@@ -32,12 +31,7 @@ impl Search {
             let texts = [&spec.name, user, &spec.project, &spec.queue, adopted];
             (*id, texts.iter().any(|text| text.to_ascii_lowercase().contains(&self.lowercase)))
         });
-        let is_on = |node: &UnitSet| {
-            row.units
-                .as_deref()
-                .and_then(|it| parse_units(it).ok())
-                .is_some_and(|it| it.overlaps(node))
-        };
+        let is_on = |node: &UnitSet| row.unit_set().is_some_and(|units| units.overlaps(node));
         is_in_group
             || self.job.as_ref().is_some_and(|job| names(job, row))
             || self.node.as_ref().is_some_and(is_on)

@@ -1,5 +1,7 @@
 //! Which settings to try next. Half of the trials are spread over all ranges, and the rest close in on the best.
 
+use slotwise_core::split_mix;
+
 /// How far from the best the later rounds look, as a share of each range.
 const RADII: [f64; 2] = [0.25, 0.1];
 
@@ -39,11 +41,8 @@ impl Search {
         points
     }
 
-    /// SplitMix64, from 0 up to 1.
+    /// From 0 up to 1.
     fn next(&mut self) -> f64 {
-        self.random = self.random.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.random ^ self.random >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((mixed ^ mixed >> 31) >> 11) as f64 / (1_u64 << 53) as f64
+        (split_mix(&mut self.random) >> 11) as f64 / (1_u64 << 53) as f64
     }
 }

@@ -3,12 +3,12 @@
 use slotwise_formats::text::excerpt;
 
 /// No cluster has more nodes, nor any node a longer name.
-const NAMES_MAX: usize = 250_000;
+pub(super) const NODES_MAX: usize = 250_000;
 const NAME_BYTES_MAX: usize = 255;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "`{}` is not a list of at most {NAMES_MAX} nodes; write names and rising ranges, such as r[1-2]n[01-16],login",
+    "`{}` is not a list of at most {NODES_MAX} nodes; write names and rising ranges, such as r[1-2]n[01-16],login",
     excerpt(.0, 80)
 )]
 pub(super) struct BadList(String);
@@ -30,7 +30,7 @@ pub(super) fn spell_out(list: &str) -> Result<Vec<String>, BadList> {
     });
     for item in items.filter(|item| !item.is_empty()) {
         let spelled =
-            product(item, NAMES_MAX - names.len()).filter(|it| it.len() <= NAMES_MAX - names.len());
+            product(item, NODES_MAX - names.len()).filter(|it| it.len() <= NODES_MAX - names.len());
         names.extend(spelled.ok_or_else(|| BadList(item.into()))?);
     }
     Ok(names)

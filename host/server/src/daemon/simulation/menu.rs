@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
+use slotwise_core::split_mix;
 
 use crate::active::Active;
 use crate::folder::StateFolder;
@@ -24,12 +25,8 @@ pub(super) const POISONER: &str = "u4";
 pub(super) struct Dice(pub(super) u64);
 
 impl Dice {
-    /// SplitMix64.
     pub(super) fn below(&mut self, bound: u64) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        (mixed ^ (mixed >> 31)) % bound
+        split_mix(&mut self.0) % bound
     }
 
     pub(super) fn one_in(&mut self, odds: u64) -> bool {

@@ -10,12 +10,11 @@ use super::levels::Levels;
 use super::{Entry, LeftOut, Purpose, Result, SlurmSite};
 use crate::external::Amounts;
 use crate::external::slurm::gres::{CORE, cores_and_memory, gres, gres_amounts};
-use crate::external::slurm::hosts::spell_out;
+use crate::external::slurm::hosts::{NODES_MAX, spell_out};
 use crate::external::snapshot::add;
 
 pub(super) const DOWN: &str = "that these nodes are down or drained, since a log has their past";
 pub(super) const SWITCH: &str = "switch";
-const NODES_MAX: usize = 250_000;
 /// What all that is said of nodes may weigh once it is spelled out for each.
 const BYTES_MAX: usize = 512 << 20;
 /// What one thing that is said of one node weighs, beside its text.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use slotwise_core::{DEFAULT_QUEUE, Ending, Outcome, Seconds, Time};
 use slotwise_formats::engine::Slurm;
-use slotwise_formats::types::qos_type;
+use slotwise_formats::types::qos_types;
 
 use super::holdings::{Hardware, request_for, rough_request};
 use crate::external::slurm::destination::behind_gates;
@@ -191,8 +191,7 @@ impl<'a> Builder<'a> {
             name => name.into(),
         };
         // A job may list several, and has the first unless another starts it sooner.
-        let qos = job.qos.split(',').next().and_then(qos_type);
-        let types = qos.map(|name| (name, String::new())).into_iter().collect();
+        let types = qos_types(job.qos.split(',').next().unwrap_or(""));
         let queue = queue.map_or(DEFAULT_QUEUE, String::as_str);
         ExternalJob { user, types, ..terms_of(job, queue, request, walltime) }
     }
