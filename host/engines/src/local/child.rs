@@ -17,8 +17,8 @@ use nix::sys::stat::Mode;
 use nix::unistd::{self, Pid};
 
 use super::cgroup::Entrances;
+use super::fork::Credentials;
 use super::reports::Step;
-use crate::Owner;
 use crate::attempt::CANNOT_RUN;
 
 unsafe extern "C" {
@@ -62,7 +62,7 @@ pub(super) struct Child {
     pub(super) oom_score: &'static CStr,
     /// Each with its soft and its hard value.
     pub(super) limits: Vec<(Resource, u64, u64)>,
-    pub(super) owner: Option<Owner>,
+    pub(super) owner: Option<Credentials>,
 }
 
 struct Call<'a> {
@@ -124,9 +124,8 @@ impl Child {
         for &(resource, soft, hard) in &self.limits {
             setrlimit(resource, soft, hard)?;
         }
-        if let Some(Owner { uid, gid }) = self.owner {
-            unistd::setgid(gid.into())?;
-            unistd::setuid(uid.into())?;
+        if let Some(owner) = &self.owner {
+            owner.assume()?;
         }
         // Changing user clears this, so it comes after.
         nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;

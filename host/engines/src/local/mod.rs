@@ -6,6 +6,7 @@ mod child;
 mod confinement;
 mod detach;
 mod device;
+mod fork;
 mod hardware;
 mod inheritance;
 pub mod keeper;

@@ -20,10 +20,11 @@ use nix::sys::prctl;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::stat::{Mode, umask};
-use nix::unistd::{self, ForkResult, Gid, Pid, Uid};
+use nix::unistd::{self, ForkResult, Pid};
 
 use super::child::Child;
 use super::detach::detach;
+use super::fork::fork;
 use super::log::TAIL_BYTES;
 use super::reap::reap;
 use super::relay::{Destination, Relay, open_stream};
@@ -45,8 +46,6 @@ pub(super) struct Monitor {
     pub(super) error: Option<Destination>,
     pub(super) umask: Mode,
     pub(super) cpus: Option<CpuSet>,
-    /// Those of the child's owner, if it has one.
-    pub(super) groups: Vec<Gid>,
 }
 
 /// A monitor whose job has started.
@@ -66,7 +65,7 @@ impl Monitor {
         // A signal must wait until the monitor has dropped the runner's handlers.
         let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
         // SAFETY: the child neither allocates nor locks, and ends in `_exit`.
-        let forked = unsafe { unistd::fork() }.map(|side| match side {
+        let forked = unsafe { fork() }.map(|side| match side {
             ForkResult::Parent { child } => child,
             ForkResult::Child => {
                 match self.start(runner, reports) {
@@ -121,9 +120,8 @@ impl Monitor {
         if let Some(cpus) = &self.cpus {
             sched_setaffinity(Pid::from_raw(0), cpus)?;
         }
-        if let Some(owner) = self.child.owner {
-            unistd::setgroups(&self.groups)?;
-            unistd::setegid(owner.gid.into())?;
+        if let Some(owner) = &self.child.owner {
+            owner.join_groups()?;
         }
         self.act_as_owner(true)?;
         // Changing user clears this, so it comes after.
@@ -136,8 +134,7 @@ impl Monitor {
 
     /// Its real user stays root, so the owner can neither signal it nor read its memory.
     fn act_as_owner(&self, is_owner: bool) -> nix::Result<()> {
-        let Some(owner) = self.child.owner else { return Ok(()) };
-        unistd::seteuid(if is_owner { owner.uid.into() } else { Uid::current() })
+        self.child.owner.as_ref().map_or(Ok(()), |owner| owner.act(is_owner))
     }
 
     /// They become the monitor's own standard streams, which the child inherits.

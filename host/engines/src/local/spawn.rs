@@ -13,6 +13,7 @@ use slotwise_formats::text::excerpt;
 
 use super::cgroup::{Cgroup, CgroupError};
 use super::child::{Child, Strings};
+use super::fork::Credentials;
 use super::inheritance::Ceilings;
 use super::monitor::Monitor;
 use super::relay::Destination;
@@ -21,7 +22,6 @@ use super::title::Title;
 use super::whereabouts::{MARK_VARIABLE, Whereabouts};
 use super::{Invocation, Launch, Memory};
 use crate::disk;
-use crate::groups::groups_of;
 
 /// A message is stored for each task that fails, so it shows no more of a name than this.
 const NAME_CHARS_MAX: usize = 300;
@@ -148,7 +148,7 @@ impl Spawner<'_> {
             cgroup: cgroup.entrances(),
             oom_score: if matches!(confinement.memory, Memory::Booked(_)) { c"0" } else { c"1000" },
             limits: self.ceilings.limits(&program.inheritance),
-            owner: launch.owner,
+            owner: launch.owner.map(Credentials::of).transpose().map_err(unfit)?,
         };
         let (output, error) = self.destinations(launch)?;
         Ok(Monitor {
@@ -162,7 +162,6 @@ impl Spawner<'_> {
             error,
             umask: Mode::from_bits_truncate(self.ceilings.umask(&program.inheritance)),
             cpus: (!confinement.cpus.is_empty()).then_some(cpus),
-            groups: launch.owner.map(groups_of).transpose().map_err(unfit)?.unwrap_or_default(),
         })
     }
 
