@@ -1,5 +1,5 @@
 //! Every reader, on damaged copies of good input. Each may refuse, and none may panic or ramble.
-//! A debug build also panics on any overflow. `SLOTWISE_FUZZ=FIRST..END` chooses the seeds.
+//! A debug build also panics on any overflow.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -13,6 +13,7 @@ use slotwise_formats::{cluster, flux, opencue, quota, syntax, tasks, trace};
 use slotwise_harness::Suite;
 use slotwise_sandbox::{PolicyLoader, Sandbox};
 
+use crate::dice::{Dice, seeds};
 use crate::support::{Folder, workspace};
 
 const MESSAGE_BYTES_MAX: usize = 2000;
@@ -37,19 +38,7 @@ const SCRAPS: [&str; 28] = [
     "(", ")", "{", "}", "[", "]", "<", ">", "\"", "1e999", "ALL",
 ];
 
-struct Dice(u64);
-
 impl Dice {
-    fn below(&mut self, bound: usize) -> usize {
-        self.0 =
-            self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        ((self.0 ^ self.0 >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 33) as usize % bound.max(1)
-    }
-
-    fn pick<'a, T>(&mut self, choices: &'a [T]) -> &'a T {
-        &choices[self.below(choices.len())]
-    }
-
     fn damage(&mut self, text: &str) -> String {
         let mut text = Vec::from_iter(text.chars());
         for _ in 0..=self.below(3) {
@@ -95,10 +84,8 @@ fn fuzz(
     mut make: impl FnMut(&mut Dice) -> String,
     mut read: impl FnMut(&str) -> Result<(), String>,
 ) {
-    let seeds = std::env::var("SLOTWISE_FUZZ").unwrap_or(format!("0..{usual}"));
-    let (first, end) = seeds.split_once("..").expect("SLOTWISE_FUZZ is FIRST..END");
     let (mut accepted, mut failures) = (0, Vec::new());
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
+    for seed in seeds(usual) {
         let text = make(&mut Dice(seed));
         let mut fail = |how: &str| failures.push(format!("seed {seed} {how}: {text:.3000}"));
         match catch_unwind(AssertUnwindSafe(|| read(&text))) {

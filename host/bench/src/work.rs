@@ -5,6 +5,7 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
 
 use crate::lab::{Lab, output};
 use crate::workload::{Dice, Kind};
@@ -21,8 +22,22 @@ const REPLAY_GROWTH_MAX: f64 = 3.0;
 /// Ten times the jobs of a log that overloads its machine may cost this many times the instructions.
 const BACKLOG_GROWTH_MAX: f64 = 13.0;
 /// The policies of such a replay, and its instructions for each job: what it takes, and about a quarter more.
-const BACKLOG_BUDGETS: [(&str, &str, u64); 3] =
-    [("fifo", "easy", 52_000), ("sjf", "fcfs", 58_000), ("fairshare", "easy", 117_000)];
+const BACKLOG_BUDGETS: [(&str, &str, u64); 4] = [
+    ("fifo", "easy", 52_000),
+    ("sjf", "fcfs", 58_000),
+    ("fairshare", "easy", 117_000),
+    ("fifo", "conservative", 1_000_000),
+];
+
+/// Makes a scenario of so many jobs.
+type Scenario = fn(u32) -> Value;
+/// Queues in which most jobs wait although units are free, each with its `place` policy.
+const HELD_BACK: [(&str, &str, Scenario); 4] = [
+    ("a group behind a group", "conservative", linked_groups),
+    ("arrays at their quota", "conservative", arrays_at_quota),
+    ("a queue at its max_running", "conservative", crowded_queue),
+    ("a queue at its max_running", "easy", crowded_queue),
+];
 
 /// Instructions for each job of the longer queue: what it takes, and about a quarter more.
 fn budget(kind: Kind) -> u64 {
@@ -71,10 +86,14 @@ pub(crate) fn run(lab: &Lab) -> Result<()> {
             (each > budget || growth > BACKLOG_GROWTH_MAX).then(|| format!("{order} and {place}")),
         );
     }
-    let [short, long] = QUEUES.map(|tasks| layer_instructions(lab, tasks));
-    let growth = long? as f64 / short? as f64;
-    println!("a group behind a group: ten times the tasks take {growth:.1} times the instructions");
-    excesses.extend((growth > BACKLOG_GROWTH_MAX).then_some("groups".into()));
+    for (name, place, scenario) in HELD_BACK {
+        let [short, long] = QUEUES.map(|jobs| scenario_instructions(lab, scenario(jobs), place));
+        let growth = long? as f64 / short? as f64;
+        println!(
+            "{name} under {place}: ten times the jobs take {growth:.1} times the instructions"
+        );
+        excesses.extend((growth > BACKLOG_GROWTH_MAX).then(|| format!("{name} under {place}")));
+    }
     ensure!(excesses.is_empty(), "planning has become more work: {}", excesses.join(", "));
     Ok(())
 }
@@ -115,21 +134,42 @@ fn backlog_instructions(lab: &Lab, jobs: u32, [order, place]: [&str; 2]) -> Resu
     Ok(count(lab, &["simulate", &log, "--order", order, "--place", place])?.1)
 }
 
+fn scenario_instructions(lab: &Lab, mut scenario: Value, place: &str) -> Result<u64> {
+    scenario["cluster"] = json!([{ "shape": "node=4/core=8" }]);
+    let file = lab.write("held.json", scenario.to_string())?;
+    Ok(count(lab, &["simulate", &file, "--place", place])?.1)
+}
+
 /// The tasks of two groups take turns in the queue, and the second group waits for all of the first.
-fn layer_instructions(lab: &Lab, tasks: u32) -> Result<u64> {
+fn linked_groups(tasks: u32) -> Value {
     let each = tasks / 2;
-    let scenario = serde_json::json!({
-        "cluster": [{ "shape": "node=4/core=8" }],
-        "jobs": [{ "id": 1, "request": "core=1", "walltime": 600, "groups": [
-            { "name": "a", "count": each, "runtime": 100 },
-            { "name": "b", "count": each, "runtime": 100, "after": [{ "group": "a", "link": "all" }] },
-        ] }],
-    });
-    Ok(count(lab, &["simulate", &lab.write("groups.json", scenario.to_string())?])?.1)
+    json!({ "jobs": [{ "id": 1, "request": "core=1", "walltime": 600, "groups": [
+        { "name": "a", "count": each, "runtime": 100 },
+        { "name": "b", "count": each, "runtime": 100, "after": [{ "group": "a", "link": "all" }] },
+    ] }] })
+}
+
+/// Each task of the second array starts from behind all of the first.
+fn arrays_at_quota(tasks: u32) -> Value {
+    let array = |id: u32, user: &str, runtime: u32| {
+        json!({
+            "id": id, "user": user, "request": "core=1", "walltime": 600, "runtime": runtime,
+            "array": format!("1-{}", tasks / 2),
+        })
+    };
+    json!({
+        "quotas": [{ "user": "/", "max": { "core": 8 } }],
+        "jobs": [array(1, "a", 100), array(tasks, "b", 77)],
+    })
+}
+
+fn crowded_queue(jobs: u32) -> Value {
+    let job = |id: u32| json!({ "id": id, "request": "core=1", "walltime": 600, "runtime": 50 + id % 40 });
+    json!({ "queues": { "default": { "max_running": 4 } }, "jobs": Vec::from_iter((1..=jobs).map(job)) })
 }
 
 /// What a command prints, and the instructions of its events and cycles.
-fn count(lab: &Lab, words: &[&str]) -> Result<(serde_json::Value, u64)> {
+fn count(lab: &Lab, words: &[&str]) -> Result<(Value, u64)> {
     let mut callgrind = Command::new("valgrind");
     callgrind
         .args(["--quiet", "--tool=callgrind", "--callgrind-out-file=counts"])

@@ -462,6 +462,16 @@ impl board::Host for Host {
         Ok(found.as_ref().map(types::Job::from))
     }
 
+    fn next_job_before(
+        &mut self,
+        after: Option<u64>,
+        time: i64,
+    ) -> Result<Option<(types::Job, i64)>> {
+        self.entries_built += 1;
+        let found = self.board()?.next_job_before(after.map(JobId), time)?;
+        Ok(found.map(|(job, soonest)| (types::Job::from(&job), soonest)))
+    }
+
     fn book(&mut self, job: u64, offer: Offer) -> Result<()> {
         Ok(self.board()?.book(JobId(job), offer.into())?)
     }

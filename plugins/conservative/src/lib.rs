@@ -1,7 +1,13 @@
 //! Conservative backfilling, and with `depth` the hybrid between it and EASY.
 
+mod cursor;
+mod skim;
+
 use serde::{Deserialize, Serialize};
-use slotwise_sdk::{Job, JobId, Place, Result, Time, board, bookable_jobs, cluster, plugin};
+use slotwise_sdk::{Job, Place, Result, board, bookable_jobs, cluster, plugin};
+
+use cursor::Cursor;
+use skim::Skimmer;
 
 #[derive(Default, Deserialize, Serialize)]
 struct Conservative {
@@ -12,65 +18,55 @@ struct Conservative {
 impl Place for Conservative {
     fn plan(&mut self, jobs: &[Job]) -> Result {
         let (now, mut bookings_left) = (cluster::now(), self.depth.unwrap_or(u32::MAX));
-        let (mut queue, mut progress) = (bookable_jobs(jobs), Progress::default());
-        while bookings_left > 0
-            && progress.is_worth_going_on(now)
-            && let Some(job) = queue.next()
-        {
+        let (mut queue, mut cursor) = (bookable_jobs(jobs), Cursor::default());
+        // A depth counts every booking, so none can be left out.
+        let mut skimmer = self.depth.is_none().then(Skimmer::default);
+        let (mut passed, mut forecast) = (0, Forecast::default());
+        while bookings_left > 0 {
+            if !forecast.is_wanted(passed) {
+                // Bookings only take away. But a start may have made them matter, so the board has the last word.
+                if cursor.next_start(now).is_none() {
+                    if !forecast.ask(passed) {
+                        break;
+                    }
+                } else if skimmer.as_mut().is_some_and(|it| it.finish(cursor, passed, now)) {
+                    break;
+                }
+            }
+            let Some(job) = queue.next() else { break };
             if board::book_earliest(job.id, now, None).is_some_and(|offer| offer.start > now) {
                 bookings_left -= 1;
             }
-            progress.pass(job.id);
+            cursor.pass(job.id);
+            passed += 1;
         }
-        let mut last = progress.last;
         while bookings_left == 0
-            && let Some(job) = board::next_startable_job(last, None)
+            && let Some(job) = board::next_startable_job(cursor.last(), None)
         {
             board::book_earliest(job.id, now, Some(now));
-            last = Some(job.id);
+            cursor.pass(job.id);
         }
         Ok(())
     }
 }
 
-/// Outside a forecast, bookings only take away. So once no job could start now, the rest do not matter.
+/// Whether bookings for later matter, as the board last said.
 #[derive(Default)]
-struct Progress {
-    last: Option<JobId>,
-    passed: u32,
-    /// Until so many jobs are passed, the board is not asked again whether it wants a forecast.
-    forecast_until: u32,
-    is_forecast_over: bool,
-    /// A job still to come that could start when it was last looked at. None before it could.
-    startable: Option<JobId>,
+struct Forecast {
+    /// Until so many jobs are passed, the board is not asked again.
+    until: usize,
+    is_over: bool,
 }
 
-impl Progress {
-    fn pass(&mut self, job: JobId) {
-        (self.last, self.passed) = (Some(job), self.passed + 1);
-        self.startable.take_if(|startable| *startable == job);
+impl Forecast {
+    fn is_wanted(&mut self, passed: usize) -> bool {
+        passed < self.until || (!self.is_over && self.ask(passed))
     }
 
-    /// A start may have made later bookings matter, so the board has the last word.
-    fn is_worth_going_on(&mut self, now: Time) -> bool {
-        self.passed < self.forecast_until
-            || (!self.is_forecast_over && self.ask_whether_forecast())
-            || self.could_start_another(now)
-            || self.ask_whether_forecast()
-    }
-
-    fn ask_whether_forecast(&mut self) -> bool {
-        self.is_forecast_over = !board::is_forecast();
-        self.forecast_until = if self.is_forecast_over { 0 } else { 2 * self.passed + 1 };
-        !self.is_forecast_over
-    }
-
-    fn could_start_another(&mut self, now: Time) -> bool {
-        if self.startable.is_none_or(|job| board::earliest(job, now, Some(now)).is_none()) {
-            let next = board::next_startable_job(self.startable.or(self.last), None);
-            self.startable = next.map(|job| job.id);
-        }
-        self.startable.is_some()
+    fn ask(&mut self, passed: usize) -> bool {
+        self.is_over = !board::is_forecast();
+        self.until = if self.is_over { 0 } else { 2 * passed + 1 };
+        !self.is_over
     }
 }
 

@@ -4,7 +4,7 @@
 //! lowest ones would block backfills that leave it enough others.
 
 use serde::{Deserialize, Serialize};
-use slotwise_sdk::{Job, JobId, Offer, Place, Result, Time, board, cluster, plugin, ready_jobs};
+use slotwise_sdk::{Job, JobId, Offer, Place, Result, Time, board, cluster, plugin, ready_offers};
 
 #[derive(Default, Deserialize, Serialize)]
 struct Easy {
@@ -58,8 +58,7 @@ impl Place for Easy {
 
 /// Returns that one, and when it could start.
 fn start_until_one_waits(jobs: &[Job], now: Time) -> Option<(JobId, Offer)> {
-    ready_jobs(jobs).find_map(|job| {
-        let offer = board::earliest(job.id, now, None)?;
+    ready_offers(jobs, now).find_map(|(job, offer)| {
         if offer.start > now {
             return Some((job.id, offer));
         }

@@ -42,7 +42,7 @@ pub use admission::{
 };
 pub use bindings::observe::exports::slotwise::policy::observe::Observation;
 pub use node_sizes::NodeSizes;
-pub use shortcuts::{Shortcut, all_jobs, bookable_jobs, ready_jobs};
+pub use shortcuts::{Shortcut, all_jobs, bookable_jobs, ready_offers};
 
 pub use bindings::base::slotwise::policy::board::Offer;
 pub use bindings::base::slotwise::policy::types::{Job, JobId, Outcome, Span, Symbol, Time};

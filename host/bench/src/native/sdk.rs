@@ -66,6 +66,18 @@ pub(crate) mod board {
         with(|board| board.next_startable_job(after, beside))
     }
 
+    pub(crate) fn next_job_before(after: Option<JobId>, time: Time) -> Option<(super::Job, Time)> {
+        with(|board| board.next_job_before(after, time))
+    }
+
+    pub(crate) fn book(job: JobId, offer: Offer) {
+        with(|board| board.book(job, offer));
+    }
+
+    pub(crate) fn unbook(job: JobId) {
+        with(|board| board.unbook(job));
+    }
+
     pub(crate) fn earliest(job: JobId, from: Time, latest: Option<Time>) -> Option<Offer> {
         with(|board| board.earliest(job, from, latest))
     }

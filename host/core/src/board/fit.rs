@@ -8,7 +8,7 @@ use super::view::View;
 use crate::matching::Demand;
 use crate::quota::{AccountId, Counters, Size};
 use crate::state::entry::Entry;
-use crate::{FOREVER, Time, UnitSet};
+use crate::{FOREVER, State, Time, UnitSet};
 
 /// The quotas of one job.
 #[derive(Clone, Copy)]
@@ -22,6 +22,12 @@ impl<'a> Allowance<'a> {
     #[inline]
     pub(super) fn of(counters: Option<&'a mut Counters>, entry: &Entry) -> Option<Self> {
         counters.and_then(|counters| Some(Self { account: counters.limited(entry)?, counters }))
+    }
+
+    /// Whether a `max_running` keeps the job from being booked at all.
+    #[inline]
+    pub(super) fn is_crowded(self, state: &State, entry: &Entry) -> bool {
+        self.counters.crowding(state, self.account, entry).is_some()
     }
 
     fn next_start(self, size: Size, from: Time, latest: Time) -> Option<Time> {

@@ -10,6 +10,7 @@ mod positions;
 mod processes;
 mod readiness;
 mod selection;
+mod soonest;
 mod startable;
 mod view;
 mod workspace;

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::Board;
-use super::planner::Planner;
-use crate::line::{Line, Trial};
+use crate::line::{Lane, Line, Trial};
 use crate::{Cause, Failure, JobId, JobSummary};
 
 #[derive(Default)]
@@ -64,6 +63,18 @@ impl Offered {
         self.finger.set(found.ok_or_else(|| not_given(job))?);
         Ok(Rest::Listed(&self.given[self.finger.get() + 1..]))
     }
+
+    /// The first job behind `after` that passes the trial, which may be given the job's lane.
+    pub(super) fn next_passing(
+        &self,
+        after: Option<JobId>,
+        mut trial: impl FnMut(JobId, Option<&Lane>) -> Trial,
+    ) -> Result<Option<JobId>, Failure> {
+        Ok(match self.behind(after)? {
+            Rest::Listed(jobs) => jobs.iter().copied().find(|&it| trial(it, None) == Trial::Yes),
+            Rest::Lined(line) => line.next_passing(after, trial),
+        })
+    }
 }
 
 impl Board {
@@ -85,25 +96,5 @@ impl Board {
             }
             Rest::Lined(line) => line.next(after, only_ready).map(summary),
         })
-    }
-
-    /// The same among the jobs whose upstream jobs all run or are booked.
-    pub fn next_bookable_job(
-        &mut self,
-        after: Option<JobId>,
-    ) -> Result<Option<JobSummary>, Failure> {
-        let Planner { readiness, bookings, .. } = &mut self.planner;
-        let entry = |job| &self.state.entries[&job];
-        let found = match self.jobs.behind(after)? {
-            Rest::Listed(jobs) => {
-                jobs.iter().copied().find(|&job| readiness.of(entry(job), bookings).is_ok())
-            }
-            Rest::Lined(line) => line.next_bookable(after, |job, shared| match shared {
-                Some(set) if readiness.of_set(set, bookings).is_err() => Trial::NorOfItsLane,
-                _ if readiness.of(entry(job), bookings).is_err() => Trial::No,
-                _ => Trial::Yes,
-            }),
-        };
-        Ok(found.map(|job| self.state.summary_of(entry(job))))
     }
 }

@@ -83,18 +83,6 @@ impl Planner {
             .then(|| view.slots.first_with_room(demand, from, latest))
     }
 
-    /// Of a ready job that cannot start now: whether it follows that no longer one like it can.
-    pub(super) fn rules_out_longer(&mut self, entry: &Entry) -> bool {
-        let [Ok(demand)] = &entry.demands[..] else { return false };
-        let (view, counters) = self.workspace.view(&self.bookings, entry.role(), Sight::Usual);
-        let (state, now) = (&self.bookings.state, self.bookings.state.now);
-        !demand.competes
-            && Allowance::of(counters, entry).is_none_or(|allowance| {
-                let least = Size::least(state, demand, state.length(entry, 0));
-                view.first_of_least_size(allowance, demand, least, now, now).is_none()
-            })
-    }
-
     /// As [`Self::earliest`], whatever the job depends on.
     #[inline]
     pub(super) fn earliest_from(
@@ -109,7 +97,7 @@ impl Planner {
         }
         let (view, counters) = self.workspace.view(&self.bookings, entry.role(), sight);
         let (allowance, state) = (Allowance::of(counters, entry), &self.bookings.state);
-        if allowance.is_some_and(|it| it.counters.crowding(state, it.account, entry).is_some()) {
+        if allowance.is_some_and(|it| it.is_crowded(state, entry)) {
             return None;
         }
         let mut best: Option<(Offer, UnitSet)> = None;

@@ -75,8 +75,8 @@ impl Planner {
     fn trial(&mut self, sieve: &Sieve, entry: &Entry) -> Trial {
         if self.could_start(sieve, entry) {
             Trial::Yes
-        } else if self.bookings.position(entry.job.id).is_none() && self.rules_out_longer(entry) {
-            Trial::NorLonger
+        } else if self.bookings.position(entry.job.id).is_none() {
+            self.refusal(entry)
         } else {
             Trial::No
         }

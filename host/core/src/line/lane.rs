@@ -11,31 +11,34 @@ use crate::jobs::role::Role;
 use crate::matching::DemandId;
 use crate::matching::demands::Compiled;
 use crate::state::entry::Entry;
-use crate::{State, Symbol};
+use crate::{JobId, State, Symbol};
 
 /// A dependency set with fewer jobs gets no lane, lest there be about as many lanes as jobs.
 const SHARERS_MIN: usize = if cfg!(test) { 2 } else { 64 };
 
+/// What the jobs of a lane have in common.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Likeness {
-    /// The board can tell these jobs apart only by their walltimes.
-    Ready {
-        demands: SmallVec<[Option<DemandId>; 1]>,
-        role: Option<Arc<Role>>,
-        /// What quotas go by, if there are any.
-        account: Option<[Symbol; 4]>,
-    },
-    /// These are behind upstream jobs, and if many are behind the same ones, this is their set.
-    Behind(Option<DependencySetId>),
+pub(super) struct Likeness {
+    /// A dependency set that many jobs wait for.
+    awaited: Option<DependencySetId>,
+    /// `None` if they also wait for other sets, which tell them apart anyway.
+    needs: Option<Needs>,
+}
+
+/// All that the board goes by, but for walltimes and dependencies.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Needs {
+    demands: SmallVec<[Option<DemandId>; 1]>,
+    role: Option<Arc<Role>>,
+    /// What quotas go by, if there are any.
+    account: Option<[Symbol; 4]>,
+    /// The job that they are tasks of, where it counts once toward a `max_running`.
+    application: Option<JobId>,
 }
 
 impl Likeness {
     pub(super) fn of_ready(state: &State, entry: &Entry) -> Self {
-        Self::Ready {
-            demands: entry.demands.iter().map(|it| Some(it.as_ref().ok()?.id)).collect(),
-            role: entry.role.clone(),
-            account: state.has_limits().then(|| entry.account()),
-        }
+        Self { awaited: None, needs: Some(Needs::of(state, entry)) }
     }
 
     pub(super) fn of_unready(state: &State, entry: &Entry) -> Self {
@@ -43,7 +46,24 @@ impl Likeness {
             let set = state.dependencies.get(set);
             set.jobs.len() >= SHARERS_MIN && !set.behind.is_empty()
         };
-        Self::Behind(entry.dependency_sets().iter().copied().find(is_shared))
+        let awaited = entry.dependency_sets().iter().copied().find(is_shared);
+        let is_all = awaited.is_some() && entry.dependency_sets().len() == 1;
+        Self { awaited, needs: is_all.then(|| Needs::of(state, entry)) }
+    }
+}
+
+impl Needs {
+    fn of(state: &State, entry: &Entry) -> Self {
+        let counts_running =
+            || state.path_of(entry).iter().any(|&it| state.tree[it].terms.max_running.is_some());
+        let is_task = || entry.job.group().is_some() || entry.job.attributes.member.is_some();
+        Self {
+            demands: entry.demands.iter().map(|it| Some(it.as_ref().ok()?.id)).collect(),
+            role: entry.role.clone(),
+            account: state.has_limits().then(|| entry.account()),
+            application: (state.tree.has_limits && is_task() && counts_running())
+                .then(|| state.application(entry.job.id)),
+        }
     }
 }
 
@@ -59,16 +79,18 @@ impl Lane {
         Self { likeness, demands: entry.demands.clone(), tickets: SortedList::default() }
     }
 
-    /// One for each alternative of its jobs, unless they have a role.
+    /// One for each alternative of its jobs, if they have the same and no role.
     pub(crate) fn plain_demands(&self) -> Option<&[Compiled]> {
-        matches!(self.likeness, Likeness::Ready { role: None, .. }).then_some(&self.demands)
+        matches!(self.likeness.needs, Some(Needs { role: None, .. })).then_some(&self.demands)
+    }
+
+    /// Whether the board can tell its jobs apart only by their walltimes.
+    pub(crate) fn is_uniform(&self) -> bool {
+        self.likeness.needs.is_some()
     }
 
     /// A dependency set that all its jobs are in.
-    pub(super) fn awaited(&self) -> Option<DependencySetId> {
-        match self.likeness {
-            Likeness::Behind(set) => set,
-            Likeness::Ready { .. } => None,
-        }
+    pub(crate) fn awaited(&self) -> Option<DependencySetId> {
+        self.likeness.awaited
     }
 }

@@ -7,7 +7,6 @@ use smallvec::SmallVec;
 
 use super::ticket::{Rank, Ticket};
 use super::{Lane, Line, Section};
-use crate::dependencies::sets::DependencySetId;
 use crate::{JobId, JobSummary, Seconds, State};
 
 /// A step to the next job costs about as much as a look at so many lanes.
@@ -115,12 +114,12 @@ impl Line {
             .find_map(|tier| tier.first_passing(true, &longest, &mut |it, _| trial(it)))
     }
 
-    /// The first job behind `after` that passes the trial, ready or not. The trial is also given a
-    /// dependency set that the job shares with its whole lane, if that is known.
-    pub(crate) fn next_bookable(
+    /// The first job behind `after` that passes the trial, ready or not. The trial is also given the
+    /// job's lane, whenever that could be passed over.
+    pub(crate) fn next_passing(
         &self,
         mut after: Option<JobId>,
-        mut trial: impl FnMut(JobId, Option<DependencySetId>) -> Trial,
+        mut trial: impl FnMut(JobId, Option<&Lane>) -> Trial,
     ) -> Option<JobId> {
         // A search looks at every lane, so it pays only where it passes over many jobs.
         for _ in 0..self.lanes.len().div_ceil(LANES_PER_STEP) {
@@ -131,7 +130,7 @@ impl Line {
             after = Some(job);
         }
         let (any, mut trial) =
-            (|_: &Lane| Some(Seconds::MAX), |job, lane: &Lane| trial(job, lane.awaited()));
+            (|_: &Lane| Some(Seconds::MAX), |job, lane: &Lane| trial(job, Some(lane)));
         self.tiers(after).find_map(|tier| tier.first_passing(false, &any, &mut trial))
     }
 

@@ -15,7 +15,8 @@ use super::throttles::array;
 use crate::{
     AFTER_FAILURE, Answer, Board, Cause, Dependency, Event, Failure, Hindrance, Job, JobId,
     JobState, JobSummary, Notes, OnFailure, Order, Outage, Outcome, Place, Policies, Policy, Queue,
-    RetryPause, Scheduler, Scope, Scoring, Seconds, Shortcuts, State, Window, types,
+    QueueRules, QueueTree, RetryPause, Scheduler, Scope, Scoring, Seconds, Shortcuts, State,
+    Window, types,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +25,7 @@ struct Setup {
     wait_limit: Option<Seconds>,
     queue_depth: Option<u32>,
     on_failure: OnFailure,
+    max_running: Option<u32>,
 }
 
 #[derive(Default)]
@@ -44,13 +46,15 @@ struct Witness {
 
 impl Setup {
     fn policies(self, takes_shortcuts: bool, seen: &Arc<Seen>) -> Policies {
-        let Self { scoring, wait_limit, queue_depth, on_failure } = self;
+        let Self { scoring, wait_limit, queue_depth, on_failure, max_running } = self;
         let all = Shortcuts { skips_when_full: false, scoring: Some(scoring), pulls_jobs: true };
         let shortcuts = if takes_shortcuts { all } else { Shortcuts::default() };
         let witness =
             || Box::new(Witness { name: "w".into(), scoring, shortcuts, seen: seen.clone() });
         let mut policies = policies();
         policies.queues.insert("urgent".into(), Queue { priority: 1, policy_set: 0 });
+        let rules = QueueRules { max_running, ..QueueRules::default() };
+        policies.tree = Arc::new(QueueTree::new(&[("x".into(), rules)].into()).unwrap());
         let set = &mut policies.sets[0];
         set.order = vec![(1.0, instance(witness()))];
         set.place = instance(witness());
@@ -102,9 +106,13 @@ impl Place for Witness {
             transcript.push(job.clone().unwrap());
             job.unwrap().map(|job| job.id)
         };
+        let soon = |board: &mut Board, after| {
+            Ok(board.next_job_before(after, now + 1 + now.rem_euclid(30))?.map(|(job, _)| job))
+        };
         let (mut last, mut head) = (None, None);
         while let Some(job) = note(board.next_job(last, false)) {
             note(board.next_bookable_job(last));
+            note(soon(&mut board, last));
             note(board.next_job(last.replace(job), true));
             let later = board.earliest(job, now, None).unwrap().filter(|it| it.start > now);
             head = head.or(later.map(|offer| (job, offer.start)));
@@ -116,6 +124,7 @@ impl Place for Witness {
             board.book_earliest(job, now, Some(now)).unwrap().unwrap();
             note(board.next_startable_job(None, None));
             note(board.next_bookable_job(last));
+            note(soon(&mut board, None));
             if (job.0 + now.unsigned_abs()) % 5 == 0 {
                 board.unbook(job).unwrap();
             }
@@ -236,6 +245,7 @@ proptest! {
             wait_limit: dice.one_of(&[None, Some(15)]),
             queue_depth: dice.one_of(&[None, None, None, Some(3)]),
             on_failure: dice.one_of(&[OnFailure::Fallback, OnFailure::Fallback, OnFailure::Pause]),
+            max_running: dice.one_of(&[None, Some(1)]),
         };
         let mut case = Case::new(setup, 5);
         for (index, roll) in (0..).zip(rolls) {
@@ -248,8 +258,10 @@ proptest! {
 fn a_job_is_scored_once_or_one_for_its_owner() {
     for (scoring, expected) in [(Scoring::Lasting, 50), (Scoring::ByOwner, 10)] {
         let on_failure = OnFailure::Fallback;
-        let mut case =
-            Case::new(Setup { scoring, wait_limit: None, queue_depth: None, on_failure }, 1);
+        let mut case = Case::new(
+            Setup { scoring, wait_limit: None, queue_depth: None, on_failure, max_running: None },
+            1,
+        );
         case.it.submit(Vec::from_iter((1..=50).map(|id| job(id, 1))));
         for now in 0..10 {
             case.it.cycle_for(now, Scope::Starts);

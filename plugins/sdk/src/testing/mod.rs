@@ -365,14 +365,23 @@ pub mod board {
         with_world(|world| world.waiting[from..].iter().copied().find(|it| it.ready || !only_ready))
     }
 
-    /// This board knows of no upstream jobs, and so can book any job.
+    /// This board knows of no upstream jobs, and so can book any job that has no booking.
     pub fn next_bookable_job(after: Option<JobId>) -> Option<Job> {
-        next_job(after, false)
+        let from = position_after(after);
+        with_world(|world| {
+            world.waiting[from..].iter().copied().find(|it| !world.bookings.contains_key(&it.id))
+        })
     }
 
     pub fn next_startable_job(after: Option<JobId>, beside: Option<(JobId, Time)>) -> Option<Job> {
         let position = next_startable(position_after(after) as u32, beside)?;
         Some(with_world(|world| world.waiting[position as usize]))
+    }
+
+    pub fn next_job_before(after: Option<JobId>, time: Time) -> Option<(Job, Time)> {
+        let (now, latest) = (with_world(|world| world.now), Some(time.saturating_sub(1)));
+        std::iter::successors(next_bookable_job(after), |job| next_bookable_job(Some(job.id)))
+            .find_map(|job| Some((job, earliest(job.id, now, latest)?.start)))
     }
 
     pub fn book(job: JobId, offer: Offer) {
