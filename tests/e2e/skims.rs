@@ -26,6 +26,9 @@ const TYPES: [(&str, &str); 6] = [
     ("placeholder", "p"),
     ("allow", "p"),
 ];
+const BOOKS_ALL: &str = "function policy.place(jobs)
+  for _, job in ipairs(jobs) do board.book_earliest(job.id, cluster.now()) end
+end";
 
 fn jobs(dice: &mut Dice) -> Vec<Value> {
     // One job in so many is odd, has an upstream job, or has two alternatives.
@@ -84,11 +87,12 @@ fn scenario(dice: &mut Dice) -> Value {
 }
 
 #[test]
-fn a_replay_is_the_same_as_with_a_depth_that_books_every_job() {
+fn a_replay_is_the_same_as_under_a_script_that_books_every_job() {
     let folder = Folder::new();
+    folder.write("all.lua", BOOKS_ALL);
     for seed in seeds(12) {
         folder.write("s.json", scenario(&mut Dice(seed)).to_string());
-        let [skimmed, whole] = [&[][..], &["--set=place.depth=1000000"]].map(|flags| {
+        let [skimmed, whole] = [&[][..], &["--place=all.lua"]].map(|flags| {
             let usual = ["simulate", "s.json", "--csv=jobs.csv", "--json"];
             let replay = folder.run(&[&usual, flags].concat()).exits(0).json();
             assert_eq!(replay["faults"], json!([]), "seed {seed}");

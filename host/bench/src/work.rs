@@ -26,7 +26,7 @@ const BACKLOG_BUDGETS: [(&str, &str, u64); 4] = [
     ("fifo", "easy", 52_000),
     ("sjf", "fcfs", 58_000),
     ("fairshare", "easy", 117_000),
-    ("fifo", "conservative", 1_000_000),
+    ("fifo", "conservative", 465_000),
 ];
 
 /// Makes a scenario of so many jobs.

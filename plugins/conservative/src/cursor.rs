@@ -1,12 +1,16 @@
-//! A place in the queue, and whether a job behind it could start.
+//! A place in the queue, and whether a job behind it might start.
 
 use slotwise_sdk::{JobId, Time, board};
 
 #[derive(Clone, Copy, Default)]
 pub struct Cursor {
     last: Option<JobId>,
-    /// A job still to come that could start when it was last looked at. None before it could.
-    startable: Option<JobId>,
+    /// The first job still to come that might start, when that was last looked at.
+    candidate: Option<JobId>,
+    /// Whether that one cannot start as things are, but might after further bookings.
+    is_in_doubt: bool,
+    /// An earlier candidate that is still to come. Neither it nor any job before it can start.
+    ruled_out: Option<JobId>,
 }
 
 impl Cursor {
@@ -16,15 +20,21 @@ impl Cursor {
 
     pub fn pass(&mut self, job: JobId) {
         self.last = Some(job);
-        self.startable.take_if(|startable| *startable == job);
+        if self.candidate == Some(job) {
+            *self = Self { last: self.last, ..Self::default() };
+        }
+        self.ruled_out.take_if(|ruled_out| *ruled_out == job);
     }
 
-    /// The first job still to come that could start now.
+    /// The first job still to come that might start now.
     pub fn next_start(&mut self, now: Time) -> Option<JobId> {
-        if self.startable.is_none_or(|job| board::earliest(job, now, Some(now)).is_none()) {
-            let next = board::next_startable_job(self.startable.or(self.last), None);
-            self.startable = next.map(|job| job.id);
+        let holds = |job| self.is_in_doubt || board::earliest(job, now, Some(now)).is_some();
+        if !self.candidate.is_some_and(holds) {
+            let next = board::next_startable_job(self.ruled_out.or(self.last), None);
+            let before = std::mem::replace(&mut self.candidate, next.map(|job| job.id));
+            self.is_in_doubt = before.is_some() && before == self.candidate;
+            self.ruled_out = before.filter(|_| !self.is_in_doubt).or(self.ruled_out);
         }
-        self.startable
+        self.candidate
     }
 }

@@ -24,7 +24,7 @@ impl Place for Conservative {
         let (mut passed, mut forecast) = (0, Forecast::default());
         while bookings_left > 0 {
             if !forecast.is_wanted(passed) {
-                // Bookings only take away. But a start may have made them matter, so the board has the last word.
+                // A start may have made bookings for later matter, so the board has the last word.
                 if cursor.next_start(now).is_none() {
                     if !forecast.ask(passed) {
                         break;

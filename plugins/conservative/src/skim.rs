@@ -25,7 +25,7 @@ impl Skimmer {
         if passed < BOOKED_FIRST + self.put_off {
             return false;
         }
-        let first = cursor.next_start(now).and_then(|job| board::earliest(job, now, Some(now)));
+        let first = cursor.next_start(now).and_then(|job| board::earliest(job, now, None));
         self.reach = 2 * first.map_or(0, |offer| offer.end - now).max(self.reach);
         let mut booked = Vec::new();
         if self.skim(cursor, now, &mut booked) && !board::is_forecast() {

@@ -80,6 +80,32 @@ impl View {
         Some((start, units))
     }
 
+    /// The first of `starts` that further bookings could leave the demand, or give it. They can do the
+    /// latter by taking the lowest units, which a quota refuses or which another part needs.
+    pub(super) fn soonest(
+        &mut self,
+        state: &State,
+        allowance: Option<Allowance<'_>>,
+        (demand, length): (&Demand, Time),
+        starts: RangeInclusive<Time>,
+    ) -> Option<Time> {
+        let (mut from, latest) = starts.into_inner();
+        let Some(allowance) = allowance else {
+            return match self.slots.counts_tell(demand, from) {
+                true => self.slots.first_with_room(demand, from, latest),
+                false => self.search.earliest_lenient(&self.slots, demand, length, from..=latest),
+            };
+        };
+        let least = Size::least(state, demand, length);
+        loop {
+            let allowed = allowance.next_start(least, from, latest).filter(|&it| it < FOREVER)?;
+            from = self.search.earliest_lenient(&self.slots, demand, length, allowed..=latest)?;
+            if from == allowed {
+                return Some(from);
+            }
+        }
+    }
+
     /// [`Self::first_of_least_size`], skipping the starts that failed for easier jobs of the account.
     fn resume(
         &mut self,
@@ -102,7 +128,7 @@ impl View {
     }
 
     /// The first start at which the demand fits, and at which its smallest match would be allowed.
-    pub(super) fn first_of_least_size(
+    fn first_of_least_size(
         &mut self,
         allowance: Allowance<'_>,
         demand: &Arc<Demand>,

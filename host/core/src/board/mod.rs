@@ -70,8 +70,8 @@ fn latest(not_after: Option<Time>) -> Time {
 
 impl Board {
     /// Whether bookings for later matter: someone will read the plan, they may decide which of several
-    /// gangs has its turn, a job of a lower queue could take their units now, or one that starts may be
-    /// moved onto them.
+    /// gangs has its turn, a job of a lower queue could take their units now, one that starts may be
+    /// moved onto them, or they may prolong a container.
     pub fn is_forecast(&mut self) -> bool {
         let (state, booked) = (&self.state, &self.planner.bookings.placements[self.settled..]);
         let has_placeholder =
@@ -79,6 +79,7 @@ impl Board {
         self.is_forecast
             || (state.gangs.len() > 1 && has_placeholder())
             || self.may_move_a_start()
+            || self.may_prolong_a_container()
             || self.later.iter().any(|jobs| self.planner.has_startable(state, jobs))
     }
 
@@ -93,6 +94,17 @@ impl Board {
         placements
             .iter()
             .any(|it| it.booking.start <= state.now && held.overlaps(&it.booking.units))
+    }
+
+    /// Whether a container could be booked to follow one that runs or starts. That lets a longer inner
+    /// job start now.
+    fn may_prolong_a_container(&self) -> bool {
+        let (state, placements) = (&self.state, &self.planner.bookings.placements);
+        let running = || state.running_with_roles().map(|(entry, _)| entry);
+        let due = placements.iter().filter(|it| it.booking.start <= state.now);
+        let starting = due.map(|it| &state.entries[&it.job]);
+        state.indexes.has_waiting_container_and_inner()
+            && running().chain(starting).any(|entry| entry.role().container.is_some())
     }
 
     /// The offer that ends first, among those that start within the bounds.

@@ -1,69 +1,14 @@
 //! How soon a job could start at best, so that a policy can pass over those that are too late to matter.
 
-use std::ops::RangeInclusive;
-
 use super::fit::Allowance;
 use super::planner::Planner;
 use super::workspace::Sight;
 use super::{Board, HORIZON};
 use crate::line::{Lane, Trial};
-use crate::quota::Size;
 use crate::state::entry::Entry;
 use crate::{Failure, JobId, JobSummary, Time};
 
-/// Whether no booking can help the job to an earlier start. A container makes room for inner jobs,
-/// parts that compete may fit only with less free, and a placeholder may change which gang has its turn.
-fn only_loses(entry: &Entry) -> bool {
-    entry.role().inner.is_none()
-        && !entry.job.is_placeholder()
-        && entry.demands.iter().flatten().all(|demand| !demand.competes)
-}
-
 impl Planner {
-    /// The first of `starts` at which any alternative fits, with its smallest match within the quotas.
-    fn first_possible(&mut self, entry: &Entry, starts: RangeInclusive<Time>) -> Option<Time> {
-        let (view, counters) = self.workspace.view(&self.bookings, entry.role(), Sight::Usual);
-        let (allowance, state) = (Allowance::of(counters, entry), &self.bookings.state);
-        let (from, latest) = starts.into_inner();
-        let each = (0..).zip(&entry.demands).filter_map(|(alternative, demand)| {
-            let (demand, length) = (demand.as_ref().ok()?, state.length(entry, alternative));
-            let found = match allowance {
-                Some(allowance) => {
-                    let least = Size::least(state, demand, length);
-                    view.first_of_least_size(allowance, demand, least, from, latest)
-                }
-                None if view.slots.counts_tell(demand, from) => {
-                    return view.slots.first_with_room(demand, from, latest);
-                }
-                None => view.search.earliest(&view.slots, demand, length, from..=latest),
-            };
-            found.map(|(start, _)| start)
-        });
-        each.min()
-    }
-
-    fn is_crowded(&mut self, entry: &Entry) -> bool {
-        Allowance::of(self.workspace.counters(&self.bookings), entry)
-            .is_some_and(|allowance| allowance.is_crowded(&self.bookings.state, entry))
-    }
-
-    /// What follows for its lane if an unbooked job that is ready cannot start now.
-    pub(super) fn refusal(&mut self, entry: &Entry) -> Trial {
-        let now = self.bookings.state.now;
-        if self.is_crowded(entry) {
-            return Trial::NorOfItsLane;
-        }
-        let is_limited = Allowance::of(self.workspace.counters(&self.bookings), entry).is_some();
-        match &entry.demands[..] {
-            [Ok(only)] if only.competes => Trial::No,
-            // A quota that refuses the lowest units may allow those that a longer job would get.
-            [Ok(_)] if !is_limited || self.first_possible(entry, now..=now).is_none() => {
-                Trial::NorLonger
-            }
-            _ => Trial::No,
-        }
-    }
-
     /// When its upstream jobs let the job start, if it could be booked by `latest` for all but room.
     /// Or else what follows for its lane.
     #[inline]
@@ -80,27 +25,35 @@ impl Planner {
         let ready = in_time(self.readiness.of(entry, &self.bookings))
             .filter(|_| self.bookings.position(entry.job.id).is_none())
             .ok_or(Trial::No)?;
-        if self.bookings.state.tree.has_limits && self.is_crowded(entry) {
-            return Err(if_uniform(lane, Trial::NorOfItsLane));
-        }
-        Ok(ready)
+        let state = &self.bookings.state;
+        let is_crowded = state.tree.has_limits
+            && Allowance::of(self.workspace.counters(&self.bookings), entry)
+                .is_some_and(|allowance| allowance.is_crowded(state, entry));
+        if is_crowded { Err(lane.map_or(Trial::No, Lane::if_crowded)) } else { Ok(ready) }
     }
 
-    /// A time up to `latest` before which no further booking lets the job start, or else what follows
+    /// A time up to `latest` before which no booking for later lets the job start, or else what follows
     /// for its lane.
-    fn soonest(&mut self, entry: &Entry, lane: Option<&Lane>, latest: Time) -> Result<Time, Trial> {
+    pub(super) fn soonest(
+        &mut self,
+        entry: &Entry,
+        lane: Option<&Lane>,
+        latest: Time,
+    ) -> Result<Time, Trial> {
         let ready = self.clearance(entry, lane, latest)?;
-        if !only_loses(entry) {
+        // A container may yet make room for it, or its booking may change which gang has its turn.
+        let is_open = entry.role().inner.is_some() || entry.job.is_placeholder();
+        if is_open && latest > self.bookings.state.now {
             return Ok(ready);
         }
-        // A lane goes by the walltime of the first alternative, which says nothing of the others.
-        let refusal = if entry.demands.len() == 1 { Trial::NorLonger } else { Trial::No };
-        self.first_possible(entry, ready..=latest).ok_or(if_uniform(lane, refusal))
+        let (view, counters) = self.workspace.view(&self.bookings, entry.role(), Sight::Usual);
+        let (allowance, state) = (Allowance::of(counters, entry), &self.bookings.state);
+        let each = (0..).zip(&entry.demands).filter_map(|(alternative, demand)| {
+            let terms = (&**demand.as_ref().ok()?, state.length(entry, alternative));
+            view.soonest(state, allowance, terms, ready..=latest)
+        });
+        each.min().ok_or_else(|| lane.map_or(Trial::No, Lane::if_too_long))
     }
-}
-
-fn if_uniform(lane: Option<&Lane>, refusal: Trial) -> Trial {
-    if lane.is_some_and(Lane::is_uniform) { refusal } else { Trial::No }
 }
 
 impl Board {

@@ -72,27 +72,38 @@ impl Planner {
             && self.offer(entry, now, now).is_some()
     }
 
-    fn trial(&mut self, sieve: &Sieve, entry: &Entry) -> Trial {
-        if self.could_start(sieve, entry) {
-            Trial::Yes
-        } else if self.bookings.position(entry.job.id).is_none() {
-            self.refusal(entry)
-        } else {
+    /// Whether the job could start now, or might once others are booked for later.
+    fn trial(&mut self, sieve: &Sieve, entry: &Entry, lane: Option<&Lane>) -> Trial {
+        let state = &self.bookings.state;
+        let (now, competes) = (state.now, entry.demands.iter().flatten().any(|it| it.competes));
+        if !sieve.passes(entry) {
             Trial::No
+        } else if competes || state.has_limits() {
+            self.soonest(entry, lane, now).err().unwrap_or(Trial::Yes)
+        } else if self.bookings.position(entry.job.id).is_some() {
+            Trial::No
+        } else if self.offer(entry, now, now).is_some() {
+            Trial::Yes
+        } else {
+            lane.map_or(Trial::No, Lane::if_too_long)
         }
     }
 
-    /// False only if none of the jobs could start now.
+    fn might_start(&mut self, sieve: &Sieve, entry: &Entry) -> bool {
+        self.trial(sieve, entry, None) == Trial::Yes
+    }
+
+    /// False only if none of the jobs could start now, whatever is booked for later.
     pub(super) fn has_startable(&mut self, state: &State, jobs: &Offered) -> bool {
         let (sieve, entry) = (self.sieve(state, None), |job| &state.entries[&job]);
         match jobs.all() {
-            Rest::Listed(jobs) => jobs.iter().any(|&it| self.could_start(&sieve, entry(it))),
+            Rest::Listed(jobs) => jobs.iter().any(|&it| self.might_start(&sieve, entry(it))),
             Rest::Lined(line) => {
                 line.unscored().len() > TRIED_SINGLY_MAX
-                    || line.unscored().any(|job| self.could_start(&sieve, entry(job)))
+                    || line.unscored().any(|job| self.might_start(&sieve, entry(job)))
                     || line.has_startable(
                         |it| sieve.longest_in(it),
-                        |it| self.trial(&sieve, entry(it)),
+                        |it, lane| self.trial(&sieve, entry(it), Some(lane)),
                     )
             }
         }
@@ -114,7 +125,8 @@ impl Board {
         Ok(found.map(|found| from + found))
     }
 
-    /// The same among all jobs of the call, from the first or from the one that follows `after`.
+    /// The same among all jobs of the call, from the first or from the one that follows `after`. It
+    /// also finds those that might start now once others are booked for later.
     pub fn next_startable_job(
         &mut self,
         after: Option<JobId>,
@@ -124,14 +136,26 @@ impl Board {
         let (planner, entry) = (&mut self.planner, |job| &self.state.entries[&job]);
         let found = match self.jobs.behind(after)? {
             Rest::Listed(jobs) => {
-                jobs.iter().copied().find(|&it| planner.could_start(&sieve, entry(it)))
+                jobs.iter().copied().find(|&it| planner.might_start(&sieve, entry(it)))
             }
             Rest::Lined(line) => {
-                let trial = |job| planner.trial(&sieve, entry(job));
+                let trial = |job, lane: &Lane| planner.trial(&sieve, entry(job), Some(lane));
                 line.next_startable(after, |lane| sieve.longest_in(lane), trial)
             }
         };
         Ok(found.map(|job| self.state.summary_of(entry(job))))
+    }
+
+    /// Whether a job of this call could start now, with nothing else booked.
+    pub(crate) fn could_start_any(&mut self) -> Result<bool, Failure> {
+        let (now, mut last) = (self.state.now, None);
+        while let Some(job) = self.next_startable_job(last, None)? {
+            if self.earliest(job.id, now, Some(now))?.is_some() {
+                return Ok(true);
+            }
+            last = Some(job.id);
+        }
+        Ok(false)
     }
 
     fn sieve(&mut self, beside: Option<(JobId, Time)>) -> Result<Sieve, Failure> {

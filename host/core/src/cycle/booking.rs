@@ -166,7 +166,7 @@ fn watch(
         return Ok(());
     }
     let is_cluster_idle = booked == 0 && state.booked().len() == 0;
-    if watchdog.cares(is_cluster_idle) && board.next_startable_job(None, None)?.is_some() {
+    if watchdog.cares(is_cluster_idle) && board.could_start_any()? {
         watchdog.note_silence(state, is_cluster_idle)?;
     }
     Ok(())

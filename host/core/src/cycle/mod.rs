@@ -278,10 +278,10 @@ fn needs_whole_plan(state: &State, policies: &Policies) -> bool {
     let must_fit_around = indexes.waiting_reservations() > 0 || !state.elastic.records().is_empty();
     let evicts_ahead =
         indexes.live_besteffort() > 0 && policies.sets.iter().any(|set| set.eviction.lead > 0);
-    // A container that is booked to follow a running one lets a longer inner job start now.
-    let may_prolong_a_room = indexes.has_waiting_container_and_inner()
-        && state.running_with_roles().any(|(entry, _)| entry.role().container.is_some());
-    must_fit_around || evicts_ahead || may_prolong_a_room
+    // A gang that the plan shows to be out of turn leaves its places within the depth to other jobs.
+    let may_free_places =
+        state.gangs.len() > 1 && policies.sets.iter().any(|set| set.queue_depth.is_some());
+    must_fit_around || evicts_ahead || may_free_places
 }
 
 fn plan_groups(

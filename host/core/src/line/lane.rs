@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::search::Trial;
 use super::ticket::Ticket;
 use crate::collections::SortedList;
 use crate::dependencies::sets::DependencySetId;
@@ -11,7 +12,7 @@ use crate::jobs::role::Role;
 use crate::matching::DemandId;
 use crate::matching::demands::Compiled;
 use crate::state::entry::Entry;
-use crate::{JobId, State, Symbol};
+use crate::{State, Symbol};
 
 /// A dependency set with fewer jobs gets no lane, lest there be about as many lanes as jobs.
 const SHARERS_MIN: usize = if cfg!(test) { 2 } else { 64 };
@@ -32,8 +33,8 @@ struct Needs {
     role: Option<Arc<Role>>,
     /// What quotas go by, if there are any.
     account: Option<[Symbol; 4]>,
-    /// The job that they are tasks of, where it counts once toward a `max_running`.
-    application: Option<JobId>,
+    /// Whether they are tasks, where those of one job count once toward a `max_running`.
+    are_tasks: bool,
 }
 
 impl Likeness {
@@ -54,15 +55,12 @@ impl Likeness {
 
 impl Needs {
     fn of(state: &State, entry: &Entry) -> Self {
-        let counts_running =
-            || state.path_of(entry).iter().any(|&it| state.tree[it].terms.max_running.is_some());
         let is_task = || entry.job.group().is_some() || entry.job.attributes.member.is_some();
         Self {
             demands: entry.demands.iter().map(|it| Some(it.as_ref().ok()?.id)).collect(),
             role: entry.role.clone(),
             account: state.has_limits().then(|| entry.account()),
-            application: (state.tree.has_limits && is_task() && counts_running())
-                .then(|| state.application(entry.job.id)),
+            are_tasks: state.tree.has_limits && is_task(),
         }
     }
 }
@@ -84,9 +82,21 @@ impl Lane {
         matches!(self.likeness.needs, Some(Needs { role: None, .. })).then_some(&self.demands)
     }
 
-    /// Whether the board can tell its jobs apart only by their walltimes.
-    pub(crate) fn is_uniform(&self) -> bool {
-        self.likeness.needs.is_some()
+    /// What follows if one of its jobs finds no room in time. A lane goes by the walltime of the first
+    /// alternative, which says nothing of the others.
+    pub(crate) fn if_too_long(&self) -> Trial {
+        match self.likeness.needs {
+            Some(_) if self.demands.len() == 1 => Trial::NorLonger,
+            _ => Trial::No,
+        }
+    }
+
+    /// What follows if a `max_running` bars one of its jobs.
+    pub(crate) fn if_crowded(&self) -> Trial {
+        match self.likeness.needs {
+            Some(Needs { are_tasks: false, .. }) => Trial::NorOfItsLane,
+            _ => Trial::NorOfItsJob,
+        }
     }
 
     /// A dependency set that all its jobs are in.

@@ -19,17 +19,34 @@ pub(crate) enum Trial {
     No,
     /// And neither is a job of its lane that is as long or longer.
     NorLonger,
+    /// And neither is a task of its lane that is of the same job.
+    NorOfItsJob,
     NorOfItsLane,
 }
 
 impl Trial {
-    /// The longest walltime that is still worth trying in the job's lane, where that was `most`.
-    fn longest_left(self, ticket: &Ticket, most: Seconds) -> Option<Seconds> {
-        match self {
-            Self::Yes | Self::No => Some(most),
-            Self::NorLonger => Some(ticket.walltime.saturating_sub(1)),
-            Self::NorOfItsLane => None,
-        }
+    /// The next ticket of the lane that is worth trying, and the longest walltime that is, where that
+    /// was `most`.
+    fn next<'a>(
+        self,
+        lane: &'a Lane,
+        ticket: &Ticket,
+        most: Seconds,
+    ) -> Option<(&'a Ticket, Seconds)> {
+        let (after, most) = match self {
+            Self::Yes | Self::No => (*ticket, most),
+            Self::NorLonger => (*ticket, ticket.walltime.saturating_sub(1)),
+            Self::NorOfItsJob => (ticket.after_its_job(), most),
+            Self::NorOfItsLane => return None,
+        };
+        lane.first_within(Some(&after), most)
+    }
+}
+
+impl Lane {
+    #[inline]
+    fn first_within(&self, after: Option<&Ticket>, most: Seconds) -> Option<(&Ticket, Seconds)> {
+        Some((self.tickets.first_within(after, most)?, most))
     }
 }
 
@@ -54,12 +71,12 @@ impl<'a> Tier<'a> {
         trial: &mut impl FnMut(JobId, &Lane) -> Trial,
     ) -> Option<JobId> {
         let lanes = &self.line.lanes;
-        let next = |lane: usize, after, most| {
-            Some(Reverse((lanes[lane].tickets.first_within(after, most)?, lane, most)))
-        };
+        let head = |lane: usize, (ticket, most)| Reverse((ticket, lane, most));
         let sections = self.sections().filter(|it| it.kind.is_ready || !only_ready);
         let all = sections.flat_map(|section| &section.lanes);
-        let firsts = all.filter_map(|&lane| next(lane, self.after, longest(&lanes[lane])?));
+        let firsts = all.filter_map(|&lane| {
+            Some(head(lane, lanes[lane].first_within(self.after, longest(&lanes[lane])?)?))
+        });
         let mut heads = BinaryHeap::from_iter(firsts);
         loop {
             let Reverse((ticket, lane, most)) = heads.pop()?;
@@ -67,9 +84,7 @@ impl<'a> Tier<'a> {
             if trial == Trial::Yes {
                 return Some(ticket.job);
             }
-            heads.extend(
-                trial.longest_left(ticket, most).and_then(|it| next(lane, Some(ticket), it)),
-            );
+            heads.extend(trial.next(&lanes[lane], ticket, most).map(|next| head(lane, next)));
         }
     }
 }
@@ -108,10 +123,9 @@ impl Line {
         &self,
         after: Option<JobId>,
         longest: impl Fn(&Lane) -> Option<Seconds>,
-        mut trial: impl FnMut(JobId) -> Trial,
+        mut trial: impl FnMut(JobId, &Lane) -> Trial,
     ) -> Option<JobId> {
-        self.tiers(after)
-            .find_map(|tier| tier.first_passing(true, &longest, &mut |it, _| trial(it)))
+        self.tiers(after).find_map(|tier| tier.first_passing(true, &longest, &mut trial))
     }
 
     /// The first job behind `after` that passes the trial, ready or not. The trial is also given the
@@ -138,18 +152,16 @@ impl Line {
     pub(crate) fn has_startable(
         &self,
         longest: impl Fn(&Lane) -> Option<Seconds>,
-        mut trial: impl FnMut(JobId) -> Trial,
+        mut trial: impl FnMut(JobId, &Lane) -> Trial,
     ) -> bool {
         let sections = self.ranked.iter().map(|&section| &self.sections[section]);
         sections.filter(|it| it.kind.is_ready).flat_map(|it| &it.lanes).any(|&lane| {
-            let (lane, mut after) = (&self.lanes[lane], None);
-            let mut longest = longest(lane);
-            while let Some(most) = longest
-                && let Some(ticket) = lane.tickets.first_within(after, most)
-            {
-                match trial(ticket.job) {
+            let lane = &self.lanes[lane];
+            let mut next = longest(lane).and_then(|most| lane.first_within(None, most));
+            while let Some((ticket, most)) = next {
+                match trial(ticket.job, lane) {
                     Trial::Yes => return true,
-                    trial => (after, longest) = (Some(ticket), trial.longest_left(ticket, most)),
+                    trial => next = trial.next(lane, ticket, most),
                 }
             }
             false

@@ -37,6 +37,11 @@ impl Ticket {
         let Entry { job, first_walltime, .. } = entry;
         Self { rank, arrival: job.arrival(), job: job.id, walltime: *first_walltime }
     }
+
+    /// A place behind all tasks of the same job that have the same rank.
+    pub(super) fn after_its_job(self) -> Self {
+        Self { arrival: self.arrival.after_its_job(), ..self }
+    }
 }
 
 impl Item for Ticket {

@@ -93,6 +93,18 @@ impl Search {
         }
     }
 
+    /// As [`Self::earliest`], but as if the demand's parts did not compete. No hold makes it earlier.
+    pub(crate) fn earliest_lenient(
+        &mut self,
+        slots: &SlotSet,
+        demand: &Demand,
+        length: Time,
+        starts: RangeInclusive<Time>,
+    ) -> Option<Time> {
+        self.aim(slots, demand);
+        self.first_lenient_fit(slots, demand, length, *starts.start(), *starts.end())
+    }
+
     /// The nodes that could supply some of the demand in the window.
     pub(crate) fn candidates(
         &mut self,
