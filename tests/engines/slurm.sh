@@ -49,7 +49,8 @@ ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
 MailProg=/bin/true
-MessageTimeout=3
+# A scheduling pass gets half of this, in whole seconds. Given one, a tick of the clock can end it at its first job.
+MessageTimeout=4
 SelectType=select/cons_tres
 SlurmdParameters=config_overrides
 ReturnToService=1
