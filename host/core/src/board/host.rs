@@ -107,10 +107,7 @@ impl Board {
         let Some(own) = self.later.pop().filter(|_| may_skip && !self.is_forecast) else {
             return false;
         };
-        if self.planner.has_startable(&self.state, &own)
-            || self.may_move_a_start()
-            || self.may_prolong_a_container()
-        {
+        if self.planner.has_startable(&self.state, &own) || self.may_change_a_start() {
             return false;
         }
         // Only a container gives room, so most groups that have nothing to start need not be asked again.

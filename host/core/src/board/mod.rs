@@ -70,17 +70,21 @@ fn latest(not_after: Option<Time>) -> Time {
 
 impl Board {
     /// Whether bookings for later matter: someone will read the plan, they may decide which of several
-    /// gangs has its turn, a job of a lower queue could take their units now, one that starts may be
-    /// moved onto them, or they may prolong a container.
+    /// gangs has its turn, a job of a lower queue could take their units now, or they may change what
+    /// starts.
     pub fn is_forecast(&mut self) -> bool {
         let (state, booked) = (&self.state, &self.planner.bookings.placements[self.settled..]);
         let has_placeholder =
             || booked.iter().any(|it| state.entries[&it.job].job.is_placeholder());
         self.is_forecast
             || (state.gangs.len() > 1 && has_placeholder())
-            || self.may_move_a_start()
-            || self.may_prolong_a_container()
+            || self.may_change_a_start()
             || self.later.iter().any(|jobs| self.planner.has_startable(state, jobs))
+    }
+
+    /// Whether a booking for later could change who starts or where, even if no waiting job fits now.
+    fn may_change_a_start(&self) -> bool {
+        self.may_move_a_start() || self.may_prolong_a_container()
     }
 
     /// Whether a job is to start where a besteffort job runs. It then gets other units if any are free.

@@ -75,10 +75,10 @@ impl Planner {
     /// Whether the job could start now, or might once others are booked for later.
     fn trial(&mut self, sieve: &Sieve, entry: &Entry, lane: Option<&Lane>) -> Trial {
         let state = &self.bookings.state;
-        let (now, competes) = (state.now, entry.demands.iter().flatten().any(|it| it.competes));
+        let now = state.now;
         if !sieve.passes(entry) {
             Trial::No
-        } else if competes || state.has_limits() {
+        } else if state.has_limits() || entry.demands.iter().flatten().any(|it| it.competes) {
             self.soonest(entry, lane, now).err().unwrap_or(Trial::Yes)
         } else if self.bookings.position(entry.job.id).is_some() {
             Trial::No

@@ -55,7 +55,7 @@ impl Likeness {
 
 impl Needs {
     fn of(state: &State, entry: &Entry) -> Self {
-        let is_task = || entry.job.group().is_some() || entry.job.attributes.member.is_some();
+        let is_task = || entry.job.group().is_some() || entry.is_member;
         Self {
             demands: entry.demands.iter().map(|it| Some(it.as_ref().ok()?.id)).collect(),
             role: entry.role.clone(),
